@@ -1,0 +1,1 @@
+"""Masks to cells, and cells to walls, outlines and neighbours."""

@@ -1,0 +1,1 @@
+"""The engine: votes and an image in, probabilities and cells out."""

@@ -1,0 +1,1 @@
+"""The docks, and the workspace that they share."""

@@ -1,0 +1,98 @@
+"""What a fusion gives back, while it runs and at its end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.parameters import Parameters
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LearnedModel:
+    """All that a fusion learned. A part that the method does not have is None.
+
+    Every field is a number, a tuple of names, an array or None, so that it can be saved plainly.
+    """
+
+    membrane_width: float
+    cell_width: float
+    shading_scale: float
+    workers: tuple[str, ...] = ()
+    confusion: Array | None = None
+    """(workers, 2, 2) expected pixel counts, indexed [worker, true label, vote]."""
+    offsets: Array | None = None
+    """(edge classes, 2) as (row, column) steps in pixels; each also stands for its opposite."""
+    couplings: Array | None = None
+    """One for each offset: positive where the two pixels tend to share a label."""
+    bias: float | None = None
+    mixture_means: Array | None = None
+    """(components,) in gray values less the shading."""
+    mixture_sigma: float | None = None
+    mixture_weights: Array | None = None
+    """(2, components): for cell or background, then for membrane or foreground."""
+    shading: Array | None = None
+    """In gray values, on a coarse grid that spans the image."""
+    channel_weights: Array | None = None
+    network: Array | None = None
+    """The weights of the network that reads image context."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """The fusion of one image. Every array has that image's height and width."""
+
+    probability: Array
+    """float32 marginal of membrane, or of foreground. NaN where a baseline has no answer."""
+    mask: Mask
+    """Membrane, or foreground."""
+    cells: Labels
+    """4-connected cells parted by one-pixel walls of 0. Also 0 where there is no cell."""
+    coverage: Array
+    """uint8: how many tasks voted on each pixel, up to 255."""
+    workers: "DataFrame"
+    """A row for each worker, best first; see `ranking.workers.worker_table`."""
+    tasks: "DataFrame"
+    """A row for each task; see `ranking.tasks.task_table`."""
+    cell_table: "DataFrame"
+    """A row for each cell; see `fusion.doubt.cell_table`."""
+    walls: "DataFrame"
+    """A row for each pair of neighbouring cells: `a`, `b`, `length` and `probability`."""
+    model: LearnedModel
+    parameters: Parameters
+    messages: tuple[str, ...] = ()
+    """What the user should know about this result, in whole sentences."""
+    timings: dict[str, float] = field(default_factory=dict)
+    stopped: bool = False
+    """The run was stopped early, and this is the estimate so far."""
+    reusable: object = field(default=None, repr=False)
+    """The engine's intermediate work, which speeds up the next fusion. It is never saved."""
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """A report from a running fusion."""
+
+    phase: str
+    fraction: float
+    probability: Callable[[], Array] | None = None
+    """Makes a float32 copy of the estimate. Call it before advancing the generator, or never."""
+    workers: "Callable[[], DataFrame] | None" = None
+    """Makes the worker table for this estimate, under the same rule."""
+    change: float | None = None
+    """The share of the pixels that changed label in the last sweep."""
+    image: str | None = None
+    """Which image this is about, in a job of several."""
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    """The user's last word on part of an image, which every later fusion obeys."""
+
+    cells: Labels
+    """The edited and accepted cells, which keep their pixels and ids; 0 elsewhere."""
+    erased: Mask
+    """Where the user deleted cells, and no new one may appear."""

@@ -1,0 +1,1 @@
+"""napari readers, writers, samples and layer styles. No Qt here."""

@@ -1,0 +1,1 @@
+"""Handing out tasks in rounds, after the paper's Algorithm 1."""

@@ -1,0 +1,1 @@
+"""How well each task and each worker agrees with a segmentation."""

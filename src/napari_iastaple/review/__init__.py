@@ -1,0 +1,1 @@
+"""Corrections to fused cells, and the order in which to visit them."""

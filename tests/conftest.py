@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The first call of a kernel compiles it, so no example has a deadline.
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real images and exports, which is not part of the repository."""
+    folder = Path(os.environ.get("IASTAPLE_TEST_DATA", "no data"))
+    if not folder.is_dir():
+        pytest.skip("IASTAPLE_TEST_DATA does not name a folder")
+    return folder.resolve()
