@@ -1,0 +1,35 @@
+"""The sample data: a synthetic epithelium, its reference and a simulated crowd."""
+
+from dataclasses import dataclass
+
+from napari_iastaple.model.arrays import Array, Labels, Shape
+from napari_iastaple.model.crowd import Crowd
+from napari_iastaple.simulate.crowd import simulate_crowd
+from napari_iastaple.simulate.tissue import make_tissue
+from napari_iastaple.simulate.workers import Kind, hire_workers
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    image: Array
+    reference: Labels
+    crowd: Crowd
+    kinds: dict[str, Kind]
+    """What kind of worker each name stands for."""
+
+
+def make_sample(
+    seed: int = 0,
+    *,
+    shape: Shape = (384, 480),
+    cell_width: float = 22,
+    workers: int = 14,
+    cheats: float = 0.15,
+    passes: int = 2,
+) -> Sample:
+    """Make the same sample for the same arguments, with no download."""
+    tissue = make_tissue(shape, cell_width, seed)
+    hired = hire_workers(workers, cheats=cheats, seed=seed)
+    crowd = simulate_crowd(tissue.reference, hired, passes=passes, seed=seed)
+    kinds = {worker.name: worker.kind for worker in hired if worker.name in crowd.workers}
+    return Sample(tissue.image, tissue.reference, crowd, kinds)

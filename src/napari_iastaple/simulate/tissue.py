@@ -1,0 +1,109 @@
+"""A synthetic membrane-labelled epithelium, with the cells that it shows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage as ndi
+from scipy.spatial import KDTree
+
+from napari_iastaple.model.arrays import Array, Labels, Shape
+
+_RELAXATIONS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Tissue:
+    image: Array
+    """uint16, as a 12-bit camera gives it."""
+    reference: Labels
+    """4-connected cells, numbered from 1 and parted by one-pixel walls of 0."""
+
+
+def make_tissue(
+    shape: Shape = (256, 320),
+    cell_width: float = 22,
+    seed: int = 0,
+    *,
+    membrane_width: float = 3,
+    noise: float = 0.14,
+    shading: float = 0.6,
+    faint: float = 0.12,
+    dark: bool = False,
+) -> Tissue:
+    """Grow packed cells of varied size, and image their membranes.
+
+    `noise` and `shading` are relative to the brightness of a typical membrane, `faint` is the share
+    of the walls that are hard to see, and `dark` inverts the image.
+    """
+    rng = np.random.default_rng(seed)
+    reference = _grow_cells(shape, cell_width, rng)
+    light = _membrane_light(reference, membrane_width, faint, rng)
+    light += _cytoplasm(reference, membrane_width, rng)
+    lamp = np.exp(0.6 * shading * _smooth_field(shape, max(shape) / 2, rng))
+    haze = 0.15 * shading * _smooth_field(shape, 4 * cell_width, rng)
+    light = light * lamp + haze - haze.min()
+    # Shot noise grows with the signal, and neighbouring pixels share some of it.
+    grain = ndi.gaussian_filter(rng.standard_normal(shape), 0.5)
+    light += noise * np.sqrt(0.2 + light) * grain / grain.std()
+    image = np.clip(300 + 1100 * light, 0, 4095)
+    return Tissue((4095 - image if dark else image).astype(np.uint16), reference)
+
+
+def _smooth_field(shape: Shape, scale: float, rng: np.random.Generator) -> Array:
+    """Random values of about unit spread that change over `scale` pixels."""
+    coarse = rng.standard_normal([int(side / scale) + 2 for side in shape])
+    field = ndi.zoom(coarse, np.divide(shape, coarse.shape), order=3, mode="nearest")
+    return (field - field.mean()) / field.std()
+
+
+def _grow_cells(shape: Shape, cell_width: float, rng: np.random.Generator) -> Labels:
+    """A power diagram of relaxed seeds, on a grid that is bent so that the walls curve."""
+    grid = np.indices(shape, float)
+    for axis in grid:
+        axis += 0.035 * cell_width * _smooth_field(shape, 0.8 * cell_width, rng)
+        axis += 0.3 * cell_width * _smooth_field(shape, 4 * cell_width, rng)
+    pixels = grid.reshape(2, -1).T
+    density = np.exp(0.55 * _smooth_field(shape, 6 * cell_width, rng)).ravel()
+    count = max(2, round(len(pixels) / cell_width**2))
+    cloud = pixels[rng.choice(len(pixels), 40 * count, p=density / density.sum())]
+    seeds = cloud[:count].copy()
+    for _ in range(_RELAXATIONS):
+        owner = KDTree(seeds).query(cloud)[1]
+        sums = seeds.copy()
+        np.add.at(sums, owner, cloud)
+        seeds = sums / (1 + np.bincount(owner, minlength=count))[:, None]
+    # A seed that is lifted out of the plane gets a smaller cell.
+    lift = 0.8 * KDTree(seeds).query(seeds, 2)[0][:, 1] * np.sqrt(rng.random(count))
+    owner = KDTree(np.column_stack([seeds, lift])).query(np.pad(pixels, ((0, 0), (0, 1))))[1]
+    owner = owner.reshape(shape)
+    wall = np.zeros(shape, bool)
+    wall[:-1] |= owner[:-1] != owner[1:]
+    wall[:, :-1] |= owner[:, :-1] != owner[:, 1:]
+    pieces = ndi.label(~wall)[0]
+    # Thin corners get pinched off, and are no cells.
+    large = np.bincount(pieces.ravel()) >= max(4, cell_width**2 / 40)
+    return ndi.label(large[pieces] & ~wall)[0].astype(np.int32)
+
+
+def _membrane_light(cells: Labels, width: float, faint: float, rng: np.random.Generator) -> Array:
+    """Each wall has its own brightness, which also varies along it."""
+    wall = cells == 0
+    high = ndi.maximum_filter(cells, 3).astype(np.int64)
+    low = ndi.minimum_filter(np.where(wall, cells.max(), cells), 3)
+    pairs, pair = np.unique((high * (cells.max() + 1) + low)[wall], return_inverse=True)
+    strength = rng.lognormal(0, 0.18, len(pairs))
+    weak = rng.random(len(pairs)) < faint
+    strength[weak] = rng.uniform(0.18, 0.45, weak.sum())
+    lines = np.zeros(cells.shape)
+    lines[wall] = strength[pair]
+    lines *= np.exp(0.16 * _smooth_field((cells.shape[0], cells.shape[1]), 1.5 * width, rng))
+    sigma = width / 2.4
+    return ndi.gaussian_filter(lines, sigma) * sigma * np.sqrt(2 * np.pi)
+
+
+def _cytoplasm(cells: Labels, width: float, rng: np.random.Generator) -> Array:
+    """A glow that differs from cell to cell, and a few bright vesicles."""
+    glow = rng.uniform(0.04, 0.14, cells.max() + 1)[cells]
+    vesicles = (rng.random(cells.shape) < 0.6 * cells.max() / cells.size) * rng.random(cells.shape)
+    sigma = width / 2.4
+    return ndi.gaussian_filter(glow + vesicles * 0.8 * 2 * np.pi * sigma**2, sigma)

@@ -1,0 +1,147 @@
+"""Simulated workers, who answer a request as careful, sloppy or cheating people do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import shapely
+from shapely import Polygon
+
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Outline, Task
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.protocol.ledger import Request
+from napari_iastaple.simulate import hand
+from napari_iastaple.simulate.truth import Truth
+
+Kind = Literal["careful", "sloppy", "scribbler", "copier"]
+CHEATS: tuple[Kind, ...] = ("scribbler", "copier")
+"""A scribbler draws nonsense. A copier outlines one cell, and stamps that shape over the tile."""
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One person's habits. Lengths are in twentieths of a typical cell's width."""
+
+    name: str
+    kind: Kind
+    tremor: float
+    """The scatter of single clicks."""
+    drift: float
+    """The scatter of whole outlines."""
+    shift: tuple[float, float]
+    inset: float
+    patience: float
+    merges: float
+    splits: float
+    """These two are chances for each cell."""
+    keenness: float
+    """In proportion to the number of tasks that they take."""
+
+    @property
+    def cheats(self) -> bool:
+        return self.kind in CHEATS
+
+
+def hire_workers(
+    count: int = 12, *, cheats: float = 0.15, sloppy: float = 0.3, seed: int = 0
+) -> list[Worker]:
+    """Make workers named w001 and so on, with these shares of cheats and of sloppy ones."""
+    if count < 1 or min(cheats, sloppy) < 0 or cheats + sloppy > 1:
+        raise InputError(
+            "A crowd needs at least one worker, and the shares of cheating and sloppy workers "
+            "cannot be negative or add up to more than 1."
+        )
+    rng = np.random.default_rng([seed, count])
+    kinds: list[Kind] = [CHEATS[index % 2] for index in range(round(count * cheats))]
+    kinds += ["sloppy"] * min(round(count * sloppy), count - len(kinds))
+    kinds += ["careful"] * (count - len(kinds))
+    order = rng.permutation(count)
+    return [_hire(f"w{place + 1:03}", kinds[index], rng) for place, index in enumerate(order)]
+
+
+def _hire(name: str, kind: Kind, rng: np.random.Generator) -> Worker:
+    slack = rng.uniform(0.7, 1.3) * (1 if kind == "careful" else 2.2)
+    return Worker(
+        name,
+        kind,
+        tremor=0.4 * slack,
+        drift=0.25 * slack,
+        shift=(rng.normal(0, 0.2 * slack), rng.normal(0, 0.2 * slack)),
+        inset=rng.normal(0.15, 0.25) * slack,
+        patience=22 / slack,
+        merges=0.015 * slack**2,
+        splits=0.006 * slack**2,
+        keenness=rng.uniform(0.5, 1.5),
+    )
+
+
+def answer(worker: Worker, request: Request, truth: Truth, rng: np.random.Generator) -> Task:
+    """Do one task."""
+    tile = request.tile
+    cells = _choose_cells(request, truth, rng)
+    if worker.kind == "scribbler":
+        count = rng.integers(request.cells // 2 + 1, request.cells + 2)
+        rings = [hand.scribble(tile, truth.cell_width, rng) for _ in range(count)]
+    elif worker.kind == "copier" and cells:
+        stamp = _draw(worker, truth.polygon(cells[0]), truth, rng)
+        places = (tile.x, tile.y) + rng.uniform(0.1, 0.9, (len(cells), 2)) * (
+            tile.width,
+            tile.height,
+        )
+        rings = [stamp, *(stamp - stamp.mean(0) + place for place in places[1:])]
+    else:
+        shapes = _perceive(worker, cells, set(truth.visible_in(tile)), truth, rng)
+        rings = [_draw(worker, shape, truth, rng) for shape in shapes]
+    box = (tile.x, tile.y), (tile.x + tile.width, tile.y + tile.height)
+    outlines = tuple(Outline(np.clip(ring, *box).round(2)) for ring in rings)
+    return Task(worker.name, request.name, outlines, tile, source="simulated")
+
+
+def _choose_cells(request: Request, truth: Truth, rng: np.random.Generator) -> list[int]:
+    """The marked cells, or else a patch of those that nobody has outlined yet."""
+    visible = truth.visible_in(request.tile)
+    if request.marks:
+        marked = dict.fromkeys(truth.cell_at(x, y) for x, y in request.marks)
+        return [cell for cell in marked if cell is not None and cell in visible]
+    shapes = np.array([truth.polygon(cell) for cell in visible], object)
+    for outline in request.shown:
+        # A scribble across a cell does not pass for its outline, but a merged pair does.
+        drawn = shapely.make_valid(Polygon(outline.points))
+        shared = shapely.area(shapely.intersection(shapes, drawn))
+        free = shared < np.maximum(0.7 * shapely.area(shapes), 0.3 * drawn.area)
+        visible, shapes = visible[free], shapes[free]
+    if not len(visible):
+        return []
+    centres = shapely.get_coordinates(shapely.centroid(shapes))
+    distance = np.hypot(*(centres - rng.choice(centres)).T)
+    order = np.argsort(distance + rng.normal(0, truth.cell_width / 2, len(distance)))
+    return visible[order[: request.cells]].tolist()
+
+
+def _perceive(
+    worker: Worker, cells: list[int], visible: set[int], truth: Truth, rng: np.random.Generator
+) -> list[Polygon]:
+    """The shapes that the worker takes for cells, with a wall overlooked or imagined at times."""
+    shapes: list[Polygon] = []
+    taken = set()
+    for cell in cells:
+        if cell in taken:
+            continue
+        shape, luck = truth.polygon(cell), rng.random()
+        taken.add(cell)
+        if luck < worker.merges and (others := sorted(visible & {*truth.neighbours(cell)} - taken)):
+            taken.add(other := rng.choice(others))
+            shapes.append(hand.merged(shape, truth.polygon(other)))
+        elif luck > 1 - worker.splits:
+            shapes += hand.halves(shape, rng)
+        else:
+            shapes.append(shape)
+    return shapes
+
+
+def _draw(worker: Worker, shape: Polygon, truth: Truth, rng: np.random.Generator) -> Array:
+    unit = truth.cell_width / 20
+    tremor, inset = worker.tremor * unit, worker.inset * unit
+    points = hand.click_around(shape, tremor=tremor, inset=inset, patience=worker.patience, rng=rng)
+    return points + unit * rng.normal(worker.shift, worker.drift)
