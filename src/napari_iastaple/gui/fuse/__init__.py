@@ -1,0 +1,1 @@
+"""The Fuse dock: choose the input, run, and watch the estimate settle."""

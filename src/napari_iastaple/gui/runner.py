@@ -1,0 +1,176 @@
+"""Starting and stopping a fusion, and passing on its live estimate."""
+
+import threading
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari.qt.threading import create_worker
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_iastaple.gui.background import explain
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.result import Progress
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_FRAME_INTERVAL_MS = 120
+_TICKS_PER_TABLE = 8
+_LIVE_SIDE = 2048
+
+
+@dataclass(eq=False)
+class _Run:
+    """The mailbox between one fusion's thread and the main thread.
+
+    It holds only the latest report. Yields would queue without limit behind a busy window.
+    """
+
+    job: Job
+    watched: str
+    stop: threading.Event = field(default_factory=threading.Event)
+    abandoned: bool = False
+    phase: str = "Starting"
+    fraction: float = 0.0
+    changes: list[float] = field(default_factory=list)
+    frame: tuple[str, Array, int] | None = None
+    table: "DataFrame | None" = None
+    wants_table: bool = False
+    fused: dict[int, ImageWork] = field(default_factory=dict)
+    error: str = ""
+
+    def work(self) -> None:
+        # napari's workers swallow a RuntimeError without a signal, so nothing may escape.
+        try:
+            self._fuse()
+        except Exception as error:
+            self.error = explain(error)
+
+    def _fuse(self) -> None:
+        from napari_iastaple.review.corrections import adopt_result
+        from napari_iastaple.workflow.job import fuse_job
+
+        with closing(fuse_job(self.job, stop=self.stop)) as reports:
+            try:
+                while not self.abandoned:
+                    self._post(next(reports))
+            except StopIteration as end:
+                for index, result in end.value.items():
+                    adopt_result(self.job.images[index], result)
+                    self.fused[index] = self.job.images[index]
+
+    def _post(self, progress: Progress) -> None:
+        self.phase, self.fraction = progress.phase, progress.fraction
+        if progress.change is not None:
+            self.changes.append(progress.change)
+        watched = self.watched
+        if progress.image not in (None, watched):
+            return
+        if progress.probability is not None and self.frame is None:
+            estimate = progress.probability()
+            step = -(-max(estimate.shape) // _LIVE_SIDE)
+            self.frame = watched, np.ascontiguousarray(estimate[::step, ::step]), step
+        elif progress.workers is not None and self.wants_table:
+            self.table, self.wants_table = progress.workers(), False
+
+
+class Runner(QObject):
+    """At most one fusion that anybody listens to."""
+
+    state_changed = Signal()
+    progressed = Signal(str, float)
+    """The phase and the fraction done."""
+    estimated = Signal(object, int)
+    """The live probability of the image on show, and the width of its pixels."""
+    ranked = Signal(object)
+    """The live worker table of the image on show."""
+    finished = Signal(object)
+    """Copies of the `ImageWork` that were fused, by index, with their new results in place."""
+    failed = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._run: _Run | None = None
+        self._threads = 0
+        self._ticks = 0
+        self.changes: list[float] = []
+        """The share of pixels that changed label in each sweep of the latest run."""
+        self._timer = QTimer(self)
+        self._timer.setInterval(_FRAME_INTERVAL_MS)
+        self._timer.timeout.connect(self._collect)
+
+    @property
+    def running(self) -> bool:
+        return self._run is not None
+
+    @property
+    def stopping(self) -> bool:
+        return self._run is not None and self._run.stop.is_set()
+
+    @property
+    def idle(self) -> bool:
+        """No thread is left, not even that of an abandoned run."""
+        return self._threads == 0
+
+    def start(self, job: Job) -> None:
+        self.abandon()
+        copies = [replace(work, accepted=set(work.accepted)) for work in job.images]
+        run = self._run = _Run(replace(job, images=copies), job.images[job.current].image.name)
+        self.changes, self._ticks = run.changes, 0
+        worker = create_worker(run.work, _start_thread=False)
+        worker.finished.connect(lambda: self._finish(run))
+        self._threads += 1
+        self.state_changed.emit()
+        self._timer.start()
+        worker.start()
+
+    def watch(self, image: str) -> None:
+        if self._run is not None:
+            self._run.watched = image
+
+    def stop(self) -> None:
+        """End early, and keep the estimate so far."""
+        if self._run is not None:
+            self._run.stop.set()
+            self.state_changed.emit()
+
+    def abandon(self) -> None:
+        """End early, and keep nothing."""
+        if self._run is not None:
+            self._run.abandoned = True
+            self._run.stop.set()
+            self._release()
+            self.state_changed.emit()
+
+    def _release(self) -> None:
+        self._run = None
+        self._timer.stop()
+
+    def _collect(self) -> None:
+        if (run := self._run) is None:
+            return
+        self._ticks += 1
+        self.progressed.emit(run.phase, run.fraction)
+        if (table := run.table) is not None:
+            run.table = None
+            self.ranked.emit(table)
+        elif (frame := run.frame) is not None:
+            if frame[0] == run.watched:
+                self.estimated.emit(*frame[1:])
+            run.frame = None
+        if self._ticks % _TICKS_PER_TABLE == 3:
+            run.wants_table = True
+
+    def _finish(self, run: _Run) -> None:
+        self._threads -= 1
+        if run is not self._run:
+            return
+        self._release()
+        if run.error:
+            self.failed.emit(run.error)
+        else:
+            self.finished.emit(run.fused)
+        self.state_changed.emit()

@@ -1,0 +1,44 @@
+"""Buttons, rows and folding sections."""
+
+from collections.abc import Callable
+
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QWidget
+from superqt import QCollapsible
+
+from napari_iastaple.gui.widgets.text import tooltip
+
+
+def button(text: str, on_click: Callable[[], object], tip: str = "") -> QPushButton:
+    widget = QPushButton(text)
+    widget.setToolTip(tooltip(tip))
+    widget.clicked.connect(lambda: on_click())
+    return widget
+
+
+def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
+    """Widgets side by side, of which `stretch` takes the spare width."""
+    holder = QWidget()
+    layout = QHBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget, int(widget is stretch))
+    return holder
+
+
+def heading(text: str) -> QLabel:
+    label = QLabel(text)
+    label.setStyleSheet("font-weight: bold; margin-top: 4px;")
+    return label
+
+
+def folded(title: str, *widgets: QWidget) -> QCollapsible:
+    """A section that starts closed."""
+    section = QCollapsible(title)
+    section.setDuration(0)
+    section.layout().setContentsMargins(0, 0, 0, 0)
+    section.content().layout().setContentsMargins(4, 0, 0, 0)
+    for widget in widgets:
+        section.addWidget(widget)
+    section.collapse(animate=False)
+    return section

@@ -1,0 +1,82 @@
+name: napari-iastaple
+display_name: iaSTAPLE
+categories: [Segmentation, Annotation]
+contributions:
+  commands:
+    - id: napari-iastaple.fuse
+      title: Fuse
+      python_name: napari_iastaple.gui.fuse.dock:FuseDock
+    - id: napari-iastaple.workers
+      title: Workers
+      python_name: napari_iastaple.gui.workers.dock:WorkersDock
+    - id: napari-iastaple.compare
+      title: Compare
+      python_name: napari_iastaple.gui.compare.dock:CompareDock
+    - id: napari-iastaple.review
+      title: Review
+      python_name: napari_iastaple.gui.review.dock:ReviewDock
+    - id: napari-iastaple.tasks
+      title: Tasks
+      python_name: napari_iastaple.gui.tasks.dock:TasksDock
+    - id: napari-iastaple.read
+      title: Open annotations or a project
+      python_name: napari_iastaple.plugin.reader:get_reader
+    - id: napari-iastaple.epithelium
+      title: Synthetic epithelium with a simulated crowd
+      python_name: napari_iastaple.plugin.samples:epithelium
+    - id: napari-iastaple.write_label_tiff
+      title: Cell labels with pixel size
+      python_name: napari_iastaple.plugin.writers:write_label_tiff
+    - id: napari-iastaple.write_tissue_analyzer
+      title: Tissue Analyzer mask
+      python_name: napari_iastaple.plugin.writers:write_tissue_analyzer
+    - id: napari-iastaple.write_roi_set
+      title: ImageJ RoiSet
+      python_name: napari_iastaple.plugin.writers:write_roi_set
+    - id: napari-iastaple.write_geojson
+      title: GeoJSON for QuPath
+      python_name: napari_iastaple.plugin.writers:write_geojson
+    - id: napari-iastaple.write_cell_table
+      title: Table of cells
+      python_name: napari_iastaple.plugin.writers:write_cell_table
+  widgets:
+    - command: napari-iastaple.fuse
+      display_name: Fuse
+    - command: napari-iastaple.workers
+      display_name: Workers
+    - command: napari-iastaple.compare
+      display_name: Compare
+    - command: napari-iastaple.review
+      display_name: Review
+    - command: napari-iastaple.tasks
+      display_name: Tasks
+  readers:
+    - command: napari-iastaple.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.iastaple", "*.csv", "*.tsv", "*.json", "*.geojson", "*.xml", "*.roi", "*.zip"]
+  sample_data:
+    - command: napari-iastaple.epithelium
+      key: epithelium
+      display_name: Synthetic epithelium with a simulated crowd
+  writers:
+    - command: napari-iastaple.write_label_tiff
+      display_name: Cell labels with pixel size
+      layer_types: [labels]
+      filename_extensions: [.tif, .tiff]
+    - command: napari-iastaple.write_tissue_analyzer
+      display_name: Tissue Analyzer mask
+      layer_types: [labels]
+      filename_extensions: [.tif]
+    - command: napari-iastaple.write_roi_set
+      display_name: ImageJ RoiSet
+      layer_types: [labels]
+      filename_extensions: [.zip]
+    - command: napari-iastaple.write_geojson
+      display_name: GeoJSON for QuPath
+      layer_types: [labels]
+      filename_extensions: [.geojson]
+    - command: napari-iastaple.write_cell_table
+      display_name: Table of cells
+      layer_types: [labels]
+      filename_extensions: [.csv]

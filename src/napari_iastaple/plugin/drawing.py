@@ -1,0 +1,56 @@
+"""Outlines as the data of napari layers.
+
+A Shapes layer takes most of a minute for a large crowd, so outlines become vectors or a raster.
+"""
+
+from collections.abc import Sequence
+
+import numba
+import numpy as np
+
+from napari_iastaple.model.arrays import Array, Shape
+from napari_iastaple.model.crowd import Outline
+
+_FINE_PIXELS = 4_000_000
+
+
+def outline_vectors(outlines: Sequence[Outline]) -> tuple[Array, Array]:
+    """Every edge as napari's (n, 2, 2) start and step, and the index of its outline."""
+    rings = [ring for outline in outlines for ring in (outline.points, *outline.holes)]
+    if not rings:
+        return np.zeros((0, 2, 2), np.float32), np.zeros(0, np.intp)
+    sizes = np.array([len(ring) for ring in rings])
+    owners = np.repeat(np.arange(len(outlines)), [1 + len(each.holes) for each in outlines])
+    starts = np.concatenate(rings)[:, ::-1].astype(np.float32) - 0.5
+    ends = np.cumsum(sizes)
+    following = np.arange(1, len(starts) + 1)
+    following[ends - 1] = ends - sizes
+    return np.stack([starts, starts[following] - starts], axis=1), np.repeat(owners, sizes)
+
+
+def outline_raster(outlines: Sequence[Outline], shape: Shape) -> tuple[Array, float]:
+    """A uint8 picture, brighter where outlines coincide, and the width of its pixels.
+
+    On a small image the picture is finer than the image, so that the lines do not hide it.
+    """
+    zoom = int(np.clip(np.sqrt(_FINE_PIXELS / (shape[0] * shape[1])), 1, 4))
+    vectors, _ = outline_vectors(outlines)
+    vectors[:, 0] += 0.5
+    picture = np.zeros((shape[0] * zoom, shape[1] * zoom), np.uint8)
+    _draw_lines(vectors * np.float32(zoom), picture)
+    return picture, 1 / zoom
+
+
+@numba.njit(nogil=True, cache=True)
+def _draw_lines(vectors: Array, picture: Array) -> None:
+    height, width = picture.shape
+    for edge in range(len(vectors)):
+        down, across = vectors[edge, 1, 0], vectors[edge, 1, 1]
+        # The cap keeps a wild vertex from costing more than a line across the picture.
+        steps = int(min(max(abs(down), abs(across)), 4.0 * (height + width))) + 1
+        for step in range(steps):
+            row = vectors[edge, 0, 0] + down * step / steps
+            column = vectors[edge, 0, 1] + across * step / steps
+            if 0 <= row < height and 0 <= column < width:
+                brightness = picture[int(row), int(column)]
+                picture[int(row), int(column)] = brightness + (256 - brightness) // 2
