@@ -1,0 +1,123 @@
+"""Where each part of a job lies in a project file. docs/project-file.md describes the same."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Crowd, Exclusions, Note, Outline, Task, Tile
+from napari_iastaple.model.image import ArrayImage
+from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.parameters import Parameters
+from napari_iastaple.model.result import LearnedModel, Result
+from napari_iastaple.project.values import Get, Put, pack, pack_fields, unpack, unpack_fields
+
+
+def pack_job(job: Job, put: Put) -> dict[str, Any]:
+    return {
+        "parameters": asdict(job.parameters),
+        "excluded_workers": sorted(job.exclusions.workers),
+        "excluded_tasks": sorted(job.exclusions.tasks),
+        "current": job.current,
+        "crowd": _pack_crowd(job.crowd, put),
+        "images": [_pack_work(work, f"images/{at}", put) for at, work in enumerate(job.images)],
+    }
+
+
+def unpack_job(saved: dict[str, Any], get: Get) -> Job:
+    """Raises KeyError, TypeError or ValueError if the parts are missing or do not fit together."""
+    job = Job(
+        images=[_unpack_work(work, get) for work in saved["images"]],
+        crowd=_unpack_crowd(saved["crowd"], get),
+        exclusions=Exclusions(
+            frozenset(saved["excluded_workers"]), frozenset(map(tuple, saved["excluded_tasks"]))
+        ),
+        parameters=unpack_fields(Parameters, saved["parameters"], get),
+        current=saved["current"],
+    )
+    if job.current not in range(max(len(job.images), 1)):
+        raise ValueError("the current image is not among its images")
+    return job
+
+
+def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
+    image = ArrayImage(work.image.name, np.asarray(work.image.load()), work.image.pixel_size)
+    saved = pack_fields(work, place, put, skip=("image", "result", "accepted"))
+    saved["image"] = pack_fields(image, f"{place}/image", put)
+    saved["accepted"] = sorted(map(int, work.accepted))
+    saved["result"] = None
+    if result := work.result:
+        saved["result"] = {
+            **pack_fields(result, f"{place}/result", put, skip=("model", "parameters", "reusable")),
+            "model": pack_fields(result.model, f"{place}/result/model", put),
+            "parameters": asdict(result.parameters),
+        }
+    return saved
+
+
+def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
+    image = unpack_fields(ArrayImage, saved["image"], get)
+    result = None
+    if fusion := saved["result"]:
+        model = unpack_fields(LearnedModel, fusion["model"], get)
+        parameters = unpack_fields(Parameters, fusion["parameters"], get)
+        result = unpack_fields(Result, fusion, get, model=model, parameters=parameters)
+    accepted = set(map(int, saved["accepted"]))
+    work = unpack_fields(ImageWork, saved, get, image=image, result=result, accepted=accepted)
+    maps = [work.cells, work.erased, work.reference, work.region, work.tissue]
+    if result:
+        maps += [result.probability, result.mask, result.cells, result.coverage]
+    if any(each is not None and each.shape != image.shape for each in maps):
+        raise ValueError(f"the arrays of {image.name} differ in size")
+    return work
+
+
+def _pack_crowd(crowd: Crowd, put: Put) -> dict[str, Any]:
+    outlines = [outline for task in crowd.tasks for outline in task.outlines]
+    rings = [ring for outline in outlines for ring in (outline.points, *outline.holes)]
+    arrays = {
+        "points": np.concatenate(rings) if rings else np.empty((0, 2)),
+        "ring_sizes": np.array([len(ring) for ring in rings], np.int64),
+        "hole_counts": np.array([len(outline.holes) for outline in outlines], np.int64),
+    }
+    tasks = [
+        {
+            **pack_fields(task, "crowd", put, skip=("outlines", "tile")),
+            "outlines": len(task.outlines),
+            "tile": task.tile and pack_fields(task.tile, "crowd", put),
+        }
+        for task in crowd.tasks
+    ]
+    return {
+        **{name: pack(array, f"crowd/{name}", put) for name, array in arrays.items()},
+        "tasks": tasks,
+        "notes": [asdict(note) for note in crowd.notes],
+    }
+
+
+def _unpack_crowd(saved: dict[str, Any], get: Get) -> Crowd:
+    points, sizes, holes = (
+        unpack(saved[name], get) for name in ("points", "ring_sizes", "hole_counts")
+    )
+    counted = sum(task["outlines"] for task in saved["tasks"]), (holes + 1).sum(), sizes.sum()
+    if counted != (len(holes), len(sizes), len(points)):
+        raise ValueError("the outlines do not match their vertices")
+    ends = np.cumsum(sizes).tolist()
+    rings: Iterator[Array] = (
+        points[end - size : end] for size, end in zip(sizes.tolist(), ends, strict=True)
+    )
+    outlines = (Outline(next(rings), tuple(islice(rings, count))) for count in holes.tolist())
+    tasks = tuple(
+        unpack_fields(
+            Task,
+            task,
+            get,
+            outlines=tuple(islice(outlines, task["outlines"])),
+            tile=task["tile"] and unpack_fields(Tile, task["tile"], get),
+        )
+        for task in saved["tasks"]
+    )
+    return Crowd(tasks, tuple(unpack_fields(Note, note, get) for note in saved["notes"]))

@@ -1,0 +1,112 @@
+"""Keep a mesh valid: each cell is one 4-connected piece, and no two cells touch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from napari_iastaple.model.arrays import Labels, Mask
+from napari_iastaple.review.patches import (
+    Patch,
+    among,
+    box_of,
+    box_of_points,
+    corner,
+    enclose,
+    grown,
+    ids_in,
+    widened,
+)
+
+SMALLEST_PIECE = 4
+"""An offcut of fewer pixels becomes wall, not a cell."""
+
+
+def pieces_of(mask: Mask) -> list[Mask]:
+    """The 4-connected pieces, largest first."""
+    numbered, total = ndimage.label(mask)
+    sizes = np.bincount(numbered.ravel(), minlength=total + 1)[1:]
+    order = np.argsort(-sizes, kind="stable")
+    kept = max(1, int((sizes >= SMALLEST_PIECE).sum()))
+    return [numbered == index + 1 for index in order[:kept]]
+
+
+def number_pieces(
+    labels: Labels, cell: int, fresh: Iterator[int], home: Mask | None = None
+) -> None:
+    """Give each piece of a cell its own id, in place. The one most in `home` keeps the old id."""
+    mask = labels == cell
+    pieces = pieces_of(mask)
+    if home is not None:
+        pieces.sort(key=lambda piece: -np.count_nonzero(piece & home))
+    labels[mask] = 0
+    for rank, piece in enumerate(pieces):
+        labels[piece] = next(fresh) if rank else cell
+
+
+def join(labels: Labels, first: Mask, second: Mask, cell: int, widest: float = np.inf) -> bool:
+    """Make one cell of two areas and the gap between them, in place, if nothing lies between."""
+    both = first | second
+    detour = ndimage.distance_transform_edt(~first) + ndimage.distance_transform_edt(~second)
+    gap = detour.min()
+    if gap - 1 > widest:
+        return False
+    free = ~grown((labels != 0) & ~both)
+    joined = both | (free & (detour < gap * 1.45))
+    numbered, _ = ndimage.label(joined)
+    if not ids_in(numbered[first]) & ids_in(numbered[second]):
+        return False
+    joined = among(numbered, ids_in(numbered[both]))
+    # Where the wall was thick, specks of it would stay behind inside the new cell.
+    specks = ndimage.binary_fill_holes(joined) & free & (detour < gap + 4)
+    labels[joined | (specks & ~ndimage.binary_fill_holes(first))] = cell
+    return True
+
+
+def mend(before: Labels, after: Labels, fresh: Iterator[int], *, gently: bool = False) -> Patch:
+    """Make a valid mesh of `after`, which is the valid mesh `before` with free painting on it.
+
+    Paint stays and the cells that it touches give way by a wall; `gently`, it is the other way
+    round. Two areas of one colour on either side of a wall become one cell. Any other stray
+    piece becomes a cell of its own. A valid mesh is left as it is.
+    """
+    box = box_of(before != after)
+    if box is None:
+        return Patch((slice(0, 0), slice(0, 0)), after[:0, :0])
+    mended = after.copy()
+    near = widened(box, 2, after.shape)
+    _part(mended[near], firm=(before[near] != after[near]) ^ gently)
+
+    moved = np.argwhere(before[near] != mended[near]) + corner(near)
+    was, now = before[tuple(moved.T)], mended[tuple(moved.T)]
+    highest = before.max()
+    for cell in sorted(ids_in(was) | ids_in(now)):
+        window = enclose(before, [cell], box_of_points(moved[(was == cell) | (now == cell)]))
+        labels, home = mended[window], before[window] == cell
+        if not home.any() and cell <= highest:
+            here = labels == cell
+            if np.count_nonzero(mended == cell) > np.count_nonzero(here):
+                # Paint in the colour of a distant cell makes a new cell.
+                labels[here] = cell = next(fresh)
+        _gather(labels, cell)
+        number_pieces(labels, cell, fresh, home)
+    window = box_of(mended != after) or box
+    return Patch(window, mended[window])
+
+
+def _part(labels: Labels, firm: Mask) -> None:
+    """Put a wall between cells that touch, at the cost of the side that is not firm."""
+    for view, stays in ((labels, firm), (labels.T, firm.T)):
+        upper, lower = view[:-1], view[1:]
+        touching = (upper != lower) & (upper != 0) & (lower != 0)
+        upper[touching & ~stays[:-1]] = 0
+        lower[touching & stays[:-1]] = 0
+
+
+def _gather(labels: Labels, cell: int) -> None:
+    """Take out the walls that run between pieces of one cell."""
+    pieces = pieces_of(labels == cell)
+    for piece in pieces[1:]:
+        others = (labels == cell) & ~piece
+        if (grown(grown(piece)) & others).any():
+            join(labels, piece, others, cell)
