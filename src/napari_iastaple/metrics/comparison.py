@@ -1,0 +1,166 @@
+"""Lays a result over a reference once, and derives every measure from that."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.cells.mesh import Geometry, draw_membranes, fill_walls, measure, overlaps
+from napari_iastaple.cells.regions import components
+from napari_iastaple.metrics.layout import Segmentation
+from napari_iastaple.metrics.matching import match_close_cells
+from napari_iastaple.metrics.scores import Scores
+from napari_iastaple.model.arrays import Array, Labels, Mask, Window
+from napari_iastaple.model.parameters import Target
+from napari_iastaple.parallel import each
+
+USUAL_MEMBRANE_WIDTH = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """The result or the reference, within the window of a comparison."""
+
+    segments: Labels
+    """Cells with their share of the walls. For packed cells, each empty area has a high id."""
+    marked: Mask
+    """Membrane, or foreground."""
+    cells: Geometry
+    counted: Mask
+    """For each of `cells`: enough of it lies in the compared area to judge it."""
+
+    def index_of(self, ids: Array) -> Array:
+        """The place of each id in `cells`, or -1 for background and empty areas."""
+        return np.where(np.isin(ids, self.cells.ids), np.searchsorted(self.cells.ids, ids), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    scores: Scores
+    window: Window
+    """The part of the image that the arrays here cover."""
+    judged: Mask
+    reference: Side
+    result: Side
+    overlap: tuple[Array, Array, Array]
+    """Index of the reference cell, index of the result cell (-1 for none), and pixels shared."""
+    under: Array
+    """Indices of the reference cells without a partner."""
+    over: Array
+    """Indices of the result cells without a partner."""
+
+
+def compare(
+    result: Segmentation,
+    reference: Segmentation,
+    target: Target,
+    membrane_width: float,
+    region: Mask | None = None,
+) -> Comparison:
+    """Compare two images of one shape. Nothing outside the region has any say."""
+    seen = judged = np.ones(reference.labels.shape, np.bool_) if region is None else region
+    if target == "cells":
+        judged = seen & reference.extent
+        # The rim of a partial mesh is only where its author stopped; a lone cell's rim is a wall.
+        seen = judged if reference.packed else seen
+    window = _box_around(seen)
+    seen, judged = seen[window], judged[window]
+
+    def side(image: Segmentation) -> Side:
+        if target == "objects":
+            return _objects(image.labels[window], seen)
+        return _cells(image, window, seen, judged, membrane_width)
+
+    truth, found = each(side, [reference, result])
+    truth_ids, found_ids, shared = overlaps(truth.segments[seen], found.segments[seen])
+    overlap = truth.index_of(truth_ids), found.index_of(found_ids), shared
+    under, over = _unmatched(truth, found)
+    rows = slice(None) if target == "objects" else overlap[0] >= 0
+    split = _conditional_entropy(truth_ids[rows], shared[rows])
+    merge = _conditional_entropy(found_ids[rows], shared[rows])
+    pixels, cells = _count(judged), _count(truth.counted)
+    both = _count(truth.marked & found.marked & judged)
+    only_one = _count((truth.marked ^ found.marked) & judged)
+    scores = Scores(
+        wrong=_ratio(100 * (len(under) + len(over)), cells),
+        under=len(under),
+        over=len(over),
+        under_percent=_ratio(100 * len(under), cells),
+        over_percent=_ratio(100 * len(over), cells),
+        jaccard_sparse=_ratio(_best_iou(truth, found, *overlap)[truth.counted].sum(), cells),
+        jaccard=_ratio(both, both + only_one),
+        f1=_ratio(2 * both, 2 * both + only_one),
+        voi=split + merge,
+        voi_split=split,
+        voi_merge=merge,
+        accuracy=_ratio(pixels - only_one, pixels),
+        reference_cells=cells,
+        result_cells=_count(found.counted),
+        pixels=pixels,
+        target=target,
+        membrane_width=float(membrane_width) if target == "cells" else None,
+    )
+    return Comparison(scores, window, judged, truth, found, overlap, under, over)
+
+
+def _box_around(mask: Mask) -> Window:
+    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    if not rows.size:
+        return slice(0, 1), slice(0, 1)
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def _objects(labels: Labels, seen: Mask) -> Side:
+    segments = labels * seen
+    cells = measure(segments)
+    return Side(segments, segments > 0, cells, np.ones(len(cells.ids), np.bool_))
+
+
+def _cells(image: Segmentation, window: Window, seen: Mask, judged: Mask, width: float) -> Side:
+    labels = image.labels[window]
+    segments = labels * seen
+    empty = image.empty_space(seen & (labels == 0))
+    highest = int(segments.max())
+    if empty.any():
+        segments[empty] = highest + components(empty)[empty]
+    # Filling the unseen pixels too keeps the edge of the region from looking like a wall.
+    segments = fill_walls(segments)
+    cells = measure(segments * (seen & (segments <= highest)))
+    inside = measure(labels * judged)
+    whole = image.whole.area[np.searchsorted(image.whole.ids, inside.ids)]
+    counted = np.isin(cells.ids, inside.ids[2 * inside.area > whole])
+    return Side(segments, draw_membranes(segments, width), cells, counted)
+
+
+def _unmatched(truth: Side, found: Side) -> tuple[Array, Array]:
+    radii = np.sqrt(truth.cells.area / np.pi)
+    pairs = match_close_cells(truth.cells.centroid, radii, found.cells.centroid)
+    return (
+        np.setdiff1d(np.flatnonzero(truth.counted), pairs[0]),
+        np.setdiff1d(np.flatnonzero(found.counted), pairs[1]),
+    )
+
+
+def _best_iou(truth: Side, found: Side, first: Array, second: Array, shared: Array) -> Array:
+    real = (first >= 0) & (second >= 0)
+    first, second, shared = first[real], second[real], shared[real]
+    best = np.zeros(len(truth.counted))
+    union = truth.cells.area[first] + found.cells.area[second] - shared
+    np.maximum.at(best, first, shared / union)
+    return best
+
+
+def _conditional_entropy(given: Array, shared: Array) -> float:
+    """The bits of doubt left about a pixel's other label, once its `given` label is known."""
+    index = np.unique(given, return_inverse=True)[1]
+    return _ratio(
+        (shared * np.log2(np.bincount(index, shared)[index] / shared)).sum(), shared.sum()
+    )
+
+
+def _count(mask: Mask) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def _ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else math.nan

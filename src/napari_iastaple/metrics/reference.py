@@ -1,0 +1,105 @@
+"""Label images, masks and skeletons, all turned into numbered cells."""
+
+import numpy as np
+
+from napari_iastaple.cells.mesh import cells_from_membranes
+from napari_iastaple.cells.regions import components
+from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.parameters import Target
+
+# A piece at the image's edge that is this many times the largest cell is the space around a mesh.
+OUTSIDE_RATIO = 3
+THIN_LINE = 4
+# Higher ids are numbered afresh, which leaves room in an int32 to number empty areas too.
+HIGHEST_ID = 2**30
+
+
+def as_cells(array: Array, target: Target | None, name: str = "The reference") -> Labels:
+    """Number the cells or objects of a reference. It is 0 wherever a partial one has no say.
+
+    A label image stays as it is. A two-valued image is a membrane mask or skeleton if it consists
+    of lines, and otherwise a mask of the cells or objects themselves.
+    """
+    return _numbered(array, target, name, partial=True)
+
+
+def as_result(array: Array, target: Target | None, name: str = "The result") -> Labels:
+    """As `as_cells`, but the open space beyond a mesh is a cell: a leak there is an error."""
+    return _numbered(array, target, name, partial=False)
+
+
+def as_region(array: Array, name: str = "The region") -> Mask:
+    return _plane(array, name) != 0
+
+
+def check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
+    """Refuse images of different sizes, by name."""
+    (first, wanted), *others = shapes.items()
+    for name, shape in others:
+        if shape != wanted:
+            raise InputError(
+                f"Images of different shapes cannot be compared. {first} is {wanted[1]} × "
+                f"{wanted[0]} pixels. {name} is {shape[1]} × {shape[0]}."
+            )
+
+
+def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) -> Labels:
+    values = _whole_numbers(_plane(array, name), name)
+    marked = values != 0
+    if marked.all() or not np.array_equal(marked, values == values.max()):
+        return values
+    if target == "objects" or not (_encloses(marked) or (target == "cells" and _thin(marked))):
+        return components(marked)
+    cells = cells_from_membranes(marked)
+    return _without_outside(cells, ~marked) if partial else cells
+
+
+def _plane(array: Array, name: str) -> Array:
+    values = np.asarray(array)
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must be a 2D image of numbers, but it holds {values.dtype} values in the "
+            f"shape {values.shape}."
+        )
+    return values
+
+
+def _whole_numbers(values: Array, name: str) -> Labels:
+    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
+        raise InputError(
+            f"{name} holds values that are not whole numbers, as a probability image does. "
+            "Use a label image or a mask."
+        )
+    if values.min() < 0:
+        raise InputError(f"{name} holds negative values. Labels count from 1, and 0 is no cell.")
+    if values.max() > HIGHEST_ID:
+        ids, values = np.unique(values, return_inverse=True)
+        values += ids[0] != 0
+    return values.astype(np.int32, copy=False)
+
+
+def _encloses(marked: Mask) -> bool:
+    """The marks shut in a fair amount of space, as a mesh does and a hole in an object does not."""
+    areas = np.bincount(components(~marked).ravel())
+    return bool(areas[1:].sum() - areas[1:].max() > areas[0] / 2)
+
+
+def _thin(marked: Mask) -> bool:
+    edges = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
+    return bool(2 * np.count_nonzero(marked) < THIN_LINE * edges and marked.mean() < 0.5)
+
+
+def _without_outside(cells: Labels, interior: Mask) -> Labels:
+    """Clear the space around a mesh that covers only a part of the image."""
+    areas = np.bincount(cells[interior], minlength=cells.max() + 1)
+    at_edge = np.zeros(areas.size, bool)
+    at_edge[np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]] = True
+    areas[0] = 0
+    if not areas[~at_edge].any():
+        return cells
+    usual = np.quantile(areas[areas > 0], 0.5, method="lower")
+    if areas[at_edge].max() <= OUTSIDE_RATIO * max(areas[~at_edge].max(), usual):
+        return cells
+    # The smaller pieces at the edge may be cells or pockets of the outside, so none is judged.
+    return np.where(at_edge[cells], 0, cells)
