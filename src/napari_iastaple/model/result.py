@@ -21,6 +21,7 @@ class LearnedModel:
     membrane_width: float
     cell_width: float
     shading_scale: float
+    outlines_seen: int = 0
     workers: tuple[str, ...] = ()
     confusion: Array | None = None
     """(workers, 2, 2) expected pixel counts, indexed [worker, true label, vote]."""
@@ -29,6 +30,8 @@ class LearnedModel:
     couplings: Array | None = None
     """One for each offset: positive where the two pixels tend to share a label."""
     bias: float | None = None
+    label_mean: float | None = None
+    """The share of membrane or foreground, on which the couplings are centred."""
     mixture_means: Array | None = None
     """(components,) in gray values less the shading."""
     mixture_sigma: float | None = None

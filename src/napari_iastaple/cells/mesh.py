@@ -1,0 +1,196 @@
+"""Cells as a mesh: 4-connected labels parted by one-pixel walls of 0."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.cells.regions import BARRED, components, flood
+from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.parallel import in_pieces, kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """One entry for each label present, in rising order of id."""
+
+    ids: Array
+    area: Array
+    """Pixels that carry the label."""
+    centroid: Array
+    """(n, 2) as (row, column), with pixel centres on integers."""
+    box: Array
+    """(n, 4) as top, left, bottom, right; the last two are exclusive."""
+    perimeter: Array
+    """In pixels: the count of exposed pixel edges times π/4, which is exact for a disc."""
+
+
+def _as_labels(labels: Array) -> Labels:
+    return np.ascontiguousarray(labels, dtype=np.int32)
+
+
+def fill_walls(labels: Labels, reach: float | None = None) -> Labels:
+    """Give each 0 to the nearest cell, if that is at most `reach` pixels away."""
+    from scipy.ndimage import distance_transform_edt
+
+    if not labels.any():
+        return labels.copy()
+    rows, columns = distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
+    filled = labels[rows, columns]
+    if reach is not None:
+        rows -= np.arange(labels.shape[0], dtype=rows.dtype)[:, None]
+        columns -= np.arange(labels.shape[1], dtype=rows.dtype)
+        filled[np.hypot(rows, columns, dtype=np.float32) > reach] = 0
+    return filled
+
+
+def part_cells(labels: Labels) -> Labels:
+    """Where two cells touch, turn the upper or left one's pixel into wall."""
+    parted = labels.astype(np.int32)
+    parted[:-1][(labels[:-1] != labels[1:]) & (labels[1:] != 0)] = 0
+    parted[:, :-1][(labels[:, :-1] != labels[:, 1:]) & (labels[:, 1:] != 0)] = 0
+    return parted
+
+
+def cells_from_membranes(mask: Mask, within: Mask | None = None) -> Labels:
+    """The regions that membranes enclose, grown to meet in the middle of each membrane."""
+    seeds = components(~mask if within is None else ~mask & within)
+    if within is not None:
+        seeds[~within] = BARRED
+    return flood(seeds, np.zeros(mask.shape, np.uint8))
+
+
+def wall_pixels(labels: Labels) -> Mask:
+    """The centre lines of the membranes: walls between cells, and the rim around them."""
+    return draw_membranes(labels, 1)
+
+
+def draw_membranes(labels: Labels, width: float) -> Mask:
+    """The walls and the rim, drawn `width` pixels wide."""
+    reach = int(width / 2) + 1
+    steps = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
+    # The nudge off centre lets an even width come out even.
+    pen = steps[np.hypot(*(steps - 0.01).T) < width / 2]
+    drawn = np.zeros(labels.shape, np.bool_)
+    in_pieces(_draw_walls, len(labels), np.pad(_as_labels(labels), 1, mode="edge"), pen, drawn)
+    return drawn
+
+
+def wall_contacts(labels: Labels) -> tuple[Array, Array, Array]:
+    """Each place where two cells meet, as the lower id, the higher id and a flat pixel index."""
+    padded = np.pad(_as_labels(labels), 1)
+    found = np.concatenate(in_pieces(_contacts, len(labels), padded))
+    return found[:, 0], found[:, 1], found[:, 2]
+
+
+def unique_pairs(first: Array, second: Array) -> tuple[Array, Array, Array]:
+    """The distinct pairs in rising order, and for each input the index of its pair."""
+    keys, index = np.unique(first.astype(np.int64) << 32 | second, return_inverse=True)
+    return keys >> 32, keys & 0xFFFFFFFF, index
+
+
+def neighbours(labels: Labels) -> tuple[Array, Array, Array]:
+    """Pairs of cells that touch or share a wall: lower id, higher id, and length in pixels."""
+    lower, higher, index = unique_pairs(*wall_contacts(labels)[:2])
+    return lower, higher, np.bincount(index, minlength=len(lower))
+
+
+def overlaps(first: Labels, second: Labels) -> tuple[Array, Array, Array]:
+    """The sparse overlap table, 0 included: id in `first`, id in `second`, and pixels shared."""
+    first, second = first.reshape(-1), second.reshape(-1)
+    changes = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
+    starts = np.flatnonzero(np.concatenate([[first.size > 0], changes]))
+    a, b, index = unique_pairs(first[starts], second[starts])
+    return a, b, np.bincount(index, np.diff(starts, append=first.size), len(a)).astype(np.int64)
+
+
+def measure(labels: Labels) -> Geometry:
+    labels = _as_labels(labels)
+    highest = int(labels.max(initial=0))
+    if highest > max(labels.size, 2**16):
+        ids = np.union1d(labels, [0])
+        sums, box = _measure(_as_labels(np.searchsorted(ids, labels)), len(ids))
+    else:
+        ids = np.arange(highest + 1)
+        sums, box = _measure(labels, highest + 1)
+    present = sums[:, 0] > 0
+    sums = sums[present]
+    return Geometry(
+        ids[present], sums[:, 0], sums[:, 1:3] / sums[:, :1], box[present], sums[:, 3] * np.pi / 4
+    )
+
+
+@kernel
+def _draw_walls(top: int, bottom: int, padded: Labels, pen: Array, drawn: Mask) -> None:
+    rows, columns = drawn.shape
+    for row in range(top, bottom):
+        above, here, below = padded[row], padded[row + 1], padded[row + 2]
+        for column in range(columns):
+            own, right, down = here[column + 1], here[column + 2], below[column + 1]
+            if own:
+                wall = (right != 0 and right != own) or (down != 0 and down != own)
+            elif right or down or here[column] or above[column + 1]:
+                wall = True
+            else:
+                # The middle of a crossing touches cells at its corners only.
+                rising = below[column] and above[column + 2]
+                wall = bool(rising or (above[column] and below[column + 2]))
+            if wall:
+                for dot in range(len(pen)):
+                    y, x = row + pen[dot, 0], column + pen[dot, 1]
+                    if 0 <= y < rows and 0 <= x < columns:
+                        drawn[y, x] = True
+
+
+@kernel
+def _contacts(top: int, bottom: int, padded: Labels) -> Array:
+    columns = padded.shape[1] - 2
+    found = np.empty(((bottom - top) * columns * 6, 3), np.int32)
+    total = 0
+    for row in range(top, bottom):
+        above, here, below = padded[row], padded[row + 1], padded[row + 2]
+        for column in range(columns):
+            own, right, down = here[column + 1], here[column + 2], below[column + 1]
+            if own == 0:
+                around = (right, down, here[column], above[column + 1])
+            elif right != own or down != own:
+                around = (own, right, down, own)
+            else:
+                continue
+            for i in range(3):
+                for j in range(i + 1, 4):
+                    lower, higher = min(around[i], around[j]), max(around[i], around[j])
+                    repeated = (i > 0 and around[0] == around[i]) or (i > 1 and down == around[i])
+                    for k in range(j):
+                        repeated |= around[k] == around[j]
+                    if lower and not repeated and not (own and i):
+                        found[total, 0], found[total, 1] = lower, higher
+                        found[total, 2] = row * columns + column
+                        total += 1
+    return found[:total].copy()
+
+
+@kernel
+def _measure(labels: Labels, count: int) -> tuple[Array, Array]:
+    """Sums of area, rows, columns and exposed edges, and boxes, for each id below `count`."""
+    rows, columns = labels.shape
+    sums = np.zeros((count, 4), np.int64)
+    box = np.zeros((count, 4), np.int64)
+    for row in range(rows):
+        start = 0
+        while start < columns:
+            cell, stop, covered = labels[row, start], start, 0
+            while stop < columns and labels[row, stop] == cell:
+                covered += row > 0 and labels[row - 1, stop] == cell
+                stop += 1
+            if cell > 0:
+                length = stop - start
+                if sums[cell, 0] == 0:
+                    box[cell, 0], box[cell, 1] = row, start
+                sums[cell, 0] += length
+                sums[cell, 1] += length * row
+                sums[cell, 2] += length * (start + stop - 1) // 2
+                sums[cell, 3] += 2 + 2 * (length - covered)
+                box[cell, 1], box[cell, 2] = min(box[cell, 1], start), row + 1
+                box[cell, 3] = max(box[cell, 3], stop)
+            start = stop
+    return sums, box

@@ -1,0 +1,98 @@
+"""Majority vote and STAPLE, which see the votes alone and have no answer where there are none.
+
+STAPLE is that of Warfield, Zou and Wells (2004), with the partial and repeated annotations of
+Landman and others (2012).
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from napari_iastaple.fusion.confusion import confusion_counts, known_counts, rates, vote_weights
+from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.parallel import in_pieces, kernel
+from napari_iastaple.votes.votes import gather_row, spread_row
+
+_PSEUDO_COUNT = 1e-6
+_TOLERANCE = 1e-6
+_MOST_ITERATIONS = 300
+
+
+def majority_vote(problem: Problem) -> Steps:
+    yield Step("Counting votes", 0.5)
+    return Estimate(problem.vote_share(), problem.model())
+
+
+def staple(problem: Problem) -> Steps:
+    fit = StapleFit(problem)
+    for iteration, change in enumerate(fit.iterate()):
+        yield Step("Weighing workers", 1 - 0.9**iteration, fit.probability, change)
+        if change < _TOLERANCE or iteration >= _MOST_ITERATIONS or problem.stop.is_set():
+            break
+    return Estimate(fit.probability(), problem.model(confusion=fit.counts))
+
+
+class StapleFit:
+    """Starts from the mean vote, and fixes the prior at its mean over the annotated pixels."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._votes = problem, problem.votes
+        self._sizes = self._votes.sizes()
+        self._elsewhere = known_counts(self._votes.workers, problem.pooled)
+        share = np.nan_to_num(problem.vote_share(), copy=False)
+        mean = share.sum(dtype=np.float64) / max(np.count_nonzero(problem.coverage), 1)
+        mean = np.clip(mean, 1e-9, 1 - 1e-9)
+        self.prior_log_odds = float(np.log(mean / (1 - mean)))
+        self.counts = confusion_counts(self._votes, self._sizes, self._votes.tally(share))
+
+    def iterate(self) -> Iterator[float]:
+        """Take EM steps for ever, and yield the largest change in a worker's rates."""
+        votes = self._votes
+        while True:
+            before = self._rates()
+            weights = vote_weights(votes, before).reshape(-1)
+            arguments = votes.row_starts, votes.runs, weights, self.prior_log_odds
+            on_membrane = sum(in_pieces(_expect, votes.shape[0], *arguments, self._problem.known))
+            self.counts = confusion_counts(votes, self._sizes, on_membrane.reshape(-1, 2))
+            yield float(abs(self._rates() - before).max(initial=0))
+
+    def probability(self) -> Array:
+        log_odds = self._votes.total(vote_weights(self._votes, self._rates()))
+        log_odds += np.float32(self.prior_log_odds)
+        probability = sigmoid(log_odds)
+        probability[self._problem.coverage == 0] = np.nan
+        return probability
+
+    def _rates(self) -> Array:
+        return rates(self.counts + self._elsewhere, _PSEUDO_COUNT)
+
+
+def sigmoid(log_odds: Array) -> Array:
+    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
+
+
+@kernel
+def _expect(
+    top: int,
+    bottom: int,
+    row_starts: Array,
+    runs: Array,
+    weights: Array,
+    prior: float,
+    known: Array,
+) -> Array:
+    """The E step and the M step's sums in one pass, so that no probability image is stored."""
+    columns = known.shape[1]
+    sums, steps, running = np.zeros(len(weights)), np.empty(columns + 1), np.zeros(columns + 1)
+    for row in range(top, bottom):
+        own = runs[row_starts[row] : row_starts[row + 1]]
+        spread_row(own, weights, steps)
+        level, total, fixed = prior, 0.0, known[row]
+        for column in range(columns):
+            level += steps[column]
+            chance = 1 / (1 + np.exp(-level))
+            total += (fixed[column] > 0) if fixed[column] else chance
+            running[column + 1] = total
+        gather_row(own, running, sums)
+    return sums

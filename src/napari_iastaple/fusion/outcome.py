@@ -1,0 +1,74 @@
+"""Turns a method's estimate into the result that users see."""
+
+import numpy as np
+
+from napari_iastaple.cells.mesh import draw_membranes
+from napari_iastaple.cells.regions import components, flood
+from napari_iastaple.fusion.confusion import rates
+from napari_iastaple.fusion.constraints import make_room, number_cells
+from napari_iastaple.fusion.doubt import cell_table, wall_table
+from napari_iastaple.fusion.problem import Estimate, Problem
+from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.result import Corrections, Result
+from napari_iastaple.ranking.tasks import pixel_table, with_outlines
+from napari_iastaple.ranking.workers import worker_table
+from napari_iastaple.votes.matching import best_matches
+
+
+def conclude(
+    problem: Problem, estimate: Estimate, corrections: Corrections | None, tissue: Mask | None
+) -> Result:
+    probability = estimate.probability
+    if tissue is not None:
+        probability[~tissue] = 0
+    if corrections is not None:
+        np.copyto(probability, problem.known > 0, where=problem.known != 0)
+    # A tie goes to cell or background, so a lone vote against another never makes a membrane.
+    mask = probability > 0.5
+    cells = _regions(mask, probability, problem) if estimate.cells is None else estimate.cells
+    cells = make_room(cells, corrections, tissue, problem.packed)
+    previous = None if problem.previous is None else problem.previous.cells
+    cells = number_cells(cells, previous, corrections)
+    if estimate.cells is not None:
+        mask = draw_membranes(cells, problem.scales.membrane_width) if problem.packed else cells > 0
+
+    matched, iou = best_matches(problem.polygons, cells)
+    tasks = pixel_table(problem.crowd, problem.votes, mask)
+    tasks = with_outlines(tasks, problem.crowd, problem.polygons, iou)
+    workers = worker_table(tasks)
+    if problem.parameters.method == "staple" and estimate.model.confusion is not None:
+        # STAPLE's own estimates of these two are what people know it for.
+        own = rates(estimate.model.confusion, 1e-9)[
+            np.searchsorted(problem.crowd.workers, workers.worker)
+        ]
+        workers = workers.assign(sensitivity=own[:, 1, 1], specificity=own[:, 0, 0])
+    walls = wall_table(cells, probability if estimate.wall_belief is None else estimate.wall_belief)
+    return Result(
+        probability=probability,
+        mask=mask,
+        cells=cells,
+        coverage=problem.coverage,
+        workers=workers,
+        tasks=tasks,
+        cell_table=cell_table(cells, walls, matched, iou),
+        walls=walls,
+        model=estimate.model,
+        parameters=problem.parameters,
+        messages=estimate.messages,
+        stopped=problem.stop.is_set(),
+        reusable=estimate.reusable,
+    )
+
+
+def _regions(mask: Mask, probability: Array, problem: Problem) -> Labels:
+    """The paper's cells: connected interiors, grown to the middle of the membranes."""
+    if not problem.packed:
+        return components(mask)
+    unanswered = np.isnan(probability)
+    seeds = components(~(mask | unanswered))
+    # Where there is no answer grows too, so that the rim lies in the middle of its membrane.
+    nothing = seeds.max() + 1
+    seeds[unanswered] = nothing
+    cells = flood(seeds, np.zeros(mask.shape, np.uint8))
+    cells[cells == nothing] = 0
+    return cells

@@ -1,0 +1,100 @@
+"""Checks the inputs of a fusion, and measures what the methods need to know about them."""
+
+from threading import Event
+
+import numpy as np
+import psutil
+
+from napari_iastaple.fusion.constraints import known_labels
+from napari_iastaple.fusion.problem import Problem
+from napari_iastaple.model.arrays import Array, Mask, Shape
+from napari_iastaple.model.crowd import Crowd
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.parameters import Parameters
+from napari_iastaple.model.result import Corrections, LearnedModel, Result
+from napari_iastaple.votes.rasterize import crowd_polygons
+from napari_iastaple.votes.scales import Scales, channel_weights, measure_scales, to_gray
+
+MOST_PIXELS = 2**30
+"""Pixels are numbered with 32-bit integers."""
+_MOST_CHANNELS = 64
+
+
+def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
+    """Roughly the peak memory of a fusion in bytes, from measurements at several sizes."""
+    per_pixel = 70 if parameters.method == "iastaple-plus" else 50
+    return 300_000_000 + per_pixel * shape[0] * shape[1] + 3000 * crowd.polygon_count
+
+
+def prepare(
+    pixels: Array,
+    crowd: Crowd,
+    parameters: Parameters,
+    previous: Result | None,
+    corrections: Corrections | None,
+    tissue: Mask | None,
+    pooled: LearnedModel | None,
+    stop: Event,
+) -> Problem:
+    _check_image(pixels, crowd, parameters)
+    shape = pixels.shape[0], pixels.shape[1]
+    corrected = None if corrections is None else corrections.cells
+    for name, layer in (("tissue mask", tissue), ("layer of corrected cells", corrected)):
+        if layer is not None and layer.shape != shape:
+            raise InputError(
+                f"The {name} is {_size(layer.shape)}, but the image is {_size(shape)}."
+            )
+    if previous is not None and previous.cells.shape != shape:
+        previous = None
+
+    polygons = crowd_polygons(crowd, shape, parameters.target)
+    if not polygons.area.any() and pooled is None:
+        if not crowd.tasks:
+            raise InputError(
+                "There are no annotations to fuse: none were read, or all are excluded."
+            )
+        if len(polygons):
+            raise InputError(
+                f"No outline encloses any pixel of the image, which is {_size(shape)}."
+            )
+        if parameters.target == "cells":
+            raise InputError("The annotations hold no outlines of cells: every one is empty.")
+
+    weights = channel_weights(pixels, polygons, parameters)
+    if (
+        pooled is not None
+        and not len(polygons)
+        and np.shape(pooled.channel_weights) == weights.shape
+    ):
+        weights = np.asarray(pooled.channel_weights)
+    gray = to_gray(pixels, weights)
+    if pooled is not None and not len(polygons):
+        scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
+    else:
+        scales = measure_scales(gray, polygons, parameters)
+    known = known_labels(corrections, shape, parameters.target, scales.membrane_width)
+    return Problem(
+        gray, weights, crowd, polygons, scales, parameters, known, corrected, pooled, previous, stop
+    )
+
+
+def _check_image(pixels: Array, crowd: Crowd, parameters: Parameters) -> None:
+    planar = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= _MOST_CHANNELS)
+    if not planar or not pixels.size or pixels.dtype.kind not in "buif":
+        raise InputError(
+            "The image must hold real numbers as (height, width) or (height, width, channels), "
+            f"not {pixels.dtype} of shape {pixels.shape}."
+        )
+    shape = pixels.shape[0], pixels.shape[1]
+    if shape[0] * shape[1] > MOST_PIXELS:
+        raise InputError(f"The image is {_size(shape)}, over the limit of {MOST_PIXELS:,} pixels.")
+    needed, installed = memory_needed(shape, crowd, parameters), psutil.virtual_memory().total
+    if needed > 0.9 * installed:
+        raise InputError(
+            f"Fusing this image of {_size(shape)} needs about {needed / 1e9:.1f} GB of memory, and "
+            f"this computer has {installed / 1e9:.1f} GB. Crop the image, or use a larger computer."
+        )
+
+
+def _size(shape: tuple[int, ...]) -> str:
+    return " × ".join(map(str, shape[::-1])) + " px"

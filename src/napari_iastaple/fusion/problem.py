@@ -1,0 +1,120 @@
+"""What every method is given, and what it must give back."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from napari_iastaple.fusion.grid import sample, shrink
+from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
+from napari_iastaple.model.crowd import Crowd
+from napari_iastaple.model.parameters import Parameters
+from napari_iastaple.model.result import LearnedModel, Result
+from napari_iastaple.votes.polygons import Polygons
+from napari_iastaple.votes.rasterize import rasterize
+from napari_iastaple.votes.scales import Scales
+from napari_iastaple.votes.votes import Votes
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    gray: Array
+    channel_weights: Array
+    crowd: Crowd
+    polygons: Polygons
+    scales: Scales
+    parameters: Parameters
+    known: Array
+    """int8: 1 where the user's corrections fix membrane or foreground, -1 the other label, or 0."""
+    corrected: Labels | None
+    pooled: LearnedModel | None
+    previous: Result | None
+    stop: Event
+
+    @property
+    def shape(self) -> Shape:
+        return self.gray.shape
+
+    @property
+    def packed(self) -> bool:
+        """Whether the target is packed cells, and not separate objects."""
+        return self.parameters.target == "cells"
+
+    @cached_property
+    def votes(self) -> Votes:
+        return rasterize(self.polygons, self.parameters.target, self.scales.membrane_width)
+
+    @cached_property
+    def coverage(self) -> Array:
+        return self.votes.coverage()
+
+    @property
+    def step(self) -> int:
+        """How much to shrink the image for membranes of about 3 px around cells of 20 px or more."""
+        by_cells = self.scales.cell_width / 20
+        by_membranes = self.scales.membrane_width / 2.5 if self.packed else by_cells
+        return max(1, round(min(by_cells, by_membranes)))
+
+    def shrunk(self) -> "Problem":
+        step, scales = self.step, self.scales
+        if step == 1:
+            return self
+        return replace(
+            self,
+            gray=shrink(self.gray, step),
+            polygons=self.polygons.shrunk(step),
+            scales=Scales(
+                scales.membrane_width / step, scales.cell_width / step, scales.shading_scale / step
+            ),
+            known=sample(self.known, step),
+            corrected=None if self.corrected is None else sample(self.corrected, step),
+        )
+
+    def model(self, **parts: Any) -> LearnedModel:
+        return LearnedModel(
+            **vars(self.scales),
+            workers=self.polygons.workers,
+            channel_weights=self.channel_weights,
+            outlines_seen=len(self.polygons),
+            **parts,
+        )
+
+    def vote_share(self) -> Array:
+        """The share of the votes that are for membrane; NaN where there are none."""
+        weights = np.ones((self.votes.task_count, 2))
+        share = self.votes.total(weights * [0, 1])
+        with np.errstate(invalid="ignore"):
+            share /= self.votes.total(weights)
+        return share
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A method's report in mid-run."""
+
+    phase: str
+    fraction: float
+    probability: Callable[[], Array] | None = None
+    change: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A method's answer. What it leaves as None follows from the probability."""
+
+    probability: Array
+    model: LearnedModel
+    mask: Mask | None = None
+    cells: Labels | None = None
+    wall_belief: Array | None = None
+    """On each wall that was weighed, kept or not, the probability that it is real."""
+    trust: Array | None = None
+    """For each polygon, how much its word counts, from 0 to 1."""
+    messages: tuple[str, ...] = ()
+    reusable: object = None
+
+
+Steps = Generator[Step, None, Estimate]

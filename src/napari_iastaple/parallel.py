@@ -1,0 +1,74 @@
+"""Runs GIL-free numba kernels on a thread pool.
+
+numba's own `parallel=True` aborts the process when napari's kernels run at the same moment under
+the default threading layer. Work is cut into pieces that do not depend on the number of threads,
+so neither does any result.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from functools import cache
+from itertools import count
+from typing import Any, TypeVar, cast
+
+import numba
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
+"""How many threads to use; all cores if None."""
+
+_BAND_ROWS = 128
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, and keep the machine code between runs."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def vector_kernel(function: Function) -> Function:
+    """A kernel whose sums the compiler may reorder, in order to use vector instructions."""
+    options = {"reassoc", "contract", "nsz", "arcp", "nnan"}
+    compile_ = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=options)
+    return cast(Function, compile_(function))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, because a forked child inherits no threads."""
+    return ThreadPoolExecutor(thread_name_prefix=f"iastaple-{process}")
+
+
+def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    """Like `map`, with the calling thread and the pool taking items in turn."""
+    answers: list[Any] = [None] * len(items)
+    tickets = count()
+
+    def work() -> None:
+        while (index := next(tickets)) < len(items):
+            answers[index] = function(items[index])
+
+    threads = min(THREADS.get() or os.cpu_count() or 1, len(items))
+    others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        for other in others:
+            # One that never started has nothing left to do; waiting for it could deadlock.
+            if not other.cancel():
+                other.result()
+    return answers
+
+
+def in_pieces(
+    function: Callable[..., Answer], length: int, *arguments: Any, size: int = _BAND_ROWS
+) -> list[Answer]:
+    """Call `function(start, stop, *arguments)` on consecutive pieces of `range(length)`."""
+    return each(
+        lambda start: function(start, min(start + size, length), *arguments),
+        range(0, length, size),
+    )

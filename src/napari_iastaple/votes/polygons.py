@@ -1,0 +1,191 @@
+"""All outlines of a crowd in flat arrays, and the pixels that each encloses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from napari_iastaple.model.arrays import Array, Labels, Shape
+from napari_iastaple.model.crowd import Crowd, Outline, Task
+from napari_iastaple.parallel import in_pieces, kernel
+
+
+def starts_of(counts: Sequence[int] | Array) -> Array:
+    """Where each group begins in a flat array, followed by the total."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def owners_of(starts: Array) -> Array:
+    """The group of each item; the inverse of `starts_of`."""
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons:
+    """Tasks hold polygons, which hold rings (the outer one first), which hold points."""
+
+    shape: Shape
+    points: Array
+    """(n, 2) float64, as (x, y)."""
+    ring_starts: Array
+    polygon_starts: Array
+    task_starts: Array
+    task_worker: Array
+    task_box: Array
+    """(tasks, 4): top, left, bottom and right of what each worker was shown."""
+    workers: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.polygon_starts) - 1
+
+    @cached_property
+    def task(self) -> Array:
+        return owners_of(self.task_starts)
+
+    @cached_property
+    def worker(self) -> Array:
+        return self.task_worker[self.task]
+
+    @cached_property
+    def spans(self) -> tuple[Array, Array]:
+        """Where each polygon's spans begin, and the (row, start, stop) spans that it encloses.
+
+        A pixel is enclosed if its centre is, by the even-odd rule.
+        """
+        layout = self.points, self.ring_starts, self.polygon_starts
+        parts = in_pieces(_spans, len(self), *layout, *self.shape, size=2048)
+        counts = np.concatenate([np.zeros(0, np.int64), *(part[0] for part in parts)])
+        spans = np.concatenate([np.zeros((0, 3), np.int32), *(part[1] for part in parts)])
+        return starts_of(counts), spans
+
+    @cached_property
+    def area(self) -> Array:
+        """Enclosed pixels that lie in the image."""
+        starts, spans = self.spans
+        return np.diff(starts_of(spans[:, 2] - spans[:, 1])[starts])
+
+    @cached_property
+    def successor(self) -> Array:
+        """For each point, the index of the next one in its ring."""
+        following = np.arange(1, len(self.points) + 1)
+        following[self.ring_starts[1:] - 1] = self.ring_starts[:-1]
+        return following
+
+    @cached_property
+    def point_starts(self) -> Array:
+        return self.ring_starts[self.polygon_starts]
+
+    @cached_property
+    def perimeter(self) -> Array:
+        lengths = np.hypot(*(self.points[self.successor] - self.points).T)
+        return np.bincount(owners_of(self.point_starts), lengths, len(self))
+
+    def shrunk(self, step: int) -> "Polygons":
+        """The same outlines on a grid whose pixels are `step` times as wide."""
+        if step == 1:
+            return self
+        shape = -(-self.shape[0] // step), -(-self.shape[1] // step)
+        box = -(-self.task_box // step)
+        return replace(self, shape=shape, points=self.points / step, task_box=box)
+
+
+def pack(crowd: Crowd, shape: Shape) -> Polygons:
+    outlines = [outline for task in crowd.tasks for outline in task.outlines]
+    rings = [ring for outline in outlines for ring in (outline.points, *outline.holes)]
+    worker_index = {name: index for index, name in enumerate(crowd.workers)}
+    boxes = np.array([_box(task, shape) for task in crowd.tasks], np.int64).reshape(-1, 4)
+    return Polygons(
+        shape=(int(shape[0]), int(shape[1])),
+        points=np.ascontiguousarray(np.concatenate([np.zeros((0, 2)), *rings])),
+        ring_starts=starts_of([len(ring) for ring in rings]),
+        polygon_starts=starts_of([1 + len(outline.holes) for outline in outlines]),
+        task_starts=starts_of([len(task.outlines) for task in crowd.tasks]),
+        task_worker=np.array([worker_index[task.worker] for task in crowd.tasks], np.int32),
+        task_box=np.clip(boxes, 0, [*shape, *shape]),
+        workers=crowd.workers,
+    )
+
+
+def paint_outlines(outlines: Sequence[Outline], shape: Shape) -> Labels:
+    """Outline i paints i + 1 over those before it."""
+    starts, spans = pack(Crowd((Task("", "", tuple(outlines)),)), shape).spans
+    labels = np.zeros(shape, np.int32)
+    _paint(spans, owners_of(starts) + 1, labels)
+    return labels
+
+
+def _box(task: Task, shape: Shape) -> tuple[int, int, int, int]:
+    if task.tile is None:
+        return 0, 0, *shape
+    tile = task.tile
+    return tile.y, tile.x, tile.y + tile.height, tile.x + tile.width
+
+
+@kernel
+def _paint(spans: Array, values: Array, labels: Labels) -> None:
+    for index in range(len(spans)):
+        labels[spans[index, 0], spans[index, 1] : spans[index, 2]] = values[index]
+
+
+@kernel
+def first_centre(position: float, size: int) -> int:
+    """The first pixel whose centre is at or after a position, within 0 to `size`."""
+    return int(np.ceil(min(max(position - 0.5, 0.0), size)))
+
+
+@kernel
+def _spans(
+    first: int,
+    last: int,
+    points: Array,
+    ring_starts: Array,
+    polygon_starts: Array,
+    rows: int,
+    columns: int,
+) -> tuple[Array, Array]:
+    most = 0
+    for ring in range(polygon_starts[first], polygon_starts[last]):
+        before = first_centre(points[ring_starts[ring + 1] - 1, 1], rows)
+        for point in range(ring_starts[ring], ring_starts[ring + 1]):
+            row = first_centre(points[point, 1], rows)
+            most += abs(row - before)
+            before = row
+    counts = np.zeros(last - first, np.int64)
+    spans = np.empty((most // 2, 3), np.int32)
+    # The crossings of each row form a linked list, kept in rising order of column.
+    head = np.full(rows, -1, np.int64)
+    link, crossing = np.empty(most, np.int64), np.empty(most, np.int32)
+    total = 0
+    for polygon in range(first, last):
+        top, bottom, used = rows, 0, 0
+        for ring in range(polygon_starts[polygon], polygon_starts[polygon + 1]):
+            for point in range(ring_starts[ring], ring_starts[ring + 1]):
+                other = point - 1 if point > ring_starts[ring] else ring_starts[ring + 1] - 1
+                x, y = points[point, 0], points[point, 1]
+                start = first_centre(min(y, points[other, 1]), rows)
+                stop = first_centre(max(y, points[other, 1]), rows)
+                top, bottom = min(top, start), max(bottom, stop)
+                slope = (points[other, 0] - x) / (points[other, 1] - y)
+                for row in range(start, stop):
+                    crossing[used] = first_centre(x + (row + 0.5 - y) * slope, columns)
+                    before, after = -1, head[row]
+                    while after >= 0 and crossing[after] < crossing[used]:
+                        before, after = after, link[after]
+                    link[used] = after
+                    if before < 0:
+                        head[row] = used
+                    else:
+                        link[before] = used
+                    used += 1
+        for row in range(top, bottom):
+            enter, head[row] = head[row], -1
+            while enter >= 0:
+                leave = link[enter]
+                if crossing[leave] > crossing[enter]:
+                    spans[total, 0] = row
+                    spans[total, 1], spans[total, 2] = crossing[enter], crossing[leave]
+                    counts[polygon - first] += 1
+                    total += 1
+                enter = link[leave]
+    return counts, spans[:total]
