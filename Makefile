@@ -1,0 +1,57 @@
+# Needs Python 3.11 or newer, and make. Name another interpreter with `make test PYTHON=python3.12`.
+PYTHON ?= python3
+BIN := .venv/bin
+# With Xvfb the GUI tests get a screen of their own, so no window opens on yours.
+SCREEN = $(if $(shell command -v xvfb-run),QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1600x1000x24")
+
+.PHONY: help demo test lint pytest test-install test-label-studio
+.NOTPARALLEL:
+
+help:  ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{printf "%-24s%s\n", $$1, $$2}'
+
+demo: .venv/has-all  ## Install into .venv and run the sample; with no display, write a picture
+	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ]; then sh scripts/system-packages.sh || true; fi
+	$(BIN)/iastaple demo
+
+test: lint pytest  ## Install into .venv and run every check
+
+lint: .venv/has-test  ## Only ruff, mypy, the import rules and the manifest
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/npe2 validate src/napari_iastaple/napari.yaml
+
+pytest: .venv/has-test system-packages  ## Only the tests; pass options as ARGS="-k export"
+	$(SCREEN) $(BIN)/pytest $(ARGS)
+
+test-install: .venv/has-all system-packages  ## Install from a wheel and from git, outside the checkout
+	$(SCREEN) $(BIN)/python scripts/check_install.py
+
+test-label-studio: .venv/has-test .venv-label-studio/ready  ## A round trip with a real Label Studio
+	IASTAPLE_LABEL_STUDIO="$(CURDIR)/.venv-label-studio/bin/label-studio" \
+		$(BIN)/pytest tests/platforms/test_label_studio_server.py
+
+# A target of its own, because SCREEN is worked out before the first line of a recipe runs.
+.PHONY: system-packages
+system-packages:
+	@sh scripts/system-packages.sh --for-tests
+
+.venv/bin/pip .venv-label-studio/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or newer is needed. Name it like this: make PYTHON=python3.12"; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/system-packages.sh --for-venv
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+.venv/has-all: pyproject.toml | .venv/bin/pip
+	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[all]"
+	@touch $@
+
+.venv/has-test: pyproject.toml | .venv/bin/pip
+	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[all,test]"
+	@touch .venv/has-all $@
+
+.venv-label-studio/ready: | .venv-label-studio/bin/pip
+	.venv-label-studio/bin/python -m pip install --disable-pip-version-check label-studio
+	@touch $@
