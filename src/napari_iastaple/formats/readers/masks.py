@@ -1,0 +1,80 @@
+"""Masks, label images and skeletons."""
+
+from pathlib import Path
+
+import numpy as np
+
+from napari_iastaple.formats import limits
+from napari_iastaple.formats.images import open_frames
+from napari_iastaple.formats.names import frame_reference
+from napari_iastaple.formats.reading import Reading
+from napari_iastaple.formats.tiles import moved
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Outline, Task
+from napari_iastaple.model.errors import InputError
+
+
+class NotAMaskError(InputError):
+    """The file is a picture of something, and nobody's annotation."""
+
+
+def read(path: Path, reading: Reading) -> None:
+    for frame in open_frames(path):
+        mask = frame.load_labels()
+        place = "" if frame.frame is None else f"frame {frame.frame}"
+        if _has_soft_edges(mask):
+            reading.repair(place, "the mask's blurred edges were cut at half its brightness")
+            mask = mask > mask.max() // 2
+        elif _is_photograph(mask):
+            raise NotAMaskError(
+                f"{path} looks like a photograph, not a mask or a label image. The image to "
+                "segment comes first, and only annotations follow it."
+            )
+        if reading.label is not None and reading.label.isdecimal():
+            reading.wants(np.unique(mask[mask != 0]).tolist())
+            mask = mask == int(reading.label)
+        if place and not mask.any():
+            reading.drop(place, "nothing is painted on this frame")
+            continue
+        image = None if frame.frame is None else frame_reference(None, frame.frame)
+        outlines = tuple(trace_mask(mask, path))
+        task = Task("", "", outlines, None, image, True, frame.shape, reading.source)
+        reading.tasks.append(task)
+
+
+def trace_mask(mask: Array, source: object, left: float = 0, top: float = 0) -> list[Outline]:
+    from napari_iastaple.cells.trace import trace_labels
+
+    painted = mask != 0
+    rows, columns = (np.flatnonzero(painted.any(axis=axis)) for axis in (1, 0))
+    if not len(rows):
+        return []
+    box = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    corners = (box[1:, 1:] != box[:-1, 1:]) & (box[1:, 1:] != box[1:, :-1])
+    if np.count_nonzero(corners) > limits.MASK_CORNERS:
+        raise InputError(
+            f"{source} is too speckled for a mask: its patches have over the limit of "
+            f"{limits.MASK_CORNERS:,} top-left corners."
+        )
+    outlines = (outline for parts in trace_labels(box).values() for outline in parts)
+    return list(moved(outlines, (1, 1), (left + columns[0], top + rows[0])))
+
+
+def _has_soft_edges(mask: Array) -> bool:
+    """Whether this is a 0/255 mask after JPEG or smooth resizing, whose grays come in specks."""
+    if mask.dtype != np.uint8 or mask.max() != 255:
+        return False
+    gray = (mask > 0) & (mask < 255)
+    counts = np.bincount(mask.ravel())
+    if np.count_nonzero(counts) < 6 or counts[:32].sum() + counts[224:].sum() < 0.6 * mask.size:
+        return False
+    flat = (mask[1:, 1:] == mask[:-1, 1:]) & (mask[1:, 1:] == mask[1:, :-1]) & gray[1:, 1:]
+    return bool(counts[255] > counts[1:255].max() / 4 and flat.sum() < gray.sum() / 3 > 4) and bool(
+        counts[224:].sum() > counts[96:160].sum()
+    )
+
+
+def _is_photograph(mask: Array) -> bool:
+    painted = mask[:, 1:] != 0
+    changes = np.count_nonzero((mask[:, 1:] != mask[:, :-1]) & painted & (mask[:, :-1] != 0))
+    return changes > max(np.count_nonzero(painted) / 2.5, 500) and len(np.unique(mask)) > 16
