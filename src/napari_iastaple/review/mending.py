@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Loads ndimage on first use, which a fusion without corrections never makes.
 
 from napari_iastaple.model.arrays import Labels, Mask
 from napari_iastaple.review.patches import (
@@ -24,7 +24,7 @@ SMALLEST_PIECE = 4
 
 def pieces_of(mask: Mask) -> list[Mask]:
     """The 4-connected pieces, largest first."""
-    numbered, total = ndimage.label(mask)
+    numbered, total = scipy.ndimage.label(mask)
     sizes = np.bincount(numbered.ravel(), minlength=total + 1)[1:]
     order = np.argsort(-sizes, kind="stable")
     kept = max(1, int((sizes >= SMALLEST_PIECE).sum()))
@@ -44,23 +44,34 @@ def number_pieces(
         labels[piece] = next(fresh) if rank else cell
 
 
-def join(labels: Labels, first: Mask, second: Mask, cell: int, widest: float = np.inf) -> bool:
+def join(labels: Labels, first: Mask, second: Mask, cell: int) -> bool:
     """Make one cell of two areas and the gap between them, in place, if nothing lies between."""
     both = first | second
-    detour = ndimage.distance_transform_edt(~first) + ndimage.distance_transform_edt(~second)
-    gap = detour.min()
-    if gap - 1 > widest:
-        return False
+    detour = scipy.ndimage.distance_transform_edt(~first) + scipy.ndimage.distance_transform_edt(
+        ~second
+    )
+    gap = max(detour.min(), 2)
     free = ~grown((labels != 0) & ~both)
     joined = both | (free & (detour < gap * 1.45))
-    numbered, _ = ndimage.label(joined)
+    numbered, _ = scipy.ndimage.label(joined)
     if not ids_in(numbered[first]) & ids_in(numbered[second]):
         return False
     joined = among(numbered, ids_in(numbered[both]))
     # Where the wall was thick, specks of it would stay behind inside the new cell.
-    specks = ndimage.binary_fill_holes(joined) & free & (detour < gap + 4)
-    labels[joined | (specks & ~ndimage.binary_fill_holes(first))] = cell
+    specks = scipy.ndimage.binary_fill_holes(joined) & free & (detour < gap + 4)
+    labels[joined | specks] = cell
     return True
+
+
+def thin_walls(labels: Labels, zone: Mask) -> None:
+    """Give each empty pixel of the zone that touches only one cell to that cell, in place."""
+    padded = np.pad(labels, 1)
+    places = (np.argwhere(zone & (labels == 0)) + 1).tolist()
+    for row, column in places + places[::-1]:
+        around = {*padded[row - 1 : row + 2, column], *padded[row, column - 1 : column + 2]} - {0}
+        if len(around) == 1:
+            padded[row, column] = around.pop()
+    labels[:] = padded[1:-1, 1:-1]
 
 
 def mend(before: Labels, after: Labels, fresh: Iterator[int], *, gently: bool = False) -> Patch:
@@ -77,11 +88,11 @@ def mend(before: Labels, after: Labels, fresh: Iterator[int], *, gently: bool = 
     near = widened(box, 2, after.shape)
     _part(mended[near], firm=(before[near] != after[near]) ^ gently)
 
-    moved = np.argwhere(before[near] != mended[near]) + corner(near)
-    was, now = before[tuple(moved.T)], mended[tuple(moved.T)]
+    places = np.argwhere(before[near] != mended[near]) + corner(near)
+    was, now = before[tuple(places.T)], mended[tuple(places.T)]
     highest = before.max()
     for cell in sorted(ids_in(was) | ids_in(now)):
-        window = enclose(before, [cell], box_of_points(moved[(was == cell) | (now == cell)]))
+        window = enclose(before, [cell], box_of_points(places[(was == cell) | (now == cell)]))
         labels, home = mended[window], before[window] == cell
         if not home.any() and cell <= highest:
             here = labels == cell

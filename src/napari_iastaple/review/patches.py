@@ -7,8 +7,13 @@ from itertools import chain, count
 import numpy as np
 
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape, Window
+from napari_iastaple.model.errors import IastapleError
 
 HIGHEST_ID = int(np.iinfo(np.int32).max)
+
+
+class EditError(IastapleError):
+    """A gesture cannot be carried out. The message says how to make one that can."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,23 @@ def widened(window: Window, margin: int, shape: Shape) -> Window:
     rows, columns = (
         slice(max(side.start - margin, 0), min(side.stop + margin, size))
         for side, size in zip(window, shape, strict=True)
+    )
+    return rows, columns
+
+
+def moved(box: Window, window: Window) -> Window:
+    """A box within a window, as a box within the image."""
+    top, left = window[0].start, window[1].start
+    return (
+        slice(box[0].start + top, box[0].stop + top),
+        slice(box[1].start + left, box[1].stop + left),
+    )
+
+
+def spanning(*windows: Window) -> Window:
+    rows, columns = (
+        slice(min(side.start for side in sides), max(side.stop for side in sides))
+        for sides in zip(*windows, strict=True)
     )
     return rows, columns
 
@@ -92,10 +114,8 @@ def enclose(cells: Labels, ids: Collection[int], start: Window, margin: int = 3)
         if not rim or not among(np.concatenate(rim), ids).any():
             break
         reach *= 2
-    ends = [corner(start), (start[0].stop - 1, start[1].stop - 1)]
-    if box := box_of(among(local, ids)):
-        ends += [corner(window) + corner(box), corner(window) + (box[0].stop - 1, box[1].stop - 1)]
-    return widened(box_of_points(np.array(ends)), margin, cells.shape)
+    box = box_of(among(local, ids))
+    return widened(spanning(start, moved(box, window)) if box else start, margin, cells.shape)
 
 
 def locate(cells: Labels, cell: int, near: tuple[float, float]) -> Window | None:

@@ -1,0 +1,106 @@
+"""Splitting a cell where the image shows the most of a wall."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import ndimage
+from skimage.segmentation import watershed
+
+from napari_iastaple.model.arrays import Array, Labels, Mask, Window
+from napari_iastaple.model.result import Result
+from napari_iastaple.review.edits import cut
+from napari_iastaple.review.patches import EditError, Patch, box_of_points, corner, enclose, grown
+from napari_iastaple.review.strokes import trace
+
+WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}
+"""How much a narrow waist counts beside the image. Touching objects often show nothing else."""
+SEEDS_TRIED = 7
+SEARCH_WIDTH = 48
+"""Seeds are sought on a grid no wider than this, so that a large cell takes no longer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What tells where a wall runs."""
+
+    pixels: Array
+    result: Result
+
+    def relief(self, window: Window, inside: Mask) -> Array:
+        """About 0 where the window looks like the cell's inside, and 1 where like its rim."""
+        sigma = max(self.result.model.membrane_width / 3, 0.7)
+        pixels = np.nan_to_num(np.atleast_3d(self.pixels[window]).astype(float), posinf=0, neginf=0)
+        pixels = ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
+        rim = grown(inside) & ~inside
+        height = np.zeros(inside.shape)
+        if rim.any():
+            # Comparing rim and inside tells dark membranes from bright, and which channel has them.
+            level = np.median(pixels[inside], axis=0)
+            contrast = pixels[rim].mean(axis=0) - level
+            height = (pixels - level) @ contrast / max(contrast @ contrast, 1e-30)
+        target = self.result.parameters.target
+        belief = np.nan_to_num(self.result.probability[window].astype(float))
+        depth = ndimage.distance_transform_edt(inside)
+        return (
+            height
+            + ndimage.gaussian_filter(belief if target == "cells" else 1 - belief, sigma)
+            - WAIST_WEIGHT[target] * depth / depth.max()
+        )
+
+
+def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterator[int]) -> Patch:
+    """Split a cell in two, with the path's ends in the two new cells."""
+    pixels = trace(path, cells.shape)
+    under = cells[tuple(pixels.T)]
+    if under.any():
+        cell = int(under[under != 0][0])
+        seeds = pixels[under == cell][[0, -1]]
+        window = enclose(cells, [cell], box_of_points(seeds))
+        inside = cells[window] == cell
+        if np.abs(seeds[0] - seeds[1]).max() > 2:
+            wall = _divide(evidence.relief(window, inside), inside, seeds - corner(window))[1]
+            if patch := cut(cells, window, cell, wall, fresh):
+                return patch
+    raise EditError("To split a cell, drag from the middle of one half to the middle of the other.")
+
+
+def split_cell(
+    cells: Labels, window: Window, cell: int, evidence: Evidence, fresh: Iterator[int]
+) -> Patch:
+    """Split a cell, which lies in the window, along the most wall-like line that crosses it."""
+    inside = cells[window] == cell
+    relief = evidence.relief(window, inside)
+    step = -(-max(inside.shape) // SEARCH_WIDTH)
+    for seeds in _seed_pairs(relief[::step, ::step], inside[::step, ::step])[:3]:
+        if patch := cut(cells, window, cell, _divide(relief, inside, seeds * step)[1], fresh):
+            return patch
+    raise EditError("No wall can be found in this cell. Draw a line across it instead.")
+
+
+def _divide(relief: Array, inside: Mask, seeds: Array) -> tuple[Array, Mask]:
+    """The two basins, and the wall between them, which lies on the higher side."""
+    markers = np.zeros(inside.shape, np.int32)
+    markers[tuple(seeds.T)] = 1, 2
+    basins = watershed(relief, markers, mask=inside)
+    sides = [(basins == own) & grown(basins == 3 - own) for own in (1, 2)]
+    return basins, max(sides, key=lambda side: relief[side].mean() if side.any() else 0)
+
+
+def _seed_pairs(relief: Array, inside: Mask) -> list[Array]:
+    """Pairs of hollows, first those whose wall stands highest and parts the cell most evenly."""
+    sunk = np.where(inside, relief, np.inf)
+    hollows = inside & (sunk == ndimage.minimum_filter(sunk, 3))
+    markers, total = ndimage.label(hollows, np.ones((3, 3)))
+    sizes = np.bincount(watershed(relief, markers, mask=inside).ravel(), minlength=total + 1)[1:]
+    seeds = [np.argwhere(markers == at + 1)[0] for at in np.argsort(-sizes)[:SEEDS_TRIED]]
+    scored = []
+    for pair in map(np.array, combinations(seeds, 2)):
+        basins, wall = _divide(relief, inside, pair)
+        if wall.any():
+            halves = [basins == 1, basins == 2]
+            rise = relief[wall].mean() - max(np.median(relief[half]) for half in halves)
+            evenness = min(half.sum() for half in halves) / inside.sum()
+            scored.append((rise * min(evenness, 0.2), pair))
+    return [pair for _, pair in sorted(scored, key=lambda each: -each[0])]
