@@ -1,0 +1,1 @@
+"""Finished cells, written for the programs that users open next."""

@@ -1,0 +1,84 @@
+"""npe2 writers for one Labels layer: the same exports as `iastaple export`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_iastaple.formats.atomic import replacing
+from napari_iastaple.formats.export.finished import Finished
+from napari_iastaple.formats.export.kinds import KINDS
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.workflow.export import finished
+
+Meta = dict[str, Any]
+
+
+def write_label_tiff(path: str, data: Any, meta: Meta) -> list[str]:
+    labels = _finest(data, meta)
+    if _are_cells(labels):
+        return _write("labels", path, labels, meta)
+    # napari may pick this writer for any Labels layer saved as TIFF, so nothing is refused.
+    with replacing(path) as draft:
+        tifffile.imwrite(draft, labels, photometric="minisblack", compression="zlib")
+    return [path]
+
+
+def write_tissue_analyzer(path: str, data: Any, meta: Meta) -> list[str]:
+    return _write("tissue-analyzer", path, _finest(data, meta), meta)
+
+
+def write_roi_set(path: str, data: Any, meta: Meta) -> list[str]:
+    return _write("rois", path, _finest(data, meta), meta)
+
+
+def write_geojson(path: str, data: Any, meta: Meta) -> list[str]:
+    return _write("geojson", path, _finest(data, meta), meta)
+
+
+def write_cell_table(path: str, data: Any, meta: Meta) -> list[str]:
+    return _write("table", path, _finest(data, meta), meta)
+
+
+def _write(kind: str, path: str, labels: Array, meta: Meta) -> list[str]:
+    if not _are_cells(labels):
+        raise InputError(
+            f"This export needs a 2D layer of labels from 0 to {2**31 - 1:,}, and "
+            f"{meta.get('name')!r} is not one. For a movie, use the Export button in the docks."
+        )
+    with replacing(path) as draft:
+        KINDS[kind].write(draft, [_describe(labels.astype(np.int32), meta)])
+    return [path]
+
+
+def _finest(data: Any, meta: Meta) -> Array:
+    return np.asarray(data[0] if meta.get("multiscale") else data)
+
+
+def _are_cells(labels: Array) -> bool:
+    return labels.ndim == 2 and 0 <= int(labels.min()) <= int(labels.max()) < 2**31
+
+
+def _describe(cells: Array, meta: Meta) -> Finished:
+    """The docks' cells layer leads to the job, which knows what supports each cell."""
+    if get_job := meta.get("metadata", {}).get("iastaple_job"):
+        job = get_job()
+        work = job.images[job.current] if job.images else None
+        if work and work.result and work.result.cells.shape == cells.shape:
+            described = finished(replace(work, cells=cells))
+            assert described is not None
+            return replace(described, pixel_size=described.pixel_size or _pixel_size(meta))
+    name, size = str(meta.get("name", "")), _pixel_size(meta)
+    return Finished(name=name, shape=cells.shape, cells=lambda: cells, pixel_size=size)
+
+
+def _pixel_size(meta: Meta) -> float | None:
+    """The layer's scale in micrometres, if its pixels are square and its unit is a length."""
+    sizes = [
+        (abs(scale) * unit).to("micrometer").magnitude
+        for scale, unit in zip(meta.get("scale", ()), meta.get("units", ()), strict=False)
+        if unit.is_compatible_with("micrometer")
+    ]
+    return float(sizes[1]) if len(sizes) == 2 and np.isclose(*sizes, rtol=1e-3, atol=0) else None

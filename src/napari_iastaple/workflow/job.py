@@ -1,0 +1,205 @@
+"""Opening a job, and fusing all of its images in memory, as the docks do."""
+
+import threading
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+import pandas as pd
+
+from napari_iastaple.formats.annotations import read_crowd
+from napari_iastaple.formats.images import open_images
+from napari_iastaple.formats.placement import crowd_for_image
+from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.pooling import pool_models
+from napari_iastaple.model.crowd import Crowd, Exclusions
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.parameters import Parameters
+from napari_iastaple.model.result import LearnedModel, Progress, Result
+from napari_iastaple.ranking.workers import worker_table
+
+
+def open_job(
+    image_path: str | Path,
+    annotation_paths: Iterable[str | Path],
+    *,
+    tiles: str | Path | None = None,
+    label: str | None = None,
+    axes: str | None = None,
+    drawn_on: str | None = None,
+    exclude: Iterable[str] = (),
+    parameters: Parameters | None = None,
+) -> Job:
+    """Read the annotations of an image, a movie or a folder. The pixels stay on disk."""
+    images = open_images(image_path, axes=axes)
+    crowd = read_crowd(annotation_paths, tiles=tiles, label=label, drawn_on=drawn_on, images=images)
+    exclusions = _exclusions(crowd, frozenset(exclude))
+    return Job(
+        [ImageWork(image) for image in images], crowd, exclusions, parameters or Parameters()
+    )
+
+
+def _exclusions(crowd: Crowd, workers: frozenset[str]) -> Exclusions:
+    for name in sorted(workers - set(crowd.workers)):
+        from difflib import get_close_matches
+
+        nearest = ", ".join(map(repr, get_close_matches(name, crowd.workers, cutoff=0)))
+        raise InputError(f"There is no worker {name!r} to exclude. The nearest names: {nearest}.")
+    return Exclusions(workers)
+
+
+def image_crowd(job: Job, index: int) -> Crowd:
+    """The tasks on one image, less the exclusions."""
+    images = [work.image for work in job.images]
+    return crowd_for_image(job.crowd.without(job.exclusions), images[index], images)
+
+
+def share_out(job: Job) -> tuple[dict[int, Crowd], dict[int, str]]:
+    """The tasks of each image that opens, and why each of the others does not.
+
+    Outlines that do not fit their image stop the whole job here, before any time is spent on it.
+    """
+    images = [work.image for work in job.images]
+    remaining = job.crowd.without(job.exclusions)
+    if job.crowd.tasks and not remaining.tasks:
+        raise InputError("Every task is excluded, so there is nothing to fuse.")
+    crowds, unreadable = {}, {}
+    for index, image in enumerate(images):
+        try:
+            _ = image.shape
+        except InputError as error:
+            unreadable[index] = str(error)
+        else:
+            crowds[index] = crowd_for_image(remaining, image, images)
+    require_tasks(crowds, unreadable)
+    return crowds, unreadable
+
+
+def require_tasks(crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
+    if not any(crowd.tasks for index, crowd in crowds.items() if index not in failures):
+        reasons = list(failures.values())[:3]
+        raise InputError(" ".join(reasons) or "No image has any outlines to fuse.")
+
+
+def pool(models: Iterable[LearnedModel]) -> LearnedModel:
+    """Join models two at a time, so that they need not all be in memory."""
+    return reduce(lambda joined, model: pool_models([joined, model]), models)
+
+
+def marked(result: Result) -> Result:
+    """Say so, if nobody annotated the image."""
+    if not result.tasks.empty:
+        return result
+    method = result.parameters.method
+    if method in ("staple", "vote"):
+        note = f"Nobody annotated this image, so {method} has no answer for it."
+    else:
+        note = "Nobody annotated this image. It was segmented with the model learned from others."
+    return replace(result, messages=(note, *result.messages))
+
+
+def fuse_job(
+    job: Job, *, stop: threading.Event | None = None, warm: bool = True
+) -> Generator[Progress, None, dict[int, Result]]:
+    """Fuse every image, and return the results by index. The job is left as it was.
+
+    Where several images are annotated, each is first fused alone to learn its workers, and then
+    again with what all of them taught. With `warm`, each fusion starts from the image's present
+    result. After `stop` is set, the estimates reached so far come back. An image that cannot be
+    fused is left out, and the other results' messages say why.
+    """
+    yield Progress("Placing the outlines", 0.0)
+    crowds, failures = share_out(job)
+    stop = stop or threading.Event()
+    # The image on show goes first, so that the user has something to watch.
+    order = sorted(crowds, key=lambda index: index != job.current)
+    annotated = [index for index in order if crowds[index].tasks]
+    again = [index for index in order if annotated != [index]]
+    results: dict[int, Result] = {}
+    pooled = None
+    for step, index in enumerate(steps := annotated + again):
+        if results and stop.is_set():
+            break
+        if step == len(annotated):
+            require_tasks(crowds, failures)
+            pooled = pool(results[each].model for each in sorted(results))
+        if index in failures:
+            continue
+        work = job.images[index]
+        fusion = _fuse_work(work, crowds[index], job.parameters, pooled, stop, warm)
+        if len(job.images) > 1:
+            stage = "Learning from" if pooled is None else "Fusing"
+            fusion = _as_step(fusion, stage, work.image.name, step, len(steps))
+        try:
+            result = marked((yield from fusion))
+        except InputError as error:
+            if len(job.images) == 1:
+                raise
+            failures[index] = f"{work.image.name} was not fused: {error}"
+            continue
+        if not (result.stopped and index in results):
+            # The engine's intermediate work is several times the size of a result.
+            results[index] = result if index == job.current else replace(result, reusable=None)
+    require_tasks(crowds, failures)
+    notes = tuple(failures.values())
+    return {index: replace(each, messages=each.messages + notes) for index, each in results.items()}
+
+
+def _fuse_work(
+    work: ImageWork,
+    crowd: Crowd,
+    parameters: Parameters,
+    pooled: LearnedModel | None,
+    stop: threading.Event,
+    warm: bool,
+) -> Generator[Progress, None, Result]:
+    from napari_iastaple.review.corrections import collect_corrections
+
+    return (
+        yield from engine.run(
+            work.image.load(),
+            crowd,
+            parameters,
+            previous=work.result if warm else None,
+            corrections=collect_corrections(work),
+            tissue=work.tissue,
+            pooled=pooled,
+            stop=stop,
+        )
+    )
+
+
+def _as_step(
+    fusion: Generator[Progress, None, Result], stage: str, image: str, step: int, steps: int
+) -> Generator[Progress, None, Result]:
+    """Pass on one image's reports as a part of the whole job's."""
+    with closing(fusion):
+        while True:
+            try:
+                report = next(fusion)
+            except StopIteration as end:
+                return end.value
+            phase, fraction = f"{stage} {image}: {report.phase}", (step + report.fraction) / steps
+            yield replace(report, phase=phase, fraction=fraction, image=image)
+
+
+def job_tasks(job: Job) -> pd.DataFrame:
+    """The task tables of all fused images, joined, with an `image` column."""
+    return join_tasks([(work.image.name, work.result.tasks) for work in job.images if work.result])
+
+
+def join_tasks(tables: Sequence[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+    if not tables:
+        raise InputError("Nothing has been fused yet.")
+    filled = [(name, table) for name, table in tables if len(table)] or tables[:1]
+    return pd.concat([table.assign(image=name) for name, table in filled], ignore_index=True)
+
+
+def job_workers(job: Job) -> pd.DataFrame:
+    """One ranking for the whole job."""
+    if len(job.images) == 1 and (result := job.images[0].result):
+        return result.workers
+    return worker_table(job_tasks(job))
