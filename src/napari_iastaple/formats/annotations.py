@@ -38,6 +38,7 @@ def read_crowd(
     drawn_on: str | None = None,
     images: Sequence[ImageSource] = (),
     keep_empty: bool = False,
+    ignore: Iterable[Path] = (),
 ) -> Crowd:
     """Read annotation files and folders, recognising each format from its content.
 
@@ -45,6 +46,7 @@ def read_crowd(
     too. `label` keeps one class only. `drawn_on` names the image, or the frame counted from 0,
     for files that do not. The job's `images` let file and folder names refer to them.
     `keep_empty` keeps answers that were submitted with nothing drawn, which are no votes.
+    Files in `ignore` are passed over in folders.
 
     The crowd's `notes` list all that was repaired or dropped.
 
@@ -56,6 +58,8 @@ def read_crowd(
         raise InputError("No annotation files were given.")
     named = {path for path in given if not _is_folder(path)}
     found = (file for path in given for file in ([path] if path in named else files_in(path)))
+    ignored = {path.resolve() for path in ignore}
+    found = (path for path in found if path in named or path.resolve() not in ignored)
     files = {path: _glimpse(path) for path in _each_once(found, named)}
     manifest = _manifest(tiles, [path for path, kind in files.items() if kind is MANIFEST])
     pictures = NameIndex([*(tile.name for tile in manifest), *(image.name for image in images)])

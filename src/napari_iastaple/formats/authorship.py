@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from napari_iastaple.formats.names import NameIndex, frame_name, stem_of
+from napari_iastaple.formats.names import NameIndex, frame_name, is_bare_frame, stem_of
 from napari_iastaple.model.crowd import Task
 
 # What tools call their files and folders, which therefore names nobody.
@@ -111,7 +111,7 @@ def _join_single_rois(files: dict[Path, list[Task]]) -> None:
 
 
 def _on(stated: str | None, from_path: str | None) -> str | None:
-    if stated and from_path and re.fullmatch(r"t\d+", stated):
+    if stated and from_path and is_bare_frame(stated):
         return frame_name(from_path, int(stated[1:]))
     return stated or from_path
 

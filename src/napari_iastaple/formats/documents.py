@@ -9,6 +9,8 @@ from charset_normalizer import from_bytes
 from napari_iastaple.formats import limits
 from napari_iastaple.model.errors import InputError
 
+CUT_SHORT = "its JSON is broken; spreadsheets cut cells at 32,767 characters, so use the download"
+
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 

@@ -26,6 +26,11 @@ def frame_reference(movie: str | None, index: int) -> str:
     return frame_name(movie, index) if movie else f"t{index:03d}"
 
 
+def is_bare_frame(name: str) -> bool:
+    """Whether `name` came from `frame_reference`, without a movie."""
+    return re.fullmatch(r"t\d{3,9}", name) is not None
+
+
 def stem_of(name: str) -> str:
     return PICTURE_SUFFIX.sub("", name)
 

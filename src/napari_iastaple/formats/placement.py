@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from napari_iastaple.formats.fit import fit_to_image
-from napari_iastaple.formats.names import NameIndex
+from napari_iastaple.formats.names import NameIndex, is_bare_frame
 from napari_iastaple.formats.summary import describe_task, some_of
 from napari_iastaple.formats.tiles import moved
 from napari_iastaple.model.crowd import Crowd, Note, Task
@@ -66,8 +66,13 @@ def _sorted_by_image(
     found: dict[str | None, str | None] = {name: index.find(name) for name in crowd.images}
     if len(names) == 1:
         found[None] = names[0]
-        if len(crowd.images) == 1 and not any(task.tile for task in crowd.tasks if not task.image):
-            found[crowd.images[0]] = names[0]
+        # One frame, or one picture of another name, can only mean this image.
+        frames = [name for name in crowd.images if is_bare_frame(name)]
+        pictures = [name for name in crowd.images if not is_bare_frame(name)]
+        if len(frames) == 1:
+            found[frames[0]] = names[0]
+        if len(pictures) == 1 and not any(task.tile for task in crowd.tasks if not task.image):
+            found[pictures[0]] = names[0]
     by_image: dict[str, list[Task]] = {}
     strangers = []
     for task in crowd.tasks:
@@ -118,7 +123,8 @@ def _check_stray_tile(task: Task, placed: list[Task], image: ImageSource) -> Non
 
 def _check_renamed(tasks: list[Task], image: ImageSource) -> None:
     """Outlines on one picture of another name must show that it is this whole image."""
-    if all(task.tile or task.canvas == image.shape for task in tasks):
+    tasks = [task for task in tasks if not task.tile and not is_bare_frame(task.image or "")]
+    if all(task.canvas == image.shape for task in tasks):
         return
     if not any(task.canvas for task in tasks):
         corners = [outline.points.max(axis=0) for task in tasks for outline in task.outlines]

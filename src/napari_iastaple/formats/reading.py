@@ -1,5 +1,6 @@
 """What every reader fills in: the tasks of one file, and notes on all that it left out."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.formats import limits
-from napari_iastaple.formats.names import PICTURE_SUFFIX, NameIndex, file_name
+from napari_iastaple.formats.names import PICTURE_SUFFIX, NameIndex, file_name, frame_reference
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.crowd import Note, Outline, Task
 from napari_iastaple.model.errors import InputError
@@ -26,6 +27,7 @@ MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, TypeError, Val
 
 # A line counts as a loop if its ends are within this share of its length.
 _LOOP_GAP = 0.1
+_UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}|[0-9a-f]{32})(?:-|__)(?=.)")
 
 
 @dataclass
@@ -72,6 +74,10 @@ class Reading:
         known = [name for name in (*files, *names) if not name.isdigit() and self._knows(name)]
         return next(iter((*known, *files)), None)
 
+    def unprefixed(self, name: str) -> str:
+        """A file's name before Label Studio prefixed it, unless the job has a name just like it."""
+        return name if self._knows(name) else _UPLOAD_PREFIX.sub("", name)
+
     def _knows(self, name: str) -> bool:
         return self.pictures.find(name) is not None
 
@@ -89,6 +95,10 @@ class Answer:
     outlines: list[Outline] = field(default_factory=list)
     _traced: int = 0
     _offered: int = 0
+
+    @property
+    def was_given_shapes(self) -> bool:
+        return bool(self._offered or self.outlines)
 
     def skip(self, place: str, reason: str) -> None:
         self._offered += 1
@@ -154,6 +164,31 @@ class Answer:
         if not usable.all() and usable.sum() >= 3:
             self.reading.repair(place, BAD_VERTEX)
         return without_closing_vertex(ring[usable])
+
+
+@dataclass
+class FrameAnswers:
+    """The answers of a file whose shapes may lie on several frames of a movie."""
+
+    reading: Reading
+    unstated: int | None = None
+    """The frame of a shape that names none, in a file where others do."""
+    _answers: dict[int | None, Answer] = field(default_factory=dict)
+
+    def on(self, frame: int | None) -> Answer:
+        if frame not in self._answers:
+            image = None if frame is None else frame_reference(None, frame)
+            self._answers[frame] = Answer(self.reading, "", image=image)
+        return self._answers[frame]
+
+    def finish(self) -> None:
+        if self.unstated is not None and self._answers.keys() - {None}:
+            self.on(None).image = frame_reference(None, self.unstated)
+        for answer in self._answers.values():
+            if answer.was_given_shapes:
+                answer.finish()
+        if not self._answers:
+            self.on(None).finish()
 
 
 def as_points(points: Sequence[Any] | Array) -> Array:

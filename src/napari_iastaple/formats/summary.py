@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from napari_iastaple.model.crowd import Crowd, Note, Task
 
-_EXAMPLES = 5
+EXAMPLES = 5
 
 
-def summarise(crowd: Crowd, examples: int | None = _EXAMPLES) -> str:
+def summarise(crowd: Crowd, examples: int | None = EXAMPLES) -> str:
     """What was kept, repaired and dropped, as plain text with some places for each reason."""
     parts = [count(len(crowd.workers), "worker"), count(len(crowd.tasks), "task")]
     lines = [f"Read {', '.join(parts)} and {count(crowd.polygon_count, 'polygon')}"]
