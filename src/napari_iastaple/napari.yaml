@@ -42,14 +42,19 @@ contributions:
   widgets:
     - command: napari-iastaple.fuse
       display_name: Fuse
+      tabify: true
     - command: napari-iastaple.workers
       display_name: Workers
+      tabify: true
     - command: napari-iastaple.compare
       display_name: Compare
+      tabify: true
     - command: napari-iastaple.review
       display_name: Review
+      tabify: true
     - command: napari-iastaple.tasks
       display_name: Tasks
+      tabify: true
   readers:
     - command: napari-iastaple.read
       accepts_directories: true

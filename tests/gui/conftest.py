@@ -104,6 +104,14 @@ def fused(loaded, settle):
     return loaded
 
 
+@pytest.fixture(autouse=True)
+def recovery_folder(tmp_path_factory, monkeypatch):
+    """Keeps autosaves out of the user's own folder."""
+    folder = tmp_path_factory.mktemp("recovery")
+    monkeypatch.setenv("IASTAPLE_RECOVERY_DIR", str(folder))
+    return folder
+
+
 @dataclass
 class Dialogs:
     paths: list = field(default_factory=list)

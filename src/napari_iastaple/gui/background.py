@@ -1,6 +1,5 @@
 """Running functions off the main thread."""
 
-import logging
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,21 +8,9 @@ from typing import Any, TypeVar
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Qt, Signal
 
-from napari_iastaple.model.errors import IastapleError
+from napari_iastaple.gui.advice import explain
 
 T = TypeVar("T")
-
-
-def explain(error: BaseException) -> str:
-    """A sentence for the user. The traceback of an unforeseen error goes to the log."""
-    if isinstance(error, IastapleError):
-        return str(error)
-    if isinstance(error, OSError):
-        return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
-    if isinstance(error, MemoryError):
-        return "The computer ran out of memory."
-    logging.getLogger("napari_iastaple").error("Unexpected error", exc_info=error)
-    return f"Something unexpected went wrong ({type(error).__name__}: {error})."
 
 
 @dataclass(eq=False)

@@ -9,6 +9,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_iastaple.gui.outline_index import Drawn, cell_window
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline
+from napari_iastaple.plugin.pictures import contrast_limits, displayable
 from napari_iastaple.plugin.styles import (
     CELLS,
     COVERAGE,
@@ -37,6 +38,7 @@ class Display(QObject):
         self.colours: dict[str, str] = {}
         """The colour in which each worker's outlines at the selected cell are shown."""
         self._painted = False
+        self._live = False
         # napari announces a stroke before it is made, and one gesture makes many.
         self._edit_timer = QTimer(self)
         self._edit_timer.setSingleShot(True)
@@ -54,17 +56,27 @@ class Display(QObject):
     def show_image(self, pixels: Array) -> None:
         if self._layers.borrowed is not None:
             return
-        rgb = pixels.ndim == 3
-        self._layers.show(IMAGE, "image", pixels, rgb=rgb)
+        picture = displayable(pixels)
+        layer = self._layers.image
+        if layer is not None and (layer.rgb != (picture.ndim == 3)):
+            self._layers.remove(IMAGE)
+        limits = contrast_limits(picture)
+        layer = self._layers.show(
+            IMAGE, "image", picture, rgb=picture.ndim == 3, contrast_limits=limits
+        )
+        if tuple(layer.contrast_limits) != limits:
+            layer.contrast_limits = limits
 
     def show_result(self) -> None:
         """Also brings back the result's layers after the user deleted them."""
-        work = self._workspace.work
-        self._painted = False
+        work, was_live = self._workspace.work, self._live
+        self._painted = self._live = False
         self._find_outlines()
         if work is None or work.result is None or work.cells is None:
             self._layers.remove(PROBABILITY)
-            self._layers.remove(CELLS)
+            if self._layers.cells is not None:
+                self._layers.remove(CELLS)
+                self._show_only(OUTLINES)
             return
         self._layers.show(PROBABILITY, "image", work.result.probability)
         is_new = self._layers.cells is None
@@ -76,9 +88,8 @@ class Display(QObject):
         # Only this clears the undo history, which would corrupt the new cells.
         cells.editable = False
         cells.editable = not self._workspace.fusion.running
-        self._layers.set_visible(OUTLINES, False)
-        self._layers.set_visible(PROBABILITY, False)
-        self._layers.set_visible(CELLS, True)
+        if is_new or was_live:
+            self._show_only(CELLS)
         self._workspace.viewer.layers.selection.active = cells
 
     def show_outlines(self, outlines: Sequence[Outline], colours: Sequence[str]) -> None:
@@ -98,24 +109,47 @@ class Display(QObject):
     def _show_crowd(self) -> None:
         survey = self._workspace.survey
         if survey is None:
-            if not self._workspace.job.crowd.tasks:
+            if not self._workspace.background.awaits("survey"):
                 self._layers.remove(OUTLINES)
-                self._layers.remove(COVERAGE)
             return
         work = self._workspace.work
-        fused = work is not None and work.result is not None
+        covered = self._live or (work is not None and work.result is not None)
         self._layers.show(
-            OUTLINES, "image", survey.picture, step=survey.picture_step, visible=not fused
+            OUTLINES, "image", survey.picture, step=survey.picture_step, visible=not covered
         )
         self._find_outlines()
 
     def _show_estimate(self, probability: Array, step: int) -> None:
         self._layers.show(PROBABILITY, "image", probability, step=step)
-        self._layers.set_visible(PROBABILITY, True)
+        if not self._live:
+            self._live = True
+            self._show_only(PROBABILITY)
+
+    def _show_only(self, role: str) -> None:
+        for each in (COVERAGE, OUTLINES, PROBABILITY, CELLS):
+            self._layers.set_visible(each, each == role)
 
     def _on_run_state(self) -> None:
+        running = self._workspace.fusion.running
         if (cells := self._layers.cells) is not None:
-            cells.editable = not self._workspace.fusion.running
+            cells.editable = not running
+        if self._live and not running:
+            # Not at once, because napari may be in the middle of deleting layers.
+            QTimer.singleShot(0, self._drop_estimate)
+
+    def _drop_estimate(self) -> None:
+        """Go back to what was on show before a run that gave no result."""
+        work = self._workspace.work
+        if not self._live or self._workspace.fusion.running:
+            return
+        self._live = False
+        if work is None or work.result is None:
+            self._layers.remove(PROBABILITY)
+            self._show_only(OUTLINES)
+            return
+        if self._layers.get(PROBABILITY) is not None:
+            self._layers.show(PROBABILITY, "image", work.result.probability)
+        self._show_only(CELLS)
 
     def _find_outlines(self) -> None:
         workspace = self._workspace

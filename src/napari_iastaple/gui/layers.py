@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.geometry import plane_to_world, transform
-from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES
+from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES, WORKER
 
 Kind = Literal["image", "labels", "vectors", "points", "shapes"]
 Box = tuple[float, float, float, float]
@@ -131,11 +131,8 @@ class Layers(QObject):
 
     def _insert(self, role: str, layer: Layer) -> None:
         layers = self._viewer.layers
-        above = STACKING[STACKING.index(role) + 1 :] if role in STACKING else ()
         higher = [
-            layers.index(other)
-            for name, other in self._own.items()
-            if role in STACKING and (name in above or name not in STACKING)
+            layers.index(own) for name, own in self._own.items() if _level(name) > _level(role)
         ]
         active = layers.selection.active
         layers.insert(min(higher, default=len(layers)), layer)
@@ -180,6 +177,11 @@ class Layers(QObject):
         elif (role := self.role_of(event.value)) is not None:
             del self._own[role]
             self.deleted.emit(role)
+
+
+def _level(role: str) -> int:
+    role = WORKER if role.startswith(WORKER) else role
+    return STACKING.index(role) if role in STACKING else len(STACKING)
 
 
 def _corners(box: Box) -> Array:

@@ -2,14 +2,15 @@
 
 import threading
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from time import perf_counter
 from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_iastaple.gui.background import explain
+from napari_iastaple.gui.advice import explain
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.result import Progress
@@ -17,9 +18,11 @@ from napari_iastaple.model.result import Progress
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_FRAME_INTERVAL_MS = 120
-_TICKS_PER_TABLE = 8
+_FRAME_INTERVAL_MS = 80
+_FRAMES_PER_TABLE = 6
 _LIVE_SIDE = 2048
+_REST = 8
+"""After making a frame or a table, the fusion goes on undisturbed this many times as long."""
 
 
 @dataclass(eq=False)
@@ -41,6 +44,7 @@ class _Run:
     wants_table: bool = False
     fused: dict[int, ImageWork] = field(default_factory=dict)
     error: str = ""
+    _busy_until: float = 0.0
 
     def work(self) -> None:
         # napari's workers swallow a RuntimeError without a signal, so nothing may escape.
@@ -66,15 +70,16 @@ class _Run:
         self.phase, self.fraction = progress.phase, progress.fraction
         if progress.change is not None:
             self.changes.append(progress.change)
-        watched = self.watched
-        if progress.image not in (None, watched):
+        watched, started = self.watched, perf_counter()
+        if progress.image not in (None, watched) or started < self._busy_until:
             return
-        if progress.probability is not None and self.frame is None:
+        if progress.workers is not None and self.wants_table:
+            self.table, self.wants_table = progress.workers(), False
+        elif progress.probability is not None and self.frame is None:
             estimate = progress.probability()
             step = -(-max(estimate.shape) // _LIVE_SIDE)
             self.frame = watched, np.ascontiguousarray(estimate[::step, ::step]), step
-        elif progress.workers is not None and self.wants_table:
-            self.table, self.wants_table = progress.workers(), False
+        self._busy_until = started + (1 + _REST) * (perf_counter() - started)
 
 
 class Runner(QObject):
@@ -95,7 +100,7 @@ class Runner(QObject):
         super().__init__()
         self._run: _Run | None = None
         self._threads = 0
-        self._ticks = 0
+        self._frames = 0
         self.changes: list[float] = []
         """The share of pixels that changed label in each sweep of the latest run."""
         self._timer = QTimer(self)
@@ -111,15 +116,19 @@ class Runner(QObject):
         return self._run is not None and self._run.stop.is_set()
 
     @property
+    def phase(self) -> str:
+        return "" if self._run is None else self._run.phase
+
+    @property
     def idle(self) -> bool:
         """No thread is left, not even that of an abandoned run."""
         return self._threads == 0
 
     def start(self, job: Job) -> None:
+        """`job` must be a copy, since the results are put into it on another thread."""
         self.abandon()
-        copies = [replace(work, accepted=set(work.accepted)) for work in job.images]
-        run = self._run = _Run(replace(job, images=copies), job.images[job.current].image.name)
-        self.changes, self._ticks = run.changes, 0
+        run = self._run = _Run(job, job.images[job.current].image.name)
+        self.changes, self._frames = run.changes, 0
         worker = create_worker(run.work, _start_thread=False)
         worker.finished.connect(lambda: self._finish(run))
         self._threads += 1
@@ -152,17 +161,16 @@ class Runner(QObject):
     def _collect(self) -> None:
         if (run := self._run) is None:
             return
-        self._ticks += 1
         self.progressed.emit(run.phase, run.fraction)
-        if (table := run.table) is not None:
-            run.table = None
-            self.ranked.emit(table)
-        elif (frame := run.frame) is not None:
+        if (frame := run.frame) is not None:
             if frame[0] == run.watched:
                 self.estimated.emit(*frame[1:])
             run.frame = None
-        if self._ticks % _TICKS_PER_TABLE == 3:
-            run.wants_table = True
+            self._frames += 1
+            run.wants_table = self._frames % _FRAMES_PER_TABLE == 1
+        elif (table := run.table) is not None:
+            run.table = None
+            self.ranked.emit(table)
 
     def _finish(self, run: _Run) -> None:
         self._threads -= 1

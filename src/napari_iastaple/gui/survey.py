@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_iastaple.formats.placement import crowd_for_image
 from napari_iastaple.gui.outline_index import OutlineIndex
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.crowd import Crowd
@@ -25,7 +26,6 @@ def survey(
     crowd: Crowd, image: ImageSource | None, images: Sequence[ImageSource], target: Target
 ) -> Survey:
     """Without an image, the outlines are drawn on a sheet that just holds them."""
-    from napari_iastaple.formats.placement import crowd_for_image
     from napari_iastaple.plugin.drawing import outline_raster
     from napari_iastaple.votes.painted import as_outlines
 

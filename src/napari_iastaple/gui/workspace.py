@@ -1,7 +1,7 @@
 """The one coordinator that every dock of a viewer follows."""
 
 import inspect
-from dataclasses import fields
+from dataclasses import fields, replace
 from weakref import WeakValueDictionary
 
 from napari.components import ViewerModel
@@ -9,10 +9,13 @@ from napari.layers import Image
 from qtpy.QtCore import QCoreApplication, QObject, Signal
 
 from napari_iastaple.gui.background import Background
+from napari_iastaple.gui.coverage import Coverage
 from napari_iastaple.gui.display import Display
 from napari_iastaple.gui.layers import Layers
 from napari_iastaple.gui.runner import Runner
+from napari_iastaple.gui.slider import Slider
 from napari_iastaple.gui.survey import Survey, survey
+from napari_iastaple.gui.worker_layers import WorkerLayers
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Crowd, Exclusions
 from napari_iastaple.model.job import ImageWork, Job
@@ -50,22 +53,28 @@ class Workspace(QObject):
         self.job = Job()
         self.unsaved = False
         self.survey: Survey | None = None
+        self.misfit = ""
+        """Why the crowd cannot be laid over the current image, if it cannot."""
         self.worker: str | None = None
         self.cell = 0
         self.earlier_cells: dict[int, Labels] = {}
         """Each image's cells as they were before the latest fusion."""
         self._pixels: Array | None = None
         self._docks = 0
+        self._fused_from = self._fusing_from = self._inputs()
         self.background = Background(self.report_error)
         self.layers = Layers(viewer)
         self.fusion = Runner()
         self.display = Display(self)
+        self.coverage = Coverage(self)
+        self.worker_layers = WorkerLayers(self)
+        self._slider = Slider(self)
         self.fusion.finished.connect(self._adopt)
         self.fusion.failed.connect(self.report_error)
         self.layers.deleted.connect(self._on_layer_deleted)
         self.cells_edited.connect(self.touch)
         # napari holds a plain function strongly, so the workspace lives as long as its viewer.
-        viewer.dims.events.point.connect(lambda _: self._follow_slider())
+        viewer.dims.events.point.connect(lambda _: self._slider.follow())
         if (application := QCoreApplication.instance()) is not None:
             application.aboutToQuit.connect(self.fusion.abandon)
 
@@ -87,14 +96,26 @@ class Workspace(QObject):
 
     @property
     def idle(self) -> bool:
-        return self.background.idle and self.fusion.idle and self.display.idle
+        parts = self.background, self.fusion, self.display, self.worker_layers
+        return all(part.idle for part in parts)
+
+    @property
+    def outdated(self) -> bool:
+        """The crowd, exclusions, parameters or tissue differ from those of the last fusion."""
+        return self._inputs() != self._fused_from
+
+    def snapshot(self) -> Job:
+        """A copy of the job for another thread to read. It shares the arrays."""
+        images = [replace(work, accepted=set(work.accepted)) for work in self.job.images]
+        return replace(self.job, images=images)
 
     def set_job(self, job: Job, image_layer: Image | None = None) -> None:
         """Replace everything. `image_layer` is the user's layer that shows the job's images."""
         self.fusion.abandon()
         self.job_closing.emit()
         self.job, self.unsaved, self.worker, self.earlier_cells = job, False, None, {}
-        self.survey = None
+        self.fusion.changes = []
+        self.survey, self._fused_from = None, self._inputs()
         self.layers.reset(image_layer)
         self.report("")
         self.job_replaced.emit()
@@ -108,6 +129,8 @@ class Workspace(QObject):
     def set_crowd(self, crowd: Crowd) -> None:
         self.job.crowd = crowd
         self.report("")
+        if self.worker not in crowd.workers:
+            self.worker = None
         self._survey()
         self.touch()
 
@@ -147,7 +170,10 @@ class Workspace(QObject):
             self.report_error("Add the workers' annotations first.")
         elif not self.fusion.running:
             self.report("")
-            self.fusion.start(self.job)
+            if self.layers.image is None and self._pixels is not None:
+                self.display.show_image(self._pixels)
+            self._fusing_from = self._inputs()
+            self.fusion.start(self.snapshot())
 
     def touch(self) -> None:
         """Note a change that was made to the job directly."""
@@ -169,13 +195,16 @@ class Workspace(QObject):
             self.fusion.abandon()
             self.job_closing.emit()
 
+    def _inputs(self) -> tuple[object, ...]:
+        job = self.job
+        return job.crowd, job.exclusions, job.parameters, [id(work.tissue) for work in job.images]
+
     def _enter_image(self) -> None:
         self._pixels, self.cell = None, 0
         self.background.cancel("image")
         if self.work is not None:
             self.fusion.watch(self.work.image.name)
             self.background.run("image", self.work.image.load, self._on_loaded)
-            self._move_slider()
         self._survey()
         self.image_changed.emit()
         self.result_changed.emit()
@@ -188,19 +217,26 @@ class Workspace(QObject):
         crowd, target = self.job.crowd, self.job.parameters.target
         image = None if self.work is None else self.work.image
         images = [work.image for work in self.job.images]
-        self._on_surveyed(None)
         self.background.cancel("survey")
         if crowd.tasks:
             self.background.run(
-                "survey", lambda: survey(crowd, image, images, target), self._on_surveyed
+                "survey",
+                lambda: survey(crowd, image, images, target),
+                self._on_surveyed,
+                self._on_misfit,
             )
+        self._on_surveyed(None)
 
-    def _on_surveyed(self, found: Survey | None) -> None:
-        self.survey = found
+    def _on_misfit(self, reason: str) -> None:
+        self._on_surveyed(None, reason)
+        self.report_error(reason)
+
+    def _on_surveyed(self, found: Survey | None, misfit: str = "") -> None:
+        self.survey, self.misfit = found, misfit
         self.crowd_changed.emit()
 
     def _adopt(self, fused: dict[int, ImageWork]) -> None:
-        self.earlier_cells = {}
+        self.earlier_cells, self._fused_from = {}, self._fusing_from
         for index, copy in fused.items():
             work = self.job.images[index]
             if work.cells is not None:
@@ -216,19 +252,6 @@ class Workspace(QObject):
         if self.fusion.running and role in (IMAGE, PROBABILITY, CELLS):
             self.fusion.abandon()
             self.report(f"The run ended because its {role} layer was deleted.", "warning")
-
-    def _movie(self) -> Image | None:
-        layer = self.layers.borrowed
-        return layer if layer is not None and layer.ndim == 3 and len(self.job.images) > 1 else None
-
-    def _follow_slider(self) -> None:
-        if (movie := self._movie()) is not None:
-            self.set_current(round(movie.world_to_data(self.viewer.dims.point)[0]))
-
-    def _move_slider(self) -> None:
-        if (movie := self._movie()) is not None:
-            time = movie.data_to_world((self.job.current, 0, 0))[0]
-            self.viewer.dims.set_point(self.viewer.dims.ndim - 3, time)
 
 
 _WORKSPACES: WeakValueDictionary[int, Workspace] = WeakValueDictionary()

@@ -5,11 +5,11 @@ A Shapes layer takes most of a minute for a large crowd, so outlines become vect
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.crowd import Outline
+from napari_iastaple.parallel import kernel
 
 _FINE_PIXELS = 4_000_000
 
@@ -41,7 +41,7 @@ def outline_raster(outlines: Sequence[Outline], shape: Shape) -> tuple[Array, fl
     return picture, 1 / zoom
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _draw_lines(vectors: Array, picture: Array) -> None:
     height, width = picture.shape
     for edge in range(len(vectors)):

@@ -8,7 +8,9 @@ OUTLINES = "all outlines"
 PROBABILITY = "probability"
 CELLS = "cells"
 SHOWN = "shown outlines"
-STACKING = (IMAGE, COVERAGE, OUTLINES, PROBABILITY, CELLS)
+WORKER = "worker: "
+"""The start of the role of a worker's own layer."""
+STACKING = (IMAGE, WORKER, COVERAGE, OUTLINES, PROBABILITY, CELLS)
 """From the bottom up. Every other layer of ours lies above these."""
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
@@ -19,6 +21,7 @@ YELLOW = "#f0e442"
 PINK = "#cc79a7"
 VERMILION = "#d55e00"
 BLUE = "#0072b2"
+GRAY = "#8b9198"
 PALETTE = (SKY_BLUE, ORANGE, GREEN, YELLOW, PINK, VERMILION, BLUE)
 
 
@@ -28,7 +31,7 @@ def tint(name: str, colour: str) -> dict[str, Any]:
 
 
 STYLES: dict[str, dict[str, Any]] = {
-    COVERAGE: {"colormap": "viridis", "opacity": 0.5, "visible": False},
+    COVERAGE: {"colormap": tint("coverage", BLUE), "opacity": 0.5},
     OUTLINES: {"colormap": tint("outlines", YELLOW), "contrast_limits": (0, 255), "opacity": 0.8},
     PROBABILITY: {"colormap": "magma", "contrast_limits": (0, 1), "opacity": 0.8},
     CELLS: {"opacity": 0.4},

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from napari.components import ViewerModel
-from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QFrame, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtCore import QEvent, QSize, Signal
+from qtpy.QtWidgets import QDockWidget, QFrame, QScrollArea, QVBoxLayout, QWidget
 
+from napari_iastaple.gui.review.session import session_for
 from napari_iastaple.gui.widgets.image_list import ImageList
 from napari_iastaple.gui.widgets.text import MessageLine
 from napari_iastaple.gui.workspace import workspace_for
@@ -17,9 +18,14 @@ T = TypeVar("T")
 class Dock(QWidget):
     """The image list, a scrolling `body` to fill, a fixed `footer`, and the message line."""
 
+    on_show = False
+    """Unlike `isVisible`, this is false behind another dock's tab."""
+    on_show_changed = Signal()
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
         self.workspace = workspace_for(napari_viewer)
+        session_for(self.workspace)  # Brush strokes need mending whichever dock is open.
         self.image_list = ImageList(self.workspace)
         self.message_line = MessageLine()
         self.workspace.message.connect(self.message_line.say)
@@ -59,7 +65,19 @@ class Dock(QWidget):
         return QSize(380, 800)
 
     def event(self, event: QEvent | None) -> bool:
-        # napari closes a dock by orphaning its widget, and sends no close event.
-        if event is not None and event.type() == QEvent.Type.ParentChange and not self.parent():
-            self.deleteLater()
+        kind = event and event.type()
+        if kind == QEvent.Type.ParentChange:
+            if isinstance(holder := self.parent(), QDockWidget):
+                holder.visibilityChanged.connect(self._set_on_show)
+            elif holder is None:
+                # napari closes a dock by orphaning its widget, and sends no close event.
+                self._set_on_show(False)
+                self.deleteLater()
+        elif kind in (QEvent.Type.Show, QEvent.Type.Hide) and self.isWindow():
+            self._set_on_show(kind == QEvent.Type.Show)
         return super().event(event)
+
+    def _set_on_show(self, on_show: bool) -> None:
+        if on_show != self.on_show:
+            self.on_show = on_show
+            self.on_show_changed.emit()

@@ -5,8 +5,17 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Layer
-from qtpy.QtCore import Signal
+from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QComboBox
+
+
+def follow_layer_list(viewer: ViewerModel, owner: QObject, refresh: Callable[[], None]) -> None:
+    """Call `refresh` whenever the list or a layer's name changes, until `owner` is deleted."""
+    events = viewer.layers.events
+    emitters = events.inserted, events.removed, events.reordered, events.renamed
+    for emitter in emitters:
+        emitter.connect(refresh)
+    owner.destroyed.connect(lambda: [emitter.disconnect(refresh) for emitter in emitters])
 
 
 class LayerPicker(QComboBox):
@@ -23,12 +32,7 @@ class LayerPicker(QComboBox):
         self._offered: list[Layer] = []
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.activated.connect(self.picked)
-        events = viewer.layers.events
-        emitters = events.inserted, events.removed, events.reordered, events.renamed
-        refresh = self.refresh
-        for emitter in emitters:
-            emitter.connect(refresh)
-        self.destroyed.connect(lambda: [emitter.disconnect(refresh) for emitter in emitters])
+        follow_layer_list(viewer, self, self.refresh)
         self.refresh()
 
     @property

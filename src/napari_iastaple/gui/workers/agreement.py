@@ -1,0 +1,96 @@
+"""The layer that shows where the selected worker agrees with the result."""
+
+from typing import Any
+
+import numpy as np
+from napari.utils.colormaps import DirectLabelColormap
+from qtpy.QtCore import QObject
+
+from napari_iastaple.gui.workspace import Workspace
+from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.crowd import Crowd, Task
+from napari_iastaple.model.result import Result
+from napari_iastaple.plugin.styles import CELLS, SKY_BLUE, VERMILION, YELLOW
+
+ROLE = "selected worker"
+AGREED, FALSE, MISSED = 1, 2, 3
+COLOURS = {AGREED: SKY_BLUE, FALSE: VERMILION, MISSED: YELLOW}
+
+
+def agreement(crowd: Crowd, result: Result, membranes: Mask) -> Array:
+    """A uint8 image of `AGREED`, `FALSE` and `MISSED` membrane, and 0 elsewhere."""
+    from napari_iastaple.votes.rasterize import cast_votes
+    from napari_iastaple.votes.votes import CELL, MEMBRANE
+
+    width = result.model.membrane_width
+    votes = cast_votes(crowd, membranes.shape, result.parameters.target, width)
+    picture = votes.dense(range(len(crowd.tasks)))
+    verdicts = np.zeros((3, 2), np.uint8)
+    verdicts[MEMBRANE], verdicts[CELL, 1] = (FALSE, AGREED), MISSED
+    marked = np.flatnonzero(picture.view(np.bool_))
+    picture.put(marked, verdicts[picture.take(marked), membranes.take(marked).view(np.uint8)])
+    return picture
+
+
+def _membranes(result: Result, cells: Labels) -> Mask:
+    from napari_iastaple.cells.mesh import draw_membranes
+
+    if np.array_equal(cells, result.cells):
+        return result.mask
+    if result.parameters.target == "objects":
+        return cells > 0
+    return draw_membranes(cells, result.model.membrane_width)
+
+
+class AgreementLayer(QObject):
+    """While it shows, the coloured cells are hidden, since they would drown its colours."""
+
+    def __init__(self, workspace: Workspace, parent: QObject) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
+        self._membranes: list[Mask] = []
+        self._hid_cells = False
+        self._plain = False
+        workspace.result_changed.connect(self._forget)
+        workspace.cells_edited.connect(self._forget)
+
+    def show(self, tasks: list[Task]) -> None:
+        workspace, work = self._workspace, self._workspace.work
+        if not tasks:
+            self.hide()
+        elif work is None or work.result is None or work.cells is None:
+            outlines = [outline for task in tasks for outline in task.outlines]
+            workspace.display.show_outlines(outlines, [SKY_BLUE] * len(outlines))
+            self._plain = True
+        else:
+            result, cells, kept = work.result, work.cells, self._membranes
+
+            def draw() -> Array:
+                if not kept:
+                    kept.append(_membranes(result, cells))
+                return agreement(Crowd(tuple(tasks)), result, kept[0])
+
+            workspace.background.run(ROLE, draw, self._draw, owner=self)
+
+    def hide(self) -> None:
+        self._workspace.background.cancel(ROLE)
+        self._workspace.layers.set_visible(ROLE, False)
+        if self._plain:
+            self._workspace.display.show_outlines([], [])
+        if self._hid_cells:
+            self._workspace.layers.set_visible(CELLS, True)
+        self._hid_cells = self._plain = False
+
+    def _forget(self) -> None:
+        self._membranes = []
+
+    def _draw(self, picture: Array) -> None:
+        layers = self._workspace.layers
+        style: dict[str, Any] = {}
+        if layers.get(ROLE) is None:
+            colours = {None: "transparent", 0: "transparent", **COLOURS}
+            style = {"colormap": DirectLabelColormap(color_dict=colours), "opacity": 0.8}
+        layers.show(ROLE, "labels", picture, **style).editable = False
+        layers.set_visible(ROLE, True)
+        layers.set_visible(CELLS, False)
+        self._hid_cells = True

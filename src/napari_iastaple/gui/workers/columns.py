@@ -1,0 +1,52 @@
+"""The columns of the worker table."""
+
+from napari_iastaple.gui.widgets.table import Column
+
+RANK = Column("rank", "Rank", "1 is the best. Ranks follow the accuracy.", "{:.0f}")
+WORKER = Column("worker", "Worker")
+ACCURACY = Column(
+    "accuracy",
+    "Accuracy",
+    "The paper's score: the share of the pixels they marked that agree with the fused result.",
+    "{:.1%}",
+)
+FLAG = Column("flag", "Why flagged", "The reason to suspect a spammer.")
+
+WORKER_COLUMNS = (
+    RANK,
+    WORKER,
+    Column("status", "Status", "Flagged as a likely spammer, or excluded by you."),
+    ACCURACY,
+    Column(
+        "margin",
+        "±",
+        "The accuracy lies within this distance of the figure shown, with about 95% confidence. "
+        "It is wide for a worker with few tasks.",
+        "{:.1%}",
+    ),
+    Column(
+        "membrane_score",
+        "Membrane",
+        "How well their lines overlap the fused membranes (F1), from 0 to 1. Unlike accuracy, it "
+        "gives no credit for the easy insides of cells.",
+        "{:.2f}",
+    ),
+    Column(
+        "missed",
+        "Missed",
+        "The share of membrane pixels that they marked as cell: 1 less the sensitivity.",
+        "{:.1%}",
+    ),
+    Column(
+        "false",
+        "False",
+        "The share of cell pixels that they marked as membrane: 1 less the specificity.",
+        "{:.1%}",
+    ),
+    Column("cells_matched", "Matched", "The share of their outlines that fit a cell.", "{:.0%}"),
+    Column("tasks", "Tasks", format="{:.0f}"),
+    Column("polygons", "Polygons", format="{:.0f}"),
+    Column("true_accuracy", "True accuracy", "Their accuracy against the reference.", "{:.1%}"),
+    Column("true_rank", "True rank", "Their rank against the reference.", "{:.0f}"),
+    FLAG,
+)
