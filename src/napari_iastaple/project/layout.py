@@ -72,6 +72,10 @@ def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
         maps += [result.probability, result.mask, result.cells, result.coverage]
     if any(each is not None and each.shape != image.shape for each in maps):
         raise ValueError(f"the arrays of {image.name} differ in size")
+    if result and any(
+        each.dtype != np.int32 for each in (result.cells, work.cells) if each is not None
+    ):
+        raise ValueError(f"the cells of {image.name} are not labels")
     return work
 
 

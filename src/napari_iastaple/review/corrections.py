@@ -48,9 +48,10 @@ def erased_area(fused: Labels, cells: Labels, corrected: Mask, earlier: Mask | N
     erased = empty & (fused != 0 if earlier is None else earlier | (fused != 0))
     if box := box_of(erased):
         box = widened(box, 3, cells.shape)
-        area = erased[box] & ~grown(corrected[box], diagonally=True)
+        core = erased[box] & ~grown(corrected[box], diagonally=True)
+        area = erased[box] & ~grown(corrected[box]) & grown(core, diagonally=True)
         # The wall between two deleted cells goes with them.
-        closed = ~grown(~grown(area, diagonally=True), diagonally=True)
+        closed = ~grown(~grown(np.pad(area, 1), diagonally=True), diagonally=True)[1:-1, 1:-1]
         erased[box] = area | (closed & ~grown(~empty[box], diagonally=True))
     return erased
 

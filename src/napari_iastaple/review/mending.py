@@ -52,7 +52,7 @@ def join(labels: Labels, first: Mask, second: Mask, cell: int) -> bool:
     )
     gap = max(detour.min(), 2)
     free = ~grown((labels != 0) & ~both)
-    joined = both | (free & (detour < gap * 1.45))
+    joined = both | (free & (detour < gap * 1.3))
     numbered, _ = scipy.ndimage.label(joined)
     if not ids_in(numbered[first]) & ids_in(numbered[second]):
         return False
@@ -99,7 +99,8 @@ def mend(before: Labels, after: Labels, fresh: Iterator[int], *, gently: bool = 
             if np.count_nonzero(mended == cell) > np.count_nonzero(here):
                 # Paint in the colour of a distant cell makes a new cell.
                 labels[here] = cell = next(fresh)
-        _gather(labels, cell)
+        if ((labels == cell) & ~home).any():
+            _gather(labels, cell)
         number_pieces(labels, cell, fresh, home)
     window = box_of(mended != after) or box
     return Patch(window, mended[window])

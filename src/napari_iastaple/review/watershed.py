@@ -60,9 +60,12 @@ def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterato
         window = enclose(cells, [cell], box_of_points(seeds))
         inside = cells[window] == cell
         if np.abs(seeds[0] - seeds[1]).max() > 2:
-            wall = _divide(evidence.relief(window, inside), inside, seeds - corner(window))[1]
-            if patch := cut(cells, window, cell, wall, fresh):
-                return patch
+            relief, seeds = evidence.relief(window, inside), seeds - corner(window)
+            # A seed on a slope would be drowned from the other side before its own basin filled.
+            sunk = np.array([_roll_down(relief, inside, seed) for seed in seeds])
+            for pair in (sunk, seeds):
+                if patch := cut(cells, window, cell, _divide(relief, inside, pair)[1], fresh):
+                    return patch
     raise EditError("To split a cell, drag from the middle of one half to the middle of the other.")
 
 
@@ -77,6 +80,15 @@ def split_cell(
         if patch := cut(cells, window, cell, _divide(relief, inside, seeds * step)[1], fresh):
             return patch
     raise EditError("No wall can be found in this cell. Draw a line across it instead.")
+
+
+def _roll_down(relief: Array, inside: Mask, seed: Array) -> Array:
+    heights = np.pad(np.where(inside, relief, np.inf), 1, constant_values=np.inf)
+    while True:
+        around = heights[seed[0] : seed[0] + 3, seed[1] : seed[1] + 3]
+        if around.min() >= around[1, 1]:
+            return seed
+        seed = seed + np.unravel_index(around.argmin(), around.shape) - 1
 
 
 def _divide(relief: Array, inside: Mask, seeds: Array) -> tuple[Array, Mask]:
