@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import PurePath
 
 from napari_iastaple.model.arrays import Mask, Shape
-from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
+from napari_iastaple.model.crowd import Crowd, Exclusions, Outline, Task, Tile
 from napari_iastaple.protocol.rules import Rules
 
 Box = tuple[int, int, int, int]
@@ -32,6 +32,16 @@ class Request:
     def box(self) -> Box:
         return self.tile.x, self.tile.y, self.tile.width, self.tile.height
 
+    @property
+    def wording(self) -> str:
+        """What the worker is asked, in a sentence."""
+        if len(self.marks) == 1:
+            return "Outline the cell that holds the orange dot."
+        if self.marks:
+            return f"Outline each cell that holds an orange dot. There are {len(self.marks)} dots."
+        fresh = " that have no blue outline yet" if self.shown else ""
+        return f"Outline {self.cells} whole cells{fresh}, or all of them if there are fewer."
+
 
 @dataclass(frozen=True, eq=False)
 class Round:
@@ -54,18 +64,22 @@ class Ledger:
     rounds: tuple[Round, ...] = ()
     answers: tuple[Task, ...] = ()
     """Each has its request's tile. One without outlines found nothing left to outline."""
-    ending: str = ""
-    """Why no more tasks are needed, once that is so."""
+    earlier: tuple[Task, ...] = ()
+    """What workers had drawn on the image before this job began."""
 
     @cached_property
     def crowd(self) -> Crowd:
-        return Crowd(tuple(task for task in self.answers if task.outlines))
+        return Crowd(tuple(task for task in (*self.earlier, *self.answers) if task.outlines))
 
     @cached_property
     def waiting(self) -> tuple[Request, ...]:
         """The requests of the latest round that nobody has answered."""
         latest = self.rounds[-1].requests if self.rounds else ()
         return tuple(request for request in latest if not self.answers_to(request))
+
+    @cached_property
+    def requests(self) -> tuple[Request, ...]:
+        return tuple(request for each in self.rounds for request in each.requests)
 
     @cached_property
     def _answers_by_tile(self) -> dict[Tile | None, list[Task]]:
@@ -85,7 +99,11 @@ class Ledger:
         return Tile(f"{self.prefix}-r{len(self.rounds) + 1:02}-{index + 1:04}.png", *box)
 
     def with_round(self, planned: Round) -> "Ledger":
-        return replace(self, rounds=(*self.rounds, planned), ending="")
+        return replace(self, rounds=(*self.rounds, planned))
 
-    def ended(self, reason: str) -> "Ledger":
-        return replace(self, ending=reason)
+    def without(self, exclusions: Exclusions) -> "Ledger":
+        """As if the excluded tasks had never come back."""
+        answers, earlier = (
+            Crowd(each).without(exclusions) for each in (self.answers, self.earlier)
+        )
+        return replace(self, answers=answers.tasks, earlier=earlier.tasks)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.crowd import Outline
 from napari_iastaple.protocol.coverage import count_in, covered_area, lay_tiles, wanted_area
 from napari_iastaple.protocol.ledger import Box, Ledger, Request, Round
@@ -13,7 +13,7 @@ _TRIES = 2
 
 def next_in_pass(ledger: Ledger) -> Round | str:
     """The next round, or the reason why the job needs no more."""
-    current = ledger.rounds[-1].pass_number or 0 if ledger.rounds else 0
+    current = max((each.pass_number or 0 for each in ledger.rounds), default=0)
     rounds = [each for each in ledger.rounds if each.pass_number == current]
     boxes = _open_tiles(ledger, rounds) if rounds else []
     if not boxes:
@@ -33,7 +33,17 @@ def next_in_pass(ledger: Ledger) -> Round | str:
     return Round(len(ledger.rounds) + 1, current, requests)
 
 
-def pass_outlines(ledger: Ledger, rounds: Sequence[Round]) -> list[Outline]:
+def uncovered_area(ledger: Ledger) -> Mask:
+    """What the latest pass has yet to cover; after a round in doubt, what nobody has covered."""
+    number = ledger.rounds[-1].pass_number if ledger.rounds else None
+    if number is None:
+        outlines = [outline for task in ledger.crowd.tasks for outline in task.outlines]
+    else:
+        outlines = _outlines_of(ledger, [r for r in ledger.rounds if r.pass_number == number])
+    return wanted_area(ledger) & ~covered_area(ledger, outlines)
+
+
+def _outlines_of(ledger: Ledger, rounds: Sequence[Round]) -> list[Outline]:
     requests = (request for each in rounds for request in each.requests)
     return [outline for request in requests for outline in ledger.outlines_for(request)]
 
@@ -43,9 +53,7 @@ def _open_tiles(ledger: Ledger, rounds: Sequence[Round]) -> list[Box]:
     boxes, wanted, threshold = lay_tiles(ledger), wanted_area(ledger), ledger.rules.threshold
 
     def uncovered_after(count: int) -> Array:
-        return count_in(
-            wanted & ~covered_area(ledger, pass_outlines(ledger, rounds[:count])), boxes
-        )
+        return count_in(wanted & ~covered_area(ledger, _outlines_of(ledger, rounds[:count])), boxes)
 
     now = uncovered_after(len(rounds))
     needed = now > threshold

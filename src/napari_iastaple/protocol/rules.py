@@ -1,50 +1,106 @@
-"""The settings of a crowd job, which stay fixed from its first round to its last."""
+"""The settings of a crowd job, declared once for the form, the command line and `job.json`."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.parameters import Setting
 
 Mode = Literal["passes", "doubt"]
-MODES: tuple[Mode, ...] = get_args(Mode)
+
+# Tiles are enlarged to about this many pixels, which a laptop shows without scrolling.
+_SHOWN_SIZE = 800
+
+RULE_SETTINGS = {
+    "mode": Setting(
+        "Mode",
+        "passes: cover the whole image several times, as in the paper. doubt: after a first "
+        "round, ask only for the cells that the fusion is unsure of, which takes fewer tasks.",
+        str,
+        choices=get_args(Mode),
+        advanced=False,
+    ),
+    "passes": Setting(
+        "Passes", "How many times to cover the image.", int, lowest=1, highest=100, advanced=False
+    ),
+    "price": Setting(
+        "Price", "What a task pays, for the cost estimate.", float, highest=10_000, advanced=False
+    ),
+    "cells_per_task": Setting(
+        "Cells per task", "How many cells a worker outlines in a task.", int, lowest=1, highest=1000
+    ),
+    "cell_width": Setting(
+        "Cell width",
+        "The width of a typical cell in pixels. By default it is estimated.",
+        float,
+        lowest=2,
+        highest=4096,
+    ),
+    "tile_size": Setting(
+        "Tile size",
+        "The side of a tile in pixels. By default seven cell widths.",
+        int,
+        lowest=16,
+        highest=4096,
+    ),
+    "overlap": Setting(
+        "Overlap",
+        "How many pixels neighbouring tiles share; a wider cell may be whole in none. By default "
+        "two cell widths.",
+        int,
+        highest=3072,
+    ),
+    "membrane_width": Setting(
+        "Membrane width",
+        "Outlines are dilated by this many pixels before coverage is judged. By default a seventh "
+        "of the cell width.",
+        float,
+        lowest=1,
+        highest=64,
+    ),
+    "threshold": Setting(
+        "Threshold",
+        "A tile with more uncovered pixels than this needs another task. By default half a cell.",
+        int,
+        highest=4096**2,
+    ),
+}
+CHANGEABLE = ("mode", "passes", "price")
+"""The rules that may change from one round to the next."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    """Lengths are in pixels of the image."""
+    """See `RULE_SETTINGS`."""
 
     cell_width: float
     tile_size: int
     overlap: int
     membrane_width: float
     threshold: int
-    """A tile with more uncovered pixels than this needs another task."""
     cells_per_task: int = 20
     passes: int = 3
     mode: Mode = "passes"
-    price: float = 0.5
-    """What a worker earns for a task."""
+    price: float = 0.6
 
     def __post_init__(self) -> None:
-        ranges = {
-            "The cell width": (self.cell_width, 2, 4096),
-            "The tile size": (self.tile_size, 16, 4096),
-            "The overlap": (self.overlap, 0, self.tile_size * 3 // 4),
-            "The membrane width": (self.membrane_width, 1, 64),
-            "The threshold": (self.threshold, 0, self.tile_size**2 - 1),
-            "The number of cells in a task": (self.cells_per_task, 1, 1000),
-            "The number of passes": (self.passes, 1, 100),
-            "The price": (self.price, 0, 1_000_000),
-        }
-        for name, (value, lowest, highest) in ranges.items():
-            if not lowest <= value <= highest:
-                raise InputError(f"{name} must be from {lowest} to {highest}, not {value}.")
-        if self.mode not in MODES:
-            raise InputError(f"The mode must be one of {', '.join(MODES)}, not {self.mode!r}.")
+        for name, setting in RULE_SETTINGS.items():
+            setting.check(getattr(self, name))
+        if self.overlap > self.tile_size * 3 / 4:
+            raise InputError(
+                f"Overlap must be at most three quarters of the tile size of {self.tile_size} px, "
+                f"not {self.overlap}."
+            )
+
+    @property
+    def zoom(self) -> int:
+        """How many times the workers' pictures are enlarged."""
+        return max(1, _SHOWN_SIZE // self.tile_size)
 
 
 def rules_for(cell_width: float, **chosen: Any) -> Rules:
     """Rules that suit cells of this width. A setting that is chosen, and not None, stands."""
+    RULE_SETTINGS["cell_width"].check(cell_width)
     chosen = {name: value for name, value in chosen.items() if value is not None}
     size = chosen.get("tile_size", min(max(round(7 * cell_width), 16), 4096))
     derived = {

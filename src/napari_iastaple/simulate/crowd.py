@@ -1,6 +1,6 @@
 """Simulated workers, driven through the protocol that hands out real tasks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -23,18 +23,17 @@ def simulate_crowd(
     cells = int(np.clip(truth.labels.max() // 8, 3, Rules.cells_per_task))
     rules = rules_for(truth.cell_width, passes=passes, cells_per_task=cells)
     ledger = Ledger(truth.shape, rules, tissue=truth.tissue)
-    *_, last = work_rounds(ledger, truth, workers or hire_workers(seed=seed), seed)
-    return last.crowd
+    return work_through(ledger, truth, workers or hire_workers(seed=seed), seed)[0].crowd
 
 
-def work_rounds(
+def work_through(
     ledger: Ledger,
     truth: Truth,
     workers: Sequence[Worker],
     seed: int,
     plan: Callable[[Ledger], Round | str] = next_in_pass,
-) -> Iterator[Ledger]:
-    """Yield the ledger after each answered round, and once more when `plan` ends the job."""
+) -> tuple[Ledger, str]:
+    """Answer each round that `plan` makes. Returns the full ledger, and why the job ended."""
     rng = np.random.default_rng(seed)
     keenness = np.array([worker.keenness for worker in workers])
     done = np.zeros(len(workers))
@@ -46,5 +45,4 @@ def work_rounds(
             done[turn] += 1
             tasks.append(answer(workers[turn], planned.requests[index], truth, rng))
         ledger = take_in(ledger.with_round(planned), tasks).ledger
-        yield ledger
-    yield ledger.ended(planned)
+    return ledger, planned

@@ -8,6 +8,8 @@ from napari_iastaple.simulate.crowd import simulate_crowd
 from napari_iastaple.simulate.tissue import make_tissue
 from napari_iastaple.simulate.workers import Kind, hire_workers
 
+SHAPE = (384, 480)
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -21,7 +23,7 @@ class Sample:
 def make_sample(
     seed: int = 0,
     *,
-    shape: Shape = (384, 480),
+    shape: Shape = SHAPE,
     cell_width: float = 22,
     workers: int = 14,
     cheats: float = 0.15,

@@ -16,7 +16,8 @@ from napari_iastaple.simulate.truth import Truth
 
 Kind = Literal["careful", "sloppy", "scribbler", "copier"]
 CHEATS: tuple[Kind, ...] = ("scribbler", "copier")
-"""A scribbler draws nonsense. A copier outlines one cell, and stamps that shape over the tile."""
+"""A scribbler draws nonsense. A copier stamps one cell's shape over the tile, and hands in the
+earlier outlines that were shown as their own."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ def answer(worker: Worker, request: Request, truth: Truth, rng: np.random.Genera
         rings = [_draw(worker, shape, truth, rng) for shape in shapes]
     box = (tile.x, tile.y), (tile.x + tile.width, tile.y + tile.height)
     outlines = tuple(Outline(np.clip(ring, *box).round(2)) for ring in rings)
+    if worker.kind == "copier":
+        outlines += request.shown
     return Task(worker.name, request.name, outlines, tile, source="simulated")
 
 

@@ -1,0 +1,83 @@
+"""The viewer while somebody outlines a tile: that tile alone, and a layer to draw on."""
+
+import numpy as np
+from napari.layers import Layer
+
+from napari_iastaple.gui.tasks.overview import show_marks
+from napari_iastaple.gui.workspace import Workspace
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Outline
+from napari_iastaple.plugin.drawing import outline_vectors
+from napari_iastaple.plugin.styles import SKY_BLUE, YELLOW
+from napari_iastaple.protocol.ledger import Request
+
+PICTURE = "tile"
+EARLIER = "done by others"
+MARKS = "cells to outline"
+DRAWING = "your outlines"
+ROLES = (PICTURE, EARLIER, MARKS, DRAWING)
+
+
+class Easel:
+    def __init__(self, workspace: Workspace) -> None:
+        self._viewer, self._layers = workspace.viewer, workspace.layers
+        self._hidden: list[Layer] = []
+        self.request: Request | None = None
+
+    def put_up(self, request: Request, picture: Array) -> None:
+        """Hide every other layer, since a fusion or a reference would sway the worker."""
+        layers, tile = self._layers, request.tile
+        self.request = request
+        for layer in self._viewer.layers:
+            if layer.visible and layers.role_of(layer) not in ROLES:
+                layer.visible = False
+                self._hidden.append(layer)
+        look = {"contrast_limits": (0, 255), "interpolation2d": "cubic"}
+        layers.show(PICTURE, "image", picture, origin=(tile.y, tile.x), **look)
+        line = tile.width / 350
+        earlier = {"vector_style": "line", "edge_color": SKY_BLUE, "edge_width": line}
+        layers.show(EARLIER, "vectors", outline_vectors(request.shown)[0], **earlier)
+        show_marks(layers, MARKS, list(request.marks), tile.width / 60)
+        pen = {"edge_color": YELLOW, "face_color": f"{YELLOW}20", "edge_width": line, "ndim": 2}
+        drawing = layers.show(DRAWING, "shapes", [], **pen)
+        self._viewer.layers.selection.active = drawing
+        drawing.mode = "add_polygon"
+        layers.centre_on((tile.y, tile.x, tile.y + tile.height, tile.x + tile.width), 1.05)
+
+    def outlines(self) -> tuple[Outline, ...]:
+        """The closed shapes that were drawn, in the image's coordinates."""
+        drawing = self._layers.get(DRAWING)
+        if drawing is None:
+            return ()
+        # Changing the tool finishes a polygon that is still open.
+        drawing.mode = "pan_zoom"
+        drawing.mode = "add_polygon"
+        rings = (
+            _ellipse(points) if kind == "ellipse" else points
+            for points, kind in zip(drawing.data, drawing.shape_type, strict=True)
+        )
+        return tuple(Outline(ring[:, ::-1].astype(float) + 0.5) for ring in rings if len(ring) > 2)
+
+    def remove_last(self) -> None:
+        if self.outlines():
+            drawing = self._layers.get(DRAWING)
+            drawing.selected_data = {len(drawing.data) - 1}
+            drawing.remove_selected()
+
+    def take_down(self) -> None:
+        if self.request is None:
+            return
+        self.request = None
+        for role in ROLES:
+            self._layers.remove(role)
+        for layer in self._hidden:
+            layer.visible = True
+        self._hidden = []
+        if len(self._viewer.layers):
+            self._viewer.reset_view()
+
+
+def _ellipse(corners: Array) -> Array:
+    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)[:, None]
+    across, down = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
+    return corners.mean(axis=0) + across * np.cos(angles) + down * np.sin(angles)

@@ -1,0 +1,46 @@
+"""What a round and a whole job will cost."""
+
+from math import ceil
+
+import numpy as np
+
+from napari_iastaple.protocol.coverage import count_in, lay_tiles, wanted_area
+from napari_iastaple.protocol.ledger import Ledger
+
+MTURK_FEE = 0.2
+SECONDS_A_CELL = 10
+"""An assumption, not a measurement."""
+
+
+def tasks_in_a_pass(ledger: Ledger) -> int:
+    """Each tile needs enough tasks for the cells that it shows whole."""
+    rules, boxes = ledger.rules, lay_tiles(ledger)
+    whole = max(1 - rules.cell_width / rules.tile_size, 0) ** 2
+    areas = count_in(wanted_area(ledger), boxes)
+    cells = areas[areas > rules.threshold] * whole / rules.cell_width**2
+    # Rounding up costs half a task a tile on average, and a gap left open about as much.
+    return ceil(np.maximum(cells / rules.cells_per_task + 0.75, 1).sum())
+
+
+def describe_cost(ledger: Ledger) -> str:
+    """The latest round's cost, and for full passes an estimate of the whole job's."""
+    rules, requests = ledger.rules, ledger.rounds[-1].requests
+
+    def money(tasks: int) -> str:
+        paid = tasks * rules.price
+        return f"{paid:,.2f} ({paid * (1 + MTURK_FEE):,.2f} with MTurk's {MTURK_FEE:.0%} fee)"
+
+    minutes = sum(request.cells for request in requests) * SECONDS_A_CELL / 60
+    hourly = rules.price * 3600 / (rules.cells_per_task * SECONDS_A_CELL)
+    lines = [
+        f"This round: {len(requests):,} × {rules.price:.2f} a task = {money(len(requests))}.",
+        f"If a cell takes {SECONDS_A_CELL} s, that is up to {ceil(minutes):,} minutes of work, "
+        f"and a full task pays {hourly:.2f} an hour.",
+    ]
+    total = len(ledger.requests)
+    if rules.mode == "passes":
+        total = max(total, rules.passes * tasks_in_a_pass(ledger))
+        lines.append(f"The whole job: roughly {total:,} tasks, for {money(total)}.")
+    else:
+        lines.append(f"All rounds so far: {total:,} tasks, for {money(total)}.")
+    return "\n".join(lines)
