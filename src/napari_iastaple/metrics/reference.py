@@ -51,7 +51,10 @@ def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) 
         return values
     if target == "objects" or not (_encloses(marked) or (target == "cells" and _thin(marked))):
         return components(marked)
-    cells = cells_from_membranes(marked)
+    # A skeleton's lines are the walls already, and stay exactly where they are.
+    blocks = marked[1:, 1:] & marked[1:, :-1] & marked[:-1, 1:] & marked[:-1, :-1]
+    skeleton = np.count_nonzero(blocks) < np.count_nonzero(marked) / 10
+    cells = components(~_to_the_edge(marked)) if skeleton else cells_from_membranes(marked)
     return _without_outside(cells, ~marked) if partial else cells
 
 
@@ -88,6 +91,16 @@ def _encloses(marked: Mask) -> bool:
 def _thin(marked: Mask) -> bool:
     edges = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
     return bool(2 * np.count_nonzero(marked) < THIN_LINE * edges and marked.mean() < 0.5)
+
+
+def _to_the_edge(skeleton: Mask) -> Mask:
+    """Thinning leaves lines a pixel short of the image's edge, which would join the cells there."""
+    closed = skeleton.copy()
+    for turn in range(4 if min(skeleton.shape) > 2 else 0):
+        rows = np.rot90(skeleton, turn)[:3]
+        around = np.convolve(rows.sum(axis=0), [1, 1, 1], "same")
+        np.rot90(closed, turn)[0] |= rows[1] & (around == 2)
+    return closed
 
 
 def _without_outside(cells: Labels, interior: Mask) -> Labels:
