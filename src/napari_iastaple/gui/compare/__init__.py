@@ -1,0 +1,1 @@
+"""The Compare dock: any result against any reference."""
