@@ -1,0 +1,38 @@
+"""Times every measure on `mosaic`, and fails if together they take more than 2 s.
+
+IASTAPLE_TEST_DATA=../shared/data python benchmarks/metrics_speed.py
+"""
+
+import os
+import statistics
+import sys
+import timeit
+from pathlib import Path
+
+from napari_iastaple import fuse, score
+from napari_iastaple.formats.images import read_labels
+from napari_iastaple.workflow.job import image_crowd, open_job
+
+LIMIT = 2.0
+
+
+def main() -> None:
+    case = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / "mosaic"
+    job = open_job(case / "image.tif", [case / "crowd.csv"])
+    crowd, reference = image_crowd(job, 0), read_labels(case / "reference.tif")
+    result = fuse(job.images[0].image.load(), crowd)
+    print(score(result, reference, crowd=crowd), end="\n\n")
+    calls = {
+        "Whole image": lambda: score(result.cells, reference),
+        "With the annotated area": lambda: score(result, reference),
+        "With the true ranks too": lambda: score(result, reference, crowd=crowd),
+    }
+    for title, call in calls.items():
+        seconds = statistics.median(timeit.repeat(call, number=1, repeat=5))
+        print(f"{title:26}{seconds:6.2f} s")
+    if seconds > LIMIT:
+        sys.exit(f"That is over the limit of {LIMIT:g} s.")
+
+
+if __name__ == "__main__":
+    main()
