@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage as ndi
 from skimage.morphology import local_minima, reconstruction
+from skimage.segmentation import watershed
 from skimage.transform import rescale
 
 from napari_iastaple.model.arrays import Array
@@ -23,18 +24,18 @@ class Guess:
 
 
 def guess_cells(gray: Array) -> Guess:
-    """Count the image's basins at many scales, and believe the scale where the count holds still.
+    """Measure the image's basins at many scales, and believe the one where their size holds still.
 
-    Finer scales also count noise, and coarser ones run cells together.
+    Finer scales see basins in the noise, and coarser ones run cells together.
     """
-    found = [_count_basins(gray, width) for width in _WIDTHS if width <= min(gray.shape) / 2]
+    found = [_measure_basins(gray, width) for width in _WIDTHS if width <= min(gray.shape) / 2]
     if len(found) < 2:
         return Guess(max(2.0, min(gray.shape) / 4), dark=False)
     steadiest = int(np.argmin(np.abs(np.diff(np.log([guess.cell_width for guess in found])))))
     return found[steadiest]
 
 
-def _count_basins(gray: Array, width: float) -> Guess:
+def _measure_basins(gray: Array, width: float) -> Guess:
     reach = round(_WINDOW_IN_CELLS * width / 2)
     middle = gray[tuple(slice(max(side // 2 - reach, 0), side // 2 + reach) for side in gray.shape)]
     factor = min(1, _WORKING_WIDTH / width)
@@ -44,5 +45,8 @@ def _count_basins(gray: Array, width: float) -> Guess:
     # Membranes are the rare extreme, so they give the skew its sign.
     dark = bool((ridges**3).mean() < 0)
     ridges *= -1 if dark else 1
-    basins = ndi.label(local_minima(reconstruction(ridges + _BASIN_DEPTH, ridges, "erosion")))[1]
-    return Guess(round(float(np.sqrt(middle.size / max(basins, 1))), 1), dark)
+    floors = local_minima(reconstruction(ridges + _BASIN_DEPTH, ridges, "erosion"))
+    basins = watershed(ridges, ndi.label(floors)[0])
+    # The basin under a typical pixel: tiles must hold the large cells, however many are small.
+    area = np.median(np.bincount(basins.ravel())[basins])
+    return Guess(round(float(np.sqrt(area) / factor), 1), dark)

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QProgressBar, QVBoxLayout, QWid
 from napari_iastaple.formats.atomic import safe_name
 from napari_iastaple.formats.names import stem_of
 from napari_iastaple.gui.tasks import overview
+from napari_iastaple.gui.tasks.easel import warm_up
 from napari_iastaple.gui.tasks.form import RulesForm
 from napari_iastaple.gui.tasks.outlining import OutliningPage
 from napari_iastaple.gui.widgets import dialogs
@@ -273,6 +274,7 @@ class TasksDock(Dock):
         skipped = set(self.outlining.skipped)
 
         def step() -> tuple[JobFolder, Turn | str]:
+            warm_up()
             if answer is not None:
                 steps.add_answers(path, [answer])
             return take_turn(path, image.load(), skipped, judge())

@@ -1,7 +1,9 @@
 """The viewer while somebody outlines a tile: that tile alone, and a layer to draw on."""
 
+from functools import cache
+
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Layer, Shapes
 
 from napari_iastaple.gui.tasks.overview import show_marks
 from napari_iastaple.gui.workspace import Workspace
@@ -16,6 +18,12 @@ EARLIER = "done by others"
 MARKS = "cells to outline"
 DRAWING = "your outlines"
 ROLES = (PICTURE, EARLIER, MARKS, DRAWING)
+
+
+@cache
+def warm_up() -> None:
+    """napari compiles code for its first Shapes layer, so that one is made in the background."""
+    Shapes(ndim=2)
 
 
 class Easel:
