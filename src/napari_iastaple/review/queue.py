@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.review.patches import among
-from napari_iastaple.review.table import edited_ids
+from napari_iastaple.review.table import reviewed_ids
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -78,7 +78,4 @@ class Queue:
 
 
 def tally_of(work: ImageWork) -> Tally:
-    if work.result is None or work.cells is None:
-        return Tally()
-    reviewed = edited_ids(work.result.cells, work.cells) | work.accepted
-    return Queue(work.result.cell_table).tally(reviewed)
+    return Queue(work.result.cell_table).tally(reviewed_ids(work)) if work.result else Tally()

@@ -25,6 +25,13 @@ def edited_ids(fused: Labels, cells: Labels) -> set[int]:
     return ids_in(fused[changed]) | ids_in(cells[changed])
 
 
+def reviewed_ids(work: ImageWork) -> set[int]:
+    """The cells that the user accepted or edited. Some may be gone."""
+    if work.result is None or work.cells is None:
+        return set()
+    return edited_ids(work.result.cells, work.cells) | work.accepted
+
+
 def current_result(work: ImageWork) -> Result:
     """The image's result with the user's edits in its cells, mask, walls and cell table.
 
@@ -33,10 +40,9 @@ def current_result(work: ImageWork) -> Result:
     if work.result is None:
         raise IastapleError(f"{work.image.name} has not been fused yet.")
     cells = work.result.cells if work.cells is None else work.cells.copy()
-    reviewed = edited_ids(work.result.cells, cells) | work.accepted
     result = with_cells(work.result, cells)
     table = result.cell_table.copy()
-    table["reviewed"] = table["cell"].isin(reviewed)
+    table["reviewed"] = table["cell"].isin(reviewed_ids(work))
     for column, value in (CORRECTED | NO_FIX).items():
         table.loc[table["reviewed"], column] = value
     return replace(result, cell_table=table)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from napari.components import ViewerModel
-from qtpy.compat import isalive
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QPushButton
 
@@ -18,6 +17,7 @@ from napari_iastaple.gui.review.tools import TOOLS, spell
 from napari_iastaple.gui.widgets import dialogs
 from napari_iastaple.gui.widgets.controls import button, heading, row
 from napari_iastaple.gui.widgets.dock import Dock
+from napari_iastaple.gui.widgets.run_bar import RunBar
 from napari_iastaple.gui.widgets.text import PlainLabel
 
 LEGEND = r"Every later fusion keeps what is hatched: accepted ///, edited \\\, deleted XXX."
@@ -33,11 +33,12 @@ class ReviewDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.session = session_for(self.workspace)
-        self.overlay = Overlay(self.session)
-        self.gestures = Gestures(self.session)
+        self.overlay = Overlay(self.session, self)
+        self.gestures = Gestures(self.session, self)
         self.progress = Progress(self.session)
         self.card = Card(self.session)
         self.table = QueueTable(self.session)
+        self.run_bar = RunBar(self.workspace)
         self.project_bar = ProjectBar(self.workspace)
         self.buttons: dict[str, QPushButton] = {}
         self._keys: dict[str, Callable[[ViewerModel], None]] = {}
@@ -47,6 +48,7 @@ class ReviewDock(Dock):
         self._add_queue_buttons()
         self.body.addWidget(self.table, 1)
         self._add_tools()
+        self.footer.addWidget(self.run_bar)
         self.footer.addWidget(self.project_bar)
 
         self.gestures.drawing.connect(self.overlay.show_stroke)
@@ -55,9 +57,14 @@ class ReviewDock(Dock):
             signal.connect(self._show_state)
         self.gestures.armed_changed.connect(self._show_state)
         self._show_state()
-        self.destroyed.connect(
-            partial(_let_go, self.workspace.viewer, self._keys, self.gestures, self.overlay)
-        )
+        self.on_show_changed.connect(self._on_show_changed)
+
+    def _on_show_changed(self) -> None:
+        """Behind another dock's tab, a stray key or right click must not change any cell."""
+        self.overlay.set_shown(self.on_show)
+        self.gestures.listen(self.on_show)
+        for key, function in self._keys.items():
+            self.workspace.viewer.bind_key(key, function if self.on_show else None, overwrite=True)
 
     def _add_queue_buttons(self) -> None:
         session = self.session
@@ -111,7 +118,6 @@ class ReviewDock(Dock):
 
             on_key.__doc__ = tip
             self._keys[key] = on_key
-            self.workspace.viewer.bind_key(key, on_key, overwrite=True)
         return widget
 
     def _release_all(self) -> None:
@@ -134,19 +140,3 @@ class ReviewDock(Dock):
             widget.setEnabled(ready and possible.get(title, True))
         for tool in TOOLS:
             self.buttons[tool.title].setChecked(tool is self.gestures.armed)
-
-
-def _let_go(
-    viewer: ViewerModel,
-    keys: dict[str, Callable[[ViewerModel], None]],
-    gestures: Gestures,
-    overlay: Overlay,
-) -> None:
-    """Leave nothing of a closed dock in the viewer."""
-    for key, function in list(viewer.keymap.items()):
-        if function in keys.values():
-            viewer.bind_key(key, None, overwrite=True)
-    for helper in (gestures, overlay):
-        if isalive(helper):
-            helper.close()
-            helper.deleteLater()

@@ -23,12 +23,16 @@ class Gestures(QObject):
     drawing = Signal(object)
     """The path so far, or None when the gesture has ended."""
 
-    def __init__(self, session: Session) -> None:
-        super().__init__()
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
         self._session = session
         self._layer: Labels | None = None
         self.armed: Tool | None = None
+        self._listening = False
         session.restarted.connect(self._attach)
+
+    def listen(self, listening: bool) -> None:
+        self._listening = listening
         self._attach()
 
     def toggle(self, tool: Tool) -> None:
@@ -41,14 +45,11 @@ class Gestures(QObject):
         self._session.attempt((lambda _: None) if again else arm)
         self.armed_changed.emit()
 
-    def close(self) -> None:
+    def _attach(self) -> None:
         if self._layer is not None:
             self._layer.mouse_drag_callbacks.remove(self._on_press)
         self._layer = self.armed = None
-
-    def _attach(self) -> None:
-        self.close()
-        if (editor := self._session.editor) is not None:
+        if self._listening and (editor := self._session.editor) is not None:
             self._layer = editor.layer
             self._layer.mouse_drag_callbacks.append(self._on_press)
         self.armed_changed.emit()

@@ -20,15 +20,19 @@ _FOCUS_COLOURS = ("white", "magenta", "cyan")
 
 
 class Overlay(QObject):
-    def __init__(self, session: Session) -> None:
-        super().__init__()
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
         self._session = session
         self._layers = session.workspace.layers
         self._lines = [np.zeros((0, 2, 2))] * len(_FOCUS_COLOURS)
         self._hidden: list[str] = []
+        self._shown = False
         session.restarted.connect(self._redraw)
         session.corrected.connect(self._on_corrected)
         session.focused.connect(self._show_focus)
+
+    def set_shown(self, shown: bool) -> None:
+        self._shown = shown
         self._redraw()
 
     def show_stroke(self, path: Array | None) -> None:
@@ -45,25 +49,23 @@ class Overlay(QObject):
             self._layers.set_visible(role, not hide)
         self._hidden = shown if hide else []
 
-    def close(self) -> None:
-        self._layers.remove(CORRECTIONS)
-        self._layers.remove(FOCUS)
-
     def _redraw(self) -> None:
         editor = self._session.editor
-        if editor is None or not (editor.reviewed or editor.work.erased is not None):
-            self._layers.remove(CORRECTIONS)
-        else:
-            height, width = editor.cells.shape
-            colours = {None: "transparent", **HATCHES}
-            hatching = self._hatch((slice(0, height), slice(0, width)))
-            layer = self._layers.show(CORRECTIONS, "labels", hatching, colormap=colours, opacity=1)
-            layer.editable = False
+        if editor is None or not self._shown:
+            for role in (CORRECTIONS, FOCUS):
+                self._layers.set_visible(role, False)
+            return
+        height, width = editor.cells.shape
+        colours = {None: "transparent", **HATCHES}
+        hatching = self._hatch((slice(0, height), slice(0, width)))
+        layer = self._layers.show(CORRECTIONS, "labels", hatching, colormap=colours, opacity=1)
+        layer.editable = False
+        self._layers.set_visible(CORRECTIONS, True)
         self._show_focus()
 
     def _on_corrected(self, window: Window) -> None:
         layer = self._layers.get(CORRECTIONS)
-        if layer is None:
+        if layer is None or not self._shown:
             self._redraw()
             return
         layer.data[window] = self._hatch(window)
@@ -87,7 +89,7 @@ class Overlay(QObject):
     def _show_focus(self) -> None:
         session = self._session
         self._lines[:2] = [np.zeros((0, 2, 2))] * 2
-        window = session.focus_window
+        window = session.focus_window if self._shown else None
         if session.editor is not None and session.focus is not None and window is not None:
             cells = session.editor.cells
             self._lines[0] = _edges(cells[window] == session.focus.cell, window)
@@ -99,12 +101,13 @@ class Overlay(QObject):
 
     def _draw_lines(self) -> None:
         vectors = np.concatenate(self._lines)
+        # First, since napari fails when a hidden layer gets fewer vectors and then colours.
+        self._layers.set_visible(FOCUS, bool(len(vectors)))
         if len(vectors):
             style = {"vector_style": "line", "edge_width": 0.5, "opacity": 1}
             layer = self._layers.show(FOCUS, "vectors", vectors, **style)
             counts = [len(lines) for lines in self._lines]
             layer.edge_color = np.repeat(np.asarray(ColorArray(_FOCUS_COLOURS)), counts, axis=0)
-        self._layers.set_visible(FOCUS, bool(len(vectors)))
 
 
 def _edges(mask: Mask, window: Window) -> Array:

@@ -12,6 +12,7 @@ from napari_iastaple.plugin.styles import CELLS
 from napari_iastaple.review.fixes import apply_fix
 from napari_iastaple.review.patches import EditError, Patch, locate
 from napari_iastaple.review.queue import Entry, Queue
+from napari_iastaple.review.table import reviewed_ids
 from napari_iastaple.review.watershed import Evidence
 
 VIEW_IN_CELLS = 5
@@ -35,6 +36,7 @@ class Session(QObject):
         self.queue: Queue | None = None
         self.focus: Entry | None = None
         self._started = False
+        self._came_from: dict[int, int] = {}
         workspace.result_changed.connect(self._restart)
         workspace.layers.added.connect(self._on_layer)
         workspace.layers.deleted.connect(self._on_layer)
@@ -44,7 +46,9 @@ class Session(QObject):
 
     @property
     def reviewed(self) -> set[int]:
-        return set() if self.editor is None else self.editor.reviewed
+        if self.editor is not None:
+            return self.editor.reviewed
+        return set() if self.workspace.work is None else reviewed_ids(self.workspace.work)
 
     @property
     def focus_window(self) -> Window | None:
@@ -75,7 +79,13 @@ class Session(QObject):
         self.attempt(self._advance)
 
     def previous(self) -> None:
-        self.attempt(lambda editor: self._show(editor, max(editor.work.queue_position - 1, 0)))
+        """Go back to the cell that Next left, past those that it skipped."""
+
+        def go_back(editor: Editor) -> None:
+            here = editor.work.queue_position
+            self._show(editor, self._came_from.get(here, max(here - 1, 0)))
+
+        self.attempt(go_back)
 
     def accept(self) -> None:
         def accept(editor: Editor) -> None:
@@ -117,6 +127,8 @@ class Session(QObject):
         if position is None:
             self.workspace.report("Every cell of this image has been reviewed.")
         else:
+            if self._started:
+                self._came_from[position] = start
             self._show(editor, position)
 
     def _show(self, editor: Editor, position: int, *, move: bool = True) -> None:
@@ -144,7 +156,7 @@ class Session(QObject):
         if self.editor is not None:
             self.editor.history.detach()
         self.editor = self.queue = self.focus = None
-        self._started = False
+        self._started, self._came_from = False, {}
         if work is not None and work.result is not None:
             self.queue = Queue(work.result.cell_table)
             if layer is not None and layer.data is work.cells:

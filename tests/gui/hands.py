@@ -1,0 +1,78 @@
+"""A user's hands: mouse and key events that enter Qt where the window system's do."""
+
+from itertools import pairwise
+
+import numpy as np
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QKeySequence
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QOpenGLWidget, QScrollArea, QTabBar
+
+LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+_Modifier = Qt.KeyboardModifier
+PLAIN, CONTROL = _Modifier.NoModifier, _Modifier.ControlModifier
+ALT, SHIFT = _Modifier.AltModifier, _Modifier.ShiftModifier
+
+
+class Hands:
+    """Whatever lies at a position gets the event, so a hidden or covered widget gets none."""
+
+    def __init__(self, dock):
+        self.workspace = dock.workspace
+        self._dock = dock
+        self.window.activateWindow()
+        QTest.qWaitForWindowActive(self.window)
+
+    @property
+    def window(self):
+        return self._dock.window()  # Not kept, or napari's fixture would report a leak.
+
+    def click(self, widget, at=None):
+        parent = widget.parentWidget()
+        while parent is not None:
+            if isinstance(parent, QScrollArea):
+                parent.ensureWidgetVisible(widget)
+            parent = parent.parentWidget()
+        QTest.qWait(5)
+        window = widget.window()
+        spot = widget.mapTo(window, widget.rect().center() if at is None else at)
+        QTest.mouseClick(window.windowHandle(), LEFT, PLAIN, spot)
+        QTest.qWait(5)
+
+    def click_row(self, table, row):
+        index = table.model().index(row, 0)
+        table.scrollTo(index)
+        self.click(table.viewport(), table.visualRect(index).center())
+
+    def open_tab(self, title):
+        (bar, index), *_ = (
+            (bar, index)
+            for bar in self.window.findChildren(QTabBar)
+            for index in range(bar.count())
+            if bar.isVisible() and bar.tabText(index) == title
+        )
+        self.click(bar, bar.tabRect(index).center())
+
+    def press(self, keys):
+        QTest.keySequence(self.window.windowHandle(), QKeySequence(keys))
+        QTest.qWait(5)
+
+    def drag(self, pixels, button=LEFT, modifier=PLAIN):
+        """Drag through (row, column) positions of the image. A single one makes a click."""
+        handle = self.window.windowHandle()
+        QTest.mouseMove(handle, self._spot(pixels[0]))
+        QTest.mousePress(handle, button, modifier, self._spot(pixels[0]))
+        for start, end in pairwise(pixels):
+            for pixel in np.linspace(start, end, 5)[1:]:
+                QTest.qWait(12)  # vispy drops moves that come faster.
+                QTest.mouseMove(handle, self._spot(pixel))
+        QTest.qWait(12)
+        QTest.mouseRelease(handle, button, modifier, self._spot(pixels[-1]))
+        QTest.qWait(5)
+
+    def _spot(self, pixel):
+        top, left, bottom, right = self.workspace.layers.view_box()
+        canvas = self.window.findChild(QOpenGLWidget)
+        x = (pixel[1] + 0.5 - left) / (right - left) * canvas.width()
+        y = (pixel[0] + 0.5 - top) / (bottom - top) * canvas.height()
+        return canvas.mapTo(self.window, QPoint(round(x), round(y)))
