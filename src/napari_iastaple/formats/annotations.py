@@ -67,6 +67,7 @@ def read_crowd(
     whole_crowds = {path.parent for path, kind in files.items() if kind and kind.many_workers}
 
     readings: dict[Path, Reading] = {}
+    read_as: dict[Path, Format] = {}
     for path, kind in files.items():
         reading = readings[path] = Reading(str(path), label, keep_empty, pictures)
         if kind is MANIFEST:
@@ -78,7 +79,7 @@ def read_crowd(
             reading.drop("", "an image beside a crowd's table is read as a mask only if named")
         else:
             try:
-                _read_file(path, reading)
+                read_as[path] = _read_file(path, reading)
             except (UnknownFormatError, NotAMaskError) as error:
                 if path in named:
                     raise
@@ -87,8 +88,10 @@ def read_crowd(
     authored = assign_authors({path: each.tasks for path, each in readings.items()}, pictures)
     for path, tasks in authored.items():
         readings[path].tasks = [t if t.name else _named(t, path) for t in tasks]
+        if path in read_as and tasks:
+            readings[path].notes.insert(0, _receipt(path, read_as[path], tasks))
     _check_label(label, readings.values())
-    crowd = merge_readings(list(readings.values()), manifest)
+    crowd = merge_readings(list(readings.values()), manifest, pictures)
     if not crowd.tasks and not keep_empty:
         raise InputError(explain_nothing_read(given, crowd.notes))
     return crowd if drawn_on is None else assign_image(crowd, drawn_on)
@@ -155,7 +158,7 @@ def _manifest(tiles: AnyPath | Iterable[Tile] | None, found: list[Path]) -> list
     return list(listed.values())
 
 
-def _read_file(path: Path, reading: Reading) -> None:
+def _read_file(path: Path, reading: Reading) -> Format:
     try:
         for kind, content in open_annotations(path):
             reader = import_module(f"napari_iastaple.formats.readers.{kind.reader}")
@@ -168,9 +171,16 @@ def _read_file(path: Path, reading: Reading) -> None:
                 raise InputError(f"{path} is not valid {kind.name}: {cause}") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
-    polygons = sum(len(task.outlines) for task in reading.tasks)
-    held = f"{count(len(reading.tasks), 'task')}, {count(polygons, 'polygon')}"
-    reading.notes.insert(0, Note("kept", str(path), held, f"read as {kind.name}"))
+    if not reading.tasks and not reading.notes:
+        reading.drop("", "the file holds no annotations")
+    return kind
+
+
+def _receipt(path: Path, kind: Format, tasks: list[Task]) -> Note:
+    held = Crowd(tuple(tasks))
+    who = count(len(held.workers), "worker") if kind.many_workers else f"worker {held.workers[0]}"
+    place = f"{who}, {count(len(tasks), 'task')}, {count(held.polygon_count, 'polygon')}"
+    return Note("kept", str(path), place, f"read as {kind.name}")
 
 
 def _named(task: Task, path: Path) -> Task:

@@ -17,13 +17,20 @@ _GENERIC = re.compile(
     re.IGNORECASE,
 )
 _NUMBERED_ROI = re.compile(r"((cell|roi)[ _-]?)?[\d-]+\.roi", re.IGNORECASE)
+_ROUND = re.compile(r"(round|batch|pass|repeat|day)[ _-]?\d+", re.IGNORECASE)
+_PICTURE_LIKE = re.compile(r"(img|image|frame|tile|t)[ _-]?\d", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[ _.-]+")
+
+Credit = tuple[str, str | None]
+"""A worker, and an image if the path names one."""
+Credits = dict[Path, Credit]
 
 
 def assign_authors(files: Mapping[Path, list[Task]], pictures: NameIndex) -> dict[Path, list[Task]]:
     """Give a worker, and an image if the path names one, to each task that has no worker."""
     nameless = {path: tasks for path, tasks in files.items() if any(not t.worker for t in tasks)}
     credits = {path: _credit(path, tasks, pictures) for path, tasks in nameless.items()}
+    _separate_neighbours(credits, nameless)
     _separate_namesakes(credits, nameless)
     named = dict(files)
     for path, (worker, image) in credits.items():
@@ -36,17 +43,17 @@ def assign_authors(files: Mapping[Path, list[Task]], pictures: NameIndex) -> dic
     return named
 
 
-def _credit(path: Path, tasks: list[Task], pictures: NameIndex) -> tuple[str, str | None]:
+def _credit(path: Path, tasks: list[Task], pictures: NameIndex) -> Credit:
     stem = _stem(path)
     folders = _folders(path)
     stated = [task.image for task in tasks if task.image]
-    image = pictures.find(stem) if not stem.isdigit() or _is_named(stem, pictures) else None
+    image = pictures.find(stem) if _is_named(stem, pictures) else None
     rest = "" if image or stem.casefold() in {stem_of(name).casefold() for name in stated} else stem
-    if rest and len(pictures.names) > 1:
-        image, rest = _split(stem, pictures)
     if image is None and len(pictures.names) > 1:
         image = next((pictures.find(f) for f in folders[:2] if _is_named(f, pictures)), None)
-    if rest and not _GENERIC.fullmatch(rest) and not _NUMBERED_ROI.fullmatch(path.name):
+        if image is None and rest:
+            image, rest = _split(stem, pictures)
+    if rest and not _GENERIC.fullmatch(rest) and not _is_numbered_roi(path):
         return rest, image
     return next((name for name in folders if not _is_named(name, pictures)), stem), image
 
@@ -67,26 +74,47 @@ def _split(stem: str, pictures: NameIndex) -> tuple[str | None, str]:
     return None, stem
 
 
-def _separate_namesakes(
-    credits: dict[Path, tuple[str, str | None]], files: Mapping[Path, list[Task]]
-) -> None:
+def _separate_neighbours(credits: Credits, files: Mapping[Path, list[Task]]) -> None:
+    """Two files in one folder, on one image, are two workers whatever they are called."""
+    claims = Counter((path.parent, _claim(path, credits, files)) for path in credits)
+    for path, (_, image) in credits.items():
+        if claims[path.parent, _claim(path, credits, files)] > 1 and not _is_numbered_roi(path):
+            credits[path] = _stem(path), image
+
+
+def _separate_namesakes(credits: Credits, files: Mapping[Path, list[Task]]) -> None:
     """Files of one name in several folders are several workers, or one worker's several images."""
-    claims: dict[tuple[str, str | None], list[Path]] = defaultdict(list)
-    for path, (worker, image) in credits.items():
-        if worker == _stem(path) or not _NUMBERED_ROI.fullmatch(path.name):
-            claims[worker, image or files[path][0].image].append(path)
-    clashes = [paths for paths in claims.values() if len({p.parent for p in paths}) > 1]
-    per_folder = Counter(path.parent for paths in clashes for path in paths)
-    for paths in clashes:
-        for path, folder in zip(paths, _telling_folders(paths), strict=True):
-            worker, image = credits[path]
-            unplaced = image is None and files[path][0].image is None
-            if not unplaced or per_folder[path.parent] == 1:
-                credits[path] = folder, image
-            elif files[path][0].painted:
-                credits[path] = worker, folder
-            else:
-                credits[path] = folder, worker
+    folders_of: dict[object, set[Path]] = defaultdict(set)
+    for path in credits:
+        folders_of[_claim(path, credits, files)].add(path.parent)
+    clashing = {folder for group in folders_of.values() if len(group) > 1 for folder in group}
+    paths = [path for path in credits if path.parent in clashing]
+    folders = _telling_folders(paths)
+    per_image = Counter(
+        (path.parent, _claim(path, credits, files)[1])
+        for path in paths
+        if not _is_numbered_roi(path)
+    )
+    one_file_each = max(per_image.values(), default=1) == 1
+    for path, folder in zip(paths, folders, strict=True):
+        worker, image = credits[path]
+        if _ROUND.fullmatch(folder):
+            continue
+        if one_file_each:
+            credits[path] = folder, image
+        elif _claim(path, credits, files)[1] is None:
+            by_image = files[path][0].painted or _PICTURE_LIKE.match(folder)
+            by_image = by_image and not _PICTURE_LIKE.match(worker)
+            credits[path] = (worker, folder) if by_image else (folder, worker)
+
+
+def _claim(path: Path, credits: Credits, files: Mapping[Path, list[Task]]) -> Credit:
+    worker, image = credits[path]
+    return worker, image or files[path][0].image
+
+
+def _is_numbered_roi(path: Path) -> bool:
+    return _NUMBERED_ROI.fullmatch(path.name) is not None
 
 
 def _telling_folders(paths: list[Path]) -> list[str]:

@@ -40,7 +40,7 @@ def parse_json(text: str, source: object) -> Any:
         data = json.loads(text, strict=False)
     except RecursionError:
         raise limits.too_deep(source) from None
-    level = [[data]]
+    level: list[Any] = [[data]]
     for _ in range(limits.NESTING + 1):
         children = (node.values() if isinstance(node, dict) else node for node in level)
         level = [child for group in children for child in group if isinstance(child, dict | list)]

@@ -36,6 +36,10 @@ def files_in(folder: Path) -> list[Path]:
             raise InputError(
                 f"{folder} has subfolders deeper than the limit of {limits.FOLDER_DEPTH} levels."
             )
+        if here != folder and {"run.json", "workers.csv"} <= set(names):
+            # The masks in our own results are no worker's.
+            folders.clear()
+            continue
         stores = [name for name in folders if picture_kind(here / name)]
         folders[:] = [name for name in folders if not _is_hidden(name) and name not in stores]
         found += [here / name for name in (*names, *stores) if not _is_hidden(name)]

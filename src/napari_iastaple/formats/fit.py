@@ -1,9 +1,11 @@
 """Checking that outlines fit their image, and mending the few that cannot be votes."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
+from napari_iastaple.formats.alignment import FEWEST_OUTLINES, find_mistake
 from napari_iastaple.formats.summary import describe_task
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.crowd import Note, Outline, Task
@@ -13,8 +15,7 @@ from napari_iastaple.model.image import ImageSource
 # Fewer stray outlines than this, or a smaller share, are a worker's slips.
 _FEW = 3
 _STRAY_SHARE = 0.15
-_ENOUGH_TO_JUDGE = 30
-_SAMPLED = 2000
+_TINY = 1.5
 
 
 class _Drawn:
@@ -22,6 +23,7 @@ class _Drawn:
 
     def __init__(self, tasks: list[Task]) -> None:
         rings = [outline.points for task in tasks for outline in task.outlines]
+        self.rings = rings
         self.sizes = np.array([len(ring) for ring in rings])
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.points = np.concatenate(rings)
@@ -48,24 +50,31 @@ def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> li
     sources, source_of = np.unique([task.source for task in tasks], return_inverse=True)
     source_of = source_of[drawn.task]
     unpainted = ~np.array([task.painted for task in tasks])[drawn.task]
+    pixels = cache(image.load)
     order = np.argsort(source_of, kind="stable")
     for group in np.split(order, np.flatnonzero(np.diff(source_of[order])) + 1):
         source = sources[source_of[group[0]]] or "the annotations"
-        _check_bounds(drawn.low[group], drawn.high[group], outside[group], source, image)
-        if len(group := group[unpainted[group] & ~outside[group]]) >= _ENOUGH_TO_JUDGE:
-            _check_against_pixels(drawn, group, source, image)
+        group = group[unpainted[group]]
+        if len(group):
+            _check_bounds(drawn.low[group], drawn.high[group], outside[group], source, image)
+        # Swapped or shrunken outlines may stay in bounds. Then the image has to tell.
+        rings = [drawn.rings[i] for i in group[~outside[group]].tolist()]
+        if len(rings) >= FEWEST_OUTLINES and (mistake := find_mistake(rings, pixels())):
+            cause = f"They follow nothing in it, but they would {mistake}."
+            raise _misfit(source, drawn.high[group], image, cause)
     if outside.all():
         raise _misfit(sources[0], drawn.high, image, "They all lie outside it.")
     return _mended(tasks, drawn, outside, image.shape, notes)
 
 
 def _outside(low: Array, high: Array, shape: Shape) -> Array:
-    return ((low >= shape[::-1]) | (high <= 0)).any(axis=1)
+    beyond = (low >= shape[::-1]) | (high <= 0)
+    return beyond[:, 0] | beyond[:, 1]
 
 
 def _check_bounds(low: Array, high: Array, outside: Array, source: str, image: ImageSource) -> None:
-    if np.abs(high).max() <= 1.05 and min(image.shape) > 16 and (high - low).max() < 1:
-        raise _misfit(source, high, image, "They seem to be fractions of its size, not pixels.")
+    if len(low) >= _FEW and min(image.shape) > 16 and np.percentile(high - low, 90) < _TINY:
+        raise _misfit(source, high, image, "They are about a pixel wide: the scale is wrong.")
     if outside.sum() < _FEW:
         return
     swapped = _outside(low[:, ::-1], high[:, ::-1], image.shape)
@@ -74,48 +83,6 @@ def _check_bounds(low: Array, high: Array, outside: Array, source: str, image: I
     if outside.mean() > _STRAY_SHARE and (outside.sum() >= 10 or outside.mean() > 0.5):
         cause = f"{outside.mean():.0%} lie outside it: the scale is wrong, or the image."
         raise _misfit(source, high, image, cause)
-
-
-def _check_against_pixels(drawn: _Drawn, group: Array, source: str, image: ImageSource) -> None:
-    """Swapped or shrunken outlines may stay in bounds. Then the image has to tell."""
-    size = np.array(image.shape[::-1], float)
-    reach = np.percentile(drawn.high[group], 99, axis=0)
-    others = {}
-    if (reach[::-1] <= 1.03 * size).all():
-        others["with x and y swapped"] = np.eye(2)[::-1]
-    factors = [(n, n) for n in (2, 2.5, 3, 4, 5, 8, 10)] + [tuple(size / 100)]
-    if image.pixel_size:
-        factors.append((1 / image.pixel_size,) * 2)
-    for factor in factors:
-        if (reach * factor <= 1.03 * size).all():
-            others[f"at another scale, {factor[0]:.3g} times as large"] = np.diag(factor)
-    if not others:
-        return
-    pixels = image.load()
-    sample = group[:: -(-len(group) // _SAMPLED)]
-    rings = [drawn.points[drawn.starts[i] : drawn.starts[i] + drawn.sizes[i]] for i in sample]
-    as_drawn = _alignment(rings, pixels)
-    for change, matrix in others.items():
-        changed = _alignment([ring @ matrix for ring in rings], pixels)
-        if as_drawn < 0.35 and changed > max(0.7, as_drawn + 5 / np.sqrt(len(rings))):
-            cause = f"They follow nothing in it, but they do {change}."
-            raise _misfit(source, drawn.high[group], image, cause)
-
-
-def _alignment(rings: list[Array], pixels: Array) -> float:
-    """How consistently the outlines differ in brightness from their insides; 0 by chance."""
-    sizes = np.array([len(ring) for ring in rings])
-    starts = np.cumsum(sizes) - sizes
-    points = np.concatenate(rings)
-    centres = np.repeat(np.add.reduceat(points, starts) / sizes[:, None], sizes, axis=0)
-
-    def brightness(at: Array) -> Array:
-        x, y = np.clip(at, 0, np.array(pixels.shape[1::-1]) - 1).astype(int).T
-        return np.nan_to_num(pixels[y, x].reshape(len(at), -1).astype(float))
-
-    steps = np.sign(brightness(points) - brightness((points + centres) / 2))
-    contrast = np.add.reduceat(steps, starts) / sizes[:, None]
-    return float(np.max(np.abs(contrast.mean(axis=0)) / (contrast.std(axis=0) + 0.05)))
 
 
 def _misfit(source: str, high: Array, image: ImageSource, cause: str) -> InputError:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -188,7 +189,7 @@ def _number_colours(pixels: Array) -> Array:
     for channel in np.moveaxis(pixels, 2, 0):
         values, codes = np.unique(channel, return_inverse=True)
         numbers = np.unique(numbers * len(values) + codes, return_inverse=True)[1]
-    blank = ~pixels.any(axis=2)
+    blank: Any = ~pixels.any(axis=2)
     if not blank.any():
         # Then it was painted on white.
         blank = (pixels == 255).all(axis=2)

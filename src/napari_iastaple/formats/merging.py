@@ -14,13 +14,15 @@ from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.model.errors import InputError
 
 
-def merge_readings(readings: Sequence[Reading], manifest: Sequence[Tile]) -> Crowd:
+def merge_readings(
+    readings: Sequence[Reading], manifest: Sequence[Tile], pictures: NameIndex
+) -> Crowd:
     notes = [note for reading in readings for note in reading.notes]
     tasks = [task for reading in readings for task in reading.tasks]
     offered = {outline for reading in readings for outline in reading.preloaded}
     unchanged = [[o in offered for o in task.outlines] for task in tasks] if offered else []
     if manifest:
-        tasks = _placed(tasks, manifest)
+        tasks = _placed(tasks, manifest, pictures)
     _check_mask_sizes(tasks)
     kept = _each_answer_once(tasks, notes)
     tasks = list(kept.values())
@@ -31,11 +33,11 @@ def merge_readings(readings: Sequence[Reading], manifest: Sequence[Tile]) -> Cro
     return Crowd(tuple(tasks), tuple(notes))
 
 
-def _placed(tasks: list[Task], manifest: Sequence[Tile]) -> list[Task]:
+def _placed(tasks: list[Task], manifest: Sequence[Tile], pictures: NameIndex) -> list[Task]:
     tiles = {tile.name: tile for tile in manifest}
     index = NameIndex(tiles)
     found = {t.image: index.find(t.image) for t in tasks if t.image and t.tile is None}
-    if len(found) > 1 and not any(found.values()) and not any(t.image for t in manifest):
+    if len(found) > 1 and not any(index.find(name) or pictures.find(name) for name in found):
         source = next(task.source for task in tasks if task.image in found)
         raise InputError(
             f"{source} was drawn on {some_of(list(found))}, but the tile manifest lists "

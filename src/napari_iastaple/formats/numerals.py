@@ -1,6 +1,7 @@
 """Numbers in a table, whichever country's marks they are written with."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,8 +31,7 @@ def read_numbers(
         if frame[name].dtype.kind in "iuf":
             numbers[:, i] = frame[name]
         else:
-            codes, cells = texts(frame[name])
-            written[i] = codes, [_SPACED_THOUSANDS.sub("", c.translate(_TIDY)) for c in cells]
+            written[i] = texts(frame[name], _tidy)
     used = [cells[code] for codes, cells in written.values() for code in np.unique(codes)]
     decimal_marks = _decimal_marks(used, sheet.delimiter, whole)
     for i, (codes, cells) in written.items():
@@ -41,6 +41,10 @@ def read_numbers(
                 raise _ambiguous(sheet, frame.index[doubtful][0], cells[codes[doubtful][0]])
         numbers[:, i] = np.array([_number(cell, decimal_marks or "") for cell in cells])[codes]
     return numbers
+
+
+def _tidy(cell: str) -> str:
+    return _SPACED_THOUSANDS.sub("", unicodedata.normalize("NFKC", cell).translate(_TIDY).strip())
 
 
 def _decimal_marks(cells: list[str], delimiter: str, whole: bool) -> str | None:
@@ -57,11 +61,11 @@ def _decimal_marks(cells: list[str], delimiter: str, whole: bool) -> str | None:
             plain |= cell.isdigit()
     if proven or not doubtful:
         return "".join(proven)
+    if whole and (plain or not all(cell.endswith("000") for cell in cells if cell)):
+        return ""
     if not plain and len(doubtful) == 1:
         return doubtful.pop()
-    if delimiter == ",":
-        return "."
-    return "" if whole else None
+    return "." if delimiter == "," else None
 
 
 def _number(cell: str, decimal_marks: str) -> float:

@@ -74,7 +74,7 @@ def _sorted_by_image(
         if len(pictures) == 1 and not any(task.tile for task in crowd.tasks if not task.image):
             found[pictures[0]] = names[0]
     by_image: dict[str, list[Task]] = {}
-    strangers = []
+    strangers: list[Task] = []
     for task in crowd.tasks:
         name = found.get(task.image)
         (strangers if name is None else by_image.setdefault(name, [])).append(task)

@@ -53,7 +53,7 @@ _JSON_MARKS = (
 
 def identify(text: str, source: str) -> tuple[Format, str | Sheet] | None:
     """The format of a text or of its beginning, and what that format's reader takes."""
-    if re.match(r'\s*(?:\{\s*["}]|\[\s*[\[{\]])', text):
+    if re.match(r'\s*(?:\{\s*["}]|\[\s*(?:[\[{\]]|(?:null|\d+)\s*,))', text):
         kind = next((kind for kind, mark in _JSON_MARKS if re.search(mark, text)), None)
         return (kind, text) if kind else None
     if re.match(r"\s*<", text):

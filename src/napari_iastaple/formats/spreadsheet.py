@@ -51,7 +51,7 @@ class Sheet:
         return found
 
     def read(self, columns: Mapping[str, int], numeric: Collection[str] = ()) -> pd.DataFrame:
-        """These columns as categories of text, indexed by row number, with NaN for blank cells.
+        """These columns as text, indexed by row number, with NaN for blank cells.
 
         A `numeric` column comes as numbers instead if that leaves no doubt.
         """
@@ -64,7 +64,7 @@ class Sheet:
                 io.BytesIO(f"{header}\n{self.body}".encode()),
                 sep=self.delimiter,
                 usecols=list(names),
-                dtype={str(i): "category" for i, name in names.items() if name not in plain},
+                dtype={str(i): object for i, name in names.items() if name not in plain},
                 index_col=False,
                 keep_default_na=False,
                 na_values=[""],
@@ -122,10 +122,15 @@ def missing(headings: list[str], spellings: Spellings, needed: Collection[str]) 
     return [name for name in needed if not {heading_key(name), *spellings[name]} & set(headings)]
 
 
-def texts(column: pd.Series) -> tuple[Array, list[str]]:
+def tidy_name(cell: object) -> str:
+    """A name without what copying and spreadsheets add: odd spaces, a shield, or the .0 of 12.0."""
+    text = unicodedata.normalize("NFC", str(cell).replace("\N{NO-BREAK SPACE}", " ").strip())
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else unshield(text)
+
+
+def texts(column: pd.Series, tidy: Callable[[str], str] = tidy_name) -> tuple[Array, list[str]]:
     """Each cell's position in a list of distinct, tidied texts, which starts with ""."""
-    cells = column.astype("category").cat
+    codes, cells = pd.factorize(column)
     distinct = {"": 0}
-    tidied = (unicodedata.normalize("NFC", unshield(str(c).strip())) for c in cells.categories)
-    positions = [distinct.setdefault(text, len(distinct)) for text in tidied]
-    return np.array([*positions, 0], np.int32)[cells.codes.to_numpy()], list(distinct)
+    positions = [distinct.setdefault(tidy(str(c)), len(distinct)) for c in cells.tolist()]
+    return np.array([*positions, 0], np.int32)[codes], list(distinct)

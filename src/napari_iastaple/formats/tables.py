@@ -49,7 +49,6 @@ def read_table(path: str | Path, text: Collection[str] = ()) -> pd.DataFrame:
             dtype=dict.fromkeys((*TEXT_COLUMNS, *text), str),
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )
     except ValueError as error:
         raise InputError(f"{path} is not a readable table: {error}") from error

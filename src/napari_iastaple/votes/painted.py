@@ -52,20 +52,27 @@ def _outlined(task: Task, shape: Shape) -> Task:
 
 def _shows_membranes(outlines: list[Outline], width: int, height: int) -> bool:
     """Whether most of the paint is in lines and nets, not in blobs."""
+    outers = np.array([_area(outline.points) for outline in outlines])
+    hollows = np.array([sum(_area(hole) for hole in outline.holes) for outline in outlines])
+    areas = outers - hollows
+    widest = np.argmax(hollows)
+    # White paper around dark lines is hollow too, but its hollow is full of painted cells.
+    paper = widest if 0 < hollows[widest] < 3 * (areas.sum() - areas[widest]) else None
+    paper = paper if outers[widest] > 0.9 * width * height else None
     balance = 0.0
-    for outline in outlines:
-        outer, *holes = (_area(ring) for ring in (outline.points, *outline.holes))
-        area = outer - sum(holes)
+    for index, (outline, area, hollow) in enumerate(zip(outlines, areas, hollows, strict=True)):
+        if index == paper:
+            continue
         rings = (outline.points, *outline.holes)
         perimeter = sum(np.abs(ring - np.roll(ring, 1, axis=0)).sum() for ring in rings)
         # This is 1 for a square, and about a quarter of length over width for a strip.
         elongation = perimeter**2 / (16 * max(area, 1))
         low, high = outline.points.min(axis=0), outline.points.max(axis=0)
         spans = ((low <= 0) & (high >= (width, height))).any()
-        encloses = sum(holes) > area / 4 or (spans and area < width * height / 3)
+        encloses = hollow > area / 4 or (spans and area < width * height / 3)
         is_line = area < 0.6 * perimeter or elongation > (2.5 if encloses else 12)
         balance += area if is_line else -area
-    return balance > 0
+    return bool(balance > 0)
 
 
 def _area(ring: Array) -> float:

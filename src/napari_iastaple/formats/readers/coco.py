@@ -6,6 +6,7 @@ from napari_iastaple.formats.documents import parse_json
 from napari_iastaple.formats.names import file_name
 from napari_iastaple.formats.readers.mask_codes import coco_counts, from_counts
 from napari_iastaple.formats.reading import UNTOUCHED, Answer, Reading, canvas_of
+from napari_iastaple.formats.spreadsheet import tidy_name
 
 
 def read(text: str, reading: Reading) -> None:
@@ -13,12 +14,12 @@ def read(text: str, reading: Reading) -> None:
     if isinstance(data, list):
         # A results file is just the annotations.
         data = {"annotations": data}
-    labels = {str(each.get("id")): each.get("name") for each in data.get("categories") or ()}
+    labels = {tidy_name(each.get("id")): each.get("name") for each in data.get("categories") or ()}
     answers: dict[str, Answer] = {}
     repeated = set()
     for number, image in enumerate(data.get("images") or (), 1):
         with reading.record(f"image {number}"):
-            key = str(image["id"])
+            key = tidy_name(image["id"])
             name = reading.unprefixed(file_name(image.get("file_name") or f"image {key}"))
             canvas = canvas_of(image.get("width"), image.get("height"))
             answer = Answer(reading, f"image {name}", image=name, canvas=canvas)
@@ -27,12 +28,12 @@ def read(text: str, reading: Reading) -> None:
     listed = bool(answers)
     for number, annotation in enumerate(data["annotations"], 1):
         with reading.record(place := f"annotation {number}"):
-            key = str(annotation.get("image_id"))
+            key = tidy_name(annotation.get("image_id"))
             if key in repeated or (listed and key not in answers):
                 reading.drop(place, "its image_id does not name exactly one image")
                 continue
             answer = answers.setdefault(key, Answer(reading, place, image=f"image {key}"))
-            category = str(annotation.get("category_id"))
+            category = tidy_name(annotation.get("category_id"))
             with answer.shape(place):
                 if answer.wants(place, labels.get(category, category)):
                     _read_segmentation(annotation.get("segmentation"), place, answer)

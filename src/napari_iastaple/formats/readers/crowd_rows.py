@@ -49,7 +49,7 @@ class _Rows:
         return self.distinct(name)[self.codes(name)[row]]
 
     def flags(self, name: str) -> Array:
-        no = ("", "0", "0.0", "0,0", "false", "no")
+        no = ("", "0", "0,0", "false", "no")
         return np.array([text.casefold() not in no for text in self.distinct(name)])[
             self.codes(name)
         ]
@@ -72,7 +72,7 @@ def read(sheet: Sheet, reading: Reading) -> None:
     empty_mask = named & painted & (rows.codes("polygon") == 0) & ~usable
     stray = ~in_polygon & ~empty_mask
     _refuse_ditto_rows(rows, stray & usable)
-    for row in np.flatnonzero(stray):
+    for row in np.flatnonzero(stray).tolist():
         if rows.codes(OVERFLOW)[row]:
             reading.drop(f"row {rows.numbers[row]}", "the row has more cells than the header")
         else:
@@ -154,9 +154,9 @@ def _picture(rows: _Rows, row: int, box: Array) -> tuple[str | None, Tile | None
     image, frame, tile = (rows.text(name, row) or None for name in ("image", "frame", "tile"))
     place = f"{rows.sheet.source}, row {rows.numbers[row]}"
     if frame is not None:
-        if not (number := frame.removesuffix(".0")).isdecimal() or len(number) > 9:
+        if not frame.isdecimal() or len(frame) > 9:
             raise InputError(f"{place}: the frame must be a whole number from 0, not {frame}.")
-        image = frame_reference(image, int(number))
+        image = frame_reference(image, int(frame))
     if np.isnan(box).all():
         # Without its box, a tile is a picture that the manifest has yet to place.
         return tile or image, None

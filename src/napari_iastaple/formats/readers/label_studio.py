@@ -7,7 +7,7 @@ from napari_iastaple.formats.documents import CUT_SHORT, parse_json
 from napari_iastaple.formats.names import file_name
 from napari_iastaple.formats.readers.mask_codes import brush_counts, from_counts, from_png
 from napari_iastaple.formats.reading import UNTOUCHED, Answer, Reading, as_points, canvas_of
-from napari_iastaple.formats.spreadsheet import Sheet
+from napari_iastaple.formats.spreadsheet import Sheet, tidy_name
 from napari_iastaple.formats.tiles import moved
 from napari_iastaple.model.errors import InputError
 
@@ -68,7 +68,7 @@ def _read_task(task: Json, place: str, reading: Reading) -> None:
     for number, annotation in enumerate(annotations, 1):
         with reading.record(f"{place}, annotation {number}"):
             name = annotation.get("id")
-            name = f"{place}, {number}" if name is None else str(name)
+            name = f"{place}, {number}" if name is None else tidy_name(name)
             here = f"{place}, annotation {name}"
             if annotation.get("was_cancelled") or annotation.get("skipped"):
                 reading.drop(here, "the worker skipped the task")
@@ -90,7 +90,7 @@ def _picture(task: Json, reading: Reading) -> str | None:
 def _worker(author: Any) -> str:
     if isinstance(author, dict):
         author = author.get("email") or author.get("username") or author.get("id")
-    return "" if author is None else str(author)
+    return "" if author is None else tidy_name(author)
 
 
 def _regions(results: list[Any]) -> list[Any]:
@@ -133,7 +133,9 @@ def _read_region(region: Json, place: str, answer: Answer) -> None:
     elif "imageDataURL" in value:
         answer.add_mask(place, from_png(value["imageDataURL"], answer.reading.source))
     else:
-        points = as_points(value.get("points", value.get("vertices"))) * (width, height) / 100
+        points = (
+            as_points(value["points" if "points" in value else "vertices"]) * (width, height) / 100
+        )
         is_line = "vertices" in value and not value.get("closed")
         (answer.add_line if is_line else answer.add_polygon)(place, points)
     if region.get("origin") == "prediction":

@@ -79,4 +79,4 @@ def from_png(text: str, source: str) -> Array:
     except (OSError, SyntaxError) as error:
         raise ValueError("not a PNG") from error
     alpha = colours[..., 3]
-    return colours[..., :3].any(axis=2) if alpha.min() == 255 else alpha > alpha.max() // 2
+    return colours[..., :3].max(axis=2) > 0 if alpha.min() == 255 else alpha > alpha.max() // 2

@@ -64,17 +64,17 @@ def _has_soft_edges(mask: Array) -> bool:
     """Whether this is a 0/255 mask after JPEG or smooth resizing, whose grays come in specks."""
     if mask.dtype != np.uint8 or mask.max() != 255:
         return False
-    gray = (mask > 0) & (mask < 255)
     counts = np.bincount(mask.ravel())
-    if np.count_nonzero(counts) < 6 or counts[:32].sum() + counts[224:].sum() < 0.6 * mask.size:
-        return False
+    near_black, middling, near_white = counts[:32].sum(), counts[96:160].sum(), counts[224:].sum()
+    two_toned = near_black + near_white > 0.6 * mask.size and near_white > middling
+    gray = (mask > 0) & (mask < 255)
     flat = (mask[1:, 1:] == mask[:-1, 1:]) & (mask[1:, 1:] == mask[1:, :-1]) & gray[1:, 1:]
-    return bool(counts[255] > counts[1:255].max() / 4 and flat.sum() < gray.sum() / 3 > 4) and bool(
-        counts[224:].sum() > counts[96:160].sum()
-    )
+    # The grays of a label image come in flat patches instead.
+    speckled = np.count_nonzero(counts) > 5 and gray.sum() > max(2 * flat.sum(), 12)
+    return bool(two_toned and speckled and counts[255] > counts[1:255].max() / 4)
 
 
 def _is_photograph(mask: Array) -> bool:
     painted = mask[:, 1:] != 0
     changes = np.count_nonzero((mask[:, 1:] != mask[:, :-1]) & painted & (mask[:, :-1] != 0))
-    return changes > max(np.count_nonzero(painted) / 2.5, 500) and len(np.unique(mask)) > 16
+    return bool(changes > max(painted.sum() / 2.5, 500)) and len(np.unique(mask)) > 16

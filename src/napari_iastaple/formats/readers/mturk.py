@@ -43,10 +43,10 @@ def _read_row(row: dict[str, str], place: str, reading: Reading) -> None:
     )
     answer.canvas = canvas_of(width, height)
     preloaded = _preloaded(inputs, reading)
-    nodes = []
+    nodes: list[dict[str, Any]] = []
     for heading, text in fields.items():
         try:
-            nodes += _objects(parse_json(text, reading.source)) if text[:1] in ("[", "{") else []
+            nodes += _objects(parse_json(text or "[]", reading.source))
         except InputError:
             raise
         except ValueError:

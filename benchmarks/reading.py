@@ -1,0 +1,48 @@
+"""Time reading the crowd table of `mosaic`, and of ten times as many tasks.
+
+IASTAPLE_TEST_DATA=DATA python benchmarks/reading.py
+"""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from napari_iastaple.formats.annotations import read_crowd
+
+REPEATS = 5
+
+
+def best_time(action: Callable[[], object]) -> float:
+    times = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def main() -> None:
+    table = pd.read_csv(Path(os.environ["IASTAPLE_TEST_DATA"], "cells", "mosaic", "crowd.csv"))
+    tenfold = pd.concat(table.assign(task=table["task"] + f"-{copy}") for copy in range(10))
+    cases = (
+        ("mosaic", table, {}),
+        ("mosaic, decimal commas", table, {"sep": ";", "decimal": ","}),
+        ("ten times mosaic", tenfold, {}),
+    )
+    print(f"{'table':24}{'MB':>6}{'read_crowd':>12}{'pandas alone':>14}")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "crowd.csv")
+        for name, frame, style in cases:
+            frame.to_csv(path, index=False, **style)
+            ours = best_time(partial(read_crowd, path))
+            bare = best_time(partial(pd.read_csv, path, **style))
+            print(f"{name:24}{path.stat().st_size / 1e6:6.1f}{ours:10.2f} s{bare:12.2f} s")
+
+
+if __name__ == "__main__":
+    main()
