@@ -46,10 +46,12 @@ system-packages:
 
 .venv/has-all: pyproject.toml | .venv/bin/pip
 	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[all]"
+	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/has-test: pyproject.toml | .venv/bin/pip
 	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[all,test]"
+	@$(BIN)/python -m compileall -q src
 	@touch .venv/has-all $@
 
 .venv-label-studio/ready: | .venv-label-studio/bin/pip

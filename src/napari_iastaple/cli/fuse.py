@@ -67,9 +67,12 @@ def command(out: Path, overwrite: bool, scheduler: str | None, **options: Any) -
     else:
         from napari_iastaple.workflow.campaign import fuse_many_images
 
-        with progress_bar() as show:
-            outcome = fuse_many_images(inputs, out, show, overwrite=overwrite, address=scheduler)
-        _report_images(outcome, out)
+        try:
+            with progress_bar() as show:
+                done = fuse_many_images(inputs, out, show, overwrite=overwrite, address=scheduler)
+        except KeyboardInterrupt:
+            raise click.ClickException("Interrupted. Run the same command to resume.") from None
+        _report_images(done, out)
 
 
 def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
@@ -96,8 +99,7 @@ def _report_images(outcome: "Outcome", out: Path) -> None:
     _report_workers(outcome.workers)
     click.echo(f"Fused {len(fused):,} of {len(images):,} images. The results are in {out}")
     if len(failed):
-        lines = [f"{row.image} was not fused: {row.notes}" for row in failed.itertuples()]
-        _echo_lines(lines, "images.csv", err=True)
+        _echo_lines(list(failed.notes), "images.csv", err=True)
         raise click.ClickException(
             f"{len(failed)} of the images failed. Mend them, and run the same command again."
         )

@@ -1,6 +1,7 @@
 """npe2 writers for one Labels layer: the same exports as `iastaple export`."""
 
 from dataclasses import replace
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -81,4 +82,6 @@ def _pixel_size(meta: Meta) -> float | None:
         for scale, unit in zip(meta.get("scale", ()), meta.get("units", ()), strict=False)
         if unit.is_compatible_with("micrometer")
     ]
-    return float(sizes[1]) if len(sizes) == 2 and np.isclose(*sizes, rtol=1e-3, atol=0) else None
+    return (
+        float(sizes[1]) if len(sizes) == 2 and isclose(sizes[0], sizes[1], rel_tol=1e-3) else None
+    )

@@ -22,12 +22,11 @@ import pandas as pd
 from napari_iastaple.formats.atomic import replacing
 from napari_iastaple.fusion.engine import memory_needed
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.errors import IastapleError
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.workflow import outputs
 from napari_iastaple.workflow.campaign_folder import CampaignFolder
-from napari_iastaple.workflow.job import marked, pool, require_tasks
+from napari_iastaple.workflow.job import explain_failure, marked, pool, require_tasks
 from napari_iastaple.workflow.request import Inputs
 from napari_iastaple.workflow.run_record import (
     Record,
@@ -170,8 +169,7 @@ class _Campaign:
                 raise
             # Whatever one image does to the engine, the others go on.
             except Exception as error:
-                ours = isinstance(error, IastapleError)
-                self.failures[index] = str(error) if ours else f"{type(error).__name__}: {error}"
+                self.failures[index] = explain_failure(image, error)
             else:
                 save(index, work, result)
             report(index, None)

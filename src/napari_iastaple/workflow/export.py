@@ -100,12 +100,16 @@ def _of_job(job: Job) -> Images:
 def _of_results(folder: Path) -> Images:
     images: Images = {}
     for name, saved in saved_results(folder).items():
-        images[name] = saved and Finished(
-            name=name,
-            shape=tuple(saved.image["shape"]),
-            cells=saved.cells,
-            review=partial(_unreviewed, saved.folder / "cells.csv"),
-            pixel_size=saved.image["pixel_size"],
+        images[name] = (
+            None
+            if saved is None
+            else Finished(
+                name=name,
+                shape=tuple(saved.image["shape"]),
+                cells=saved.cells,
+                review=partial(_unreviewed, saved.folder / "cells.csv"),
+                pixel_size=saved.image["pixel_size"],
+            )
         )
     return images
 

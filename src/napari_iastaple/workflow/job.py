@@ -15,7 +15,8 @@ from napari_iastaple.formats.placement import crowd_for_image
 from napari_iastaple.fusion import engine
 from napari_iastaple.fusion.pooling import pool_models
 from napari_iastaple.model.crowd import Crowd, Exclusions
-from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.errors import IastapleError, InputError
+from napari_iastaple.model.image import ImageSource
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import LearnedModel, Progress, Result
@@ -69,13 +70,29 @@ def share_out(job: Job) -> tuple[dict[int, Crowd], dict[int, str]]:
     crowds, unreadable = {}, {}
     for index, image in enumerate(images):
         try:
+            crowd = crowd_for_image(remaining, image, images)
             _ = image.shape
-        except InputError as error:
-            unreadable[index] = str(error)
+        except InputError:
+            if len(images) == 1 or (problem := _why_unreadable(image)) is None:
+                raise
+            unreadable[index] = problem
         else:
-            crowds[index] = crowd_for_image(remaining, image, images)
+            crowds[index] = crowd
     require_tasks(crowds, unreadable)
     return crowds, unreadable
+
+
+def explain_failure(image: ImageSource, error: Exception) -> str:
+    cause = error if isinstance(error, IastapleError) else f"{type(error).__name__}: {error}"
+    return f"{image.name} was not fused: {cause}"
+
+
+def _why_unreadable(image: ImageSource) -> str | None:
+    try:
+        image.load()
+    except InputError as error:
+        return explain_failure(image, error)
+    return None
 
 
 def require_tasks(crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
@@ -138,7 +155,7 @@ def fuse_job(
         except InputError as error:
             if len(job.images) == 1:
                 raise
-            failures[index] = f"{work.image.name} was not fused: {error}"
+            failures[index] = explain_failure(work.image, error)
             continue
         if not (result.stopped and index in results):
             # The engine's intermediate work is several times the size of a result.

@@ -73,9 +73,10 @@ def describe_model(model: LearnedModel) -> Record:
 
 def read_model(record: Record) -> LearnedModel:
     """Exactly the model that `describe_model` was given."""
-    values = {field.name: record[field.name] for field in fields(LearnedModel)}
-    arrays = {name: np.array(values[name], kind) for name, kind in record["array_types"].items()}
-    return LearnedModel(**values | arrays | {"workers": tuple(values["workers"])})
+    values = record | {"workers": tuple(record["workers"])}
+    for name, kind in values.pop("array_types").items():
+        values[name] = np.array(values[name], kind)
+    return LearnedModel(**values)
 
 
 def write_record(folder: Path, record: Record) -> None:

@@ -6,6 +6,7 @@ no shared disk, and a worker that dies leaves nothing half written.
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -58,7 +59,9 @@ class Scheduler:
     def for_each(self, task: Callable[[int], None], indices: Sequence[int]) -> None:
         import dask.threaded
 
-        graph = {f"image-{place:06}": (task, index) for place, index in enumerate(indices)}
+        # dask starts independent tasks in any order, and users expect the first frames first.
+        waiting = deque(indices)
+        graph = {("image", turn): (lambda: task(waiting.popleft()),) for turn in indices}
         with ThreadPoolExecutor(self.slots) as threads:
             try:
                 dask.threaded.get(graph, list(graph), pool=threads)
@@ -82,6 +85,7 @@ class Scheduler:
         if self.client is None:
             return fusion.run(watch)
         from distributed import KilledWorker
+        from distributed.client import ClosedClientError
 
         try:
             future = self.client.submit(_run_on_worker, fusion, __version__, pure=False)
@@ -92,8 +96,10 @@ class Scheduler:
         except KilledWorker as error:
             cause = "each cluster worker that took it died, perhaps for lack of memory."
             raise InputError(cause) from error
-        except (CancelledError, OSError) as error:
-            raise ClusterError("The connection to the cluster was lost.") from error
+        except (CancelledError, ClosedClientError, OSError) as error:
+            raise ClusterError(
+                "The connection to the cluster was lost. Run the same command again to resume."
+            ) from error
 
     def _check_ending(self) -> None:
         if self._ending.is_set():
@@ -124,6 +130,8 @@ def _cores(parameters: Parameters) -> int:
 @contextmanager
 def cluster(address: str, show: Callable[[str, float], None]) -> Iterator[Scheduler]:
     """Connect to a running `distributed` scheduler."""
+    import dask
+
     try:
         from distributed import Client
     except ImportError as error:
@@ -135,7 +143,8 @@ def cluster(address: str, show: Callable[[str, float], None]) -> Iterator[Schedu
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ClusterError(f"No dask scheduler answers at {address}.") from error
-    with client:
+    # Sending each image with its task is deliberate: a task can be rerun if its worker dies.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         if not client.nthreads():
             show(f"Waiting for a worker to join the cluster at {address}", 0.0)
             client.wait_for_workers(1)

@@ -1,6 +1,7 @@
 """TIFF files for Fiji, EpiCure and Tissue Analyzer."""
 
 from collections.abc import Iterable, Sequence
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,11 @@ def _write_planes(
     tifffile's ImageJ mode refuses 32-bit integers, which Fiji opens, so the header is made here.
     """
     frames = shape[0] if len(shape) == 3 else 1
-    header = tifffile.imagej_description(
-        shape, "TYX"[-len(shape) :], **({"unit": "um"} if pixel_size else {})
-    )
+    header = tifffile.imagej_description(shape, "TYX"[-len(shape) :])
+    header += "unit=um\n" if pixel_size else ""
     # Probabilities shrink little, and compressing them costs more than a whole STAPLE run.
     packed = dtype.kind != "f"
-    with tifffile.TiffWriter(path, bigtiff=np.prod(shape) * dtype.itemsize > 2**32 - 2**25) as file:
+    with tifffile.TiffWriter(path, bigtiff=prod(shape) * dtype.itemsize > 2**32 - 2**25) as file:
         for frame, plane in zip(range(frames), planes, strict=True):
             file.write(
                 plane.astype(dtype, copy=False),
