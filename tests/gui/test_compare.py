@@ -12,6 +12,7 @@ from qtpy.QtCore import Qt
 
 from napari_iastaple import score
 from napari_iastaple.gui.compare.dock import CompareDock
+from napari_iastaple.gui.compare.verdict import VEIL
 from napari_iastaple.model.image import ArrayImage
 from napari_iastaple.model.job import ImageWork, Job
 from tests.metrics.scenes import nine_cells, nuclei, one_merge, one_split
@@ -59,7 +60,7 @@ def test_two_layers_are_compared_without_a_job(dock, pick, workspace):
     assert shown(dock.scores.whole) == score(nuclei(2), nuclei()).shown()
     assert "separate objects" in dock.status.text()
     dock.errors.painting.setCurrentText("wrong pixels")
-    assert (workspace.layers.get("errors").data > 0).sum() == 40
+    assert np.bincount(workspace.layers.get("errors").data.ravel())[1:3].tolist() == [20, 20]
 
 
 def test_zooming_moves_accuracy_and_leaves_jaccard(dock, pick, workspace, settle):
@@ -119,11 +120,8 @@ def test_the_list_jumps_to_each_error_of_scaled_layers(dock, pick, workspace, vi
         qtbot.mouseClick(table.viewport(), Qt.MouseButton.LeftButton, pos=place)
         assert viewer.scene.camera.center[-2:] == pytest.approx(centre)
     errors = workspace.layers.get("errors")
-    assert [errors.get_value(at, world=True) for at in [(150, 50), (124, 30), (110, 10)]] == [
-        1,
-        2,
-        0,
-    ]
+    values = [errors.get_value(at, world=True) for at in [(150, 50), (124, 30), (110, 10)]]
+    assert values == [1, 2, VEIL]
 
 
 def test_the_figures_follow_edits_of_either_layer(dock, pick, settle):

@@ -183,6 +183,19 @@ def test_a_partial_reference_judges_only_its_own_part(mesh, as_mask):
     assert_perfect(score(reference, reference))
 
 
+def test_a_wall_near_the_rim_of_a_partial_reference_is_not_called_false():
+    reference, result = blocks([[1, 2, 0], [4, 5, 0], [7, 8, 0]]), nine_cells()
+    result[:, 19] = result[:, 20]
+    assert score(result, reference).f1 == 1
+
+
+def test_the_rim_of_an_answer_is_a_membrane_at_the_edge_of_a_region():
+    region = np.zeros((30, 30), bool)
+    region[:, :22] = True
+    partial = blocks([[1, 2, 0], [4, 5, 0], [7, 8, 0]])
+    assert score(partial, nine_cells(), region=region).f1 > 0.95
+
+
 def test_a_reference_that_ends_in_mid_cell():
     reference = nine_cells()
     reference[:, 22:] = 0

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 
 from napari_iastaple.cells.mesh import Geometry, draw_membranes, fill_walls, measure, overlaps
 from napari_iastaple.cells.regions import components
@@ -40,6 +41,8 @@ class Comparison:
     window: Window
     """The part of the image that the arrays here cover."""
     judged: Mask
+    scored: Mask
+    """The part of `judged` that the pixel scores are taken on."""
     reference: Side
     result: Side
     overlap: tuple[Array, Array, Array]
@@ -58,13 +61,16 @@ def compare(
     region: Mask | None = None,
 ) -> Comparison:
     """Compare two images of one shape. Nothing outside the region has any say."""
-    seen = judged = np.ones(reference.labels.shape, np.bool_) if region is None else region
+    everywhere = np.ones(reference.labels.shape, np.bool_)
+    seen = judged = scored = everywhere if region is None else region
     if target == "cells":
-        judged = seen & reference.extent
-        # The rim of a partial mesh is only where its author stopped; a lone cell's rim is a wall.
-        seen = judged if reference.packed else seen
+        judged = scored = seen & reference.extent
+        # The rim of a partial mesh may be only where its author stopped. A lone cell's is a wall.
+        if reference.packed:
+            seen = judged
+            scored = judged & minimum_filter(reference.extent, 2 * math.ceil(membrane_width) + 1)
     window = _box_around(seen)
-    seen, judged = seen[window], judged[window]
+    seen, judged, scored = seen[window], judged[window], scored[window]
 
     def side(image: Segmentation) -> Side:
         if target == "objects":
@@ -78,9 +84,9 @@ def compare(
     rows = slice(None) if target == "objects" else overlap[0] >= 0
     split = _conditional_entropy(truth_ids[rows], shared[rows])
     merge = _conditional_entropy(found_ids[rows], shared[rows])
-    pixels, cells = _count(judged), _count(truth.counted)
-    both = _count(truth.marked & found.marked & judged)
-    only_one = _count((truth.marked ^ found.marked) & judged)
+    pixels, cells = _count(scored), _count(truth.counted)
+    both = _count(truth.marked & found.marked & scored)
+    only_one = _count((truth.marked ^ found.marked) & scored)
     scores = Scores(
         wrong=_ratio(100 * (len(under) + len(over)), cells),
         under=len(under),
@@ -96,11 +102,11 @@ def compare(
         accuracy=_ratio(pixels - only_one, pixels),
         reference_cells=cells,
         result_cells=_count(found.counted),
-        pixels=pixels,
+        pixels=_count(judged),
         target=target,
         membrane_width=float(membrane_width) if target == "cells" else None,
     )
-    return Comparison(scores, window, judged, truth, found, overlap, under, over)
+    return Comparison(scores, window, judged, scored, truth, found, overlap, under, over)
 
 
 def _box_around(mask: Mask) -> Window:
@@ -119,7 +125,7 @@ def _objects(labels: Labels, seen: Mask) -> Side:
 def _cells(image: Segmentation, window: Window, seen: Mask, judged: Mask, width: float) -> Side:
     labels = image.labels[window]
     segments = labels * seen
-    empty = image.empty_space(seen & (labels == 0))
+    empty = seen & ~image.extent[window]
     highest = int(segments.max())
     if empty.any():
         segments[empty] = highest + components(empty)[empty]

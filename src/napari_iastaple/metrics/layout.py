@@ -30,16 +30,12 @@ class Segmentation:
         self.wall = int(np.median(walls)) if walls.size > narrow.size / 10 else 0
         """The usual width of a wall in pixels; 0 where cells touch."""
 
-    def empty_space(self, zeros: Mask) -> Mask:
-        """Those of the zeros that are too wide to be one of this image's walls."""
-        size = 2 * self.wall + 1
-        cores = ndimage.minimum_filter(zeros, size, mode="constant")
-        return ndimage.maximum_filter(cores, size, mode="constant")
-
     @cached_property
     def extent(self) -> Mask:
         """The cells with their walls, which is where a partial reference of cells applies."""
-        covered = ~self.empty_space(self.labels == 0)
+        size = 2 * self.wall + 1
+        too_wide = ndimage.minimum_filter(self.labels == 0, size, mode="constant")
+        covered = ~ndimage.maximum_filter(too_wide, size, mode="constant")
         return covered | wall_pixels(self.labels) if self.wall else covered
 
 

@@ -82,7 +82,7 @@ def cell_errors(comparison: Comparison, mistakes: list[Mistake]) -> Array:
 def pixel_errors(comparison: Comparison) -> Array:
     """A uint8 image of the window: 1 for false membrane or foreground, and 2 for missed."""
     truth, found = comparison.reference.marked, comparison.result.marked
-    return ((truth ^ found) & comparison.judged) * (truth + np.uint8(1))
+    return ((truth ^ found) & comparison.scored) * (truth + np.uint8(1))
 
 
 def _hosts(own: Array, other: Array, shared: Array, count: int) -> Array:
@@ -96,7 +96,7 @@ def _hosts(own: Array, other: Array, shared: Array, count: int) -> Array:
 
 def _guests(hosts: Array, side: Side) -> dict[int, list[int]]:
     guests = defaultdict(list)
-    for guest in np.flatnonzero(side.counted):
+    for guest in np.flatnonzero(side.counted).tolist():
         guests[hosts[guest]].append(guest)
     return guests
 

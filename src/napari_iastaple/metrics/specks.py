@@ -20,5 +20,5 @@ def without_specks(cells: Labels, target: Target, cell_width: float) -> Labels:
         return kept
     # The reach keeps a speck in an unanswered area from going to a cell far away.
     grown = part_cells(fill_walls(kept, cell_width / 2))
-    freed = ndimage.maximum_filter(kept != cells, 3) & ~Segmentation(cells).empty_space(cells == 0)
+    freed = ndimage.maximum_filter(kept != cells, 3) & Segmentation(cells).extent
     return part_cells(np.where(freed, grown, kept))

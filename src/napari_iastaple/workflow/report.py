@@ -1,7 +1,9 @@
 """One self-contained HTML page about a job: result, scores, workers and methods."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from napari_iastaple import __version__
 from napari_iastaple.formats.atomic import replacing
 from napari_iastaple.metrics.scores import MEASURES, RANK_DIFFERENCE, UNDEFINED, Scores
 from napari_iastaple.metrics.true_ranks import mean_rank_difference
+from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.result import Result
 from napari_iastaple.review.table import current_result
@@ -46,7 +49,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
     With `pseudonyms`, workers are named by their rank, and the names of tasks are left out.
     """
     workers, tasks = ranked_workers(job), job_tasks(job)
-    left_out = [name for name in job.crowd.workers if name not in set(workers.worker)]
+    left_out = sorted(set(job.crowd.workers) - set(workers.worker))
     everyone = [*workers.worker, *left_out]
     names = {
         name: f"Worker {place}" if pseudonyms else name for place, name in enumerate(everyone, 1)
@@ -54,11 +57,15 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
     fused = [(work, work.result) for work in job.images if work.result is not None]
     # A long movie's pictures are spread over all of it.
     step = -(-len(fused) // PICTURED_IMAGES)
-    sections = [_section(work, place % step == 0) for place, (work, _) in enumerate(fused)]
+    shown = lru_cache(maxsize=1)(lambda work: displayable(work.image.load()))
+    sections = [
+        _section(work, None if place % step else shown(work))
+        for place, (work, _) in enumerate(fused)
+    ]
     for section, (_, result) in zip(sections, fused, strict=True):
         section.messages = _without_names(result, everyone) if pseudonyms else [*result.messages]
     best, worst = (
-        [_example(job, task, names[task.worker], pseudonyms) for task in chosen.itertuples()]
+        [_example(job, task, names[task.worker], shown) for task in chosen.itertuples()]
         for chosen in _extremes(tasks)
     )
     page = _template().render(
@@ -100,12 +107,12 @@ def _template() -> jinja2.Template:
     return environment.from_string(source.read_text(encoding="utf-8"))
 
 
-def _section(work: ImageWork, pictured: bool) -> _Section:
+def _section(work: ImageWork, shown: Array | None) -> _Section:
     result = current_result(work)
     table, annotated = result.cell_table, float((result.coverage > 0).mean())
     section = _Section(work.image.name, len(table), int(table.reviewed.sum()), annotated)
-    if pictured:
-        section.picture = overview(displayable(work.image.load()), result.cells)
+    if shown is not None:
+        section.picture = overview(shown, result.cells)
     if work.reference is not None:
         section.scores = score(result, work.reference, region=work.region)
     return section
@@ -127,7 +134,9 @@ def _extremes(tasks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return best, worst
 
 
-def _example(job: Job, row: Any, worker: str, pseudonyms: bool) -> dict[str, Any]:
+def _example(
+    job: Job, row: Any, worker: str, shown: Callable[[ImageWork], Array]
+) -> dict[str, Any]:
     work = next(work for work in job.images if work.image.name == row.image)
     assert work.result is not None
     crowd = fused_crowd(job, work, work.result).by([row.worker])
@@ -135,10 +144,10 @@ def _example(job: Job, row: Any, worker: str, pseudonyms: bool) -> dict[str, Any
     task = next((task for task in drawn.tasks if task.name == row.task and task.outlines), None)
     return {
         "worker": worker,
-        "task": None if pseudonyms else row.task,
+        "task": row.task,
         "accuracy": row.accuracy,
         "cells_matched": row.cells_matched,
         "polygons": row.polygons,
         # A task may have been removed from the job since the fusion.
-        "snapshot": task and snapshot(displayable(work.image.load()), task),
+        "snapshot": task and snapshot(shown(work), task),
     }

@@ -108,7 +108,8 @@ class CompareDock(Dock):
 
     def _compare(self) -> None:
         if not self.on_show:
-            self._clear("")
+            self.cancel("compare")
+            self.errors.rest()
             return
         work, grid = self.workspace.work, grid_for(self.workspace, self.reference.source.layer)
         fused = work.result if work is not None else None

@@ -3,14 +3,13 @@
 from typing import TYPE_CHECKING
 
 import pandas as pd
-from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtWidgets import QComboBox, QLabel, QVBoxLayout, QWidget
 
 from napari_iastaple.gui.compare.grid import Grid
 from napari_iastaple.gui.widgets.controls import row
 from napari_iastaple.gui.widgets.table import Column, Table
 from napari_iastaple.gui.workspace import Workspace
-from napari_iastaple.plugin.styles import GREEN, PINK, SKY_BLUE, VERMILION, YELLOW
+from napari_iastaple.plugin.styles import GREEN, PINK, SKY_BLUE, VERMILION, YELLOW, classes
 
 if TYPE_CHECKING:
     from napari_iastaple.gui.compare.verdict import Verdict
@@ -18,8 +17,8 @@ if TYPE_CHECKING:
 ROLE = "errors"
 WRONG_CELLS, WRONG_PIXELS, NOTHING = "wrong cells", "wrong pixels", "nothing"
 
-# In the order of the values that `metrics.mistakes` paints. Both pictures share one colormap.
-_COLOURS = VERMILION, SKY_BLUE, YELLOW, PINK, GREEN, "#ffffff"
+# In the order of the values that `verdict.judge` paints. Both pictures share one colormap.
+_COLOURS = VERMILION, SKY_BLUE, YELLOW, PINK, GREEN, "#ffffffc0", "#000000a0"
 _LEGENDS = {
     WRONG_CELLS: ("merge", "split", "missed", "extra", "misplaced", "reference"),
     WRONG_PIXELS: ("only in the result", "only in the reference"),
@@ -55,9 +54,13 @@ class ErrorList(QWidget):
         self.table.set_frame(frame.reset_index(names="key"))
         self._repaint()
 
+    def rest(self) -> None:
+        """Take the errors off the image until the next `fill`."""
+        self._workspace.layers.set_visible(ROLE, False)
+
     def _repaint(self) -> None:
         painting, layers = self.painting.currentText(), self._workspace.layers
-        keys = zip(_COLOURS, _LEGENDS[painting], strict=False)
+        keys = zip((colour[:7] for colour in _COLOURS), _LEGENDS[painting], strict=False)
         self.legend.setText(
             " ".join(
                 f"<nobr><span style='color:{c}'>■</span>&nbsp;{name}</nobr>" for c, name in keys
@@ -69,10 +72,8 @@ class ErrorList(QWidget):
             return
         picture = verdict.wrong_cells if painting == WRONG_CELLS else verdict.wrong_pixels
         top, left, bottom, _ = grid.image_box((0, 0, 1, 1))
-        colours = {None: "transparent", 0: "transparent", **dict(enumerate(_COLOURS, 1))}
-        style = {"colormap": DirectLabelColormap(color_dict=colours), "opacity": 0.75}
-        layer = layers.show(ROLE, "labels", picture, origin=(top, left), step=bottom - top, **style)
-        layer.editable = False
+        style = {**classes(ROLE, *_COLOURS), "opacity": 0.85}
+        layers.show(ROLE, "image", picture, origin=(top, left), step=bottom - top, **style)
         layers.set_visible(ROLE, True)
 
     def _visit(self, key: int) -> None:

@@ -65,7 +65,7 @@ class RivalList(QWidget):
         ):
             signal.connect(self._discard)
         stops = self._stops
-        self.destroyed.connect(lambda: [stop.set() for stop in stops])
+        self.destroyed.connect(lambda: _stop(stops))
         self.hold_against(None)
 
     def hold_against(self, terms: Terms | None) -> None:
@@ -106,8 +106,7 @@ class RivalList(QWidget):
         self._workspace.report_error(message)
 
     def _keep(self, rivals: "list[Rival]") -> None:
-        while self._stops:
-            self._stops.pop().set()
+        _stop(self._stops)
         self._rivals = rivals
         self.start.setText("Run all methods")
         self.caption.setText(_INVITATION)
@@ -127,3 +126,8 @@ class RivalList(QWidget):
             return rival_table(rivals, terms, annotated)
 
         background.run(key, score, self.table.set_frame, owner=self)
+
+
+def _stop(runs: list[threading.Event]) -> None:
+    while runs:
+        runs.pop().set()

@@ -34,7 +34,7 @@ from napari_iastaple.model.parameters import METHODS, Target
 from napari_iastaple.workflow.experiment_runs import CLEAN_STAPLE, cleaned
 from napari_iastaple.workflow.job import image_crowd
 
-REFERENCE_WALL = len(KINDS) + 1
+REFERENCE_WALL, VEIL = len(KINDS) + 1, len(KINDS) + 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +51,13 @@ def judge(found: Segmentation, terms: Terms, coverage: Array | None) -> Verdict:
     scores, mistakes = comparison.scores, list_mistakes(comparison)
     if coverage is not None:
         scores = replace(scores, annotated=_compare(found, terms, coverage).scores)
-    cells, pixels = np.zeros((2, *found.labels.shape), np.uint8)
+    pictures = cells, pixels = np.zeros((2, *found.labels.shape), np.uint8)
     pixels[comparison.window] = pixel_errors(comparison)
     window = cells[comparison.window]
     window[:] = cell_errors(comparison, mistakes)
     window[wall_pixels(comparison.reference.segments) & comparison.judged] = REFERENCE_WALL
+    # The cells' own random colours would drown those of the errors.
+    pictures[pictures == 0] = VEIL
     return Verdict(scores, mistakes, cells, pixels)
 
 

@@ -1,0 +1,54 @@
+"""How quickly the Compare dock answers on `mosaic`, and for how long it blocks the window.
+
+    IASTAPLE_TEST_DATA=... xvfb-run -a python benchmarks/compare_dock.py
+
+The two figures for a block are those of `docks.py`: without and with the time spent repainting.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import napari
+import tifffile
+from docks import Pulse, mosaic, wait_until
+
+from napari_iastaple.gui.compare.dock import CompareDock
+from napari_iastaple.gui.workspace import workspace_for
+
+
+def measure() -> None:
+    viewer = napari.Viewer()
+    viewer.window.resize(1600, 1000)
+    dock, workspace = CompareDock(viewer), workspace_for(viewer)
+    viewer.window.add_dock_widget(dock, name="Compare")
+    workspace.set_job(mosaic(1))
+    workspace.fuse()
+    wait_until(lambda: workspace.idle)
+    case = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / "mosaic"
+    reference = viewer.add_labels(tifffile.imread(case / "reference.tif"), visible=False)
+    cells, pulse = workspace.layers.cells, Pulse(dock.window())
+    cell = int(cells.data[800:810, 900:910].max())
+    pixels = (cells.data == cell).nonzero()
+    steps: dict[str, Callable[[], object]] = {
+        "Choose the reference": lambda: dock.reference.source.pick(reference),
+        "Delete a cell": lambda: cells.data_setitem(pixels, 0),
+        "Jump to an error": lambda: dock.errors.table.selectRow(0),
+        "Current view": lambda: dock.area.choice.setCurrentText("current view"),
+        "Pan": lambda: workspace.layers.centre_on((500, 500, 800, 800)),
+        "Paint wrong pixels": lambda: dock.errors.painting.setCurrentText("wrong pixels"),
+        "Run all methods": dock.rivals.start.click,
+    }
+    print(f"{'Longest block (ms)':<22}{'ours':>8} {'with painting':>14}")
+    for name, action in steps.items():
+        with pulse.step(name) as figures:
+            action()
+            figures.append(f"done in {wait_until(lambda: workspace.idle):.2f} s")
+    viewer.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["IASTAPLE_RECOVERY_DIR"] = scratch
+        measure()
