@@ -224,3 +224,9 @@ def test_a_photograph_is_not_a_mask(tmp_path):
 def test_probabilities_are_not_a_mask():
     with pytest.raises(InputError, match="ann is not a 2D mask"):
         task_from_mask("ann", L_MASK / 2)
+
+
+def test_a_long_table_is_recognised_wherever_the_glimpse_ends(tmp_path):
+    for padding in ("", " "):
+        text = f"worker,task,polygon,x,y{padding}\n" + "я" * 70_000
+        assert recognise(scenes.write_text(tmp_path / "a.csv", text)) == "crowd table"

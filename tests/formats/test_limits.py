@@ -101,3 +101,10 @@ def test_damage_gives_a_crowd_or_a_clear_error(tmp_path_factory, kind, start, le
     except InputError as error:
         outcome = str(error)
     assert path.name in outcome
+
+
+def test_a_huge_stranger_in_a_folder_is_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FILE_BYTES", 10_000)
+    (tmp_path / "raw.czi").write_bytes(bytes(20_000))
+    scenes.labelme(tmp_path / "ann.json", [L_SHAPE])
+    assert read_crowd(tmp_path).workers == ("ann",)

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_iastaple.formats import limits
 from napari_iastaple.formats.authorship import assign_authors
 from napari_iastaple.formats.files import UnknownFormatError, files_in, open_annotations
 from napari_iastaple.formats.images import picture_kind
 from napari_iastaple.formats.merging import merge_readings
 from napari_iastaple.formats.names import NameIndex
 from napari_iastaple.formats.placement import assign_image
-from napari_iastaple.formats.readers.masks import NotAMaskError, trace_mask
+from napari_iastaple.formats.readers.masks import trace_mask
 from napari_iastaple.formats.reading import MALFORMED, Reading
 from napari_iastaple.formats.recognition import MANIFEST, MASK, Format
 from napari_iastaple.formats.summary import count, explain_nothing_read
@@ -57,38 +58,32 @@ def read_crowd(
     if not given:
         raise InputError("No annotation files were given.")
     named = {path for path in given if not _is_folder(path)}
-    found = (file for path in given for file in ([path] if path in named else files_in(path)))
-    ignored = {path.resolve() for path in ignore}
-    found = (path for path in found if path in named or path.resolve() not in ignored)
-    files = {path: _glimpse(path) for path in _each_once(found, named)}
+    files = {path: _glimpse(path) for path in _list_files(given, named, ignore)}
     manifest = _manifest(tiles, [path for path, kind in files.items() if kind is MANIFEST])
     pictures = NameIndex([*(tile.name for tile in manifest), *(image.name for image in images)])
-    image_files = {Path(image.path).resolve() for image in images if hasattr(image, "path")}
-    whole_crowds = {path.parent for path, kind in files.items() if kind and kind.many_workers}
+    bystanders = _bystanders(files, images)
 
-    readings: dict[Path, Reading] = {}
+    readings = {path: Reading(str(path), label, keep_empty, pictures) for path in files}
     read_as: dict[Path, Format] = {}
-    for path, kind in files.items():
-        reading = readings[path] = Reading(str(path), label, keep_empty, pictures)
-        if kind is MANIFEST:
-            outcome = "read as the tile manifest" if tiles is None else "a tile manifest"
-            reading.notes.append(Note("kept", str(path), "", outcome))
-        elif path not in named and path.resolve() in image_files:
-            reading.drop("", "this is the image to segment")
-        elif path not in named and kind is MASK and path.parent in whole_crowds:
-            reading.drop("", "an image beside a crowd's table is read as a mask only if named")
+    for path, reading in readings.items():
+        if files[path] is MANIFEST and tiles is None:
+            reading.notes.append(Note("kept", str(path), "", "read as the tile manifest"))
+        elif files[path] is MANIFEST:
+            reading.drop("", "a tile manifest holds no annotations")
+        elif path in bystanders and path not in named:
+            reading.drop("", bystanders[path])
         else:
             try:
                 read_as[path] = _read_file(path, reading)
-            except (UnknownFormatError, NotAMaskError) as error:
+            except UnknownFormatError as error:
                 if path in named:
                     raise
-                reading.drop("", getattr(error, "cause", "it is a photograph, not a mask"))
+                reading.drop("", error.cause)
 
     authored = assign_authors({path: each.tasks for path, each in readings.items()}, pictures)
     for path, tasks in authored.items():
         readings[path].tasks = [t if t.name else _named(t, path) for t in tasks]
-        if path in read_as and tasks:
+        if tasks:
             readings[path].notes.insert(0, _receipt(path, read_as[path], tasks))
     _check_label(label, readings.values())
     crowd = merge_readings(list(readings.values()), manifest, pictures)
@@ -130,12 +125,33 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not picture_kind(path)
 
 
-def _each_once(paths: Iterable[Path], named: set[Path]) -> list[Path]:
+def _list_files(given: list[Path], named: set[Path], ignore: Iterable[Path]) -> list[Path]:
+    """Each file once, however often and by whichever path it is reached."""
+    ignored = {path.resolve() for path in ignore}
     once: dict[Path, Path] = {}
-    for path in paths:
-        if path in named or path.resolve() not in once:
+    for path in given:
+        if path in named:
             once[path.resolve()] = path
+            continue
+        for file in files_in(path):
+            if (real := file.resolve()) not in ignored:
+                once.setdefault(real, file)
     return list(once.values())
+
+
+def _bystanders(files: dict[Path, Format | None], images: Sequence[ImageSource]) -> dict[Path, str]:
+    """The files that are no annotations when merely found in a folder, each with the reason."""
+    image_files = {Path(image.path).resolve() for image in images if hasattr(image, "path")}
+    whole_crowds = {path.parent for path, kind in files.items() if kind and kind.many_workers}
+    reasons = {}
+    for path, kind in files.items():
+        if kind is MASK and path.resolve() in image_files:
+            reasons[path] = "this is the image to segment"
+        elif kind is MASK and path.parent in whole_crowds:
+            reasons[path] = "an image beside a crowd's table is read as a mask only if named"
+        elif kind is None and path.is_file() and path.stat().st_size > limits.FILE_BYTES:
+            reasons[path] = "it is huge, and begins like no annotation file"
+    return reasons
 
 
 def _glimpse(path: Path) -> Format | None:

@@ -103,8 +103,9 @@ def _separate_namesakes(credits: Credits, files: Mapping[Path, list[Task]]) -> N
         if one_file_each:
             credits[path] = folder, image
         elif _claim(path, credits, files)[1] is None:
-            by_image = files[path][0].painted or _PICTURE_LIKE.match(folder)
-            by_image = by_image and not _PICTURE_LIKE.match(worker)
+            # Only a hint: if it misleads, the names fit no image and fusing is refused.
+            likely = files[path][0].painted or _PICTURE_LIKE.match(folder)
+            by_image = likely and not _PICTURE_LIKE.match(worker)
             credits[path] = (worker, folder) if by_image else (folder, worker)
 
 

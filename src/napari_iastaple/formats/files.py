@@ -22,9 +22,14 @@ _GLIMPSE_BYTES = 1 << 17
 
 
 class UnknownFormatError(InputError):
-    def __init__(self, path: Path | str, cause: str = "") -> None:
-        super().__init__(f"{path} is not an annotation file: {cause}.")
-        self.cause = cause
+    """The file is nobody's annotation, so a folder that holds it can still be read."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        return f"{self.path} is not an annotation file: {self.cause}."
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -69,7 +74,7 @@ def open_annotations(path: Path, *, glimpse: bool = False) -> Iterator[tuple[For
         elif start.startswith(_OLD_EXCEL):
             raise _workbook(path)
         else:
-            yield _open_text(start if glimpse else read_bytes(path), path)
+            yield _open_text(_whole_characters(start) if glimpse else read_bytes(path), path)
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{path} is a damaged or locked archive: {error}") from error
 
@@ -111,6 +116,11 @@ def _open_text(content: bytes, path: Path) -> tuple[Format, Any]:
     if re.match(rf"(\s*(\[|\{{\s*\"[^\"]{{0,99}}\"\s*:)){{{limits.NESTING + 1}}}", text):
         raise limits.too_deep(path)
     raise UnknownFormatError(path, explain_unknown(text, str(path)))
+
+
+def _whole_characters(start: bytes) -> bytes:
+    """A glimpse may end in the middle of a UTF-8 character."""
+    return start.rstrip(bytes(range(128, 256)))
 
 
 def _workbook(path: Path) -> UnknownFormatError:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -31,7 +32,7 @@ class FileImage:
     layout: Layout
     frame: int | None = None
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.path.name if self.frame is None else frame_name(self.path.name, self.frame)
 

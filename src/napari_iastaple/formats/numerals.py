@@ -32,7 +32,7 @@ def read_numbers(
             numbers[:, i] = frame[name]
         else:
             written[i] = texts(frame[name], _tidy)
-    used = [cells[code] for codes, cells in written.values() for code in np.unique(codes)]
+    used = [cell for _, cells in written.values() for cell in cells]
     decimal_marks = _decimal_marks(used, sheet.delimiter, whole)
     for i, (codes, cells) in written.items():
         if decimal_marks is None:

@@ -57,14 +57,16 @@ class Sheet:
         """
         width = len(self.headings)
         names = {position: name for name, position in columns.items()} | {width: OVERFLOW}
-        plain = numeric if self.delimiter == "," else ()
+        textual = {i for i, name in names.items() if name not in numeric or self.delimiter != ","}
         header = self.delimiter.join(str(position) for position in range(width + 1))
+        # Categories are the quickest to read, and a first row of words keeps 007 from becoming 7.
+        words = self.delimiter.join("word" * (i in textual) for i in range(width + 1))
         try:
             frame = pd.read_csv(
-                io.BytesIO(f"{header}\n{self.body}".encode()),
+                io.BytesIO(f"{header}\n{words}\n{self.body}".encode()),
                 sep=self.delimiter,
                 usecols=list(names),
-                dtype={str(i): object for i, name in names.items() if name not in plain},
+                dtype={str(i): "category" for i in textual},
                 index_col=False,
                 keep_default_na=False,
                 na_values=[""],
@@ -76,8 +78,8 @@ class Sheet:
             raise InputError(
                 f"{self.source} is cut short, or has a quotation mark that is never closed: {error}"
             ) from error
-        frame.index += self.header_row + 1
-        frame = frame.rename(columns=lambda position: names[int(position)])
+        frame.index += self.header_row
+        frame = frame.iloc[1:].rename(columns=lambda position: names[int(position)])
         filled = frame.notna().any(axis=1)
         # Files that were joined end to end repeat their header.
         name, position = next(iter(columns.items()))

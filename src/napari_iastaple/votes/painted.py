@@ -98,9 +98,8 @@ def _without_surroundings(cells: Labels) -> Labels:
     sides = [np.unique(side) for side in (cells[0], cells[-1], cells[:, 0], cells[:, -1])]
     sides_reached = np.bincount(np.concatenate(sides), minlength=len(areas))
     closed = areas[(sides_reached == 0) & (areas > 0)]
-    if not len(closed):
-        return cells
-    large = (sides_reached > 0) & (areas > 3 * np.percentile(closed, 90))
+    largest = 3 * np.percentile(closed, 90) if len(closed) else np.inf
+    large = (sides_reached > 0) & (areas > largest)
     surroundings = (large | (sides_reached == 4)) & (areas > 0)
     return np.where(surroundings[cells], _OUTSIDE, cells)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_iastaple.formats import limits
+from napari_iastaple.formats.files import UnknownFormatError
 from napari_iastaple.formats.images import open_frames
 from napari_iastaple.formats.names import frame_reference
 from napari_iastaple.formats.reading import Reading
@@ -12,10 +13,6 @@ from napari_iastaple.formats.tiles import moved
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline, Task
 from napari_iastaple.model.errors import InputError
-
-
-class NotAMaskError(InputError):
-    """The file is a picture of something, and nobody's annotation."""
 
 
 def read(path: Path, reading: Reading) -> None:
@@ -26,10 +23,7 @@ def read(path: Path, reading: Reading) -> None:
             reading.repair(place, "the mask's blurred edges were cut at half its brightness")
             mask = mask > mask.max() // 2
         elif _is_photograph(mask):
-            raise NotAMaskError(
-                f"{path} looks like a photograph, not a mask or a label image. The image to "
-                "segment comes first, and only annotations follow it."
-            )
+            raise UnknownFormatError(path, "it looks like a photograph, not a mask or label image")
         if reading.label is not None and reading.label.isdecimal():
             reading.wants(np.unique(mask[mask != 0]).tolist())
             mask = mask == int(reading.label)
