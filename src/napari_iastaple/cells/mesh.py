@@ -1,12 +1,15 @@
 """Cells as a mesh: 4-connected labels parted by one-pixel walls of 0."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from napari_iastaple.cells.regions import BARRED, components, flood
 from napari_iastaple.model.arrays import Array, Labels, Mask
-from napari_iastaple.parallel import in_pieces, kernel
+from napari_iastaple.parallel import each, in_pieces, kernel
+
+_BAND = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +64,27 @@ def cells_from_membranes(mask: Mask, within: Mask | None = None) -> Labels:
 
 def wall_pixels(labels: Labels) -> Mask:
     """The centre lines of the membranes: walls between cells, and the rim around them."""
-    return draw_membranes(labels, 1)
+    walls = np.empty(labels.shape, np.bool_)
+    in_pieces(_find_walls, len(labels), np.pad(_as_labels(labels), 1, mode="edge"), walls)
+    return walls
 
 
 def draw_membranes(labels: Labels, width: float) -> Mask:
     """The walls and the rim, drawn `width` pixels wide."""
+    walls = wall_pixels(labels)
+    # A wall is a staircase, which a pen would draw too wide. So the pen is moved to the mean of
+    # the wall pixels around it, in thirds of a pixel. The nudge lets an even width come out even.
     reach = int(width / 2) + 1
-    steps = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
-    # The nudge off centre lets an even width come out even.
-    pen = steps[np.hypot(*(steps - 0.01).T) < width / 2]
-    drawn = np.zeros(labels.shape, np.bool_)
-    in_pieces(_draw_walls, len(labels), np.pad(_as_labels(labels), 1, mode="edge"), pen, drawn)
-    return drawn
+    shifts, steps = np.arange(-1, 2)[:, None] / 3 + 0.01, np.arange(-reach, reach + 1)
+    squares = (steps - shifts) ** 2
+    pens = squares[:, None, :, None] + squares[None, :, None, :] < (width / 2) ** 2
+    pens[:, :, reach, reach] = True
+    drawn = np.zeros(np.add(labels.shape, 2 * reach), np.uint8)
+    # A band draws on its neighbours' rows too, so neighbours take turns.
+    for turn in range(2):
+        arguments = np.pad(walls, 1).view(np.uint8), pens.view(np.uint8), drawn
+        each(partial(_draw, *arguments), range(turn * _BAND, len(labels), 2 * _BAND))
+    return drawn[reach:-reach, reach:-reach] > 0
 
 
 def wall_contacts(labels: Labels) -> tuple[Array, Array, Array]:
@@ -120,25 +132,35 @@ def measure(labels: Labels) -> Geometry:
 
 
 @kernel
-def _draw_walls(top: int, bottom: int, padded: Labels, pen: Array, drawn: Mask) -> None:
-    rows, columns = drawn.shape
+def _find_walls(top: int, bottom: int, padded: Labels, walls: Mask) -> None:
     for row in range(top, bottom):
         above, here, below = padded[row], padded[row + 1], padded[row + 2]
-        for column in range(columns):
+        for column in range(walls.shape[1]):
             own, right, down = here[column + 1], here[column + 2], below[column + 1]
-            if own:
-                wall = (right != 0 and right != own) or (down != 0 and down != own)
-            elif right or down or here[column] or above[column + 1]:
-                wall = True
-            else:
-                # The middle of a crossing touches cells at its corners only.
-                rising = below[column] and above[column + 2]
-                wall = bool(rising or (above[column] and below[column + 2]))
-            if wall:
-                for dot in range(len(pen)):
-                    y, x = row + pen[dot, 0], column + pen[dot, 1]
-                    if 0 <= y < rows and 0 <= x < columns:
-                        drawn[y, x] = True
+            touching = ((right != 0) & (right != own)) | ((down != 0) & (down != own))
+            beside = (right | down | here[column] | above[column + 1]) != 0
+            # The middle of a crossing touches cells at its corners only.
+            rising = (below[column] != 0) & (above[column + 2] != 0)
+            falling = (above[column] != 0) & (below[column + 2] != 0)
+            walls[row, column] = touching if own else beside | rising | falling
+
+
+@kernel
+def _draw(walls: Array, pens: Array, drawn: Array, top: int) -> None:
+    size = pens.shape[2]
+    for row in range(top, min(top + _BAND, len(walls) - 2)):
+        above, here, below = walls[row], walls[row + 1], walls[row + 2]
+        for column in range(walls.shape[1] - 2):
+            if here[column + 1]:
+                down = right = 0
+                for step in range(3):
+                    down += np.int64(below[column + step]) - above[column + step]
+                    line = walls[row + step]
+                    right += np.int64(line[column + 2]) - line[column]
+                pen = pens[1 + np.sign(down), 1 + np.sign(right)]
+                for y in range(size):
+                    for x in range(size):
+                        drawn[np.uint32(row + y), np.uint32(column + x)] |= pen[y, x]
 
 
 @kernel

@@ -36,10 +36,10 @@ def staple(problem: Problem) -> Steps:
 class StapleFit:
     """Starts from the mean vote, and fixes the prior at its mean over the annotated pixels."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, pooled: bool = True) -> None:
         self._problem, self._votes = problem, problem.votes
         self._sizes = self._votes.sizes()
-        self._elsewhere = known_counts(self._votes.workers, problem.pooled)
+        self._elsewhere = known_counts(self._votes.workers, problem.pooled if pooled else None)
         share = np.nan_to_num(problem.vote_share(), copy=False)
         mean = share.sum(dtype=np.float64) / max(np.count_nonzero(problem.coverage), 1)
         mean = np.clip(mean, 1e-9, 1 - 1e-9)

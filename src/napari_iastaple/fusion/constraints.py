@@ -51,7 +51,7 @@ def make_room(
 
 
 def number_cells(cells: Labels, previous: Labels | None, corrections: Corrections | None) -> Labels:
-    """Keep the id of each cell that stays, give new ids to the rest, and add the corrected cells."""
+    """Keep the id of each cell that stays, give the rest new ids, and add the corrected cells."""
     present = np.bincount(cells.reshape(-1), minlength=1) > 0
     present[0] = False
     ids, highest = np.zeros(len(present), np.int32), 0

@@ -14,8 +14,11 @@ import pandas as pd
 from napari_iastaple.fusion.baselines import majority_vote, staple
 from napari_iastaple.fusion.iastaple import iastaple
 from napari_iastaple.fusion.outcome import conclude
+from napari_iastaple.fusion.plus.packed import fuse_cells
+from napari_iastaple.fusion.plus.separate import fuse_objects
 from napari_iastaple.fusion.preparation import memory_needed, prepare
 from napari_iastaple.fusion.problem import Problem, Step, Steps
+from napari_iastaple.fusion.rescaling import on_working_grid
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.parameters import METHODS, Method, Parameters
@@ -27,13 +30,6 @@ from napari_iastaple.ranking.workers import worker_table
 __all__ = ["finish", "memory_needed", "run", "warm_up"]
 
 Answer = TypeVar("Answer")
-
-_METHODS: dict[Method, Callable[[Problem], Steps]] = {
-    "iastaple-plus": iastaple,
-    "iastaple": iastaple,
-    "staple": staple,
-    "vote": majority_vote,
-}
 
 
 def run(
@@ -73,7 +69,7 @@ def run(
             pixels, crowd, parameters, previous, corrections, tissue, pooled, stop or Event()
         )
         yield _progress(problem, Step("Reading the outlines", 0.0, problem.vote_share))
-        with closing(_METHODS[parameters.method](problem)) as method:
+        with closing(_method(problem)) as method:
             try:
                 while True:
                     yield _progress(problem, next(method))
@@ -129,6 +125,18 @@ def warm_up(methods: tuple[Method, ...] = METHODS) -> None:
     for method in methods:
         parameters = Parameters(method=method, learning_sweeps=1, averaging_sweeps=1)
         finish(run(pixels, Crowd(tasks), parameters))
+
+
+def _method(problem: Problem) -> Steps:
+    match problem.parameters.method:
+        case "vote":
+            return majority_vote(problem)
+        case "staple":
+            return staple(problem)
+        case "iastaple":
+            return on_working_grid(iastaple, problem)
+        case "iastaple-plus":
+            return on_working_grid(fuse_cells if problem.packed else fuse_objects, problem)
 
 
 def _progress(problem: Problem, step: Step) -> Progress:

@@ -4,8 +4,9 @@ The prior, the appearance model and the workers' confusion matrices are learned 
 with one warm-started Gibbs sweep as each E step (the paper's Algorithm 2).
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from itertools import islice
+from threading import Event
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from napari_iastaple.fusion.appearance import Appearance, Mixture
 from napari_iastaple.fusion.baselines import StapleFit
 from napari_iastaple.fusion.confusion import confusion_counts, known_counts, rates, vote_weights
 from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
-from napari_iastaple.fusion.grid import enlarge
 from napari_iastaple.fusion.prior import PriorLearner, disc_offsets, neighbourhood_radius
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.model.arrays import Array
@@ -26,11 +26,8 @@ _PRIOR_STEP = 0.05
 
 
 def iastaple(problem: Problem) -> Steps:
-    def full_size(image: Array) -> Array:
-        return enlarge(image, problem.step, problem.shape)
-
     yield Step("Learning the prior", 0.0)
-    fit = _Fit(problem.shrunk())
+    fit = _Fit(problem)
     sweeps = problem.parameters.learning_sweeps
     if problem.previous is not None:
         sweeps = -(-sweeps // 4)
@@ -40,8 +37,9 @@ def iastaple(problem: Problem) -> Steps:
         change = fit.chain.sweep()
         fit.learn()
         fraction = 0.1 + 0.7 * sweep / sweeps
-        yield Step("Learning", fraction, lambda: full_size(fit.chain.conditionals()), change)
-    probability = yield from average(fit.chain, problem, full_size, 0.8, 1.0)
+        yield Step("Learning", fraction, fit.chain.conditionals, change)
+    sweeps = problem.parameters.averaging_sweeps
+    probability = yield from average(fit.chain, sweeps, problem.stop, 0.8, 1.0)
     model = problem.model(
         confusion=fit.counts,
         **prior_parts(fit.prior),
@@ -50,25 +48,24 @@ def iastaple(problem: Problem) -> Steps:
         mixture_weights=fit.appearance.mixture.weights,
         shading=fit.appearance.shading,
     )
-    return Estimate(full_size(probability), model)
+    return Estimate(probability, model)
 
 
 def average(
-    chain: Chain, problem: Problem, shown: Callable[[Array], Array], start: float, end: float
+    chain: Chain, sweeps: int, stop: Event, start: float, end: float
 ) -> Generator[Step, None, Array]:
     """The marginals: each pixel's conditional probability, averaged over further sweeps."""
     total, count = chain.conditionals(), 1
-    sweeps = problem.parameters.averaging_sweeps
 
     def so_far() -> Array:
-        return shown(total / np.float32(count))
+        return total / np.float32(count)
 
-    while count <= sweeps and not problem.stop.is_set():
+    while count <= sweeps and not stop.is_set():
         change = chain.sweep()
         chain.add_conditionals(total)
         count += 1
         yield Step("Averaging", start + (end - start) * (count - 1) / sweeps, so_far, change)
-    return total / np.float32(count)
+    return so_far()
 
 
 def prior_parts(prior: Prior) -> dict[str, object]:

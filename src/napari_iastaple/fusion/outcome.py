@@ -26,6 +26,8 @@ def conclude(
     # A tie goes to cell or background, so a lone vote against another never makes a membrane.
     mask = probability > 0.5
     cells = _regions(mask, probability, problem) if estimate.cells is None else estimate.cells
+    if estimate.background is not None:
+        cells[estimate.background[cells]] = 0
     cells = make_room(cells, corrections, tissue, problem.packed)
     previous = None if problem.previous is None else problem.previous.cells
     cells = number_cells(cells, previous, corrections)

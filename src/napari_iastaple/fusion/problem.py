@@ -53,10 +53,11 @@ class Problem:
 
     @property
     def step(self) -> int:
-        """How much to shrink the image for membranes of about 3 px around cells of 20 px or more."""
-        by_cells = self.scales.cell_width / 20
-        by_membranes = self.scales.membrane_width / 2.5 if self.packed else by_cells
-        return max(1, round(min(by_cells, by_membranes)))
+        """How much to shrink the image, to come near cells of 20 px with membranes of 3."""
+        cell, membrane = self.scales.cell_width, self.scales.membrane_width
+        if not self.packed:
+            return max(1, int(cell / 24))
+        return max(1, min(round(np.sqrt(cell / 20 * membrane / 3)), int(cell / 14)))
 
     def shrunk(self) -> "Problem":
         step, scales = self.step, self.scales
@@ -107,8 +108,11 @@ class Estimate:
 
     probability: Array
     model: LearnedModel
-    mask: Mask | None = None
     cells: Labels | None = None
+    background: Mask | None = None
+    """For each id in `cells`, whether it is empty space and no cell."""
+    landscape: Array | None = None
+    """The uint8 heights along whose ridges the walls run."""
     wall_belief: Array | None = None
     """On each wall that was weighed, kept or not, the probability that it is real."""
     trust: Array | None = None

@@ -24,6 +24,20 @@ class Setting:
     highest: float = 0
     advanced: bool = True
 
+    def check(self, value: Any) -> None:
+        if self.choices:
+            if value not in self.choices:
+                choices = ", ".join(self.choices)
+                raise InputError(f"{self.label} must be one of {choices}, not {value!r}.")
+            return
+        whole = self.kind is int
+        number: Any = value if isinstance(value, Integral if whole else Real) else None
+        if number is None or not self.lowest <= number <= self.highest:
+            raise InputError(
+                f"{self.label} must be a {'whole ' * whole}number from {self.lowest} to "
+                f"{self.highest}, not {value!r}."
+            )
+
 
 def _setting(default: Any, *args: Any, **kwargs: Any) -> Any:
     return field(default=default, metadata={"setting": Setting(*args, **kwargs)})
@@ -122,24 +136,9 @@ class Parameters:
             value = getattr(self, declared.name)
             if value is not None or declared.default is not None:
                 setting = declared.metadata["setting"]
-                _check(setting, value)
+                setting.check(value)
                 # NumPy scalars become plain ones, which JSON and the kernels both accept.
                 object.__setattr__(self, declared.name, setting.kind(value))
 
 
 SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Parameters)}
-
-
-def _check(setting: Setting, value: Any) -> None:
-    if setting.choices:
-        if value not in setting.choices:
-            choices = ", ".join(setting.choices)
-            raise InputError(f"{setting.label} must be one of {choices}, not {value!r}.")
-        return
-    whole = setting.kind is int
-    number: Any = value if isinstance(value, Integral if whole else Real) else None
-    if number is None or not setting.lowest <= number <= setting.highest:
-        raise InputError(
-            f"{setting.label} must be a {'whole ' * whole}number from {setting.lowest} to "
-            f"{setting.highest}, not {value!r}."
-        )

@@ -21,10 +21,13 @@ class LearnedModel:
     membrane_width: float
     cell_width: float
     shading_scale: float
+    step: int = 1
+    """The models see the image shrunk this many times; offsets are in those larger pixels."""
     outlines_seen: int = 0
     workers: tuple[str, ...] = ()
     confusion: Array | None = None
-    """(workers, 2, 2) expected pixel counts, indexed [worker, true label, vote]."""
+    """(workers, 2, 2) counts, indexed [worker, true label, vote]: of pixels, or of walls when
+    iastaple-plus fuses cells."""
     offsets: Array | None = None
     """(edge classes, 2) as (row, column) steps in pixels; each also stands for its opposite."""
     couplings: Array | None = None
@@ -40,6 +43,8 @@ class LearnedModel:
     shading: Array | None = None
     """In gray values, on a coarse grid that spans the image."""
     channel_weights: Array | None = None
+    image_offset: Array | None = None
+    """The (x, y) shift from the image's ridges to where the crowd draws them."""
     network: Array | None = None
     """The weights of the network that reads image context."""
 

@@ -53,6 +53,12 @@ class Votes:
         np.add.at(sums, self.task_worker, by_task)
         return sums
 
+    def only(self, kept: Array) -> "Votes":
+        """The votes of the tasks that a boolean array keeps, numbered afresh."""
+        renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
+        row_starts, runs = _only(self.row_starts, self.runs, renumbered)
+        return Votes(self.shape, row_starts, runs, self.task_worker[kept], self.workers)
+
     def coverage(self) -> Array:
         """How many tasks voted on each pixel, as uint8 up to 255."""
         counts = self.total(np.ones((self.task_count, 2)))
@@ -124,3 +130,16 @@ def _dense(row_starts: Array, runs: Array, chosen: Array, left: int, image: Arra
                 stop = min(runs[run, 1] - left, image.shape[1])
                 for column in range(max(runs[run, 0] - left, 0), stop):
                     image[row, column] = max(image[row, column], vote)
+
+
+@kernel
+def _only(row_starts: Array, runs: Array, renumbered: Array) -> tuple[Array, Array]:
+    starts, kept, total = np.zeros_like(row_starts), np.empty_like(runs), 0
+    for row in range(len(row_starts) - 1):
+        for run in range(row_starts[row], row_starts[row + 1]):
+            task = renumbered[runs[run, 2] >> 1]
+            kept[total, 0], kept[total, 1] = runs[run, 0], runs[run, 1]
+            kept[total, 2] = 2 * task + (runs[run, 2] & 1)
+            total += task >= 0
+        starts[row + 1] = total
+    return starts, kept[:total]

@@ -1,0 +1,1 @@
+"""iastaple-plus: the paper's method, with image context, snapped outlines and whole walls."""

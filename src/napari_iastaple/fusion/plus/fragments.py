@@ -1,0 +1,104 @@
+"""Cuts the image along every ridge that could be a wall, and sums what is known about the parts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.cells.mesh import unique_pairs, wall_contacts
+from napari_iastaple.cells.regions import components, flood
+from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.parallel import in_pieces, kernel
+
+_FLOOR = 0.08
+"""Ridges lower than this are never walls."""
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Regions and the walls between them. All its sums add up when regions merge."""
+
+    moments: Array
+    """(regions, 7): the sums of 1, y, x, y², x², xy and the image's membrane probability."""
+    lower: Array
+    higher: Array
+    sums: Array
+    """(walls, 4): the sums of 1 and of the image's membrane probability p, log p and log odds."""
+
+    def merged(self, region: Array) -> tuple["Graph", Array]:
+        """The graph after renumbering regions, and each old wall's new index, or -1 if gone."""
+        first, second = region[self.lower], region[self.higher]
+        stays = first != second
+        lower, higher, index = unique_pairs(
+            np.minimum(first, second)[stays], np.maximum(first, second)[stays]
+        )
+        wall = np.full(len(first), -1)
+        wall[stays] = index
+        moments = _add_up(region, self.moments, region.max() + 1)
+        return Graph(moments, lower, higher, _add_up(index, self.sums[stays], len(lower))), wall
+
+
+@dataclass(frozen=True, eq=False)
+class Fragments:
+    labels: Labels
+    height: Array
+    """The uint8 landscape that was flooded."""
+    graph: Graph
+    contact_pixel: Array
+    contact_wall: Array
+
+
+def levels(height: Array) -> Array:
+    return (height * np.float32(255)).astype(np.uint8)
+
+
+def cut(height: Array, membrane: Array) -> Fragments:
+    """Flood a landscape of 0 to 1 from each of its hollows; `membrane` is the image's own view."""
+    hollows = np.empty(height.shape, np.bool_)
+    in_pieces(_hollows, len(height), np.pad(height, 1, mode="edge"), hollows)
+    landscape = levels(height)
+    labels = flood(components(hollows), landscape)
+    first, second, pixel = wall_contacts(labels)
+    lower, higher, wall = unique_pairs(first, second)
+    chance = membrane.reshape(-1)[pixel].clip(0.02, 0.99)
+    values = np.c_[np.ones(len(pixel)), chance, np.log(chance), np.log(chance / (1 - chance))]
+    moments = _moments(labels, membrane, int(labels.max()) + 1)
+    graph = Graph(moments, lower, higher, _add_up(wall, values, len(lower)))
+    return Fragments(labels, landscape, graph, pixel.copy(), wall)
+
+
+@kernel
+def _add_up(group: Array, values: Array, groups: int) -> Array:
+    sums = np.zeros((groups, values.shape[1]))
+    for row in range(len(group)):
+        for column in range(values.shape[1]):
+            sums[group[row], column] += values[row, column]
+    return sums
+
+
+@kernel
+def _hollows(top: int, bottom: int, padded: Array, hollows: Mask) -> None:
+    for row in range(top, bottom):
+        above, here, below = padded[row], padded[row + 1], padded[row + 2]
+        for column in range(hollows.shape[1]):
+            lowest = min(here[column], here[column + 2], above[column + 1], below[column + 1])
+            corners = min(above[column], above[column + 2], below[column], below[column + 2])
+            own = here[column + 1]
+            hollows[row, column] = (own <= min(lowest, corners)) | (own < _FLOOR)
+
+
+@kernel
+def _moments(labels: Labels, membrane: Array, count: int) -> Array:
+    sums = np.zeros((count, 7))
+    for y in range(labels.shape[0]):
+        line, stop = labels[y], 0
+        while stop < len(line):
+            start, region, total = stop, line[stop], 0.0
+            while stop < len(line) and line[stop] == region:
+                total += membrane[y, stop]
+                stop += 1
+            length, x = stop - start, (start + stop - 1) / 2
+            squares = x * x + (length * length - 1) / 12
+            for column, mean in enumerate((1.0, 1.0 * y, x, 1.0 * y * y, squares, x * y)):
+                sums[region, column] += mean * length
+            sums[region, 6] += total
+    return sums

@@ -1,0 +1,86 @@
+"""Keeps or drops each wall as a whole, weakest first, so that every cell stays closed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.fusion.baselines import sigmoid
+from napari_iastaple.fusion.plus.fragments import Graph
+from napari_iastaple.fusion.plus.testimony import Testimony, hear
+from napari_iastaple.fusion.plus.wall_model import wall_features
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.votes.matching import Cover
+
+_PLAINLY_FALSE = -3.0
+_IMAGE_LIMIT = 6.0
+"""The most log odds that the image has, so that it cannot overrule several good workers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    region: Array
+    """For each fragment, the cell that it ended in; 0 stays 0."""
+    graph: Graph
+    testimony: Testimony
+    belief: Array
+    """For each wall between fragments, its probability when it was last weighed."""
+    hidden: Array
+    """For each cell, the highest probability of a wall that was dropped inside it."""
+
+
+def decide(
+    graph: Graph, cover: Cover, words: Array, wall_weights: Array | None, cell_width: float
+) -> Decision:
+    """Merge regions until each wall left is more likely real than not.
+
+    `words` is each outline's weight against and for a wall. Without `wall_weights` the image has
+    no say, and a wall stands only where outlines speak for it.
+    """
+    region, wall = np.arange(len(graph.moments)), np.arange(len(graph.lower))
+    belief, hidden = np.zeros(len(wall)), np.zeros(len(region))
+    while True:
+        testimony = hear(cover, region, graph)
+        heard = np.subtract(*testimony.log_odds(words, len(graph.lower)))
+        features = wall_features(graph, cell_width)
+        seen = -0.5 if wall_weights is None else np.einsum("wf,f->w", features, wall_weights)
+        log_odds = heard + _IMAGE_LIMIT * np.tanh(seen / _IMAGE_LIMIT)
+        alive = wall >= 0
+        belief[alive] = sigmoid(log_odds)[wall[alive]]
+        dropped = _weakest(graph, log_odds)
+        if not len(dropped):
+            return Decision(region, graph, testimony, belief, hidden)
+        renumbered = _join(graph, dropped)
+        inside = np.zeros(renumbered.max() + 1)
+        np.maximum.at(inside, renumbered, hidden)
+        np.maximum.at(inside, renumbered[graph.lower[dropped]], sigmoid(log_odds[dropped]))
+        graph, moved = graph.merged(renumbered)
+        region, hidden = renumbered[region], inside
+        wall[alive] = moved[wall[alive]]
+
+
+def _weakest(graph: Graph, log_odds: Array) -> Array:
+    """Walls that can all go at once: each is the weakest of the smaller region that it bounds."""
+    false = np.flatnonzero(log_odds < 0)
+    false = false[np.argsort(log_odds[false], kind="stable")]
+    small, large = _by_size(graph, false)
+    rank, first = np.arange(len(false)), np.full(len(graph.moments), len(false))
+    np.minimum.at(first, small, rank)
+    np.minimum.at(first, large, rank)
+    patient = (first[large] == rank) | (log_odds[false] < _PLAINLY_FALSE)
+    return false[(first[small] == rank) & patient]
+
+
+def _by_size(graph: Graph, walls: Array) -> tuple[Array, Array]:
+    lower, higher = graph.lower[walls], graph.higher[walls]
+    flip = graph.moments[lower, 0] > graph.moments[higher, 0]
+    return np.where(flip, higher, lower), np.where(flip, lower, higher)
+
+
+def _join(graph: Graph, dropped: Array) -> Array:
+    """New numbers for the regions, once each smaller side has joined the larger."""
+    small, large = _by_size(graph, dropped)
+    parent = np.arange(len(graph.moments))
+    parent[small] = large
+    while not np.array_equal(further := parent[parent], parent):
+        parent = further
+    return (np.cumsum(parent == np.arange(len(parent))) - 1)[parent]

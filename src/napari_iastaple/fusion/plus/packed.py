@@ -1,0 +1,115 @@
+"""iastaple-plus for packed cells."""
+
+import numpy as np
+
+from napari_iastaple.cells.mesh import overlaps, unique_pairs
+from napari_iastaple.cells.regions import flood
+from napari_iastaple.fusion.confusion import known_counts
+from napari_iastaple.fusion.iastaple import prior_parts
+from napari_iastaple.fusion.plus.looks import TOO_LITTLE, Tally
+from napari_iastaple.fusion.plus.merging import Decision, decide
+from napari_iastaple.fusion.plus.reuse import Reusable, reusable_survey
+from napari_iastaple.fusion.plus.settling import settle
+from napari_iastaple.fusion.plus.survey import IMAGE_WEIGHT, Survey, survey
+from napari_iastaple.fusion.plus.testimony import wall_counts, word_weights
+from napari_iastaple.fusion.plus.trust import independence
+from napari_iastaple.fusion.plus.wall_model import USUAL_WEIGHTS
+from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
+from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.votes.matching import Cover
+
+_CORRECTION_WEIGHT = 30.0
+
+
+def fuse_cells(problem: Problem) -> Steps:
+    earlier = reusable_survey(problem)
+    if earlier is None:
+        found = yield from survey(problem)
+        reusable = Reusable.of(problem, found)
+    else:
+        found, reusable = earlier
+    weight = found.trust * independence(problem)
+    blind = found.network is None
+
+    blend = Tally.of(found.votes, weight).blended(found.membrane, 0.01 if blind else IMAGE_WEIGHT)
+    marginals, prior = yield from settle(problem, blend, 0.6, 0.85, warm=earlier is not None)
+
+    yield Step("Deciding walls", 0.85)
+    decision, counts = _decide(problem, found, weight)
+    fragments = found.fragments
+    cells = flood(decision.region.astype(np.int32)[fragments.labels], fragments.height)
+    is_cell = _are_cells(
+        problem, cells, decision, _cover_of_regions(found.cover, decision), weight, blind
+    )
+    belief = np.zeros(problem.shape, np.float32)
+    belief.reshape(-1)[fragments.contact_pixel] = decision.belief[fragments.contact_wall]
+    model = problem.model(
+        confusion=counts,
+        network=found.network,
+        image_offset=found.image_offset,
+        **prior_parts(prior),
+    )
+    return Estimate(
+        marginals,
+        model,
+        cells=cells,
+        background=~is_cell,
+        landscape=fragments.height,
+        wall_belief=belief,
+        trust=weight,
+        messages=(TOO_LITTLE,) if blind else (),
+        reusable=reusable,
+    )
+
+
+def _decide(problem: Problem, found: Survey, weight: Array) -> tuple[Decision, Array]:
+    """Decide the walls, learn from that how each worker errs, and decide again."""
+    polygons, graph = problem.polygons, found.fragments.graph
+    elsewhere = known_counts(polygons.workers, problem.pooled)
+    cover, corrections = _with_corrections(found, problem.corrected, len(polygons))
+    wall_weights = None if found.network is None else USUAL_WEIGHTS
+
+    def decided(counts: Array) -> Decision:
+        words = word_weights(counts + elsewhere)[polygons.worker] * weight[:, None]
+        words = np.concatenate([words, np.full((corrections, 2), _CORRECTION_WEIGHT)])
+        return decide(graph, cover, words, wall_weights, problem.scales.cell_width)
+
+    first = decided(np.zeros_like(elsewhere))
+    counts = wall_counts(
+        first.testimony, _cover_of_regions(found.cover, first), first.graph, polygons
+    )
+    return decided(counts), counts
+
+
+def _with_corrections(found: Survey, corrected: Labels | None, outlines: int) -> tuple[Cover, int]:
+    """The outlines' cover with the corrected cells as further outlines, and how many those are."""
+    own = found.cover
+    if corrected is None or not corrected.any():
+        return own, 0
+    cell, fragment, pixels = overlaps(corrected, found.fragments.labels)
+    inside = (cell > 0) & (fragment > 0)
+    ids, index = np.unique(cell[inside], return_inverse=True)
+    added = outlines + index, fragment[inside], pixels[inside]
+    columns = zip((own.polygon, own.cell, own.pixels), added, strict=True)
+    return Cover(*(np.concatenate(pair).astype(np.int32) for pair in columns)), len(ids)
+
+
+def _cover_of_regions(cover: Cover, decision: Decision) -> Cover:
+    polygon, region, index = unique_pairs(cover.polygon, decision.region[cover.cell])
+    return Cover(polygon, region, np.bincount(index, cover.pixels, len(polygon)))
+
+
+def _are_cells(
+    problem: Problem, cells: Labels, decision: Decision, cover: Cover, weight: Array, blind: bool
+) -> Array:
+    """For each region, whether it is a cell and not the empty space around or within the tissue."""
+    area = decision.graph.moments[:, 0]
+    held = np.bincount(cover.cell, cover.pixels * weight[cover.polygon].clip(max=1), len(area))
+    outlined = held > area * 0.3
+    if blind:
+        return outlined
+    largest = np.quantile(area[outlined], 0.99) if outlined.any() else 0
+    largest = max(largest, 3 * problem.scales.cell_width**2)
+    at_edge = np.zeros(len(area), np.bool_)
+    at_edge[np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])] = True
+    return outlined | (area < largest * np.where(at_edge, 4, 10))

@@ -1,0 +1,67 @@
+"""iastaple-plus for separate objects.
+
+STAPLE can explain any disagreement as a miss, and so drifts towards the union of the votes. Here a
+worker's votes for and against weigh the same, the image is one more voter, and the result covers
+as much as the trusted workers do on average.
+"""
+
+import numpy as np
+
+from napari_iastaple.fusion.confusion import known_counts
+from napari_iastaple.fusion.iastaple import prior_parts
+from napari_iastaple.fusion.plus.looks import TOO_LITTLE, Looks, Tally
+from napari_iastaple.fusion.plus.settling import settle
+from napari_iastaple.fusion.plus.trust import copies, trust_by_peers
+from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
+from napari_iastaple.model.arrays import Array
+
+_IMAGE_WEIGHT = 1.0
+
+
+def fuse_objects(problem: Problem) -> Steps:
+    yield Step("Weighing workers", 0.0)
+    polygons = problem.polygons
+    trust, counts = trust_by_peers(problem, known_counts(polygons.workers, problem.pooled))
+    tally = Tally.of(problem.votes, trust * _independence(problem))
+    yield Step("Learning the image", 0.1)
+    looks = Looks(problem)
+    chance = looks.learn_and_check(tally, 300)
+    if chance is not None and not problem.stop.is_set():
+        looks.learn(tally, 1000)
+        chance = looks.chance()
+    elif chance is None and looks.borrow():
+        chance = looks.chance()
+
+    if chance is None:
+        share = tally.blended(np.zeros(problem.shape, np.float32), 1e-3)
+        model = problem.model(confusion=counts)
+        return Estimate(share.clip(0, 1), model, trust=trust[polygons.task], messages=(TOO_LITTLE,))
+    blend = tally.blended(chance, _IMAGE_WEIGHT)
+    blend = _balanced(blend.clip(0, 1))
+    probability, prior = yield from settle(problem, blend, 0.6, 1.0, warm=False)
+    model = problem.model(confusion=counts, network=looks.weights, **prior_parts(prior))
+    return Estimate(probability, model, trust=trust[polygons.task])
+
+
+def _independence(problem: Problem) -> Array:
+    """For each task: a worker's tasks over one place share one opinion, and copies count little."""
+    polygons = problem.polygons
+    share = np.ones(len(polygons.task_worker))
+    for worker in np.flatnonzero(np.bincount(polygons.task_worker) > 1):
+        own = np.flatnonzero(polygons.task_worker == worker)
+        boxes = polygons.task_box[own]
+        for task, box in zip(own, boxes, strict=True):
+            sides = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
+            share[task] = max(np.prod(box[2:] - box[:2]), 1) / max(
+                sides.clip(min=0).prod(axis=1).sum(), 1
+            )
+    copied = np.bincount(polygons.task, copies(problem), len(share))
+    return share * (1 - 0.9 * copied / np.diff(polygons.task_starts).clip(min=1))
+
+
+def _balanced(chance: Array) -> Array:
+    """Shift the odds a little, so that the pixels above a half number as many as expected."""
+    expected = round(float(chance.sum(dtype=np.float64)))
+    likely = np.sort(chance[chance > 0.3])[::-1]
+    level = np.float32(np.clip(likely[expected] if expected < len(likely) else 0, 0.35, 0.5))
+    return chance * (1 - level) / (chance * (1 - level) + (1 - chance) * level)

@@ -1,0 +1,127 @@
+"""The costly half of fusing cells: learn the image, judge the outlines by it, and snap them."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_iastaple.fusion.plus.filters import blur, shifted
+from napari_iastaple.fusion.plus.fragments import Fragments, cut
+from napari_iastaple.fusion.plus.looks import Looks, Tally
+from napari_iastaple.fusion.plus.snapping import heights_under, resample, snap
+from napari_iastaple.fusion.plus.trust import independence, trust_by_image, trust_by_peers
+from napari_iastaple.fusion.problem import Problem, Step
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.votes.matching import Cover, cover
+from napari_iastaple.votes.polygons import Polygons, owners_of
+from napari_iastaple.votes.rasterize import rasterize
+from napari_iastaple.votes.votes import Votes
+
+IMAGE_WEIGHT = 2.0
+"""In placing a wall, the image counts as this many outlines."""
+_FEWEST_OUTLINES = 4
+_WIDEST_LINE = 3.0
+_DRAWN_SHARE = 0.3
+"""The drawn line keeps a say, since workers also see what the network does not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """On the shrunk grid. Arrays with a row for each outline follow `problem.polygons`."""
+
+    membrane: Array
+    """The chance of membrane by the image alone; 0 if it taught nothing."""
+    network: Array | None
+    image_offset: Array
+    trust: Array
+    votes: Votes
+    """The snapped outlines' votes, with each outline as a task of its own."""
+    fragments: Fragments
+    cover: Cover
+
+
+def survey(problem: Problem) -> Generator[Step, None, Survey]:
+    polygons, width = problem.polygons, problem.scales.membrane_width
+    line = min(width, _WIDEST_LINE)
+    yield Step("Learning the image", 0.0)
+    looks, share = Looks(problem), independence(problem)
+    drawn, chance = resample(polygons, 2.0), None
+    if len(polygons) >= _FEWEST_OUTLINES:
+        first = Tally.of(problem.votes, np.ones(problem.votes.task_count))
+        chance = looks.learn_and_check(first, 300)
+    taught = chance is not None
+    if not taught and looks.borrow():
+        chance = looks.chance()
+
+    if chance is None:
+        trust = trust_by_peers(problem)[0][polygons.task]
+        membrane, outlines, offset = np.zeros(problem.shape, np.float32), drawn, np.zeros(2)
+        votes = _own_votes(outlines, width)
+    else:
+        yield Step("Snapping outlines to membranes", 0.15, chance.copy)
+        ridge = blur(chance, 0.6)
+        lift = heights_under(drawn, ridge) - _usual(ridge, problem.coverage > 0)
+        trust = trust_by_image(polygons, lift)[polygons.task]
+        reach = float(np.clip(0.16 * problem.scales.cell_width, 2, 5))
+        snapped = snap(drawn, ridge, reach, pull=0.2, bend=0.02)
+        offset = _offset(drawn, snapped, trust) if taught else _pooled_offset(problem)
+        outlines = replace(snapped, points=snapped.points + offset)
+        outlines = replace(
+            outlines, points=outlines.points + _DRAWN_SHARE * (drawn.points - outlines.points)
+        )
+        votes = _own_votes(outlines, line)
+        if taught and not problem.stop.is_set():
+            yield Step("Learning the image again", 0.3)
+            looks.learn(Tally.of(_own_votes(snapped, line), trust * share), 1000)
+            chance = looks.chance()
+        membrane = shifted(chance, offset)
+
+    tally = Tally.of(votes, trust * share)
+    blend = tally.blended(membrane, IMAGE_WEIGHT if chance is not None else 0.5)
+    yield Step("Finding walls", 0.45, blend.copy)
+    fragments = cut(blur(blend, 0.7).clip(0, 1), membrane)
+    network = None if chance is None else looks.weights
+    return Survey(
+        membrane, network, offset, trust, votes, fragments, cover(outlines, fragments.labels)
+    )
+
+
+def _own_votes(outlines: Polygons, width: float) -> Votes:
+    apart = replace(
+        outlines,
+        task_starts=np.arange(len(outlines) + 1),
+        task_worker=outlines.worker,
+        task_box=outlines.task_box[outlines.task],
+    )
+    return rasterize(apart, "cells", width)
+
+
+def _usual(image: Array, within: Array) -> float:
+    return float(image[within].mean()) if within.any() else 0.0
+
+
+def _offset(drawn: Polygons, snapped: Polygons, trust: Array) -> Array:
+    """The (x, y) shift from the ridges to where the crowd as a whole puts the walls.
+
+    One worker's shift is that worker's error. One that they all share is a fact about the job,
+    such as a platform that counts from pixel centres, and the result should follow it.
+    """
+    owner, workers = owners_of(drawn.point_starts), len(drawn.workers)
+    worker, weight = drawn.worker[owner], trust[owner]
+    seen = np.bincount(worker, weight, workers)
+    trusted = np.bincount(drawn.worker, trust, workers) >= 3
+    if trusted.sum() < 3:
+        return np.zeros(2)
+    shifts = np.array(
+        [
+            np.bincount(worker, weight * axis, workers)[trusted] / seen[trusted]
+            for axis in (drawn.points - snapped.points).T
+        ]
+    )
+    mean, noise = shifts.mean(axis=1), shifts.var(axis=1, ddof=1) / trusted.sum()
+    return mean * 0.3**2 / (0.3**2 + noise)
+
+
+def _pooled_offset(problem: Problem) -> Array:
+    offset = None if problem.pooled is None else problem.pooled.image_offset
+    return np.zeros(2) if offset is None else offset

@@ -1,0 +1,79 @@
+"""How much each outline's word counts, before any wall is decided."""
+
+from itertools import islice
+
+import numpy as np
+
+from napari_iastaple.fusion.baselines import StapleFit
+from napari_iastaple.fusion.confusion import rates
+from napari_iastaple.fusion.problem import Problem
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.parallel import kernel
+from napari_iastaple.votes.matching import originals
+from napari_iastaple.votes.polygons import Polygons, owners_of
+
+_COPY_WEIGHT = 0.1
+"""Only enough to break a tie."""
+_WORKER_OUTLINES = 3
+"""In judging a task, its worker's record counts as this many of its own outlines."""
+
+
+def credibility(skill: Array) -> Array:
+    """1 down to about half of the good workers' skill, and 0 from a fifth of it, or chance."""
+    good = np.quantile(skill, 0.75) if len(skill) else 0
+    return ((skill / good - 0.2) / 0.25).clip(0, 1) if good > 0 else np.ones(len(skill))
+
+
+def trust_by_image(polygons: Polygons, lift: Array) -> Array:
+    """For each task, from how much more membrane lies under each outline than under any line."""
+    tasks, workers = len(polygons.task_worker), len(polygons.workers)
+    drawn = np.bincount(polygons.task, minlength=tasks)
+    record = np.bincount(polygons.worker, lift, workers)
+    record /= np.bincount(polygons.worker, minlength=workers).clip(min=1)
+    own = np.bincount(polygons.task, lift, tasks) + _WORKER_OUTLINES * record[polygons.task_worker]
+    trust = np.zeros(tasks)
+    trust[drawn > 0] = credibility((own / (drawn + _WORKER_OUTLINES))[drawn > 0])
+    return trust
+
+
+def trust_by_peers(problem: Problem, elsewhere: Array | float = 0.0) -> tuple[Array, Array]:
+    """For each task, from its worker's informedness after a few STAPLE steps; and their counts."""
+    fit = StapleFit(problem, pooled=False)
+    list(islice(fit.iterate(), 3))
+    found = rates(fit.counts + elsewhere, 1.0)
+    informedness = found[:, 1, 1] + found[:, 0, 0] - 1
+    return credibility(informedness)[problem.polygons.task_worker], fit.counts
+
+
+def independence(problem: Problem) -> Array:
+    """For each outline, its share of one opinion: repeats split it, and copies get little."""
+    polygons = problem.polygons
+    owner, corners = owners_of(polygons.point_starts), np.diff(polygons.point_starts)
+    x, y = (np.bincount(owner, axis, len(polygons)) / corners for axis in polygons.points.T)
+    order = np.lexsort((y, polygons.worker))
+    near = 0.35 * np.sqrt(polygons.area)
+    share = np.empty(len(polygons))
+    share[order] = 1 / _repeats(polygons.worker[order], x[order], y[order], near[order])
+    share[copies(problem)] *= _COPY_WEIGHT
+    return share
+
+
+def copies(problem: Problem) -> Array:
+    """Whether each outline repeats another worker's. Masks can do that honestly."""
+    polygons = problem.polygons
+    drawn = np.array([not task.painted for task in problem.crowd.tasks], np.bool_)
+    return (polygons.worker[originals(polygons)] != polygons.worker) & drawn[polygons.task]
+
+
+@kernel
+def _repeats(worker: Array, x: Array, y: Array, near: Array) -> Array:
+    """How many outlines of the same worker are centred near each; sorted by worker, then y."""
+    count = np.ones(len(worker))
+    for own in range(len(worker)):
+        for other in range(own + 1, len(worker)):
+            if worker[other] != worker[own] or y[other] - y[own] > near[own]:
+                break
+            if np.hypot(x[other] - x[own], y[other] - y[own]) <= min(near[own], near[other]):
+                count[own] += 1
+                count[other] += 1
+    return count
