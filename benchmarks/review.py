@@ -1,0 +1,176 @@
+"""How fast the Review dock answers, and how many errors a pass through its queue removes.
+
+    IASTAPLE_TEST_DATA=... python benchmarks/review.py timings
+    IASTAPLE_TEST_DATA=... python benchmarks/review.py reviewer
+
+Both drive the real dock on a viewer without a canvas, so drawing is left out.
+"""
+
+import os
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+
+os.environ["QT_QPA_PLATFORM"] = "offscreen"
+
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QApplication
+from scripted_reviewer import Judge, review_cell
+
+from napari_iastaple.cells.mesh import measure, neighbours
+from napari_iastaple.formats.images import read_labels
+from napari_iastaple.fusion.engine import finish
+from napari_iastaple.gui.review.dock import ReviewDock
+from napari_iastaple.gui.review.tools import TOOLS
+from napari_iastaple.project.archive import open_project, save_project
+from napari_iastaple.review.corrections import adopt_result
+from napari_iastaple.review.patches import EditError
+from napari_iastaple.workflow.job import fuse_job, open_job
+
+TARGET_MS = 100
+SMALL_CASES = ("embryo-0", "embryo-1", "embryo-2", "epicure-0", "epicure-10", "larva")
+
+
+def case_folder(case: str) -> Path:
+    return Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / case
+
+
+def fused_dock(case: str, fraction: float) -> ReviewDock:
+    job = open_job(case_folder(case) / "image.tif", [case_folder(case) / "crowd.csv"])
+    tasks = job.crowd.tasks
+    job.crowd = replace(job.crowd, tasks=tasks[: round(fraction * len(tasks))])
+    adopt_result(job.images[0], finish(fuse_job(job))[0])
+    dock = ReviewDock(ViewerModel())
+    dock.workspace.set_job(job)
+    dock.show()
+    settle(dock)
+    return dock
+
+
+def settle(dock: ReviewDock) -> None:
+    QApplication.processEvents()
+    while not dock.workspace.idle:
+        time.sleep(0.001)
+        QApplication.processEvents()
+
+
+@click.group()
+@click.pass_context
+def main(context: click.Context) -> None:
+    context.obj = QApplication([])
+    os.environ["IASTAPLE_RECOVERY_DIR"] = context.with_resource(
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    )
+
+
+@main.command()
+@click.option("--case", default="mosaic")
+@click.option("--rounds", default=30)
+def timings(case: str, rounds: int) -> None:
+    """Time each edit, undo and step, while corrections pile up and autosave runs."""
+    dock = fused_dock(case, 1)
+    session, layer, cells = dock.session, dock.workspace.layers.cells, dock.workspace.work.cells
+    tools = {tool.title: tool for tool in TOOLS}
+    taken = defaultdict(list)
+
+    def timed(name: str, action: Callable[[], object]) -> None:
+        start = time.perf_counter()
+        try:
+            action()
+        except EditError:
+            return
+        taken[name].append(1000 * (time.perf_counter() - start))
+        settle(dock)
+
+    def use(title: str, *points: np.ndarray) -> None:
+        timed(title, lambda: tools[title].use(session, session.editor, np.array(points)))
+
+    def paint(point: np.ndarray) -> None:
+        layer.paint(point, layer.selected_label)
+        session.editor.mend_strokes()
+
+    geometry = measure(cells)
+    centre = dict(zip(geometry.ids, geometry.centroid, strict=True))
+    lower, higher, length = neighbours(cells)
+    for wall in np.random.default_rng(0).choice(np.flatnonzero(length > 6), rounds):
+        first, second = centre[lower[wall]], centre[higher[wall]]
+        middle, across = (first + second) / 2, (second - first)[::-1] * (0.3, -0.3)
+        timed("Next", session.next)
+        if session.focus.fix:
+            timed("Apply fix", session.fix)
+        timed("Accept", session.accept)
+        timed("Previous", session.previous)
+        use("Merge", first, second)
+        use("Split", first, second)
+        timed("Undo", layer.undo)
+        timed("Redo", layer.redo)
+        timed("Undo", layer.undo)
+        use("Cut", middle - across, middle + across)
+        shifted = (3 * middle + first) / 4
+        use("Redraw wall", shifted - across, shifted + across)
+        use("Add", *(first + 4 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]])))
+        use("Delete", second)
+        layer.selected_label = int(cells[tuple(first.astype(int))])
+        timed("Brush stroke", lambda point=middle: paint(point))
+        if wall % 2:
+            use("Release", first)
+
+    table = pd.DataFrame(
+        {name: [len(times), np.median(times), max(times)] for name, times in taken.items()},
+        index=["times", "median ms", "slowest ms"],
+    ).T
+    click.echo(f"{case}: {len(centre)} cells\n{table.round().astype(int)}")
+    slow = sum(each > TARGET_MS for times in taken.values() for each in times)
+    click.echo(f"{slow} of {table['times'].sum():.0f} actions took over {TARGET_MS} ms")
+
+    path = Path(os.environ["IASTAPLE_RECOVERY_DIR"]) / "project.iastaple"
+    timed("save", lambda: save_project(dock.workspace.job, path))
+    timed("open", lambda: open_project(path))
+    click.echo(
+        f"Project of {path.stat().st_size / 1e6:.0f} MB, in the background: "
+        f"saved in {taken['save'][0]:.0f} ms, opened in {taken['open'][0]:.0f} ms"
+    )
+
+
+@main.command()
+@click.option("--case", "cases", multiple=True, default=SMALL_CASES)
+@click.option("--fraction", default=0.3, help="The share of the tasks that is fused.")
+def reviewer(cases: tuple[str, ...], fraction: float) -> None:
+    """Follow the queue with a script that looks up the right answer in the reference."""
+    shares = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
+    rows, deeds = [], defaultdict(int)
+    for case in cases:
+        dock = fused_dock(case, fraction)
+        session, visited = dock.session, 0
+        judge = Judge(
+            *(read_labels(case_folder(case) / f"{n}.tif") for n in ("reference", "region"))
+        )
+        dock.hide()
+        judged = judge.judged_cells(session.editor.cells)
+        # The reference covers part of the image, and the script cannot judge the rest.
+        waiting = [at for at, cell in enumerate(session.queue.cells) if cell in judged]
+        outside = set(session.queue.cells.tolist()) - judged
+        for share in shares:
+            while waiting and visited < round(share * len(judged)):
+                position = waiting.pop(0)
+                if session.queue.cells[position] not in session.reviewed:
+                    session.go_to(position)
+                    deeds[review_cell(session, judge)] += 1
+                    visited += 1
+            estimate = session.queue.tally(session.reviewed | outside).errors_left
+            rows.append((share, visited, judge.count_wrong(session.editor.cells), estimate))
+        settle(dock)
+    columns = ["share of the queue", "cells visited", "wrong cells left", "estimate shown"]
+    click.echo(pd.DataFrame(rows, columns=columns).groupby(columns[0]).sum().round(1).to_string())
+    click.echo(", ".join(f"{deed}: {times}" for deed, times in deeds.items()))
+
+
+if __name__ == "__main__":
+    main()

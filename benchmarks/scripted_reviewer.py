@@ -1,0 +1,78 @@
+"""A reviewer who knows the answer, and may use only the Review dock's tools."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from skimage.measure import find_contours
+
+from napari_iastaple.cells.mesh import fill_walls, overlaps
+from napari_iastaple.gui.review.session import Session
+from napari_iastaple.gui.review.tools import TOOLS
+
+TOOL = {tool.title: tool for tool in TOOLS}
+
+
+class Judge:
+    """A cell is right if it overlaps a reference cell with IoU above 0.5, walls aside."""
+
+    def __init__(self, reference: np.ndarray, region: np.ndarray) -> None:
+        self.region = region > 0
+        self.reference = fill_walls(reference.astype(np.int32)) * self.region
+
+    def judged_cells(self, cells: np.ndarray) -> set[int]:
+        """The cells that lie mostly where the reference applies."""
+        inside = np.bincount(cells.ravel(), self.region.ravel())
+        return set(np.flatnonzero(inside > np.bincount(cells.ravel()) / 2).tolist()) - {0}
+
+    def count_wrong(self, cells: np.ndarray) -> int:
+        """Reference cells without a match, plus result cells without one."""
+        filled = np.where(self.region, fill_walls(cells), cells)
+        true, found, shared = overlaps(self.reference, filled)
+        union = np.bincount(true, shared)[true] + np.bincount(found, shared)[found] - shared
+        matched = (true > 0) & (shared > union / 2)
+        missed = set(true[true > 0].tolist()) - set(true[matched].tolist())
+        return len(missed) + len(self.judged_cells(filled) - set(found[matched].tolist()))
+
+
+def review_cell(session: Session, judge: Judge) -> str:
+    """Keep whatever lowers the count of errors, and say what that was."""
+    editor, deed = session.editor, "accepted"
+    wrong = judge.count_wrong(editor.cells)
+    for title, path in _ideas(editor.cells, session.focus.cell, judge.reference):
+        steps = editor.history.done[-1:]
+        if path is None:
+            session.fix()
+        else:
+            session.attempt(lambda _, tool=TOOL[title], path=path: tool.use(session, editor, path))
+        if editor.history.done[-1:] == steps:
+            continue
+        if (now := judge.count_wrong(editor.cells)) < wrong:
+            wrong, deed = now, "by the proposed fix" if path is None else "by hand"
+        else:
+            editor.layer.undo()
+    session.accept()
+    return deed
+
+
+def _ideas(cells: np.ndarray, cell: int, reference: np.ndarray) -> Iterator[tuple]:
+    """The proposed fix, and then the gestures that a person who saw the truth would try."""
+    here = cells == cell
+    yield "fix", None
+    truths, shared = np.unique(reference[here & (reference > 0)], return_counts=True)
+    truths = [truths[at] for at in np.argsort(-shared)[:4] if shared[at] > 2]
+    for truth in truths[1:]:
+        yield (
+            "Split",
+            np.array([_middle(here & (reference == each)) for each in (truths[0], truth)]),
+        )
+    for truth in truths[:1]:
+        for other in set(cells[reference == truth].tolist()) - {0, cell}:
+            if (cells == other).any():
+                yield "Merge", np.array([_middle(here), _middle(cells == other)])
+    for truth in truths:
+        yield "Add", max(find_contours(np.pad(reference == truth, 1)), key=len) - 1
+
+
+def _middle(mask: np.ndarray) -> np.ndarray:
+    pixels = np.argwhere(mask)
+    return pixels[np.linalg.norm(pixels - pixels.mean(axis=0), axis=1).argmin()]
