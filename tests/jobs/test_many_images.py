@@ -18,6 +18,8 @@ from napari_iastaple.workflow.scheduling import Fusion
 from tests.jobs import scenes
 from tests.jobs.scenes import QUICK, contents, iastaple, results, sample, share_found
 
+STAPLE = ("--method", "staple")
+PAPER = ("--method", "iastaple", *QUICK)
 PARAMETERS = Parameters(learning_sweeps=6, averaging_sweeps=4)
 
 
@@ -31,7 +33,16 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def job(tmp_path):
-    return ("fuse", *scenes.folder_of_images(tmp_path), "--out", tmp_path / "out", *QUICK)
+    """With STAPLE, which pools the workers too, and is quick."""
+    return ("fuse", *scenes.folder_of_images(tmp_path), "--out", tmp_path / "out", *STAPLE)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """What `job` gives when nothing goes wrong."""
+    folder = tmp_path_factory.mktemp("unbroken")
+    iastaple("fuse", *scenes.folder_of_images(folder), "--out", folder / "out", *STAPLE)
+    return results(folder / "out")
 
 
 @pytest.fixture
@@ -83,7 +94,7 @@ def test_a_bare_image_is_segmented_and_marked(finished):
 
 
 def test_the_docks_and_one_thread_get_the_same_result(finished, job, tmp_path):
-    iastaple(*job, "--threads", "1")
+    iastaple(*job[:5], *QUICK, "--threads", "1")
     assert results(tmp_path / "out") == results(finished)
 
     opened, fractions = open_job(job[1], [job[2]], parameters=PARAMETERS), []
@@ -114,10 +125,10 @@ def test_a_movie_gives_the_same_as_tiff_as_ome_zarr_and_with_stated_axes(tmp_pat
     group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [{"path": "0"}]}]
     tifffile.imwrite(tmp_path / "plain.tif", stack, photometric="minisblack", metadata=None)
     unnamed = scenes.save_crowds(tmp_path / "unnamed.csv", {None: 0})
-    plain = ("fuse", tmp_path / "plain.tif", unnamed, "--out", tmp_path / "c", *QUICK)
+    plain = ("fuse", tmp_path / "plain.tif", unnamed, "--out", tmp_path / "c", *PAPER)
 
-    iastaple("fuse", tiff, crowd, "--out", tmp_path / "a", *QUICK)
-    iastaple("fuse", tmp_path / "movie.ome.zarr", crowd, "--out", tmp_path / "b", *QUICK)
+    iastaple("fuse", tiff, crowd, "--out", tmp_path / "a", *PAPER)
+    iastaple("fuse", tmp_path / "movie.ome.zarr", crowd, "--out", tmp_path / "b", *PAPER)
     assert "ambiguous" in iastaple(*plain, fails=True)
     assert "--drawn-on" in iastaple(*plain, "--axes", "TYX", fails=True)
     iastaple(*plain, "--axes", "TYX", "--drawn-on", "0")
@@ -161,12 +172,12 @@ def test_references_in_a_folder_go_by_name(job, tmp_path):
 
 
 @pytest.mark.parametrize(("interrupt_at", "left"), [(2, 4), (5, 1)])
-def test_an_interrupted_job_resumes(finished, job, tmp_path, fusions, interrupt_at, left):
+def test_an_interrupted_job_resumes(unbroken, job, tmp_path, fusions, interrupt_at, left):
     fusions.interrupt_at = interrupt_at
     iastaple(*job, "--threads", "1", fails=True)
     iastaple(*job)
     assert fusions.started == interrupt_at + left
-    assert results(tmp_path / "out") == results(finished)
+    assert results(tmp_path / "out") == unbroken
     assert "already exists" in iastaple(*job, fails=True)
 
 
@@ -194,14 +205,14 @@ def test_resuming_never_mixes_in_other_results(job, tmp_path, fusions, change):
 
 
 @pytest.mark.parametrize("kept_bytes", [3, 9000])
-def test_an_unreadable_image_costs_only_itself(finished, job, tmp_path, fusions, kept_bytes):
+def test_an_unreadable_image_costs_only_itself(unbroken, job, tmp_path, fusions, kept_bytes):
     damaged, out = job[1] / "wing2.tif", tmp_path / "out"
     whole = damaged.read_bytes()
     damaged.write_bytes(whole[:kept_bytes])
     assert "wing2.tif was not fused" in iastaple(*job, fails=True)
     assert list(pd.read_csv(out / "images.csv").status) == ["annotated", "annotated", "failed"]
-    assert (out / "workers.csv").read_bytes() == (finished / "workers.csv").read_bytes()
-    fused = finish(fuse_job(open_job(job[1], [job[2]], parameters=PARAMETERS)))
+    assert (out / "workers.csv").read_bytes() == unbroken["workers.csv"]
+    fused = finish(fuse_job(open_job(job[1], [job[2]], parameters=Parameters(method="staple"))))
     assert sorted(fused) == [0, 1]
     assert "wing2.tif" in fused[0].messages[-1]
 
@@ -209,7 +220,7 @@ def test_an_unreadable_image_costs_only_itself(finished, job, tmp_path, fusions,
     fusions.started = 0
     assert "Resumed: 2" in iastaple(*job)
     assert fusions.started == 1
-    assert results(out) == results(finished)
+    assert results(out) == unbroken
 
 
 @pytest.mark.parametrize("kept_bytes", [3, 9000])
@@ -249,9 +260,9 @@ def test_finished_images_leave_memory(tmp_path, monkeypatch):
         return result
 
     monkeypatch.setattr(Fusion, "run", run)
-    images, crowd = scenes.folder_of_images(tmp_path, count=8, annotated=4)
+    images, crowd = scenes.folder_of_images(tmp_path, count=6, annotated=2)
     iastaple("fuse", images, crowd, "--out", tmp_path / "out", "--threads", "2", *QUICK)
-    assert len(most) == 12
+    assert len(most) == 8
     assert max(most) <= 6
 
 

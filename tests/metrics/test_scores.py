@@ -232,6 +232,11 @@ def test_a_hole_does_not_turn_an_object_into_a_membrane():
     assert (scores.target, scores.result_cells, scores.jaccard) == ("objects", 2, 112 / 116)
 
 
+def test_an_object_across_a_narrow_crop_is_no_membrane():
+    crop = np.s_[:40, 22:28]
+    assert score(nuclei(4)[crop], nuclei()[crop]).jaccard == pytest.approx(4 / 6)
+
+
 def test_undefined_values_show_as_undefined():
     empty = np.zeros((5, 5), int)
     scores = score(empty, empty)

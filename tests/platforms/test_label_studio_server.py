@@ -89,13 +89,8 @@ def test_round_trip(api, tmp_path):
     job, export, tissue = tmp_path / "job", tmp_path / "export.json", scenes.tissue()
     tifffile.imwrite(tmp_path / "wing.tif", tissue.image)
     iastaple("tasks", "start", tmp_path / "wing.tif", "--out", job, "--passes", 2)
-    files = job / "round-01" / "label-studio"
-    project = {
-        "title": "Wing",
-        "label_config": (files / "config.xml").read_text(),
-        "expert_instruction": (files / "instructions.html").read_text(),
-    }
-    number = api("projects/", project)["id"]
+    config = (job / "round-01" / "label-studio" / "config.xml").read_text()
+    number = api("projects/", {"title": "Wing", "label_config": config})["id"]
 
     submitted, said = [], ""
     while "passes are done" not in said:

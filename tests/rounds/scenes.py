@@ -92,12 +92,12 @@ def zooniverse(round_path, drawn, path):
 def studio_result(rings, size):
     return [
         {
-            "type": "polygonlabels",
+            "type": "polygon",
             "from_name": "outline",
             "to_name": "image",
             "original_width": size[0],
             "original_height": size[1],
-            "value": {"points": (100 * ring / size).tolist(), "polygonlabels": ["cell"]},
+            "value": {"points": (100 * ring / size).tolist(), "closed": True},
         }
         for ring in rings
     ]

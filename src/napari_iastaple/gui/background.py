@@ -9,6 +9,7 @@ from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_iastaple.gui.advice import explain
+from napari_iastaple.gui.turns import short_turns
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ class Background(QObject):
 
     def _start(self, request: _Request) -> None:
         self._running.add(request.key)
-        future = self._pool.submit(request.function)
+        future = self._pool.submit(short_turns()(request.function))
         future.add_done_callback(lambda done: self._announce(request, done))
 
     def _announce(self, request: _Request, future: Future[Any]) -> None:

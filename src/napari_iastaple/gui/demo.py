@@ -4,7 +4,7 @@ from typing import Any
 
 import napari
 from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QTabWidget
+from qtpy.QtWidgets import QTabBar, QTabWidget
 
 from napari_iastaple.plugin.reader import PLUGIN
 
@@ -26,7 +26,9 @@ def arrange_docks(viewer: napari.Viewer) -> dict[str, Any]:
     window, right = frames[0].parentWidget(), Qt.DockWidgetArea.RightDockWidgetArea
     window.setTabPosition(right, QTabWidget.TabPosition.North)
     window.resizeDocks(frames[:1], [_DOCK_WIDTH], Qt.Orientation.Horizontal)
-    frames[0].raise_()
+    for bar in window.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+        bar.setDrawBase(False)
+    QTimer.singleShot(0, frames[0].raise_)  # Qt makes the tabs at its next layout.
     return docks
 
 

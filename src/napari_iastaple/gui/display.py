@@ -23,6 +23,8 @@ from napari_iastaple.plugin.styles import (
 if TYPE_CHECKING:
     from napari_iastaple.gui.workspace import Workspace
 
+_PAUSE_MS = 50
+
 
 class Display(QObject):
     """Draws the image, the crowd, the result, and the outlines at the selected cell."""
@@ -43,6 +45,9 @@ class Display(QObject):
         self._edit_timer = QTimer(self)
         self._edit_timer.setSingleShot(True)
         self._edit_timer.timeout.connect(workspace.cells_edited)
+        self._reserve_timer = QTimer(self)
+        self._reserve_timer.setSingleShot(True)
+        self._reserve_timer.timeout.connect(self._reserve_probability)
         workspace.crowd_changed.connect(self._show_crowd)
         workspace.result_changed.connect(self.show_result)
         workspace.cell_selected.connect(self._find_outlines)
@@ -51,7 +56,7 @@ class Display(QObject):
 
     @property
     def idle(self) -> bool:
-        return not self._edit_timer.isActive()
+        return not (self._edit_timer.isActive() or self._reserve_timer.isActive())
 
     def show_image(self, pixels: Array) -> None:
         if self._layers.borrowed is not None:
@@ -73,7 +78,7 @@ class Display(QObject):
         self._painted = self._live = False
         self._find_outlines()
         if work is None or work.result is None or work.cells is None:
-            self._layers.remove(PROBABILITY)
+            self._empty_probability()
             if self._layers.cells is not None:
                 self._layers.remove(CELLS)
                 self._show_only(OUTLINES)
@@ -118,12 +123,23 @@ class Display(QObject):
             OUTLINES, "image", survey.picture, step=survey.picture_step, visible=not covered
         )
         self._find_outlines()
+        if not covered:
+            self._reserve_timer.start(_PAUSE_MS)
 
     def _show_estimate(self, probability: Array, step: int) -> None:
         self._layers.show(PROBABILITY, "image", probability, step=step)
         if not self._live:
             self._live = True
             self._show_only(PROBABILITY)
+
+    def _empty_probability(self) -> None:
+        if self._layers.get(PROBABILITY) is not None:
+            self._layers.reserve(PROBABILITY, np.float32)
+
+    def _reserve_probability(self) -> None:
+        workspace = self._workspace
+        if self._layers.get(PROBABILITY) is None and workspace.work and workspace.crowd.tasks:
+            self._layers.reserve(PROBABILITY, np.float32)
 
     def _show_only(self, role: str) -> None:
         for each in (COVERAGE, OUTLINES, PROBABILITY, CELLS):
@@ -144,7 +160,7 @@ class Display(QObject):
             return
         self._live = False
         if work is None or work.result is None:
-            self._layers.remove(PROBABILITY)
+            self._empty_probability()
             self._show_only(OUTLINES)
             return
         if self._layers.get(PROBABILITY) is not None:

@@ -78,6 +78,11 @@ class Layers(QObject):
         self.added.emit(role)
         return layer
 
+    def reserve(self, role: str, dtype: type, **style: Any) -> None:
+        """Make an empty, hidden Image layer ahead of need, since napari is slow to add one."""
+        self.set_visible(role, False)
+        self.show(role, "image", np.zeros((2, 2), dtype), visible=False, **style)
+
     def set_visible(self, role: str, visible: bool) -> None:
         layer = self._own.get(role)
         if layer is not None and layer.visible != visible:

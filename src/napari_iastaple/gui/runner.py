@@ -11,6 +11,7 @@ from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.gui.advice import explain
+from napari_iastaple.gui.turns import short_turns
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.result import Progress
@@ -18,14 +19,15 @@ from napari_iastaple.model.result import Progress
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_FRAME_INTERVAL_MS = 80
-_FRAMES_PER_TABLE = 6
+_FRAME_INTERVAL_MS = 40
+_FRAMES_PER_TABLE = 4
 _LIVE_SIDE = 2048
-_REST = 8
-"""After making a frame or a table, the fusion goes on undisturbed this many times as long."""
+_REST = 6
+"""After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
+_LONGEST_REST = 1.5
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)  # napari takes the repr of a finished worker's function.
 class _Run:
     """The mailbox between one fusion's thread and the main thread.
 
@@ -41,6 +43,7 @@ class _Run:
     changes: list[float] = field(default_factory=list)
     frame: tuple[str, Array, int] | None = None
     table: "DataFrame | None" = None
+    wants_frame: bool = True
     wants_table: bool = False
     fused: dict[int, ImageWork] = field(default_factory=dict)
     error: str = ""
@@ -49,7 +52,8 @@ class _Run:
     def work(self) -> None:
         # napari's workers swallow a RuntimeError without a signal, so nothing may escape.
         try:
-            self._fuse()
+            with short_turns():
+                self._fuse()
         except Exception as error:
             self.error = explain(error)
 
@@ -75,10 +79,11 @@ class _Run:
             return
         if progress.workers is not None and self.wants_table:
             self.table, self.wants_table = progress.workers(), False
-        elif progress.probability is not None and self.frame is None:
+        elif progress.probability is not None and self.wants_frame and self.frame is None:
             estimate = progress.probability()
             step = -(-max(estimate.shape) // _LIVE_SIDE)
             self.frame = watched, np.ascontiguousarray(estimate[::step, ::step]), step
+            self.wants_frame = False
         self._busy_until = started + (1 + _REST) * (perf_counter() - started)
 
 
@@ -101,6 +106,7 @@ class Runner(QObject):
         self._run: _Run | None = None
         self._threads = 0
         self._frames = 0
+        self._last_tick = self._next_frame = 0.0
         self.changes: list[float] = []
         """The share of pixels that changed label in each sweep of the latest run."""
         self._timer = QTimer(self)
@@ -133,6 +139,7 @@ class Runner(QObject):
         worker.finished.connect(lambda: self._finish(run))
         self._threads += 1
         self.state_changed.emit()
+        self._last_tick = perf_counter()
         self._timer.start()
         worker.start()
 
@@ -162,15 +169,21 @@ class Runner(QObject):
         if (run := self._run) is None:
             return
         self.progressed.emit(run.phase, run.fraction)
+        # A tick that comes late shows what the last frame cost to paint.
+        now, due = perf_counter(), self._last_tick + _FRAME_INTERVAL_MS / 1000
+        self._next_frame = max(self._next_frame, now + min(_REST * (now - due), _LONGEST_REST))
+        self._last_tick = now
         if (frame := run.frame) is not None:
+            run.frame = None
             if frame[0] == run.watched:
                 self.estimated.emit(*frame[1:])
-            run.frame = None
             self._frames += 1
             run.wants_table = self._frames % _FRAMES_PER_TABLE == 1
         elif (table := run.table) is not None:
             run.table = None
             self.ranked.emit(table)
+        elif now >= self._next_frame:
+            run.wants_frame = True
 
     def _finish(self, run: _Run) -> None:
         self._threads -= 1

@@ -49,7 +49,7 @@ def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) 
     marked = values != 0
     if marked.all() or not np.array_equal(marked, values == values.max()):
         return values
-    if target == "objects" or not (_encloses(marked) or (target == "cells" and _thin(marked))):
+    if target == "objects" or not _are_membranes(marked, target):
         return components(marked)
     # A skeleton's lines are the walls already, and stay exactly where they are.
     blocks = marked[1:, 1:] & marked[1:, :-1] & marked[:-1, 1:] & marked[:-1, :-1]
@@ -82,15 +82,17 @@ def _whole_numbers(values: Array, name: str) -> Labels:
     return values.astype(np.int32, copy=False)
 
 
-def _encloses(marked: Mask) -> bool:
-    """The marks shut in a fair amount of space, as a mesh does and a hole in an object does not."""
-    areas = np.bincount(components(~marked).ravel())
-    return bool(areas[1:].sum() - areas[1:].max() > areas[0] / 2)
-
-
-def _thin(marked: Mask) -> bool:
+def _are_membranes(marked: Mask, target: Target | None) -> bool:
+    spaces = np.bincount(components(~marked).ravel())
+    area, spaces = spaces[0], spaces[1:]
+    # A mesh shuts in a fair amount of space, which a hole in an object does not.
+    encloses = spaces.sum() - spaces.max() > area / 2
     edges = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
-    return bool(2 * np.count_nonzero(marked) < THIN_LINE * edges and marked.mean() < 0.5)
+    thin = 2 * area < THIN_LINE * edges and area < spaces.sum()
+    if target == "cells":
+        return bool(encloses or thin)
+    # An object that runs right across the image also cuts the background into a few pieces.
+    return bool(encloses and (thin or len(spaces) > 3))
 
 
 def _to_the_edge(skeleton: Mask) -> Mask:

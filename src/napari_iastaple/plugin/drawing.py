@@ -11,7 +11,7 @@ from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.crowd import Outline
 from napari_iastaple.parallel import kernel
 
-_FINE_PIXELS = 4_000_000
+_FINE_PIXELS = 1_200_000
 
 
 def outline_vectors(outlines: Sequence[Outline]) -> tuple[Array, Array]:

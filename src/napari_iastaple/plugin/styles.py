@@ -30,9 +30,22 @@ def tint(name: str, colour: str) -> dict[str, Any]:
     return {"name": f"iastaple {name}", "colors": [f"{colour}00", f"{colour}ff"]}
 
 
+def classes(name: str, *colours: str) -> dict[str, Any]:
+    """The style of an Image layer that is clear at 0, and has these colours at 1, 2 and so on.
+
+    A Labels layer with chosen colours would freeze the window while napari compiles for it.
+    """
+    colormap = {"name": f"iastaple {name}", "colors": ["#00000000", *colours]}
+    return {"colormap": colormap | {"interpolation": "zero"}, "contrast_limits": (0, len(colours))}
+
+
 STYLES: dict[str, dict[str, Any]] = {
     COVERAGE: {"colormap": tint("coverage", BLUE), "opacity": 0.5},
-    OUTLINES: {"colormap": tint("outlines", YELLOW), "contrast_limits": (0, 255), "opacity": 0.8},
+    OUTLINES: {
+        "colormap": tint("outlines", YELLOW),
+        "contrast_limits": (0, 255),
+        "interpolation2d": "linear",
+    },
     PROBABILITY: {"colormap": "magma", "contrast_limits": (0, 1), "opacity": 0.8},
     CELLS: {"opacity": 0.4},
     SHOWN: {"vector_style": "line", "opacity": 1.0},

@@ -73,7 +73,7 @@ def describe_model(model: LearnedModel) -> Record:
 
 def read_model(record: Record) -> LearnedModel:
     """Exactly the model that `describe_model` was given."""
-    values = record | {"workers": tuple(record["workers"])}
+    values: Record = {**record, "workers": tuple(record["workers"])}
     for name, kind in values.pop("array_types").items():
         values[name] = np.array(values[name], kind)
     return LearnedModel(**values)

@@ -4,6 +4,7 @@ Files are always read and written on this computer, and only the fusions travel.
 no shared disk, and a worker that dies leaves nothing half written.
 """
 
+import logging
 import os
 import threading
 from collections import deque
@@ -139,6 +140,8 @@ def cluster(address: str, show: Callable[[str, float], None]) -> Iterator[Schedu
             "--scheduler needs dask's cluster package: pip install distributed"
         ) from error
 
+    # On losing its scheduler the client logs a long traceback, and we have a message for that.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -51,7 +51,7 @@ def page(dock, job, press):
 
 
 def tile_count(workspace):
-    return len(workspace.layers.get(overview.TILES).data) // 4
+    return len(workspace.layers.get(overview.TILES).data) // 8
 
 
 def test_the_tiles_and_the_cost_follow_the_form(dock, workspace, settle):
@@ -164,7 +164,7 @@ def test_rounds_follow_each_other_until_the_job_is_done(dock, page, job, workspa
     for _ in range(30):
         if (request := page.easel.request) is None:
             break
-        seen_earlier |= len(workspace.layers.get(easel.EARLIER).data) > 0
+        seen_earlier |= np.ptp(workspace.layers.get(easel.PICTURE).data, axis=2).any()
         corner = np.array([request.tile.x, request.tile.y]) - 0.5
         rings = [
             (ring / zoom + corner)[:, ::-1] for ring in scenes.drawings(job)[request.tile.name][1]

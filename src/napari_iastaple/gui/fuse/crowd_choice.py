@@ -66,7 +66,7 @@ class CrowdChoice(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(row(self.files, self.folder, self.tiles, self.clear))
-        self.more = folded("Layers as workers, label class", self.layers, self.label)
+        self.more = folded("Use layers, or one label class", self.layers, self.label)
         layout.addWidget(self.tiles_name)
         layout.addWidget(self.place_here)
         layout.addWidget(self.more)

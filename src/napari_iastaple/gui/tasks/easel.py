@@ -5,19 +5,15 @@ from functools import cache
 import numpy as np
 from napari.layers import Layer, Shapes
 
-from napari_iastaple.gui.tasks.overview import show_marks
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline
-from napari_iastaple.plugin.drawing import outline_vectors
-from napari_iastaple.plugin.styles import SKY_BLUE, YELLOW
+from napari_iastaple.plugin.styles import YELLOW
 from napari_iastaple.protocol.ledger import Request
 
 PICTURE = "tile"
-EARLIER = "done by others"
-MARKS = "cells to outline"
 DRAWING = "your outlines"
-ROLES = (PICTURE, EARLIER, MARKS, DRAWING)
+ROLES = (PICTURE, DRAWING)
 
 
 @cache
@@ -40,12 +36,9 @@ class Easel:
             if layer.visible and layers.role_of(layer) not in ROLES:
                 layer.visible = False
                 self._hidden.append(layer)
-        look = {"contrast_limits": (0, 255), "interpolation2d": "cubic"}
-        layers.show(PICTURE, "image", picture, origin=(tile.y, tile.x), **look)
+        step = tile.width / picture.shape[1]
+        layers.show(PICTURE, "image", picture, origin=(tile.y, tile.x), step=step, rgb=True)
         line = tile.width / 350
-        earlier = {"vector_style": "line", "edge_color": SKY_BLUE, "edge_width": line}
-        layers.show(EARLIER, "vectors", outline_vectors(request.shown)[0], **earlier)
-        show_marks(layers, MARKS, list(request.marks), tile.width / 60)
         pen = {"edge_color": YELLOW, "face_color": f"{YELLOW}20", "edge_width": line, "ndim": 2}
         drawing = layers.show(DRAWING, "shapes", [], **pen)
         self._viewer.layers.selection.active = drawing

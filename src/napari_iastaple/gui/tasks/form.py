@@ -43,7 +43,7 @@ class RulesForm(QWidget):
         for each in (layout, basic, advanced):
             each.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(basic.parentWidget())
-        layout.addWidget(folded("Tiles and coverage", advanced.parentWidget()))
+        layout.addWidget(folded("Advanced", advanced.parentWidget()))
 
     def values(self) -> dict[str, Any]:
         """The rules, the channel and the url. None stands for a value to be worked out."""

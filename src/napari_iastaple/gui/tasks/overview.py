@@ -54,28 +54,23 @@ def preview(pixels: Array, tissue: Mask | None, form: dict[str, Any]) -> Overvie
 def draw_overview(layers: Layers, overview: Overview) -> None:
     ledger = overview.ledger
     requests = ledger.rounds[-1].requests
-    shade = {"colormap": tint("uncovered", PINK), "contrast_limits": (0, 1), "opacity": 0.45}
+    shade = {"colormap": tint("uncovered", PINK), "contrast_limits": (0, 1), "opacity": 0.3}
     layers.show(UNCOVERED, "image", overview.uncovered.view(np.uint8), **shade)
-    # Tiles in a row share their edges, so each is drawn a little inside the one before.
-    line = ledger.rules.tile_size / 120
-    frames = [
-        _frame(request.box, line * (0.5 + 1.2 * (i % 3))) for i, request in enumerate(requests)
-    ]
-    vectors, owners = outline_vectors(frames)
+    # Overlapping frames are hard to tell apart, so each tile also gets a badge in its middle.
+    line = ledger.rules.tile_size / 200
+    frames = [_frame(each.box, line / 2) for each in requests]
+    badges = [_frame(each.box, min(each.box[2:]) / 2 - 5 * line) for each in requests]
+    vectors, owners = outline_vectors(frames + badges)
     tiles = layers.show(TILES, "vectors", vectors, vector_style="line", opacity=1.0)
     tiles.edge_width = line
     colours = [SKY_BLUE if ledger.answers_to(request) else ORANGE for request in requests]
-    tiles.edge_color = np.asarray(ColorArray(colours))[owners]
-    show_marks(layers, DOUBTFUL, [mark for each in ledger.waiting for mark in each.marks], 4 * line)
+    tiles.edge_color = np.asarray(ColorArray(colours * 2))[owners]
+    layers.remove(DOUBTFUL)
+    if marks := [mark for request in ledger.waiting for mark in request.marks]:
+        dots = {"size": 7 * line, "face_color": ORANGE, "border_color": "black"}
+        layers.show(DOUBTFUL, "points", np.array(marks)[:, ::-1] - 0.5, **dots)
     for role in ROLES:
         layers.set_visible(role, True)
-
-
-def show_marks(layers: Layers, role: str, marks: list[tuple[float, float]], size: float) -> None:
-    layers.remove(role)
-    if marks:
-        points = np.array(marks)[:, ::-1] - 0.5
-        layers.show(role, "points", points, size=size, face_color=ORANGE, border_color="black")
 
 
 def _frame(box: Box, inset: float) -> Outline:

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap, QPolygon
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QWidget
 from superqt import QCollapsible
 
 from napari_iastaple.gui.widgets.text import tooltip
+from napari_iastaple.plugin.styles import GRAY
 
 
 def button(text: str, on_click: Callable[[], object], tip: str = "") -> QPushButton:
@@ -35,6 +38,9 @@ def heading(text: str) -> QLabel:
 def folded(title: str, *widgets: QWidget) -> QCollapsible:
     """A section that starts closed."""
     section = QCollapsible(title)
+    section.setCollapsedIcon(_triangle((8, 4), (24, 16), (8, 28)))
+    section.setExpandedIcon(_triangle((4, 8), (28, 8), (16, 24)))
+    section.toggleButton().setStyleSheet("text-align: left; background: none; padding: 2px;")
     section.setDuration(0)
     section.layout().setContentsMargins(0, 0, 0, 0)
     section.content().layout().setContentsMargins(4, 0, 0, 0)
@@ -42,3 +48,14 @@ def folded(title: str, *widgets: QWidget) -> QCollapsible:
         section.addWidget(widget)
     section.collapse(animate=False)
     return section
+
+
+def _triangle(*corners: tuple[int, int]) -> QIcon:
+    """superqt's own arrows are black, which is lost on napari's dark theme."""
+    picture = QPixmap(32, 32)
+    picture.fill(Qt.GlobalColor.transparent)
+    with QPainter(picture) as painter:
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(GRAY))
+        painter.drawPolygon(QPolygon([QPoint(*corner) for corner in corners]))
+    return QIcon(picture.scaled(10, 10, transformMode=Qt.TransformationMode.SmoothTransformation))

@@ -1,20 +1,18 @@
 """The layer that shows where the selected worker agrees with the result."""
 
-from typing import Any
-
 import numpy as np
-from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import QObject
 
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Crowd, Task
 from napari_iastaple.model.result import Result
-from napari_iastaple.plugin.styles import CELLS, SKY_BLUE, VERMILION, YELLOW
+from napari_iastaple.plugin.styles import CELLS, SKY_BLUE, VERMILION, YELLOW, classes
 
 ROLE = "selected worker"
 AGREED, FALSE, MISSED = 1, 2, 3
 COLOURS = {AGREED: SKY_BLUE, FALSE: VERMILION, MISSED: YELLOW}
+_STYLE = classes("agreement", *COLOURS.values()) | {"opacity": 0.8}
 
 
 def agreement(crowd: Crowd, result: Result, membranes: Mask) -> Array:
@@ -54,6 +52,12 @@ class AgreementLayer(QObject):
         workspace.result_changed.connect(self._forget)
         workspace.cells_edited.connect(self._forget)
 
+    def prepare(self) -> None:
+        """Get ready, so that the first worker shows as quickly as the next."""
+        work, layers = self._workspace.work, self._workspace.layers
+        if work is not None and work.result is not None and layers.get(ROLE) is None:
+            layers.reserve(ROLE, np.uint8, **_STYLE)
+
     def show(self, tasks: list[Task]) -> None:
         workspace, work = self._workspace, self._workspace.work
         if not tasks:
@@ -86,11 +90,7 @@ class AgreementLayer(QObject):
 
     def _draw(self, picture: Array) -> None:
         layers = self._workspace.layers
-        style: dict[str, Any] = {}
-        if layers.get(ROLE) is None:
-            colours = {None: "transparent", 0: "transparent", **COLOURS}
-            style = {"colormap": DirectLabelColormap(color_dict=colours), "opacity": 0.8}
-        layers.show(ROLE, "labels", picture, **style).editable = False
+        layers.show(ROLE, "image", picture, **_STYLE)
         layers.set_visible(ROLE, True)
         layers.set_visible(CELLS, False)
         self._hid_cells = True

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from napari.utils.colormaps import DirectLabelColormap
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
@@ -10,6 +9,7 @@ from napari_iastaple.gui.widgets.table import Column, Table
 from napari_iastaple.gui.widgets.text import PlainLabel, count
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.plugin.styles import classes
 
 ROLE = "changed cells"
 _SAME = 0.75
@@ -106,8 +106,7 @@ class ChangeList(QWidget):
     def _draw(self) -> None:
         layers, shown = self._workspace.layers, self._marked and self._picture is not None
         if shown:
-            white = DirectLabelColormap(color_dict={None: "transparent", 1: "white"})
-            layers.show(ROLE, "labels", self._picture, colormap=white, opacity=0.7).editable = False
+            layers.show(ROLE, "image", self._picture, opacity=0.7, **classes("changes", "white"))
         layers.set_visible(ROLE, shown)
 
     def _visit(self, key: int) -> None:

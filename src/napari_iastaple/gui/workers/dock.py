@@ -135,6 +135,7 @@ class WorkersDock(Dock):
     def _fill(self, standings: Standings) -> None:
         self._standings = standings
         self.table.set_frame(standings.workers)
+        self._agreement.prepare()
         self._on_selected()
 
     def _show_live(self, workers: pd.DataFrame) -> None:
@@ -224,7 +225,7 @@ def _summary(standings: Standings, flagged: int, excluded: int) -> str:
         return "Add an image and annotations in the Fuse dock."
     text = count(len(workers), "worker")
     if "rank" in workers:
-        text += f", {flagged or 'none'} flagged as likely spammers"
+        text += f", {count(flagged, 'likely spammer')} flagged" if flagged else ", none flagged"
     text += f", {excluded} excluded." if excluded else "."
     if "rank" not in workers:
         text += " Run the fusion to rank them."

@@ -32,7 +32,7 @@ class TaskList(QWidget):
         self._workspace = workspace
         self.table = Table(_COLUMNS, "key")
         self.table.selected.connect(self._visit)
-        self.previous = button("◀ Worse", lambda: self._step(-1), "Go to their previous task.")
+        self.previous = button("◀ Previous", lambda: self._step(-1), "Go to their previous task.")
         self.next = button("Next ▶", lambda: self._step(1), "Go through their tasks, worst first.")
         self.exclude = button(
             "Exclude task", self._toggle, "Leave out this one task, and keep their others."

@@ -4,6 +4,7 @@ import base64
 import io
 from dataclasses import dataclass
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 import shapely
@@ -52,13 +53,13 @@ def make_examples(*, marked: bool, dark: bool) -> tuple[Example, ...]:
         (390, 390), _CELL_WIDTH, seed=3, membrane_width=5, noise=0.08, faint=0, dark=dark
     )
     truth, corner = Truth(tissue.reference), np.array([_TILE.x, _TILE.y])
-    middle = shapely.Point(corner + _TILE.width / 2)
-    whole = sorted(
-        truth.visible_in(_TILE), key=lambda c: truth.polygon(c).centroid.distance(middle)
-    )
-    first, second, *others = (truth.polygon(cell) for cell in whole)
+    whole = [truth.polygon(cell) for cell in truth.visible_in(_TILE)]
+    # The pair with the longest wall between them, and the cell that the edge cuts most evenly.
+    first, second = max(combinations(whole, 2), key=lambda two: (two[0].buffer(2) & two[1]).area)
+    others = [shape for shape in whole if shape not in (first, second)]
     frame = shapely.box(*corner + 1, *corner + _TILE.width - 2)
-    cut = truth.polygon(truth.cell_at(_TILE.x + 3, _TILE.y + _TILE.height / 2) or 0) & frame
+    every = map(truth.polygon, range(truth.labels.max()))
+    cut = frame & max(every, key=lambda shape: min((shape & frame).area, (shape - frame).area))
 
     def ring(shape: shapely.Polygon) -> Array:
         return shapely.get_coordinates(shapely.simplify(shape, 1.5))[:-1]
@@ -93,7 +94,7 @@ def make_examples(*, marked: bool, dark: bool) -> tuple[Example, ...]:
         example("which", which[0], first, second, asked=which[1]),
         example("merged", "Two cells in one outline.", merged(first, second)),
         example(
-            "inside", "The outline lies inside the lines.", first.buffer(-7), second.buffer(-7)
+            "inside", "The outline lies inside the lines.", first.buffer(-6), second.buffer(-6)
         ),
         example("cut", "The edge of the picture cuts this cell.", cut),
     )

@@ -204,12 +204,12 @@ def describe_waiting(ledger: Ledger) -> str:
 def describe_state(ledger: Ledger) -> str:
     latest, crowd, wanted = ledger.rounds[-1], ledger.crowd, wanted_area(ledger)
     covered = 1 - uncovered_area(ledger).sum() / max(wanted.sum(), 1)
-    stage, scope = f"pass {latest.pass_number} of {ledger.rules.passes}", "in this pass"
-    if ledger.rules.mode == "doubt" or latest.pass_number is None:
-        stage, scope = (
-            "where the fusion is in doubt" if latest.number > 1 else "a first look",
-            "so far",
-        )
+    stage = f"pass {latest.pass_number} of {ledger.rules.passes}"
+    if latest.pass_number is None:
+        stage = "where the fusion is in doubt"
+    elif ledger.rules.mode == "doubt":
+        stage = "before asking where the fusion is in doubt"
+    scope = "in this pass" if latest.pass_number else "so far"
     answered = len(latest.requests) - len(ledger.waiting)
     return (
         f"Round {latest.number} ({stage}): {answered} of {len(latest.requests)} tasks answered.\n"

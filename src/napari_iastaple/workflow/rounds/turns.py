@@ -5,9 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.protocol.ledger import Request
-from napari_iastaple.protocol.pictures import stretch_tile
+from napari_iastaple.protocol.pictures import draw_tile
 from napari_iastaple.workflow.rounds.folder import JobFolder, open_folder
 from napari_iastaple.workflow.rounds.steps import Judgement, gray_image, next_round
 
@@ -16,6 +18,7 @@ from napari_iastaple.workflow.rounds.steps import Judgement, gray_image, next_ro
 class Turn:
     request: Request
     picture: Array
+    """In RGB, as a platform would show it."""
 
 
 def take_turn(
@@ -33,4 +36,4 @@ def take_turn(
     # By lot, so that colleagues who work at the same time seldom get the same tile.
     request = random.choice(left)
     gray = gray_image(pixels, job.setup.channel)
-    return job, Turn(request, stretch_tile(gray, request, job.ledger.rules))
+    return job, Turn(request, np.asarray(draw_tile(gray, request, job.ledger.rules).convert("RGB")))

@@ -1,0 +1,162 @@
+"""How quickly the docks answer on `mosaic`, in a real napari window.
+
+    IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1600x1000x24" python benchmarks/docks.py
+
+`--copies 10` lays ten mosaics side by side, which makes 33 megapixels. A block is a stretch in
+which the event loop did not turn. It is given with and without the time that Qt spent repainting,
+which under Xvfb is mostly OpenGL in software.
+"""
+
+import argparse
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import napari
+import numpy as np
+from qtpy.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
+
+from napari_iastaple.gui.demo import arrange_docks
+from napari_iastaple.gui.workers.agreement import ROLE
+from napari_iastaple.gui.workspace import workspace_for
+from napari_iastaple.model.crowd import Crowd, Outline
+from napari_iastaple.model.image import ArrayImage
+from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.workflow.job import open_job
+
+
+class Pulse(QObject):
+    """Measures the gaps between the ticks of a fast timer."""
+
+    def __init__(self, window: QObject) -> None:
+        super().__init__()
+        self.longest = self.longest_unpainted = self.painting = 0.0
+        self._last, self._painting_then = perf_counter(), 0.0
+        self._timer = QTimer(self)
+        self._timer.setTimerType(Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._tick)
+        self._timer.start(2)
+        window.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        if event.type() != QEvent.Type.UpdateRequest:
+            return False
+        started = perf_counter()
+        watched.event(event)
+        self.painting += perf_counter() - started
+        return True
+
+    def _tick(self) -> None:
+        gap, painted = perf_counter() - self._last, self.painting - self._painting_then
+        self.longest = max(self.longest, gap)
+        self.longest_unpainted = max(self.longest_unpainted, gap - painted)
+        self._last, self._painting_then = perf_counter(), self.painting
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[list[str]]:
+        self._tick()
+        self.longest = self.longest_unpainted = 0.0
+        figures: list[str] = []
+        yield figures
+        self._tick()
+        blocks = f"{1000 * self.longest_unpainted:8.0f} {1000 * self.longest:14.0f}"
+        print(f"{name:<22}{blocks}   {'; '.join(figures)}", flush=True)
+
+
+def wait_until(condition: Callable[[], object]) -> float:
+    started, loop, timer = perf_counter(), QEventLoop(), QTimer()
+    timer.timeout.connect(lambda: condition() and loop.quit())
+    timer.start(2)
+    loop.exec()
+    return perf_counter() - started
+
+
+def mosaic(copies: int) -> Job:
+    case = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / "mosaic"
+    job = open_job(case / "image.tif", [case / "crowd.csv"])
+    pixels, rows = job.images[0].image.load(), 2 - copies % 2
+    tasks = []
+    for row, column in np.ndindex(rows, copies // rows):
+        shift = np.array([column * pixels.shape[1], row * pixels.shape[0]])
+        for task in job.crowd.tasks:
+            outlines = tuple(Outline(outline.points + shift) for outline in task.outlines)
+            tasks.append(replace(task, name=f"{task.name}-{row}-{column}", outlines=outlines))
+    image = ArrayImage("mosaic", np.tile(pixels, (rows, copies // rows)))
+    return Job([ImageWork(image)], Crowd(tuple(tasks)))
+
+
+def measure(job: Job) -> None:
+    viewer = napari.Viewer()
+    viewer.window.resize(1600, 1000)
+    docks, workspace = arrange_docks(viewer), workspace_for(viewer)
+    fuse, workers = docks["Fuse"], docks["Workers"]
+    workspace.fusion.failed.connect(print)
+    pulse = Pulse(fuse.window())
+
+    def settle() -> float:
+        return wait_until(lambda: workspace.idle)
+
+    def run(button: Any) -> tuple[float, float]:
+        """Seconds from the click to the first live frame, and to the cells."""
+        frames, started = [], perf_counter()
+        heard = workspace.fusion.estimated.connect(lambda *_: frames.append(perf_counter()))
+        button.click()
+        wait_until(lambda: not workspace.fusion.running)
+        ended = perf_counter()
+        workspace.fusion.estimated.disconnect(heard)
+        settle()
+        return min(frames, default=ended) - started, ended - started
+
+    print(f"{'Longest block (ms)':<22}{'ours':>8} {'with painting':>14}")
+    with pulse.step("Warm up") as figures:
+        figures.append(f"{settle():.1f} s")
+    with pulse.step("Show the crowd") as figures:
+        workspace.set_job(job)
+        figures.append(f"{settle():.1f} s")
+    with pulse.step("Run") as figures:
+        first, full = run(fuse.run_bar.run)
+        figures += [f"first live frame {first:.2f} s", f"full run {full:.1f} s"]
+    with pulse.step("Open Workers"):
+        workers.parentWidget().raise_()
+        settle()
+    with pulse.step("Select 20 workers") as figures:
+        delays = []
+        for row in np.linspace(0, len(job.crowd.workers) - 1, 20, dtype=int):
+            earlier = getattr(workspace.layers.get(ROLE), "data", None)
+            started, painted = perf_counter(), pulse.painting
+            workers.table.selectRow(row)
+            wait_until(
+                lambda was=earlier: getattr(workspace.layers.get(ROLE), "data", was) is not was
+            )
+            delays.append(1000 * (perf_counter() - started - (pulse.painting - painted)))
+            settle()
+        figures.append(f"without painting, median {median(delays):.0f} ms")
+        figures.append(f"slowest {max(delays):.0f} ms")
+    with pulse.step("Exclude, fuse again") as figures:
+        workers.exclude.click()
+        settle()
+        again = run(workers.run_bar.run)[1]
+        figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
+    with pulse.step("Correct, fuse again") as figures:
+        cells = workspace.work.cells
+        workspace.layers.cells.data_setitem(np.nonzero(cells == cells.max() // 2), 0)
+        settle()
+        again = run(workers.run_bar.run)[1]
+        figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
+    workspace.unsaved = False
+    viewer.close()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--copies", type=int, default=1)
+    job = mosaic(parser.parse_args().copies)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["IASTAPLE_RECOVERY_DIR"] = folder
+        measure(job)

@@ -1,0 +1,28 @@
+"""Using the docks as a mouse would."""
+
+from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+def click(button):
+    assert button.isEnabled()
+    assert button.isVisible()
+    QTest.mouseClick(button, LEFT)
+
+
+def click_row(table, row, modifier=PLAIN):
+    index = table.model().index(row, 0)
+    table.scrollTo(index)
+    QTest.mouseClick(table.viewport(), LEFT, modifier, table.visualRect(index).center())
+
+
+def drop(widget, *paths):
+    content = QMimeData()
+    content.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+    place, action = QPointF(5, 5), Qt.DropAction.CopyAction
+    QApplication.sendEvent(widget, QDragEnterEvent(place.toPoint(), action, content, LEFT, PLAIN))
+    QApplication.sendEvent(widget, QDropEvent(place, action, content, LEFT, PLAIN))
