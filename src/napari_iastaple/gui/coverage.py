@@ -40,7 +40,7 @@ def _measure(
         counts = cast_votes(crowd, image.shape, parameters.target, scales.membrane_width).coverage()
     else:
         counts = result.coverage
-    covered = np.count_nonzero(counts)
+    covered = int(np.count_nonzero(counts))
     return Measures(scales, counts, covered / counts.size, float(counts.sum()) / max(covered, 1))
 
 

@@ -49,24 +49,16 @@ class Layers(QObject):
     def role_of(self, layer: Layer) -> str | None:
         return next((role for role, own in self._own.items() if own == layer), None)
 
-    def show(
-        self,
-        role: str,
-        kind: Kind,
-        data: Any,
-        *,
-        origin: tuple[float, float] = (0, 0),
-        step: float = 1,
-        **style: Any,
-    ) -> Any:
+    def show(self, role: str, kind: Kind, data: Any, **style: Any) -> Any:
         """Give `data` to the layer with this role, which is made with `style` if need be.
 
-        `origin` is the image's (row, column) at which a cropped raster starts, and `step` the
-        width of its pixels in image pixels. The user's active layer stays active.
+        Two keywords place a raster, at every call: `origin` is the image's (row, column) at which
+        it starts, and `step` the width of its pixels in image pixels. The active layer stays so.
         """
+        grid = style.pop("origin", (0, 0)), style.pop("step", 1)
         layer = self._own.get(role)
-        moved = self._grids.get(role) != (origin, step)
-        self._grids[role] = origin, step
+        moved = self._grids.get(role) != grid
+        self._grids[role] = grid
         if layer is not None:
             layer.data = data
             if moved:

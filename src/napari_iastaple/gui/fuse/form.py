@@ -37,7 +37,7 @@ class ParameterForm(QWidget):
         self._show_estimates()
 
     def _on_edit(self) -> None:
-        values = {
+        values: dict[str, Any] = {
             name: None if _is_automatic(SETTINGS[name], field.value) else field.value
             for name, field in self.fields.items()
         }
@@ -67,7 +67,7 @@ def _field(setting: Setting, optional: bool) -> Any:
     tip = tooltip(setting.help)
     if setting.choices:
         return ComboBox(choices=setting.choices, tooltip=tip)
-    kind = SpinBox if setting.kind is int else FloatSpinBox
+    kind: Any = SpinBox if setting.kind is int else FloatSpinBox
     lowest = setting.lowest - optional
     field = kind(value=lowest, min=lowest, max=setting.highest, step=1, tooltip=tip)
     field.native.setKeyboardTracking(False)

@@ -49,6 +49,6 @@ class LayerList(QListWidget):
         self.ticked = [
             layer
             for row, layer in enumerate(self._offered)
-            if self.item(row).checkState() == _State.Checked
+            if (item := self.item(row)) and item.checkState() == _State.Checked
         ]
         self.changed.emit()

@@ -1,6 +1,7 @@
 """Buttons, rows and folding sections."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap, QPolygon
@@ -9,6 +10,14 @@ from superqt import QCollapsible
 
 from napari_iastaple.gui.widgets.text import tooltip
 from napari_iastaple.plugin.styles import GRAY
+
+T = TypeVar("T")
+
+
+def present(part: T | None) -> T:
+    """A part of a widget that is always there, though Qt's signatures allow for None."""
+    assert part is not None
+    return part
 
 
 def button(text: str, on_click: Callable[[], object], tip: str = "") -> QPushButton:
@@ -42,8 +51,8 @@ def folded(title: str, *widgets: QWidget) -> QCollapsible:
     section.setExpandedIcon(_triangle((4, 8), (28, 8), (16, 24)))
     section.toggleButton().setStyleSheet("text-align: left; background: none; padding: 2px;")
     section.setDuration(0)
-    section.layout().setContentsMargins(0, 0, 0, 0)
-    section.content().layout().setContentsMargins(4, 0, 0, 0)
+    present(section.layout()).setContentsMargins(0, 0, 0, 0)
+    present(section.content().layout()).setContentsMargins(4, 0, 0, 0)
     for widget in widgets:
         section.addWidget(widget)
     section.collapse(animate=False)

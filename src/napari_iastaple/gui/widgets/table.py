@@ -10,6 +10,7 @@ from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, Qt, Si
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHeaderView, QTableView
 
+from napari_iastaple.gui.widgets.controls import present
 from napari_iastaple.gui.widgets.text import tooltip
 
 _Role = Qt.ItemDataRole
@@ -95,18 +96,19 @@ class Table(QTableView):
         self.setWordWrap(False)
         self.setShowGrid(False)
         self.setTabKeyNavigation(False)
-        rows = self.verticalHeader()
+        rows = present(self.verticalHeader())
         rows.hide()
         rows.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         rows.setDefaultSectionSize(self.fontMetrics().height() + 6)
-        header = self.horizontalHeader()
+        header = present(self.horizontalHeader())
         header.setStretchLastSection(True)
         header.setHighlightSections(False)
         header.setMinimumSectionSize(24)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.setSortIndicatorShown(True)
         header.sortIndicatorChanged.connect(self._sort)
-        self.selectionModel().selectionChanged.connect(self._announce)
+        self._chooser = present(self.selectionModel())
+        self._chooser.selectionChanged.connect(self._announce)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -115,11 +117,9 @@ class Table(QTableView):
 
     @property
     def selected_keys(self) -> list[Any]:
-        rows = {
-            row
-            for span in self.selectionModel().selection()
-            for row in range(span.top(), span.bottom() + 1)
-        }
+        selection = self._chooser.selection()
+        spans = (selection[index] for index in range(len(selection)))
+        rows = {row for span in spans for row in range(span.top(), span.bottom() + 1)}
         return self._keys()[sorted(rows)].tolist()
 
     def set_frame(self, frame: pd.DataFrame | None) -> None:
@@ -147,7 +147,7 @@ class Table(QTableView):
 
     def _select(self, keys: Iterable[Any]) -> list[int]:
         rows = np.flatnonzero(pd.Index(self._keys(), tupleize_cols=False).isin(list(keys))).tolist()
-        selection, chooser = QItemSelection(), self.selectionModel()
+        selection, chooser = QItemSelection(), self._chooser
         for row in rows:
             selection.select(self._model.index(row, 0), self._model.index(row, 0))
         flags = chooser.SelectionFlag

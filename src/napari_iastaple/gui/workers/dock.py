@@ -175,7 +175,8 @@ class WorkersDock(Dock):
 
     def _show_worker(self) -> None:
         if self.on_show:
-            tasks, task = self.workspace.crowd.by({self.workspace.worker}).tasks, self.tasks.current
+            worker, task = self.workspace.worker, self.tasks.current
+            tasks = [each for each in self.workspace.crowd.tasks if each.worker == worker]
             self._agreement.show([each for each in tasks if task is None or each.name == task.task])
 
     def _describe(self) -> None:

@@ -23,5 +23,8 @@ class Scatter(Plot):
             (status == "flagged", ORANGE, "flagged", 3),
         )
         self.set_series(
-            *(Series(x[rows], y[rows], *look, list(names[rows])) for rows, *look in groups)
+            *(
+                Series(x[rows], y[rows], colour, label, radius, list(names[rows]))
+                for rows, colour, label, radius in groups
+            )
         )
