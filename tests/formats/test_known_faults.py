@@ -108,7 +108,7 @@ def test_two_points_are_dropped_and_a_null_vertex_is_repaired(tmp_path, kind):
     holed = [*square(1, 1)[:2], (None, None), *square(1, 1)[2:]]
     crowd = read_crowd(scenes.write_as(kind, tmp_path, [[(1, 1), (2, 2)], holed]))
     assert rings(crowd) == [square(1, 1)]
-    assert reasons(crowd) == ["a polygon needs three points"]
+    assert reasons(crowd) == ["a polygon needs three points that have numbers for x and y"]
     assert len(reasons(crowd, "repaired")) == 1
 
 

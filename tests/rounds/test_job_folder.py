@@ -125,7 +125,7 @@ def test_the_files_of_a_round_agree_with_each_other(job):
     assert used <= set(json.loads((folder / "label-studio/tasks.json").read_text())[0]["data"])
     pictures = re.findall(r"\]\((.+)\)", (folder / "zooniverse/tutorial.md").read_text())
     assert sorted(pictures) == sorted(path.name for path in folder.glob("zooniverse/*.png"))
-    assert "4 × 0.60 a task = 2.40 (2.88 " in (folder / "cost.txt").read_text("utf-8")
+    assert "This round: 4 tasks, 2.40." in (folder / "cost.txt").read_text("utf-8")
 
 
 def test_a_web_address_goes_before_each_tile(image, tmp_path):

@@ -16,7 +16,7 @@ from napari_iastaple.model.crowd import Note, Outline, Task
 from napari_iastaple.model.errors import InputError
 
 BAD_VERTEX = "a vertex that is blank or not a usable number was left out"
-TOO_FEW_POINTS = "a polygon needs three points"
+TOO_FEW_POINTS = "a polygon needs three points that have numbers for x and y"
 OTHER_LABEL = "it has another label than the chosen one"
 EMPTY_ANSWER = "the answer was submitted empty, which is no vote"
 UNTOUCHED = "nobody has annotated this image"

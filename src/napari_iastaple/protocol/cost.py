@@ -26,21 +26,18 @@ def describe_cost(ledger: Ledger) -> str:
     """The latest round's cost, and for full passes an estimate of the whole job's."""
     rules, requests = ledger.rules, ledger.rounds[-1].requests
 
-    def money(tasks: int) -> str:
-        paid = tasks * rules.price
-        return f"{paid:,.2f} ({paid * (1 + MTURK_FEE):,.2f} with MTurk's {MTURK_FEE:.0%} fee)"
+    def bill(tasks: int) -> str:
+        return f"{tasks:,} task{'s' * (tasks != 1)}, {tasks * rules.price:,.2f}."
 
-    minutes = sum(request.cells for request in requests) * SECONDS_A_CELL / 60
-    hourly = rules.price * 3600 / (rules.cells_per_task * SECONDS_A_CELL)
-    lines = [
-        f"This round: {len(requests):,} × {rules.price:.2f} a task = {money(len(requests))}.",
-        f"If a cell takes {SECONDS_A_CELL} s, that is up to {ceil(minutes):,} minutes of work, "
-        f"and a full task pays {hourly:.2f} an hour.",
-    ]
     total = len(ledger.requests)
     if rules.mode == "passes":
-        total = max(total, rules.passes * tasks_in_a_pass(ledger))
-        lines.append(f"The whole job: roughly {total:,} tasks, for {money(total)}.")
+        whole = f"The whole job: roughly {bill(max(total, rules.passes * tasks_in_a_pass(ledger)))}"
     else:
-        lines.append(f"All rounds so far: {total:,} tasks, for {money(total)}.")
-    return "\n".join(lines)
+        whole = f"All rounds so far: {bill(total)}"
+    minutes = ceil(sum(request.cells for request in requests) * SECONDS_A_CELL / 60)
+    hourly = rules.price * 3600 / (rules.cells_per_task * SECONDS_A_CELL)
+    return (
+        f"This round: {bill(len(requests))}\n{whole}\n"
+        f"A task pays {rules.price:.2f}, and MTurk adds {MTURK_FEE:.0%}. At {SECONDS_A_CELL} s a "
+        f"cell that is {hourly:.2f} an hour, and the round takes up to {minutes:,} min."
+    )

@@ -13,11 +13,15 @@ from napari_iastaple.protocol.rules import Rules
 EARLIER_COLOUR = "#56b4e9"
 MARK_COLOUR = "#e69f00"
 
+# In cell widths. It calms the noise of a finely sampled image, and is too slight to blur a wall.
+_SMOOTHING = 1 / 60
+
 
 def stretch_tile(gray: Array, request: Request, rules: Rules) -> Array:
     """The tile as uint8, with its shading taken out and its own range of grays spread in full."""
     x, y, width, height = request.box
     tile = gray[y : y + height, x : x + width].astype(np.float64)
+    tile = ndi.gaussian_filter(tile, rules.cell_width * _SMOOTHING)
     # The median of a coarse copy follows the shading, and leaves no halo around bright membranes.
     step = max(1, round(rules.cell_width / 8))
     coarse = ndi.gaussian_filter(ndi.median_filter(tile[::step, ::step], 17), 4)

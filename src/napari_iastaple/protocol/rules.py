@@ -24,7 +24,11 @@ RULE_SETTINGS = {
         "Passes", "How many times to cover the image.", int, lowest=1, highest=100, advanced=False
     ),
     "price": Setting(
-        "Price", "What a task pays, for the cost estimate.", float, highest=10_000, advanced=False
+        "Price per task",
+        "What a task pays, in any currency, for the cost estimate.",
+        float,
+        highest=10_000,
+        advanced=False,
     ),
     "cells_per_task": Setting(
         "Cells per task", "How many cells a worker outlines in a task.", int, lowest=1, highest=1000

@@ -41,7 +41,7 @@ def work_through(
         tasks = []
         for index in rng.permutation(len(planned.requests)):
             # Everybody gets a turn before the keen ones take more.
-            turn = np.argmin((done + rng.random(len(done))) / keenness + (done > 0) * 2)
+            turn = int(np.argmin((done + rng.random(len(done))) / keenness + (done > 0) * 2))
             done[turn] += 1
             tasks.append(answer(workers[turn], planned.requests[index], truth, rng))
         ledger = take_in(ledger.with_round(planned), tasks).ledger

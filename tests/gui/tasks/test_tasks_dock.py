@@ -63,7 +63,7 @@ def test_the_tiles_and_the_cost_follow_the_form(dock, workspace, settle):
     dock.form.numbers["price"].setValue(2)
     settle()
     assert tile_count(workspace) == 2
-    assert "2 × 2.00 a task = 4.00" in dock.cost.text()
+    assert "This round: 2 tasks, 4.00." in dock.cost.text()
     dock.form.numbers["overlap"].setValue(139)
     settle()
     assert "Overlap must be" in dock.message_line.text()

@@ -58,7 +58,7 @@ class TasksDock(Dock):
         self.place, self.state, self.cost = PlainLabel(), PlainLabel(), PlainLabel()
         self.form = RulesForm()
         self.show_tiles = QCheckBox("Show tiles, coverage and cost")
-        self.show_tiles.setToolTip(tooltip(overview.LEGEND))
+        self.legend = PlainLabel()
         self.files_button = button(
             "Show files", self._show_files, "Open the latest round's folder."
         )
@@ -68,7 +68,8 @@ class TasksDock(Dock):
         self.next_button = button(
             "Next round", self._next_round, "Write the next tasks, if more are needed."
         )
-        self.name = QLineEdit(placeholderText="Your name")
+        self.name = QLineEdit()
+        self.name.setPlaceholderText("Your name")
         self.start_button = button("Start outlining", self._start_outlining)
         self.on_job = _column(
             heading("On a platform"),
@@ -80,13 +81,15 @@ class TasksDock(Dock):
             row(self.new_button, self.open_button),
             self.place,
             self.form,
-            self.show_tiles,
             self.state,
-            self.cost,
             self.on_job,
+            self.show_tiles,
+            self.legend,
+            self.cost,
         )
         self.outlining = OutliningPage(self.workspace)
-        self.busy = QProgressBar(maximum=0)
+        self.busy = QProgressBar()
+        self.busy.setMaximum(0)
         self.body.addWidget(self.planning)
         self.body.addWidget(self.outlining)
         self.body.addStretch()
@@ -127,11 +130,8 @@ class TasksDock(Dock):
             self._refresh()
 
     def _refresh(self) -> None:
-        job, work, drawing = (
-            self.folder,
-            self.workspace.work,
-            self.outlining.easel.request is not None,
-        )
+        job, work = self.folder, self.workspace.work
+        drawing = self.outlining.easel.request is not None
         self.planning.setVisible(not drawing)
         self.outlining.setVisible(drawing)
         self.on_job.setVisible(job is not None)
@@ -156,6 +156,7 @@ class TasksDock(Dock):
     def _show_overview(self, found: overview.Overview | None) -> None:
         shown = found is not None and self.show_tiles.isChecked()
         self.state.setText(found.state if found else "")
+        self.legend.setText(overview.LEGEND if shown and self.folder else "")
         self.cost.setText(found.cost if found and shown else "")
         if found and shown:
             overview.draw_overview(self.workspace.layers, found)

@@ -28,9 +28,11 @@ class RulesForm(QWidget):
             self.mode.addItem(title, mode)
         self.mode.setToolTip(tooltip(RULE_SETTINGS["mode"].help))
         self.mode.currentIndexChanged.connect(self._on_mode)
-        self.url = QLineEdit(placeholderText="only MTurk needs one")
+        self.url = QLineEdit()
+        self.url.setPlaceholderText("only MTurk needs one")
         self.url.setToolTip(tooltip("The web address at which you will put the tiles."))
-        basic, advanced = QFormLayout(QWidget(self)), QFormLayout(QWidget(self))
+        top, rest = QWidget(), QWidget()
+        basic, advanced = QFormLayout(top), QFormLayout(rest)
         basic.addRow("Mode", self.mode)
         self._settings = {**RULE_SETTINGS, "channel": _CHANNEL}
         self.numbers: dict[str, QDoubleSpinBox] = {}
@@ -42,8 +44,8 @@ class RulesForm(QWidget):
         layout = QVBoxLayout(self)
         for each in (layout, basic, advanced):
             each.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(basic.parentWidget())
-        layout.addWidget(folded("Advanced", advanced.parentWidget()))
+        layout.addWidget(top)
+        layout.addWidget(folded("Advanced", rest))
 
     def values(self) -> dict[str, Any]:
         """The rules, the channel and the url. None stands for a value to be worked out."""
@@ -67,7 +69,9 @@ class RulesForm(QWidget):
         self.blockSignals(False)
 
     def _number_box(self, setting: Setting, default: float | None) -> QDoubleSpinBox:
-        box = QDoubleSpinBox(decimals=0 if setting.kind is int else 2, keyboardTracking=False)
+        box = QDoubleSpinBox()
+        box.setDecimals(0 if setting.kind is int else 2)
+        box.setKeyboardTracking(False)
         box.setRange(setting.lowest - (default is None), setting.highest)
         box.setSpecialValueText("automatic" if default is None else "")
         box.setValue(box.minimum() if default is None else default)

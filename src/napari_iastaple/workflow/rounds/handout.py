@@ -35,8 +35,8 @@ def write_handout(
     for name in ("tiles", "label-studio", "zooniverse", "mturk"):
         (folder / name).mkdir()
     rows, studio = [], []
-    for request in requests:
-        on_progress(len(rows) / len(requests))
+    for done, request in enumerate(requests):
+        on_progress(done / len(requests))
         name, picture = request.tile.name, draw_tile(gray, request, ledger.rules)
         picture.save(folder / "tiles" / name, compress_level=3)
         rows.append((name, request.wording, *picture.size))
