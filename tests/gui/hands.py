@@ -14,6 +14,12 @@ PLAIN, CONTROL = _Modifier.NoModifier, _Modifier.ControlModifier
 ALT, SHIFT = _Modifier.AltModifier, _Modifier.ShiftModifier
 
 
+def _rest():
+    """vispy drops moves within 10 ms of each other, and napari passes them on from a timer."""
+    for _ in range(3):  # One slow repaint can use up a whole wait.
+        QTest.qWait(6)
+
+
 class Hands:
     """Whatever lies at a position gets the event, so a hidden or covered widget gets none."""
 
@@ -57,16 +63,16 @@ class Hands:
         QTest.keySequence(self.window.windowHandle(), QKeySequence(keys))
         QTest.qWait(5)
 
-    def drag(self, pixels, button=LEFT, modifier=PLAIN):
+    def drag(self, pixels, button=LEFT, modifier=PLAIN, moves=4):
         """Drag through (row, column) positions of the image. A single one makes a click."""
         handle = self.window.windowHandle()
         QTest.mouseMove(handle, self._spot(pixels[0]))
         QTest.mousePress(handle, button, modifier, self._spot(pixels[0]))
         for start, end in pairwise(pixels):
-            for pixel in np.linspace(start, end, 5)[1:]:
-                QTest.qWait(12)  # vispy drops moves that come faster.
+            for pixel in np.linspace(start, end, moves + 1)[1:]:
+                _rest()
                 QTest.mouseMove(handle, self._spot(pixel))
-        QTest.qWait(12)
+        _rest()
         QTest.mouseRelease(handle, button, modifier, self._spot(pixels[-1]))
         QTest.qWait(5)
 

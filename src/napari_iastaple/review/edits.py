@@ -161,7 +161,7 @@ def _move_walls(labels: Labels, line: Mask) -> None:
     for cell, offcut in offcuts:
         around = grown(grown(offcut))
         contact = Counter(labels[around & (labels != 0) & (labels != cell)].tolist())
-        contact[0] = np.count_nonzero(around & open_space)
+        contact[0] = int(np.count_nonzero(around & open_space))
         ((heir, _),) = contact.most_common(1)
         # Where two offcuts meet, the first may already have grown up to the second.
         for piece in pieces_of(offcut & ~grown((labels != 0) & (labels != heir)))[:1]:

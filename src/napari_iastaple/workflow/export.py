@@ -33,14 +33,16 @@ def export_job(
     folder: str | Path,
     kinds: Collection[str] = tuple(KINDS),
     *,
+    pixel_size: float | None = None,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
 ) -> list[Path]:
     """Write the cells as the user has edited them, and return the files.
 
-    `kinds` are keys of `KINDS`. A failure leaves the folder as it was.
+    `kinds` are keys of `KINDS`. `pixel_size`, in micrometres, replaces that of the images. A
+    failure leaves the folder as it was.
     """
-    return _export(_of_job(job), Path(folder), kinds, overwrite, on_progress)
+    return _export(_of_job(job), Path(folder), kinds, pixel_size, overwrite, on_progress)
 
 
 def existing_exports(job: Job, folder: str | Path, kinds: Collection[str]) -> list[Path]:
@@ -68,16 +70,12 @@ def export_file(
         images = _of_results(source)
     else:
         images = {each.name: _of_labels(each) for each in open_frames(source, axes)}
-    if pixel_size is not None:
-        images = {
-            key: each and replace(each, pixel_size=pixel_size) for key, each in images.items()
-        }
     if any((folder / place).resolve() == source.resolve() for place in _plan(images, kinds)):
         raise InputError(
             f"The export would replace its own source, {source}. Choose another --out."
         )
     missing = [name for name, image in images.items() if image is None]
-    return _export(images, folder, kinds, overwrite, on_progress), missing
+    return _export(images, folder, kinds, pixel_size, overwrite, on_progress), missing
 
 
 def finished(work: ImageWork) -> Finished | None:
@@ -129,9 +127,14 @@ def _export(
     images: Images,
     folder: Path,
     kinds: Collection[str],
+    pixel_size: float | None,
     overwrite: bool,
     on_progress: OnProgress | None,
 ) -> list[Path]:
+    if pixel_size is not None:
+        images = {
+            key: each and replace(each, pixel_size=pixel_size) for key, each in images.items()
+        }
     plan = _plan(images, kinds)
     if not plan:
         raise InputError(

@@ -63,6 +63,11 @@ def test_each_tool_works_by_its_gesture_and_by_its_key_and_undoes(dock, hands, s
     np.testing.assert_array_equal(scene.cells, merged_grid())
 
 
+def test_a_drag_so_quick_that_no_move_arrives_still_works(hands, scene):
+    hands.drag([middle(1), middle(2)], LEFT, CONTROL, moves=0)
+    assert scene.cells[6, 12] == 1
+
+
 def test_panning_zooming_and_a_mac_control_click_edit_nothing(hands, scene, viewer):
     hands.drag([middle(1)], RIGHT, Qt.KeyboardModifier.MetaModifier)
     centre = viewer.scene.camera.center

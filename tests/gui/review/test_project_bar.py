@@ -2,6 +2,7 @@ import errno
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from napari_iastaple.gui.project import keeper
@@ -116,6 +117,16 @@ def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, q
     settle()
     (copy,) = abandoned_copies()
     assert open_project(copy.path).images[0].accepted == {6}
+
+
+@pytest.mark.parametrize("typed", ["0.5", "0,5", ".5"])
+def test_a_typed_pixel_size_reaches_the_export(bar, dialogs, qtbot, settle, tmp_path, typed):
+    dialogs.paths = [tmp_path]
+    bar.export_button.click()
+    qtbot.keyClicks(bar.export_dialog.pixel_size, typed)
+    bar.export_dialog.export_button.click()
+    settle()
+    assert pd.read_csv(tmp_path / "measurements.csv").area_um2[0] == 11 * 11 / 4
 
 
 def test_export_asks_before_it_replaces_files(dock, bar, dialogs, settle, tmp_path):

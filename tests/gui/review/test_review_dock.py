@@ -183,6 +183,19 @@ def test_deleting_the_cells_layer_loses_no_edit(dock, scene, workspace):
     assert ids(workspace.layers.cells.data) == ids(merged_grid()) - {1, 2}
 
 
+def test_edits_still_count_after_the_layer_was_given_other_data(dock, scene, workspace):
+    layer = workspace.layers.cells
+    layer.data = layer.data.astype(np.uint8)
+    use(dock, "Delete", middle(1))
+    layer.data = np.where(layer.data == 2, 0, layer.data)
+    layer.data = np.zeros((5, 5), int)
+    assert "do not fit" in dock.message_line.text()
+    assert layer.data is scene.cells
+    assert ids(scene.cells) == ids(merged_grid()) - {1, 2}
+    click(dock, "Undo", "Undo")
+    np.testing.assert_array_equal(scene.cells, merged_grid())
+
+
 def test_undo_stops_where_naparis_memory_ends(dock, scene, workspace):
     layer, editor, states = workspace.layers.cells, dock.session.editor, []
     dock.hide()

@@ -45,6 +45,7 @@ class ProjectBar(QWidget):
             layout.addWidget(widget)
         self._keeper.changed.connect(self._show_state)
         workspace.result_changed.connect(self._show_state)
+        workspace.job_replaced.connect(self._forget_export_choices)
         self._show_state()
 
     def open(self, path: Path) -> None:
@@ -70,6 +71,12 @@ class ProjectBar(QWidget):
     def _ask_export(self) -> None:
         self.export_dialog = self.export_dialog or ExportDialog(self._workspace, self)
         self.export_dialog.open()
+
+    def _forget_export_choices(self) -> None:
+        """The pixel size typed for one job must not reach the next."""
+        if self.export_dialog is not None:
+            self.export_dialog.deleteLater()
+        self.export_dialog = None
 
     def _recover(self) -> None:
         copy = self._keeper.offers[0]

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from qtpy.QtWidgets import QCheckBox, QDialog, QVBoxLayout, QWidget
+from qtpy.QtCore import QRegularExpression
+from qtpy.QtGui import QRegularExpressionValidator
+from qtpy.QtWidgets import QCheckBox, QDialog, QLabel, QLineEdit, QVBoxLayout, QWidget
 
 from napari_iastaple.gui.widgets import dialogs
 from napari_iastaple.gui.widgets.controls import button, row
@@ -11,13 +13,20 @@ from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.project.archive import snapshot
 from napari_iastaple.workflow.export import KINDS, existing_exports, export_job
 
+# A spin box would take the comma of "0,21" for a separator of thousands.
+_DECIMAL = r"\d{0,6}([.,]\d{0,9})?"
+
 
 class ExportDialog(QDialog):
     def __init__(self, workspace: Workspace, parent: QWidget) -> None:
         super().__init__(parent)
         self._workspace = workspace
         self.setWindowTitle("Export the corrected cells")
-        self.boxes = {key: QCheckBox(kind.title) for key, kind in KINDS.items()}
+        self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in KINDS.items()}
+        self.pixel_size = QLineEdit()
+        self.pixel_size.setValidator(QRegularExpressionValidator(QRegularExpression(_DECIMAL)))
+        known = workspace.work and workspace.work.image.pixel_size
+        self.pixel_size.setPlaceholderText(f"{known:g}, from the image" if known else "unknown")
         self.export_button = button("Choose a folder…", self._export)
         self.export_button.setDefault(True)
         layout = QVBoxLayout(self)
@@ -25,6 +34,7 @@ class ExportDialog(QDialog):
             box.setChecked(True)
             box.toggled.connect(self._on_toggled)
             layout.addWidget(box)
+        layout.addWidget(row(QLabel("Pixel size in µm"), self.pixel_size, stretch=self.pixel_size))
         layout.addWidget(row(button("Cancel", self.reject), self.export_button))
 
     def _chosen(self) -> list[str]:
@@ -39,6 +49,7 @@ class ExportDialog(QDialog):
         if folder is None:
             return
         job = snapshot(workspace.job)
+        pixel_size = float("0" + self.pixel_size.text().replace(",", ".")) or None
         existing = existing_exports(job, folder, kinds)
         if existing and not dialogs.confirm(
             self, f"Replace {count(len(existing), 'file')} there, such as {existing[0].name}?"
@@ -52,6 +63,6 @@ class ExportDialog(QDialog):
         workspace.report("Exporting…")
         workspace.background.run(
             ("export", folder),
-            lambda: export_job(job, folder, kinds, overwrite=bool(existing)),
+            lambda: export_job(job, folder, kinds, pixel_size=pixel_size, overwrite=bool(existing)),
             done,
         )

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QPushButton
 from napari_iastaple.gui.project.bar import ProjectBar
 from napari_iastaple.gui.review.editor import Editor
 from napari_iastaple.gui.review.gestures import Gestures
-from napari_iastaple.gui.review.overlay import Overlay
+from napari_iastaple.gui.review.overlay import HATCHES, Overlay
 from napari_iastaple.gui.review.queue_panel import Card, Progress, QueueTable
 from napari_iastaple.gui.review.session import session_for
 from napari_iastaple.gui.review.tools import TOOLS, spell
@@ -18,9 +18,16 @@ from napari_iastaple.gui.widgets import dialogs
 from napari_iastaple.gui.widgets.controls import button, heading, row
 from napari_iastaple.gui.widgets.dock import Dock
 from napari_iastaple.gui.widgets.run_bar import RunBar
-from napari_iastaple.gui.widgets.text import PlainLabel
+from napari_iastaple.review.release import ACCEPTED, DELETED, EDITED
 
-LEGEND = r"Every later fusion keeps what is hatched: accepted ///, edited \\\, deleted XXX."
+LEGEND = "Every later fusion keeps the hatched cells:<br>" + " &nbsp; ".join(
+    f"<b style='color:{HATCHES[kind]}'>{pattern}</b> {name}"
+    for kind, pattern, name in (
+        (ACCEPTED, "///", "accepted"),
+        (EDITED, "\\" * 3, "edited"),
+        (DELETED, "XXX", "deleted"),
+    )
+)
 RELEASE_ALL = (
     "Take back the edits made to this image since it was last fused, and let the next fusion "
     "change any of its cells?"
@@ -104,7 +111,7 @@ class ReviewDock(Dock):
             "Release all…", "", self._release_all, "Take back every correction on this image."
         )
         self.body.addWidget(row(peek, release))
-        self.body.addWidget(PlainLabel(LEGEND))
+        self.body.addWidget(QLabel(LEGEND))
 
     def _action(
         self, title: str, key: str, act: Callable[[], object], tip: str, *, bind: bool = True

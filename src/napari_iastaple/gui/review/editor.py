@@ -80,6 +80,11 @@ class Editor:
         self.history.write(Patch(self._everywhere(), self.fused))
         self._record(self._everywhere(), marks)
 
+    def take_over(self, labels: Labels) -> None:
+        """Make the cells into these labels, as if they had been painted."""
+        self.history.write(Patch(self._everywhere(), labels))
+        self.mend_strokes()
+
     def mend_strokes(self) -> None:
         """Turn what napari's brush, eraser or fill left behind into a valid mesh."""
         if not self.history.loose_strokes:

@@ -73,13 +73,13 @@ class Gestures(QObject):
         if draws:
             layer.mouse_pan = False
         try:
-            yield
-            while event.type == "mouse_move":
+            # The release counts too: a busy window drops the last moves of a quick drag.
+            while event.type != "mouse_release":
+                yield
                 moved |= bool(np.abs(event.pos - start).max() >= CLICK_SLOP)
                 points.append(session.workspace.layers.to_pixel(event.position))
-                if draws:
+                if draws and event.type == "mouse_move":
                     self.drawing.emit(np.array(points))
-                yield
         finally:
             if draws:
                 layer.mouse_pan = layer.mode == "pan_zoom"

@@ -8,13 +8,14 @@ from qtpy.QtCore import QObject
 
 from napari_iastaple.gui.review.session import Session
 from napari_iastaple.model.arrays import Array, Mask, Window
-from napari_iastaple.plugin.styles import CELLS, GREEN, ORANGE, SHOWN, VERMILION
+from napari_iastaple.plugin.styles import CELLS, GREEN, ORANGE, SHOWN, VERMILION, classes
 from napari_iastaple.review.patches import EditError, corner
 from napari_iastaple.review.release import ACCEPTED, DELETED, EDITED, correction_map
 
 CORRECTIONS = "corrections"
 FOCUS = "cell in review"
 HATCHES = {ACCEPTED: GREEN, EDITED: ORANGE, DELETED: VERMILION}
+_HATCH_SPACING = 8
 _FOCUS_COLOURS = ("white", "magenta", "cyan")
 """For the cell, for the change that its fix would make, and for the stroke in hand."""
 
@@ -56,10 +57,9 @@ class Overlay(QObject):
                 self._layers.set_visible(role, False)
             return
         height, width = editor.cells.shape
-        colours = {None: "transparent", **HATCHES}
         hatching = self._hatch((slice(0, height), slice(0, width)))
-        layer = self._layers.show(CORRECTIONS, "labels", hatching, colormap=colours, opacity=1)
-        layer.editable = False
+        style = classes(CORRECTIONS, *HATCHES.values())
+        self._layers.show(CORRECTIONS, "image", hatching, opacity=0.6, **style)
         self._layers.set_visible(CORRECTIONS, True)
         self._show_focus()
 
@@ -82,7 +82,8 @@ class Overlay(QObject):
         # The direction tells the kinds apart without their colours: /, \ and both.
         rows, columns = np.nonzero(kinds)
         y, x, kind = rows + window[0].start, columns + window[1].start, kinds[rows, columns]
-        drawn = ((y + x) % 5 == 0) & (kind != EDITED) | ((y - x) % 5 == 0) & (kind != ACCEPTED)
+        rising, falling = (y + x) % _HATCH_SPACING == 0, (y - x) % _HATCH_SPACING == 0
+        drawn = rising & (kind != EDITED) | falling & (kind != ACCEPTED)
         kinds[rows, columns] = kind * drawn
         return kinds
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.gui.review.editor import Editor
@@ -10,7 +11,7 @@ from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Window
 from napari_iastaple.plugin.styles import CELLS
 from napari_iastaple.review.fixes import apply_fix
-from napari_iastaple.review.patches import EditError, Patch, locate
+from napari_iastaple.review.patches import HIGHEST_ID, EditError, Patch, locate
 from napari_iastaple.review.queue import Entry, Queue
 from napari_iastaple.review.table import reviewed_ids
 from napari_iastaple.review.watershed import Evidence
@@ -155,17 +156,31 @@ class Session(QObject):
         work, layer = self.workspace.work, self.workspace.layers.cells
         if self.editor is not None:
             self.editor.history.detach()
+            self.editor.layer.events.data.disconnect(self._on_new_data)
         self.editor = self.queue = self.focus = None
         self._started, self._came_from = False, {}
         if work is not None and work.result is not None:
             self.queue = Queue(work.result.cell_table)
             if layer is not None and layer.data is work.cells:
                 self.editor = Editor(layer, work, work.result.cells, self._on_change)
+                layer.events.data.connect(self._on_new_data)
         self.restarted.emit()
 
     def _on_layer(self, role: str) -> None:
         if role == CELLS:
             self._restart()
+
+    def _on_new_data(self) -> None:
+        """napari's "Convert data type", or a script, would part the layer from the job's cells."""
+        editor, work = self.editor, self.workspace.work
+        if editor is None or work is None or editor.layer.data is work.cells:
+            return
+        given = np.asarray(editor.layer.data)
+        editor.layer.data = editor.cells
+        if given.shape != editor.cells.shape or given.min() < 0 or given.max() > HIGHEST_ID:
+            self.workspace.report("Those labels do not fit, so the cells are unchanged.", "warning")
+        elif not np.array_equal(given, editor.cells):
+            self.attempt(lambda _: editor.take_over(given.astype(np.int32)))
 
     def _mend(self) -> None:
         if self.editor is not None:
