@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -212,17 +213,37 @@ def test_killing_the_process_during_a_save_loses_nothing(saved, moment):
     assert_same(open_project(saved), full_job())
 
 
-def test_a_file_of_version_1_opens_for_ever():
-    from napari_iastaple.review.corrections import collect_corrections
-    from napari_iastaple.review.table import current_cell_table
-    from napari_iastaple.workflow.job import fuse_job
+VERSION_1 = Path(__file__).with_name("version-1.iastaple")
+"""Never write this file again: it stands for those that users have."""
 
-    job = open_project(Path(__file__).with_name("version-1.iastaple"))
+
+def test_a_file_of_version_1_opens_whole():
+    job = open_project(VERSION_1)
     (work,) = job.images
     assert (work.image.name, work.image.shape, work.image.pixel_size) == ("sample", (72, 88), 0.25)
-    assert len(job.crowd.workers) == 4
-    assert len(job.exclusions.workers) == 1
-    assert (work.queue_position, work.reference.shape) == (2, (72, 88))
-    assert current_cell_table(work)["reviewed"].sum() == 2
-    assert collect_corrections(work).erased.any()
-    assert list(fuse_job(job))[-1].fraction > 0.5
+    assert (len(job.crowd.workers), len(job.crowd.tasks), job.crowd.polygon_count) == (4, 12, 50)
+    assert job.exclusions == Exclusions({"w004"}, {("w004", "tile-r01-0001")})
+    assert (job.parameters.method, work.accepted, work.queue_position) == ("iastaple-plus", {60}, 2)
+    result = work.result
+    assert result.workers.worker.tolist() == ["w001", "w002", "w003"]
+    maps = work.image.load(), work.cells, result.cells, result.probability
+    checksums = [zlib.crc32(each.tobytes()) for each in (*maps, work.erased, work.reference)]
+    assert checksums == [1271680948, 1297091473, 3844304317, 3701598272, 1743073850, 1488527605]
+
+
+def test_the_work_in_a_file_of_version_1_can_go_on(tmp_path):
+    from napari_iastaple.fusion.engine import finish
+    from napari_iastaple.review.queue import Queue
+    from napari_iastaple.workflow.export import export_job
+    from napari_iastaple.workflow.job import fuse_job
+    from napari_iastaple.workflow.report import write_report
+
+    job = open_project(VERSION_1)
+    (work,) = job.images
+    assert Queue(work.result.cell_table)[work.queue_position].cell in work.result.cells
+    export_job(job, tmp_path)
+    assert pd.read_csv(tmp_path / "measurements.csv").reviewed.sum() == 2
+    write_report(job, tmp_path / "report.html")
+    cells = finish(fuse_job(job))[0].cells
+    np.testing.assert_array_equal(cells == 60, work.cells == 60)
+    assert not cells[work.erased].any()

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from napari_iastaple.model.image import ArrayImage
 from napari_iastaple.model.job import ImageWork
-from napari_iastaple.model.parameters import METHODS, Parameters
 from napari_iastaple.review import edits
 from napari_iastaple.review.corrections import adopt_result, collect_corrections
 from napari_iastaple.review.patches import fresh_ids
@@ -101,27 +100,6 @@ def test_any_fusion_gives_way_to_accepted_and_deleted_cells(first, second, chose
     assert work.accepted == chosen & ids(before)
     for cell in work.accepted:
         np.testing.assert_array_equal(work.cells == cell, before == cell)
-
-
-@pytest.mark.parametrize("target", ["cells", "objects"])
-@pytest.mark.parametrize("method", METHODS)
-def test_the_engine_keeps_corrections_by_itself(method, target):
-    from napari_iastaple.fusion.engine import finish, run
-    from napari_iastaple.simulate.sample import make_sample
-
-    sample = make_sample(shape=(128, 160), workers=6)
-    work = ImageWork(ArrayImage("sample", sample.image))
-    adopt_result(work, finish(run(sample.image, sample.crowd, Parameters(method="staple"))))
-    work.cells = patched(work.cells, edits.merge(work.cells, path((60, 40), (60, 80))))
-    work.cells = patched(work.cells, edits.delete(work.cells, np.argwhere(work.cells)[[3000]]))
-    corrections = collect_corrections(work)
-    parameters = Parameters(method=method, target=target)
-    result = finish(
-        run(sample.image, sample.crowd, parameters, previous=work.result, corrections=corrections)
-    )
-    adopt_result(work, result)
-    assert work.result is result
-    assert corrections.erased.any()
 
 
 def test_reverting_one_half_of_a_split_restores_the_cell_and_no_other():

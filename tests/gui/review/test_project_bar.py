@@ -1,4 +1,6 @@
 import errno
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -117,6 +119,27 @@ def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, q
     settle()
     (copy,) = abandoned_copies()
     assert open_project(copy.path).images[0].accepted == {6}
+
+
+SCRIPT = """
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QApplication
+from napari_iastaple.gui.review.dock import ReviewDock
+from napari_iastaple.model.job import Job
+from tests.review.scenes import grid, work_on
+
+application = QApplication([])
+dock = ReviewDock(ViewerModel())
+dock.workspace.set_job(Job([work_on(grid())]))
+dock.session.next()
+dock.session.accept()
+"""
+
+
+def test_a_script_that_just_ends_leaves_a_copy_to_recover(pytestconfig):
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True, cwd=pytestconfig.rootpath)
+    (copy,) = abandoned_copies()
+    assert open_project(copy.path).images[0].accepted == {12}
 
 
 @pytest.mark.parametrize("typed", ["0.5", "0,5", ".5"])

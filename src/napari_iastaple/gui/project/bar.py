@@ -22,7 +22,7 @@ class ProjectBar(QWidget):
         super().__init__()
         self._workspace = workspace
         self._keeper = keeper_for(workspace)
-        self.open_button = button("Open…", self._ask_open, "Open a saved project.")
+        self.open_button = button("Open project…", self._ask_open, "Go on with saved work.")
         self.save_button = button(
             "Save", self.save, "Save the images, the crowd, the result and your corrections."
         )

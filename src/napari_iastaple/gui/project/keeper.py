@@ -1,9 +1,12 @@
 """Saving a workspace: to the user's project file on request, and to a recovery copy unasked."""
 
+import atexit
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from weakref import WeakSet
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
@@ -37,10 +40,11 @@ class Keeper(QObject):
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self.autosave)
         workspace.modified.connect(self._on_modified)
-        workspace.job_closing.connect(self._on_closing)
+        workspace.job_closing.connect(self.hand_over)
         workspace.job_replaced.connect(self._on_replaced)
         if (application := QCoreApplication.instance()) is not None:
-            application.aboutToQuit.connect(self._on_closing)
+            application.aboutToQuit.connect(self.hand_over)
+        _KEEPERS.add(self)
         if workspace.unsaved:
             self._on_modified()
         self.look_for_copies()
@@ -58,7 +62,7 @@ class Keeper(QObject):
                 self.path = path
             if workspace.job is job and self._revision == revision:
                 workspace.unsaved, self._copied_revision = False, revision
-                self._follow(self._writer.submit(copy.discard))
+                self._tend_copy(copy.discard)
             workspace.report(f"Saved {path}")
             self.changed.emit()
 
@@ -85,7 +89,7 @@ class Keeper(QObject):
             self._workspace.set_job(job)
             # The copy stays, now as this job's own, until the user saves.
             self._copy = _Autosaved(copy.claimed())
-            self._follow(self._writer.submit(copy.claimed().write_note))
+            self._tend_copy(copy.claimed().write_note)
             self._workspace.touch()
             self._workspace.report("The work is recovered. Save it as a project to keep it.")
             self.look_for_copies()
@@ -93,7 +97,7 @@ class Keeper(QObject):
         self._load(copy.path, opened)
 
     def discard(self, copy: Copy) -> None:
-        self._follow(self._writer.submit(copy.discard))
+        self._tend_copy(copy.discard)
         self.look_for_copies()
 
     def look_for_copies(self) -> None:
@@ -111,19 +115,29 @@ class Keeper(QObject):
         worth_keeping = job.images and (job.crowd.tasks or any(w.result for w in job.images))
         if self._workspace.unsaved and worth_keeping and self._copied_revision != self._revision:
             self._copied_revision = self._revision
-            self._follow(self._writer.submit(self._copy.write, snapshot(job)))
+            self._tend_copy(partial(self._copy.write, snapshot(job)))
+
+    def hand_over(self) -> None:
+        """Leave what is unsaved in a copy that the next napari, or this one, will offer."""
+        self.autosave()
+        self._tend_copy(self._copy.hand_over)
 
     def _load(self, path: Path, on_done: Callable[[Job], None]) -> None:
         self._workspace.report(f"Opening {path.name}…")
         future = self._writer.submit(open_project, path)
         self._workspace.background.run((self, "open"), future.result, on_done, owner=self)
 
-    def _follow(self, future: Future[None]) -> None:
+    def _tend_copy(self, chore: Callable[[], None]) -> None:
         def failed(message: str) -> None:
             self._copied_revision = -1
             self._workspace.report(f"Autosave failed, so save your work. {message}", "warning")
 
-        self._workspace.background.run(future, future.result, None, failed, owner=self)
+        try:
+            future = self._writer.submit(chore)
+        except RuntimeError:  # Python is exiting, and has already ended its threads.
+            chore()
+        else:
+            self._workspace.background.run(future, future.result, None, failed, owner=self)
 
     def _on_modified(self) -> None:
         self._revision += 1
@@ -131,10 +145,6 @@ class Keeper(QObject):
             pause = max(AUTOSAVE_SECONDS, REST_PER_SECOND_SAVING * self._copy.seconds)
             self._timer.start(round(pause * 1000))
         self.changed.emit()
-
-    def _on_closing(self) -> None:
-        self.autosave()
-        self._follow(self._writer.submit(self._copy.hand_over))
 
     def _on_replaced(self) -> None:
         self.path, self._copy = None, _Autosaved(Copy.new())
@@ -160,6 +170,16 @@ class _Autosaved:
 
     def discard(self) -> None:
         self._copy.discard()
+
+
+_KEEPERS: WeakSet[Keeper] = WeakSet()
+
+
+@atexit.register
+def _hand_over_all() -> None:
+    """A script or a notebook may end without Qt ever quitting."""
+    for keeper in _KEEPERS:
+        keeper.hand_over()
 
 
 def keeper_for(workspace: Workspace) -> Keeper:
