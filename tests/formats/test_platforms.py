@@ -95,7 +95,7 @@ def test_a_manifest_among_the_files_is_used(tmp_path):
 def test_a_wrong_manifest_is_refused(tmp_path):
     rows = [MTURK_HEADER, *(mturk_row([L_SHAPE], image=name) for name in ("a.png", "b.png"))]
     path = write_rows(tmp_path / "batch.csv", rows)
-    with pytest.raises(InputError, match="manifest of another job"):
+    with pytest.raises(InputError, match="different jobs"):
         read_crowd(path, tiles=[Tile("c.png", 0, 0, 9, 5)])
     with pytest.raises(InputError, match="swapped"):
         read_crowd(path, tiles=[Tile("a.png", 0, 0, 5, 9)])

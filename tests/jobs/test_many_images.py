@@ -9,6 +9,7 @@ import pytest
 import tifffile
 import zarr
 
+from napari_iastaple import score
 from napari_iastaple.fusion.engine import finish
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.workflow.job import fuse_job, job_workers, open_job
@@ -76,11 +77,12 @@ def test_each_image_has_a_folder_and_the_workers_one_ranking(finished):
     assert workers.tasks.sum() == len(sample(0).crowd.tasks) + len(sample(1).crowd.tasks)
 
 
-def test_what_one_image_shows_of_the_workers_bears_on_another(finished, tmp_path):
-    image, crowd = scenes.one_image(tmp_path)
-    iastaple("fuse", image, crowd, "--out", tmp_path / "alone", *QUICK)
-    alone, pooled = (each / "probability.tif" for each in (tmp_path / "alone", finished / "wing0"))
-    assert not np.array_equal(tifffile.imread(alone), tifffile.imread(pooled))
+def test_what_one_image_shows_of_the_workers_bears_on_another(tmp_path):
+    alone, pooled = tmp_path / "alone", tmp_path / "pooled"
+    iastaple("fuse", *scenes.one_image(tmp_path), "--out", alone, *PAPER)
+    iastaple("fuse", *scenes.folder_of_images(tmp_path, 2), "--out", pooled, *PAPER)
+    files = (alone / "probability.tif", pooled / "wing0" / "probability.tif")
+    assert not np.array_equal(*map(tifffile.imread, files))
 
 
 def test_a_bare_image_is_segmented_and_marked(finished):
@@ -167,7 +169,8 @@ def test_references_in_a_folder_go_by_name(job, tmp_path):
     iastaple(*job, "--reference", tmp_path / "true")
     wrong = pd.read_csv(tmp_path / "out" / "images.csv").wrong
     assert list(wrong.notna()) == [False, True, False]
-    assert wrong[1] < 50
+    fused = tmp_path / "out" / "wing1" / "cells.tif"
+    assert wrong[1] == pytest.approx(score(fused, sample(1).reference, target="cells").wrong)
     assert pd.read_csv(tmp_path / "out" / "workers.csv").true_rank.min() == 1
 
 

@@ -94,7 +94,7 @@ def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
 @rule_options(*CHANGEABLE, defaults=False)
 @_URL
 def next_tasks(job: Path, batches: tuple[Path, ...], exclude: tuple[str, ...], **rest: Any) -> None:
-    """Import any BATCHES, then write JOB's next round or say why it needs none."""
+    """Import any BATCHES, and write JOB's next round if it needs one."""
     from napari_iastaple.model.crowd import Exclusions
     from napari_iastaple.workflow.rounds.folder import open_folder
     from napari_iastaple.workflow.rounds.steps import Judgement, import_batches, next_round

@@ -84,6 +84,17 @@ class FileImage:
         return pixels, None
 
 
+class KeptImage(FileImage):
+    """A file that is decoded only once, for a job that has no other image to make room for."""
+
+    @cached_property
+    def _pixels(self) -> Array:
+        return super().load()
+
+    def load(self) -> Array:
+        return self._pixels
+
+
 @dataclass(frozen=True)
 class UnreadableImage:
     """A file in a folder that failed to open. It fails again on use, so the others can go on."""

@@ -41,7 +41,7 @@ def _placed(tasks: list[Task], manifest: Sequence[Tile], pictures: NameIndex) ->
         source = next(task.source for task in tasks if task.image in found)
         raise InputError(
             f"{source} was drawn on {some_of(list(found))}, but the tile manifest lists "
-            f"{some_of(list(tiles))}. Is it the manifest of another job?"
+            f"{some_of(list(tiles))}. Do they belong to different jobs?"
         )
     names = (found.get(task.image) if task.image and not task.tile else None for task in tasks)
     return [

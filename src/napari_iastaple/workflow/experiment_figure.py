@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter, ScalarFormatter
+from matplotlib.ticker import FixedLocator, PercentFormatter, ScalarFormatter
 
 # Okabe and Ito's colours, and a marker for each so that gray print works too.
 _LINES = {
@@ -52,6 +52,7 @@ def _plot(axes: Axes, runs: pd.DataFrame, name: str, title: str) -> None:
     if "percent" in name and runs[name].max() > 10:
         # Linear below 1% and logarithmic above, since the methods lie decades apart.
         axes.set_yscale("symlog", linthresh=1, linscale=0.5)
+        axes.yaxis.set_major_locator(FixedLocator([0, 1, 2, 5, 10, 20, 50, 100, 200, 500]))
         axes.yaxis.set_major_formatter(ScalarFormatter())
     if not name.startswith(("accuracy", "f1")):
         axes.set_ylim(bottom=0)

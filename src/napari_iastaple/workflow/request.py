@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from napari_iastaple import __version__
+from napari_iastaple.formats.images import FileImage, KeptImage
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.job import Job
@@ -56,6 +57,8 @@ class Request:
             exclude=self.exclude,
             parameters=self.parameters,
         )
+        if len(job.images) == 1 and isinstance(only := job.images[0].image, FileImage):
+            job.images[0].image = KeptImage(only.path, only.layout, only.frame)
         images = [work.image for work in job.images]
         masks = Masks(
             find_masks(self.tissue, images, shared=True),
