@@ -42,6 +42,7 @@ def test_from_dropped_files_to_the_cells_that_the_function_gives(dock, files, se
     assert workspace.layers.get(OUTLINES).visible
     assert workspace.layers.get(COVERAGE).visible
     assert set(crowd.workers) <= {layer.name for layer in workspace.viewer.layers}
+    assert not dock.target_hint.isVisible()
     estimate = dock.advanced.fields["membrane_width"].native.text()
 
     click(dock.run_bar.run)
@@ -61,6 +62,56 @@ def test_run_waits_for_files_that_are_still_being_read(dock, files, settle, qtbo
     qtbot.waitUntil(lambda: dock.workspace.fusion.running, timeout=60_000)
     settle()
     assert dock.workspace.work.result is not None
+
+
+def test_an_image_dropped_with_its_crowd_replaces_the_job(dock, loaded, settle, sample, tmp_path):
+    few = sample.crowd.by({sample.crowd.workers[0]})
+    write_crowd(few, tmp_path / "few.csv")
+    tifffile.imwrite(tmp_path / "next.tif", sample.image[::-1])
+    drop(dock, tmp_path / "few.csv", tmp_path / "next.tif")
+    settle()
+    assert loaded.work.image.name == "next.tif"
+    assert len(loaded.job.crowd.tasks) == len(few.tasks)
+
+
+def test_a_dropped_label_image_is_one_more_worker(dock, loaded, settle, sample, tmp_path):
+    tifffile.imwrite(tmp_path / "ada.tif", sample.reference)
+    drop(dock, tmp_path / "ada.tif")
+    settle()
+    assert loaded.work.image.name == "sample"
+    assert set(loaded.job.crowd.workers) == {"ada", *sample.crowd.workers}
+
+
+@pytest.mark.parametrize("crowd_read_first", [True, False])
+def test_the_sample_makes_way_for_files_dropped_on_the_canvas(
+    dock, viewer, files, settle, sample, crowd_read_first
+):
+    theirs = Crowd(tuple(replace(task, worker="stranger") for task in sample.crowd.tasks[:1]))
+    viewer.add_image(sample.image[::-1], metadata={"iastaple_crowd": theirs})
+    settle()
+    dock.open_paths([files[1]])
+    if crowd_read_first:
+        settle()
+    own = viewer.add_image(sample.image)
+    settle()
+    assert dock.workspace.layers.image == own
+    assert set(dock.workspace.job.crowd.workers) == set(sample.crowd.workers)
+
+
+def test_masks_of_nuclei_dropped_with_their_image_prompt_for_the_target(dock, settle, tmp_path):
+    rows, columns = np.mgrid[:120, :120] % 40 - 20
+    nuclei = np.hypot(rows, columns) < 6
+    noise = np.random.default_rng(0).integers(0, 90, nuclei.shape)
+    tifffile.imwrite(tmp_path / "dapi.tif", (100 * nuclei + noise).astype(np.uint8))
+    for name in ("ada", "ben"):
+        tifffile.imwrite(tmp_path / f"{name}.tif", nuclei.astype(np.uint8))
+    drop(dock, *tmp_path.iterdir())
+    settle()
+    assert (dock.workspace.work.image.name, len(dock.workspace.crowd.workers)) == ("dapi.tif", 2)
+    click(dock.target_hint.switch)
+    settle()
+    assert dock.form.fields["target"].value == "objects"
+    assert not dock.target_hint.isVisible()
 
 
 def test_run_says_what_is_missing(dock, viewer, sample, settle):
@@ -96,7 +147,7 @@ def test_a_bad_file_is_named_and_the_crowd_stays(dock, files, settle, tmp_path, 
     drop(dock, tmp_path / "more.csv")
     settle()
     assert dock.workspace.crowd.polygon_count == sample.crowd.polygon_count + 1
-    assert "1 dropped" in dock.summary.section.text()
+    assert "1 dropped" in dock.summary.section.title
     notes = dock.summary.notes.frame
     assert list(notes.source[notes.outcome == "dropped"]) == ["more.csv"]
 
@@ -185,7 +236,7 @@ def test_the_learned_model_and_the_messages_can_be_seen(dock, loaded, settle):
     dock.form.fields["method"].value = "iastaple"
     click(dock.run_bar.run)
     settle()
-    dock.result.model_section.expand(animate=False)
+    click(dock.result.model_section.toggle)
     model = dock.result.model
     assert not model.couplings.pixmap().isNull()
     cell, membrane = (np.average(each.x, weights=each.y) for each in model.mixture.series)

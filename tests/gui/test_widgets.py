@@ -41,6 +41,15 @@ def test_names_stay_text_in_cells_tooltips_and_the_filter(table):
     assert list(table.frame.name) == ["=1+1"]
 
 
+def test_the_margin_names_the_rows_while_their_names_are_out_of_sight(table, qtbot):
+    table.setColumnWidth(0, 3 * table.width())
+    qtbot.waitUntil(lambda: table.horizontalScrollBar().maximum() > 0)
+    assert not table.verticalHeader().isVisible()
+    table.horizontalScrollBar().setValue(table.horizontalScrollBar().maximum())
+    assert table.verticalHeader().isVisible()
+    assert table.model().headerData(1, Qt.Orientation.Vertical) == "007"
+
+
 def test_selection_follows_its_key_through_new_data_and_is_announced_once(table):
     heard = []
     table.selected.connect(heard.append)

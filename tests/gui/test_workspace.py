@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 from napari.components import ViewerModel
@@ -12,6 +13,7 @@ from napari_iastaple.gui.fuse.dock import FuseDock
 from napari_iastaple.gui.workers.dock import WorkersDock
 from napari_iastaple.gui.workspace import workspace_for
 from napari_iastaple.model.crowd import Exclusions
+from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
 from tests.gui.conftest import PATIENCE_MS
@@ -102,6 +104,21 @@ def test_an_error_in_mid_run_is_shown_and_nothing_sticks(loaded, settle, monkeyp
     assert "out of luck" in heard[-1][1]
     fuse_quickly(loaded, settle)
     assert loaded.work.result is not None
+
+
+def test_a_run_that_must_compile_says_so(loaded, settle, monkeypatch):
+    def uncached():
+        return 1
+
+    def compile_and_stop(*_):
+        numba.njit(uncached)()
+        phases.append(loaded.fusion.phase)
+        raise InputError("That will do.")
+
+    phases, uncached.__module__ = [], "napari_iastaple.fusion.engine"
+    monkeypatch.setattr("napari_iastaple.fusion.engine.prepare", compile_and_stop)
+    fuse_quickly(loaded, settle)
+    assert "only the first time" in phases[0]
 
 
 def test_edits_and_their_undoing_reach_the_job(qtbot, fused):

@@ -27,6 +27,8 @@ class Measures:
     """The share of the pixels with a vote."""
     depth: float
     """The mean number of votes on those pixels."""
+    apart: bool
+    """The outlines lie scattered like nuclei, although the target is packed cells."""
 
 
 def _measure(
@@ -41,7 +43,17 @@ def _measure(
     else:
         counts = result.coverage
     covered = int(np.count_nonzero(counts))
-    return Measures(scales, counts, covered / counts.size, float(counts.sum()) / max(covered, 1))
+    share, depth = covered / counts.size, float(counts.sum()) / max(covered, 1)
+    apart = parameters.target == "cells" and share < 0.5 and _lie_apart(counts, scales.cell_width)
+    return Measures(scales, counts, share, depth, apart)
+
+
+def _lie_apart(counts: Array, cell_width: float) -> bool:
+    """Whether the votes form several islands, of which most hold a single outline."""
+    from scipy.ndimage import label
+
+    areas = np.bincount(label(counts)[0].ravel())[1:]
+    return len(areas) >= 5 and bool(np.median(areas) < 3 * cell_width**2)
 
 
 class Coverage(QObject):

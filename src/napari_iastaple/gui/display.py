@@ -95,7 +95,7 @@ class Display(QObject):
         cells.editable = not self._workspace.fusion.running
         if is_new or was_live:
             self._show_only(CELLS)
-        self._workspace.viewer.layers.selection.active = cells
+            self._workspace.viewer.layers.selection.active = cells
 
     def show_outlines(self, outlines: Sequence[Outline], colours: Sequence[str]) -> None:
         """Draw these outlines, each in its colour, in place of those shown before."""

@@ -8,6 +8,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import QObject, Signal
 
+from napari_iastaple.gui.canvas import guard_canvas
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.geometry import plane_to_world, transform
 from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES, WORKER
@@ -33,6 +34,7 @@ class Layers(QObject):
         self.borrowed: Image | None = None
         """The user's own image layer, if the job's images come from one."""
         viewer.layers.events.removed.connect(self._forget)
+        guard_canvas(viewer)
 
     @property
     def image(self) -> Image | None:
@@ -80,15 +82,19 @@ class Layers(QObject):
         if layer is not None and layer.visible != visible:
             layer.visible = visible
 
-    def remove(self, role: str) -> None:
-        layer = self._own.pop(role, None)
-        if layer is not None and layer in self._viewer.layers:
-            self._viewer.layers.remove(layer)
+    def remove(self, *roles: str) -> None:
+        self.discard([self._own.pop(role) for role in roles if role in self._own])
+
+    def discard(self, layers: Sequence[Layer]) -> None:
+        """Take layers out of the viewer at one go, since napari collects garbage after each go."""
+        if present := [layer for layer in layers if layer in self._viewer.layers]:
+            with self._viewer.layers.batched_update():
+                for layer in present:
+                    self._viewer.layers.remove(layer)
 
     def reset(self, borrowed: Image | None = None) -> None:
         """Remove every layer of ours, and line the next ones up with `borrowed`."""
-        for role in list(self._own):
-            self.remove(role)
+        self.remove(*self._own)
         if self.borrowed is not None:
             for event in self._transform_events(self.borrowed):
                 event.disconnect(self._follow_image)

@@ -25,6 +25,7 @@ _LIVE_SIDE = 2048
 _REST = 6
 """After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
 _LONGEST_REST = 1.5
+_COMPILING = "Compiling for this computer. It takes a few minutes, and only the first time"
 
 
 @dataclass(eq=False, repr=False)  # napari takes the repr of a finished worker's function.
@@ -58,10 +59,12 @@ class _Run:
             self.error = explain(error)
 
     def _fuse(self) -> None:
+        from napari_iastaple.gui.compiling import on_compiling
         from napari_iastaple.review.corrections import adopt_result
         from napari_iastaple.workflow.job import fuse_job
 
-        with closing(fuse_job(self.job, stop=self.stop)) as reports:
+        compiling = on_compiling(lambda: setattr(self, "phase", _COMPILING))
+        with compiling, closing(fuse_job(self.job, stop=self.stop)) as reports:
             try:
                 while not self.abandoned:
                     self._post(next(reports))

@@ -61,8 +61,9 @@ class WorkerLayers(QObject):
 
     def _follow_crowd(self) -> None:
         layers, crowd = self._workspace.layers, self._workspace.job.crowd
-        for worker in self._known.difference(crowd.workers):
-            layers.remove(WORKER + worker)
+        gone = self._known.difference(crowd.workers)
+        layers.remove(*(WORKER + worker for worker in gone))
+        for worker in gone:
             self._wanted.pop(worker, None)
         new = set()
         if len(crowd.workers) <= MOST_LAYERS:

@@ -60,6 +60,7 @@ class Workspace(QObject):
         self.earlier_cells: dict[int, Labels] = {}
         """Each image's cells as they were before the latest fusion."""
         self._pixels: Array | None = None
+        self._unreadable = False
         self._docks = 0
         self._fused_from = self._fusing_from = self._inputs()
         self.background = Background(self.report_error)
@@ -202,9 +203,12 @@ class Workspace(QObject):
     def _enter_image(self) -> None:
         self._pixels, self.cell = None, 0
         self.background.cancel("image")
+        if self._unreadable:
+            self._unreadable = False
+            self.report("")
         if self.work is not None:
             self.fusion.watch(self.work.image.name)
-            self.background.run("image", self.work.image.load, self._on_loaded)
+            self.background.run("image", self.work.image.load, self._on_loaded, self._on_unreadable)
         self._survey()
         self.image_changed.emit()
         self.result_changed.emit()
@@ -212,6 +216,11 @@ class Workspace(QObject):
     def _on_loaded(self, pixels: Array) -> None:
         self._pixels = pixels
         self.display.show_image(pixels)
+
+    def _on_unreadable(self, reason: str) -> None:
+        self._unreadable = True
+        self.layers.remove(IMAGE)  # It still shows the image before.
+        self.report_error(reason)
 
     def _survey(self) -> None:
         crowd, target = self.job.crowd, self.job.parameters.target

@@ -11,6 +11,7 @@ from napari_iastaple.model.parameters import Target
 # A piece at the image's edge that is this many times the largest cell is the space around a mesh.
 OUTSIDE_RATIO = 3
 THIN_LINE = 4
+FEW_CHANGES = 500
 # Higher ids are numbered afresh, which leaves room in an int32 to number empty areas too.
 HIGHEST_ID = 2**30
 
@@ -48,6 +49,7 @@ def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) 
     values = _whole_numbers(_plane(array, name), name)
     marked = values != 0
     if marked.all() or not np.array_equal(marked, values == values.max()):
+        _refuse_gray_values(values, name)
         return values
     if target == "objects" or not _are_membranes(marked, target):
         return components(marked)
@@ -80,6 +82,17 @@ def _whole_numbers(values: Array, name: str) -> Labels:
         ids, values = np.unique(values, return_inverse=True)
         values += ids[0] != 0
     return values.astype(np.int32, copy=False)
+
+
+def _refuse_gray_values(values: Labels, name: str) -> None:
+    """In a label image most pixels have the value of their neighbour."""
+    left, right = values[::4, :-1], values[::4, 1:]
+    lit = (left != 0) & (right != 0)
+    if np.count_nonzero(lit & (left != right)) > max(np.count_nonzero(lit) / 2, FEW_CHANGES):
+        raise InputError(
+            f"{name} looks like a gray-value image: most of its pixels differ from their "
+            "neighbour. Use a label image or a mask."
+        )
 
 
 def _are_membranes(marked: Mask, target: Target | None) -> bool:

@@ -130,8 +130,8 @@ class Scores:
     def basis(self) -> str:
         """What was compared, in a sentence."""
         counts = (
-            f"{self.result_cells:,} of the result's against {self.reference_cells:,} of the "
-            f"reference's, over {self.pixels:,} pixels."
+            f"{self.result_cells:,} in the result and {self.reference_cells:,} in the reference, "
+            f"over {self.pixels:,} pixels."
         )
         if self.target == "objects":
             return f"Compared as separate objects: {counts}"

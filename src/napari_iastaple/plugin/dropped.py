@@ -1,14 +1,19 @@
 """Telling dropped files and folders apart."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_iastaple.formats.annotations import is_manifest_file, recognise
-from napari_iastaple.formats.images import picture_kind
+import numpy as np
+
+from napari_iastaple.formats.annotations import is_manifest_file, read_crowd, recognise
+from napari_iastaple.formats.images import open_images, picture_kind
 from napari_iastaple.formats.names import PICTURE_SUFFIX
+from napari_iastaple.model.errors import InputError
 from napari_iastaple.project.archive import SUFFIX
+
+_FEW_SHADES = 16
 
 
 @dataclass
@@ -34,6 +39,24 @@ def sort_paths(paths: Iterable[Path]) -> Dropped:
         else:
             (dropped.pictures if _holds_pictures(path) else dropped.unknown).append(path)
     return dropped
+
+
+def find_image(pictures: Sequence[Path]) -> Path | None:
+    """The one among these that is an image and no mask, if there is just one. This reads them."""
+    images = [path for path in pictures if _has_many_shades(path) and not _reads_as_masks(path)]
+    return images[0] if len(images) == 1 else None
+
+
+def _has_many_shades(path: Path) -> bool:
+    with suppress(InputError):
+        return len(np.unique(open_images(path)[0].load()[::2, ::2])) > _FEW_SHADES
+    return False
+
+
+def _reads_as_masks(path: Path) -> bool:
+    with suppress(InputError):
+        return bool(read_crowd(path).tasks)
+    return False
 
 
 def _holds_pictures(path: Path) -> bool:

@@ -132,7 +132,12 @@ class CrowdChoice(QWidget):
 
     def _follow_job(self) -> None:
         if self._workspace.job.crowd is not self._crowd:
+            # Files that are still being read were dropped together with the new image.
+            unread = [path for path in self._wanted.paths if path not in self._files.paths]
+            tiles = self._wanted.tiles
             self._forget()
+            if unread:
+                self.add(unread, tiles)
             return
         # File and folder names may refer to the images, and layers are laid over them.
         if self._wanted.paths:

@@ -1,6 +1,6 @@
 """The Fuse dock."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from napari.components import ViewerModel
@@ -11,6 +11,7 @@ from napari_iastaple.gui.fuse.form import ParameterForm
 from napari_iastaple.gui.fuse.image_choice import ImageChoice
 from napari_iastaple.gui.fuse.import_summary import ImportSummary
 from napari_iastaple.gui.fuse.result_view import ResultView
+from napari_iastaple.gui.fuse.target_hint import TargetHint
 from napari_iastaple.gui.fuse.tissue_choice import TissueChoice
 from napari_iastaple.gui.project.bar import ProjectBar
 from napari_iastaple.gui.widgets.controls import folded, heading
@@ -18,7 +19,7 @@ from napari_iastaple.gui.widgets.dock import Dock
 from napari_iastaple.gui.widgets.drops import Drops
 from napari_iastaple.gui.widgets.run_bar import RunBar
 from napari_iastaple.model.parameters import Method
-from napari_iastaple.plugin.dropped import sort_paths
+from napari_iastaple.plugin.dropped import Dropped, find_image, sort_paths
 
 
 class FuseDock(Dock):
@@ -27,10 +28,12 @@ class FuseDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         workspace = self.workspace
+        self._drops: list[object] = []
         self.project_bar = ProjectBar(workspace)
         self.crowd = CrowdChoice(workspace)
         self.summary = ImportSummary(workspace)
         self.form = ParameterForm(workspace, advanced=False)
+        self.target_hint = TargetHint(workspace)
         self.advanced = ParameterForm(workspace, advanced=True)
         self.tissue = TissueChoice(workspace)
         self.result = ResultView(workspace)
@@ -45,6 +48,7 @@ class FuseDock(Dock):
             self.summary,
             heading("Fusion"),
             self.form,
+            self.target_hint,
             folded("Advanced", self.tissue, self.advanced),
         ):
             self.body.addWidget(widget)
@@ -61,24 +65,36 @@ class FuseDock(Dock):
         self._warm_up()
 
     def open_paths(self, paths: list[Path]) -> None:
-        """Take each dropped file for what it is. A picture is the image, or else a mask."""
+        """Take each dropped file for what it is: a project, the image, or annotations."""
         dropped = sort_paths(paths)
+        pictures = dropped.pictures
         if dropped.project is not None:
             self.project_bar.open(dropped.project)
-            return
-        annotations = dropped.annotations + dropped.unknown
-        if len(dropped.pictures) == 1 and self.workspace.work is None:
-            self.image.open(dropped.pictures[0])
+        elif not pictures:
+            self._take(dropped, None)
+        elif len(pictures) == 1 and self.workspace.work is None:
+            self._take(dropped, pictures[0])
         else:
-            annotations += dropped.pictures
-        if annotations or dropped.tiles:
-            self.crowd.add(annotations, dropped.tiles)
+            self._drops.append(key := object())
+            self.workspace.background.run(
+                key, lambda: find_image(pictures), partial(self._take, dropped), owner=self
+            )
+
+    def _take(self, dropped: Dropped, image: Path | None) -> None:
+        masks = [path for path in dropped.pictures if path != image]
+        annotations = dropped.annotations + dropped.unknown + masks
+        add = partial(self.crowd.add, annotations, dropped.tiles)
+        if image is None:
+            add()
+        else:
+            self.image.open(image, add if annotations or dropped.tiles else None)
 
     def _start(self) -> None:
         """Run on the latest input, which may still be on its way."""
         self.crowd.watch.flush()
         self.tissue.watch.flush()
-        if self.image.busy or self.crowd.busy or self.tissue.busy:
+        sorting = any(map(self.workspace.background.awaits, self._drops))
+        if sorting or self.image.busy or self.crowd.busy or self.tissue.busy:
             self._retry.start()
         else:
             self.workspace.fuse()

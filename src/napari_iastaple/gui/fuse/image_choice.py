@@ -1,5 +1,6 @@
 """Choosing the image: one of the viewer's layers, a file, or a folder."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
 from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.plugin.joining import without
 from napari_iastaple.plugin.layer_images import UnknownAxisError, layer_images
 
 _KINDS = "Images (*.tif *.tiff *.png *.jpg *.jpeg *.bmp);;All files (*)"
@@ -24,7 +26,10 @@ _CROWD, _REFERENCE = "iastaple_crowd", "iastaple_reference"
 
 
 class ImageChoice(QWidget):
-    """Takes up the first image that is opened in napari, and the sample at any time."""
+    """Takes up the first image that is opened in napari, and the sample at any time.
+
+    The sample in turn makes way for the next image.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
@@ -54,7 +59,9 @@ class ImageChoice(QWidget):
         inserted.connect(note)
         self.destroyed.connect(lambda: inserted.disconnect(note))
         workspace.job_replaced.connect(self._follow_job)
+        workspace.job_replaced.connect(self._note_sample)
         self._follow_job()
+        self._note_sample()
         if workspace.work is None:
             self._arrivals = list(workspace.viewer.layers)
             self._take_arrivals()
@@ -63,13 +70,20 @@ class ImageChoice(QWidget):
     def busy(self) -> bool:
         return self._timer.isActive() or self._workspace.background.awaits("open image")
 
-    def open(self, path: Path) -> None:
+    def open(self, path: Path, add_annotations: Callable[[], object] | None = None) -> None:
+        """`add_annotations` brings the image's own, in place of those of the last image."""
+
         def read() -> list[ImageSource]:
             from napari_iastaple.formats.images import open_images
 
             return open_images(path)
 
-        self._workspace.background.run("open image", read, self._start_job, owner=self)
+        def start(images: list[ImageSource]) -> None:
+            afresh = add_annotations is not None and self._workspace.work is not None
+            if self._start_job(images, afresh=afresh) and add_annotations is not None:
+                add_annotations()
+
+        self._workspace.background.run("open image", read, start, owner=self)
 
     def use_layer(self, layer: Any, unknown: str | None = None) -> None:
         self._follow_job()
@@ -82,24 +96,29 @@ class ImageChoice(QWidget):
         else:
             self._start_job(images, layer)
 
-    def _start_job(self, images: list[ImageSource], layer: Image | None = None) -> None:
+    def _start_job(
+        self, images: list[ImageSource], layer: Image | None = None, *, afresh: bool = False
+    ) -> bool:
         workspace, earlier = self._workspace, self._workspace.job
         if not may_replace_job(self, workspace):
-            return
+            return False
         job = Job([ImageWork(image) for image in images], parameters=earlier.parameters)
         if layer is not None and isinstance(layer.metadata.get(_CROWD), Crowd):
             job.crowd = layer.metadata[_CROWD]
             for other in workspace.viewer.layers:
                 if other.metadata.get(_REFERENCE) and other.data.shape == images[0].shape:
                     job.images[0].reference = other.data
-        elif not any(work.result for work in earlier.images) and not self._on_sample():
+        elif self._sample is not None:
+            job.crowd = without(earlier.crowd, self._sample)
+        elif not afresh and not any(work.result for work in earlier.images):
             # Annotations may come before their image, but those of a finished job belong to it.
             job.crowd, job.exclusions = earlier.crowd, earlier.exclusions
         workspace.set_job(job, layer)
-
-    def _on_sample(self) -> bool:
-        crowd = self._workspace.job.crowd
-        return any(layer.metadata.get(_CROWD) is crowd for layer in self._workspace.viewer.layers)
+        if self._sample is None:
+            marks, layers = {_CROWD, _REFERENCE}, workspace.viewer.layers
+            workspace.layers.discard([each for each in layers if marks.intersection(each.metadata)])
+        workspace.layers.centre_on((0, 0, *images[0].shape), context=1.05)
+        return True
 
     def _is_offered(self, layer: Layer) -> bool:
         return isinstance(layer, Image) and self._workspace.layers.role_of(layer) is None
@@ -110,6 +129,10 @@ class ImageChoice(QWidget):
             self._follow_job()
         else:
             self.use_layer(layer)
+
+    def _note_sample(self) -> None:
+        layer = self._workspace.layers.borrowed
+        self._sample: Crowd | None = None if layer is None else layer.metadata.get(_CROWD)
 
     def _follow_job(self) -> None:
         images = self._workspace.job.images
@@ -134,10 +157,12 @@ class ImageChoice(QWidget):
         present = [layer for layer in self._arrivals if layer in workspace.viewer.layers]
         images, self._arrivals = list(filter(self._is_offered, present)), []
         samples = [layer for layer in images if _CROWD in layer.metadata]
+        own = [layer for layer in images if layer not in samples]
+        vacant = workspace.layers.image is None and not workspace.background.awaits("image")
         if samples and samples[-1] != workspace.layers.borrowed:
             self.use_layer(samples[-1])
-        elif images and workspace.layers.image is None and not workspace.background.awaits("image"):
-            self.use_layer(images[0])
+        elif own and (vacant or self._sample is not None):
+            self.use_layer(own[0])
 
     def _on_drop(self, paths: list[Path]) -> None:
         if len(paths) == 1:

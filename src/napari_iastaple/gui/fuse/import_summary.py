@@ -51,7 +51,7 @@ class ImportSummary(QWidget):
         self._listed = notes
         outcomes = Counter(note.outcome for note in notes)
         parts = [f"{outcomes[each]:,} {each}" for each in ("dropped", "repaired") if outcomes[each]]
-        self.section.setText(f"Import summary: {', '.join(parts) or 'all kept'}")
+        self.section.set_title(f"Import summary: {', '.join(parts) or 'all kept'}")
         rows = [(note.outcome, note.reason, Path(note.source).name, note.place) for note in notes]
         frame = pd.DataFrame(rows, columns=[column.name for column in _COLUMNS])
         frame = frame.sort_values("outcome", kind="stable", key=lambda each: each == "kept")
@@ -75,9 +75,8 @@ class ImportSummary(QWidget):
             sizes = f"Cells are {cell:.0f} px wide, and membranes {membrane:g} px."
             if workspace.job.parameters.target == "objects":
                 sizes = f"Objects are {cell:.0f} px wide."
-            lines.append(
-                f"They cover {measures.share:.0%} of the image, {measures.depth:.1f} deep. {sizes}"
-            )
+            cover = f"{measures.share:.0%} of the image, {measures.depth:.1f} times on average"
+            lines.append(f"They cover {cover}. {sizes}")
         return lines
 
 

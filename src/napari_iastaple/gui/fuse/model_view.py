@@ -46,12 +46,7 @@ class ModelView(QWidget):
         if work is None or work.result is None:
             return
         model, packed = work.result.model, work.result.parameters.target == "cells"
-        text = f"Membrane width {model.membrane_width:g} px, cell width {model.cell_width:g} px"
-        if model.couplings is None and model.mixture_means is None:
-            text += ". This method learns only how well each worker draws."
-        else:
-            text += f", shading scale {model.shading_scale:g} px."
-        self.scales.setText(text)
+        self.scales.setText(_description(model, packed))
         self._prior.setVisible(model.couplings is not None)
         self.mixture.setVisible(model.mixture_means is not None)
         self.shading.setVisible(model.shading is not None)
@@ -65,6 +60,20 @@ class ModelView(QWidget):
         if work is not None and work.result is not None and work.result.model.shading is not None:
             field, step = _spread(work.result.model.shading, work.image.shape)
             self._workspace.layers.show(SHADING, "image", field, step=step, colormap="cividis")
+
+
+def _description(model: LearnedModel, packed: bool) -> str:
+    sizes = f"Object width {model.cell_width:g} px"
+    if packed:
+        sizes = f"Membrane width {model.membrane_width:g} px, cell width {model.cell_width:g} px"
+    if model.mixture_means is not None:
+        return f"{sizes}, shading scale {model.shading_scale:g} px."
+    if model.network is not None:
+        return (
+            f"{sizes}. A small network learned the look of this image from the outlines. For a "
+            "mixture and a shading field instead, choose the method iastaple."
+        )
+    return f"{sizes}. This method learns only how well each worker draws."
 
 
 def _coupling_picture(offsets: Array, couplings: Array) -> QPixmap:

@@ -28,7 +28,10 @@ class ResultView(QWidget):
         self.heading = heading("Result")
         self.summary = PlainLabel()
         self.messages = MessageLine()
-        self.convergence = Plot("Sweep", "Pixels that changed label", height=112, y_format="{:g}%")
+        self.spammers = MessageLine()
+        self.convergence = Plot(
+            "Sweep", "Change in each sweep, level once settled", height=112, y_format="{:g}%"
+        )
         self.workers = Table((RANK, WORKER, ACCURACY, replace(FLAG, title="Flag")), "worker")
         self.workers.setMinimumHeight(130)
         self.workers.selected.connect(workspace.select_worker)
@@ -36,7 +39,7 @@ class ResultView(QWidget):
         self.model_section = folded("Learned model", self.model)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.heading, self.summary, self.messages, self.convergence):
+        for widget in (self.heading, self.summary, self.messages, self.convergence, self.spammers):
             layout.addWidget(widget)
         layout.addWidget(self.workers, 1)
         layout.addWidget(self.model_section)
@@ -60,15 +63,21 @@ class ResultView(QWidget):
 
     def _show_workers(self, workers: pd.DataFrame | None) -> None:
         exclusions = self._workspace.job.exclusions
-        self.workers.set_frame(None if workers is None else decorate(workers, exclusions))
+        workers = None if workers is None else decorate(workers, exclusions)
+        self.workers.set_frame(workers)
         self.workers.setVisible(workers is not None)
+        flagged = 0 if workers is None else int((workers.status == "flagged").sum())
+        self.spammers.say(
+            f"{count(flagged, 'likely spammer')}: see the Workers dock." * bool(flagged), "warning"
+        )
 
     def _plot(self) -> None:
         workspace = self._workspace
         fused = any(work.result for work in workspace.job.images)
         changes = np.array(workspace.fusion.changes if fused or workspace.fusion.running else [])
         sweeps = np.arange(len(changes))[:: len(changes) // _MOST_POINTS + 1]
-        self.convergence.set_series(Series(sweeps + 1, 100 * changes[sweeps]), Series([0], [0]))
+        least_extent = Series([0, 10], [0, 1], colour="transparent")
+        self.convergence.set_series(Series(sweeps + 1, 100 * changes[sweeps]), least_extent)
         self.convergence.setVisible(len(changes) > 1 or workspace.fusion.running)
         self.heading.setVisible(fused or workspace.fusion.running)
         if not fused and not workspace.fusion.running:

@@ -1,15 +1,11 @@
 """Buttons, rows and folding sections."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from qtpy.QtCore import QPoint, Qt
-from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap, QPolygon
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QWidget
-from superqt import QCollapsible
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_iastaple.gui.widgets.text import tooltip
-from napari_iastaple.plugin.styles import GRAY
 
 T = TypeVar("T")
 
@@ -44,27 +40,36 @@ def heading(text: str) -> QLabel:
     return label
 
 
-def folded(title: str, *widgets: QWidget) -> QCollapsible:
+class Section(QWidget):
+    """Widgets that can be folded away under a title."""
+
+    def __init__(self, title: str, widgets: Sequence[QWidget]) -> None:
+        super().__init__()
+        self._content = QWidget()
+        inner = QVBoxLayout(self._content)
+        inner.setContentsMargins(4, 0, 0, 0)
+        for widget in widgets:
+            inner.addWidget(widget)
+        self.toggle = QPushButton()
+        self.toggle.setCheckable(True)
+        self.toggle.setStyleSheet("text-align: left; background: none; padding: 2px;")
+        self.toggle.toggled.connect(self._follow)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.toggle)
+        layout.addWidget(self._content)
+        self.set_title(title)
+
+    def set_title(self, title: str) -> None:
+        self.title = title
+        self._follow()
+
+    def _follow(self) -> None:
+        is_open = self.toggle.isChecked()
+        self.toggle.setText(f"{'▾' if is_open else '▸'} {self.title}")
+        self._content.setVisible(is_open)
+
+
+def folded(title: str, *widgets: QWidget) -> Section:
     """A section that starts closed."""
-    section = QCollapsible(title)
-    section.setCollapsedIcon(_triangle((8, 4), (24, 16), (8, 28)))
-    section.setExpandedIcon(_triangle((4, 8), (28, 8), (16, 24)))
-    section.toggleButton().setStyleSheet("text-align: left; background: none; padding: 2px;")
-    section.setDuration(0)
-    present(section.layout()).setContentsMargins(0, 0, 0, 0)
-    present(section.content().layout()).setContentsMargins(4, 0, 0, 0)
-    for widget in widgets:
-        section.addWidget(widget)
-    section.collapse(animate=False)
-    return section
-
-
-def _triangle(*corners: tuple[int, int]) -> QIcon:
-    """superqt's own arrows are black, which is lost on napari's dark theme."""
-    picture = QPixmap(32, 32)
-    picture.fill(Qt.GlobalColor.transparent)
-    with QPainter(picture) as painter:
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(QColor(GRAY))
-        painter.drawPolygon(QPolygon([QPoint(*corner) for corner in corners]))
-    return QIcon(picture.scaled(10, 10, transformMode=Qt.TransformationMode.SmoothTransformation))
+    return Section(title, widgets)

@@ -26,13 +26,16 @@ class Column:
     title: str
     help: str = ""
     format: str = "{}"
+    widest: str = ""
+    """Text to leave room for, which only a few rows may hold."""
 
 
 class _Model(QAbstractTableModel):
     """Sorts and filters with pandas, and formats only the cells that are on show."""
 
-    def __init__(self) -> None:
+    def __init__(self, key: str) -> None:
         super().__init__()
+        self.key = key
         self.frame = pd.DataFrame()
         self.columns: list[Column] = []
         self.values: dict[str, Any] = {}
@@ -69,6 +72,8 @@ class _Model(QAbstractTableModel):
                 return self.columns[section].title
             if role == _Role.ToolTipRole:
                 return tooltip(self.columns[section].help)
+        elif role == _Role.DisplayRole and self.key in self.values and section < len(self.order):
+            return str(self.values[self.key][self.order[section]])
         return None
 
 
@@ -87,7 +92,8 @@ class Table(QTableView):
         self._filter = ""
         self._sorting: tuple[str, bool] | None = None
         self._quiet = False
-        self._model = _Model()
+        self._fitted: dict[str, int] = {}
+        self._model = _Model(key)
         self.setModel(self._model)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         modes = QTableView.SelectionMode
@@ -98,6 +104,8 @@ class Table(QTableView):
         self.setTabKeyNavigation(False)
         rows = present(self.verticalHeader())
         rows.hide()
+        rows.setStyleSheet("QHeaderView::section { padding: 0 4px; }")
+        rows.setHighlightSections(False)
         rows.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         rows.setDefaultSectionSize(self.fontMetrics().height() + 6)
         header = present(self.horizontalHeader())
@@ -109,6 +117,13 @@ class Table(QTableView):
         header.sortIndicatorChanged.connect(self._sort)
         self._chooser = present(self.selectionModel())
         self._chooser.selectionChanged.connect(self._announce)
+
+    def scrollContentsBy(self, dx: int, dy: int) -> None:
+        """Once the key's column has scrolled out of sight, the margin names the rows."""
+        super().scrollContentsBy(dx, dy)
+        names = [column.name for column in self._model.columns]
+        gone = self._key in names and self.columnViewportPosition(names.index(self._key)) < 0
+        present(self.verticalHeader()).setVisible(gone)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -125,8 +140,7 @@ class Table(QTableView):
     def set_frame(self, frame: pd.DataFrame | None) -> None:
         earlier, was_empty = self._model.columns, self._model.frame.empty
         self._arrange(pd.DataFrame() if frame is None else frame)
-        if was_empty or self._model.columns != earlier:
-            self._fit_columns()
+        self._fit_columns(shrink=was_empty or self._model.columns != earlier)
 
     def set_filter(self, text: str) -> None:
         """Keep the rows in which some text holds `text`, in any letter case."""
@@ -179,13 +193,17 @@ class Table(QTableView):
         model.endResetModel()
         self._select(kept)
 
-    def _fit_columns(self) -> None:
+    def _fit_columns(self, *, shrink: bool) -> None:
         # Qt's own fitting asks Python about every role of a thousand rows.
         measure, model = self.fontMetrics().horizontalAdvance, self._model
         rows = np.linspace(0, len(model.order) - 1, min(len(model.order), _SAMPLED_ROWS), dtype=int)
         for place, column in enumerate(model.columns):
-            widest = max((measure(model.text(row, column)) for row in rows), default=0)
-            self.setColumnWidth(place, max(min(widest, 150), measure(column.title)) + 14)
+            texts = [model.text(row, column) for row in rows]
+            widest = min(max(map(measure, [*texts, column.widest])), 150)
+            width = max(widest, measure(column.title)) + 14
+            if shrink or width > self._fitted[column.name]:
+                self._fitted[column.name] = width
+                self.setColumnWidth(place, width)
 
     def _sort(self, section: int, order: Qt.SortOrder) -> None:
         if 0 <= section < len(self._model.columns):

@@ -16,7 +16,7 @@ from napari_iastaple.gui.widgets.text import PlainLabel, count
 from napari_iastaple.gui.workers.agreement import AGREED, COLOURS, FALSE, MISSED, AgreementLayer
 from napari_iastaple.gui.workers.cell_list import CellList
 from napari_iastaple.gui.workers.changes import ChangeList
-from napari_iastaple.gui.workers.columns import WORKER_COLUMNS
+from napari_iastaple.gui.workers.columns import WORKER_COLUMNS, for_target
 from napari_iastaple.gui.workers.scatter import Scatter
 from napari_iastaple.gui.workers.standings import Judge, Standings, decorate
 from napari_iastaple.gui.workers.task_list import TaskList
@@ -134,7 +134,7 @@ class WorkersDock(Dock):
 
     def _fill(self, standings: Standings) -> None:
         self._standings = standings
-        self.table.set_frame(standings.workers)
+        self.table.set_frame(for_target(standings.workers, self.workspace.job))
         self._agreement.prepare()
         self._on_selected()
 
@@ -145,7 +145,7 @@ class WorkersDock(Dock):
                 absent = earlier[~earlier.worker.isin(workers.worker)]
                 workers = pd.concat([workers, absent.drop(columns="rank", errors="ignore")])
             workers = decorate(workers, exclusions)
-            self.table.set_frame(workers)
+            self.table.set_frame(for_target(workers, self.workspace.job))
             self.plot.show_workers(workers, self.workspace.worker)
 
     def _on_run_state(self) -> None:
@@ -225,8 +225,10 @@ def _summary(standings: Standings, flagged: int, excluded: int) -> str:
     if workers.empty:
         return "Add an image and annotations in the Fuse dock."
     text = count(len(workers), "worker")
-    if "rank" in workers:
-        text += f", {count(flagged, 'likely spammer')} flagged" if flagged else ", none flagged"
+    if flagged:
+        text += f", {count(flagged, 'likely spammer')} flagged"
+    elif "rank" in workers and not excluded:
+        text += ", none flagged"
     text += f", {excluded} excluded." if excluded else "."
     if "rank" not in workers:
         text += " Run the fusion to rank them."

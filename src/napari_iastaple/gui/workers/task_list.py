@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_iastaple.gui.widgets.controls import button, row
 from napari_iastaple.gui.widgets.table import Column, Table
+from napari_iastaple.gui.workers.columns import OBJECT_SCORE, for_target
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.plugin.styles import GRAY
 
@@ -18,6 +19,7 @@ _COLUMNS = (
     Column("image_name", "Image"),
     Column("accuracy", "Accuracy", "The share of its pixels that agree with the result.", "{:.1%}"),
     Column("membrane_score", "Membrane", "How well its lines overlap the membranes.", "{:.2f}"),
+    OBJECT_SCORE,
     Column("polygons", "Polygons"),
     Column("status", "Status"),
 )
@@ -62,7 +64,7 @@ class TaskList(QWidget):
             )
             if len(images := workspace.job.images) > 1:
                 own["image_name"] = [images[index].image.name for index in own.image]
-            self.table.set_frame(own)
+            self.table.set_frame(for_target(own, workspace.job))
         self._enable()
 
     def _step(self, by: int) -> None:
