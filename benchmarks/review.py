@@ -61,6 +61,12 @@ def settle(dock: ReviewDock) -> None:
         QApplication.processEvents()
 
 
+def close(dock: ReviewDock) -> None:
+    """Leave nothing to be autosaved at exit."""
+    dock.workspace.unsaved = False
+    settle(dock)
+
+
 @click.group()
 @click.pass_context
 def main(context: click.Context) -> None:
@@ -137,6 +143,7 @@ def timings(case: str, rounds: int) -> None:
         f"Project of {path.stat().st_size / 1e6:.0f} MB, in the background: "
         f"saved in {taken['save'][0]:.0f} ms, opened in {taken['open'][0]:.0f} ms"
     )
+    close(dock)
 
 
 @main.command()
@@ -145,7 +152,7 @@ def timings(case: str, rounds: int) -> None:
 def reviewer(cases: tuple[str, ...], fraction: float) -> None:
     """Follow the queue with a script that looks up the right answer in the reference."""
     shares = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
-    rows, deeds = [], defaultdict(int)
+    rows, deeds = [], []
     for case in cases:
         dock = fused_dock(case, fraction)
         session, visited = dock.session, 0
@@ -162,14 +169,15 @@ def reviewer(cases: tuple[str, ...], fraction: float) -> None:
                 position = waiting.pop(0)
                 if session.queue.cells[position] not in session.reviewed:
                     session.go_to(position)
-                    deeds[review_cell(session, judge)] += 1
+                    deeds.append((session.focus.fix or "none", review_cell(session, judge)))
                     visited += 1
             estimate = session.queue.tally(session.reviewed | outside).errors_left
             rows.append((share, visited, judge.count_wrong(session.editor.cells), estimate))
-        settle(dock)
+        close(dock)
     columns = ["share of the queue", "cells visited", "wrong cells left", "estimate shown"]
     click.echo(pd.DataFrame(rows, columns=columns).groupby(columns[0]).sum().round(1).to_string())
-    click.echo(", ".join(f"{deed}: {times}" for deed, times in deeds.items()))
+    fixes, outcomes = map(list, zip(*deeds, strict=True))
+    click.echo(pd.crosstab(pd.Series(fixes, name="proposed"), pd.Series(outcomes, name="outcome")))
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def review_cell(session: Session, judge: Judge) -> str:
         if editor.history.done[-1:] == steps:
             continue
         if (now := judge.count_wrong(editor.cells)) < wrong:
-            wrong, deed = now, "by the proposed fix" if path is None else "by hand"
+            wrong, deed = now, "mended by the fix" if path is None else "mended with a tool"
         else:
             editor.layer.undo()
     session.accept()

@@ -38,8 +38,11 @@ def snapshot(job: Job) -> Job:
     return replace(job, images=images)
 
 
-def save_project(job: Job, path: str | PathLike[str]) -> None:
-    """Write the whole job to `path`. Whatever goes wrong, an earlier file there stays intact."""
+def save_project(job: Job, path: str | PathLike[str]) -> list[str]:
+    """Write the whole job to `path`. Whatever goes wrong, an earlier file there stays intact.
+
+    Returns the names of the images that could not be read, and so are saved without pixels.
+    """
     path = Path(path)
     try:
         with (
@@ -52,7 +55,8 @@ def save_project(job: Job, path: str | PathLike[str]) -> None:
                     np.lib.format.write_array(member, array, allow_pickle=False)
 
             document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-            archive.writestr(DOCUMENT, json.dumps(document | pack_job(job, put)))
+            packed = pack_job(job, put)
+            archive.writestr(DOCUMENT, json.dumps(document | packed))
             _check_size(archive, path)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -60,6 +64,7 @@ def save_project(job: Job, path: str | PathLike[str]) -> None:
         raise IastapleError(
             f"{path} could not be saved: {cause}. Any earlier file of that name is unchanged."
         ) from error
+    return [work["image"]["name"] for work in packed["images"] if "problem" in work["image"]]
 
 
 def open_project(path: str | PathLike[str]) -> Job:

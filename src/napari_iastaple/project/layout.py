@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from napari_iastaple.formats.images import UnreadableImage
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Exclusions, Note, Outline, Task, Tile
-from napari_iastaple.model.image import ArrayImage
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.image import ArrayImage, ImageSource
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import LearnedModel, Result
@@ -44,9 +47,8 @@ def unpack_job(saved: dict[str, Any], get: Get) -> Job:
 
 
 def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
-    image = ArrayImage(work.image.name, np.asarray(work.image.load()), work.image.pixel_size)
     saved = pack_fields(work, place, put, skip=("image", "result", "accepted"))
-    saved["image"] = pack_fields(image, f"{place}/image", put)
+    saved["image"] = _pack_image(work.image, f"{place}/image", put)
     saved["accepted"] = sorted(map(int, work.accepted))
     saved["result"] = None
     if result := work.result:
@@ -58,8 +60,22 @@ def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
     return saved
 
 
+def _pack_image(image: ImageSource, place: str, put: Put) -> dict[str, Any]:
+    try:
+        pixels = np.asarray(image.load())
+    except InputError as error:  # One bad file must not keep the rest of a job from being saved.
+        return {"name": image.name, "problem": str(error)}
+    return pack_fields(ArrayImage(image.name, pixels, image.pixel_size), place, put)
+
+
+def _unpack_image(saved: dict[str, Any], get: Get) -> ImageSource:
+    if "problem" in saved:
+        return UnreadableImage(Path(saved["name"]), saved["problem"])
+    return unpack_fields(ArrayImage, saved, get)
+
+
 def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
-    image = unpack_fields(ArrayImage, saved["image"], get)
+    image = _unpack_image(saved["image"], get)
     result = None
     if fusion := saved["result"]:
         model = unpack_fields(LearnedModel, fusion["model"], get)
@@ -70,7 +86,8 @@ def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
     maps = [work.cells, work.erased, work.reference, work.region, work.tissue]
     if result:
         maps += [result.probability, result.mask, result.cells, result.coverage]
-    if any(each is not None and each.shape != image.shape for each in maps):
+    shapes = {each.shape for each in maps if each is not None}
+    if len(shapes | {image.shape} if isinstance(image, ArrayImage) else shapes) > 1:
         raise ValueError(f"the arrays of {image.name} differ in size")
     if result and any(
         each.dtype != np.int32 for each in (result.cells, work.cells) if each is not None

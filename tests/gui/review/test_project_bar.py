@@ -2,14 +2,18 @@ import errno
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
+from napari_iastaple.formats.images import open_images
 from napari_iastaple.gui.project import keeper
 from napari_iastaple.gui.review.dock import ReviewDock
-from napari_iastaple.model.job import Job
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.project.archive import open_project
 from napari_iastaple.project.recovery import abandoned_copies
 from tests.review.scenes import grid, work_on
@@ -109,6 +113,37 @@ def test_work_that_is_closed_unsaved_is_offered_and_recovered(dock, bar, workspa
     settle()
     assert not bar.offer.isVisible()
     assert abandoned_copies() == []
+
+
+def test_a_postponed_offer_keeps_its_copy(dock, bar, workspace, settle):
+    accept_one(dock)
+    workspace.set_job(Job())
+    settle()
+    bar.later_button.click()
+    workspace.set_job(Job())
+    settle()
+    assert not bar.offer.isVisible()
+    assert len(abandoned_copies()) == 1
+
+
+def test_images_that_cannot_be_read_do_not_stop_a_save(dock, workspace, settle, tmp_path):
+    (folder := tmp_path / "images").mkdir()
+    tifffile.imwrite(folder / "a.tif", grid())
+    (folder / "b.tif").write_text("broken")
+    fused, broken = open_images(folder)
+    workspace.set_job(Job([replace(work_on(grid()), image=fused), ImageWork(broken)]))
+    accept_one(dock)
+    keeper.keeper_for(workspace).autosave()
+    settle()
+    (folder / "a.tif").unlink()
+    keeper.keeper_for(workspace).save(tmp_path / "wing.iastaple")
+    settle()
+    assert "1 image that cannot be read, such as b.tif" in dock.message_line.text()
+    first, second = open_project(tmp_path / "wing.iastaple").images
+    np.testing.assert_array_equal(first.image.load(), grid())
+    assert first.accepted == {12}
+    with pytest.raises(InputError, match=r"b\.tif"):
+        second.image.load()
 
 
 def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, qtbot):

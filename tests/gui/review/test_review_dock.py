@@ -175,12 +175,13 @@ def test_each_image_has_its_own_queue_and_undo(dock, scene, workspace, settle):
     assert dock.progress.text.text().startswith("Reviewed 1 of 11")
 
 
-def test_deleting_the_cells_layer_loses_no_edit(dock, scene, workspace):
+def test_deleting_the_layers_loses_no_edit(dock, scene, workspace):
     use(dock, "Delete", middle(1))
-    workspace.viewer.layers.remove(workspace.layers.cells)
+    workspace.viewer.layers.clear()
     assert dock.progress.text.text().startswith("Reviewed 1 of 11")
     use(dock, "Delete", middle(2))
     assert ids(workspace.layers.cells.data) == ids(merged_grid()) - {1, 2}
+    assert workspace.layers.image.visible
 
 
 def test_edits_still_count_after_the_layer_was_given_other_data(dock, scene, workspace):

@@ -34,7 +34,10 @@ class ProjectBar(QWidget):
         self.offer = MessageLine()
         self.recover_button = button("Recover", self._recover, "Open that work as it was left.")
         self.discard_button = button("Discard", self._discard, "Delete that work for good.")
-        self._answers = row(self.recover_button, self.discard_button)
+        self.later_button = button(
+            "Later", self._keeper.postpone_offers, "Ask again when napari is next started."
+        )
+        self._answers = row(self.recover_button, self.later_button, self.discard_button)
         self.export_dialog: ExportDialog | None = None
 
         layout = QVBoxLayout(self)

@@ -4,13 +4,17 @@ import atexit
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from weakref import WeakSet
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
+from napari_iastaple.gui.widgets.text import count
 from napari_iastaple.gui.workspace import Workspace
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.image import ArrayImage
 from napari_iastaple.model.job import Job
 from napari_iastaple.project.archive import open_project, save_project, snapshot
 from napari_iastaple.project.recovery import Copy, abandoned_copies
@@ -33,6 +37,7 @@ class Keeper(QObject):
         """The project file that the job came from, or was last saved to."""
         self.saving = 0
         self.offers: list[Copy] = []
+        self._postponed: set[Path] = set()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="iastaple-save")
         self._copy = _Autosaved(Copy.new())
         self._revision = self._copied_revision = 0
@@ -53,17 +58,21 @@ class Keeper(QObject):
         workspace, job, revision = self._workspace, self._workspace.job, self._revision
         frozen, copy = snapshot(job), self._copy
 
-        def write() -> None:
-            save_project(frozen, path)
+        def write() -> list[str]:
+            return save_project(copy.with_pixels(frozen), path)
 
-        def saved(_: None) -> None:
+        def saved(unread: list[str]) -> None:
             self.saving -= 1
             if workspace.job is job:
                 self.path = path
             if workspace.job is job and self._revision == revision:
                 workspace.unsaved, self._copied_revision = False, revision
                 self._tend_copy(copy.discard)
-            workspace.report(f"Saved {path}")
+            if unread:
+                lacking = f"{count(len(unread), 'image')} that cannot be read, such as {unread[0]}"
+                workspace.report(f"Saved {path} without the pixels of {lacking}.", "warning")
+            else:
+                workspace.report(f"Saved {path}")
             self.changed.emit()
 
         def failed(message: str) -> None:
@@ -100,9 +109,16 @@ class Keeper(QObject):
         self._tend_copy(copy.discard)
         self.look_for_copies()
 
+    def postpone_offers(self) -> None:
+        """Leave the copies now on offer to the next napari."""
+        self._postponed |= {copy.path for copy in self.offers}
+        self.offers = []
+        self.changed.emit()
+
     def look_for_copies(self) -> None:
         def found(copies: list[Copy]) -> None:
-            self.offers = [copy for copy in copies if copy.path != self._copy.path]
+            passed = {self._copy.path, *self._postponed}
+            self.offers = [copy for copy in copies if copy.path not in passed]
             self.changed.emit()
 
         future = self._writer.submit(abandoned_copies)
@@ -110,7 +126,6 @@ class Keeper(QObject):
 
     def autosave(self) -> None:
         """Bring the recovery copy up to date, in the background."""
-        self._timer.stop()
         job = self._workspace.job
         worth_keeping = job.images and (job.crowd.tasks or any(w.result for w in job.images))
         if self._workspace.unsaved and worth_keeping and self._copied_revision != self._revision:
@@ -159,10 +174,21 @@ class _Autosaved:
         self._copy = copy
         self.path = copy.path
         self.seconds = 0.0
+        self._held: dict[str, ArrayImage] = {}
+
+    def with_pixels(self, job: Job) -> Job:
+        """Hold on to a snapshot's fused images, whose files may be gone by the next save."""
+        for work in job.images:
+            image = work.image
+            if work.result is not None and image.name not in self._held:
+                with suppress(InputError):
+                    self._held[image.name] = ArrayImage(image.name, image.load(), image.pixel_size)
+            work.image = self._held.get(image.name, image)
+        return job
 
     def write(self, job: Job) -> None:
         start = time.perf_counter()
-        self._copy = self._copy.write(job)
+        self._copy = self._copy.write(self.with_pixels(job))
         self.seconds = time.perf_counter() - start
 
     def hand_over(self) -> None:

@@ -59,7 +59,7 @@ class Overlay(QObject):
         height, width = editor.cells.shape
         hatching = self._hatch((slice(0, height), slice(0, width)))
         style = classes(CORRECTIONS, *HATCHES.values())
-        self._layers.show(CORRECTIONS, "image", hatching, opacity=0.6, **style)
+        self._layers.show(CORRECTIONS, "image", hatching, opacity=0.8, **style)
         self._layers.set_visible(CORRECTIONS, True)
         self._show_focus()
 
@@ -104,7 +104,9 @@ class Overlay(QObject):
         vectors = np.concatenate(self._lines)
         # First, since napari fails when a hidden layer gets fewer vectors and then colours.
         self._layers.set_visible(FOCUS, bool(len(vectors)))
-        if len(vectors):
+        layer = self._layers.get(FOCUS)
+        # New vectors cost napari more than most edits do.
+        if len(vectors) and (layer is None or not np.array_equal(layer.data, vectors)):
             style = {"vector_style": "line", "edge_width": 0.5, "opacity": 1}
             layer = self._layers.show(FOCUS, "vectors", vectors, **style)
             counts = [len(lines) for lines in self._lines]

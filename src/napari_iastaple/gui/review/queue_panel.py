@@ -2,7 +2,7 @@
 
 import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QProgressBar, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QProgressBar, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_iastaple.gui.review.session import Session
 from napari_iastaple.gui.widgets.controls import button
@@ -129,7 +129,9 @@ class QueueTable(Table):
         self._session = session
         # The table would swallow the review's keys.
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setMinimumHeight(110)
+        # The tools below matter more than further rows.
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
+        self.setMinimumHeight(100)
         session.restarted.connect(self._fill)
         session.corrected.connect(self._fill)
         session.focused.connect(self._follow_focus)

@@ -1,6 +1,7 @@
 """The review of a workspace's current image: the queue, the cell in focus, and the editor."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_iastaple.gui.review.editor import Editor
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Window
+from napari_iastaple.model.errors import InputError
 from napari_iastaple.plugin.styles import CELLS
 from napari_iastaple.review.fixes import apply_fix
 from napari_iastaple.review.patches import HIGHEST_ID, EditError, Patch, locate
@@ -70,7 +72,7 @@ class Session(QObject):
         self.workspace.report("")
         try:
             action(self._ready_editor())
-        except EditError as error:
+        except (EditError, InputError) as error:
             self.workspace.report(str(error), "warning")
 
     def go_to(self, position: int) -> None:
@@ -114,6 +116,9 @@ class Session(QObject):
             workspace.display.show_result()
         if self.editor is None:
             raise EditError(NOT_FUSED)
+        if workspace.layers.image is None and not workspace.background.awaits("image"):
+            with suppress(InputError):  # The cells can be corrected without it.
+                workspace.display.show_image(self.evidence.pixels)
         if not self.editor.layer.editable:
             raise EditError("The cells cannot be edited in this view. Go back to 2D.")
         self.editor.mend_strokes()
