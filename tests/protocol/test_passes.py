@@ -109,6 +109,7 @@ def test_unanswered_and_excluded_tasks_are_asked_again():
         ({"tile_size": 0}, "Tile size"),
         ({"price": float("nan")}, "Price"),
         ({"mode": "all"}, "Mode"),
+        ({"tile_size": 25}, "hardly any whole cell"),
     ],
 )
 def test_bad_rules_are_named(chosen, cause):

@@ -107,6 +107,12 @@ def rules_for(cell_width: float, **chosen: Any) -> Rules:
     RULE_SETTINGS["cell_width"].check(cell_width)
     chosen = {name: value for name, value in chosen.items() if value is not None}
     size = chosen.get("tile_size", min(max(round(7 * cell_width), 16), 4096))
+    RULE_SETTINGS["tile_size"].check(size)
+    if size < 1.5 * cell_width:
+        raise InputError(
+            f"Tiles of {size} px would show hardly any whole cell, as the cells are taken to be "
+            f"{cell_width:.0f} px wide. Choose larger tiles, or set the cell width."
+        )
     derived = {
         "tile_size": size,
         # Every cell up to twice the typical width then lies whole in some tile.
