@@ -58,7 +58,7 @@ class TasksDock(Dock):
         self.place, self.state, self.cost = PlainLabel(), PlainLabel(), PlainLabel()
         self.form = RulesForm()
         self.show_tiles = QCheckBox("Show tiles, coverage and cost")
-        self.legend = PlainLabel()
+        self.legend = PlainLabel(overview.LEGEND)
         self.files_button = button(
             "Show files", self._show_files, "Open the latest round's folder."
         )
@@ -83,6 +83,7 @@ class TasksDock(Dock):
             self.form,
             self.state,
             self.on_job,
+            heading("Overview"),
             self.show_tiles,
             self.legend,
             self.cost,
@@ -156,7 +157,7 @@ class TasksDock(Dock):
     def _show_overview(self, found: overview.Overview | None) -> None:
         shown = found is not None and self.show_tiles.isChecked()
         self.state.setText(found.state if found else "")
-        self.legend.setText(overview.LEGEND if shown and self.folder else "")
+        self.legend.setVisible(shown and self.folder is not None)
         self.cost.setText(found.cost if found and shown else "")
         if found and shown:
             overview.draw_overview(self.workspace.layers, found)
