@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import tifffile
 from scipy import ndimage
 
@@ -68,6 +69,11 @@ class Verdict:
     @property
     def errors(self) -> int:
         return len(self.missed) + len(self.extra)
+
+    def head_of(self, cell_table: pd.DataFrame) -> Array:
+        """The most doubtful 5% of the judged cells."""
+        judged = cell_table[cell_table.cell.isin(self.judged)]
+        return judged.nlargest(-(-len(self.judged) // 20), "suspicion").cell.to_numpy()
 
     def errors_near(self, visited: Array) -> int:
         """How many errors someone sees who looks at these result cells."""

@@ -53,7 +53,9 @@ class StapleFit:
             before = self._rates()
             weights = vote_weights(votes, before).reshape(-1)
             arguments = votes.row_starts, votes.runs, weights, self.prior_log_odds
-            on_membrane = sum(in_pieces(_expect, votes.shape[0], *arguments, self._problem.known))
+            on_membrane = np.sum(
+                in_pieces(_expect, votes.shape[0], *arguments, self._problem.known), axis=0
+            )
             self.counts = confusion_counts(votes, self._sizes, on_membrane.reshape(-1, 2))
             yield float(abs(self._rates() - before).max(initial=0))
 

@@ -4,15 +4,17 @@ import numpy as np
 
 from napari_iastaple.cells.mesh import draw_membranes
 from napari_iastaple.cells.regions import components, flood
+from napari_iastaple.fusion.clues import gather
 from napari_iastaple.fusion.confusion import rates
 from napari_iastaple.fusion.constraints import make_room, number_cells
-from napari_iastaple.fusion.doubt import cell_table, wall_table
+from napari_iastaple.fusion.doubt import doubts
+from napari_iastaple.fusion.plus.trust import credibility
 from napari_iastaple.fusion.problem import Estimate, Problem
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.result import Corrections, Result
 from napari_iastaple.ranking.tasks import pixel_table, with_outlines
 from napari_iastaple.ranking.workers import worker_table
-from napari_iastaple.votes.matching import best_matches
+from napari_iastaple.votes.matching import cover
 
 
 def conclude(
@@ -27,16 +29,20 @@ def conclude(
     mask = probability > 0.5
     cells = _regions(mask, probability, problem) if estimate.cells is None else estimate.cells
     if estimate.background is not None:
-        cells[estimate.background[cells]] = 0
+        cells = np.where(
+            estimate.background, 0, np.arange(len(estimate.background), dtype=np.int32)
+        )[cells]
     cells = make_room(cells, corrections, tissue, problem.packed)
     previous = None if problem.previous is None else problem.previous.cells
     cells = number_cells(cells, previous, corrections)
     if estimate.cells is not None:
         mask = draw_membranes(cells, problem.scales.membrane_width) if problem.packed else cells > 0
 
-    matched, iou = best_matches(problem.polygons, cells)
+    polygons = problem.polygons
+    covered = cover(polygons, cells)
+    iou = covered.best_iou(len(polygons), np.bincount(cells.reshape(-1)))
     tasks = pixel_table(problem.crowd, problem.votes, mask)
-    tasks = with_outlines(tasks, problem.crowd, problem.polygons, iou)
+    tasks = with_outlines(tasks, problem.crowd, polygons, iou)
     workers = worker_table(tasks)
     if problem.parameters.method == "staple" and estimate.model.confusion is not None:
         # STAPLE's own estimates of these two are what people know it for.
@@ -44,7 +50,10 @@ def conclude(
             np.searchsorted(problem.crowd.workers, workers.worker)
         ]
         workers = workers.assign(sensitivity=own[:, 1, 1], specificity=own[:, 0, 0])
-    walls = wall_table(cells, probability if estimate.wall_belief is None else estimate.wall_belief)
+    trust = estimate.trust
+    if trust is None:
+        trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
+    cell_table, walls = doubts(gather(cells, mask, estimate, covered, trust), problem)
     return Result(
         probability=probability,
         mask=mask,
@@ -52,7 +61,7 @@ def conclude(
         coverage=problem.coverage,
         workers=workers,
         tasks=tasks,
-        cell_table=cell_table(cells, walls, matched, iou),
+        cell_table=cell_table,
         walls=walls,
         model=estimate.model,
         parameters=problem.parameters,

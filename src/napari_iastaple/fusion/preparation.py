@@ -2,7 +2,6 @@
 
 from threading import Event
 
-import numpy as np
 import psutil
 
 from napari_iastaple.fusion.constraints import known_labels
@@ -12,6 +11,8 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections, LearnedModel, Result
+from napari_iastaple.votes.polygons import Polygons
+from napari_iastaple.votes.probes import outline_separate_objects
 from napari_iastaple.votes.rasterize import crowd_polygons
 from napari_iastaple.votes.scales import Scales, channel_weights, measure_scales, to_gray
 
@@ -61,21 +62,30 @@ def prepare(
             raise InputError("The annotations hold no outlines of cells: every one is empty.")
 
     weights = channel_weights(pixels, polygons, parameters)
-    if (
-        pooled is not None
-        and not len(polygons)
-        and np.shape(pooled.channel_weights) == weights.shape
-    ):
-        weights = np.asarray(pooled.channel_weights)
+    borrowed = None if len(polygons) else pooled
+    mix = None if borrowed is None else borrowed.channel_weights
+    if mix is not None and mix.shape == weights.shape:
+        weights = mix
     gray = to_gray(pixels, weights)
-    if pooled is not None and not len(polygons):
-        scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
+    if borrowed is not None:
+        scales = Scales(borrowed.membrane_width, borrowed.cell_width, borrowed.shading_scale)
     else:
         scales = measure_scales(gray, polygons, parameters)
+        _check_target(gray, polygons, scales, parameters)
     known = known_labels(corrections, shape, parameters.target, scales.membrane_width)
     return Problem(
         gray, weights, crowd, polygons, scales, parameters, known, corrected, pooled, previous, stop
     )
+
+
+def _check_target(gray: Array, polygons: Polygons, scales: Scales, parameters: Parameters) -> None:
+    """The methods that read the image would cut the whole background into invented cells."""
+    invents = parameters.target == "cells" and parameters.method.startswith("iastaple")
+    if invents and outline_separate_objects(gray, polygons, scales.cell_width):
+        raise InputError(
+            "The outlines enclose separate objects on a background, such as nuclei, and not packed "
+            'cells parted by membranes. Set the target to "objects" (--target objects).'
+        )
 
 
 def _check_image(pixels: Array, crowd: Crowd, parameters: Parameters) -> None:

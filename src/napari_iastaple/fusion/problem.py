@@ -103,6 +103,18 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
+class Verdicts:
+    """What a method that decides walls as wholes made of them, as log odds."""
+
+    lower: Array
+    higher: Array
+    """The cells on the two sides of each kept wall, in rising order of pair."""
+    kept: Array
+    hidden: Array
+    """For each cell, the likeliest wall that was dropped inside it."""
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """A method's answer. What it leaves as None follows from the probability."""
 
@@ -113,8 +125,7 @@ class Estimate:
     """For each id in `cells`, whether it is empty space and no cell."""
     landscape: Array | None = None
     """The uint8 heights along whose ridges the walls run."""
-    wall_belief: Array | None = None
-    """On each wall that was weighed, kept or not, the probability that it is real."""
+    verdicts: Verdicts | None = None
     trust: Array | None = None
     """For each polygon, how much its word counts, from 0 to 1."""
     messages: tuple[str, ...] = ()

@@ -38,11 +38,7 @@ def _enlarged(estimate: Estimate, problem: Problem) -> Estimate:
         probability=enlarge(estimate.probability, step, shape),
         model=replace(estimate.model, **vars(problem.scales), step=step),
     )
-    if estimate.cells is None or estimate.landscape is None or estimate.wall_belief is None:
+    if estimate.cells is None or estimate.landscape is None:
         return estimate
     landscape = enlarge(estimate.landscape, step, shape).astype(np.uint8)
-    return replace(
-        estimate,
-        cells=flood(repeat(estimate.cells, step, shape), landscape),
-        wall_belief=repeat(estimate.wall_belief, step, shape),
-    )
+    return replace(estimate, cells=flood(repeat(estimate.cells, step, shape), landscape))

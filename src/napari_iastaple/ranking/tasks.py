@@ -7,7 +7,7 @@ from napari_iastaple.cells.mesh import draw_membranes
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.parameters import Target
-from napari_iastaple.votes.matching import best_matches, originals
+from napari_iastaple.votes.matching import cover, originals
 from napari_iastaple.votes.polygons import Polygons, owners_of
 from napari_iastaple.votes.rasterize import crowd_polygons, rasterize
 from napari_iastaple.votes.votes import Votes
@@ -32,7 +32,8 @@ def task_table(
     polygons = crowd_polygons(crowd, cells.shape, target)
     mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
     table = pixel_table(crowd, rasterize(polygons, target, membrane_width), mask, region)
-    return with_outlines(table, crowd, polygons, best_matches(polygons, cells)[1])
+    iou = cover(polygons, cells).best_iou(len(polygons), np.bincount(cells.reshape(-1)))
+    return with_outlines(table, crowd, polygons, iou)
 
 
 def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = None) -> pd.DataFrame:

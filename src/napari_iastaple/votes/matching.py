@@ -22,23 +22,18 @@ class Cover:
         enclosed = np.bincount(self.polygon, self.pixels, polygon_count)
         return self.pixels / (enclosed[self.polygon] + cell_area[self.cell] - self.pixels)
 
+    def best_iou(self, polygon_count: int, cell_area: Array) -> Array:
+        """For each polygon, its IoU with the cell that it fits best."""
+        best = np.zeros(polygon_count)
+        np.maximum.at(best, self.polygon, self.iou(polygon_count, cell_area))
+        return best
+
 
 def cover(polygons: Polygons, cells: Labels) -> Cover:
     cells = np.ascontiguousarray(cells, np.int32)
     arguments = *polygons.spans, cells, int(cells.max(initial=0))
     parts = in_pieces(_cover, len(polygons), *arguments, size=4096)
     return Cover(*np.concatenate([np.zeros((0, 3), np.int32), *parts]).T.copy())
-
-
-def best_matches(polygons: Polygons, cells: Labels) -> tuple[Array, Array]:
-    """For each polygon, the cell that it fits best (0 for none) and their IoU."""
-    table = cover(polygons, cells)
-    iou = table.iou(len(polygons), np.bincount(cells.reshape(-1)))
-    best, cell = np.zeros(len(polygons)), np.zeros(len(polygons), np.int32)
-    np.maximum.at(best, table.polygon, iou)
-    winners = iou == best[table.polygon]
-    cell[table.polygon[winners]] = table.cell[winners]
-    return cell, best
 
 
 def originals(polygons: Polygons) -> Array:

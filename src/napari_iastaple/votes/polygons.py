@@ -81,6 +81,13 @@ class Polygons:
         lengths = np.hypot(*(self.points[self.successor] - self.points).T)
         return np.bincount(owners_of(self.point_starts), lengths, len(self))
 
+    def painted(self) -> Labels:
+        """Polygon i paints i + 1 over those before it."""
+        starts, spans = self.spans
+        labels = np.zeros(self.shape, np.int32)
+        _paint(spans, owners_of(starts) + 1, labels)
+        return labels
+
     def shrunk(self, step: int) -> "Polygons":
         """The same outlines on a grid whose pixels are `step` times as wide."""
         if step == 1:
@@ -109,10 +116,7 @@ def pack(crowd: Crowd, shape: Shape) -> Polygons:
 
 def paint_outlines(outlines: Sequence[Outline], shape: Shape) -> Labels:
     """Outline i paints i + 1 over those before it."""
-    starts, spans = pack(Crowd((Task("", "", tuple(outlines)),)), shape).spans
-    labels = np.zeros(shape, np.int32)
-    _paint(spans, owners_of(starts) + 1, labels)
-    return labels
+    return pack(Crowd((Task("", "", tuple(outlines)),)), shape).painted()
 
 
 def _box(task: Task, shape: Shape) -> tuple[int, int, int, int]:

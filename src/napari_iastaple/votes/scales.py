@@ -8,12 +8,12 @@ from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.votes.polygons import Polygons, owners_of
+from napari_iastaple.votes.polygons import Polygons
+from napari_iastaple.votes.probes import nearest, probes
 from napari_iastaple.votes.rasterize import crowd_polygons
 
 _USUAL_CELL_WIDTH = 20.0
 _USUAL_MEMBRANE_WIDTH = 3.0
-_PROFILES = 2000
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ def channel_weights(pixels: Array, polygons: Polygons, parameters: Parameters) -
     evenly = np.full(channels, 1 / channels)
     if channels == 1 or not len(polygons):
         return evenly
-    on, inward = _probes(polygons)
+    on, inward = probes(polygons)
     depth = _cell_width(polygons) / 4
     inner, outer = (0, depth) if parameters.target == "cells" else (depth, -depth)
     marked, rest = (
-        np.nan_to_num(_nearest(pixels, on + inward * shift), posinf=0, neginf=0)
+        np.nan_to_num(nearest(pixels, on + inward * shift), posinf=0, neginf=0)
         for shift in (inner, outer)
     )
     # Fisher's discriminant; the ridge copes with channels that are empty or alike.
@@ -90,45 +90,19 @@ def _cell_width(polygons: Polygons) -> float:
     return max(2.0, round(float(np.median(4 * polygons.area[seen] / polygons.perimeter[seen])), 1))
 
 
-def _probes(polygons: Polygons) -> tuple[Array, Array]:
-    """Points spread evenly along the outlines, and the inward normal at each."""
-    points = polygons.points
-    following = points[polygons.successor]
-    travelled = np.cumsum(np.hypot(*(following - points).T))
-    stops = (np.arange(_PROFILES) + 0.5) * travelled[-1] / _PROFILES
-    edge = np.searchsorted(travelled, stops)
-    # Traced masks have one-pixel steps, whose direction says little; look a few vertices on.
-    ahead = polygons.successor[edge]
-    for _ in range(5):
-        short = np.hypot(*(points[ahead] - points[edge]).T) < 3
-        ahead = np.where(short, polygons.successor[ahead], ahead)
-    tangent = points[ahead] - points[edge]
-    tangent /= np.maximum(np.hypot(*tangent.T), 1e-9)[:, None]
-    owner = owners_of(polygons.point_starts)
-    turning = np.bincount(owner, points[:, 0] * following[:, 1] - points[:, 1] * following[:, 0])
-    inward = tangent[:, ::-1] * [-1, 1] * np.where(turning < 0, -1, 1)[owner[edge], None]
-    return (points[edge] + points[ahead]) / 2, inward
-
-
-def _nearest(image: Array, at: Array) -> Array:
-    rows = np.clip(at[..., 1], 0, image.shape[0] - 1).astype(np.intp)
-    columns = np.clip(at[..., 0], 0, image.shape[1] - 1).astype(np.intp)
-    return image[rows, columns].astype(np.float64)
-
-
 def _membrane_width(gray: Array, polygons: Polygons, cell_width: float) -> float:
     """The width at half height of the mean profile across the outlines.
 
     Workers miss the membrane by a pixel or two, which would widen the mean. So each profile is
     first centred on its peak, found in a second profile beside it so that noise cannot sharpen it.
     """
-    on, inward = _probes(polygons)
+    on, inward = probes(polygons)
     step, half = max(0.25, cell_width / 160), max(4.0, cell_width * 0.4)
     reach = round(half / step)
     across = on[:, None] + inward[:, None] * (np.arange(-2 * reach, 2 * reach + 1) * step)[:, None]
     aside = inward[:, None, ::-1] * [-1, 1] * max(1.5, cell_width / 30)
-    profiles = _nearest(gray, across)
-    guides = _nearest(gray, across + aside) + _nearest(gray, across - aside)
+    profiles = nearest(gray, across)
+    guides = nearest(gray, across + aside) + nearest(gray, across - aside)
     mean = profiles.mean(axis=0)
     flanks = (mean[reach] + mean[3 * reach]) / 2
     polarity = np.sign(mean[2 * reach - reach // 4 : 2 * reach + reach // 4 + 1].mean() - flanks)

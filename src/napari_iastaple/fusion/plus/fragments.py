@@ -1,6 +1,6 @@
 """Cuts the image along every ridge that could be a wall, and sums what is known about the parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from napari_iastaple.cells.mesh import unique_pairs, wall_contacts
 from napari_iastaple.cells.regions import components, flood
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.parallel import in_pieces, kernel
+from napari_iastaple.votes.polygons import Polygons, owners_of
 
 _FLOOR = 0.08
 """Ridges lower than this are never walls."""
@@ -24,17 +25,15 @@ class Graph:
     sums: Array
     """(walls, 4): the sums of 1 and of the image's membrane probability p, log p and log odds."""
 
-    def merged(self, region: Array) -> tuple["Graph", Array]:
-        """The graph after renumbering regions, and each old wall's new index, or -1 if gone."""
+    def merged(self, region: Array) -> "Graph":
+        """The graph after renumbering the regions."""
         first, second = region[self.lower], region[self.higher]
         stays = first != second
         lower, higher, index = unique_pairs(
             np.minimum(first, second)[stays], np.maximum(first, second)[stays]
         )
-        wall = np.full(len(first), -1)
-        wall[stays] = index
         moments = _add_up(region, self.moments, region.max() + 1)
-        return Graph(moments, lower, higher, _add_up(index, self.sums[stays], len(lower))), wall
+        return Graph(moments, lower, higher, _add_up(index, self.sums[stays], len(lower)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +42,26 @@ class Fragments:
     height: Array
     """The uint8 landscape that was flooded."""
     graph: Graph
-    contact_pixel: Array
-    contact_wall: Array
 
 
-def levels(height: Array) -> Array:
-    return (height * np.float32(255)).astype(np.uint8)
+def open_small_cells(height: Array, outlines: Polygons, weight: Array, line: float) -> None:
+    """Dent the landscape inside outlines so small that a line of this width fills them in."""
+    owner, corners = owners_of(outlines.point_starts), np.diff(outlines.point_starts)
+    centres = np.c_[
+        *(np.bincount(owner, axis, len(outlines)) / corners for axis in outlines.points.T)
+    ]
+    # The others shrink to a point, and so enclose nothing.
+    scale = 0.7 * (outlines.area < 8 * line**2)
+    points = centres[owner] + scale[owner, None] * (outlines.points - centres[owner])
+    starts, spans = replace(outlines, points=points).spans
+    _scale_spans(height, spans, (1 - 0.25 * weight)[owners_of(starts)])
 
 
 def cut(height: Array, membrane: Array) -> Fragments:
     """Flood a landscape of 0 to 1 from each of its hollows; `membrane` is the image's own view."""
     hollows = np.empty(height.shape, np.bool_)
     in_pieces(_hollows, len(height), np.pad(height, 1, mode="edge"), hollows)
-    landscape = levels(height)
+    landscape = (height * np.float32(255)).astype(np.uint8)
     labels = flood(components(hollows), landscape)
     first, second, pixel = wall_contacts(labels)
     lower, higher, wall = unique_pairs(first, second)
@@ -63,7 +69,14 @@ def cut(height: Array, membrane: Array) -> Fragments:
     values = np.c_[np.ones(len(pixel)), chance, np.log(chance), np.log(chance / (1 - chance))]
     moments = _moments(labels, membrane, int(labels.max()) + 1)
     graph = Graph(moments, lower, higher, _add_up(wall, values, len(lower)))
-    return Fragments(labels, landscape, graph, pixel.copy(), wall)
+    return Fragments(labels, landscape, graph)
+
+
+@kernel
+def _scale_spans(image: Array, spans: Array, factors: Array) -> None:
+    for span in range(len(spans)):
+        for column in range(spans[span, 1], spans[span, 2]):
+            image[spans[span, 0], column] *= factors[span]
 
 
 @kernel

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_iastaple.fusion.baselines import sigmoid
 from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.fusion.plus.testimony import Testimony, hear
 from napari_iastaple.fusion.plus.wall_model import wall_features
@@ -22,10 +21,10 @@ class Decision:
     """For each fragment, the cell that it ended in; 0 stays 0."""
     graph: Graph
     testimony: Testimony
-    belief: Array
-    """For each wall between fragments, its probability when it was last weighed."""
+    kept: Array
+    """The log odds of each wall of `graph`."""
     hidden: Array
-    """For each cell, the highest probability of a wall that was dropped inside it."""
+    """For each cell, the highest log odds of a wall that was dropped inside it."""
 
 
 def decide(
@@ -36,26 +35,23 @@ def decide(
     `words` is each outline's weight against and for a wall. Without `wall_weights` the image has
     no say, and a wall stands only where outlines speak for it.
     """
-    region, wall = np.arange(len(graph.moments)), np.arange(len(graph.lower))
-    belief, hidden = np.zeros(len(wall)), np.zeros(len(region))
+    region = np.arange(len(graph.moments))
+    hidden = np.full(len(region), -np.inf)
     while True:
         testimony = hear(cover, region, graph)
         heard = np.subtract(*testimony.log_odds(words, len(graph.lower)))
         features = wall_features(graph, cell_width)
         seen = -0.5 if wall_weights is None else np.einsum("wf,f->w", features, wall_weights)
         log_odds = heard + _IMAGE_LIMIT * np.tanh(seen / _IMAGE_LIMIT)
-        alive = wall >= 0
-        belief[alive] = sigmoid(log_odds)[wall[alive]]
         dropped = _weakest(graph, log_odds)
         if not len(dropped):
-            return Decision(region, graph, testimony, belief, hidden)
+            return Decision(region, graph, testimony, log_odds, hidden)
         renumbered = _join(graph, dropped)
-        inside = np.zeros(renumbered.max() + 1)
+        inside = np.full(renumbered.max() + 1, -np.inf)
         np.maximum.at(inside, renumbered, hidden)
-        np.maximum.at(inside, renumbered[graph.lower[dropped]], sigmoid(log_odds[dropped]))
-        graph, moved = graph.merged(renumbered)
+        np.maximum.at(inside, renumbered[graph.lower[dropped]], log_odds[dropped])
+        graph = graph.merged(renumbered)
         region, hidden = renumbered[region], inside
-        wall[alive] = moved[wall[alive]]
 
 
 def _weakest(graph: Graph, log_odds: Array) -> Array:

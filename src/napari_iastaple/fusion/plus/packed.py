@@ -14,7 +14,7 @@ from napari_iastaple.fusion.plus.survey import IMAGE_WEIGHT, Survey, survey
 from napari_iastaple.fusion.plus.testimony import wall_counts, word_weights
 from napari_iastaple.fusion.plus.trust import independence
 from napari_iastaple.fusion.plus.wall_model import USUAL_WEIGHTS
-from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
+from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps, Verdicts
 from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.votes.matching import Cover
 
@@ -38,11 +38,7 @@ def fuse_cells(problem: Problem) -> Steps:
     decision, counts = _decide(problem, found, weight)
     fragments = found.fragments
     cells = flood(decision.region.astype(np.int32)[fragments.labels], fragments.height)
-    is_cell = _are_cells(
-        problem, cells, decision, _cover_of_regions(found.cover, decision), weight, blind
-    )
-    belief = np.zeros(problem.shape, np.float32)
-    belief.reshape(-1)[fragments.contact_pixel] = decision.belief[fragments.contact_wall]
+    is_cell = _are_cells(problem, found, decision, weight)
     model = problem.model(
         confusion=counts,
         network=found.network,
@@ -55,7 +51,9 @@ def fuse_cells(problem: Problem) -> Steps:
         cells=cells,
         background=~is_cell,
         landscape=fragments.height,
-        wall_belief=belief,
+        verdicts=Verdicts(
+            decision.graph.lower, decision.graph.higher, decision.kept, decision.hidden
+        ),
         trust=weight,
         messages=(TOO_LITTLE,) if blind else (),
         reusable=reusable,
@@ -99,17 +97,17 @@ def _cover_of_regions(cover: Cover, decision: Decision) -> Cover:
     return Cover(polygon, region, np.bincount(index, cover.pixels, len(polygon)))
 
 
-def _are_cells(
-    problem: Problem, cells: Labels, decision: Decision, cover: Cover, weight: Array, blind: bool
-) -> Array:
+def _are_cells(problem: Problem, found: Survey, decision: Decision, weight: Array) -> Array:
     """For each region, whether it is a cell and not the empty space around or within the tissue."""
-    area = decision.graph.moments[:, 0]
+    area, cover = decision.graph.moments[:, 0], _cover_of_regions(found.cover, decision)
     held = np.bincount(cover.cell, cover.pixels * weight[cover.polygon].clip(max=1), len(area))
     outlined = held > area * 0.3
-    if blind:
+    if found.network is None:
         return outlined
     largest = np.quantile(area[outlined], 0.99) if outlined.any() else 0
     largest = max(largest, 3 * problem.scales.cell_width**2)
+    labels = found.fragments.labels
     at_edge = np.zeros(len(area), np.bool_)
-    at_edge[np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])] = True
-    return outlined | (area < largest * np.where(at_edge, 4, 10))
+    at_edge[decision.region[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]]] = True
+    empty = np.bincount(decision.region[labels[found.empty]], minlength=len(area)) > 0.3 * area
+    return outlined | (~empty & (area < largest * np.where(at_edge, 4, 10)))

@@ -28,7 +28,9 @@ class Reusable:
         tasks = tuple(task.key for task in problem.crowd.tasks)
         # A copy, so that the spans cached on the original are let go.
         polygons = replace(problem.polygons)
-        return cls(survey, tasks, polygons, _settings(problem), np.count_nonzero(problem.known))
+        return cls(
+            survey, tasks, polygons, _settings(problem), int(np.count_nonzero(problem.known))
+        )
 
 
 def reusable_survey(problem: Problem) -> tuple[Survey, Reusable] | None:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_iastaple.fusion.plus.emptiness import empty_space
 from napari_iastaple.fusion.plus.filters import blur, shifted
-from napari_iastaple.fusion.plus.fragments import Fragments, cut
+from napari_iastaple.fusion.plus.fragments import Fragments, cut, open_small_cells
 from napari_iastaple.fusion.plus.looks import Looks, Tally
 from napari_iastaple.fusion.plus.snapping import heights_under, resample, snap
 from napari_iastaple.fusion.plus.trust import independence, trust_by_image, trust_by_peers
 from napari_iastaple.fusion.problem import Problem, Step
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.votes.matching import Cover, cover
 from napari_iastaple.votes.polygons import Polygons, owners_of
 from napari_iastaple.votes.rasterize import rasterize
@@ -31,6 +32,8 @@ class Survey:
 
     membrane: Array
     """The chance of membrane by the image alone; 0 if it taught nothing."""
+    empty: Mask
+    """Where there is no tissue."""
     network: Array | None
     image_offset: Array
     trust: Array
@@ -76,14 +79,19 @@ def survey(problem: Problem) -> Generator[Step, None, Survey]:
             chance = looks.chance()
         membrane = shifted(chance, offset)
 
-    tally = Tally.of(votes, trust * share)
+    tally, empty = Tally.of(votes, trust * share), np.zeros(problem.shape, np.bool_)
+    if chance is not None:
+        outlined = (tally.total > 0.5) | (problem.known != 0)
+        empty = empty_space(problem.gray, membrane, outlined, problem.scales.cell_width)
+        membrane[empty] = 0
     blend = tally.blended(membrane, IMAGE_WEIGHT if chance is not None else 0.5)
     yield Step("Finding walls", 0.45, blend.copy)
-    fragments = cut(blur(blend, 0.7).clip(0, 1), membrane)
+    height = blur(blend, 0.7).clip(0, 1)
+    open_small_cells(height, polygons, trust * share, line)
+    fragments = cut(height, membrane)
     network = None if chance is None else looks.weights
-    return Survey(
-        membrane, network, offset, trust, votes, fragments, cover(outlines, fragments.labels)
-    )
+    covered = cover(outlines, fragments.labels)
+    return Survey(membrane, empty, network, offset, trust, votes, fragments, covered)
 
 
 def _own_votes(outlines: Polygons, width: float) -> Votes:

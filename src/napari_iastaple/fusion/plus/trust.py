@@ -28,8 +28,8 @@ def trust_by_image(polygons: Polygons, lift: Array) -> Array:
     """For each task, from how much more membrane lies under each outline than under any line."""
     tasks, workers = len(polygons.task_worker), len(polygons.workers)
     drawn = np.bincount(polygons.task, minlength=tasks)
-    record = np.bincount(polygons.worker, lift, workers)
-    record /= np.bincount(polygons.worker, minlength=workers).clip(min=1)
+    outlines = np.bincount(polygons.worker, minlength=workers).clip(min=1)
+    record = np.bincount(polygons.worker, lift, workers) / outlines
     own = np.bincount(polygons.task, lift, tasks) + _WORKER_OUTLINES * record[polygons.task_worker]
     trust = np.zeros(tasks)
     trust[drawn > 0] = credibility((own / (drawn + _WORKER_OUTLINES))[drawn > 0])

@@ -21,7 +21,7 @@ def wall_features(graph: Graph, cell_width: float) -> Array:
     log_area = np.log(area / cell_width**2).clip(-5, 2)
     ends = np.concatenate([small, large])
     around = np.bincount(ends, np.r_[log_area[large] * length, log_area[small] * length], len(area))
-    around /= np.bincount(ends, np.r_[length, length], len(area)).clip(min=1)
+    around = around / np.bincount(ends, np.r_[length, length], len(area)).clip(min=1)
     stretch, hollow = _shape(graph.moments)
     joined_stretch, joined_hollow = _shape(graph.moments[small] + graph.moments[large])
     contact = np.log(length / np.sqrt(area[small])).clip(-2, 1)

@@ -1,0 +1,141 @@
+"""Measures what speaks for and against each cell and each wall of a result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.cells.mesh import Geometry, measure, unique_pairs, wall_contacts
+from napari_iastaple.fusion.problem import Estimate
+from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.parallel import kernel
+from napari_iastaple.votes.matching import Cover
+
+_SURE = 8.0
+"""Log odds beyond this say nothing more."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clues:
+    """Arrays for cells are indexed by id; those for walls follow `lower` and `higher`."""
+
+    geometry: Geometry
+    lower: Array
+    higher: Array
+    length: Array
+    outlines: Array
+    """How many credible outlines fit each cell."""
+    agree: Array
+    cut: Array
+    """The weight of the outlines that fit each cell well, and of those that take a part of it."""
+    stake: Array
+    """1 for a whole cell, and less for a sliver at the image's edge, which matters little."""
+    of_cells: dict[str, Array]
+    of_walls: dict[str, Array]
+
+
+def gather(cells: Labels, mask: Mask, estimate: Estimate, cover: Cover, trust: Array) -> Clues:
+    """`cover` is of the final `cells`, and `trust` has a weight for each outline."""
+    geometry, size = measure(cells), int(cells.max()) + 1
+    area, perimeter, at_edge = np.ones(size), np.ones(size), np.zeros(size, np.bool_)
+    area[geometry.ids], perimeter[geometry.ids] = geometry.area, geometry.perimeter
+    box = geometry.box
+    at_edge[geometry.ids] = (box[:, :2] == 0).any(1) | (box[:, 2:] == cells.shape).any(1)
+    stake = np.where(at_edge, (area / np.median(geometry.area if size > 1 else 1)).clip(max=1), 1)
+
+    first, second, pixel = wall_contacts(cells)
+    lower, higher, wall = unique_pairs(first, second)
+    length = np.bincount(wall, minlength=len(lower))
+    along = np.nan_to_num(estimate.probability.reshape(-1)[pixel])
+    ends, others = np.r_[lower, higher], np.r_[higher, lower]
+    sides = np.bincount(ends, minlength=size)
+    around = np.bincount(ends, np.log(area[others]), size) / sides.clip(min=1)
+    excess = np.where(sides > 0, np.log(area) - around, 0)
+    small = np.where(area[lower] < area[higher], lower, higher)
+    walled = np.bincount(ends, np.r_[length, length], size)
+
+    enclosed = np.bincount(cover.polygon, cover.pixels)[cover.polygon]
+    of_cell, of_outline = cover.pixels / area[cover.cell], cover.pixels / enclosed
+    iou, weight = cover.iou(len(trust), area), trust[cover.polygon]
+    agree = np.bincount(cover.cell, weight * (iou > 0.6), size)
+    cut = np.bincount(cover.cell, weight * ((of_outline > 0.5) & (of_cell < 0.6)), size)
+    tiny = (of_outline > 0.25) & (of_cell < 0.2) & (enclosed < area[cover.cell] / 4)
+    outlines = np.bincount(cover.cell[(iou > 0.5) & (weight > 0)], minlength=size)
+
+    width = estimate.model.membrane_width
+    stray = _stray(cells, mask, estimate.probability, round(0.6 * width), size)
+    kept, hidden = _verdicts(cells, estimate, lower, higher, size)
+    of_cells = {
+        "dropped wall": hidden,
+        "stray membrane": np.sqrt(stray / np.sqrt(area) / width),
+        "agreeing outlines": np.log1p(agree),
+        "tiny outlines": np.log1p(np.bincount(cover.cell, weight * tiny, size)),
+        "larger": excess.clip(0, 2),
+        "smaller": (-excess).clip(0, 3) * ~at_edge,
+        "sides": (sides - 6.0).clip(-3, 4),
+        "open rim": (1 - walled / perimeter / 0.9).clip(0, 1) * ~at_edge,
+    }
+    of_walls = {
+        "verdict": kept,
+        "membrane": np.bincount(wall, along, len(lower)) / length,
+        "agreeing outlines": np.log1p(agree[lower]) + np.log1p(agree[higher]),
+        "joining outlines": np.log1p(_joined(cover, of_cell > 0.5, trust, lower, higher)),
+        "smaller": (-excess[small]).clip(0, 3),
+        "contact": np.log(length / np.sqrt(area[small])).clip(-2, 1),
+    }
+    return Clues(geometry, lower, higher, length, outlines, agree, cut, stake, of_cells, of_walls)
+
+
+def _joined(cover: Cover, held: Mask, trust: Array, lower: Array, higher: Array) -> Array:
+    """For each wall, the weight of the outlines that hold the cells on both of its sides."""
+    polygon, cell, total = cover.polygon[held], cover.cell[held], np.zeros(len(lower))
+    # An outline that holds more than a handful of cells is no opinion about any one wall.
+    for apart in range(1, 5):
+        both = np.flatnonzero(polygon[apart:] == polygon[:-apart])
+        wall = _find(lower, higher, cell[both], cell[both + apart])
+        np.add.at(total, wall[wall >= 0], trust[polygon[both[wall >= 0]]])
+    return total
+
+
+def _verdicts(
+    cells: Labels, estimate: Estimate, lower: Array, higher: Array, size: int
+) -> tuple[Array, Array]:
+    """The method's own log odds for each wall and within each cell; 0 if it has none."""
+    verdicts = estimate.verdicts
+    if verdicts is None or estimate.cells is None:
+        return np.zeros(len(lower)), np.zeros(size)
+    origin = _origins(cells, estimate.cells, size)
+    wall = _find(verdicts.lower, verdicts.higher, origin[lower], origin[higher])
+    kept = np.append(verdicts.kept, _SURE)[wall]
+    return kept.clip(0, _SURE), verdicts.hidden[origin].clip(-_SURE, 0)
+
+
+def _find(lower: Array, higher: Array, first: Array, second: Array) -> Array:
+    """The index of the wall between each `first` and `second`, or -1."""
+    keys = np.append(lower << 32 | higher, np.iinfo(np.int64).max)
+    wanted = np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+    place = np.searchsorted(keys, wanted)
+    return np.where(keys[place] == wanted, place, -1)
+
+
+@kernel
+def _origins(cells: Labels, earlier: Labels, size: int) -> Array:
+    origin = np.zeros(size, np.int32)
+    for row in range(cells.shape[0]):
+        for column in range(cells.shape[1]):
+            if earlier[row, column]:
+                origin[cells[row, column]] = earlier[row, column]
+    return origin
+
+
+@kernel
+def _stray(cells: Labels, mask: Mask, probability: Array, reach: int, size: int) -> Array:
+    """For each cell, the probability summed further than `reach` from its membranes."""
+    sums = np.zeros(size)
+    for row in range(reach, cells.shape[0] - reach):
+        for column in range(reach, cells.shape[1] - reach):
+            chance = probability[row, column]
+            if chance > 0.02 and not mask[row, column]:
+                near = mask[row - reach, column] | mask[row + reach, column]
+                near |= mask[row, column - reach] | mask[row, column + reach]
+                sums[cells[row, column]] += chance * (not near)
+    return sums

@@ -1,0 +1,47 @@
+"""Samples the image along and across the outlines."""
+
+import numpy as np
+
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.votes.polygons import Polygons, owners_of
+
+_PROFILES = 2000
+
+
+def probes(polygons: Polygons) -> tuple[Array, Array]:
+    """Points spread evenly along the outlines, and the inward normal at each."""
+    points = polygons.points
+    following = points[polygons.successor]
+    travelled = np.cumsum(np.hypot(*(following - points).T))
+    stops = (np.arange(_PROFILES) + 0.5) * travelled[-1] / _PROFILES
+    edge = np.searchsorted(travelled, stops)
+    # Traced masks have one-pixel steps, whose direction says little; look a few vertices on.
+    ahead = polygons.successor[edge]
+    for _ in range(5):
+        short = np.hypot(*(points[ahead] - points[edge]).T) < 3
+        ahead = np.where(short, polygons.successor[ahead], ahead)
+    tangent = points[ahead] - points[edge]
+    tangent /= np.maximum(np.hypot(*tangent.T), 1e-9)[:, None]
+    owner = owners_of(polygons.point_starts)
+    turning = np.bincount(owner, points[:, 0] * following[:, 1] - points[:, 1] * following[:, 0])
+    inward = tangent[:, ::-1] * [-1, 1] * np.where(turning < 0, -1, 1)[owner[edge], None]
+    return (points[edge] + points[ahead]) / 2, inward
+
+
+def nearest(image: Array, at: Array) -> Array:
+    rows = np.clip(at[..., 1], 0, image.shape[0] - 1).astype(np.intp)
+    columns = np.clip(at[..., 0], 0, image.shape[1] - 1).astype(np.intp)
+    return image[rows, columns].astype(np.float64)
+
+
+def outline_separate_objects(gray: Array, polygons: Polygons, cell_width: float) -> bool:
+    """Whether the outlines plainly enclose things on a background, and not packed cells.
+
+    Such outlines follow a step in brightness, not a ridge, and have no neighbours.
+    """
+    on, inward = probes(polygons)
+    inner, line, outer = (nearest(gray, on + inward * cell_width * at) for at in (0.25, 0, -0.25))
+    step, ridge = inner - outer, line - (inner + outer) / 2
+    if abs(step.mean()) <= max(2 * abs(ridge.mean()), step.std() / 2):
+        return False
+    return bool(np.mean(nearest(polygons.painted(), on - inward * cell_width / 2) > 0) < 0.3)
