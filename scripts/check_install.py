@@ -75,7 +75,9 @@ def main() -> None:
         scratch = Path(name).resolve()
         wheel = build_wheel(scratch)
         try_install(f"napari-iastaple[all] @ {wheel.as_uri()}", scratch / "from-wheel")
-        try_install(f"napari-iastaple[all] @ git+{CHECKOUT.as_uri()}", scratch / "from-git")
+        # The pip that comes with Python 3.11 refuses a git URL without a host.
+        repository = CHECKOUT.as_uri().replace("file://", "git+file://localhost", 1)
+        try_install(f"napari-iastaple[all] @ {repository}", scratch / "from-git")
 
 
 if __name__ == "__main__":
