@@ -1,5 +1,6 @@
 """The entry point, which finds subcommands and turns errors into short messages."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -46,3 +47,13 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Fuse many people's rough outlines of cells into one segmentation."""
+
+
+def console() -> None:
+    """`main`, for a process of its own."""
+    # Imports and outlines make many small objects and few cycles; searching them costs 0.15 s.
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-import click
-
-from napari_iastaple.cli.options import Command
+from napari_iastaple.cli.options import Command, setting_option
 from napari_iastaple.protocol.rules import RULE_SETTINGS, Rules
 
 
@@ -13,14 +11,8 @@ def rule_options(*names: str, defaults: bool = True) -> Callable[[Command], Comm
 
     def decorate(command: Command) -> Command:
         for name in reversed(names or tuple(RULE_SETTINGS)):
-            setting = RULE_SETTINGS[name]
-            command = click.option(
-                f"--{name.replace('_', '-')}",
-                type=click.Choice(setting.choices, False) if setting.choices else setting.kind,
-                default=getattr(Rules, name, None) if defaults else None,
-                show_default=True,
-                help=setting.help,
-            )(command)
+            default = getattr(Rules, name, None) if defaults else None
+            command = setting_option(name, RULE_SETTINGS[name], default)(command)
         return command
 
     return decorate

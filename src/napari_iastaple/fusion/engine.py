@@ -113,18 +113,20 @@ def finish(
 
 
 def warm_up(methods: tuple[Method, ...] = METHODS) -> None:
-    """Load the kernels, compiling them the first time, by fusing a tiny grid of cells."""
+    """Load the kernels, compiling them the first time, by fusing a tiny grid of cells twice."""
     square = np.array([[0.5, 0.5], [16.5, 0.5], [16.5, 16.5], [0.5, 16.5]])
     corners = np.mgrid[0:64:16, 0:64:16].reshape(2, -1).T
     tasks = tuple(
-        Task(f"{worker}", "1", tuple(Outline(square + corner + worker / 2) for corner in corners))
+        Task(f"{worker}", f"{corner}", (Outline(square + corner + worker / 2),))
         for worker in range(2)
+        for corner in corners
     )
     lines = np.arange(65) % 16 == 0
     pixels = (lines | lines[:, None]).astype(np.float32)
     for method in methods:
         parameters = Parameters(method=method, learning_sweeps=1, averaging_sweeps=1)
-        finish(run(pixels, Crowd(tasks), parameters))
+        first = finish(run(pixels, Crowd(tasks), parameters))
+        finish(run(pixels, Crowd(tasks[1:]), parameters, previous=first))
 
 
 def _method(problem: Problem) -> Steps:

@@ -22,7 +22,7 @@ from napari_iastaple.model.result import LearnedModel
 _PSEUDO_COUNT = 1.0
 _WORKER_STEP = 0.5
 """The paper's λ."""
-_PRIOR_STEP = 0.05
+_PRIOR_STEP = 0.04
 
 
 def iastaple(problem: Problem) -> Steps:
@@ -113,7 +113,7 @@ class _Fit:
             self.appearance.learn_mixture(labels.view(np.uint8), self._annotated, steps=30)
             offsets = disc_offsets(neighbourhood_radius(problem.scales.cell_width))
             self._learner = PriorLearner(labels, self._annotated, offsets, problem.parameters.seed)
-            prior = self._learner.learn(labels, 600, _PRIOR_STEP)
+            prior = self._learner.learn(labels, 200, _PRIOR_STEP)
         self.prior = prior
 
         looks = self.appearance.add_evidence(np.zeros(problem.shape, np.float32))
@@ -130,7 +130,7 @@ class _Fit:
         self.appearance.learn_shading(labels)
         if self._learner is not None:
             self.appearance.learn_mixture(labels, self._annotated)
-            self.prior = self._learner.learn(labels, 15, _PRIOR_STEP / 2)
+            self.prior = self._learner.learn(labels, 5, _PRIOR_STEP / 2)
             self.chain.set_prior(self.prior)
         self._update_evidence()
 

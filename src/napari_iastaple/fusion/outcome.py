@@ -1,5 +1,7 @@
 """Turns a method's estimate into the result that users see."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_iastaple.cells.mesh import draw_membranes
@@ -67,7 +69,7 @@ def conclude(
         parameters=problem.parameters,
         messages=estimate.messages,
         stopped=problem.stop.is_set(),
-        reusable=estimate.reusable,
+        reusable=replace(problem.groundwork, survey=estimate.survey),
     )
 
 

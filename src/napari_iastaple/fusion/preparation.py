@@ -2,9 +2,11 @@
 
 from threading import Event
 
+import numpy as np
 import psutil
 
 from napari_iastaple.fusion.constraints import known_labels
+from napari_iastaple.fusion.groundwork import Groundwork, settings_of
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.model.arrays import Array, Mask, Shape
 from napari_iastaple.model.crowd import Crowd
@@ -13,7 +15,7 @@ from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections, LearnedModel, Result
 from napari_iastaple.votes.polygons import Polygons
 from napari_iastaple.votes.probes import outline_separate_objects
-from napari_iastaple.votes.rasterize import crowd_polygons
+from napari_iastaple.votes.rasterize import crowd_polygons, rasterize
 from napari_iastaple.votes.scales import Scales, channel_weights, measure_scales, to_gray
 
 MOST_PIXELS = 2**30
@@ -48,34 +50,67 @@ def prepare(
     if previous is not None and previous.cells.shape != shape:
         previous = None
 
-    polygons = crowd_polygons(crowd, shape, parameters.target)
-    if not polygons.area.any() and pooled is None:
-        if not crowd.tasks:
-            raise InputError(
-                "There are no annotations to fuse: none were read, or all are excluded."
-            )
-        if len(polygons):
-            raise InputError(
-                f"No outline encloses any pixel of the image, which is {_size(shape)}."
-            )
-        if parameters.target == "cells":
-            raise InputError("The annotations hold no outlines of cells: every one is empty.")
-
-    weights = channel_weights(pixels, polygons, parameters)
-    borrowed = None if len(polygons) else pooled
-    mix = None if borrowed is None else borrowed.channel_weights
-    if mix is not None and mix.shape == weights.shape:
-        weights = mix
-    gray = to_gray(pixels, weights)
-    if borrowed is not None:
-        scales = Scales(borrowed.membrane_width, borrowed.cell_width, borrowed.shading_scale)
+    settings, kept = settings_of(pixels, parameters), None
+    ground = None if previous is None else previous.reusable
+    fixed = 0 if corrected is None else int(np.count_nonzero(corrected))
+    if isinstance(ground, Groundwork):
+        kept = ground.tasks_kept(crowd, settings, fixed)
+    if isinstance(ground, Groundwork) and kept is not None:
+        polygons, votes = ground.polygons, ground.votes
+        if not kept.all():
+            polygons, votes = polygons.only(kept), votes.only(kept)
+        gray = to_gray(pixels, ground.channel_weights)
     else:
-        scales = measure_scales(gray, polygons, parameters)
-        _check_target(gray, polygons, scales, parameters)
-    known = known_labels(corrections, shape, parameters.target, scales.membrane_width)
+        polygons = crowd_polygons(crowd, shape, parameters.target)
+        if pooled is None:
+            _check_outlines(crowd, polygons, parameters)
+        gray, weights, scales = _measure(pixels, polygons, parameters, pooled)
+        votes = rasterize(polygons, parameters.target, scales.membrane_width)
+        ground = Groundwork(settings, crowd.tasks, polygons, votes, scales, weights, fixed)
     return Problem(
-        gray, weights, crowd, polygons, scales, parameters, known, corrected, pooled, previous, stop
+        gray=gray,
+        channel_weights=ground.channel_weights,
+        crowd=crowd,
+        polygons=polygons,
+        votes=votes,
+        scales=ground.scales,
+        parameters=parameters,
+        known=known_labels(corrections, shape, parameters.target, ground.scales.membrane_width),
+        corrected=corrected,
+        pooled=pooled,
+        previous=previous,
+        stop=stop,
+        groundwork=ground,
+        kept=kept,
     )
+
+
+def _measure(
+    pixels: Array, polygons: Polygons, parameters: Parameters, pooled: LearnedModel | None
+) -> tuple[Array, Array, Scales]:
+    """The gray image, the channels' weights in it, and the scales; borrowed if nobody drew."""
+    weights = channel_weights(pixels, polygons, parameters)
+    if pooled is not None and not polygons.area.any():
+        if pooled.channel_weights is not None and pooled.channel_weights.shape == weights.shape:
+            weights = pooled.channel_weights
+        scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
+        return to_gray(pixels, weights), weights, scales
+    gray = to_gray(pixels, weights)
+    scales = measure_scales(gray, polygons, parameters)
+    _check_target(gray, polygons, scales, parameters)
+    return gray, weights, scales
+
+
+def _check_outlines(crowd: Crowd, polygons: Polygons, parameters: Parameters) -> None:
+    if polygons.area.any():
+        return
+    if not crowd.tasks:
+        raise InputError("There are no annotations to fuse: none were read, or all are excluded.")
+    if len(polygons):
+        size = _size(polygons.shape)
+        raise InputError(f"No outline encloses any pixel of the image, which is {size}.")
+    if parameters.target == "cells":
+        raise InputError("The annotations hold no outlines of cells: every one is empty.")
 
 
 def _check_target(gray: Array, polygons: Polygons, scales: Scales, parameters: Parameters) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.fusion.grid import sample, shrink
+from napari_iastaple.fusion.groundwork import Groundwork
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.parameters import Parameters
@@ -25,6 +26,7 @@ class Problem:
     channel_weights: Array
     crowd: Crowd
     polygons: Polygons
+    votes: Votes
     scales: Scales
     parameters: Parameters
     known: Array
@@ -33,6 +35,9 @@ class Problem:
     pooled: LearnedModel | None
     previous: Result | None
     stop: Event
+    groundwork: Groundwork
+    kept: Array | None
+    """Which of the groundwork's tasks are in `crowd`, if it comes from an earlier fusion."""
 
     @property
     def shape(self) -> Shape:
@@ -42,10 +47,6 @@ class Problem:
     def packed(self) -> bool:
         """Whether the target is packed cells, and not separate objects."""
         return self.parameters.target == "cells"
-
-    @cached_property
-    def votes(self) -> Votes:
-        return rasterize(self.polygons, self.parameters.target, self.scales.membrane_width)
 
     @cached_property
     def coverage(self) -> Array:
@@ -63,10 +64,12 @@ class Problem:
         step, scales = self.step, self.scales
         if step == 1:
             return self
+        polygons = self.polygons.shrunk(step)
         return replace(
             self,
             gray=shrink(self.gray, step),
-            polygons=self.polygons.shrunk(step),
+            polygons=polygons,
+            votes=rasterize(polygons, self.parameters.target, scales.membrane_width / step),
             scales=Scales(
                 scales.membrane_width / step, scales.cell_width / step, scales.shading_scale / step
             ),
@@ -129,7 +132,8 @@ class Estimate:
     trust: Array | None = None
     """For each polygon, how much its word counts, from 0 to 1."""
     messages: tuple[str, ...] = ()
-    reusable: object = None
+    survey: object = None
+    """For the groundwork."""
 
 
 Steps = Generator[Step, None, Estimate]

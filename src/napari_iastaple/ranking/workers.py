@@ -1,5 +1,7 @@
 """Ranks workers from the scores of their tasks."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -59,15 +61,15 @@ def _flags(table: pd.DataFrame, copied: pd.Series) -> pd.Series:
     # The upper quartile still describes honest work when half of the crowd cheats.
     matched, membrane = table.cells_matched.quantile(0.75), table.membrane_score.quantile(0.75)
 
-    def reason(worker: pd.Series) -> str:
+    def reason(worker: Any) -> str:
         if worker.polygons >= _FEWEST_TO_FLAG:
             if worker.cells_matched < matched / 2:
                 return (
                     f"Only {worker.cells_matched:.0%} of their outlines match a cell; "
                     f"good workers reach {matched:.0%}."
                 )
-            if copied[worker.name] > worker.polygons / 2:
-                return f"{copied[worker.name]} of their outlines are copies of someone else's."
+            if worker.copied > worker.polygons / 2:
+                return f"{worker.copied} of their outlines are copies of someone else's."
         if worker.membrane_score < 0.4 * membrane:
             return (
                 f"Their outlines hardly overlap the result: they score {worker.membrane_score:.2f}"
@@ -75,4 +77,6 @@ def _flags(table: pd.DataFrame, copied: pd.Series) -> pd.Series:
             )
         return ""
 
-    return pd.Series([reason(row) for _, row in table.iterrows()], table.index, dtype="str")
+    return pd.Series(
+        list(map(reason, table.assign(copied=copied).itertuples())), table.index, dtype="str"
+    )

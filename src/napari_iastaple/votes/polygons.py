@@ -88,6 +88,22 @@ class Polygons:
         _paint(spans, owners_of(starts) + 1, labels)
         return labels
 
+    def only(self, kept: Array) -> "Polygons":
+        """The tasks that a boolean array keeps, and the workers who still have one."""
+        polygons = kept[self.task]
+        rings = np.repeat(polygons, np.diff(self.polygon_starts))
+        active, task_worker = np.unique(self.task_worker[kept], return_inverse=True)
+        return Polygons(
+            shape=self.shape,
+            points=self.points.compress(np.repeat(rings, np.diff(self.ring_starts)), axis=0),
+            ring_starts=starts_of(np.diff(self.ring_starts)[rings]),
+            polygon_starts=starts_of(np.diff(self.polygon_starts)[polygons]),
+            task_starts=starts_of(np.diff(self.task_starts)[kept]),
+            task_worker=task_worker.astype(np.int32),
+            task_box=self.task_box[kept],
+            workers=tuple(self.workers[index] for index in active),
+        )
+
     def shrunk(self, step: int) -> "Polygons":
         """The same outlines on a grid whose pixels are `step` times as wide."""
         if step == 1:

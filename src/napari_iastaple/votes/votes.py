@@ -54,10 +54,12 @@ class Votes:
         return sums
 
     def only(self, kept: Array) -> "Votes":
-        """The votes of the tasks that a boolean array keeps, numbered afresh."""
+        """The votes of the tasks that a boolean array keeps, and of their workers alone."""
         renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
         row_starts, runs = _only(self.row_starts, self.runs, renumbered)
-        return Votes(self.shape, row_starts, runs, self.task_worker[kept], self.workers)
+        active, task_worker = np.unique(self.task_worker[kept], return_inverse=True)
+        workers = tuple(self.workers[index] for index in active)
+        return Votes(self.shape, row_starts, runs, task_worker.astype(np.int32), workers)
 
     def coverage(self) -> Array:
         """How many tasks voted on each pixel, as uint8 up to 255."""

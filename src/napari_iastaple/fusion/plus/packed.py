@@ -8,7 +8,6 @@ from napari_iastaple.fusion.confusion import known_counts
 from napari_iastaple.fusion.iastaple import prior_parts
 from napari_iastaple.fusion.plus.looks import TOO_LITTLE, Tally
 from napari_iastaple.fusion.plus.merging import Decision, decide
-from napari_iastaple.fusion.plus.reuse import Reusable, reusable_survey
 from napari_iastaple.fusion.plus.settling import settle
 from napari_iastaple.fusion.plus.survey import IMAGE_WEIGHT, Survey, survey
 from napari_iastaple.fusion.plus.testimony import wall_counts, word_weights
@@ -22,12 +21,11 @@ _CORRECTION_WEIGHT = 30.0
 
 
 def fuse_cells(problem: Problem) -> Steps:
-    earlier = reusable_survey(problem)
-    if earlier is None:
-        found = yield from survey(problem)
-        reusable = Reusable.of(problem, found)
+    ground, kept = problem.groundwork, problem.kept
+    if isinstance(earlier := ground.survey, Survey) and kept is not None:
+        found = earlier.only(kept[ground.polygons.task])
     else:
-        found, reusable = earlier
+        found = yield from survey(problem)
     weight = found.trust * independence(problem)
     blind = found.network is None
 
@@ -35,7 +33,7 @@ def fuse_cells(problem: Problem) -> Steps:
     marginals, prior = yield from settle(problem, blend, 0.6, 0.85, warm=earlier is not None)
 
     yield Step("Deciding walls", 0.85)
-    decision, counts = _decide(problem, found, weight)
+    decision, counts = _decide(problem, found, weight, warm=earlier is not None)
     fragments = found.fragments
     cells = flood(decision.region.astype(np.int32)[fragments.labels], fragments.height)
     is_cell = _are_cells(problem, found, decision, weight)
@@ -56,11 +54,12 @@ def fuse_cells(problem: Problem) -> Steps:
         ),
         trust=weight,
         messages=(TOO_LITTLE,) if blind else (),
-        reusable=reusable,
+        # With no network the walls lie where the outlines do, so an excluded one must not stay.
+        survey=found if kept is None and not blind else earlier,
     )
 
 
-def _decide(problem: Problem, found: Survey, weight: Array) -> tuple[Decision, Array]:
+def _decide(problem: Problem, found: Survey, weight: Array, warm: bool) -> tuple[Decision, Array]:
     """Decide the walls, learn from that how each worker errs, and decide again."""
     polygons, graph = problem.polygons, found.fragments.graph
     elsewhere = known_counts(polygons.workers, problem.pooled)
@@ -72,11 +71,12 @@ def _decide(problem: Problem, found: Survey, weight: Array) -> tuple[Decision, A
         words = np.concatenate([words, np.full((corrections, 2), _CORRECTION_WEIGHT)])
         return decide(graph, cover, words, wall_weights, problem.scales.cell_width)
 
-    first = decided(np.zeros_like(elsewhere))
+    before = problem.previous.model if warm and problem.previous else None
+    first = decided(known_counts(polygons.workers, before))
     counts = wall_counts(
         first.testimony, _cover_of_regions(found.cover, first), first.graph, polygons
     )
-    return decided(counts), counts
+    return first if warm else decided(counts), counts
 
 
 def _with_corrections(found: Survey, corrected: Labels | None, outlines: int) -> tuple[Cover, int]:

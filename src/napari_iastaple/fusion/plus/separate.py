@@ -9,13 +9,15 @@ import numpy as np
 
 from napari_iastaple.fusion.confusion import known_counts
 from napari_iastaple.fusion.iastaple import prior_parts
+from napari_iastaple.fusion.plus.filters import blur
 from napari_iastaple.fusion.plus.looks import TOO_LITTLE, Looks, Tally
 from napari_iastaple.fusion.plus.settling import settle
 from napari_iastaple.fusion.plus.trust import copies, trust_by_peers
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.model.arrays import Array
 
-_IMAGE_WEIGHT = 1.0
+_IMAGE_WEIGHT = 2.0
+_LOWEST_LEVEL = 0.35
 
 
 def fuse_objects(problem: Problem) -> Steps:
@@ -36,9 +38,9 @@ def fuse_objects(problem: Problem) -> Steps:
         share = tally.blended(np.zeros(problem.shape, np.float32), 1e-3)
         model = problem.model(confusion=counts)
         return Estimate(share.clip(0, 1), model, trust=trust[polygons.task], messages=(TOO_LITTLE,))
-    blend = tally.blended(chance, _IMAGE_WEIGHT)
-    blend = _balanced(blend.clip(0, 1))
-    probability, prior = yield from settle(problem, blend, 0.6, 1.0, warm=False)
+    # A light blur rounds off the corners where the workers' outlines cross.
+    blend = blur(tally.blended(chance, _IMAGE_WEIGHT), 0.1 * problem.scales.cell_width)
+    probability, prior = yield from settle(problem, _balanced(blend.clip(0, 1)), 0.6, 1, warm=False)
     model = problem.model(confusion=counts, network=looks.weights, **prior_parts(prior))
     return Estimate(probability, model, trust=trust[polygons.task])
 
@@ -60,8 +62,8 @@ def _independence(problem: Problem) -> Array:
 
 
 def _balanced(chance: Array) -> Array:
-    """Shift the odds a little, so that the pixels above a half number as many as expected."""
+    """Raise the odds a little, so that the pixels above a half number as many as expected."""
     expected = round(float(chance.sum(dtype=np.float64)))
-    likely = np.sort(chance[chance > 0.3])[::-1]
-    level = np.float32(np.clip(likely[expected] if expected < len(likely) else 0, 0.35, 0.5))
+    likely = np.sort(chance[chance > _LOWEST_LEVEL])[::-1]
+    level = np.float32(min(likely[expected] if expected < len(likely) else _LOWEST_LEVEL, 0.5))
     return chance * (1 - level) / (chance * (1 - level) + (1 - chance) * level)

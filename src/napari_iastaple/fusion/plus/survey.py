@@ -42,6 +42,15 @@ class Survey:
     fragments: Fragments
     cover: Cover
 
+    def only(self, kept: Array) -> "Survey":
+        """Without the words of some outlines. What they taught about the image stays."""
+        if kept.all():
+            return self
+        renumbered, old = (np.cumsum(kept) - 1).astype(np.int32), self.cover
+        rows = kept[old.polygon]
+        covered = Cover(renumbered[old.polygon[rows]], old.cell[rows], old.pixels[rows])
+        return replace(self, trust=self.trust[kept], votes=self.votes.only(kept), cover=covered)
+
 
 def survey(problem: Problem) -> Generator[Step, None, Survey]:
     polygons, width = problem.polygons, problem.scales.membrane_width
