@@ -151,7 +151,7 @@ def timings(case: str, rounds: int) -> None:
 @click.option("--fraction", default=0.3, help="The share of the tasks that is fused.")
 def reviewer(cases: tuple[str, ...], fraction: float) -> None:
     """Follow the queue with a script that looks up the right answer in the reference."""
-    shares = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
+    shares = (0, 0.01, 0.02, 0.05, 0.1, 0.2)
     rows, deeds = [], []
     for case in cases:
         dock = fused_dock(case, fraction)

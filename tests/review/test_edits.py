@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from napari_iastaple.review import edits
 from napari_iastaple.review.fixes import apply_fix
@@ -80,6 +81,18 @@ def test_the_watershed_finds_the_membrane(pixels):
         assert (after[13:24, 24] == 0).all()
         assert (after[15:22, 13:23] != 0).all()
         assert (after[15:22, 26:36] != 0).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_proposed_split_frees_a_tiny_cell_in_a_large_ones_corner(seed):
+    cells = np.pad(np.ones((40, 40), np.int32), 4)
+    rows, columns = np.indices(cells.shape)
+    walls = (cells == 0) | (rows + columns == 18)
+    noise = np.random.default_rng(seed).normal(0, 0.1, cells.shape)
+    evidence = Evidence(ndimage.gaussian_filter(walls * 1.0, 0.7) + noise, result_of(cells))
+    after = patched(cells, split_cell(cells, locate(cells, 1, (20, 20)), 1, evidence, fresh()))
+    assert after[6, 6] == 100
+    assert (after[(cells == 1) & (rows + columns > 20)] == 1).all()
 
 
 def test_touching_objects_are_split_at_their_waist():

@@ -17,7 +17,7 @@ from napari_iastaple.review.strokes import trace
 WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}
 """How much a narrow waist counts beside the image. Touching objects often show nothing else."""
 SEEDS_TRIED = 7
-SEARCH_WIDTH = 48
+SEARCH_WIDTH = 64
 """Seeds are sought on a grid no wider than this, so that a large cell takes no longer."""
 
 
@@ -29,6 +29,12 @@ class Evidence:
     result: Result
 
     def relief(self, window: Window, inside: Mask) -> Array:
+        """The likeness to a wall, sunk towards the cell's middle so that a waist stands out."""
+        depth = ndimage.distance_transform_edt(inside)
+        waist = WAIST_WEIGHT[self.result.parameters.target] * depth / depth.max()
+        return self.likeness(window, inside) - waist
+
+    def likeness(self, window: Window, inside: Mask) -> Array:
         """About 0 where the window looks like the cell's inside, and 1 where like its rim."""
         sigma = max(self.result.model.membrane_width / 3, 0.7)
         pixels = np.nan_to_num(np.atleast_3d(self.pixels[window]).astype(float), posinf=0, neginf=0)
@@ -42,12 +48,7 @@ class Evidence:
             height = (pixels - level) @ contrast / max(contrast @ contrast, 1e-30)
         target = self.result.parameters.target
         belief = np.nan_to_num(self.result.probability[window].astype(float))
-        depth = ndimage.distance_transform_edt(inside)
-        return (
-            height
-            + ndimage.gaussian_filter(belief if target == "cells" else 1 - belief, sigma)
-            - WAIST_WEIGHT[target] * depth / depth.max()
-        )
+        return height + ndimage.gaussian_filter(belief if target == "cells" else 1 - belief, sigma)
 
 
 def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterator[int]) -> Patch:
@@ -74,10 +75,16 @@ def split_cell(
 ) -> Patch:
     """Split a cell, which lies in the window, along the most wall-like line that crosses it."""
     inside = cells[window] == cell
-    relief = evidence.relief(window, inside)
+    relief, likeness = evidence.relief(window, inside), evidence.likeness(window, inside)
     step = -(-max(inside.shape) // SEARCH_WIDTH)
-    for seeds in _seed_pairs(relief[::step, ::step], inside[::step, ::step])[:3]:
-        if patch := cut(cells, window, cell, _divide(relief, inside, seeds * step)[1], fresh):
+    grid = np.s_[::step, ::step]
+    trials = [(relief, pair) for pair in _large_basins(relief[grid], inside[grid])]
+    trials += [(likeness, pair) for pair in _pockets(relief[grid], likeness[grid], inside[grid])]
+    merits = [
+        _merit(relief[grid], *_divide(ground[grid], inside[grid], pair)) for ground, pair in trials
+    ]
+    for ground, pair in (trials[at] for at in np.argsort(merits)[::-1][:3]):
+        if patch := cut(cells, window, cell, _divide(ground, inside, pair * step)[1], fresh):
             return patch
     raise EditError("No wall can be found in this cell. Draw a line across it instead.")
 
@@ -100,19 +107,34 @@ def _divide(relief: Array, inside: Mask, seeds: Array) -> tuple[Array, Mask]:
     return basins, max(sides, key=lambda side: relief[side].mean() if side.any() else 0)
 
 
-def _seed_pairs(relief: Array, inside: Mask) -> list[Array]:
-    """Pairs of hollows, first those whose wall stands highest and parts the cell most evenly."""
+def _hollows(relief: Array, inside: Mask) -> tuple[Array, list[Array]]:
+    """The local minima, numbered, and one pixel of each."""
     sunk = np.where(inside, relief, np.inf)
-    hollows = inside & (sunk == ndimage.minimum_filter(sunk, 3))
-    markers, total = ndimage.label(hollows, np.ones((3, 3)))
-    sizes = np.bincount(watershed(relief, markers, mask=inside).ravel(), minlength=total + 1)[1:]
-    seeds = [np.argwhere(markers == at + 1)[0] for at in np.argsort(-sizes)[:SEEDS_TRIED]]
-    scored = []
-    for pair in map(np.array, combinations(seeds, 2)):
-        basins, wall = _divide(relief, inside, pair)
-        if wall.any():
-            halves = [basins == 1, basins == 2]
-            rise = relief[wall].mean() - max(np.median(relief[half]) for half in halves)
-            evenness = min(half.sum() for half in halves) / inside.sum()
-            scored.append((rise * min(evenness, 0.2), pair))
-    return [pair for _, pair in sorted(scored, key=lambda each: -each[0])]
+    markers, _ = ndimage.label(inside & (sunk == ndimage.minimum_filter(sunk, 3)), np.ones((3, 3)))
+    firsts = np.unique(markers[markers > 0], return_index=True)[1]
+    return markers, list(np.argwhere(markers)[firsts])
+
+
+def _large_basins(relief: Array, inside: Mask) -> list[Array]:
+    """Seeds for two cells of like size."""
+    markers, seeds = _hollows(relief, inside)
+    sizes = np.bincount(watershed(relief, markers, mask=inside).ravel())[1:]
+    largest = [seeds[at] for at in np.argsort(-sizes)[:SEEDS_TRIED]]
+    return [np.array(pair) for pair in combinations(largest, 2)]
+
+
+def _pockets(relief: Array, likeness: Array, inside: Mask) -> list[Array]:
+    """Seeds for a tiny cell in a large one's rim: a high hollow, which the waist would drain."""
+    middle = np.unravel_index(np.where(inside, relief, np.inf).argmin(), inside.shape)
+    seeds = sorted(_hollows(likeness, inside)[1], key=lambda seed: -likeness[tuple(seed)])
+    return [np.array([middle, seed]) for seed in seeds[:SEEDS_TRIED]]
+
+
+def _merit(relief: Array, basins: Array, wall: Mask) -> float:
+    """How high the wall stands, with a mild preference for parts that are not small."""
+    if not wall.any():
+        return -np.inf
+    halves = [basins == 1, basins == 2]
+    rise = relief[wall].mean() - min(np.median(relief[half]) for half in halves)
+    share = min(half.sum() for half in halves) / np.count_nonzero(basins)
+    return float(rise * np.sqrt(min(share, 0.2)))

@@ -116,7 +116,7 @@ class Card(PlainLabel):
 
 def _proposal(entry: Entry) -> str:
     action = {
-        "merge": f"merge it with cell {entry.fix_with}, by taking out the magenta wall",
+        "merge": "take out the magenta wall",
         "split": "split it at the magenta line",
         "delete": "delete it",
     }.get(entry.fix)
