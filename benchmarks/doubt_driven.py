@@ -38,7 +38,6 @@ def jobs(name: str, seed: int) -> Iterator[tuple[str, Ledger]]:
     reference = tifffile.imread(DATA / "cells" / name / "reference.tif").astype("int32")
     workers = hire_workers(WORKERS, seed=seed)
     full = simulate_job(reference, workers, seed=seed, passes=3).ledger
-    yield "first round", after_round(full, 1)
     last_rounds = {each.pass_number: each.number for each in full.rounds}
     for title, number in zip(
         ("1 pass", "2 passes", THREE_PASSES), last_rounds.values(), strict=True

@@ -4,9 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
+from napari_iastaple.model.crowd import Task
 from napari_iastaple.protocol.doubt import next_in_doubt
 from napari_iastaple.protocol.ledger import Round
-from tests.protocol.scenes import answered, board
+from tests.protocol.scenes import answered, board, square
 
 CELLS = np.kron(np.arange(1, 401).reshape(20, 20), np.pad(np.ones((9, 9), int), (0, 1)))
 LEDGER = board((200, 200), mode="doubt")
@@ -17,7 +18,8 @@ def fusion(doubts, corrected=()):
     table = pd.DataFrame({"cell": range(1, 401), "suspicion": 0.0, "support": "workers"})
     table["suspicion"] = table["cell"].map(doubts).fillna(0)
     table.loc[table["cell"].isin(corrected), "support"] = "corrected"
-    return SimpleNamespace(cells=CELLS.astype(np.int32), cell_table=table)
+    workers = pd.DataFrame({"worker": ["ann", "cheat"], "flag": ["", "scribbles"]})
+    return SimpleNamespace(cells=CELLS.astype(np.int32), cell_table=table, workers=workers)
 
 
 def marked(planned):
@@ -41,6 +43,18 @@ def test_marked_cells_lie_whole_in_their_tile_and_are_asked_for_once():
         assert np.isin(CELLS[y : y + height, x : x + width], asked).sum() == 81 * len(asked)
 
 
+def test_a_small_cell_that_the_fusion_overruled_gets_one_dot_of_its_own():
+    drawn = (square(50, 50), square(100, 100, side=4))
+    tasks = (Task("ann", "1", drawn), Task("cheat", "1", (square(20, 20, side=4),)))
+    ledger = replace(LEDGER, earlier=tasks)
+    planned = next_in_doubt(ledger, fusion({}))
+    assert [each.marks for each in planned.requests] == [((102, 102),)]
+
+    slip = answered(ledger, planned, lambda request: (square(110, 110, side=4),))
+    assert "would not help" in next_in_doubt(slip, fusion({}))
+    assert "would not help" in next_in_doubt(ledger, fusion({}, corrected=[211]))
+
+
 def test_it_says_when_more_would_not_help():
     assert "would not help" in next_in_doubt(LEDGER, fusion({43: 0.01, 337: 0.01}))
 
@@ -53,7 +67,8 @@ def test_cut_corrected_and_outside_cells_are_not_asked_for():
 
 
 def test_a_fusion_without_cells_ends_the_job():
-    empty = SimpleNamespace(cells=np.zeros((200, 200), np.int32), cell_table=fusion({}).cell_table)
+    empty = fusion({})
+    empty.cells = np.zeros((200, 200), np.int32)
     assert isinstance(next_in_doubt(LEDGER, empty), str)
 
 

@@ -38,4 +38,6 @@ def test_the_doubt_mode_needs_the_image_and_ends_by_itself(tmp_path):
     assert "needs the image" in simulate(*arguments).stderr
     assert not (tmp_path / "out").exists()
     assert "would not help" in simulate(*arguments, "--image", tmp_path / "wing.tif").stdout
-    assert pd.read_csv(tmp_path / "out" / "rounds.csv")["pass"][1:].isna().all()
+    passes = pd.read_csv(tmp_path / "out" / "rounds.csv")["pass"].fillna(0)
+    assert passes.is_monotonic_decreasing
+    assert list(passes[:2]) == [1, 1]

@@ -4,10 +4,11 @@ import heapq
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
-from napari_iastaple.cells.mesh import measure
+from napari_iastaple.cells.mesh import fill_walls, measure
 from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.result import Result
 from napari_iastaple.protocol.coverage import lay_tiles
@@ -19,55 +20,104 @@ WORTH_A_TASK = 0.1
 # Each earlier try that left a cell in doubt makes the next one less likely to settle it.
 _RETRY_DISCOUNT = 0.6
 _MOST_TRIES = 4
+# An outline is overruled if it is under this share of the fused cell that it lies in.
+_OVERRULED_SHARE = 0.6
+_OVERRULED_DOUBT = 0.15
+"""Enough to ask once about an overruled outline that has no other doubt near it."""
 
 
 @dataclass(frozen=True)
 class _Candidates:
-    """The cells that a worker could be asked for."""
+    """What a worker could be asked to outline."""
 
-    ids: Array
+    mark: Array
+    """The (x, y) of the dot."""
     box: Array
-    """Top, left, bottom and right, with room to spare for a cell that is larger than it seems."""
-    suspicion: Array
+    """Top, left, bottom and right."""
+    doubt: Array
     tries: Array
 
 
 def next_in_doubt(ledger: Ledger, result: Result) -> Round | str:
     """Tasks that mark the most doubtful cells of `result`, or the reason why none would help."""
-    cells = _candidates(ledger, result)
-    gain = cells.suspicion * _RETRY_DISCOUNT**cells.tries * (cells.tries < _MOST_TRIES)
+    answered = (request for request in ledger.requests if ledger.answers_to(request))
+    asked = np.array([mark for request in answered for mark in request.marks]).reshape(-1, 2)
+    cells, overruled = _fused_cells(ledger, result, asked), _overruled(ledger, result, asked)
+    mark, box, doubt, tries = map(
+        np.concatenate, zip(vars(cells).values(), vars(overruled).values(), strict=True)
+    )
+    gain = doubt * _RETRY_DISCOUNT**tries * (tries < _MOST_TRIES)
     requests = []
-    for index, (box, chosen) in enumerate(_choose_tiles(ledger, cells.box, gain)):
-        marks = tuple(_middle(result.cells, cells.ids[i], cells.box[i]) for i in chosen)
-        requests.append(Request(ledger.new_tile(index, box), len(marks), marks=marks))
+    for index, (tile, chosen) in enumerate(_choose_tiles(ledger, _with_room(ledger, box), gain)):
+        marks = tuple((x, y) for x, y in mark[chosen].tolist())
+        requests.append(Request(ledger.new_tile(index, tile), len(marks), marks=marks))
     if requests:
         return Round(len(ledger.rounds) + 1, None, tuple(requests))
     return (
         f"More tasks would not help: none is expected to mend even {WORTH_A_TASK} wrong cells. The "
-        f"fusion expects {cells.suspicion.sum():.1f} of the {len(cells.ids):,} cells that workers "
+        f"fusion expects {cells.doubt.sum():.1f} of the {len(cells.doubt):,} cells that workers "
         "can outline to be wrong, and the Review dock is the quicker way to those."
     )
 
 
-def _candidates(ledger: Ledger, result: Result) -> _Candidates:
-    labels, rules = result.cells, ledger.rules
-    geometry = measure(labels)
+def _fused_cells(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
+    labels, geometry = result.cells, measure(result.cells)
     table = result.cell_table.set_index("cell").loc[geometry.ids]
-    start, stop = geometry.box[:, :2], geometry.box[:, 2:]
-    usable = (start > 0).all(1) & (stop < ledger.shape).all(1)
-    usable &= (stop - start <= rules.tile_size - 2).all(1)
-    usable &= (table["support"] != "corrected").to_numpy()
+    usable = _can_be_whole(ledger, geometry.box) & (table["support"] != "corrected").to_numpy()
     size = int(labels.max()) + 1
     if ledger.tissue is not None:
         inside = np.bincount(labels[ledger.tissue], minlength=size)[geometry.ids]
         usable &= inside > geometry.area / 2
-    marks = [mark for each in ledger.requests if ledger.answers_to(each) for mark in each.marks]
-    x, y = np.array(marks, int).reshape(-1, 2).T
-    tries = np.bincount(labels[y, x], minlength=size)[geometry.ids]
+    ids, boxes = geometry.ids[usable], geometry.box[usable]
+    marks = [_middle(labels, cell, box) for cell, box in zip(ids, boxes, strict=True)]
+    tries = np.bincount(_values_at(labels, asked), minlength=size)[ids]
+    suspicion = table["suspicion"].to_numpy(float)[usable]
+    return _Candidates(np.reshape(marks, (-1, 2)), boxes, suspicion, tries)
+
+
+def _overruled(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
+    """Cells that an honest worker drew and the fusion did not keep.
+
+    They need dots of their own. A dot in the middle of the fused cell would only ever get its
+    larger part outlined again.
+    """
+    flagged = set(result.workers["worker"][result.workers["flag"] != ""])
+    # Checking the slips in answers to dots would give each round a reason for another.
+    dotted = {request.tile for request in ledger.requests if request.marks}
+    honest = (t for t in ledger.crowd.tasks if t.worker not in flagged and t.tile not in dotted)
+    shapes = shapely.convex_hull(
+        [shapely.multipoints(outline.points) for task in honest for outline in task.outlines]
+    )
+    marks, area = shapely.get_coordinates(shapely.centroid(shapes)), shapely.area(shapes)
+    boxes = shapely.bounds(shapes)[:, [1, 0, 3, 2]].round().astype(int)
+    filled, table = fill_walls(result.cells, reach=2), result.cell_table
+    hosts = _values_at(filled, marks)
+    usable = area < _OVERRULED_SHARE * np.bincount(filled.ravel())[hosts]
+    usable &= ~np.isin(hosts, table["cell"][table["support"] == "corrected"])
+    usable &= _can_be_whole(ledger, boxes)
+    if ledger.tissue is not None:
+        usable &= _values_at(ledger.tissue, marks)
+    marks, reach = marks[usable].round(2), np.sqrt(area[usable]) / 2 + 1
+    tries = KDTree(asked).query_ball_point(marks, reach, return_length=True)
+    return _Candidates(marks, boxes[usable], np.full(len(marks), _OVERRULED_DOUBT), tries)
+
+
+def _values_at(plane: Array, points: Array) -> Array:
+    x, y = np.clip(points, 0, np.subtract(plane.shape[::-1], 1)).astype(int).T
+    return plane[y, x]
+
+
+def _can_be_whole(ledger: Ledger, boxes: Array) -> Array:
+    start, stop = boxes[:, :2], boxes[:, 2:]
+    fits = (start > 0) & (stop < ledger.shape) & (stop - start <= ledger.rules.tile_size - 2)
+    return fits[:, 0] & fits[:, 1]
+
+
+def _with_room(ledger: Ledger, boxes: Array) -> Array:
+    """The boxes with room to spare, for a cell that is larger than it seems."""
+    rules, start, stop = ledger.rules, boxes[:, :2], boxes[:, 2:]
     room = np.minimum(round(rules.cell_width / 2), (rules.tile_size - (stop - start)) // 2)
-    box = np.hstack([np.maximum(start - room, 0), np.minimum(stop + room, ledger.shape)])
-    suspicion = table["suspicion"].to_numpy(float)
-    return _Candidates(geometry.ids[usable], box[usable], suspicion[usable], tries[usable])
+    return np.hstack([np.maximum(start - room, 0), np.minimum(stop + room, ledger.shape)])
 
 
 def _choose_tiles(ledger: Ledger, boxes: Array, gain: Array) -> list[tuple[Box, Array]]:

@@ -14,8 +14,8 @@ _SHOWN_SIZE = 800
 RULE_SETTINGS = {
     "mode": Setting(
         "Mode",
-        "passes: cover the whole image several times, as in the paper. doubt: after a first "
-        "round, ask only for the cells that the fusion is unsure of, which takes fewer tasks.",
+        "passes: cover the whole image several times, as in the paper. doubt: after one "
+        "pass, ask only for the cells that the fusion is unsure of, which takes fewer tasks.",
         str,
         choices=get_args(Mode),
         advanced=False,

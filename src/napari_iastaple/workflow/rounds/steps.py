@@ -181,9 +181,13 @@ def plan_round(
     """The next round by the ledger's mode, or the reason why the job needs no more."""
     judgement = judgement or Judgement()
     ledger = ledger.without(judgement.exclusions)
-    # With no outlines there is no fusion to doubt, so the first round is Algorithm 1's.
     if ledger.rules.mode == "passes" or not ledger.crowd.tasks:
         return next_in_pass(ledger)
+    # The fusion cannot doubt a cell that neither the image nor a worker has shown it.
+    if ledger.rounds and ledger.rounds[-1].pass_number == 1:
+        planned = next_in_pass(ledger)
+        if isinstance(planned, Round) and planned.pass_number == 1:
+            return planned
     fusing = engine.run(pixels, ledger.crowd, parameters, corrections=judgement.corrections)
     result = engine.finish(fusing, lambda progress: show(progress.phase, progress.fraction))
     return next_in_doubt(ledger, result)
