@@ -27,6 +27,8 @@ class Clues:
     agree: Array
     cut: Array
     """The weight of the outlines that fit each cell well, and of those that take a part of it."""
+    joined: Array
+    """For each wall, the weight of the outlines that hold the cells on both of its sides."""
     stake: Array
     """1 for a whole cell, and less for a sliver at the image's edge, which matters little."""
     of_cells: dict[str, Array]
@@ -64,6 +66,7 @@ def gather(cells: Labels, mask: Mask, estimate: Estimate, cover: Cover, trust: A
     width = estimate.model.membrane_width
     stray = _stray(cells, mask, estimate.probability, round(0.6 * width), size)
     kept, hidden = _verdicts(cells, estimate, lower, higher, size)
+    joined = _joined(cover, of_cell > 0.5, trust, lower, higher)
     of_cells = {
         "dropped wall": hidden,
         "stray membrane": np.sqrt(stray / np.sqrt(area) / width),
@@ -78,15 +81,17 @@ def gather(cells: Labels, mask: Mask, estimate: Estimate, cover: Cover, trust: A
         "verdict": kept,
         "membrane": np.bincount(wall, along, len(lower)) / length,
         "agreeing outlines": np.log1p(agree[lower]) + np.log1p(agree[higher]),
-        "joining outlines": np.log1p(_joined(cover, of_cell > 0.5, trust, lower, higher)),
+        # A verdict has already heard these.
+        "joining outlines": np.log1p(joined) * (estimate.verdicts is None),
         "smaller": (-excess[small]).clip(0, 3),
         "contact": np.log(length / np.sqrt(area[small])).clip(-2, 1),
     }
-    return Clues(geometry, lower, higher, length, outlines, agree, cut, stake, of_cells, of_walls)
+    return Clues(
+        geometry, lower, higher, length, outlines, agree, cut, joined, stake, of_cells, of_walls
+    )
 
 
 def _joined(cover: Cover, held: Mask, trust: Array, lower: Array, higher: Array) -> Array:
-    """For each wall, the weight of the outlines that hold the cells on both of its sides."""
     polygon, cell, total = cover.polygon[held], cover.cell[held], np.zeros(len(lower))
     # An outline that holds more than a handful of cells is no opinion about any one wall.
     for apart in range(1, 5):

@@ -83,7 +83,7 @@ def _of_packed(clues: Clues, odds: Odds, false: Array, by_image: Array) -> _Find
     order = np.argsort(share, kind="stable")
     partner, joined = np.zeros(size, np.int64), np.zeros(size, np.bool_)
     partner[ends[order]] = others[order]
-    joined[ends[order]] = np.tile(clues.of_walls["joining outlines"] > 0.3, 2)[order]
+    joined[ends[order]] = np.tile(clues.joined > 0.4, 2)[order]
     dwarfed = clues.of_cells["smaller"] > 1
     merge = ((1 - walls_hold > inside) | dwarfed) & (partner > 0)
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_iastaple.cells.mesh import draw_membranes
-from napari_iastaple.cells.regions import components, flood
+from napari_iastaple.cells.mesh import draw_membranes, overlaps
+from napari_iastaple.cells.regions import components, flood, pieces
 from napari_iastaple.fusion.clues import gather
 from napari_iastaple.fusion.confusion import rates
 from napari_iastaple.fusion.constraints import make_room, number_cells
@@ -29,7 +29,11 @@ def conclude(
         np.copyto(probability, problem.known > 0, where=problem.known != 0)
     # A tie goes to cell or background, so a lone vote against another never makes a membrane.
     mask = probability > 0.5
-    cells = _regions(mask, probability, problem) if estimate.cells is None else estimate.cells
+    cells = (
+        _regions(mask, probability, problem)
+        if estimate.cells is None
+        else _connected(estimate.cells)
+    )
     if estimate.background is not None:
         cells = np.where(
             estimate.background, 0, np.arange(len(estimate.background), dtype=np.int32)
@@ -71,6 +75,18 @@ def conclude(
         stopped=problem.stop.is_set(),
         reusable=replace(problem.groundwork, survey=estimate.survey),
     )
+
+
+def _connected(cells: Labels) -> Labels:
+    """Fragments that were joined across a junction can stay apart; the smaller parts must go."""
+    parts = pieces(cells)
+    if parts.max() <= cells.max():
+        return cells
+    part, cell, area = overlaps(parts, cells)
+    largest = np.zeros(cells.max() + 1, np.int64)
+    order = np.argsort(area, kind="stable")
+    largest[cell[order]] = part[order]
+    return flood(cells * (largest[cells] == parts), np.zeros(cells.shape, np.uint8))
 
 
 def _regions(mask: Mask, probability: Array, problem: Problem) -> Labels:

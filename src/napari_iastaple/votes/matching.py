@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.parallel import in_pieces, kernel
-from napari_iastaple.votes.polygons import Polygons, owners_of
+from napari_iastaple.votes.polygons import Polygons
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +41,9 @@ def originals(polygons: Polygons) -> Array:
 
     Two people never click the same vertices, so a match is a copy or a preloaded outline.
     """
-    owner = owners_of(polygons.point_starts)
-    corners = np.diff(polygons.point_starts)
-    centre = [np.bincount(owner, axis, len(polygons)) / corners for axis in polygons.points.T]
-    order = np.lexsort((centre[0], np.round(centre[1] / 8), corners))
-    return _originals(order, centre[0], polygons.points, polygons.point_starts)
+    x, y = polygons.centres.T.copy()
+    order = np.lexsort((x, np.round(y / 8), np.diff(polygons.point_starts)))
+    return _originals(order, x, polygons.points, polygons.point_starts)
 
 
 @kernel

@@ -77,6 +77,12 @@ class Polygons:
         return self.ring_starts[self.polygon_starts]
 
     @cached_property
+    def centres(self) -> Array:
+        """(n, 2): the mean of each polygon's points."""
+        sums = np.add.reduceat(self.points, self.point_starts[:-1])
+        return sums / np.diff(self.point_starts)[:, None]
+
+    @cached_property
     def perimeter(self) -> Array:
         lengths = np.hypot(*(self.points[self.successor] - self.points).T)
         return np.bincount(owners_of(self.point_starts), lengths, len(self))

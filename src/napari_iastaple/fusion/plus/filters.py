@@ -1,4 +1,4 @@
-"""Gaussian smoothing, and the locally normalised image that the network reads."""
+"""Gaussian smoothing."""
 
 import numpy as np
 
@@ -21,16 +21,6 @@ def local_mean(image: Array, sigma: float) -> Array:
     """A wide blur, worked out on a coarser grid."""
     step = max(1, int(sigma / 2))
     return enlarge(blur(shrink(image, step), sigma / step), step, image.shape)
-
-
-def shifted(image: Array, offset: Array) -> Array:
-    """The image moved by (x, y), each less than a pixel, with linear interpolation."""
-    for axis, amount in enumerate(np.clip(offset[::-1], -1, 1).astype(np.float32)):
-        if amount:
-            lines = np.moveaxis(image.copy(), axis, 0)[:: 1 if amount > 0 else -1]
-            lines[1:] += abs(amount) * (lines[:-1] - lines[1:])
-            image = np.moveaxis(lines[:: 1 if amount > 0 else -1], 0, axis)
-    return image
 
 
 @vector_kernel

@@ -46,10 +46,7 @@ class Fragments:
 
 def open_small_cells(height: Array, outlines: Polygons, weight: Array, line: float) -> None:
     """Dent the landscape inside outlines so small that a line of this width fills them in."""
-    owner, corners = owners_of(outlines.point_starts), np.diff(outlines.point_starts)
-    centres = np.c_[
-        *(np.bincount(owner, axis, len(outlines)) / corners for axis in outlines.points.T)
-    ]
+    owner, centres = owners_of(outlines.point_starts), outlines.centres
     # The others shrink to a point, and so enclose nothing.
     scale = 0.7 * (outlines.area < 8 * line**2)
     points = centres[owner] + scale[owner, None] * (outlines.points - centres[owner])

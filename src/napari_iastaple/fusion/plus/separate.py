@@ -17,7 +17,7 @@ from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.model.arrays import Array
 
 _IMAGE_WEIGHT = 2.0
-_LOWEST_LEVEL = 0.35
+_LOWEST_LEVEL = 0.4
 
 
 def fuse_objects(problem: Problem) -> Steps:
@@ -39,7 +39,7 @@ def fuse_objects(problem: Problem) -> Steps:
         model = problem.model(confusion=counts)
         return Estimate(share.clip(0, 1), model, trust=trust[polygons.task], messages=(TOO_LITTLE,))
     # A light blur rounds off the corners where the workers' outlines cross.
-    blend = blur(tally.blended(chance, _IMAGE_WEIGHT), 0.1 * problem.scales.cell_width)
+    blend = blur(tally.blended(chance, _IMAGE_WEIGHT), 0.07 * problem.scales.cell_width)
     probability, prior = yield from settle(problem, _balanced(blend.clip(0, 1)), 0.6, 1, warm=False)
     model = problem.model(confusion=counts, network=looks.weights, **prior_parts(prior))
     return Estimate(probability, model, trust=trust[polygons.task])

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_iastaple.fusion.plus.emptiness import empty_space
-from napari_iastaple.fusion.plus.filters import blur, shifted
+from napari_iastaple.fusion.plus.filters import blur
 from napari_iastaple.fusion.plus.fragments import Fragments, cut, open_small_cells
 from napari_iastaple.fusion.plus.looks import Looks, Tally
+from napari_iastaple.fusion.plus.offset import Offset
 from napari_iastaple.fusion.plus.snapping import heights_under, resample, snap
 from napari_iastaple.fusion.plus.trust import independence, trust_by_image, trust_by_peers
 from napari_iastaple.fusion.problem import Problem, Step
@@ -54,7 +55,7 @@ class Survey:
 
 def survey(problem: Problem) -> Generator[Step, None, Survey]:
     polygons, width = problem.polygons, problem.scales.membrane_width
-    line = min(width, _WIDEST_LINE)
+    line, cell_width = min(width, _WIDEST_LINE), problem.scales.cell_width
     yield Step("Learning the image", 0.0)
     looks, share = Looks(problem), independence(problem)
     drawn, chance = resample(polygons, 2.0), None
@@ -64,34 +65,35 @@ def survey(problem: Problem) -> Generator[Step, None, Survey]:
     taught = chance is not None
     if not taught and looks.borrow():
         chance = looks.chance()
+    elsewhere = None if problem.pooled is None else problem.pooled.image_offset
+    offset = Offset.uniform(elsewhere, polygons, cell_width)
 
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
-        membrane, outlines, offset = np.zeros(problem.shape, np.float32), drawn, np.zeros(2)
+        membrane, outlines = np.zeros(problem.shape, np.float32), drawn
         votes = _own_votes(outlines, width)
     else:
         yield Step("Snapping outlines to membranes", 0.15, chance.copy)
         ridge = blur(chance, 0.6)
         lift = heights_under(drawn, ridge) - _usual(ridge, problem.coverage > 0)
         trust = trust_by_image(polygons, lift)[polygons.task]
-        reach = float(np.clip(0.16 * problem.scales.cell_width, 2, 5))
+        reach = float(np.clip(0.16 * cell_width, 2, 5))
         snapped = snap(drawn, ridge, reach, pull=0.2, bend=0.02)
-        offset = _offset(drawn, snapped, trust) if taught else _pooled_offset(problem)
-        outlines = replace(snapped, points=snapped.points + offset)
-        outlines = replace(
-            outlines, points=outlines.points + _DRAWN_SHARE * (drawn.points - outlines.points)
-        )
+        if taught:
+            offset = Offset.learned(drawn, snapped, trust, cell_width)
+        moved = snapped.points + offset.at(snapped.centres)[owners_of(snapped.point_starts)]
+        outlines = replace(snapped, points=moved + _DRAWN_SHARE * (drawn.points - moved))
         votes = _own_votes(outlines, line)
         if taught and not problem.stop.is_set():
             yield Step("Learning the image again", 0.3)
             looks.learn(Tally.of(_own_votes(snapped, line), trust * share), 1000)
             chance = looks.chance()
-        membrane = shifted(chance, offset)
+        membrane = offset.applied_to(chance)
 
     tally, empty = Tally.of(votes, trust * share), np.zeros(problem.shape, np.bool_)
     if chance is not None:
         outlined = (tally.total > 0.5) | (problem.known != 0)
-        empty = empty_space(problem.gray, membrane, outlined, problem.scales.cell_width)
+        empty = empty_space(problem.gray, outlined, cell_width)
         membrane[empty] = 0
     blend = tally.blended(membrane, IMAGE_WEIGHT if chance is not None else 0.5)
     yield Step("Finding walls", 0.45, blend.copy)
@@ -100,7 +102,7 @@ def survey(problem: Problem) -> Generator[Step, None, Survey]:
     fragments = cut(height, membrane)
     network = None if chance is None else looks.weights
     covered = cover(outlines, fragments.labels)
-    return Survey(membrane, empty, network, offset, trust, votes, fragments, covered)
+    return Survey(membrane, empty, network, offset.overall, trust, votes, fragments, covered)
 
 
 def _own_votes(outlines: Polygons, width: float) -> Votes:
@@ -115,30 +117,3 @@ def _own_votes(outlines: Polygons, width: float) -> Votes:
 
 def _usual(image: Array, within: Array) -> float:
     return float(image[within].mean()) if within.any() else 0.0
-
-
-def _offset(drawn: Polygons, snapped: Polygons, trust: Array) -> Array:
-    """The (x, y) shift from the ridges to where the crowd as a whole puts the walls.
-
-    One worker's shift is that worker's error. One that they all share is a fact about the job,
-    such as a platform that counts from pixel centres, and the result should follow it.
-    """
-    owner, workers = owners_of(drawn.point_starts), len(drawn.workers)
-    worker, weight = drawn.worker[owner], trust[owner]
-    seen = np.bincount(worker, weight, workers)
-    trusted = np.bincount(drawn.worker, trust, workers) >= 3
-    if trusted.sum() < 3:
-        return np.zeros(2)
-    shifts = np.array(
-        [
-            np.bincount(worker, weight * axis, workers)[trusted] / seen[trusted]
-            for axis in (drawn.points - snapped.points).T
-        ]
-    )
-    mean, noise = shifts.mean(axis=1), shifts.var(axis=1, ddof=1) / trusted.sum()
-    return mean * 0.3**2 / (0.3**2 + noise)
-
-
-def _pooled_offset(problem: Problem) -> Array:
-    offset = None if problem.pooled is None else problem.pooled.image_offset
-    return np.zeros(2) if offset is None else offset

@@ -10,7 +10,7 @@ from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.parallel import kernel
 from napari_iastaple.votes.matching import originals
-from napari_iastaple.votes.polygons import Polygons, owners_of
+from napari_iastaple.votes.polygons import Polygons
 
 _COPY_WEIGHT = 0.1
 """Only enough to break a tie."""
@@ -48,8 +48,7 @@ def trust_by_peers(problem: Problem, elsewhere: Array | float = 0.0) -> tuple[Ar
 def independence(problem: Problem) -> Array:
     """For each outline, its share of one opinion: repeats split it, and copies get little."""
     polygons = problem.polygons
-    owner, corners = owners_of(polygons.point_starts), np.diff(polygons.point_starts)
-    x, y = (np.bincount(owner, axis, len(polygons)) / corners for axis in polygons.points.T)
+    x, y = polygons.centres.T
     order = np.lexsort((y, polygons.worker))
     near = 0.35 * np.sqrt(polygons.area)
     share = np.empty(len(polygons))

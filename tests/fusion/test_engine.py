@@ -1,0 +1,245 @@
+from dataclasses import replace
+from threading import Event
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from napari_iastaple.fusion.engine import finish, run, warm_up
+from napari_iastaple.fusion.pooling import pool_models
+from napari_iastaple.model.crowd import Crowd, Outline, Task
+from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.parameters import METHODS, TARGETS, Parameters
+from napari_iastaple.model.result import Corrections
+from tests.fusion.scenes import (
+    ALL,
+    SHAPE,
+    careful,
+    fused,
+    ids_at_middles,
+    is_the_grid,
+    middle,
+    painted,
+    photograph,
+    scribbler,
+    task,
+)
+
+every_method = pytest.mark.parametrize("method", METHODS)
+
+
+def assert_well_formed(result):
+    answered = result.probability[result.coverage > 0]
+    assert ((answered >= 0) & (answered <= 1)).all()
+    ids = np.unique(result.cells[result.cells > 0])
+    assert result.cell_table.cell.tolist() == ids.tolist()
+    assert ndimage.label(result.cells)[1] == len(ids)
+    assert result.cell_table.suspicion.between(0, 1).all()
+    assert result.walls.probability.between(0, 1).all()
+
+
+@every_method
+def test_one_seed_gives_one_result_whatever_the_threads(method):
+    image, tasks = np.tile(photograph(noise=0.3), (3, 1)), careful(2)
+    one, five = (fused(image, tasks, method=method, threads=count) for count in (1, 5))
+    assert np.array_equal(one.probability, five.probability, equal_nan=True)
+    assert np.array_equal(one.cells, five.cells)
+    assert one.cell_table.equals(five.cell_table)
+    if method.startswith("iastaple"):
+        other = fused(image, tasks, method=method, seed=1)
+        assert not np.array_equal(one.probability, other.probability)
+
+
+@every_method
+def test_stopping_at_any_moment_keeps_an_estimate(method):
+    crowd, parameters = Crowd(tuple(careful())), Parameters(method=method)
+    for reports in (1, 3, 5, 12, 45):
+        stop, seen = Event(), []
+
+        def watch(progress, stop=stop, seen=seen, reports=reports):
+            seen.append(progress)
+            if len(seen) == reports:
+                stop.set()
+
+        result = finish(run(photograph(), crowd, parameters, stop=stop), watch)
+        assert result.stopped == stop.is_set()
+        assert len(seen) <= reports + 7
+        assert is_the_grid(result.cells)
+
+
+def test_progress_rises_and_streams_the_estimate():
+    frames, fractions = [], []
+
+    def watch(progress):
+        fractions.append(progress.fraction)
+        if progress.probability:
+            frames.append(progress.probability())
+
+    result = finish(run(photograph(), Crowd(tuple(careful())), Parameters()), watch)
+    assert fractions == sorted(fractions)
+    assert len(frames) > 50
+    assert np.array_equal(frames[-1], result.probability)
+
+
+@every_method
+@pytest.mark.parametrize(
+    "masks",
+    [
+        pytest.param(np.zeros((3, 6, 6)), id="all empty"),
+        pytest.param(np.ones((3, 6, 6)), id="all full"),
+        pytest.param(np.eye(6)[None], id="one worker"),
+        pytest.param(np.stack([np.tri(6), np.tri(6), np.ones((6, 6))]), id="one saw one class"),
+        pytest.param(np.array([[[0, 1, 1, 0]]] * 3), id="one row"),
+    ],
+)
+def test_degenerate_masks_give_finite_probabilities(method, masks):
+    tasks = [painted(f"{index}", mask) for index, mask in enumerate(masks)]
+    result = fused(np.zeros(masks.shape[1:]), tasks, method=method, target="objects")
+    assert np.isfinite(result.probability).all()
+    assert np.array_equal(result.mask, masks[0] > 0)
+
+
+@every_method
+def test_1584_noisy_raters_give_finite_probabilities(method):
+    truth = np.arange(200).reshape(10, 20) % 20 < 8
+    masks = truth ^ (np.random.default_rng(0).random((1584, 10, 20)) < 0.05)
+    tasks = [painted(f"{index}", mask) for index, mask in enumerate(masks)]
+    result = fused(truth, tasks, method=method, target="objects")
+    assert np.isfinite(result.probability).all()
+    assert np.array_equal(result.mask, truth)
+
+
+rings = st.lists(st.tuples(st.floats(-20, 60), st.floats(-20, 60)), min_size=3, max_size=6)
+
+
+@settings(max_examples=80)
+@given(
+    shape=st.tuples(st.integers(1, 40), st.integers(1, 40)),
+    drawn=st.lists(st.lists(rings, max_size=5), min_size=1, max_size=3),
+    contrast=st.sampled_from([0, 1e-20, 1, 1e20]),
+    method=st.sampled_from(METHODS),
+    target=st.sampled_from(TARGETS),
+)
+def test_any_outlines_give_a_well_formed_result_or_a_message(
+    shape, drawn, contrast, method, target
+):
+    image = contrast * np.random.default_rng(0).random(shape)
+    tasks = [
+        Task(f"{index % 2}", f"{index}", tuple(Outline(np.array(ring)) for ring in each))
+        for index, each in enumerate(drawn)
+    ]
+    try:
+        result = fused(image, tasks, method=method, target=target, learning_sweeps=2)
+    except InputError:
+        return
+    assert_well_formed(result)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"learning_sweeps": 0}, "Learning sweeps must be a whole number from 1"),
+        ({"membrane_width": -1}, "Membrane width must be a number from 1"),
+        ({"method": "best"}, "Method must be one of"),
+        ({"channel": 2}, "There is no channel 2"),
+        ({"tissue": np.ones((3, 4), bool)}, "tissue mask is 4 × 3 px"),
+    ],
+)
+def test_bad_settings_name_the_cause(settings, message):
+    with pytest.raises(InputError, match=message):
+        fused(photograph(), careful(), **settings)
+
+
+def test_a_job_too_large_for_the_machine_is_refused_with_the_estimate(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 2e9}))
+    with pytest.raises(InputError, match=r"needs about \d+\.\d GB .* has 2\.0 GB"):
+        fused(np.broadcast_to(np.uint8(0), (20_000, 20_000)), careful())
+
+
+def test_the_channel_that_fits_the_outlines_is_found():
+    noise = np.random.default_rng(1).normal(0, 3, SHAPE)
+    result = fused(np.dstack([noise, photograph(), np.zeros(SHAPE)]), careful(2, ALL[:14]))
+    assert abs(result.model.channel_weights).round(1).tolist() == [0, 1, 0]
+    assert is_the_grid(result.cells)
+
+
+@every_method
+def test_no_cell_lies_outside_the_tissue_mask(method):
+    tissue = np.indices(SHAPE)[1] < 61
+    result = fused(photograph(), careful(), method=method, tissue=tissue)
+    assert not result.cells[~tissue].any()
+    assert ids_at_middles(result.cells)[:, :3].all()
+    assert_well_formed(result)
+
+
+@every_method
+def test_corrections_are_obeyed_and_other_cells_keep_their_ids(method):
+    first = fused(photograph(), careful(), method=method)
+    locked = np.zeros(SHAPE, np.int32)
+    locked[41:60, 41:80] = 70_000
+    erased = first.cells == first.cells[middle(5, 6)]
+    corrections = Corrections(locked, erased)
+    again = fused(photograph(), careful(), method=method, previous=first, corrections=corrections)
+    assert np.array_equal(again.cells == 70_000, locked > 0)
+    assert not again.cells[erased].any()
+    assert not again.mask[45:55, 60].any()
+    changed = ids_at_middles(again.cells) != ids_at_middles(first.cells)
+    assert np.argwhere(changed).tolist() == [[2, 2], [2, 3], [5, 6]]
+    assert_well_formed(again)
+
+
+@every_method
+def test_fusing_again_forgets_an_excluded_worker_and_recalls_a_restored_one(method):
+    good, bad = careful(8, ALL[:21]), task("alone", [(4, 2, 1, 2)])
+    lines = photograph()
+    first = fused(lines, [bad, *good], method=method)
+    again = fused(lines, good, method=method, previous=first)
+    cold = fused(lines, good, method=method)
+    assert again.reusable.polygons is first.reusable.polygons
+    assert "alone" not in again.model.workers
+    assert np.array_equal(again.coverage, cold.coverage)
+    assert again.tasks.accuracy.to_numpy() == pytest.approx(cold.tasks.accuracy, abs=0.02)
+    restored = fused(lines, [bad, *good], method=method, previous=again)
+    assert np.array_equal(restored.coverage, first.coverage)
+
+
+def test_groundwork_is_not_reused_for_another_image_or_other_outlines():
+    tasks = careful()
+    first = fused(photograph(), tasks)
+    redrawn = [replace(tasks[0], outlines=scribbler("x").outlines), *tasks[1:]]
+    for image, crowd in ((-photograph(), tasks), (photograph(), redrawn)):
+        assert np.array_equal(
+            fused(image, crowd, previous=first).probability, fused(image, crowd).probability
+        )
+
+
+@every_method
+def test_an_image_that_nobody_annotated_borrows_the_model(method):
+    pooled = pool_models([fused(photograph(), careful(), method=method).model])
+    result = fused(photograph()[::-1], [], method=method, pooled=pooled)
+    assert is_the_grid(result.cells) if method.startswith("iastaple") else not result.cells.any()
+    assert result.workers.empty
+
+
+def test_pooling_adds_each_workers_counts_by_name():
+    first, second = (
+        fused(photograph(), [task(name) for name in names], method="staple").model
+        for names in ("ab", "bc")
+    )
+    pooled = pool_models([first, second])
+    assert pooled.workers == ("a", "b", "c")
+    assert pooled.confusion[1] == pytest.approx(first.confusion[1] + second.confusion[0])
+
+
+def test_warming_up_compiles_what_a_fusion_needs():
+    from napari_iastaple.fusion.plus import snapping
+    from napari_iastaple.votes import votes
+
+    warm_up()
+    kernels = snapping._snap, votes._only, votes._tally
+    before = [len(each.signatures) for each in kernels]
+    tasks = careful(12)
+    fused(photograph(), tasks[1:], previous=fused(photograph(), tasks))
+    assert [len(each.signatures) for each in kernels] == before
