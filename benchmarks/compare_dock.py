@@ -2,7 +2,7 @@
 
     IASTAPLE_TEST_DATA=... xvfb-run -a python benchmarks/compare_dock.py
 
-The two figures for a block are those of `docks.py`: without and with the time spent repainting.
+The three figures for a block are those of `docks.py`.
 """
 
 import os
@@ -28,7 +28,7 @@ def measure() -> None:
     wait_until(lambda: workspace.idle)
     case = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / "mosaic"
     reference = viewer.add_labels(tifffile.imread(case / "reference.tif"), visible=False)
-    cells, pulse = workspace.layers.cells, Pulse(dock.window())
+    cells, pulse = workspace.layers.cells, Pulse(viewer, dock.window())
     cell = int(cells.data[800:810, 900:910].max())
     pixels = (cells.data == cell).nonzero()
     steps: dict[str, Callable[[], object]] = {
@@ -40,7 +40,7 @@ def measure() -> None:
         "Paint wrong pixels": lambda: dock.errors.painting.setCurrentText("wrong pixels"),
         "Run all methods": dock.rivals.start.click,
     }
-    print(f"{'Longest block (ms)':<22}{'ours':>8} {'with painting':>14}")
+    print(pulse.HEADING)
     for name, action in steps.items():
         with pulse.step(name) as figures:
             action()

@@ -3,8 +3,9 @@
     IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1600x1000x24" python benchmarks/docks.py
 
 `--copies 10` lays ten mosaics side by side, which makes 33 megapixels. A block is a stretch in
-which the event loop did not turn. It is given with and without the time that Qt spent repainting,
-which under Xvfb is mostly OpenGL in software.
+which the event loop did not turn. The longest is given three times: for our own code, then with
+the time that napari took to add a layer, and then also with Qt's repainting, which under Xvfb is
+mostly OpenGL in software.
 """
 
 import argparse
@@ -34,10 +35,14 @@ from napari_iastaple.workflow.job import open_job
 class Pulse(QObject):
     """Measures the gaps between the ticks of a fast timer."""
 
-    def __init__(self, window: QObject) -> None:
+    HEADING = f"{'Longest block (ms)':<22}{'ours':>6}{'+ new layer':>13}{'+ painting':>12}"
+
+    def __init__(self, viewer: napari.Viewer, window: QObject) -> None:
         super().__init__()
-        self.longest = self.longest_unpainted = self.painting = 0.0
-        self._last, self._painting_then = perf_counter(), 0.0
+        self.painting = self._adding = 0.0
+        self._longest, self._last = np.zeros(3), self._clocks()
+        viewer.layers.events.inserting.connect(self._start_adding)
+        viewer.layers.events.inserted.connect(self._end_adding)
         self._timer = QTimer(self)
         self._timer.setTimerType(Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._tick)
@@ -52,20 +57,27 @@ class Pulse(QObject):
         self.painting += perf_counter() - started
         return True
 
+    def _start_adding(self) -> None:
+        self._adding_since = perf_counter() - self.painting
+
+    def _end_adding(self) -> None:
+        self._adding += perf_counter() - self.painting - self._adding_since
+
+    def _clocks(self) -> np.ndarray:
+        return perf_counter() - np.array([self.painting + self._adding, self.painting, 0])
+
     def _tick(self) -> None:
-        gap, painted = perf_counter() - self._last, self.painting - self._painting_then
-        self.longest = max(self.longest, gap)
-        self.longest_unpainted = max(self.longest_unpainted, gap - painted)
-        self._last, self._painting_then = perf_counter(), self.painting
+        now = self._clocks()
+        self._longest, self._last = np.maximum(self._longest, now - self._last), now
 
     @contextmanager
     def step(self, name: str) -> Iterator[list[str]]:
         self._tick()
-        self.longest = self.longest_unpainted = 0.0
+        self._longest = np.zeros(3)
         figures: list[str] = []
         yield figures
         self._tick()
-        blocks = f"{1000 * self.longest_unpainted:8.0f} {1000 * self.longest:14.0f}"
+        blocks = "{:6.0f}{:13.0f}{:12.0f}".format(*1000 * self._longest)
         print(f"{name:<22}{blocks}   {'; '.join(figures)}", flush=True)
 
 
@@ -97,7 +109,7 @@ def measure(job: Job) -> None:
     docks, workspace = arrange_docks(viewer), workspace_for(viewer)
     fuse, workers = docks["Fuse"], docks["Workers"]
     workspace.fusion.failed.connect(print)
-    pulse = Pulse(fuse.window())
+    pulse = Pulse(viewer, fuse.window())
 
     def settle() -> float:
         return wait_until(lambda: workspace.idle)
@@ -113,7 +125,7 @@ def measure(job: Job) -> None:
         settle()
         return min(frames, default=ended) - started, ended - started
 
-    print(f"{'Longest block (ms)':<22}{'ours':>8} {'with painting':>14}")
+    print(pulse.HEADING)
     with pulse.step("Warm up") as figures:
         figures.append(f"{settle():.1f} s")
     with pulse.step("Show the crowd") as figures:
@@ -149,6 +161,7 @@ def measure(job: Job) -> None:
         settle()
         again = run(workers.run_bar.run)[1]
         figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
+    print(f"Highest cell id {workspace.work.cells.max():,}")
     workspace.unsaved = False
     viewer.close()
 

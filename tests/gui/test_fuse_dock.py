@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from qtpy.QtCore import Qt
+from scipy.ndimage import gaussian_filter
 
 from napari_iastaple.formats.crowd_table import write_crowd
 from napari_iastaple.gui.fuse.dock import FuseDock
@@ -102,7 +103,9 @@ def test_masks_of_nuclei_dropped_with_their_image_prompt_for_the_target(dock, se
     rows, columns = np.mgrid[:120, :120] % 40 - 20
     nuclei = np.hypot(rows, columns) < 6
     noise = np.random.default_rng(0).integers(0, 90, nuclei.shape)
-    tifffile.imwrite(tmp_path / "dapi.tif", (100 * nuclei + noise).astype(np.uint8))
+    tifffile.imwrite(
+        tmp_path / "dapi.tif", (gaussian_filter(100.0 * nuclei, 1.5) + noise).astype(np.uint8)
+    )
     for name in ("ada", "ben"):
         tifffile.imwrite(tmp_path / f"{name}.tif", nuclei.astype(np.uint8))
     drop(dock, *tmp_path.iterdir())

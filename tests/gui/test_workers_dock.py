@@ -152,6 +152,20 @@ def test_clicking_a_cell_lists_who_outlined_it_and_dragging_does_not(dock, fused
     assert fused.layers.get(SHOWN).visible
 
 
+def test_a_cell_id_past_65535_survives_fusing_again_and_can_be_clicked(dock, fused, settle):
+    cell = fused.work.result.cell_table.query("outlines > 1").sort_values("area").iloc[-1]
+    pixels = np.nonzero(fused.work.cells == cell.cell)
+    fused.layers.cells.data_setitem(pixels, 70_000)
+    fused.work.accepted.add(70_000)
+    settle()
+    click(dock.run_bar.run)
+    settle()
+    assert 70_000 in set(fused.work.result.cell_table.cell)
+    press(fused.viewer, (cell.y, cell.x))
+    settle()
+    assert dock.cell.caption.text().startswith("Cell 70000: ")
+
+
 def test_a_reference_adds_true_ranks_and_edits_change_the_scores(dock, fused, settle, sample):
     fused.set_reference(sample.reference)
     settle()

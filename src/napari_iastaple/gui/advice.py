@@ -9,6 +9,7 @@ DRAWN_HERE = "They were drawn on this image"
 
 # The layers below give their advice in the command line's terms.
 _IN_THE_DOCKS = {
+    r" \(--target objects\)": "",
     r"--tiles tiles\.csv": "the Tiles… button takes a tiles.csv",
     r"Name it, as in --drawn-on .*?, or": f"Go to it and press “{DRAWN_HERE}”, or",
     r"say --drawn-on .*": f"press “{DRAWN_HERE}”.",

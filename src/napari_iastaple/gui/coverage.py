@@ -37,23 +37,29 @@ def _measure(
     from napari_iastaple.votes.rasterize import cast_votes
     from napari_iastaple.votes.scales import estimate_scales
 
-    scales = estimate_scales(image.load(), crowd, parameters) if result is None else result.model
+    scales: Scales | LearnedModel
+    apart = False
     if result is None:
+        pixels = image.load()
+        scales = estimate_scales(pixels, crowd, parameters)
+        if parameters.target == "cells":
+            apart = _lie_apart(pixels, crowd, parameters, scales.cell_width)
         counts = cast_votes(crowd, image.shape, parameters.target, scales.membrane_width).coverage()
     else:
-        counts = result.coverage
+        scales, counts = result.model, result.coverage
     covered = int(np.count_nonzero(counts))
     share, depth = covered / counts.size, float(counts.sum()) / max(covered, 1)
-    apart = parameters.target == "cells" and share < 0.5 and _lie_apart(counts, scales.cell_width)
     return Measures(scales, counts, share, depth, apart)
 
 
-def _lie_apart(counts: Array, cell_width: float) -> bool:
-    """Whether the votes form several islands, of which most hold a single outline."""
-    from scipy.ndimage import label
+def _lie_apart(pixels: Array, crowd: Crowd, parameters: Parameters, cell_width: float) -> bool:
+    from napari_iastaple.votes.probes import outline_separate_objects
+    from napari_iastaple.votes.rasterize import crowd_polygons
+    from napari_iastaple.votes.scales import channel_weights, to_gray
 
-    areas = np.bincount(label(counts)[0].ravel())[1:]
-    return len(areas) >= 5 and bool(np.median(areas) < 3 * cell_width**2)
+    polygons = crowd_polygons(crowd, pixels.shape[:2], parameters.target)
+    gray = to_gray(pixels, channel_weights(pixels, polygons, parameters))
+    return len(polygons) > 0 and outline_separate_objects(gray, polygons, cell_width)
 
 
 class Coverage(QObject):

@@ -137,9 +137,13 @@ class Layers(QObject):
         higher = [
             layers.index(own) for name, own in self._own.items() if _level(name) > _level(role)
         ]
-        active = layers.selection.active
-        layers.insert(min(higher, default=len(layers)), layer)
-        if active is not None:
+        place, active = min(higher, default=len(layers)), layers.selection.active
+        if active is None:
+            layers.insert(place, layer)
+            return
+        # napari selects a new layer, and would build all its controls for that moment.
+        with layers.selection.events.blocker_all():
+            layers.insert(place, layer)
             layers.selection.active = active
 
     def _placement(self, role: str) -> dict[str, Any]:

@@ -22,7 +22,9 @@ def as_cells(array: Array, target: Target | None, name: str = "The reference") -
     A label image stays as it is. A two-valued image is a membrane mask or skeleton if it consists
     of lines, and otherwise a mask of the cells or objects themselves.
     """
-    return _numbered(array, target, name, partial=True)
+    cells = _numbered(array, target, name, partial=True)
+    _refuse_gray_values(cells, name)
+    return cells
 
 
 def as_result(array: Array, target: Target | None, name: str = "The result") -> Labels:
@@ -49,7 +51,6 @@ def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) 
     values = _whole_numbers(_plane(array, name), name)
     marked = values != 0
     if marked.all() or not np.array_equal(marked, values == values.max()):
-        _refuse_gray_values(values, name)
         return values
     if target == "objects" or not _are_membranes(marked, target):
         return components(marked)

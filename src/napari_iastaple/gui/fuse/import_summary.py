@@ -68,8 +68,8 @@ class ImportSummary(QWidget):
             return ["Drop exports, crowd tables or masks here, or a folder of them."]
         lines = [f"{_counts(workspace.job.crowd)}."]
         if len(workspace.job.images) > 1 and workspace.survey is not None:
-            here = _counts(workspace.crowd) if workspace.crowd.tasks else "nobody drew"
-            lines.append(f"On this image: {here}.")
+            here = f"On this image: {_counts(workspace.crowd)}."
+            lines.append(here if workspace.crowd.tasks else "Nobody drew on this image.")
         if measures is not None:
             cell, membrane = measures.scales.cell_width, measures.scales.membrane_width
             sizes = f"Cells are {cell:.0f} px wide, and membranes {membrane:g} px."

@@ -8,21 +8,16 @@ from napari_iastaple.gui.widgets.controls import button
 from napari_iastaple.gui.widgets.text import MessageLine
 from napari_iastaple.gui.workspace import Workspace
 
-_WARNING = (
-    "These outlines lie apart, as nuclei do. With the target “cells”, the background between "
-    "them is cut into cells too."
-)
+_WARNING = "These outlines enclose separate objects, such as nuclei, and not packed cells."
 
 
 class TargetHint(QWidget):
-    """It only asks, since single cells picked out of an epithelium look just the same."""
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
         warning = MessageLine()
         warning.say(_WARNING, "warning")
-        self.switch = button("They are separate objects", self._switch, "Sets the target.")
+        self.switch = button("Set the target to “objects”", self._switch)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(warning)

@@ -190,7 +190,11 @@ class WorkersDock(Dock):
         self.exclude_flagged.setEnabled(bool(self._flagged()))
         self.summary.setText(_summary(self._standings, len(self._flagged()), len(excluded)))
         rows = workers[workers.worker == workspace.worker] if len(workers) else workers
-        self.details.setText(_details(rows.iloc[0]) if len(rows) else "")
+        elsewhere = (
+            len(workspace.job.images) > 1 and workspace.worker not in workspace.crowd.workers
+        )
+        hint = " They drew nothing on this image." * elsewhere
+        self.details.setText(_details(rows.iloc[0]) + hint if len(rows) else "")
         self.details.setVisible(bool(len(rows)))
         result = workspace.work.result if workspace.work else None
         self.legend.setVisible(bool(len(rows)) and result is not None)
