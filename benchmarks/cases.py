@@ -1,7 +1,7 @@
 """The reference cases, harder variants of them, and a count of a result's wrong cells."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -69,6 +69,12 @@ class Verdict:
     @property
     def errors(self) -> int:
         return len(self.missed) + len(self.extra)
+
+    @property
+    def at_fault(self) -> Array:
+        """Result cells that are extra, or lie on a missed cell."""
+        true, found = self.touching.T
+        return np.union1d(found[np.isin(true, self.missed)], self.extra)
 
     def head_of(self, cell_table: pd.DataFrame) -> Array:
         """The most doubtful 5% of the judged cells."""
@@ -211,3 +217,16 @@ VARIANTS: dict[str, Callable[[Case], Case]] = {
     "A quarter more cheats": cheated,
     "Empty background": on_background,
 }
+
+
+def curriculum() -> Iterator[tuple[str, Case, float, int]]:
+    """The name, case, share of the tasks and draw of each run that fixed weights are fitted on."""
+    draws = [(1, 0), (0.6, 1), *((each, draw) for each in (0.3, 0.2, 0.1) for draw in range(3))]
+    for name in SMALL_CASES:
+        yield from ((name, load(name), *draw) for draw in draws)
+    changes = thick, noisy, VARIANTS["Cells 8 px wide"], cheated, on_background
+    hard = [
+        (f"{name}-hard", change(load(name))) for name in SMALL_CASES[1::3] for change in changes
+    ]
+    for name, case in [*hard, ("synthetic", synthetic(0)), ("synthetic", synthetic(1))]:
+        yield from ((name, case, *draw) for draw in [(1, 0), (0.3, 1), (0.2, 2)])

@@ -12,21 +12,13 @@ from unittest.mock import patch
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.cases import SMALL_CASES, VARIANTS, Case, Verdict, judge, load, synthetic
+from benchmarks.cases import SMALL_CASES, Case, Verdict, curriculum, judge, load
 from napari_iastaple import fuse
 from napari_iastaple.fusion import doubt, outcome
 from napari_iastaple.fusion.clues import Clues
 from napari_iastaple.fusion.doubt_weights import Logistic, Odds
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.model.arrays import Array
-
-HARD = (
-    "Thick dark membranes",
-    "Noise",
-    "Cells 8 px wide",
-    "A quarter more cheats",
-    "Empty background",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +37,7 @@ class Run:
         judged, home = np.isin(ids, verdict.judged), np.resize(verdict.home, len(ids))
         walls = judged[clues.lower] & judged[clues.higher]
         false = walls & (home[clues.lower] == home[clues.higher]) & (home[clues.lower] > 0)
-        true, found = verdict.touching.T
-        wrong = np.isin(ids, np.r_[found[np.isin(true, verdict.missed)], verdict.extra])
+        wrong = np.isin(ids, verdict.at_fault)
         wrong[np.r_[clues.lower[false], clues.higher[false]]] = False
         of_cells, of_walls = (np.c_[*each.values()] for each in (clues.of_cells, clues.of_walls))
         return (of_cells[judged], wrong[judged]), (of_walls[walls], false[walls])
@@ -57,19 +48,6 @@ def run(name: str, case: Case, fraction: float, draw: int, method: str) -> Run:
         result = fuse(case.image, case.crowd(fraction, draw), method=method, progress=False)
     tissue, as_given = name.split("-")[0], name in SMALL_CASES
     return Run(tissue, as_given, fraction, *spy.call_args.args, judge(result.cells, case))
-
-
-def plus_runs() -> Iterator[Run]:
-    draws = [(1, 0), (0.6, 1), *((each, draw) for each in (0.3, 0.2, 0.1) for draw in range(3))]
-    for name in SMALL_CASES:
-        yield from (run(name, load(name), *draw, "iastaple-plus") for draw in draws)
-    hard = [
-        (f"{name}-hard", VARIANTS[kind](load(name))) for name in SMALL_CASES[1::3] for kind in HARD
-    ]
-    for name, case in [*hard, ("synthetic", synthetic(0)), ("synthetic", synthetic(1))]:
-        yield from (
-            run(name, case, *draw, "iastaple-plus") for draw in [(1, 0), (0.3, 1), (0.2, 2)]
-        )
 
 
 def other_runs() -> Iterator[Run]:
@@ -96,7 +74,7 @@ def errors_in_queue(each: Run, odds: Odds) -> int:
 
 
 def main() -> None:
-    runs = list(plus_runs())
+    runs = [run(*lesson, "iastaple-plus") for lesson in curriculum()]
     print(f"OF_PLUS = {fit(runs)}\nOF_OTHERS = {fit(list(other_runs()))}\n")
     tissues = {each.tissue for each in runs}
     without = {tissue: fit([each for each in runs if each.tissue != tissue]) for tissue in tissues}

@@ -118,6 +118,7 @@ def overlaps(first: Labels, second: Labels) -> tuple[Array, Array, Array]:
 def measure(labels: Labels) -> Geometry:
     labels = _as_labels(labels)
     highest = int(labels.max(initial=0))
+    ids: Array
     if highest > max(labels.size, 2**16):
         ids = np.union1d(labels, [0])
         sums, box = _measure(_as_labels(np.searchsorted(ids, labels)), len(ids))

@@ -87,7 +87,7 @@ class Appearance:
 
     def _rebin(self) -> None:
         shading = enlarge(self.shading, self._block, self._gray.shape)
-        low, per_gray = np.float32([self._values[0], 1 / (self._values[1] - self._values[0])])
+        low, per_gray = np.array([self._values[0], 1 / np.ptp(self._values[:2])], np.float32)
         in_pieces(_bin, len(shading), self._gray, shading, low, per_gray, self._bins)
 
 

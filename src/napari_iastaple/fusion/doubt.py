@@ -68,7 +68,9 @@ def doubts(clues: Clues, problem: Problem) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _chance(model: Logistic, clues: dict[str, Array]) -> Array:
-    return sigmoid(model.bias + sum(model.weights[name] * clue for name, clue in clues.items()))
+    return sigmoid(
+        model.bias + np.sum([model.weights[name] * clues[name] for name in clues], axis=0)
+    )
 
 
 def _of_packed(clues: Clues, odds: Odds, false: Array, by_image: Array) -> _Findings:

@@ -11,7 +11,7 @@ from napari_iastaple.model.arrays import Array
 from napari_iastaple.votes.matching import Cover
 
 _PLAINLY_FALSE = -3.0
-_IMAGE_LIMIT = 6.0
+IMAGE_LIMIT = 6.0
 """The most log odds that the image has, so that it cannot overrule several good workers."""
 
 
@@ -42,7 +42,7 @@ def decide(
         heard = np.subtract(*testimony.log_odds(words, len(graph.lower)))
         features = wall_features(graph, cell_width)
         seen = -0.5 if wall_weights is None else np.einsum("wf,f->w", features, wall_weights)
-        log_odds = heard + _IMAGE_LIMIT * np.tanh(seen / _IMAGE_LIMIT)
+        log_odds = heard + IMAGE_LIMIT * np.tanh(seen / IMAGE_LIMIT)
         dropped = _weakest(graph, log_odds)
         if not len(dropped):
             return Decision(region, graph, testimony, log_odds, hidden)

@@ -44,7 +44,7 @@ class Offset:
             return flat
         shifts = (drawn.centres - snapped.centres).T
         habits = np.array([np.bincount(drawn.worker, trust * axis, workers) for axis in shifts])
-        habits /= seen.clip(min=1)
+        habits = habits / seen.clip(min=1)
         noise = habits[:, trusted].var(axis=1, ddof=1) / trusted.sum()
         overall = habits[:, trusted].mean(axis=1) * _LIKELY**2 / (_LIKELY**2 + noise)
 

@@ -12,7 +12,7 @@ from napari_iastaple.fusion.plus.settling import settle
 from napari_iastaple.fusion.plus.survey import IMAGE_WEIGHT, Survey, survey
 from napari_iastaple.fusion.plus.testimony import wall_counts, word_weights
 from napari_iastaple.fusion.plus.trust import independence
-from napari_iastaple.fusion.plus.wall_model import USUAL_WEIGHTS
+from napari_iastaple.fusion.plus.wall_model import WALL_WEIGHTS
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps, Verdicts
 from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.votes.matching import Cover
@@ -64,7 +64,7 @@ def _decide(problem: Problem, found: Survey, weight: Array, warm: bool) -> tuple
     polygons, graph = problem.polygons, found.fragments.graph
     elsewhere = known_counts(polygons.workers, problem.pooled)
     cover, corrections = _with_corrections(found, problem.corrected, len(polygons))
-    wall_weights = None if found.network is None else USUAL_WEIGHTS
+    wall_weights = None if found.network is None else WALL_WEIGHTS
 
     def decided(counts: Array) -> Decision:
         words = word_weights(counts + elsewhere)[polygons.worker] * weight[:, None]

@@ -147,7 +147,7 @@ def _best_shift(drawn: Array, ridge: Array, reach: float, pull: float) -> tuple[
 
 
 @vector_kernel
-def _best_path(gains: Array, bend: float, best: Array, path: Array) -> None:
+def _best_path(gains: Array, bend: np.float32, best: Array, path: Array) -> None:
     """Viterbi around the ring. Running on past both ends stands in for closing the loop."""
     (count, levels), lap = gains.shape, _FEWEST_POINTS
     best[0, 2:-2] = 0
@@ -157,7 +157,7 @@ def _best_path(gains: Array, bend: float, best: Array, path: Array) -> None:
             near = max(before[level + 1], before[level + 3]) - bend
             far = max(before[level], before[level + 4]) - np.float32(4) * bend
             after[level + 2] = gain[level] + max(before[level + 2], near, far)
-    level = np.argmax(best[count + 2 * lap])
+    level = int(np.argmax(best[count + 2 * lap]))
     for step in range(count + 2 * lap - 1, lap - 1, -1):
         if step < count + lap:
             path[step - lap] = level - 2 - _LEVELS

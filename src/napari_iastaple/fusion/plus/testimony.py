@@ -29,7 +29,7 @@ class Testimony:
     polygon: Array
     wall: Array
     stance: Array
-    """-1 against the wall, and up to 1 for it."""
+    """From -1, against the wall, to 1, for it."""
 
     def log_odds(self, weights: Array, walls: int) -> tuple[Array, Array]:
         """The evidence for and against each wall, from (polygons, 2) weights against and for."""
@@ -67,7 +67,7 @@ def wall_counts(testimony: Testimony, cover: Cover, graph: Graph, polygons: Poly
     counts = [
         np.bincount(drawer, within & whole, workers),
         np.bincount(drawer, within & ~whole, workers),
-        np.bincount(speaker, stance < 0, workers),
+        np.bincount(speaker, (-stance).clip(min=0), workers),
         np.bincount(speaker, stance.clip(min=0), workers),
     ]
     return np.stack(counts, axis=1).reshape(-1, 2, 2).astype(np.float64)
@@ -110,12 +110,12 @@ def _hear(
             heard[own] = polygon[first]
             for link in range(starts[own], starts[own + 1]):
                 other = across[link]
+                # A sliver in or out of an outline is a matter of aim, not of intent.
                 if shared[other] <= area[other] / 2:
-                    # A sliver in or out of an outline is a matter of aim, not of intent.
                     stance = min(1, shared[own] / (0.3 * enclosed))
                     stance *= min(1, area[other] / (0.25 * enclosed))
                 elif own < other:
-                    stance = -1.0
+                    stance = -min(1, min(area[own], area[other]) / (0.3 * enclosed))
                 else:
                     continue
                 speakers[total], walls[total], stances[total] = polygon[first], wall[link], stance

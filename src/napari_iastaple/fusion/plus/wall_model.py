@@ -5,7 +5,10 @@ import numpy as np
 from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.model.arrays import Array
 
-USUAL_WEIGHTS = np.array([0.1, 0.6, 0.7, 2.4, 0.3, 0.0, 0.2, 1.2, 0.7, -0.2, 0.3, 0.6, 0.5, 1.0])
+WALL_WEIGHTS = np.array(
+    [1.1, -0.4, 0.8, 2.3, -1.9, -1.0, -0.4, 1.4, 1.6, -1.1, 0.5, 0.1, -0.9, 1.2]
+)
+"""One for each feature, as fitted and printed by `benchmarks/fit_walls.py`."""
 
 
 def wall_features(graph: Graph, cell_width: float) -> Array:

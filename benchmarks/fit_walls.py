@@ -1,0 +1,75 @@
+"""Fits the weights by which iastaple-plus judges a wall from the image and the shapes beside it.
+
+    IASTAPLE_TEST_DATA=... python -m benchmarks.fit_walls
+
+Paste what it prints into `fusion/plus/wall_model.py`, and then run `fit_doubt`. The examples are the
+walls that the present weights drop or keep in the end, so a second round changes the fit a little.
+"""
+
+from collections.abc import Iterator
+from unittest.mock import patch
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from benchmarks.cases import Case, curriculum
+from napari_iastaple import fuse
+from napari_iastaple.cells.mesh import overlaps, unique_pairs
+from napari_iastaple.fusion.grid import sample
+from napari_iastaple.fusion.plus import merging
+from napari_iastaple.fusion.plus.merging import IMAGE_LIMIT
+from napari_iastaple.fusion.plus.wall_model import WALL_WEIGHTS, wall_features
+from napari_iastaple.model.arrays import Array
+
+RIDGE = 3.0
+
+
+def examples(case: Case, fraction: float, draw: int) -> Iterator[tuple[Array, Array, Array]]:
+    """For each round of merging: the walls' features, the outlines' log odds, and the answers."""
+    with (
+        patch.object(merging, "hear", wraps=merging.hear) as heard,
+        patch.object(merging, "_weakest", wraps=merging._weakest) as weighed,
+    ):
+        result = fuse(case.image, case.crowd(fraction, draw), progress=False)
+    survey, step = result.reusable.survey, result.model.step
+    if survey is None:
+        return
+    cell, fragment, pixels = overlaps(sample(case.reference, step), survey.fragments.labels)
+    for hearing, weighing in zip(heard.call_args_list, weighed.call_args_list, strict=True):
+        (_, region, graph), (_, log_odds) = hearing.args, weighing.args
+        true, found, pair = unique_pairs(cell, region[fragment])
+        shared, home = np.bincount(pair, pixels), np.zeros(len(graph.moments), np.int64)
+        mostly = shared > 0.6 * np.bincount(found, shared)[found]
+        home[found[mostly]] = true[mostly]
+        dropped = merging._weakest(graph, log_odds)
+        walls = dropped if len(dropped) else np.arange(len(log_odds))
+        walls = walls[(home[graph.lower[walls]] > 0) & (home[graph.higher[walls]] > 0)]
+        features = wall_features(graph, result.model.cell_width / step)[walls]
+        seen = IMAGE_LIMIT * np.tanh(features @ WALL_WEIGHTS / IMAGE_LIMIT)
+        yield (
+            features,
+            log_odds[walls] - seen,
+            home[graph.lower[walls]] != home[graph.higher[walls]],
+        )
+
+
+def fit(features: Array, heard: Array, real: Array) -> Array:
+    def loss(weights: Array) -> tuple[float, Array]:
+        seen = np.tanh(features @ weights / IMAGE_LIMIT)
+        log_odds = heard + IMAGE_LIMIT * seen
+        surprise = (np.logaddexp(0, log_odds) - real * log_odds).sum()
+        slope = features.T @ ((expit(log_odds) - real) * (1 - seen**2))
+        return surprise + RIDGE * weights @ weights / 2, slope + RIDGE * weights
+
+    return minimize(loss, WALL_WEIGHTS, jac=True, method="L-BFGS-B").x
+
+
+def main() -> None:
+    rounds = [each for _, *lesson in curriculum() for each in examples(*lesson)]
+    weights = fit(*map(np.concatenate, zip(*rounds, strict=True)))
+    print(f"WALL_WEIGHTS = np.array({weights.round(1).tolist()})")
+
+
+if __name__ == "__main__":
+    main()
