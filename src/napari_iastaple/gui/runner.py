@@ -25,7 +25,7 @@ _LIVE_SIDE = 2048
 _REST = 6
 """After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
 _LONGEST_REST = 1.5
-_COMPILING = "Compiling for this computer. It takes a few minutes, and only the first time"
+_COMPILING = "Compiling for this computer. It takes a minute or so, and only the first time"
 
 
 @dataclass(eq=False, repr=False)  # napari takes the repr of a finished worker's function.
