@@ -84,15 +84,16 @@ def timings(case: str, rounds: int) -> None:
     dock = fused_dock(case, 1)
     session, layer, cells = dock.session, dock.workspace.layers.cells, dock.workspace.work.cells
     tools = {tool.title: tool for tool in TOOLS}
-    taken = defaultdict(list)
+    taken, worked = defaultdict(list), defaultdict(list)
 
     def timed(name: str, action: Callable[[], object]) -> None:
-        start = time.perf_counter()
+        start, cpu = time.perf_counter(), time.thread_time()
         try:
             action()
         except EditError:
             return
         taken[name].append(1000 * (time.perf_counter() - start))
+        worked[name].append(1000 * (time.thread_time() - cpu))
         settle(dock)
 
     def use(title: str, *points: np.ndarray) -> None:
@@ -129,8 +130,8 @@ def timings(case: str, rounds: int) -> None:
             use("Release", first)
 
     table = pd.DataFrame(
-        {name: [len(times), np.median(times), max(times)] for name, times in taken.items()},
-        index=["times", "median ms", "slowest ms"],
+        {name: [len(ms), np.median(ms), max(ms), max(worked[name])] for name, ms in taken.items()},
+        index=["times", "median ms", "slowest ms", "most CPU ms"],
     ).T
     click.echo(f"{case}: {len(centre)} cells\n{table.round().astype(int)}")
     slow = sum(each > TARGET_MS for times in taken.values() for each in times)

@@ -12,6 +12,7 @@ import tifffile
 from napari_iastaple.formats.images import open_images
 from napari_iastaple.gui.project import keeper
 from napari_iastaple.gui.review.dock import ReviewDock
+from napari_iastaple.gui.widgets.dock import Dock
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.project.archive import open_project
@@ -144,6 +145,16 @@ def test_images_that_cannot_be_read_do_not_stop_a_save(dock, workspace, settle, 
     assert first.accepted == {12}
     with pytest.raises(InputError, match=r"b\.tif"):
         second.image.load()
+
+
+def test_brush_strokes_are_autosaved_whichever_dock_is_open(open_dock, scene, workspace, settle):
+    open_dock(Dock)
+    workspace.layers.cells.fill((6, 6), 0)
+    settle()
+    workspace.set_job(Job())
+    settle()
+    (copy,) = abandoned_copies()
+    assert 1 not in open_project(copy.path).images[0].cells
 
 
 def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, qtbot):

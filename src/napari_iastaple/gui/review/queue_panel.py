@@ -103,7 +103,11 @@ class Card(PlainLabel):
     def _show(self) -> None:
         session, entry = self._session, self._session.focus
         if entry is None:
-            self.setText("Press Next to go to the most doubtful cell." if session.queue else "")
+            work = session.workspace.work
+            where = (
+                "on with the queue" if work and work.queue_position else "to the most doubtful cell"
+            )
+            self.setText(f"Press Next to go {where}." if session.queue else "")
             return
         if entry.cell not in session.reviewed:
             outcome = _proposal(entry)
@@ -134,6 +138,7 @@ class QueueTable(Table):
         self.setMinimumHeight(100)
         session.restarted.connect(self._fill)
         session.corrected.connect(self._fill)
+        session.restarted.connect(self._follow_focus)
         session.focused.connect(self._follow_focus)
         self.selected.connect(self._go_to)
         self._fill()

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
+from napari_iastaple.gui.project.keeper import keeper_for
 from napari_iastaple.gui.review.editor import Editor
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Window
@@ -35,6 +36,7 @@ class Session(QObject):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.workspace = workspace
+        keeper_for(workspace)  # Whatever can be edited must be autosaved.
         self.editor: Editor | None = None
         self.queue: Queue | None = None
         self.focus: Entry | None = None
