@@ -2,8 +2,8 @@
 
     IASTAPLE_TEST_DATA=... python -m benchmarks.fit_walls
 
-Paste what it prints into `fusion/plus/wall_model.py`, and then run `fit_doubt`. The examples are the
-walls that the present weights drop or keep in the end, so a second round changes the fit a little.
+Paste what it prints into `fusion/plus/wall_model.py`, and then run `fit_doubt`. The examples are
+the walls that the present weights drop or keep in the end, so a second round differs a little.
 """
 
 from collections.abc import Iterator

@@ -91,8 +91,8 @@ def sweep(_scratch: Path) -> None:
             for work in (chain.sweep, lambda arrays=arrays: memory_pass(*arrays))
         )
         print(
-            f"{method}: a sweep takes {ours:.2f} ns a pixel and flips {chain.sweep():.1%}; a memory "
-            f"pass takes {memory:.2f}; ratio {ours / memory:.1f}"
+            f"{method}: a sweep takes {ours:.2f} ns a pixel and flips {chain.sweep():.1%}; "
+            f"a memory pass takes {memory:.2f}; ratio {ours / memory:.1f}"
         )
         THREADS.reset(token)
 

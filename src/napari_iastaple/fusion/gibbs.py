@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from napari_iastaple.fusion.lanes import ADD_LANES, TEST_LANES, add_lanes, first_flip
+from napari_iastaple.fusion.lanes import ADD_LANES, TEST_LANES, add_lanes, draw_lanes
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.parallel import each, in_pieces, kernel
 
@@ -128,27 +128,26 @@ def _sweep(
     columns: int,
 ) -> int:
     stride, (_, size, width) = labels.shape[1], stencils.shape
-    radius, flips = size // 2, 0
+    radius, total = size // 2, 0
+    ahead, carry = np.zeros((2, 3 * TEST_LANES), np.int16), np.empty(TEST_LANES, np.int16)
+    ahead[:, TEST_LANES : TEST_LANES + radius + 1] = stencils[:, radius, radius:size]
+    flips, corner = np.empty(columns, np.int64), radius * stride + radius
     for row in range(top, bottom):
-        first, draw, column = (row + radius) * stride + radius, draws[row], 0
-        while True:
-            ahead = first_flip(
-                unary, pair, labels, first + column, noise, (draw + column) & (_DRAWS - 1)
+        carry[:], count = 0, 0
+        for column in range(0, columns, TEST_LANES):
+            pixel, draw = corner + row * stride + column, (draws[row] + column) & (_DRAWS - 1)
+            lanes = min(columns - column, TEST_LANES)
+            count = draw_lanes(
+                unary, pair, labels, pixel, noise, draw, lanes, ahead, carry, flips, count
             )
-            column += ahead
-            if column >= columns:
-                break
-            if ahead == TEST_LANES:
-                continue
-            was = labels[np.uint64(row + radius), np.uint64(column + radius)]
-            labels[np.uint64(row + radius), np.uint64(column + radius)] = 1 - was
-            for lane in range(0, width, ADD_LANES):
-                place, start = row * stride + column + lane, was * size * width + lane
+        # No other row is drawn meanwhile, so the stored pulls can wait until this one is done.
+        for lane in range(0, width, ADD_LANES):
+            for flip in flips[:count]:
+                place, start = (flip >> 1) - corner + lane, (flip & 1) * size * width + lane
                 for line in range(size):
                     add_lanes(pair, place + line * stride, stencils, start + line * width)
-            flips += 1
-            column += 1
-    return flips
+        total += count
+    return total
 
 
 @kernel

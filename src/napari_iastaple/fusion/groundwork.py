@@ -28,7 +28,8 @@ def settings_of(pixels: Array, parameters: Parameters) -> tuple[object, ...]:
 @dataclass(frozen=True, eq=False)
 class Groundwork:
     settings: tuple[object, ...]
-    tasks: tuple[Task, ...]
+    tasks: tuple[object, ...]
+    """See `identities`."""
     polygons: Polygons
     votes: Votes
     scales: Scales
@@ -38,22 +39,25 @@ class Groundwork:
     """What iastaple-plus learned of the image and the outlines."""
 
     def tasks_kept(
-        self, crowd: Crowd, settings: tuple[object, ...], corrected: int
+        self, today: tuple[object, ...], settings: tuple[object, ...], corrected: int
     ) -> Array | None:
-        """Which of its tasks the crowd still has, if it has nearly all of them and no others."""
+        """Which of its tasks the crowd still has, if it has nearly all and no others."""
         if settings != self.settings or not len(self.polygons):
             return None
         outlined = min(self.polygons.area.sum(), np.prod(self.polygons.shape))
         if abs(corrected - self.corrected_pixels) > _MOST_CHANGE * outlined:
             return None
-        today = list(map(_identity, crowd.tasks))
-        present, earlier = set(today), list(map(_identity, self.tasks))
-        if [task for task in earlier if task in present] != today:
+        present = set(today)
+        if tuple(task for task in self.tasks if task in present) != today:
             return None
-        kept = np.array([task in present for task in earlier], np.bool_)
+        kept = np.array([task in present for task in self.tasks], np.bool_)
         return kept if np.mean(~kept[self.polygons.task]) <= _MOST_CHANGE else None
 
 
+def identities(crowd: Crowd) -> tuple[object, ...]:
+    return tuple(map(_identity, crowd.tasks))
+
+
 def _identity(task: Task) -> tuple[object, ...]:
-    # Outlines compare by identity, so this never looks at a vertex.
-    return task.key, task.tile, task.painted, task.outlines
+    rings = (ring for outline in task.outlines for ring in (outline.points, *outline.holes))
+    return task.key, task.tile, task.painted, hash(tuple(ring.tobytes() for ring in rings))

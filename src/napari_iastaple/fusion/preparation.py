@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 
 from napari_iastaple.fusion.constraints import known_labels
-from napari_iastaple.fusion.groundwork import Groundwork, settings_of
+from napari_iastaple.fusion.groundwork import Groundwork, identities, settings_of
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.model.arrays import Array, Mask, Shape
 from napari_iastaple.model.crowd import Crowd
@@ -50,11 +50,11 @@ def prepare(
     if previous is not None and previous.cells.shape != shape:
         previous = None
 
-    settings, kept = settings_of(pixels, parameters), None
+    settings, tasks, kept = settings_of(pixels, parameters), identities(crowd), None
     ground = None if previous is None else previous.reusable
     fixed = 0 if corrected is None else int(np.count_nonzero(corrected))
     if isinstance(ground, Groundwork):
-        kept = ground.tasks_kept(crowd, settings, fixed)
+        kept = ground.tasks_kept(tasks, settings, fixed)
     if isinstance(ground, Groundwork) and kept is not None:
         polygons, votes = ground.polygons, ground.votes
         if not kept.all():
@@ -66,7 +66,7 @@ def prepare(
             _check_outlines(crowd, polygons, parameters)
         gray, weights, scales = _measure(pixels, polygons, parameters, pooled)
         votes = rasterize(polygons, parameters.target, scales.membrane_width)
-        ground = Groundwork(settings, crowd.tasks, polygons, votes, scales, weights, fixed)
+        ground = Groundwork(settings, tasks, polygons, votes, scales, weights, fixed)
     return Problem(
         gray=gray,
         channel_weights=ground.channel_weights,

@@ -13,6 +13,9 @@ from napari_iastaple.model.arrays import Array
 _TEMPER = 0.3
 """The network has already looked at the neighbours. At full strength the prior would count them
 again, and freeze every marginal at 0 or 1."""
+_ONE_SIDED = 0.8
+"""An outline can say "membrane" just outside itself but never "cell", which swells every membrane
+by about these log odds."""
 
 
 def settle(
@@ -29,6 +32,7 @@ def settle(
     chain = Chain(labels, Prior(prior.offsets, _TEMPER * prior.couplings, 0.0, 0.5), seed)
     held = chance.clip(0.001, 0.999)
     evidence = np.log(np.divide(held, 1 - held, out=held), out=held)
+    evidence -= np.float32(_ONE_SIDED * problem.packed)
     np.copyto(evidence, problem.known * np.float32(CERTAIN), where=problem.known != 0)
     chain.set_evidence(evidence)
 
