@@ -25,6 +25,7 @@ class OutliningPage(QWidget):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
+        self._viewer = workspace.viewer
         self.easel = Easel(workspace)
         self.worker = ""
         self.skipped: set[str] = set()
@@ -73,4 +74,9 @@ class OutliningPage(QWidget):
 
     def _on_layer_deleted(self, role: str) -> None:
         if role == DRAWING:
-            QTimer.singleShot(0, self._stop)  # napari is still in the midst of the removal.
+            QTimer.singleShot(0, self._after_deletion)  # napari is still in the midst of it.
+
+    def _after_deletion(self) -> None:
+        # A viewer that closes deletes every layer, and must not be given new ones.
+        if len(self._viewer.layers):
+            self._stop()
