@@ -7,7 +7,7 @@ All crowds are simulated, but for the experts.
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
@@ -90,6 +90,7 @@ def _without() -> Iterator[tuple[str, AbstractContextManager]]:
         features[:, 0] = 12 * (graph.sums[:, 1] / graph.sums[:, 0] - 0.6) / packed.WALL_WEIGHTS[0]
         return features
 
+    yield "Nothing", nullcontext()
     yield "The network (gray value in its place)", patch.object(looks.Looks, "chance", gray_value)
     yield "Snapping", patch.object(survey, "snap", lambda outlines, *_, **__: outlines)
     yield (
@@ -121,12 +122,17 @@ def _without() -> Iterator[tuple[str, AbstractContextManager]]:
 
 
 def additions() -> None:
+    """The variants are of the embryos, at 30% of the tasks."""
+    embryos = [load(name) for name in SMALL_CASES[:3]]
+    variants = "Cells 8 px wide", "Noise, and a third merging cells"
+
     def row(name: str, removed: AbstractContextManager) -> list[str]:
         with removed:
             found = [runs(map(load, SMALL_CASES), fraction) for fraction in FRACTIONS]
-        return [name, *map(wrong, found), iou(found[0]), queued(found[1])]
+            hard = [runs(map(VARIANTS[each], embryos), 0.3) for each in variants]
+        return [name, *map(wrong, found), iou(found[0]), *map(wrong, hard)]
 
-    header = ["`iastaple-plus` without", *SHARES, "IoU at 100%", "Errors queued at 30%"]
+    header = ["`iastaple-plus` without", *SHARES, "IoU at 100%", *variants]
     table(header, (row(*each) for each in _without()))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import shapely
 import tifffile
 from scipy import ndimage
 
@@ -177,6 +178,30 @@ def cheated(case: Case) -> Case:
     return replace(case, tasks=tuple(bad if bad.worker in cheats else good for good, bad in pairs))
 
 
+def hasty(case: Case) -> Case:
+    """Every third worker draws two neighbours as one cell, half of the time."""
+    workers = sorted({task.worker for task in case.tasks})[::3]
+
+    def joined(outlines: tuple[Outline, ...]) -> Iterator[Outline]:
+        waiting = [shapely.Polygon(each.points).convex_hull for each in outlines]
+        for turn in range(len(waiting)):
+            if not waiting:
+                return
+            shape = waiting.pop()
+            if waiting and turn % 2:
+                nearest = min(waiting, key=lambda other: other.centroid.distance(shape.centroid))
+                if nearest.distance(shape) < 3:
+                    waiting.remove(nearest)
+                    shape = shape.union(nearest).convex_hull
+            yield Outline(np.array(shape.exterior.coords)[:-1])
+
+    tasks = (
+        replace(task, outlines=tuple(joined(task.outlines))) if task.worker in workers else task
+        for task in case.tasks
+    )
+    return replace(case, tasks=tuple(tasks))
+
+
 def on_background(case: Case) -> Case:
     """The referenced tissue alone, in a wide margin of empty, noisy background."""
     margin = 80
@@ -215,6 +240,7 @@ VARIANTS: dict[str, Callable[[Case], Case]] = {
     "Cells 8 px wide": lambda case: scaled(case, 0.42),
     "Cells 100 px wide": lambda case: scaled(case, 5),
     "A quarter more cheats": cheated,
+    "Noise, and a third merging cells": lambda case: hasty(noisy(case)),
     "Empty background": on_background,
 }
 

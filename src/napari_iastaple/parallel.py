@@ -14,6 +14,7 @@ from itertools import count
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -35,6 +36,11 @@ def vector_kernel(function: Function) -> Function:
     options = {"reassoc", "contract", "nsz", "arcp", "nnan"}
     compile_ = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=options)
     return cast(Function, compile_(function))
+
+
+def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """numba's `intrinsic`. Kernels call it without its first parameter, the typing context."""
+    return intrinsic(function)
 
 
 @cache

@@ -79,7 +79,7 @@ def test_progress_rises_and_streams_the_estimate():
 
     result = finish(run(photograph(), Crowd(tuple(careful())), Parameters()), watch)
     assert fractions == sorted(fractions)
-    assert len(frames) > 50
+    assert len(frames) > Parameters.averaging_sweeps
     assert np.array_equal(frames[-1], result.probability)
 
 
@@ -221,6 +221,14 @@ def test_an_image_that_nobody_annotated_borrows_the_model(method):
     result = fused(photograph()[::-1], [], method=method, pooled=pooled)
     assert is_the_grid(result.cells) if method.startswith("iastaple") else not result.cells.any()
     assert result.workers.empty
+
+
+def test_a_cheat_known_from_one_image_does_no_harm_alone_on_another():
+    cheat = scribbler("cheat")
+    models = [fused(photograph(), tasks).model for tasks in ([*careful(), cheat], [cheat])]
+    result = fused(photograph(), [cheat], pooled=pool_models(models))
+    assert is_the_grid(result.cells)
+    assert set(result.cell_table.support) == {"image"}
 
 
 def test_pooling_adds_each_workers_counts_by_name():

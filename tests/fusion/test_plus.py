@@ -149,10 +149,11 @@ def test_objects_do_not_drift_to_the_union_of_the_masks():
     assert result.mask.sum() == pytest.approx(nuclei(6, 15).sum(), rel=0.25)
 
 
-def test_objects_fused_as_cells_are_refused_with_the_remedy():
+@pytest.mark.parametrize("image", [nuclei(), photograph(nuclei(), 0.5)], ids=["sharp", "noisy"])
+def test_objects_fused_as_cells_are_refused_with_the_remedy(image):
     tasks = [painted(f"{radius}", nuclei(radius)) for radius in (5, 6)]
     with pytest.raises(InputError, match="--target objects"):
-        fused(photograph(nuclei()), tasks)
+        fused(image, tasks)
 
 
 def test_scattered_outlines_of_packed_cells_are_not_taken_for_objects():

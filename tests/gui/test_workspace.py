@@ -166,6 +166,14 @@ def test_our_layers_and_the_camera_follow_a_moved_image(fused, viewer, sample, s
     assert left < 20 < 61 < right
 
 
+def test_the_camera_finds_its_place_on_a_transposed_image(fused, viewer):
+    viewer.dims.transpose()
+    fused.layers.centre_on((10, 50, 31, 91))
+    assert viewer.scene.camera.center[-2:] == pytest.approx((70, 20))
+    top, left, bottom, right = fused.layers.view_box()
+    assert ((top + bottom) / 2, (left + right) / 2) == pytest.approx((20.5, 70.5))
+
+
 _BESIDE_NAPARI = """
 import numba, numpy as np
 from napari.components import ViewerModel

@@ -68,7 +68,7 @@ class Appearance:
         self.mixture = mixture or Mixture(spread, span / _COMPONENTS, even)
 
     def learn_mixture(self, labels: Array, annotated: Mask, steps: int = 3) -> None:
-        counts = sum(in_pieces(_histogram, len(labels), self._bins, labels, annotated))
+        counts = np.sum(in_pieces(_histogram, len(labels), self._bins, labels, annotated), axis=0)
         for _ in range(steps):
             self.mixture = self.mixture.refitted(self._values, counts)
 

@@ -18,27 +18,27 @@ class Odds:
 
 OF_PLUS = Odds(
     wrong_cell=Logistic(
-        bias=-3.89,
+        bias=-3.68,
         weights={
-            "dropped wall": 0.19,
-            "stray membrane": 2.29,
-            "agreeing outlines": -1.88,
-            "tiny outlines": 5.34,
-            "larger": 1.77,
-            "smaller": 1.47,
-            "sides": 0.5,
-            "open rim": 1.97,
+            "dropped wall": 0.21,
+            "stray membrane": 2.8,
+            "agreeing outlines": -1.86,
+            "tiny outlines": 5.35,
+            "larger": 1.81,
+            "smaller": 1.45,
+            "sides": 0.48,
+            "open rim": 1.96,
         },
     ),
     false_wall=Logistic(
-        bias=2.15,
+        bias=0.9,
         weights={
-            "verdict": -1.19,
-            "membrane": -4.09,
-            "agreeing outlines": -1.07,
+            "verdict": -1.26,
+            "membrane": -2.73,
+            "agreeing outlines": -1.33,
             "joining outlines": 0.0,
-            "smaller": 1.01,
-            "contact": 0.27,
+            "smaller": 0.95,
+            "contact": 0.33,
         },
     ),
 )

@@ -83,7 +83,7 @@ class Chain:
         """Draw each pixel once, and return the share of them that changed."""
         rows, columns = self.shape
         self._sweeps += 1
-        draws = np.random.default_rng([self._seed, self._sweeps]).integers(_DRAWS, size=rows)
+        draws = np.random.default_rng([self._seed, self._sweeps]).integers(_DRAWS, size=(rows,))
         state = self._labels, self._unary, self._pair, self._stencils, _logistic_noise(), draws
 
         def band(top: int) -> int:

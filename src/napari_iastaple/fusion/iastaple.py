@@ -61,9 +61,11 @@ def average(
         return total / np.float32(count)
 
     while count <= sweeps and not stop.is_set():
-        change = chain.sweep()
+        before = total[::4, ::4] > count / 2
+        chain.sweep()
         chain.add_conditionals(total)
         count += 1
+        change = float(np.mean(before != (total[::4, ::4] > count / 2)))
         yield Step("Averaging", start + (end - start) * (count - 1) / sweeps, so_far, change)
     return so_far()
 

@@ -9,7 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from napari_iastaple.parallel import instruction
 
 TEST_LANES = 64
 ADD_LANES = 16
@@ -21,7 +22,7 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, lane
     return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-@intrinsic
+@instruction
 def draw_lanes(
     typing: Any,
     unary: Any,
@@ -96,13 +97,13 @@ def draw_lanes(
     ), generate
 
 
-@intrinsic
+@instruction
 def add_lanes(typing: Any, target: Any, place: Any, source: Any, start: Any) -> Any:
     """Add `ADD_LANES` items of `source`, from `start`, onto `target` at `place`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        into = _pointer(context, builder, signature.args[0], *values[:2], ADD_LANES)
-        added = _pointer(context, builder, signature.args[2], *values[2:], ADD_LANES)
+        into = _pointer(context, builder, signature.args[0], values[0], values[1], ADD_LANES)
+        added = _pointer(context, builder, signature.args[2], values[2], values[3], ADD_LANES)
         total = builder.add(builder.load(into, align=1), builder.load(added, align=1))
         builder.store(total, into, align=1)
 

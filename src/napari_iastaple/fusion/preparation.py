@@ -25,8 +25,8 @@ _MOST_CHANNELS = 64
 
 def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
     """Roughly the peak memory of a fusion in bytes, from measurements at several sizes."""
-    per_pixel = 70 if parameters.method == "iastaple-plus" else 50
-    return 300_000_000 + per_pixel * shape[0] * shape[1] + 3000 * crowd.polygon_count
+    per_pixel = 65 if parameters.method == "iastaple-plus" else 35
+    return 300_000_000 + per_pixel * shape[0] * shape[1] + 2500 * crowd.polygon_count
 
 
 def prepare(

@@ -116,7 +116,7 @@ class Layers(QObject):
 
     def centre_on(self, box: Box, context: float = 1.3) -> None:
         """Move the camera so that the view is `context` times as large as the box."""
-        corners = transform(self._to_world, _corners(box) - 0.5)
+        corners = transform(self._to_world, _corners(box) - 0.5)[:, self._screen_axes()]
         size = np.maximum(np.ptp(corners, axis=0), 1e-9) * context
         camera = self._viewer.scene.camera
         camera.center = tuple(corners.mean(axis=0))
@@ -127,10 +127,14 @@ class Layers(QObject):
         camera = self._viewer.scene.camera
         half = np.array(self._viewer.canvas.size) / camera.zoom / 2
         centre = np.array(camera.center[-2:])
-        seen = _corners((*(centre - half), *(centre + half)))
+        seen = _corners((*(centre - half), *(centre + half)))[:, self._screen_axes()]
         corners = transform(np.linalg.inv(self._to_world), seen) + 0.5
         (top, left), (bottom, right) = corners.min(axis=0), corners.max(axis=0)
         return float(top), float(left), float(bottom), float(right)
+
+    def _screen_axes(self) -> Array:
+        """The camera counts along the screen, on which the user may have transposed the image."""
+        return np.argsort(self._viewer.dims.displayed[-2:])
 
     def _insert(self, role: str, layer: Layer) -> None:
         layers = self._viewer.layers

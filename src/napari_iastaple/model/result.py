@@ -91,7 +91,7 @@ class Progress:
     workers: "Callable[[], DataFrame] | None" = None
     """Makes the worker table for this estimate, under the same rule."""
     change: float | None = None
-    """The share of the pixels that changed label in the last sweep."""
+    """The share of the pixels that the estimate relabelled in the last sweep."""
     image: str | None = None
     """Which image this is about, in a job of several."""
 

@@ -37,11 +37,13 @@ def nearest(image: Array, at: Array) -> Array:
 def outline_separate_objects(gray: Array, polygons: Polygons, cell_width: float) -> bool:
     """Whether the outlines plainly enclose things on a background, and not packed cells.
 
-    Such outlines follow a step in brightness, not a ridge, and have no neighbours.
+    Such outlines follow a step in brightness, not a ridge, and have few neighbours.
     """
     on, inward = probes(polygons)
-    inner, line, outer = (nearest(gray, on + inward * cell_width * at) for at in (0.25, 0, -0.25))
-    step, ridge = inner - outer, line - (inner + outer) / 2
-    if abs(step.mean()) <= max(2 * abs(ridge.mean()), step.std() / 2):
+    depths = np.linspace(-0.4, 0.4, 17)[:, None, None] * cell_width
+    profiles = nearest(gray, on + inward * depths)
+    step, mean = profiles[-1] - profiles[0], profiles.mean(axis=1)
+    ridge = np.ptp(mean) - abs(step.mean())
+    if abs(step.mean()) <= max(3 * ridge, step.std() / 4):
         return False
-    return bool(np.mean(nearest(polygons.painted(), on - inward * cell_width / 2) > 0) < 0.3)
+    return bool(np.mean(nearest(polygons.painted(), on - inward * cell_width / 2) > 0) < 0.6)

@@ -10,15 +10,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.parallel import kernel
+from napari_iastaple.parallel import instruction, kernel
 
 TILE_ROWS, TILE_COLUMNS = 4, 32
 
 
-@intrinsic
+@instruction
 def _tile(
     typing: Any, left: Any, right: Any, right_rows: Any, shift: Any, out: Any, row: Any, column: Any
 ) -> Any:

@@ -11,7 +11,7 @@ from napari_iastaple.fusion.plus.merging import Decision, decide
 from napari_iastaple.fusion.plus.settling import settle
 from napari_iastaple.fusion.plus.survey import IMAGE_WEIGHT, Survey, survey
 from napari_iastaple.fusion.plus.testimony import wall_counts, word_weights
-from napari_iastaple.fusion.plus.trust import independence
+from napari_iastaple.fusion.plus.trust import standing
 from napari_iastaple.fusion.plus.wall_model import WALL_WEIGHTS
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps, Verdicts
 from napari_iastaple.model.arrays import Array, Labels
@@ -26,7 +26,7 @@ def fuse_cells(problem: Problem) -> Steps:
         found = earlier.only(kept[ground.polygons.task])
     else:
         found = yield from survey(problem)
-    weight = found.trust * independence(problem)
+    weight = found.trust * standing(problem)
     blind = found.network is None
 
     blend = Tally.of(found.votes, weight).blended(found.membrane, 0.01 if blind else IMAGE_WEIGHT)

@@ -7,12 +7,13 @@ as much as the trusted workers do on average.
 
 import numpy as np
 
+from napari_iastaple.cells.regions import components
 from napari_iastaple.fusion.confusion import known_counts
 from napari_iastaple.fusion.iastaple import prior_parts
 from napari_iastaple.fusion.plus.filters import blur
 from napari_iastaple.fusion.plus.looks import TOO_LITTLE, Looks, Tally
 from napari_iastaple.fusion.plus.settling import settle
-from napari_iastaple.fusion.plus.trust import copies, trust_by_peers
+from napari_iastaple.fusion.plus.trust import originality, trust_by_peers
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.model.arrays import Array
 
@@ -41,8 +42,19 @@ def fuse_objects(problem: Problem) -> Steps:
     # A light blur rounds off the corners where the workers' outlines cross.
     blend = blur(tally.blended(chance, _IMAGE_WEIGHT), 0.07 * problem.scales.cell_width)
     probability, prior = yield from settle(problem, _balanced(blend.clip(0, 1)), 0.6, 1, warm=False)
+    _fade_specks(probability, problem)
     model = problem.model(confusion=counts, network=looks.weights, **prior_parts(prior))
     return Estimate(probability, model, trust=trust[polygons.task])
+
+
+def _fade_specks(probability: Array, problem: Problem) -> None:
+    """Where loose outlines overlap by chance, they leave islands that nobody would have drawn."""
+    drawn = problem.polygons.area[problem.polygons.area > 0]
+    usual = np.quantile(drawn, 0.05) if len(drawn) else problem.scales.cell_width**2 / 4
+    islands = components(probability > 0.5)
+    specks = np.bincount(islands.reshape(-1)) < usual / 3
+    specks[0] = False
+    probability[specks[islands]] = 0.5
 
 
 def _independence(problem: Problem) -> Array:
@@ -57,8 +69,8 @@ def _independence(problem: Problem) -> Array:
             share[task] = max(np.prod(box[2:] - box[:2]), 1) / max(
                 sides.clip(min=0).prod(axis=1).sum(), 1
             )
-    copied = np.bincount(polygons.task, copies(problem), len(share))
-    return share * (1 - 0.9 * copied / np.diff(polygons.task_starts).clip(min=1))
+    copied = np.bincount(polygons.task, 1 - originality(problem), len(share))
+    return share * (1 - copied / np.diff(polygons.task_starts).clip(min=1))
 
 
 def _balanced(chance: Array) -> Array:

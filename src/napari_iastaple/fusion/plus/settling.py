@@ -36,14 +36,14 @@ def settle(
     np.copyto(evidence, problem.known * np.float32(CERTAIN), where=problem.known != 0)
     chain.set_evidence(evidence)
 
+    # All is learned by now, so the chain needs only a few sweeps to forget where it began.
     hurry = 4 if warm else 1
-    sweeps, middle = -(-problem.parameters.learning_sweeps // hurry**2), (start + end) / 2
+    sweeps, middle = -(-problem.parameters.learning_sweeps // (6 * hurry)), (4 * start + end) / 5
     for sweep in range(sweeps):
         if problem.stop.is_set():
             break
         change = chain.sweep()
-        yield Step(
-            "Sampling", start + (middle - start) * sweep / sweeps, chain.conditionals, change
-        )
+        fraction = start + (middle - start) * sweep / sweeps
+        yield Step("Sampling", fraction, chain.conditionals, change)
     sweeps = -(-problem.parameters.averaging_sweeps // hurry)
     return (yield from average(chain, sweeps, problem.stop, middle, end)), prior

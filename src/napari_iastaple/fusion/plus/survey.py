@@ -11,7 +11,7 @@ from napari_iastaple.fusion.plus.fragments import Fragments, cut, open_small_cel
 from napari_iastaple.fusion.plus.looks import Looks, Tally
 from napari_iastaple.fusion.plus.offset import Offset
 from napari_iastaple.fusion.plus.snapping import heights_under, resample, snap
-from napari_iastaple.fusion.plus.trust import independence, trust_by_image, trust_by_peers
+from napari_iastaple.fusion.plus.trust import reputation, standing, trust_by_image, trust_by_peers
 from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.votes.matching import Cover, cover
@@ -53,56 +53,85 @@ class Survey:
         return replace(self, trust=self.trust[kept], votes=self.votes.only(kept), cover=covered)
 
 
-def survey(problem: Problem) -> Generator[Step, None, Survey]:
-    polygons, width = problem.polygons, problem.scales.membrane_width
-    line, cell_width = min(width, _WIDEST_LINE), problem.scales.cell_width
-    yield Step("Learning the image", 0.0)
-    looks, share = Looks(problem), independence(problem)
-    drawn, chance = resample(polygons, 2.0), None
-    if len(polygons) >= _FEWEST_OUTLINES:
-        first = Tally.of(problem.votes, np.ones(problem.votes.task_count))
-        chance = looks.learn_and_check(first, 300)
-    taught = chance is not None
-    if not taught and looks.borrow():
-        chance = looks.chance()
-    elsewhere = None if problem.pooled is None else problem.pooled.image_offset
-    offset = Offset.uniform(elsewhere, polygons, cell_width)
+@dataclass(frozen=True, eq=False)
+class _Lesson:
+    membrane: Array
+    network: Array | None
+    image_offset: Array
+    trust: Array
+    outlines: Polygons
+    """Moved to where the walls are thought to be."""
 
+
+def survey(problem: Problem) -> Generator[Step, None, Survey]:
+    line, share = min(problem.scales.membrane_width, _WIDEST_LINE), standing(problem)
+    lesson = yield from _learn(problem, share, line)
+    membrane, weight, blind = lesson.membrane, lesson.trust * share, lesson.network is None
+    votes = _own_votes(lesson.outlines, problem.scales.membrane_width if blind else line)
+    tally, empty = Tally.of(votes, weight), np.zeros(problem.shape, np.bool_)
+    if not blind:
+        outlined = (tally.total > 0.5) | (problem.known != 0)
+        empty = empty_space(problem.gray, outlined, problem.scales.cell_width)
+        membrane[empty] = 0
+    height = tally.blended(membrane, 0.5 if blind else IMAGE_WEIGHT)
+    del tally
+    yield Step("Finding walls", 0.45, height.copy)
+    height = blur(height, 0.7).clip(0, 1)
+    open_small_cells(height, problem.polygons, weight, line)
+    fragments = cut(height, membrane)
+    covered = cover(lesson.outlines, fragments.labels)
+    return Survey(
+        membrane,
+        empty,
+        lesson.network,
+        lesson.image_offset,
+        lesson.trust,
+        votes,
+        fragments,
+        covered,
+    )
+
+
+def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None, _Lesson]:
+    """Learn from the outlines as drawn, snap them to what that shows, and learn again."""
+    yield Step("Learning the image", 0.0)
+    polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
+    looks, chance = Looks(problem), None
+    if len(polygons) >= _FEWEST_OUTLINES:
+        repute = reputation(problem)[polygons.task_worker]
+        chance = looks.learn_and_check(Tally.of(problem.votes, repute), 300)
+    taught = chance is not None
+    if chance is None and looks.borrow():
+        chance = looks.chance()
+    drawn = resample(polygons, 2.0)
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
-        membrane, outlines = np.zeros(problem.shape, np.float32), drawn
-        votes = _own_votes(outlines, width)
-    else:
-        yield Step("Snapping outlines to membranes", 0.15, chance.copy)
-        ridge = blur(chance, 0.6)
-        lift = heights_under(drawn, ridge) - _usual(ridge, problem.coverage > 0)
-        trust = trust_by_image(polygons, lift)[polygons.task]
-        reach = float(np.clip(0.16 * cell_width, 2, 5))
-        snapped = snap(drawn, ridge, reach, pull=0.2, bend=0.02)
-        if taught:
-            offset = Offset.learned(drawn, snapped, trust, cell_width)
-        moved = snapped.points + offset.at(snapped.centres)[owners_of(snapped.point_starts)]
-        outlines = replace(snapped, points=moved + _DRAWN_SHARE * (drawn.points - moved))
-        votes = _own_votes(outlines, line)
-        if taught and not problem.stop.is_set():
-            yield Step("Learning the image again", 0.3)
-            looks.learn(Tally.of(_own_votes(snapped, line), trust * share), 1000)
-            chance = looks.chance()
-        membrane = offset.applied_to(chance)
+        return _Lesson(np.zeros(problem.shape, np.float32), None, np.zeros(2), trust, drawn)
 
-    tally, empty = Tally.of(votes, trust * share), np.zeros(problem.shape, np.bool_)
-    if chance is not None:
-        outlined = (tally.total > 0.5) | (problem.known != 0)
-        empty = empty_space(problem.gray, outlined, cell_width)
-        membrane[empty] = 0
-    blend = tally.blended(membrane, IMAGE_WEIGHT if chance is not None else 0.5)
-    yield Step("Finding walls", 0.45, blend.copy)
-    height = blur(blend, 0.7).clip(0, 1)
-    open_small_cells(height, polygons, trust * share, line)
-    fragments = cut(height, membrane)
-    network = None if chance is None else looks.weights
-    covered = cover(outlines, fragments.labels)
-    return Survey(membrane, empty, network, offset.overall, trust, votes, fragments, covered)
+    yield Step("Snapping outlines to membranes", 0.15, chance.copy)
+    trust, snapped = _judge_and_snap(problem, drawn, blur(chance, 0.6))
+    if taught:
+        offset = Offset.learned(drawn, snapped, trust, cell_width)
+    else:
+        offset = Offset.uniform(None if pooled is None else pooled.image_offset, drawn, cell_width)
+    if taught and not problem.stop.is_set():
+        yield Step("Learning the image again", 0.3)
+        looks.learn(Tally.of(_own_votes(snapped, line), trust * share), 1000)
+        chance = looks.chance()
+    weights = looks.weights
+    del looks
+    moved = snapped.points + offset.at(snapped.centres)[owners_of(snapped.point_starts)]
+    moved += _DRAWN_SHARE * (drawn.points - moved)
+    outlines = replace(snapped, points=moved)
+    return _Lesson(offset.applied_to(chance), weights, offset.overall, trust, outlines)
+
+
+def _judge_and_snap(problem: Problem, drawn: Polygons, ridge: Array) -> tuple[Array, Polygons]:
+    """Trust is judged first, since snapping makes even a scribble look good."""
+    lift = heights_under(drawn, ridge) - _usual(ridge, problem.coverage > 0)
+    trust = trust_by_image(problem.polygons, lift)[drawn.task]
+    reach = float(np.clip(0.16 * problem.scales.cell_width, 2, 5))
+    return trust, snap(drawn, ridge, reach, pull=0.2, bend=0.02)
 
 
 def _own_votes(outlines: Polygons, width: float) -> Votes:

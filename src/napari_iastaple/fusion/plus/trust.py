@@ -13,7 +13,7 @@ from napari_iastaple.votes.matching import originals
 from napari_iastaple.votes.polygons import Polygons
 
 _COPY_WEIGHT = 0.1
-"""Only enough to break a tie."""
+"""For all the copies of an outline together: only enough to break a tie."""
 _WORKER_OUTLINES = 3
 """In judging a task, its worker's record counts as this many of its own outlines."""
 
@@ -45,7 +45,17 @@ def trust_by_peers(problem: Problem, elsewhere: Array | float = 0.0) -> tuple[Ar
     return credibility(informedness)[problem.polygons.task_worker], fit.counts
 
 
-def independence(problem: Problem) -> Array:
+def reputation(problem: Problem) -> Array:
+    """For each worker, from how often they drew whole cells in all of the job's images."""
+    pooled, workers = problem.pooled, problem.polygons.workers
+    if pooled is None or pooled.confusion is None:
+        return np.ones(len(workers))
+    whole, broken = pooled.confusion[:, 0].T
+    known = dict(zip(pooled.workers, credibility((whole + 3) / (whole + broken + 3)), strict=True))
+    return np.array([known.get(name, 1.0) for name in workers])
+
+
+def standing(problem: Problem) -> Array:
     """For each outline, its share of one opinion: repeats split it, and copies get little."""
     polygons = problem.polygons
     x, y = polygons.centres.T
@@ -53,15 +63,16 @@ def independence(problem: Problem) -> Array:
     near = 0.35 * np.sqrt(polygons.area)
     share = np.empty(len(polygons))
     share[order] = 1 / _repeats(polygons.worker[order], x[order], y[order], near[order])
-    share[copies(problem)] *= _COPY_WEIGHT
-    return share
+    share *= originality(problem)
+    return share * reputation(problem)[polygons.worker]
 
 
-def copies(problem: Problem) -> Array:
-    """Whether each outline repeats another worker's. Masks can do that honestly."""
-    polygons = problem.polygons
+def originality(problem: Problem) -> Array:
+    """1 for each outline, and little for a copy of another worker's. Masks can honestly agree."""
+    polygons, original = problem.polygons, originals(problem.polygons)
     drawn = np.array([not task.painted for task in problem.crowd.tasks], np.bool_)
-    return (polygons.worker[originals(polygons)] != polygons.worker) & drawn[polygons.task]
+    copied = (polygons.worker[original] != polygons.worker) & drawn[polygons.task]
+    return np.where(copied, _COPY_WEIGHT / np.bincount(original, copied)[original].clip(min=1), 1)
 
 
 @kernel

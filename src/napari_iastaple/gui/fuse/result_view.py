@@ -30,7 +30,7 @@ class ResultView(QWidget):
         self.messages = MessageLine()
         self.spammers = MessageLine()
         self.convergence = Plot(
-            "Sweep", "Change in each sweep, level once settled", height=112, y_format="{:g}%"
+            "Sweep", "Pixels that each sweep changes", height=112, y_format="{:g}%"
         )
         self.workers = Table((RANK, WORKER, ACCURACY, replace(FLAG, title="Flag")), "worker")
         self.workers.setMinimumHeight(130)
