@@ -69,6 +69,17 @@ def test_stopping_at_any_moment_keeps_an_estimate(method):
         assert is_the_grid(result.cells)
 
 
+@pytest.mark.parametrize("method", ["iastaple", "iastaple-plus"])
+def test_a_stopped_run_or_another_method_is_no_shortcut(method):
+    image, tasks, stop = photograph(noise=0.3), careful(), Event()
+    stop.set()
+    stopped = finish(run(image, Crowd(tuple(tasks)), Parameters(method=method), stop=stop))
+    whole = fused(image, tasks, method=method)
+    for previous in stopped, fused(image, tasks, method="vote"):
+        again = fused(image, tasks, method=method, previous=previous)
+        assert np.array_equal(again.probability, whole.probability)
+
+
 def test_progress_rises_and_streams_the_estimate():
     frames, fractions = [], []
 

@@ -14,6 +14,7 @@ from napari_iastaple.fusion.appearance import Appearance, Mixture
 from napari_iastaple.fusion.baselines import StapleFit
 from napari_iastaple.fusion.confusion import confusion_counts, known_counts, rates, vote_weights
 from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
+from napari_iastaple.fusion.grid import sample
 from napari_iastaple.fusion.prior import PriorLearner, disc_offsets, neighbourhood_radius
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.model.arrays import Array
@@ -29,7 +30,7 @@ def iastaple(problem: Problem) -> Steps:
     yield Step("Learning the prior", 0.0)
     fit = _Fit(problem)
     sweeps = problem.parameters.learning_sweeps
-    if problem.previous is not None:
+    if problem.kept is not None:
         sweeps = -(-sweeps // 4)
     for sweep in range(sweeps):
         if problem.stop.is_set():
@@ -120,6 +121,10 @@ class _Fit:
 
         looks = self.appearance.add_evidence(np.zeros(problem.shape, np.float32))
         labels = np.where(self._annotated, labels, looks > np.log(1 / prior.mean - 1))
+        if problem.kept is not None and (last := problem.previous) is not None:
+            # The warm start: the last result, wherever the votes are as they were.
+            same = sample(last.coverage, last.model.step) == problem.coverage
+            labels = np.where(same, sample(last.mask, last.model.step), labels)
         self.chain = Chain(labels, prior, problem.parameters.seed)
         self._update_evidence()
 

@@ -60,6 +60,7 @@ def conclude(
     if trust is None:
         trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
     cell_table, walls = doubts(gather(cells, mask, estimate, covered, trust), problem)
+    stopped = problem.stop.is_set()
     return Result(
         probability=probability,
         mask=mask,
@@ -72,8 +73,9 @@ def conclude(
         model=estimate.model,
         parameters=problem.parameters,
         messages=estimate.messages,
-        stopped=problem.stop.is_set(),
-        reusable=replace(problem.groundwork, survey=estimate.survey),
+        stopped=stopped,
+        # A stopped run has not finished learning, so the next one must start afresh.
+        reusable=None if stopped else replace(problem.groundwork, survey=estimate.survey),
     )
 
 

@@ -25,6 +25,9 @@ _LIVE_SIDE = 2048
 _REST = 6
 """After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
 _LONGEST_REST = 1.5
+_QUICK_RUN = 0.9
+_TIMER_SLACK = 0.02
+"""On Windows a timer can be late by 16 ms with nothing else to do."""
 _COMPILING = "Compiling for this computer. It takes a minute or so, and only the first time"
 
 
@@ -109,9 +112,9 @@ class Runner(QObject):
         self._run: _Run | None = None
         self._threads = 0
         self._frames = 0
-        self._last_tick = self._next_frame = 0.0
+        self._last_tick = self._next_frame = self._first_frame = 0.0
         self.changes: list[float] = []
-        """The share of pixels that changed label in each sweep of the latest run."""
+        """The share of pixels that the estimate relabelled in each sweep of the latest run."""
         self._timer = QTimer(self)
         self._timer.setInterval(_FRAME_INTERVAL_MS)
         self._timer.timeout.connect(self._collect)
@@ -142,7 +145,10 @@ class Runner(QObject):
         worker.finished.connect(lambda: self._finish(run))
         self._threads += 1
         self.state_changed.emit()
-        self._last_tick = perf_counter()
+        self._last_tick = self._next_frame = self._first_frame = perf_counter()
+        if job.images[job.current].result is not None:
+            # Fusing again is often over in a moment, and the cells should not flash away for that.
+            run.wants_frame, self._first_frame = False, self._last_tick + _QUICK_RUN
         self._timer.start()
         worker.start()
 
@@ -171,11 +177,13 @@ class Runner(QObject):
     def _collect(self) -> None:
         if (run := self._run) is None:
             return
-        self.progressed.emit(run.phase, run.fraction)
         # A tick that comes late shows what the last frame cost to paint.
         now, due = perf_counter(), self._last_tick + _FRAME_INTERVAL_MS / 1000
-        self._next_frame = max(self._next_frame, now + min(_REST * (now - due), _LONGEST_REST))
+        if now - due > _TIMER_SLACK:
+            self._next_frame = max(self._next_frame, now + min(_REST * (now - due), _LONGEST_REST))
         self._last_tick = now
+        if now >= self._next_frame or run.frame is not None or run.phase == _COMPILING:
+            self.progressed.emit(run.phase, run.fraction)
         if (frame := run.frame) is not None:
             run.frame = None
             if frame[0] == run.watched:
@@ -185,7 +193,7 @@ class Runner(QObject):
         elif (table := run.table) is not None:
             run.table = None
             self.ranked.emit(table)
-        elif now >= self._next_frame:
+        elif now >= max(self._next_frame, self._first_frame):
             run.wants_frame = True
 
     def _finish(self, run: _Run) -> None:
