@@ -6,6 +6,7 @@ import tifffile
 
 from napari_iastaple.formats.annotations import read_crowd
 from napari_iastaple.formats.images import open_images
+from napari_iastaple.formats.placement import crowd_for_image
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ArrayImage
 from tests.formats import scenes
@@ -43,6 +44,7 @@ def write(path):
         ("ann_a_1.png b-bob.zip", "a.tif a_1.tif b.tif", "ann@a_1.tif bob@b.tif"),
         ("ann/a_mask.png", "a.tif b.tif", "ann@a.tif"),
         ("ann/img1.png ann/img2.png bob/img1.png", "", "ann@img1 ann@img2 bob@img1"),
+        ("ann/0.zip ann/1.zip bob/0.zip", "m_t000.tif m_t001.tif", "ann@0 ann@1 bob@0"),
         ("a/ann.png a/bob.png b/ann.png", "", "ann@a bob@a ann@b"),
     ],
 )
@@ -52,6 +54,35 @@ def test_workers_and_images_from_paths(tmp_path, files, images, credits):
     crowd = read_crowd(tmp_path, images=[ArrayImage(name, L_MASK) for name in images.split()])
     found = ["@".join(filter(None, (task.worker, task.image))) for task in crowd.tasks]
     assert sorted(found) == sorted(credits.split())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "wing/ann.zip wing/bob.zip leg/ann.zip leg/bob.zip leg/cy.zip",
+        "wing/ann.zip leg/ann.zip wing/bob.zip",
+        "wing/ann/RoiSet.zip wing/bob/RoiSet.zip leg/ann/RoiSet.zip leg/bob/RoiSet.zip",
+        "ann/wing.zip ann/leg.zip ann/arm.zip bob/wing.zip bob/leg.zip",
+        "ann/wing.png ann/leg.png bob/wing.png bob/leg.png",
+    ],
+)
+def test_files_for_another_image_stay_off_the_only_one(tmp_path, files):
+    for name in files.split():
+        write(tmp_path / name)
+    wing = ArrayImage("wing.tif", L_MASK)
+    crowd = crowd_for_image(read_crowd(tmp_path, images=[wing]), wing, [wing])
+    own = [str(tmp_path / name) for name in files.split() if "wing" in name]
+    assert [(task.worker, task.source) for task in crowd.tasks] == list(
+        zip(["ann", "bob"], own, strict=True)
+    )
+    assert sum(note.outcome == "dropped" for note in crowd.notes) == len(files.split()) - 2
+
+
+def test_folders_that_could_be_workers_images_or_rounds_are_refused(tmp_path):
+    for name in ("a/ann.zip", "a/bob.zip", "b/ann.zip", "b/bob.zip", "cy.json"):
+        write(tmp_path / name)
+    with pytest.raises(InputError, match=r"not clear who drew .*ann\.zip.*round1"):
+        read_crowd(tmp_path, images=[ArrayImage("wing.png", L_MASK)])
 
 
 def test_rounds_are_further_tasks_of_the_same_workers(tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from napari_iastaple.formats.names import NameIndex, frame_name, is_bare_frame, stem_of
 from napari_iastaple.model.crowd import Task
+from napari_iastaple.model.errors import InputError
 
 # What tools call their files and folders, which therefore names nobody.
 _GENERIC = re.compile(
@@ -31,7 +32,9 @@ def assign_authors(files: Mapping[Path, list[Task]], pictures: NameIndex) -> dic
     nameless = {path: tasks for path, tasks in files.items() if any(not t.worker for t in tasks)}
     credits = {path: _credit(path, tasks, pictures) for path, tasks in nameless.items()}
     _separate_neighbours(credits, nameless)
-    _separate_namesakes(credits, nameless)
+    if len(pictures.names) == 1:
+        _set_other_images_apart(credits, nameless, pictures)
+    _separate_namesakes(credits, nameless, pictures)
     named = dict(files)
     for path, (worker, image) in credits.items():
         worker = unicodedata.normalize("NFC", worker)
@@ -82,7 +85,39 @@ def _separate_neighbours(credits: Credits, files: Mapping[Path, list[Task]]) -> 
             credits[path] = _stem(path), image
 
 
-def _separate_namesakes(credits: Credits, files: Mapping[Path, list[Task]]) -> None:
+def _set_other_images_apart(
+    credits: Credits, files: Mapping[Path, list[Task]], pictures: NameIndex
+) -> None:
+    """A job's only image takes every file that names none, so find those that are another's.
+
+    For the image `wing`, `leg/ann.zip` is given away by `wing/ann.zip`, and `ann/leg.zip` by
+    `bob/leg.zip` and `ann/wing.zip` together.
+    """
+    unplaced = [path for path in credits if _claim(path, credits, files)[1] is None]
+    namesakes: dict[str, list[Path]] = defaultdict(list)
+    for path in unplaced:
+        namesakes[credits[path][0]].append(path)
+    named_by_image = {(p.parent, p.suffix) for p in credits if _is_named(_stem(p), pictures)}
+    image_in: dict[Path, str] = {}
+    worker_in: dict[Path, str] = {}
+    for group in namesakes.values():
+        folders = dict(zip((path.parent for path in group), _telling_folders(group), strict=True))
+        if len(folders) < 2:
+            continue
+        if any(_is_named(name, pictures) for name in folders.values()):
+            image_in |= folders
+        elif any((path.parent, path.suffix) in named_by_image for path in group):
+            worker_in |= folders
+    for path in unplaced:
+        if image := image_in.get(path.parent):
+            credits[path] = credits[path][0], pictures.find(image) or image
+        elif worker := worker_in.get(path.parent):
+            credits[path] = worker, _stem(path)
+
+
+def _separate_namesakes(
+    credits: Credits, files: Mapping[Path, list[Task]], pictures: NameIndex
+) -> None:
     """Files of one name in several folders are several workers, or one worker's several images."""
     folders_of: dict[object, set[Path]] = defaultdict(set)
     for path in credits:
@@ -96,6 +131,7 @@ def _separate_namesakes(credits: Credits, files: Mapping[Path, list[Task]]) -> N
         if not _is_numbered_roi(path)
     )
     one_file_each = max(per_image.values(), default=1) == 1
+    guessed = []
     for path, folder in zip(paths, folders, strict=True):
         worker, image = credits[path]
         if _ROUND.fullmatch(folder):
@@ -103,10 +139,18 @@ def _separate_namesakes(credits: Credits, files: Mapping[Path, list[Task]]) -> N
         if one_file_each:
             credits[path] = folder, image
         elif _claim(path, credits, files)[1] is None:
-            # Only a hint: if it misleads, the names fit no image and fusing is refused.
             likely = files[path][0].painted or _PICTURE_LIKE.match(folder)
             by_image = likely and not _PICTURE_LIKE.match(worker)
             credits[path] = (worker, folder) if by_image else (folder, worker)
+            guessed.append(path)
+    images = (_claim(path, credits, files)[1] or "" for path in paths)
+    if guessed and pictures.names and not any(map(pictures.find, images)):
+        raise InputError(
+            f"It is not clear who drew {guessed[0]}, and on which image: several folders hold "
+            "files of the same names, and neither the folders nor the files are named after an "
+            f"image, such as {pictures.names[0]}. Name one or the other after the images. If the "
+            "folders are rounds of work on one image, call them round1, round2 and so on."
+        )
 
 
 def _claim(path: Path, credits: Credits, files: Mapping[Path, list[Task]]) -> Credit:
