@@ -183,3 +183,17 @@ def test_one_image_needs_none_of_the_heavy_libraries(job):
     assert "numba" in loaded
     heavy = "dask distributed matplotlib napari qtpy roifile scipy.optimize scipy.stats shapely"
     assert not loaded & {*heavy.split(), "skimage", "zarr"}
+
+
+def test_a_tissue_mask_among_the_workers_masks_is_no_worker(tmp_path):
+    image, masks = one_image(tmp_path)[0], tmp_path / "masks"
+    masks.mkdir()
+    for name in ("ann", "bob"):
+        tifffile.imwrite(masks / f"{name}.tif", sample().reference)
+    tissue = masks / "tissue.tif"
+    tifffile.imwrite(tissue, np.pad(np.ones((100, 132), np.uint8), 14))
+
+    iastaple("fuse", image, masks, "--tissue", tissue, "--out", tmp_path / "out", *STAPLE)
+    assert set(pd.read_csv(tmp_path / "out" / "workers.csv").worker) == {"ann", "bob"}
+    assert load_job(tmp_path / "out").crowd.workers == ("ann", "bob")
+    assert set(fuse(image, masks, tissue=tissue, method="staple").workers.worker) == {"ann", "bob"}

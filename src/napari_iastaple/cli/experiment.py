@@ -73,7 +73,9 @@ def command(
     from napari_iastaple.workflow.progress import progress_bar
 
     parameters = Parameters(**settings)
-    job = open_job(image, annotations, tiles=tiles, exclude=exclude, parameters=parameters)
+    job = open_job(
+        image, annotations, tiles=tiles, exclude=exclude, masks=[region], parameters=parameters
+    )
     case = case_of(job, reference, region)
     plan = Plan(methods or Plan.methods, fractions or Plan.fractions, draws)
     with progress_bar() as show:

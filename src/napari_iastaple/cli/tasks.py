@@ -66,7 +66,8 @@ def start(
         )
     source = images[frame or 0]
     if annotations:
-        settings["earlier"] = crowd_for_image(read_crowd(annotations, tiles=tiles), source, images)
+        crowd = read_crowd(annotations, tiles=tiles, images=images, ignore=filter(None, [tissue]))
+        settings["earlier"] = crowd_for_image(crowd, source, images)
     if tissue:
         settings["tissue"] = read_labels(tissue) != 0
     with progress_bar() as show:

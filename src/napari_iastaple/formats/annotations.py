@@ -47,7 +47,7 @@ def read_crowd(
     too. `label` keeps one class only. `drawn_on` names the image, or the frame counted from 0,
     for files that do not. The job's `images` let file and folder names refer to them.
     `keep_empty` keeps answers that were submitted with nothing drawn, which are no votes.
-    Files in `ignore` are passed over in folders.
+    The files and folders in `ignore` are passed over in folders.
 
     The crowd's `notes` list all that was repaired or dropped.
 
@@ -134,7 +134,8 @@ def _list_files(given: list[Path], named: set[Path], ignore: Iterable[Path]) -> 
             once[path.resolve()] = path
             continue
         for file in files_in(path):
-            if (real := file.resolve()) not in ignored:
+            real = file.resolve()
+            if ignored.isdisjoint((real, *real.parents)):
                 once.setdefault(real, file)
     return list(once.values())
 

@@ -56,7 +56,9 @@ def fuse(
     """
     settings = Parameters(**parameters)
     source = _one_image(image)
-    crowd = crowd if isinstance(crowd, Crowd) else read_crowd(Path(crowd))
+    if not isinstance(crowd, Crowd):
+        masks = [Path(tissue)] if isinstance(tissue, str | PathLike) else []
+        crowd = read_crowd(Path(crowd), images=[source], ignore=masks)
     excluded = frozenset([exclude] if isinstance(exclude, str) else exclude)
     if unknown := sorted(excluded.difference(crowd.workers)):
         raise InputError(f"There is no worker called {unknown[0]!r} to exclude.")

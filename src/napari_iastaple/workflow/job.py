@@ -32,11 +32,22 @@ def open_job(
     axes: str | None = None,
     drawn_on: str | None = None,
     exclude: Iterable[str] = (),
+    masks: Iterable[Path | None] = (),
     parameters: Parameters | None = None,
 ) -> Job:
-    """Read the annotations of an image, a movie or a folder. The pixels stay on disk."""
+    """Read the annotations of an image, a movie or a folder. The pixels stay on disk.
+
+    `masks` are the tissue and the region, which are no workers if they lie among the annotations.
+    """
     images = open_images(image_path, axes=axes)
-    crowd = read_crowd(annotation_paths, tiles=tiles, label=label, drawn_on=drawn_on, images=images)
+    crowd = read_crowd(
+        annotation_paths,
+        tiles=tiles,
+        label=label,
+        drawn_on=drawn_on,
+        images=images,
+        ignore=filter(None, masks),
+    )
     exclusions = _exclusions(crowd, frozenset(exclude))
     return Job(
         [ImageWork(image) for image in images], crowd, exclusions, parameters or Parameters()

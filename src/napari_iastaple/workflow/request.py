@@ -55,6 +55,7 @@ class Request:
             axes=self.axes,
             drawn_on=self.drawn_on,
             exclude=self.exclude,
+            masks=(self.tissue, self.region),
             parameters=self.parameters,
         )
         if len(job.images) == 1 and isinstance(only := job.images[0].image, FileImage):
