@@ -1,6 +1,6 @@
 """How quickly the Compare dock answers on `mosaic`, and for how long it blocks the window.
 
-    IASTAPLE_TEST_DATA=... xvfb-run -a python benchmarks/compare_dock.py
+    IASTAPLE_TEST_DATA=... xvfb-run -a python -m benchmarks.compare_dock
 
 The three figures for a block are those of `docks.py`.
 """
@@ -8,12 +8,12 @@ The three figures for a block are those of `docks.py`.
 import os
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import napari
 import tifffile
-from docks import Pulse, mosaic, wait_until
 
+from benchmarks.cases import DATA
+from benchmarks.docks import Pulse, mosaic, wait_until
 from napari_iastaple.gui.compare.dock import CompareDock
 from napari_iastaple.gui.workspace import workspace_for
 
@@ -26,7 +26,7 @@ def measure() -> None:
     workspace.set_job(mosaic(1))
     workspace.fuse()
     wait_until(lambda: workspace.idle)
-    case = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / "mosaic"
+    case = DATA / "cells" / "mosaic"
     reference = viewer.add_labels(tifffile.imread(case / "reference.tif"), visible=False)
     cells, pulse = workspace.layers.cells, Pulse(viewer, dock.window())
     cell = int(cells.data[800:810, 900:910].max())

@@ -1,6 +1,6 @@
 """How quickly the docks answer on `mosaic`, in a real napari window.
 
-    IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1600x1000x24" python benchmarks/docks.py
+    IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1600x1000x24" python -m benchmarks.docks
 
 `--copies 10` lays ten mosaics side by side, which makes 33 megapixels. A block is a stretch in
 which the event loop did not turn. The longest is given three times: for our own code, then with
@@ -14,7 +14,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -23,6 +22,7 @@ import napari
 import numpy as np
 from qtpy.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
 
+from benchmarks.cases import DATA
 from napari_iastaple.gui.demo import arrange_docks
 from napari_iastaple.gui.workers.agreement import ROLE
 from napari_iastaple.gui.workspace import workspace_for
@@ -90,7 +90,7 @@ def wait_until(condition: Callable[[], object]) -> float:
 
 
 def mosaic(copies: int) -> Job:
-    case = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / "mosaic"
+    case = DATA / "cells" / "mosaic"
     job = open_job(case / "image.tif", [case / "crowd.csv"])
     pixels, rows = job.images[0].image.load(), 2 - copies % 2
     tasks = []

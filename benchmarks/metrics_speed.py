@@ -1,14 +1,15 @@
 """Times every measure on `mosaic`, and fails if together they take more than 2 s.
 
-IASTAPLE_TEST_DATA=../shared/data python benchmarks/metrics_speed.py
+    IASTAPLE_TEST_DATA=... python -m benchmarks.metrics_speed
+
+The times are medians of five runs.
 """
 
-import os
 import statistics
 import sys
 import timeit
-from pathlib import Path
 
+from benchmarks.cases import DATA
 from napari_iastaple import fuse, score
 from napari_iastaple.formats.images import read_labels
 from napari_iastaple.workflow.job import image_crowd, open_job
@@ -17,7 +18,7 @@ LIMIT = 2.0
 
 
 def main() -> None:
-    case = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / "mosaic"
+    case = DATA / "cells" / "mosaic"
     job = open_job(case / "image.tif", [case / "crowd.csv"])
     crowd, reference = image_crowd(job, 0), read_labels(case / "reference.tif")
     result = fuse(job.images[0].image.load(), crowd)

@@ -1,33 +1,30 @@
 """Time reading the crowd table of `mosaic`, and of ten times as many tasks.
 
-IASTAPLE_TEST_DATA=DATA python benchmarks/reading.py
+    IASTAPLE_TEST_DATA=... python -m benchmarks.reading
+
+The times are the best of five runs.
 """
 
-import os
 import tempfile
-import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.cases import DATA
 from napari_iastaple.formats.annotations import read_crowd
 
 REPEATS = 5
 
 
 def best_time(action: Callable[[], object]) -> float:
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(timeit.repeat(action, "gc.enable()", number=1, repeat=REPEATS))
 
 
 def main() -> None:
-    table = pd.read_csv(Path(os.environ["IASTAPLE_TEST_DATA"], "cells", "mosaic", "crowd.csv"))
+    table = pd.read_csv(DATA / "cells" / "mosaic" / "crowd.csv")
     tenfold = pd.concat(table.assign(task=table["task"] + f"-{copy}") for copy in range(10))
     cases = (
         ("mosaic", table, {}),

@@ -1,7 +1,7 @@
 """How fast the Review dock answers, and how many errors a pass through its queue removes.
 
-    IASTAPLE_TEST_DATA=... python benchmarks/review.py timings
-    IASTAPLE_TEST_DATA=... python benchmarks/review.py reviewer
+    IASTAPLE_TEST_DATA=... python -m benchmarks.review timings
+    IASTAPLE_TEST_DATA=... python -m benchmarks.review reviewer
 
 Both drive the real dock on a viewer without a canvas, so drawing is left out.
 """
@@ -22,10 +22,10 @@ os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
-from scripted_reviewer import Judge, review_cell
 
+from benchmarks.cases import DATA, SMALL_CASES, judge, load
+from benchmarks.scripted_reviewer import review_cell
 from napari_iastaple.cells.mesh import measure, neighbours
-from napari_iastaple.formats.images import read_labels
 from napari_iastaple.fusion.engine import finish
 from napari_iastaple.gui.review.dock import ReviewDock
 from napari_iastaple.gui.review.tools import TOOLS
@@ -35,15 +35,11 @@ from napari_iastaple.review.patches import EditError
 from napari_iastaple.workflow.job import fuse_job, open_job
 
 TARGET_MS = 100
-SMALL_CASES = ("embryo-0", "embryo-1", "embryo-2", "epicure-0", "epicure-10", "larva")
-
-
-def case_folder(case: str) -> Path:
-    return Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / case
 
 
 def fused_dock(case: str, fraction: float) -> ReviewDock:
-    job = open_job(case_folder(case) / "image.tif", [case_folder(case) / "crowd.csv"])
+    folder = DATA / "cells" / case
+    job = open_job(folder / "image.tif", [folder / "crowd.csv"])
     tasks = job.crowd.tasks
     job.crowd = replace(job.crowd, tasks=tasks[: round(fraction * len(tasks))])
     adopt_result(job.images[0], finish(fuse_job(job))[0])
@@ -157,11 +153,9 @@ def reviewer(cases: tuple[str, ...], fraction: float) -> None:
     for case in cases:
         dock = fused_dock(case, fraction)
         session, visited = dock.session, 0
-        judge = Judge(
-            *(read_labels(case_folder(case) / f"{n}.tif") for n in ("reference", "region"))
-        )
+        truth = load(case)
         dock.hide()
-        judged = judge.judged_cells(session.editor.cells)
+        judged = set(judge(session.editor.cells, truth).judged.tolist())
         # The reference covers part of the image, and the script cannot judge the rest.
         waiting = [at for at, cell in enumerate(session.queue.cells) if cell in judged]
         outside = set(session.queue.cells.tolist()) - judged
@@ -170,10 +164,10 @@ def reviewer(cases: tuple[str, ...], fraction: float) -> None:
                 position = waiting.pop(0)
                 if session.queue.cells[position] not in session.reviewed:
                     session.go_to(position)
-                    deeds.append((session.focus.fix or "none", review_cell(session, judge)))
+                    deeds.append((session.focus.fix or "none", review_cell(session, truth)))
                     visited += 1
             estimate = session.queue.tally(session.reviewed | outside).errors_left
-            rows.append((share, visited, judge.count_wrong(session.editor.cells), estimate))
+            rows.append((share, visited, judge(session.editor.cells, truth).errors, estimate))
         close(dock)
     columns = ["share of the queue", "cells visited", "wrong cells left", "estimate shown"]
     click.echo(pd.DataFrame(rows, columns=columns).groupby(columns[0]).sum().round(1).to_string())

@@ -5,40 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 from skimage.measure import find_contours
 
-from napari_iastaple.cells.mesh import fill_walls, overlaps
+from benchmarks.cases import Case, judge
 from napari_iastaple.gui.review.session import Session
 from napari_iastaple.gui.review.tools import TOOLS
 
 TOOL = {tool.title: tool for tool in TOOLS}
 
 
-class Judge:
-    """A cell is right if it overlaps a reference cell with IoU above 0.5, walls aside."""
-
-    def __init__(self, reference: np.ndarray, region: np.ndarray) -> None:
-        self.region = region > 0
-        self.reference = fill_walls(reference.astype(np.int32)) * self.region
-
-    def judged_cells(self, cells: np.ndarray) -> set[int]:
-        """The cells that lie mostly where the reference applies."""
-        inside = np.bincount(cells.ravel(), self.region.ravel())
-        return set(np.flatnonzero(inside > np.bincount(cells.ravel()) / 2).tolist()) - {0}
-
-    def count_wrong(self, cells: np.ndarray) -> int:
-        """Reference cells without a match, plus result cells without one."""
-        filled = np.where(self.region, fill_walls(cells), cells)
-        true, found, shared = overlaps(self.reference, filled)
-        union = np.bincount(true, shared)[true] + np.bincount(found, shared)[found] - shared
-        matched = (true > 0) & (shared > union / 2)
-        missed = set(true[true > 0].tolist()) - set(true[matched].tolist())
-        return len(missed) + len(self.judged_cells(filled) - set(found[matched].tolist()))
-
-
-def review_cell(session: Session, judge: Judge) -> str:
+def review_cell(session: Session, case: Case) -> str:
     """Keep whatever lowers the count of errors, and say what that was."""
     editor, deed = session.editor, "accepted"
-    wrong = judge.count_wrong(editor.cells)
-    for title, path in _ideas(editor.cells, session.focus.cell, judge.reference):
+    wrong = judge(editor.cells, case).errors
+    for title, path in _ideas(editor.cells, session.focus.cell, case.reference):
         steps = editor.history.done[-1:]
         if path is None:
             session.fix()
@@ -46,7 +24,7 @@ def review_cell(session: Session, judge: Judge) -> str:
             session.attempt(lambda _, tool=TOOL[title], path=path: tool.use(session, editor, path))
         if editor.history.done[-1:] == steps:
             continue
-        if (now := judge.count_wrong(editor.cells)) < wrong:
+        if (now := judge(editor.cells, case).errors) < wrong:
             wrong, deed = now, "mended by the fix" if path is None else "mended with a tool"
         else:
             editor.layer.undo()
