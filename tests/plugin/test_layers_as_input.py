@@ -5,6 +5,7 @@ import pytest
 import tifffile
 from napari.components import ViewerModel
 from napari.layers import Image, Labels
+from npe2 import PluginManager
 
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.errors import InputError
@@ -86,6 +87,7 @@ def test_a_layer_from_a_file_has_the_files_name_axes_and_pixel_size(tmp_path):
     stack = np.arange(2 * 5 * 9, dtype=np.uint16).reshape(2, 5, 9)
     metadata = {"axes": "TYX", "unit": "um"}
     tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, resolution=(4, 4), metadata=metadata)
+    PluginManager.instance().discover()  # napari does so only when it opens a window.
     (layer,) = ViewerModel().open(tmp_path / "a.tif")
     images = layer_images(layer)
     assert [(each.name, each.pixel_size) for each in images] == [
