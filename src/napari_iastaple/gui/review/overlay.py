@@ -8,14 +8,16 @@ from qtpy.QtCore import QObject
 
 from napari_iastaple.gui.review.session import Session
 from napari_iastaple.model.arrays import Array, Mask, Window
+from napari_iastaple.model.windows import corner
 from napari_iastaple.plugin.styles import CELLS, GREEN, ORANGE, SHOWN, VERMILION, classes
-from napari_iastaple.review.patches import EditError, corner
+from napari_iastaple.review.patches import EditError
 from napari_iastaple.review.release import ACCEPTED, DELETED, EDITED, correction_map
 
 CORRECTIONS = "corrections"
 FOCUS = "cell in review"
 HATCHES = {ACCEPTED: GREEN, EDITED: ORANGE, DELETED: VERMILION}
 _HATCH_SPACING = 8
+_FOCUS_STYLE = {"vector_style": "line", "edge_width": 0.5, "opacity": 1}
 _FOCUS_COLOURS = ("white", "magenta", "cyan")
 """For the cell, for the change that its fix would make, and for the stroke in hand."""
 
@@ -61,6 +63,9 @@ class Overlay(QObject):
         style = classes(CORRECTIONS, *HATCHES.values())
         self._layers.show(CORRECTIONS, "image", hatching, opacity=0.8, **style)
         self._layers.set_visible(CORRECTIONS, True)
+        if self._layers.get(FOCUS) is None:
+            # Adding a layer would double the time that the first step takes.
+            self._layers.show(FOCUS, "vectors", np.zeros((0, 2, 2)), visible=False, **_FOCUS_STYLE)
         self._show_focus()
 
     def _on_corrected(self, window: Window) -> None:
@@ -107,8 +112,7 @@ class Overlay(QObject):
         layer = self._layers.get(FOCUS)
         # New vectors cost napari more than most edits do.
         if len(vectors) and (layer is None or not np.array_equal(layer.data, vectors)):
-            style = {"vector_style": "line", "edge_width": 0.5, "opacity": 1}
-            layer = self._layers.show(FOCUS, "vectors", vectors, **style)
+            layer = self._layers.show(FOCUS, "vectors", vectors, **_FOCUS_STYLE)
             counts = [len(lines) for lines in self._lines]
             layer.edge_color = np.repeat(np.asarray(ColorArray(_FOCUS_COLOURS)), counts, axis=0)
 
