@@ -6,11 +6,13 @@ from pathlib import Path
 
 import click
 
+from napari_iastaple.cli.options import FOLDER
+
 
 @click.command()
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="Write the results and a picture to this folder, and open no window. With no display "
     "they go to iastaple-demo.",
 )

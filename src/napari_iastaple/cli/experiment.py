@@ -5,10 +5,8 @@ from typing import Any
 
 import click
 
-from napari_iastaple.cli.options import parameter_options
+from napari_iastaple.cli.options import EXISTING, FOLDER, parameter_options
 from napari_iastaple.model.parameters import METHODS, SETTINGS, Parameters
-
-EXISTING = click.Path(exists=True, path_type=Path)
 
 
 @click.command()
@@ -17,7 +15,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 @click.option("--reference", type=EXISTING, required=True, help="Labels, a mask or a skeleton.")
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     required=True,
     help="The folder for the tables and the figure.",
 )

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import click
 
+from napari_iastaple.cli.options import EXISTING, FOLDER
 from napari_iastaple.formats.export.kinds import KINDS
 from napari_iastaple.workflow.progress import progress_bar
 
 
 @click.command()
-@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.argument("source", type=EXISTING)
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     required=True,
     metavar="DIR",
     help="The folder for the files.",

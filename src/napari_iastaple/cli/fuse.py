@@ -7,6 +7,7 @@ import click
 
 from napari_iastaple.cli.options import parameter_options
 from napari_iastaple.model.parameters import SETTINGS, Parameters
+from napari_iastaple.model.wording import some_of
 from napari_iastaple.workflow.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def _report_images(outcome: "Outcome", out: Path) -> None:
     if outcome.resumed:
         click.echo(f"Resumed: {outcome.resumed} of the images were already done.")
     noted = fused[fused.notes != ""].groupby("notes", sort=False).image
-    _echo_lines([f"{_some(list(names))}: {notes}" for notes, names in noted], "images.csv")
+    _echo_lines([f"{some_of(list(names), 5)}: {notes}" for notes, names in noted], "images.csv")
     _report_workers(outcome.workers)
     click.echo(f"Fused {len(fused):,} of {len(images):,} images. The results are in {out}")
     if len(failed):
@@ -107,11 +108,7 @@ def _report_images(outcome: "Outcome", out: Path) -> None:
 
 def _report_workers(workers: "DataFrame") -> None:
     if flagged := list(workers.worker[workers.flag != ""][::-1]):
-        click.echo(f"Likely spammers: {_some(flagged)}. workers.csv says why.")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        click.echo(f"Likely spammers: {some_of(flagged, 5)}. workers.csv says why.")
 
 
 def _echo_lines(lines: list[str], rest_in: str = "run.json", *, err: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Options that several subcommands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,6 +9,8 @@ import click
 from napari_iastaple.model.parameters import SETTINGS, Parameters, Setting
 
 Command = Callable[..., Any]
+EXISTING = click.Path(exists=True, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 def setting_option(name: str, setting: Setting, default: Any) -> Callable[[Command], Command]:
@@ -22,10 +25,10 @@ def setting_option(name: str, setting: Setting, default: Any) -> Callable[[Comma
 
 
 def parameter_options(*names: str) -> Callable[[Command], Command]:
-    """Add an option for each named field of `Parameters`, or for all of them."""
+    """Add an option for each named field of `Parameters`."""
 
     def decorate(command: Command) -> Command:
-        for name in reversed(names or tuple(SETTINGS)):
+        for name in reversed(names):
             command = setting_option(name, SETTINGS[name], getattr(Parameters, name))(command)
         return command
 

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
+from napari_iastaple.cli.options import EXISTING
 from napari_iastaple.model.errors import InputError
-
-EXISTING = click.Path(exists=True, path_type=Path)
 
 
 @click.command()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from napari_iastaple.cli.options import EXISTING
 from napari_iastaple.model.parameters import TARGETS, Target
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -28,7 +29,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option(
     "--crowd",
-    type=click.Path(exists=True, path_type=Path),
+    type=EXISTING,
     multiple=True,
     help="The annotations behind the result, to add the scores of the annotated area and the mean "
     "rank difference. May be repeated.",

@@ -5,18 +5,17 @@ from typing import Any
 
 import click
 
+from napari_iastaple.cli.options import EXISTING, FOLDER
 from napari_iastaple.cli.rule_options import rule_options
 from napari_iastaple.workflow.progress import progress_bar
 
-_EXISTING = click.Path(exists=True, path_type=Path)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _SHARE = click.FloatRange(0, 1)
 
 
 @click.command("simulate", context_settings={"show_default": True})
-@click.argument("reference", required=False, type=_EXISTING)
-@click.option("--out", required=True, type=_FOLDER, help="The folder for the crowd's tables.")
-@click.option("--image", type=_EXISTING, help="The image of REFERENCE, for --mode doubt.")
+@click.argument("reference", required=False, type=EXISTING)
+@click.option("--out", required=True, type=FOLDER, help="The folder for the crowd's tables.")
+@click.option("--image", type=EXISTING, help="The image of REFERENCE, for --mode doubt.")
 @click.option("--workers", default=14, type=click.IntRange(1, 100_000), help="How many take part.")
 @click.option("--cheats", default=0.15, type=_SHARE, help="The share who scribble or copy.")
 @click.option("--sloppy", default=0.3, type=_SHARE, help="The share who are honest but hasty.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from napari_iastaple.cli.options import EXISTING
 from napari_iastaple.cli.rule_options import rule_options
 from napari_iastaple.protocol.rules import CHANGEABLE
 from napari_iastaple.workflow.progress import progress_bar
@@ -12,7 +13,6 @@ from napari_iastaple.workflow.progress import progress_bar
 if TYPE_CHECKING:
     from napari_iastaple.workflow.rounds.folder import JobFolder
 
-_EXISTING = click.Path(exists=True, path_type=Path)
 _URL = click.option(
     "--url", help="The web address at which you will put the tiles. Only MTurk needs one."
 )
@@ -30,14 +30,14 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("image", type=_EXISTING)
-@click.argument("annotations", nargs=-1, type=_EXISTING)
+@click.argument("image", type=EXISTING)
+@click.argument("annotations", nargs=-1, type=EXISTING)
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The new job folder.")
 @rule_options()
-@click.option("--tissue", type=_EXISTING, help="A mask of where there are cells to outline.")
+@click.option("--tissue", type=EXISTING, help="A mask of where there are cells to outline.")
 @click.option("--channel", type=int, help="The channel to show, from 0.  [default: their mean]")
 @click.option("--frame", type=int, help="Which frame of a movie or image of a folder, from 0.")
-@click.option("--tiles", type=_EXISTING, help="The tiles.csv that places ANNOTATIONS.")
+@click.option("--tiles", type=EXISTING, help="The tiles.csv that places ANNOTATIONS.")
 @_URL
 def start(
     image: Path,
@@ -77,8 +77,8 @@ def start(
 
 
 @command.command("import")
-@click.argument("job", type=_EXISTING)
-@click.argument("batches", nargs=-1, required=True, type=_EXISTING)
+@click.argument("job", type=EXISTING)
+@click.argument("batches", nargs=-1, required=True, type=EXISTING)
 def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
     """Add the answers in the platforms' exports to JOB. Nothing counts twice."""
     from napari_iastaple.workflow.rounds.steps import describe_state, import_batches
@@ -88,8 +88,8 @@ def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
 
 
 @command.command("next")
-@click.argument("job", type=_EXISTING)
-@click.argument("batches", nargs=-1, type=_EXISTING)
+@click.argument("job", type=EXISTING)
+@click.argument("batches", nargs=-1, type=EXISTING)
 @click.option("--skip-unanswered", is_flag=True, help="Go on though some tasks have no answer.")
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Plan without their outlines.")
 @rule_options(*CHANGEABLE, defaults=False)
@@ -114,7 +114,7 @@ def next_tasks(job: Path, batches: tuple[Path, ...], exclude: tuple[str, ...], *
 
 
 @command.command()
-@click.argument("job", type=_EXISTING)
+@click.argument("job", type=EXISTING)
 def status(job: Path) -> None:
     """Say how far JOB has come."""
     from napari_iastaple.protocol.cost import describe_cost

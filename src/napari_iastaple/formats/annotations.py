@@ -19,12 +19,13 @@ from napari_iastaple.formats.placement import assign_image
 from napari_iastaple.formats.readers.masks import trace_mask
 from napari_iastaple.formats.reading import MALFORMED, Reading
 from napari_iastaple.formats.recognition import MANIFEST, MASK, Format
-from napari_iastaple.formats.summary import count, explain_nothing_read
+from napari_iastaple.formats.summary import explain_nothing_read
 from napari_iastaple.formats.tiles import read_tiles
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Note, Task, Tile
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
+from napari_iastaple.model.wording import count
 
 AnyPath = str | os.PathLike[str]
 

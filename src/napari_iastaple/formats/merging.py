@@ -8,10 +8,11 @@ import numpy as np
 
 from napari_iastaple.formats.names import NameIndex
 from napari_iastaple.formats.reading import PRELOADED, Reading
-from napari_iastaple.formats.summary import describe_task, some_of
+from napari_iastaple.formats.summary import describe_task
 from napari_iastaple.formats.tiles import place_on_tile
 from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.wording import some_of
 
 
 def merge_readings(

@@ -6,11 +6,12 @@ from functools import lru_cache
 
 from napari_iastaple.formats.fit import fit_to_image
 from napari_iastaple.formats.names import NameIndex, is_bare_frame
-from napari_iastaple.formats.summary import describe_task, some_of
+from napari_iastaple.formats.summary import describe_task
 from napari_iastaple.formats.tiles import moved
 from napari_iastaple.model.crowd import Crowd, Note, Task
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
+from napari_iastaple.model.wording import some_of
 
 _TILES_ADVICE = (
     "If these are tiles, give their manifest (--tiles tiles.csv, with the columns tile, x, y, "

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from napari_iastaple.model.crowd import Crowd, Note, Task
+from napari_iastaple.model.wording import count, some_of
 
 EXAMPLES = 5
 
@@ -19,15 +20,6 @@ def explain_nothing_read(paths: Sequence[object], notes: Sequence[Note]) -> str:
     dropped = [note for note in notes if note.outcome == "dropped"]
     heading = f"There are no outlines or masks in {some_of(paths)}."
     return "\n".join([heading, *_note_lines(dropped, 2)[:12]])
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def some_of(names: Sequence[object]) -> str:
-    shown = ", ".join(str(name) for name in names[:3])
-    return shown if len(names) <= 3 else f"{shown} and {len(names) - 3:,} more"
 
 
 def describe_task(task: Task) -> str:

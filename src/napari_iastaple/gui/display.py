@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_iastaple.gui.outline_index import Drawn, cell_window
+from napari_iastaple.gui.outline_index import Drawn
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline
+from napari_iastaple.model.windows import box_of
 from napari_iastaple.plugin.pictures import contrast_limits, displayable
 from napari_iastaple.plugin.styles import (
     CELLS,
@@ -177,7 +178,7 @@ class Display(QObject):
         cells = work.cells
 
         def find() -> list[Drawn]:
-            window = cell_window(cells, cell)
+            window = box_of(cells == cell)
             return [] if window is None else survey.index.at_cell(cells, cell, window)
 
         workspace.background.run("cell", find, self._on_found)

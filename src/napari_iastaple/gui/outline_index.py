@@ -48,14 +48,3 @@ class OutlineIndex:
             if shared and shared >= _LEAST_SHARE * min(len(x), area):
                 found.append(Drawn(self._tasks[index], outline, shared / (len(x) + area - shared)))
         return sorted(found, key=lambda drawn: -drawn.overlap)
-
-
-def cell_window(cells: Labels, cell: int) -> Window | None:
-    """The smallest window that holds a cell, or None if there is no such cell."""
-    inside = cells == cell
-    rows = np.flatnonzero(inside.any(axis=1))
-    if not cell or not len(rows):
-        return None
-    band = slice(int(rows[0]), int(rows[-1]) + 1)
-    columns = np.flatnonzero(inside[band].any(axis=0))
-    return band, slice(int(columns[0]), int(columns[-1]) + 1)

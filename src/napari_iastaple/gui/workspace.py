@@ -1,7 +1,7 @@
 """The one coordinator that every dock of a viewer follows."""
 
 import inspect
-from dataclasses import fields, replace
+from dataclasses import fields
 from weakref import WeakValueDictionary
 
 from napari.components import ViewerModel
@@ -105,11 +105,6 @@ class Workspace(QObject):
         """The crowd, exclusions, parameters or tissue differ from those of the last fusion."""
         return self._inputs() != self._fused_from
 
-    def snapshot(self) -> Job:
-        """A copy of the job for another thread to read. It shares the arrays."""
-        images = [replace(work, accepted=set(work.accepted)) for work in self.job.images]
-        return replace(self.job, images=images)
-
     def set_job(self, job: Job, image_layer: Image | None = None) -> None:
         """Replace everything. `image_layer` is the user's layer that shows the job's images."""
         self.fusion.abandon()
@@ -174,7 +169,7 @@ class Workspace(QObject):
             if self.layers.image is None and self._pixels is not None:
                 self.display.show_image(self._pixels)
             self._fusing_from = self._inputs()
-            self.fusion.start(self.snapshot())
+            self.fusion.start(self.job.copy())
 
     def touch(self) -> None:
         """Note a change that was made to the job directly."""

@@ -13,6 +13,7 @@ from napari_iastaple.metrics.matching import match_close_cells
 from napari_iastaple.metrics.scores import Scores
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window
 from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.windows import box_of
 from napari_iastaple.parallel import each
 
 USUAL_MEMBRANE_WIDTH = 3.0
@@ -69,7 +70,7 @@ def compare(
         if reference.packed:
             seen = judged
             scored = judged & minimum_filter(reference.extent, 2 * math.ceil(membrane_width) + 1)
-    window = _box_around(seen)
+    window = box_of(seen) or (slice(0, 1), slice(0, 1))
     seen, judged, scored = seen[window], judged[window], scored[window]
 
     def side(image: Segmentation) -> Side:
@@ -107,13 +108,6 @@ def compare(
         membrane_width=float(membrane_width) if target == "cells" else None,
     )
     return Comparison(scores, window, judged, scored, truth, found, overlap, under, over)
-
-
-def _box_around(mask: Mask) -> Window:
-    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
-    if not rows.size:
-        return slice(0, 1), slice(0, 1)
-    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def _objects(labels: Labels, seen: Mask) -> Side:

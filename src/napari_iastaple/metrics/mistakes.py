@@ -11,8 +11,6 @@ from napari_iastaple.model.arrays import Array
 KINDS = ("merge", "split", "missed", "extra", "misplaced")
 """In `cell_errors`, each is painted as its place here plus 1."""
 
-PIXEL_KINDS = ("false", "missed")
-
 
 @dataclass(frozen=True)
 class Mistake:

@@ -14,7 +14,6 @@ class Measure:
     title: str
     meaning: str
     digits: int
-    higher_is_better: bool = False
 
     def show(self, value: float) -> str:
         return UNDEFINED if math.isnan(value) else f"{value:,.{self.digits}f}"
@@ -46,21 +45,18 @@ MEASURES = {
         "For each reference cell, the overlap divided by the union with the result cell that fits "
         "it best, averaged over the cells. Small cells count as much as large ones. 1 is best.",
         4,
-        higher_is_better=True,
     ),
     "jaccard": Measure(
         "Binary Jaccard",
         "The pixels that both call membrane (or object), divided by those that either does. Empty "
         "background does not change it. 1 is best.",
         4,
-        higher_is_better=True,
     ),
     "f1": Measure(
         "F1 (Dice)",
         "Twice the pixels that both call membrane (or object), divided by the two totals. Empty "
         "background does not change it. 1 is best.",
         4,
-        higher_is_better=True,
     ),
     "voi": Measure(
         "Variation of information",
@@ -79,7 +75,6 @@ MEASURES = {
         "The share of all pixels on which the two agree. Empty background and the insides of "
         "cells count as agreement, so even a poor result scores high. 1 is best.",
         4,
-        higher_is_better=True,
     ),
 }
 

@@ -1,6 +1,6 @@
 """All of a user's work: what the docks show and a project file holds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from napari_iastaple.model.arrays import Labels, Mask
 from napari_iastaple.model.crowd import Crowd, Exclusions
@@ -37,3 +37,8 @@ class Job:
     parameters: Parameters = field(default_factory=Parameters)
     current: int = 0
     """The index of the image on show."""
+
+    def copy(self) -> "Job":
+        """A copy for another thread to read. It shares the arrays."""
+        images = [replace(work, accepted=set(work.accepted)) for work in self.images]
+        return replace(self, images=images)

@@ -9,10 +9,11 @@ import numpy as np
 
 from napari_iastaple.formats import limits
 from napari_iastaple.formats.names import frame_name
-from napari_iastaple.formats.pictures.layout import MICROMETRES, Layout
+from napari_iastaple.formats.pictures.layout import Layout
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
+from napari_iastaple.plugin.geometry import full_size, pixel_size
 
 if TYPE_CHECKING:
     from napari.layers import Image
@@ -63,12 +64,12 @@ def time_axis(image: ImageSource) -> int | None:
 
 def layer_images(layer: "Image", unknown: str | None = None) -> list[ImageSource]:
     """The layer's image or frames. `unknown` is "T" or "C", for an axis that nothing explains."""
-    data = layer.data[0] if layer.multiscale else layer.data
+    data = full_size(layer)
     path = Path(layer.source.path) if layer.source.path else None
     stored = _stored_layout(path)
     axes = _leading_axes(layer, data.shape, stored, unknown) + "YX" + "S" * layer.rgb
-    pixel_size = _pixel_size(layer) or (stored.pixel_size if stored else None)
-    layout = Layout(axes, tuple(data.shape), pixel_size)
+    size = pixel_size(layer.scale, layer.units) or (stored.pixel_size if stored else None)
+    layout = Layout(axes, tuple(data.shape), size)
     limits.check_pixels(*layout.shape, f"The layer {layer.name}")
     # Annotation files name the image's file, which is more than the layer's name tells.
     name = path.name if path and stored else layer.name
@@ -116,9 +117,3 @@ def _stored_layout(path: Path | None) -> Layout | None:
     with suppress(InputError):
         return open_frames(path)[0].layout if path else None
     return None
-
-
-def _pixel_size(layer: "Image") -> float | None:
-    unit = MICROMETRES.get(str(layer.units[-1]))
-    down, across = np.abs(layer.scale[-2:])
-    return float(across * unit) if unit and np.isclose(down, across) else None

@@ -10,7 +10,7 @@ from napari_iastaple.model.arrays import Array, Mask, Shape
 from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
-from napari_iastaple.plugin.geometry import plane_to_world, transform
+from napari_iastaple.plugin.geometry import full_size, plane_to_world, ring_of, transform
 from napari_iastaple.plugin.layer_images import time_axis
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 LAYER_SOURCE = "the layer "
 """How the `source` of a task that came from a layer starts."""
-_ELLIPSE_VERTICES = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +42,7 @@ class Drawing:
             step = layer.scale[axis] / image.scale[axis]
             time = axis, (layer.translate[axis] - image.translate[axis]) / image.scale[axis], step
         types = getattr(layer, "shape_type", None)
-        data = layer.data[0] if layer.multiscale else layer.data
+        data = full_size(layer)
         return cls(layer.name, data, types, np.linalg.solve(to_world, plane_to_world(layer)), time)
 
     @property
@@ -122,8 +121,7 @@ def _read_shapes(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[
     frames: dict[int, list[Outline]] = {}
     shapes = zip(drawing.shape_types or (), drawing.data, strict=True)
     for number, (kind, vertices) in enumerate(shapes):
-        points = _ellipse(vertices[:, -2:]) if kind == "ellipse" else vertices[:, -2:]
-        points = transform(drawing.to_image, points.astype(float)) + 0.5
+        points = transform(drawing.to_image, ring_of(kind, vertices)) + 0.5
         reason = ""
         if kind == "line" or len(points) < 3 or (kind == "path" and not _nearly_closed(points)):
             reason = f"An open {kind} encloses nothing."
@@ -140,13 +138,6 @@ def _read_shapes(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[
 
 def _nearly_closed(points: Array) -> bool:
     return bool(np.linalg.norm(points[0] - points[-1]) < np.ptp(points, axis=0).max() / 4)
-
-
-def _ellipse(box: Array) -> Array:
-    """napari keeps an ellipse as the four corners of its box, which may be turned."""
-    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_VERTICES, endpoint=False)[:, None]
-    first, second = (box[1] - box[0]) / 2, (box[3] - box[0]) / 2
-    return box.mean(axis=0) + np.cos(angles) * first + np.sin(angles) * second
 
 
 def read_mask(drawing: Drawing, images: Sequence[ImageSource]) -> dict[int, Mask]:

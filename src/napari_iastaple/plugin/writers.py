@@ -1,7 +1,6 @@
 """npe2 writers for one Labels layer: the same exports as `iastaple export`."""
 
 from dataclasses import replace
-from math import isclose
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from napari_iastaple.formats.export.finished import Finished
 from napari_iastaple.formats.export.kinds import KINDS
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.errors import InputError
+from napari_iastaple.plugin.geometry import pixel_size
 from napari_iastaple.workflow.export import finished
 
 Meta = dict[str, Any]
@@ -64,24 +64,13 @@ def _are_cells(labels: Array) -> bool:
 
 def _describe(cells: Array, meta: Meta) -> Finished:
     """The docks' cells layer leads to the job, which knows what supports each cell."""
+    size = pixel_size(meta.get("scale", ()), meta.get("units", ()))
     if get_job := meta.get("metadata", {}).get("iastaple_job"):
         job = get_job()
         work = job.images[job.current] if job.images else None
         if work and work.result and work.result.cells.shape == cells.shape:
             described = finished(replace(work, cells=cells))
             assert described is not None
-            return replace(described, pixel_size=described.pixel_size or _pixel_size(meta))
-    name, size = str(meta.get("name", "")), _pixel_size(meta)
+            return replace(described, pixel_size=described.pixel_size or size)
+    name = str(meta.get("name", ""))
     return Finished(name=name, shape=cells.shape, cells=lambda: cells, pixel_size=size)
-
-
-def _pixel_size(meta: Meta) -> float | None:
-    """The layer's scale in micrometres, if its pixels are square and its unit is a length."""
-    sizes = [
-        (abs(scale) * unit).to("micrometer").magnitude
-        for scale, unit in zip(meta.get("scale", ()), meta.get("units", ()), strict=False)
-        if unit.is_compatible_with("micrometer")
-    ]
-    return (
-        float(sizes[1]) if len(sizes) == 2 and isclose(sizes[0], sizes[1], rel_tol=1e-3) else None
-    )

@@ -5,7 +5,6 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -32,10 +31,10 @@ LARGEST_PROJECT = 2**36
 
 def snapshot(job: Job) -> Job:
     """A copy of the job that another thread can save while the user goes on editing."""
-    images = [replace(work, accepted=set(work.accepted)) for work in job.images]
-    if images and (cells := images[job.current].cells) is not None:
-        images[job.current].cells = cells.copy()
-    return replace(job, images=images)
+    job = job.copy()
+    if job.images and (cells := job.images[job.current].cells) is not None:
+        job.images[job.current].cells = cells.copy()
+    return job
 
 
 def save_project(job: Job, path: str | PathLike[str]) -> list[str]:

@@ -4,6 +4,7 @@ from math import ceil
 
 import numpy as np
 
+from napari_iastaple.model.wording import count
 from napari_iastaple.protocol.coverage import count_in, lay_tiles, wanted_area
 from napari_iastaple.protocol.ledger import Ledger
 
@@ -27,7 +28,7 @@ def describe_cost(ledger: Ledger) -> str:
     rules, requests = ledger.rules, ledger.rounds[-1].requests
 
     def bill(tasks: int) -> str:
-        return f"{tasks:,} task{'s' * (tasks != 1)}, {tasks * rules.price:,.2f}."
+        return f"{count(tasks, 'task')}, {tasks * rules.price:,.2f}."
 
     total = len(ledger.requests)
     if rules.mode == "passes":

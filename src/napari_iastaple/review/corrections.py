@@ -11,17 +11,9 @@ import numpy as np
 from napari_iastaple.model.arrays import Labels, Mask
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import Corrections, Result
+from napari_iastaple.model.windows import box_of, box_of_points, widened
 from napari_iastaple.review.mending import mend, pieces_of
-from napari_iastaple.review.patches import (
-    among,
-    box_of,
-    box_of_points,
-    enclose,
-    fresh_ids,
-    grown,
-    ids_in,
-    widened,
-)
+from napari_iastaple.review.patches import among, enclose, fresh_ids, grown, ids_in
 from napari_iastaple.review.table import edited_ids, with_cells
 
 

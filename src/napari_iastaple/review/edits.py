@@ -12,6 +12,7 @@ from scipy import ndimage
 from skimage.draw import polygon2mask
 
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window
+from napari_iastaple.model.windows import box_of_points, corner, widened
 from napari_iastaple.review.mending import (
     SMALLEST_PIECE,
     join,
@@ -20,16 +21,7 @@ from napari_iastaple.review.mending import (
     pieces_of,
     thin_walls,
 )
-from napari_iastaple.review.patches import (
-    EditError,
-    Patch,
-    box_of_points,
-    corner,
-    enclose,
-    grown,
-    ids_in,
-    widened,
-)
+from napari_iastaple.review.patches import EditError, Patch, enclose, grown, ids_in
 from napari_iastaple.review.strokes import as_mask, cells_along, trace, wall_to_wall
 
 WIDEST_GAP = 256

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from napari_iastaple.model.arrays import Labels
+from napari_iastaple.model.windows import spanning
 from napari_iastaple.review.edits import delete_cell, merge_cells
-from napari_iastaple.review.patches import EditError, Patch, ids_in, locate, spanning
+from napari_iastaple.review.patches import EditError, Patch, ids_in, locate
 from napari_iastaple.review.queue import Entry
 from napari_iastaple.review.watershed import Evidence, split_cell
 

@@ -6,17 +6,8 @@ import numpy as np
 import scipy  # Loads ndimage on first use, which a fusion without corrections never makes.
 
 from napari_iastaple.model.arrays import Labels, Mask
-from napari_iastaple.review.patches import (
-    Patch,
-    among,
-    box_of,
-    box_of_points,
-    corner,
-    enclose,
-    grown,
-    ids_in,
-    widened,
-)
+from napari_iastaple.model.windows import box_of, box_of_points, corner, widened
+from napari_iastaple.review.patches import Patch, among, enclose, grown, ids_in
 
 SMALLEST_PIECE = 4
 """An offcut of fewer pixels becomes wall, not a cell."""

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window
+from napari_iastaple.model.windows import box_of_points
 from napari_iastaple.review.corrections import erased_area
-from napari_iastaple.review.patches import Patch, among, box_of_points, enclose, grown, ids_in
+from napari_iastaple.review.patches import Patch, among, enclose, grown, ids_in
 
 ACCEPTED, EDITED, DELETED = 1, 2, 3
 

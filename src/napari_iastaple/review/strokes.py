@@ -5,7 +5,7 @@ from itertools import groupby
 import numpy as np
 
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape, Window
-from napari_iastaple.review.patches import corner
+from napari_iastaple.model.windows import corner
 
 HEADING_REACH = 6
 """A line's direction at its end is taken over this many pixels."""

@@ -10,7 +10,8 @@ from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.errors import IastapleError
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import Result
-from napari_iastaple.review.patches import among, box_of, ids_in, widened
+from napari_iastaple.model.windows import box_of, widened
+from napari_iastaple.review.patches import among, ids_in
 
 if TYPE_CHECKING:
     from pandas import DataFrame

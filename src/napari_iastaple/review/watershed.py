@@ -10,8 +10,9 @@ from skimage.segmentation import watershed
 
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window
 from napari_iastaple.model.result import Result
+from napari_iastaple.model.windows import box_of_points, corner
 from napari_iastaple.review.edits import cut
-from napari_iastaple.review.patches import EditError, Patch, box_of_points, corner, enclose, grown
+from napari_iastaple.review.patches import EditError, Patch, enclose, grown
 from napari_iastaple.review.strokes import trace
 
 WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}

@@ -5,7 +5,6 @@ fused with those models pooled. Each saved model and result carries a fingerprin
 into it, and is taken up again only by a run that would compute the very same thing.
 """
 
-import hashlib
 import json
 import shutil
 import threading
@@ -16,12 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
 import pandas as pd
 
 from napari_iastaple.formats.atomic import replacing
 from napari_iastaple.fusion.engine import memory_needed
-from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.workflow import outputs
@@ -31,6 +28,7 @@ from napari_iastaple.workflow.request import Inputs
 from napari_iastaple.workflow.run_record import (
     Record,
     as_json,
+    crowd_hash,
     describe_model,
     describe_path,
     fingerprint,
@@ -187,7 +185,7 @@ class _Campaign:
             name,
             inputs.hash_of(inputs.image_file(index)),
             [mask and (inputs.hash_of(mask.path), mask.frame) for mask in masks],
-            _crowd_hash(self._crowds[index]),
+            crowd_hash(self._crowds[index]),
         )
 
     def _describe(self, index: int) -> Record:
@@ -202,14 +200,3 @@ class _Campaign:
         record = self._results.record | {"inputs": entries}
         del record["import_notes"]
         return record
-
-
-def _crowd_hash(crowd: Crowd) -> str:
-    digest = hashlib.sha256()
-    for task in crowd.tasks:
-        sizes = [[len(ring) for ring in (each.points, *each.holes)] for each in task.outlines]
-        digest.update(repr((task.key, task.tile, task.painted, task.canvas, sizes)).encode())
-        for outline in task.outlines:
-            for ring in (outline.points, *outline.holes):
-                digest.update(np.asarray(ring, np.float64).tobytes())
-    return digest.hexdigest()

@@ -17,6 +17,7 @@ from napari_iastaple.formats.tables import read_table, write_table
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.workflow.experiment_figure import draw_figure
 from napari_iastaple.workflow.experiment_runs import CONTENDERS, Case, Trials
+from napari_iastaple.workflow.run_record import crowd_hash
 
 SETUP, RUNS, SUMMARY = "experiment.json", "runs.csv", "summary.csv"
 FIGURES = "figure.png", "figure.pdf"
@@ -78,15 +79,10 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _setup(case: Case) -> dict[str, Any]:
     """All that the rows depend on. The plan is left out, so that it can grow later."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(crowd_hash(case.crowd).encode())
     for array in case.pixels, case.reference, case.region:
         if array is not None:
             digest.update(np.ascontiguousarray(array).data)
-    for task in case.crowd.tasks:
-        digest.update(repr((task.key, task.tile, task.painted)).encode())
-        for outline in task.outlines:
-            for ring in outline.points, *outline.holes:
-                digest.update(ring.tobytes())
     parameters = asdict(replace(case.parameters, threads=None))
     del parameters["method"]
     return {"version": __version__, "inputs_sha256": digest.hexdigest(), "parameters": parameters}

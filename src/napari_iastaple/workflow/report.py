@@ -18,10 +18,11 @@ from napari_iastaple.metrics.true_ranks import mean_rank_difference
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.result import Result
+from napari_iastaple.model.wording import count
 from napari_iastaple.review.table import current_result
 from napari_iastaple.votes.painted import as_outlines
 from napari_iastaple.workflow.job import job_tasks
-from napari_iastaple.workflow.report_methods import CITATION, counted, methods_paragraph
+from napari_iastaple.workflow.report_methods import CITATION, methods_paragraph
 from napari_iastaple.workflow.report_pictures import displayable, overview, snapshot
 from napari_iastaple.workflow.score import score
 from napari_iastaple.workflow.score_job import fused_crowd, ranked_workers
@@ -70,7 +71,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
     )
     page = _template().render(
         version=__version__,
-        title=sections[0].name if len(sections) == 1 else counted(len(sections), "image"),
+        title=sections[0].name if len(sections) == 1 else count(len(sections), "image"),
         sections=sections,
         not_fused=[work.image.name for work in job.images if work.result is None],
         target=fused[0][1].parameters.target,
@@ -99,7 +100,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["counted"] = counted
+    environment.filters["counted"] = count
     environment.filters["number"] = lambda value, layout: (
         UNDEFINED if pd.isna(value) else format(value, layout)
     )

@@ -7,6 +7,7 @@ import pandas as pd
 from napari_iastaple import __version__
 from napari_iastaple.model.parameters import SETTINGS
 from napari_iastaple.model.result import Result
+from napari_iastaple.model.wording import count
 
 CITATION = (
     "Schlesinger, Jug, Myers, Rother and Kainmueller (2017). Crowd Sourcing Image Segmentation "
@@ -31,26 +32,22 @@ def methods_paragraph(
     """`left_out` counts the tasks that were not fused, and `reviewed` the cells checked by hand."""
     parameters = results[0].parameters
     sentences = [
-        f"{counted(tasks.polygons.sum(), 'outline')} from {counted(len(tasks), 'task')} by "
-        f"{counted(tasks.worker.nunique(), 'worker')} on {counted(len(results), 'image')} were "
+        f"{count(tasks.polygons.sum(), 'outline')} from {count(len(tasks), 'task')} by "
+        f"{count(tasks.worker.nunique(), 'worker')} on {count(len(results), 'image')} were "
         f"fused with napari-iastaple {__version__}, using {_METHODS[parameters.method]}.",
         f"The settings were: {'; '.join(_settings(results))}.",
     ]
     if left_out:
-        sentences.append(f"The fusion left out {counted(left_out, 'further task')}.")
+        sentences.append(f"The fusion left out {count(left_out, 'further task')}.")
     if any(result.stopped for result in results):
         sentences.append("The fusion was stopped before its end.")
     if reviewed:
-        sentences.append(f"{counted(reviewed, 'cell')} had a manual check or correction.")
+        sentences.append(f"{count(reviewed, 'cell')} had a manual check or correction.")
     sentences.append(
         "Workers were ranked by their pixel accuracy against the fused result (Schlesinger et al., "
         "2017)."
     )
     return " ".join(sentences)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _settings(results: Sequence[Result]) -> list[str]:

@@ -1,13 +1,12 @@
 """The report's pictures, as data that a page can hold."""
 
-import base64
-import io
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from napari_iastaple.cells.mesh import draw_membranes
+from napari_iastaple.formats.data_url import data_url
 from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.crowd import Task
 
@@ -44,7 +43,7 @@ def overview(shown: Array, cells: Labels) -> str:
     picture = Image.fromarray(shown).resize(size, Image.Resampling.BILINEAR).convert("RGB")
     walls = Image.fromarray(draw_membranes(cells, 1) * np.uint8(210))
     picture.paste(_WALL_COLOUR, mask=walls.resize(size, Image.Resampling.BILINEAR))
-    return _data_address(picture)
+    return data_url(picture, subsampling=0)
 
 
 def snapshot(shown: Array, task: Task) -> Snapshot:
@@ -57,10 +56,4 @@ def snapshot(shown: Array, task: Task) -> Snapshot:
     picture = Image.fromarray(shown[top : top + side[1], left : left + side[0]])
     picture.thumbnail((LONGEST_SIDE // 3,) * 2)
     texts = [" ".join(f"{x:.1f},{y:.1f}" for x, y in ring - corner) for ring in rings]
-    return Snapshot(_data_address(picture), int(side[0]), int(side[1]), texts)
-
-
-def _data_address(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=85, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return Snapshot(data_url(picture, subsampling=0), int(side[0]), int(side[1]), texts)

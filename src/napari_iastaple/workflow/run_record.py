@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
 from napari_iastaple.model.result import LearnedModel, Result
@@ -25,6 +26,17 @@ def file_hash(path: Path) -> str:
         return fingerprint([(file.relative_to(path).as_posix(), file_hash(file)) for file in files])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def crowd_hash(crowd: Crowd) -> str:
+    digest = hashlib.sha256()
+    for task in crowd.tasks:
+        sizes = [[len(ring) for ring in (each.points, *each.holes)] for each in task.outlines]
+        digest.update(repr((task.key, task.tile, task.painted, task.canvas, sizes)).encode())
+        for outline in task.outlines:
+            for ring in (outline.points, *outline.holes):
+                digest.update(np.asarray(ring, np.float64).tobytes())
+    return digest.hexdigest()
 
 
 def fingerprint(*values: object) -> str:

@@ -13,6 +13,7 @@ from napari_iastaple.formats.tiles import moved
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline, Task
 from napari_iastaple.model.errors import InputError
+from napari_iastaple.model.windows import box_of
 
 
 def read(path: Path, reading: Reading) -> None:
@@ -39,11 +40,10 @@ def read(path: Path, reading: Reading) -> None:
 def trace_mask(mask: Array, source: object, left: float = 0, top: float = 0) -> list[Outline]:
     from napari_iastaple.cells.trace import trace_labels
 
-    painted = mask != 0
-    rows, columns = (np.flatnonzero(painted.any(axis=axis)) for axis in (1, 0))
-    if not len(rows):
+    window = box_of(mask != 0)
+    if window is None:
         return []
-    box = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    box = mask[window]
     corners = (box[1:, 1:] != box[:-1, 1:]) & (box[1:, 1:] != box[1:, :-1])
     if np.count_nonzero(corners) > limits.MASK_CORNERS:
         raise InputError(
@@ -51,7 +51,7 @@ def trace_mask(mask: Array, source: object, left: float = 0, top: float = 0) -> 
             f"{limits.MASK_CORNERS:,} top-left corners."
         )
     outlines = (outline for parts in trace_labels(box).values() for outline in parts)
-    return list(moved(outlines, (1, 1), (left + columns[0], top + rows[0])))
+    return list(moved(outlines, (1, 1), (left + window[1].start, top + window[0].start)))
 
 
 def _has_soft_edges(mask: Array) -> bool:

@@ -180,7 +180,7 @@ class CompareDock(Dock):
             self.cancel("rank")
             self.scores.show_rank_difference(None)
             return
-        job, judge, edits = self.workspace.snapshot(), self._judge, dict(self._edits)
+        job, judge, edits = self.workspace.job.copy(), self._judge, dict(self._edits)
         show = self.scores.show_rank_difference
         self.run("rank", lambda: judge.standings(job, edits).rank_difference, show)
 
@@ -188,7 +188,7 @@ class CompareDock(Dock):
         path = ask_save(self, "Save the report", "report.html", "Web pages (*.html)")
         if path is None:
             return
-        job, pseudonyms = self.workspace.snapshot(), self.pseudonyms.isChecked()
+        job, pseudonyms = self.workspace.job.copy(), self.pseudonyms.isChecked()
 
         def write() -> Path:
             from napari_iastaple.workflow.report import write_report

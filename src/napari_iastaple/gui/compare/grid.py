@@ -11,7 +11,7 @@ from napari_iastaple.gui.layers import Box
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Array, Mask, Shape
 from napari_iastaple.model.errors import InputError
-from napari_iastaple.plugin.geometry import plane_to_world, transform
+from napari_iastaple.plugin.geometry import full_size, plane_to_world, ring_of, transform
 
 _AREA_SHAPES = ("rectangle", "polygon", "ellipse")
 
@@ -37,7 +37,7 @@ class Grid:
 
     def raster(self, layer: Any) -> Callable[[], Array]:
         """The layer's current plane. One with a place of its own is resampled, and 0 beyond it."""
-        data, name, rgb = _full_size(layer), layer.name, getattr(layer, "rgb", False)
+        data, name, rgb = full_size(layer), layer.name, getattr(layer, "rgb", False)
         frame, own = self._frame(layer), plane_to_world(layer)
         to_layer = np.linalg.inv(own) @ self.to_world
 
@@ -68,7 +68,7 @@ class Grid:
             return lambda: read() != 0
         to_grid, frame = np.linalg.inv(self.to_world) @ plane_to_world(layer), self._frame(layer)
         rings = [
-            transform(to_grid, _ellipse(points[:, -2:]) if kind == "ellipse" else points[:, -2:])
+            transform(to_grid, ring_of(kind, points))
             for points, kind in zip(layer.data, layer.shape_type, strict=True)
             if kind in _AREA_SHAPES and np.allclose(points[0, :-2], frame)
         ]
@@ -97,7 +97,7 @@ class Grid:
     def _frame(self, layer: Any) -> tuple[int, ...]:
         """Which plane of a stack is meant: the job's current image, or else the one on show."""
         job = self.workspace.job
-        frames = () if isinstance(layer, Shapes) else _full_size(layer).shape[: layer.ndim - 2]
+        frames = () if isinstance(layer, Shapes) else full_size(layer).shape[: layer.ndim - 2]
         if frames == (len(job.images),):
             return (job.current,)
         shown = np.rint(layer.world_to_data(self.workspace.viewer.dims.point)[:-2]).astype(int)
@@ -109,22 +109,11 @@ def grid_for(workspace: Workspace, reference: Any) -> Grid | None:
         return Grid(workspace, workspace.work.image.shape, workspace.layers.to_world)
     if reference is None:
         return None
-    height, width = _full_size(reference).shape[reference.ndim - 2 : reference.ndim]
+    height, width = full_size(reference).shape[reference.ndim - 2 : reference.ndim]
     return Grid(workspace, (height, width), plane_to_world(reference))
-
-
-def _full_size(layer: Any) -> Any:
-    return layer.data[0] if layer.multiscale else layer.data
 
 
 def _moved(box: Box, matrix: Array) -> Box:
     corners = transform(matrix, np.reshape(box, (2, 2)) - 0.5) + 0.5
     (top, left), (bottom, right) = corners.min(axis=0), corners.max(axis=0)
     return top, left, bottom, right
-
-
-def _ellipse(corners: Array) -> Array:
-    """napari stores an ellipse as the four corners of its box."""
-    angles = np.linspace(0, 2 * np.pi, 90, endpoint=False)[:, None]
-    first, second = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
-    return corners.mean(axis=0) + first * np.cos(angles) + second * np.sin(angles)

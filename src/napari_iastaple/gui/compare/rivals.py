@@ -78,7 +78,7 @@ class RivalList(QWidget):
         self._discard()
         if running:
             return
-        job, stop = self._workspace.snapshot(), threading.Event()
+        job, stop = self._workspace.job.copy(), threading.Event()
         self._stops.append(stop)
         self.start.setText("Cancel")
 

@@ -12,12 +12,13 @@ from napari_iastaple.gui.widgets.controls import button, row
 from napari_iastaple.gui.widgets.dialogs import ask_file, ask_folder, may_replace_job
 from napari_iastaple.gui.widgets.drops import Drops
 from napari_iastaple.gui.widgets.layer_picker import LayerPicker
-from napari_iastaple.gui.widgets.text import PlainLabel, count
+from napari_iastaple.gui.widgets.text import PlainLabel
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
 from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.wording import count
 from napari_iastaple.plugin.joining import without
 from napari_iastaple.plugin.layer_images import UnknownAxisError, layer_images
 

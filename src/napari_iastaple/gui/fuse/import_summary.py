@@ -8,9 +8,10 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_iastaple.gui.widgets.controls import folded
 from napari_iastaple.gui.widgets.table import Column, Table
-from napari_iastaple.gui.widgets.text import PlainLabel, count
+from napari_iastaple.gui.widgets.text import PlainLabel
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.crowd import Crowd, Note
+from napari_iastaple.model.wording import count
 
 _COLUMNS = (
     Column("outcome", "Outcome"),

@@ -10,12 +10,13 @@ from napari_iastaple.gui.fuse.model_view import ModelView
 from napari_iastaple.gui.widgets.controls import folded, heading
 from napari_iastaple.gui.widgets.plot import Plot, Series
 from napari_iastaple.gui.widgets.table import Table
-from napari_iastaple.gui.widgets.text import MessageLine, PlainLabel, count
+from napari_iastaple.gui.widgets.text import MessageLine, PlainLabel
 from napari_iastaple.gui.workers.columns import ACCURACY, FLAG, RANK, WORKER
 from napari_iastaple.gui.workers.standings import decorate
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.job import Job
 from napari_iastaple.model.result import Result
+from napari_iastaple.model.wording import count
 
 _KEY = "ranking"
 _MOST_POINTS = 500
@@ -58,7 +59,7 @@ class ResultView(QWidget):
         self.summary.setVisible(result is not None)
         self.summary.setText("" if result is None else _summary(result))
         self.messages.say("" if result is None else "\n".join(result.messages), "warning")
-        job = workspace.snapshot()
+        job = workspace.job.copy()
         workspace.background.run(_KEY, lambda: _ranking(job), self._show_workers, owner=self)
 
     def _show_workers(self, workers: pd.DataFrame | None) -> None:

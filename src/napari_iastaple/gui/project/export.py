@@ -8,8 +8,8 @@ from qtpy.QtWidgets import QCheckBox, QDialog, QLabel, QLineEdit, QVBoxLayout, Q
 
 from napari_iastaple.gui.widgets import dialogs
 from napari_iastaple.gui.widgets.controls import button, row
-from napari_iastaple.gui.widgets.text import count
 from napari_iastaple.gui.workspace import Workspace
+from napari_iastaple.model.wording import count
 from napari_iastaple.project.archive import snapshot
 from napari_iastaple.workflow.export import KINDS, existing_exports, export_job
 

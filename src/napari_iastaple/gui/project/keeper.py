@@ -11,11 +11,11 @@ from weakref import WeakSet
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
-from napari_iastaple.gui.widgets.text import count
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ArrayImage
 from napari_iastaple.model.job import Job
+from napari_iastaple.model.wording import count
 from napari_iastaple.project.archive import open_project, save_project, snapshot
 from napari_iastaple.project.recovery import Copy, abandoned_copies
 

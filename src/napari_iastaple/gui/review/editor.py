@@ -8,18 +8,9 @@ from napari.layers import Labels as LabelsLayer
 from napari_iastaple.gui.review.history import History, Marks, Step
 from napari_iastaple.model.arrays import Labels, Window
 from napari_iastaple.model.job import ImageWork
+from napari_iastaple.model.windows import box_of, box_of_points, spanning, widened
 from napari_iastaple.review.mending import mend
-from napari_iastaple.review.patches import (
-    EditError,
-    Patch,
-    box_of,
-    box_of_points,
-    enclose,
-    fresh_ids,
-    ids_in,
-    spanning,
-    widened,
-)
+from napari_iastaple.review.patches import EditError, Patch, enclose, fresh_ids, ids_in
 from napari_iastaple.review.release import revert, without_area
 from napari_iastaple.review.table import edited_ids
 

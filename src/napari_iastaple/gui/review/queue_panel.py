@@ -7,7 +7,8 @@ from qtpy.QtWidgets import QProgressBar, QSizePolicy, QVBoxLayout, QWidget
 from napari_iastaple.gui.review.session import Session
 from napari_iastaple.gui.widgets.controls import button
 from napari_iastaple.gui.widgets.table import Column, Table
-from napari_iastaple.gui.widgets.text import PlainLabel, count, tooltip
+from napari_iastaple.gui.widgets.text import PlainLabel, tooltip
+from napari_iastaple.model.wording import count
 from napari_iastaple.review.patches import among
 from napari_iastaple.review.queue import Entry, Tally, tally_of
 

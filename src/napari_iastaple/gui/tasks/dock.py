@@ -18,10 +18,11 @@ from napari_iastaple.gui.tasks.outlining import OutliningPage
 from napari_iastaple.gui.widgets import dialogs
 from napari_iastaple.gui.widgets.controls import button, heading, row
 from napari_iastaple.gui.widgets.dock import Dock
-from napari_iastaple.gui.widgets.text import PlainLabel, count, tooltip
+from napari_iastaple.gui.widgets.text import PlainLabel, tooltip
 from napari_iastaple.model.crowd import Task
 from napari_iastaple.model.image import ArrayImage
 from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.wording import count
 from napari_iastaple.protocol.rules import CHANGEABLE
 from napari_iastaple.review.corrections import collect_corrections
 from napari_iastaple.workflow.rounds import steps

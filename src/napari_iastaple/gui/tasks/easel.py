@@ -2,12 +2,12 @@
 
 from functools import cache
 
-import numpy as np
 from napari.layers import Layer, Shapes
 
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline
+from napari_iastaple.plugin.geometry import ring_of
 from napari_iastaple.plugin.styles import YELLOW
 from napari_iastaple.protocol.ledger import Request
 
@@ -53,11 +53,8 @@ class Easel:
         # Changing the tool finishes a polygon that is still open.
         drawing.mode = "pan_zoom"
         drawing.mode = "add_polygon"
-        rings = (
-            _ellipse(points) if kind == "ellipse" else points
-            for points, kind in zip(drawing.data, drawing.shape_type, strict=True)
-        )
-        return tuple(Outline(ring[:, ::-1].astype(float) + 0.5) for ring in rings if len(ring) > 2)
+        rings = map(ring_of, drawing.shape_type, drawing.data)
+        return tuple(Outline(ring[:, ::-1] + 0.5) for ring in rings if len(ring) > 2)
 
     def remove_last(self) -> None:
         if self.outlines():
@@ -76,9 +73,3 @@ class Easel:
         self._hidden = []
         if len(self._viewer.layers):
             self._viewer.reset_view()
-
-
-def _ellipse(corners: Array) -> Array:
-    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)[:, None]
-    across, down = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
-    return corners.mean(axis=0) + across * np.cos(angles) + down * np.sin(angles)

@@ -6,9 +6,10 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 from napari_iastaple.gui.tasks.easel import DRAWING, Easel
 from napari_iastaple.gui.widgets.controls import button, row
 from napari_iastaple.gui.widgets.dialogs import confirm
-from napari_iastaple.gui.widgets.text import PlainLabel, count
+from napari_iastaple.gui.widgets.text import PlainLabel
 from napari_iastaple.gui.workspace import Workspace
 from napari_iastaple.model.crowd import Task
+from napari_iastaple.model.wording import count
 from napari_iastaple.protocol.ledger import Ledger
 from napari_iastaple.workflow.rounds.turns import Turn
 

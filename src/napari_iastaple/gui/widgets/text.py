@@ -5,16 +5,14 @@ from html import escape
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QSizePolicy
 
-_EDGES = {"info": "#56b4e9", "warning": "#e69f00", "error": "#d55e00"}
+from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE, VERMILION
+
+_EDGES = {"info": SKY_BLUE, "warning": ORANGE, "error": VERMILION}
 
 
 def tooltip(text: str) -> str:
     """Plain text as a tooltip, which Qt then also wraps."""
     return f"<qt>{escape(text).replace(chr(10), '<br>')}</qt>" if text else ""
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 class PlainLabel(QLabel):

@@ -9,8 +9,9 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_iastaple.gui.widgets.table import Column, Table
-from napari_iastaple.gui.widgets.text import PlainLabel, count
+from napari_iastaple.gui.widgets.text import PlainLabel
 from napari_iastaple.gui.workspace import Workspace
+from napari_iastaple.model.wording import count
 
 _COLUMNS = (
     Column("worker", "Worker"),

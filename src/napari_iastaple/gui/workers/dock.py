@@ -12,7 +12,7 @@ from napari_iastaple.gui.widgets.controls import button, row
 from napari_iastaple.gui.widgets.dock import Dock
 from napari_iastaple.gui.widgets.run_bar import RunBar
 from napari_iastaple.gui.widgets.table import Table
-from napari_iastaple.gui.widgets.text import PlainLabel, count
+from napari_iastaple.gui.widgets.text import PlainLabel
 from napari_iastaple.gui.workers.agreement import AGREED, COLOURS, FALSE, MISSED, AgreementLayer
 from napari_iastaple.gui.workers.cell_list import CellList
 from napari_iastaple.gui.workers.changes import ChangeList
@@ -20,6 +20,7 @@ from napari_iastaple.gui.workers.columns import WORKER_COLUMNS, for_target
 from napari_iastaple.gui.workers.scatter import Scatter
 from napari_iastaple.gui.workers.standings import Judge, Standings, decorate
 from napari_iastaple.gui.workers.task_list import TaskList
+from napari_iastaple.model.wording import count
 
 
 class WorkersDock(Dock):
@@ -129,7 +130,7 @@ class WorkersDock(Dock):
         self._stale = not self.on_show
         self._describe()
         if not self._stale:
-            job, judge, edits = self.workspace.snapshot(), self._judge, dict(self._edits)
+            job, judge, edits = self.workspace.job.copy(), self._judge, dict(self._edits)
             self.run("standings", lambda: judge.standings(job, edits), self._fill)
 
     def _fill(self, standings: Standings) -> None:

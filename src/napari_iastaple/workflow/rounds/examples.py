@@ -1,7 +1,5 @@
 """The pictures of right and wrong outlines in the workers' instructions."""
 
-import base64
-import io
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -10,6 +8,7 @@ import numpy as np
 import shapely
 from PIL import Image
 
+from napari_iastaple.formats.data_url import data_url
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline, Tile
 from napari_iastaple.protocol.ledger import Request
@@ -38,12 +37,6 @@ class Example:
     @property
     def url(self) -> str:
         return data_url(self.picture, quality=75)
-
-
-def data_url(picture: Image.Image, quality: int) -> str:
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=quality, optimize=True)
-    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
 @cache

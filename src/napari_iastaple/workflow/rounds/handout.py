@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
+from napari_iastaple.formats.data_url import data_url
 from napari_iastaple.formats.tables import write_table
 from napari_iastaple.formats.tiles import write_tiles
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.protocol.cost import describe_cost
 from napari_iastaple.protocol.pictures import draw_tile
-from napari_iastaple.workflow.rounds.examples import data_url, make_examples
+from napari_iastaple.workflow.rounds.examples import make_examples
 from napari_iastaple.workflow.rounds.folder import JobFolder
 
 _TEMPLATES = Environment(
@@ -41,7 +42,7 @@ def write_handout(
         picture.save(folder / "tiles" / name, compress_level=3)
         rows.append((name, request.wording, *picture.size))
         # With the picture inside its task, Label Studio needs no file server.
-        source = url + name if url else data_url(picture, quality=85)
+        source = url + name if url else data_url(picture)
         studio.append({"data": {"image": source, "tile": name, "request": request.wording}})
     write_tiles([request.tile for request in requests], folder / "tiles.csv")
     (folder / "label-studio" / "tasks.json").write_text(json.dumps(studio, indent=1), "utf-8")

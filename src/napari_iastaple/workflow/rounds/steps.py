@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_iastaple.formats.annotations import read_crowd
 from napari_iastaple.formats.names import stem_of
-from napari_iastaple.formats.summary import some_of, summarise
+from napari_iastaple.formats.summary import summarise
 from napari_iastaple.formats.tiles import place_on_tile
 from napari_iastaple.fusion import engine
 from napari_iastaple.model.arrays import Array, Mask
@@ -19,6 +19,7 @@ from napari_iastaple.model.errors import InputError
 from napari_iastaple.model.image import ImageSource
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections
+from napari_iastaple.model.wording import some_of
 from napari_iastaple.protocol.cell_size import guess_cells
 from napari_iastaple.protocol.coverage import wanted_area
 from napari_iastaple.protocol.doubt import next_in_doubt
