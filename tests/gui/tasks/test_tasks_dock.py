@@ -152,6 +152,21 @@ def test_nothing_drawn_is_lost_or_sent_by_a_slip(page, job, workspace, press, di
     assert not open_folder(job).ledger.answers
 
 
+def test_another_image_does_not_take_unsent_outlines_away(dock, page, workspace, viewer, settle):
+    workspace.job.images.append(ImageWork(ArrayImage("leg.tif", scenes.tissue().image)))
+    drawing = workspace.layers.get(easel.DRAWING)
+    drawing.add_polygons([TRIANGLE])
+    workspace.set_current(1)
+    settle()
+    assert (workspace.job.current, len(page.easel.outlines())) == (0, 1)
+    assert {layer.name for layer in viewer.layers if layer.visible} == set(easel.ROLES)
+    assert "Submit or skip" in dock.message_line.text()
+    page.easel.remove_last()
+    workspace.set_current(1)
+    settle()
+    assert (workspace.job.current, page.easel.request) == (1, None)
+
+
 def test_skipping_everything_ends_the_sitting(dock, page, press):
     for _ in range(4):
         press(page.skip_button)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from napari.components import ViewerModel
-from qtpy.QtCore import QUrl
+from qtpy.QtCore import QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QProgressBar, QVBoxLayout, QWidget
 
@@ -38,6 +38,7 @@ class TasksDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self._folders: dict[ImageWork | None, JobFolder] = {}
+        self._drawn_on: ImageWork | None = None
         self._build()
         self.form.changed.connect(self._on_form)
         self.show_tiles.toggled.connect(self._refresh)
@@ -121,11 +122,23 @@ class TasksDock(Dock):
         self._folders.clear()
 
     def _on_image(self) -> None:
+        if self._drawn_on in self.workspace.job.images and self.outlining.easel.outlines():
+            if self.workspace.work is not self._drawn_on:
+                QTimer.singleShot(0, self._return_to_tile)  # Others have yet to hear of the move.
+            return
         self.cancel("folder")
         self._set_busy(False)
         self.outlining.easel.take_down()
         self.form.show_job(self.folder)
         self._refresh()
+
+    def _return_to_tile(self) -> None:
+        """A slip on the image list or the frame slider must not cost a tile's outlines."""
+        workspace, easel = self.workspace, self.outlining.easel
+        if easel.request is not None and self._drawn_on is not None:
+            workspace.set_current(workspace.job.images.index(self._drawn_on))
+            easel.bring_forward()
+            workspace.report("Submit or skip this tile before you go to another image.", "warning")
 
     def _on_form(self) -> None:
         if self.folder is None:
@@ -290,7 +303,8 @@ class TasksDock(Dock):
             self.outlining.easel.take_down()
             self._adopt(job, turn)
             return
-        self._folders[self.workspace.work] = job
+        self._drawn_on = self.workspace.work
+        self._folders[self._drawn_on] = job
         self.outlining.show_turn(turn, job.ledger)
         self._refresh()
 

@@ -29,21 +29,24 @@ class Easel:
         self.request: Request | None = None
 
     def put_up(self, request: Request, picture: Array) -> None:
-        """Hide every other layer, since a fusion or a reference would sway the worker."""
         layers, tile = self._layers, request.tile
         self.request = request
-        for layer in self._viewer.layers:
-            if layer.visible and layers.role_of(layer) not in ROLES:
-                layer.visible = False
-                self._hidden.append(layer)
         step = tile.width / picture.shape[1]
         layers.show(PICTURE, "image", picture, origin=(tile.y, tile.x), step=step, rgb=True)
         line = tile.width / 350
         pen = {"edge_color": YELLOW, "face_color": f"{YELLOW}20", "edge_width": line, "ndim": 2}
-        drawing = layers.show(DRAWING, "shapes", [], **pen)
-        self._viewer.layers.selection.active = drawing
-        drawing.mode = "add_polygon"
+        layers.show(DRAWING, "shapes", [], **pen)
+        self.bring_forward()
         layers.centre_on((tile.y, tile.x, tile.y + tile.height, tile.x + tile.width), 1.05)
+
+    def bring_forward(self) -> None:
+        """Hide every other layer, since a fusion or a reference would sway the worker."""
+        for layer in self._viewer.layers:
+            if layer.visible and self._layers.role_of(layer) not in ROLES:
+                layer.visible = False
+                self._hidden.append(layer)
+        drawing = self._viewer.layers.selection.active = self._layers.get(DRAWING)
+        drawing.mode = "add_polygon"
 
     def outlines(self) -> tuple[Outline, ...]:
         """The closed shapes that were drawn, in the image's coordinates."""
