@@ -185,11 +185,24 @@ def test_one_image_needs_none_of_the_heavy_libraries(job):
     assert not loaded & {*heavy.split(), "skimage", "zarr"}
 
 
-def test_a_tissue_mask_among_the_workers_masks_is_no_worker(tmp_path):
-    image, masks = one_image(tmp_path)[0], tmp_path / "masks"
-    masks.mkdir()
+@pytest.fixture
+def masks(tmp_path):
+    (tmp_path / "masks").mkdir()
     for name in ("ann", "bob"):
-        tifffile.imwrite(masks / f"{name}.tif", sample().reference)
+        tifffile.imwrite(tmp_path / "masks" / f"{name}.tif", sample().reference)
+    return tmp_path / "masks"
+
+
+def test_a_reference_among_the_workers_masks_is_not_scored_against_itself(tmp_path, masks):
+    image, truth = one_image(tmp_path)[0], masks / "bob.tif"
+    options = "--reference", truth, "--out", tmp_path / "out", "--overwrite", *STAPLE
+    assert "--exclude bob" in iastaple("fuse", image, masks, *options, fails=True)
+    iastaple("fuse", image, masks, *options, "--exclude", "bob")
+    assert "Read 2 workers" in iastaple("fuse", image, masks, truth, *options)
+
+
+def test_a_tissue_mask_among_the_workers_masks_is_no_worker(tmp_path, masks):
+    image = one_image(tmp_path)[0]
     tissue = masks / "tissue.tif"
     tifffile.imwrite(tissue, np.pad(np.ones((100, 132), np.uint8), 14))
 

@@ -72,7 +72,13 @@ def command(
 
     parameters = Parameters(**settings)
     job = open_job(
-        image, annotations, tiles=tiles, exclude=exclude, masks=[region], parameters=parameters
+        image,
+        annotations,
+        tiles=tiles,
+        exclude=exclude,
+        masks=[region],
+        reference=reference,
+        parameters=parameters,
     )
     case = case_of(job, reference, region)
     plan = Plan(methods or Plan.methods, fractions or Plan.fractions, draws)

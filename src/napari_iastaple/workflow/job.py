@@ -25,7 +25,7 @@ from napari_iastaple.ranking.workers import worker_table
 
 def open_job(
     image_path: str | Path,
-    annotation_paths: Iterable[str | Path],
+    annotation_paths: Sequence[str | Path],
     *,
     tiles: str | Path | None = None,
     label: str | None = None,
@@ -33,11 +33,13 @@ def open_job(
     drawn_on: str | None = None,
     exclude: Iterable[str] = (),
     masks: Iterable[Path | None] = (),
+    reference: Path | None = None,
     parameters: Parameters | None = None,
 ) -> Job:
     """Read the annotations of an image, a movie or a folder. The pixels stay on disk.
 
     `masks` are the tissue and the region, which are no workers if they lie among the annotations.
+    A `reference` among them may be meant as one, so that is refused.
     """
     images = open_images(image_path, axes=axes)
     crowd = read_crowd(
@@ -49,6 +51,8 @@ def open_job(
         ignore=filter(None, masks),
     )
     exclusions = _exclusions(crowd, frozenset(exclude))
+    if reference is not None:
+        _refuse_voting_reference(reference, crowd.without(exclusions), annotation_paths)
     return Job(
         [ImageWork(image) for image in images], crowd, exclusions, parameters or Parameters()
     )
@@ -61,6 +65,17 @@ def _exclusions(crowd: Crowd, workers: frozenset[str]) -> Exclusions:
         nearest = ", ".join(map(repr, get_close_matches(name, crowd.workers, cutoff=0)))
         raise InputError(f"There is no worker {name!r} to exclude. The nearest names: {nearest}.")
     return Exclusions(workers)
+
+
+def _refuse_voting_reference(reference: Path, crowd: Crowd, named: Iterable[str | Path]) -> None:
+    """It would be scored against itself. A file that was named as an annotation is meant so."""
+    meant, truth = {Path(path).resolve() for path in named}, reference.resolve()
+    for source, worker in {task.source: task.worker for task in crowd.tasks}.items():
+        if (file := Path(source).resolve()) not in meant and file.is_relative_to(truth):
+            raise InputError(
+                f"The reference {source} lies among the annotations, so it would be fused as the "
+                f"worker {worker} and flatter the scores. Move it, or add --exclude {worker}."
+            )
 
 
 def image_crowd(job: Job, index: int) -> Crowd:

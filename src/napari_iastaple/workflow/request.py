@@ -56,6 +56,7 @@ class Request:
             drawn_on=self.drawn_on,
             exclude=self.exclude,
             masks=(self.tissue, self.region),
+            reference=self.reference,
             parameters=self.parameters,
         )
         if len(job.images) == 1 and isinstance(only := job.images[0].image, FileImage):
