@@ -92,6 +92,7 @@ def _without() -> Iterator[tuple[str, AbstractContextManager]]:
 
     yield "Nothing", nullcontext()
     yield "The network (gray value in its place)", patch.object(looks.Looks, "chance", gray_value)
+    yield "Undoing a shared inset", patch.object(survey, "common_inset", lambda *_: 0.0)
     yield "Snapping", patch.object(survey, "snap", lambda outlines, *_, **__: outlines)
     yield (
         "The crowd's shared shift",
@@ -124,7 +125,7 @@ def _without() -> Iterator[tuple[str, AbstractContextManager]]:
 def additions() -> None:
     """The variants are of the embryos, at 30% of the tasks."""
     embryos = [load(name) for name in SMALL_CASES[:3]]
-    variants = "Cells 8 px wide", "Noise, and a third merging cells"
+    variants = "Cells 8 px wide", "Everyone 2 px inside", "Noise, and a third merging cells"
 
     def row(name: str, removed: AbstractContextManager) -> list[str]:
         with removed:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -178,6 +178,23 @@ def cheated(case: Case) -> Case:
     return replace(case, tasks=tuple(bad if bad.worker in cheats else good for good, bad in pairs))
 
 
+def timid(case: Case) -> Case:
+    """Everyone keeps 2 px inside the membrane."""
+
+    def inset(points: Array) -> Array:
+        shape = shapely.Polygon(points).buffer(-2, join_style="mitre")
+        whole = shape.geom_type == "Polygon" and not shape.is_empty
+        return np.array(shape.exterior.coords)[:-1] if whole else points
+
+    return replace(case, tasks=_moved(case, inset))
+
+
+def shaky(case: Case) -> Case:
+    """Each outline, and each of its vertices, is off by a further 1.5 px."""
+    off = partial(np.random.default_rng(0).normal, 0, 1.5)
+    return replace(case, tasks=_moved(case, lambda points: points + off(points.shape) + off(2)))
+
+
 def hasty(case: Case) -> Case:
     """Every third worker draws two neighbours as one cell, half of the time."""
     workers = sorted({task.worker for task in case.tasks})[::3]
@@ -239,6 +256,8 @@ VARIANTS: dict[str, Callable[[Case], Case]] = {
     "Strong shading": shaded,
     "Cells 8 px wide": lambda case: scaled(case, 0.42),
     "Cells 100 px wide": lambda case: scaled(case, 5),
+    "Everyone 2 px inside": timid,
+    "Shaky hands": shaky,
     "A quarter more cheats": cheated,
     "Noise, and a third merging cells": lambda case: hasty(noisy(case)),
     "Empty background": on_background,
@@ -250,7 +269,7 @@ def curriculum() -> Iterator[tuple[str, Case, float, int]]:
     draws = [(1, 0), (0.6, 1), *((each, draw) for each in (0.3, 0.2, 0.1) for draw in range(3))]
     for name in SMALL_CASES:
         yield from ((name, load(name), *draw) for draw in draws)
-    changes = thick, noisy, VARIANTS["Cells 8 px wide"], cheated, on_background
+    changes = thick, noisy, VARIANTS["Cells 8 px wide"], cheated, timid, shaky, on_background
     hard = [
         (f"{name}-hard", change(load(name))) for name in SMALL_CASES[1::3] for change in changes
     ]

@@ -18,6 +18,7 @@ from napari_iastaple import fuse
 from napari_iastaple.cells.mesh import overlaps, unique_pairs
 from napari_iastaple.fusion.grid import sample
 from napari_iastaple.fusion.plus import merging
+from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.fusion.plus.merging import IMAGE_LIMIT
 from napari_iastaple.fusion.plus.wall_model import WALL_WEIGHTS, wall_features
 from napari_iastaple.model.arrays import Array
@@ -39,19 +40,27 @@ def examples(case: Case, fraction: float, draw: int) -> Iterator[tuple[Array, Ar
     for hearing, weighing in zip(heard.call_args_list, weighed.call_args_list, strict=True):
         (_, region, graph), (_, log_odds) = hearing.args, weighing.args
         true, found, pair = unique_pairs(cell, region[fragment])
-        shared, home = np.bincount(pair, pixels), np.zeros(len(graph.moments), np.int64)
-        mostly = shared > 0.6 * np.bincount(found, shared)[found]
-        home[found[mostly]] = true[mostly]
+        judged, real = _answers(graph, true, found, np.bincount(pair, pixels))
         dropped = merging._weakest(graph, log_odds)
         walls = dropped if len(dropped) else np.arange(len(log_odds))
-        walls = walls[(home[graph.lower[walls]] > 0) & (home[graph.higher[walls]] > 0)]
+        walls = walls[judged[walls]]
         features = wall_features(graph, result.model.cell_width / step)[walls]
         seen = IMAGE_LIMIT * np.tanh(features @ WALL_WEIGHTS / IMAGE_LIMIT)
-        yield (
-            features,
-            log_odds[walls] - seen,
-            home[graph.lower[walls]] != home[graph.higher[walls]],
-        )
+        yield features, log_odds[walls] - seen, real[walls]
+
+
+def _answers(graph: Graph, true: Array, found: Array, shared: Array) -> tuple[Array, Array]:
+    """Which walls the reference judges, and which are real, from its overlaps with the regions."""
+    area = np.bincount(found, shared, len(graph.moments))
+    home, mostly = np.zeros(len(area), np.int64), shared > 0.6 * area[found]
+    home[found[mostly]] = true[mostly]
+    # A crumb on a membrane lies between two cells, but is none itself.
+    crumb = (area < 30) & (np.bincount(found, shared * (true > 0), len(area)) > 0.9 * area)
+    crumb[found[shared > 0.35 * np.bincount(true, shared)[true]]] = False
+    lower, higher = graph.lower, graph.higher
+    of_crumb = crumb[np.where(area[lower] < area[higher], lower, higher)]
+    judged = of_crumb | ((home[lower] > 0) & (home[higher] > 0))
+    return judged, (home[lower] != home[higher]) & ~of_crumb
 
 
 def fit(features: Array, heard: Array, real: Array) -> Array:

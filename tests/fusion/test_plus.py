@@ -91,6 +91,16 @@ def test_scribblers_do_no_harm_even_as_the_majority():
     assert (result.workers.flag != "").tolist() == [False] * 2 + [True] * 3
 
 
+def test_a_crowd_that_keeps_inside_the_membranes_leaves_no_crumbs():
+    def inset(points):
+        return points.mean(axis=0) + 0.7 * (points - points.mean(axis=0))
+
+    result = fused(photograph(), moved(careful(4), inset))
+    assert is_the_grid(result.cells)
+    assert result.mask[20:101:20, 5:-5].mean() > 0.98
+    assert (result.probability[5:15, 10:130] > 0.5).sum(axis=1).mean() < 6 * 4
+
+
 def test_a_very_small_cell_survives():
     lines, corners = walls(), np.array([[40, 40], [45, 40], [45, 45], [40, 45]]) + 0.5
     lines[40:46, 45] = lines[45, 40:46] = True

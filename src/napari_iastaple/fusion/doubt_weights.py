@@ -18,27 +18,27 @@ class Odds:
 
 OF_PLUS = Odds(
     wrong_cell=Logistic(
-        bias=-3.68,
+        bias=-3.11,
         weights={
-            "dropped wall": 0.21,
-            "stray membrane": 2.8,
-            "agreeing outlines": -1.86,
-            "tiny outlines": 5.35,
-            "larger": 1.81,
-            "smaller": 1.45,
-            "sides": 0.48,
-            "open rim": 1.96,
+            "dropped wall": 0.28,
+            "stray membrane": 2.79,
+            "agreeing outlines": -1.5,
+            "tiny outlines": 2.98,
+            "larger": 1.26,
+            "smaller": 0.9,
+            "sides": 0.63,
+            "open rim": 1.54,
         },
     ),
     false_wall=Logistic(
-        bias=0.9,
+        bias=0.62,
         weights={
-            "verdict": -1.26,
-            "membrane": -2.73,
-            "agreeing outlines": -1.33,
+            "verdict": -0.99,
+            "membrane": -3.27,
+            "agreeing outlines": -0.8,
             "joining outlines": 0.0,
-            "smaller": 0.95,
-            "contact": 0.33,
+            "smaller": 0.89,
+            "contact": 0.45,
         },
     ),
 )

@@ -47,3 +47,18 @@ def outline_separate_objects(gray: Array, polygons: Polygons, cell_width: float)
     if abs(step.mean()) <= max(3 * ridge, step.std() / 4):
         return False
     return bool(np.mean(nearest(polygons.painted(), on - inward * cell_width / 2) > 0) < 0.6)
+
+
+def common_inset(gray: Array, polygons: Polygons, cell_width: float) -> float:
+    """How far inside the middle of the membranes the outlines run on average; 0 if none show."""
+    on, inward = probes(polygons)
+    depths = np.linspace(-0.35, 0.35, 29) * cell_width
+    profiles = nearest(gray, on + inward * depths[:, None, None])
+    ridges = profiles - np.linspace(profiles[0], profiles[-1], len(depths))
+    ridge = ridges.mean(axis=1) * np.sign(ridges.sum())
+    # Probes closer than a few pixels see the same noise.
+    luck = ridges.std() / np.sqrt(np.clip(polygons.perimeter.sum() / 4, 1, _PROFILES))
+    if ridge.max() <= 4 * luck:
+        return 0.0
+    crest = (ridge - ridge.max() / 2).clip(min=0)
+    return float(-(crest @ depths) / crest.sum())

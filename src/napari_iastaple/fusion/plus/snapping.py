@@ -30,6 +30,17 @@ def resample(polygons: Polygons, spacing: float) -> Polygons:
     return replace(polygons, points=points, ring_starts=starts)
 
 
+def grown(outlines: Polygons, distance: float) -> Polygons:
+    """Evenly sampled outlines, moved outwards."""
+    points, following = outlines.points, outlines.points[outlines.successor]
+    along = following - points
+    along[outlines.successor] += along.copy()
+    owner = owners_of(outlines.point_starts)
+    turning = np.bincount(owner, points[:, 0] * following[:, 1] - points[:, 1] * following[:, 0])
+    scale = distance * np.sign(turning)[owner] / np.hypot(*along.T).clip(min=1e-9)
+    return replace(outlines, points=points + along[:, ::-1] * [1, -1] * scale[:, None])
+
+
 def heights_under(outlines: Polygons, ridge: Array) -> Array:
     """The mean of an image along each evenly sampled outline."""
     totals = np.bincount(owners_of(outlines.point_starts), _heights(outlines.points, ridge))

@@ -10,12 +10,13 @@ from napari_iastaple.fusion.plus.filters import blur
 from napari_iastaple.fusion.plus.fragments import Fragments, cut, open_small_cells
 from napari_iastaple.fusion.plus.looks import Looks, Tally
 from napari_iastaple.fusion.plus.offset import Offset
-from napari_iastaple.fusion.plus.snapping import heights_under, resample, snap
+from napari_iastaple.fusion.plus.snapping import grown, heights_under, resample, snap
 from napari_iastaple.fusion.plus.trust import reputation, standing, trust_by_image, trust_by_peers
 from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.votes.matching import Cover, cover
 from napari_iastaple.votes.polygons import Polygons, owners_of
+from napari_iastaple.votes.probes import common_inset
 from napari_iastaple.votes.rasterize import rasterize
 from napari_iastaple.votes.votes import Votes
 
@@ -95,18 +96,22 @@ def survey(problem: Problem) -> Generator[Step, None, Survey]:
 def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None, _Lesson]:
     """Learn from the outlines as drawn, snap them to what that shows, and learn again."""
     yield Step("Learning the image", 0.0)
+    width = problem.scales.membrane_width
     polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
-    looks, chance = Looks(problem), None
+    looks, chance, drawn = Looks(problem), None, resample(polygons, 2.0)
     if len(polygons) >= _FEWEST_OUTLINES:
+        # The network would take an inset that all share for the look of a membrane.
+        drawn = grown(drawn, common_inset(problem.gray, polygons, cell_width))
         repute = reputation(problem)[polygons.task_worker]
-        chance = looks.learn_and_check(Tally.of(problem.votes, repute), 300)
+        chance = looks.learn_and_check(Tally.of(rasterize(drawn, "cells", width), repute), 300)
     taught = chance is not None
     if chance is None and looks.borrow():
         chance = looks.chance()
-    drawn = resample(polygons, 2.0)
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
-        return _Lesson(np.zeros(problem.shape, np.float32), None, np.zeros(2), trust, drawn)
+        return _Lesson(
+            np.zeros(problem.shape, np.float32), None, np.zeros(2), trust, resample(polygons, 2.0)
+        )
 
     yield Step("Snapping outlines to membranes", 0.15, chance.copy)
     trust, snapped = _judge_and_snap(problem, drawn, blur(chance, 0.6))

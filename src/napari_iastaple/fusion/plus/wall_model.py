@@ -5,9 +5,7 @@ import numpy as np
 from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.model.arrays import Array
 
-WALL_WEIGHTS = np.array(
-    [1.1, -0.4, 0.8, 2.3, -1.9, -1.0, -0.4, 1.4, 1.6, -1.1, 0.5, 0.1, -0.9, 1.2]
-)
+WALL_WEIGHTS = np.array([0.9, 0.5, 1.1, 2.4, -1.2, -0.9, 2.9, 1.1, 1.9, -0.9, 0.7, 0.4, -0.6, 1.2])
 """One for each feature, as fitted and printed by `benchmarks/fit_walls.py`."""
 
 
