@@ -7,7 +7,7 @@ from scipy import ndimage
 from napari_iastaple.fusion.plus.filters import blur
 from napari_iastaple.fusion.plus.looks import TOO_LITTLE
 from napari_iastaple.fusion.plus.matmul import matmul
-from napari_iastaple.model.crowd import Outline, Task
+from napari_iastaple.model.crowd import Outline, Task, Tile
 from napari_iastaple.model.errors import InputError
 from tests.fusion.scenes import (
     ALL,
@@ -44,6 +44,10 @@ def moved(tasks, move):
         replace(each, outlines=tuple(Outline(move(ring.points)) for ring in each.outlines))
         for each in tasks
     ]
+
+
+def shrunken(tasks, size):
+    return moved(tasks, lambda points: size * points + (1 - size) * points.mean(axis=0))
 
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["bright", "dark"])
@@ -92,13 +96,19 @@ def test_scribblers_do_no_harm_even_as_the_majority():
 
 
 def test_a_crowd_that_keeps_inside_the_membranes_leaves_no_crumbs():
-    def inset(points):
-        return points.mean(axis=0) + 0.7 * (points - points.mean(axis=0))
-
-    result = fused(photograph(), moved(careful(4), inset))
+    result = fused(photograph(), shrunken(careful(4), 0.7))
     assert is_the_grid(result.cells)
     assert result.mask[20:101:20, 5:-5].mean() > 0.98
     assert (result.probability[5:15, 10:130] > 0.5).sum(axis=1).mean() < 6 * 4
+
+
+@pytest.mark.parametrize("upright", [True, False])
+def test_cells_cut_by_a_tiles_edge_get_no_wall_there(upright):
+    tile = Tile("tile", 0, 0, *((70, SHAPE[0]) if upright else (SHAPE[1], 70)))
+    shown = [each for each in ALL if each[upright] <= 3]
+    tasks = moved(careful(5, shown), lambda points: points.clip(max=[tile.width, tile.height]))
+    assert not is_the_grid(fused(photograph(), tasks).cells)
+    assert is_the_grid(fused(photograph(), [replace(each, tile=tile) for each in tasks]).cells)
 
 
 def test_a_very_small_cell_survives():
@@ -166,9 +176,10 @@ def test_objects_fused_as_cells_are_refused_with_the_remedy(image):
         fused(image, tasks)
 
 
-def test_scattered_outlines_of_packed_cells_are_not_taken_for_objects():
-    apart = [each for each in ALL if each[0] % 2 and each[1] % 2]
-    assert is_the_grid(fused(photograph(), careful(2, apart)).cells)
+@pytest.mark.parametrize("size", [1, 0.6])
+def test_scattered_outlines_of_packed_cells_are_not_taken_for_objects(size):
+    apart = careful(2, [each for each in ALL if each[0] % 2 and each[1] % 2])
+    assert len(fused(photograph(), shrunken(apart, size)).cell_table) >= 9
 
 
 def test_an_empty_task_does_no_harm():

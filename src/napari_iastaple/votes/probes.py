@@ -40,7 +40,8 @@ def outline_separate_objects(gray: Array, polygons: Polygons, cell_width: float)
     Such outlines follow a step in brightness, not a ridge, and have few neighbours.
     """
     on, inward = probes(polygons)
-    depths = np.linspace(-0.4, 0.4, 17)[:, None, None] * cell_width
+    # Far enough out to pass the membrane, even for outlines that keep well inside their cells.
+    depths = np.linspace(-1.2, 0.4, 33)[:, None, None] * cell_width
     profiles = nearest(gray, on + inward * depths)
     step, mean = profiles[-1] - profiles[0], profiles.mean(axis=1)
     ridge = np.ptp(mean) - abs(step.mean())

@@ -10,7 +10,7 @@ from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.parallel import kernel
 from napari_iastaple.votes.matching import originals
-from napari_iastaple.votes.polygons import Polygons
+from napari_iastaple.votes.polygons import Polygons, owners_of
 
 _COPY_WEIGHT = 0.1
 """For all the copies of an outline together: only enough to break a tie."""
@@ -64,6 +64,7 @@ def standing(problem: Problem) -> Array:
     share = np.empty(len(polygons))
     share[order] = 1 / _repeats(polygons.worker[order], x[order], y[order], near[order])
     share *= originality(problem)
+    share[_cut_by_tile(polygons)] *= _COPY_WEIGHT
     return share * reputation(problem)[polygons.worker]
 
 
@@ -73,6 +74,21 @@ def originality(problem: Problem) -> Array:
     drawn = np.array([not task.painted for task in problem.crowd.tasks], np.bool_)
     copied = (polygons.worker[original] != polygons.worker) & drawn[polygons.task]
     return np.where(copied, _COPY_WEIGHT / np.bincount(original, copied)[original].clip(min=1), 1)
+
+
+def _cut_by_tile(polygons: Polygons) -> Array:
+    """Outlines that run along their tile's edge, where all who saw it draw the same false wall."""
+    cut = np.zeros(len(polygons), np.bool_)
+    if (polygons.task_box == [0, 0, *polygons.shape]).all():
+        return cut
+    owner, after = owners_of(polygons.point_starts), polygons.successor
+    for side, image_edge in enumerate((0, 0, *polygons.shape)):
+        across, along = polygons.points.T[:: 1 if side % 2 else -1]
+        edge = polygons.task_box[polygons.task, side]
+        on = (across - edge[owner]) * (1 if side < 2 else -1) < 1.5
+        length = np.bincount(owner, on * on[after] * abs(along[after] - along), len(cut))
+        cut |= (edge != image_edge) & (length > 0.3 * np.sqrt(polygons.area))
+    return cut
 
 
 @kernel
