@@ -123,15 +123,25 @@ def _without() -> Iterator[tuple[str, AbstractContextManager]]:
 
 
 def additions() -> None:
-    """The variants are of the embryos, at 30% of the tasks."""
+    """The variants are of the embryos, at 30% of the tasks, and give the IoU too."""
     embryos = [load(name) for name in SMALL_CASES[:3]]
-    variants = "Cells 8 px wide", "Everyone 2 px inside", "Noise, and a third merging cells"
+    variants = (
+        "Cells 8 px wide",
+        "Everyone 2 px inside",
+        "A quarter more cheats",
+        "Noise, and a third merging cells",
+    )
 
     def row(name: str, removed: AbstractContextManager) -> list[str]:
         with removed:
             found = [runs(map(load, SMALL_CASES), fraction) for fraction in FRACTIONS]
             hard = [runs(map(VARIANTS[each], embryos), 0.3) for each in variants]
-        return [name, *map(wrong, found), iou(found[0]), *map(wrong, hard)]
+        return [
+            name,
+            *map(wrong, found),
+            iou(found[0]),
+            *(f"{wrong(each)}, {iou(each)}" for each in hard),
+        ]
 
     header = ["`iastaple-plus` without", *SHARES, "IoU at 100%", *variants]
     table(header, (row(*each) for each in _without()))

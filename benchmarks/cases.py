@@ -264,12 +264,15 @@ VARIANTS: dict[str, Callable[[Case], Case]] = {
 }
 
 
-def curriculum() -> Iterator[tuple[str, Case, float, int]]:
-    """The name, case, share of the tasks and draw of each run that fixed weights are fitted on."""
+def curriculum(*further: Callable[[Case], Case]) -> Iterator[tuple[str, Case, float, int]]:
+    """The name, case, share of the tasks and draw of each run that fixed weights are fitted on.
+
+    `further` are variants to add to the usual ones.
+    """
     draws = [(1, 0), (0.6, 1), *((each, draw) for each in (0.3, 0.2, 0.1) for draw in range(3))]
     for name in SMALL_CASES:
         yield from ((name, load(name), *draw) for draw in draws)
-    changes = thick, noisy, VARIANTS["Cells 8 px wide"], cheated, timid, shaky, on_background
+    changes = thick, noisy, VARIANTS["Cells 8 px wide"], cheated, on_background, *further
     hard = [
         (f"{name}-hard", change(load(name))) for name in SMALL_CASES[1::3] for change in changes
     ]

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from benchmarks.cases import Case, curriculum
+from benchmarks.cases import Case, curriculum, shaky, timid
 from napari_iastaple import fuse
 from napari_iastaple.cells.mesh import overlaps, unique_pairs
 from napari_iastaple.fusion.grid import sample
@@ -75,7 +75,7 @@ def fit(features: Array, heard: Array, real: Array) -> Array:
 
 
 def main() -> None:
-    rounds = [each for _, *lesson in curriculum() for each in examples(*lesson)]
+    rounds = [each for _, *lesson in curriculum(timid, shaky) for each in examples(*lesson)]
     weights = fit(*map(np.concatenate, zip(*rounds, strict=True)))
     print(f"WALL_WEIGHTS = np.array({weights.round(1).tolist()})")
 

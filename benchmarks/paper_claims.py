@@ -1,6 +1,6 @@
 """Runs the paper's experiment on the three embryo cases, and prints Markdown to judge its claims.
 
-    IASTAPLE_TEST_DATA=../shared/data python benchmarks/paper_claims.py [--draws 10]
+    IASTAPLE_TEST_DATA=... python -m benchmarks.paper_claims [--draws 10]
 
 The crowds are simulated. Each figure is a mean over the draws, and over the cases unless one is
 named.

@@ -18,27 +18,27 @@ class Odds:
 
 OF_PLUS = Odds(
     wrong_cell=Logistic(
-        bias=-3.11,
+        bias=-2.95,
         weights={
-            "dropped wall": 0.28,
-            "stray membrane": 2.79,
-            "agreeing outlines": -1.5,
-            "tiny outlines": 2.98,
-            "larger": 1.26,
-            "smaller": 0.9,
-            "sides": 0.63,
-            "open rim": 1.54,
+            "dropped wall": 0.3,
+            "stray membrane": 2.23,
+            "agreeing outlines": -1.95,
+            "tiny outlines": 5.97,
+            "larger": 1.51,
+            "smaller": 1.36,
+            "sides": 0.56,
+            "open rim": 1.06,
         },
     ),
     false_wall=Logistic(
-        bias=0.62,
+        bias=1.29,
         weights={
-            "verdict": -0.99,
-            "membrane": -3.27,
-            "agreeing outlines": -0.8,
+            "verdict": -1.7,
+            "membrane": -0.75,
+            "agreeing outlines": -1.53,
             "joining outlines": 0.0,
-            "smaller": 0.89,
-            "contact": 0.45,
+            "smaller": 0.27,
+            "contact": 0.01,
         },
     ),
 )

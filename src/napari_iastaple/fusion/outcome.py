@@ -29,15 +29,12 @@ def conclude(
         np.copyto(probability, problem.known > 0, where=problem.known != 0)
     # A tie goes to cell or background, so a lone vote against another never makes a membrane.
     mask = probability > 0.5
-    cells = (
-        _regions(mask, probability, problem)
-        if estimate.cells is None
-        else _connected(estimate.cells)
-    )
-    if estimate.background is not None:
-        cells = np.where(
-            estimate.background, 0, np.arange(len(estimate.background), dtype=np.int32)
-        )[cells]
+    if estimate.cells is None:
+        cells = _regions(mask, probability, problem)
+    else:
+        cells = _connected(estimate.cells)
+    if (background := estimate.background) is not None:
+        cells = (np.arange(len(background), dtype=np.int32) * ~background)[cells]
     cells = make_room(cells, corrections, tissue, problem.packed)
     previous = None if problem.previous is None else problem.previous.cells
     cells = number_cells(cells, previous, corrections)
@@ -52,9 +49,8 @@ def conclude(
     workers = worker_table(tasks)
     if problem.parameters.method == "staple" and estimate.model.confusion is not None:
         # STAPLE's own estimates of these two are what people know it for.
-        own = rates(estimate.model.confusion, 1e-9)[
-            np.searchsorted(problem.crowd.workers, workers.worker)
-        ]
+        order = np.searchsorted(problem.crowd.workers, workers.worker)
+        own = rates(estimate.model.confusion[order], 1e-9)
         workers = workers.assign(sensitivity=own[:, 1, 1], specificity=own[:, 0, 0])
     trust = estimate.trust
     if trust is None:
