@@ -38,6 +38,15 @@ def vector_kernel(function: Function) -> Function:
     return cast(Function, compile_(function))
 
 
+def inlined(function: Function) -> Function:
+    """A part of a vector kernel.
+
+    As a kernel of its own it would be optimised once alone and once more inside its caller, with
+    sums in another order. A run that compiles would then differ from one that loads the cache.
+    """
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
     """numba's `intrinsic`. Kernels call it without its first parameter, the typing context."""
     return intrinsic(function)

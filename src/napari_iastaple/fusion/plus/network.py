@@ -10,7 +10,7 @@ from napari_iastaple.fusion.baselines import sigmoid
 from napari_iastaple.fusion.plus.filters import blur
 from napari_iastaple.fusion.plus.matmul import TILE_COLUMNS, matmul, product
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.parallel import in_pieces, vector_kernel
+from napari_iastaple.parallel import in_pieces, inlined, vector_kernel
 
 _RINGS = ((0.0, 1, -1, 3), (1.2, 2, 2.9, 7), (2.4, 4, 7, 12))
 """For each copy of the image: its blur, and the spacing, inner and outer radius of its samples."""
@@ -145,7 +145,7 @@ def _train(
                 weights[row, unit] -= rate * (move + np.float32(_DECAY) * weights[row, unit])
 
 
-@vector_kernel
+@inlined
 def _differentiate(weights: Array, patches: Array, wanted: Array, gradient: Array) -> None:
     inner = np.empty((_BATCH, _UNITS), np.float32)
     outer, back, zero = np.empty_like(inner), np.empty_like(inner), np.float32(0)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.parallel import in_pieces, kernel, vector_kernel
+from napari_iastaple.parallel import in_pieces, inlined, kernel, vector_kernel
 from napari_iastaple.votes.polygons import Polygons, owners_of, starts_of
 
 _FEWEST_POINTS = 8
@@ -75,7 +75,7 @@ def _resample(points: Array, starts: Array, lengths: Array, new_starts: Array, o
                 out[new_starts[ring] + index, axis] = start + share * (end - start)
 
 
-@vector_kernel
+@inlined
 def _height(ridge: Array, x: float, y: float) -> float:
     """Linear interpolation at a point with corner origin, held constant beyond the image."""
     x = min(max(x - 0.5, 0.0), ridge.shape[1] - 1.001)
@@ -136,7 +136,7 @@ def _snap(
             out[point, 1] = drawn[point, 1] + shift_y + away * normals[point, 1]
 
 
-@vector_kernel
+@inlined
 def _best_shift(drawn: Array, ridge: Array, reach: float, pull: float) -> tuple[float, float]:
     """Climb to the best move of the whole outline, judged on a dozen or so of its points."""
     probes = drawn[:: max(1, len(drawn) // 12)]
@@ -157,7 +157,7 @@ def _best_shift(drawn: Array, ridge: Array, reach: float, pull: float) -> tuple[
     return best_x, best_y
 
 
-@vector_kernel
+@inlined
 def _best_path(gains: Array, bend: np.float32, best: Array, path: Array) -> None:
     """Viterbi around the ring. Running on past both ends stands in for closing the loop."""
     (count, levels), lap = gains.shape, _FEWEST_POINTS
