@@ -80,9 +80,9 @@ def draw_membranes(labels: Labels, width: float) -> Mask:
     pens = squares[:, None, :, None] + squares[None, :, None, :] < (width / 2) ** 2
     pens[:, :, reach, reach] = True
     drawn = np.zeros(np.add(labels.shape, 2 * reach), np.uint8)
+    arguments = np.pad(walls, 1).view(np.uint8), pens.view(np.uint8), drawn
     # A band draws on its neighbours' rows too, so neighbours take turns.
     for turn in range(2):
-        arguments = np.pad(walls, 1).view(np.uint8), pens.view(np.uint8), drawn
         each(partial(_draw, *arguments), range(turn * _BAND, len(labels), 2 * _BAND))
     return drawn[reach:-reach, reach:-reach] > 0
 

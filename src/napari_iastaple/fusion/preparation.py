@@ -69,7 +69,6 @@ def prepare(
         ground = Groundwork(settings, tasks, polygons, votes, scales, weights, fixed)
     return Problem(
         gray=gray,
-        channel_weights=ground.channel_weights,
         crowd=crowd,
         polygons=polygons,
         votes=votes,

@@ -23,7 +23,6 @@ from napari_iastaple.votes.votes import Votes
 @dataclass(frozen=True, eq=False)
 class Problem:
     gray: Array
-    channel_weights: Array
     crowd: Crowd
     polygons: Polygons
     votes: Votes
@@ -81,7 +80,7 @@ class Problem:
         return LearnedModel(
             **vars(self.scales),
             workers=self.polygons.workers,
-            channel_weights=self.channel_weights,
+            channel_weights=self.groundwork.channel_weights,
             outlines_seen=len(self.polygons),
             **parts,
         )

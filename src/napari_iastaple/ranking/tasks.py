@@ -7,7 +7,7 @@ from napari_iastaple.cells.mesh import draw_membranes
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.parameters import Target
-from napari_iastaple.votes.matching import cover, originals
+from napari_iastaple.votes.matching import copies, cover
 from napari_iastaple.votes.polygons import Polygons, owners_of
 from napari_iastaple.votes.rasterize import crowd_polygons, rasterize
 from napari_iastaple.votes.votes import Votes
@@ -68,9 +68,7 @@ def with_outlines(
     """Add what whole outlines say, given each one's best IoU with a cell."""
     tasks = len(table)
     drawn = pd.Series(np.diff(polygons.task_starts))
-    copied = polygons.worker[originals(polygons)] != polygons.worker
-    # Masks of a crisp image can agree pixel for pixel without any copying.
-    copied &= ~np.array([task.painted for task in crowd.tasks], np.bool_)[polygons.task]
+    copied = copies(crowd, polygons)[0]
     corners = pd.DataFrame(polygons.points[:, ::-1].clip(0, polygons.shape))
     by_task = corners.groupby(owners_of(polygons.point_starts[polygons.task_starts]))
     box = pd.concat([np.floor(by_task.min()), np.ceil(by_task.max())], axis=1, ignore_index=True)

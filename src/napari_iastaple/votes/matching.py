@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.parallel import in_pieces, kernel
 from napari_iastaple.votes.polygons import Polygons
 
@@ -34,6 +35,14 @@ def cover(polygons: Polygons, cells: Labels) -> Cover:
     arguments = *polygons.spans, cells, int(cells.max(initial=0))
     parts = in_pieces(_cover, len(polygons), *arguments, size=4096)
     return Cover(*np.concatenate([np.zeros((0, 3), np.int32), *parts]).T.copy())
+
+
+def copies(crowd: Crowd, polygons: Polygons) -> tuple[Array, Array]:
+    """For each polygon, whether it repeats another worker's, and the first one like it."""
+    original = originals(polygons)
+    # Masks of a crisp image can agree pixel for pixel without any copying.
+    drawn = np.array([not task.painted for task in crowd.tasks], np.bool_)[polygons.task]
+    return (polygons.worker[original] != polygons.worker) & drawn, original
 
 
 def originals(polygons: Polygons) -> Array:

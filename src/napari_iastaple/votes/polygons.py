@@ -87,6 +87,12 @@ class Polygons:
         lengths = np.hypot(*(self.points[self.successor] - self.points).T)
         return np.bincount(owners_of(self.point_starts), lengths, len(self))
 
+    def winding(self) -> Array:
+        """For each point, twice the signed area of its polygon, which tells inside from outside."""
+        (x, y), (next_x, next_y) = self.points.T, self.points[self.successor].T
+        owner = owners_of(self.point_starts)
+        return np.bincount(owner, x * next_y - y * next_x)[owner]
+
     def painted(self) -> Labels:
         """Polygon i paints i + 1 over those before it."""
         starts, spans = self.spans

@@ -3,7 +3,7 @@
 import numpy as np
 
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.votes.polygons import Polygons, owners_of
+from napari_iastaple.votes.polygons import Polygons
 
 _PROFILES = 2000
 
@@ -22,9 +22,7 @@ def probes(polygons: Polygons) -> tuple[Array, Array]:
         ahead = np.where(short, polygons.successor[ahead], ahead)
     tangent = points[ahead] - points[edge]
     tangent /= np.maximum(np.hypot(*tangent.T), 1e-9)[:, None]
-    owner = owners_of(polygons.point_starts)
-    turning = np.bincount(owner, points[:, 0] * following[:, 1] - points[:, 1] * following[:, 0])
-    inward = tangent[:, ::-1] * [-1, 1] * np.where(turning < 0, -1, 1)[owner[edge], None]
+    inward = tangent[:, ::-1] * [-1, 1] * np.where(polygons.winding()[edge, None] < 0, -1, 1)
     return (points[edge] + points[ahead]) / 2, inward
 
 

@@ -1,7 +1,7 @@
 """iastaple-plus for separate objects.
 
 STAPLE can explain any disagreement as a miss, and so drifts towards the union of the votes. Here a
-worker's votes for and against weigh the same, the image is one more voter, and the result covers
+worker's votes for and against weigh the same, the image votes too, and the result covers
 as much as the trusted workers do on average.
 """
 

@@ -35,9 +35,7 @@ def grown(outlines: Polygons, distance: float) -> Polygons:
     points, following = outlines.points, outlines.points[outlines.successor]
     along = following - points
     along[outlines.successor] += along.copy()
-    owner = owners_of(outlines.point_starts)
-    turning = np.bincount(owner, points[:, 0] * following[:, 1] - points[:, 1] * following[:, 0])
-    scale = distance * np.sign(turning)[owner] / np.hypot(*along.T).clip(min=1e-9)
+    scale = distance * np.sign(outlines.winding()) / np.hypot(*along.T).clip(min=1e-9)
     return replace(outlines, points=points + along[:, ::-1] * [1, -1] * scale[:, None])
 
 

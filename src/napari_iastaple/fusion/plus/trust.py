@@ -9,7 +9,7 @@ from napari_iastaple.fusion.confusion import rates
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.parallel import kernel
-from napari_iastaple.votes.matching import originals
+from napari_iastaple.votes.matching import copies
 from napari_iastaple.votes.polygons import Polygons, owners_of
 
 _COPY_WEIGHT = 0.1
@@ -69,10 +69,8 @@ def standing(problem: Problem) -> Array:
 
 
 def originality(problem: Problem) -> Array:
-    """1 for each outline, and little for a copy of another worker's. Masks can honestly agree."""
-    polygons, original = problem.polygons, originals(problem.polygons)
-    drawn = np.array([not task.painted for task in problem.crowd.tasks], np.bool_)
-    copied = (polygons.worker[original] != polygons.worker) & drawn[polygons.task]
+    """1 for each outline, and little for a copy of another worker's."""
+    copied, original = copies(problem.crowd, problem.polygons)
     return np.where(copied, _COPY_WEIGHT / np.bincount(original, copied)[original].clip(min=1), 1)
 
 
