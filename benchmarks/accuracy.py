@@ -29,11 +29,11 @@ from benchmarks.cases import (
     synthetic,
 )
 from napari_iastaple import fuse, read_crowd
-from napari_iastaple.cells.mesh import draw_membranes, part_cells
+from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.plus import looks, merging, packed, survey
-from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.parameters import METHODS
-from napari_iastaple.model.result import Result
+from napari_iastaple.geometry.labels import draw_membranes, part_cells
+from napari_iastaple.parameters import METHODS
+from napari_iastaple.result import Result
 
 FRACTIONS = 1, 0.3, 0.1
 SHARES = [f"{fraction:.0%}" for fraction in FRACTIONS]
@@ -82,7 +82,7 @@ def methods() -> None:
 
 
 def _without() -> Iterator[tuple[str, AbstractContextManager]]:
-    def gray_value(self: looks.Looks) -> Array:
+    def gray_value(self: looks.PixelClassifier) -> Array:
         return 1 / (1 + np.exp(-3 * (looks._normalised(self._problem) - 0.4)))
 
     def by_brightness(graph: merging.Graph, _cell_width: float) -> Array:
@@ -91,7 +91,10 @@ def _without() -> Iterator[tuple[str, AbstractContextManager]]:
         return features
 
     yield "Nothing", nullcontext()
-    yield "The network (gray value in its place)", patch.object(looks.Looks, "chance", gray_value)
+    yield (
+        "The network (gray value in its place)",
+        patch.object(looks.PixelClassifier, "chance", gray_value),
+    )
     yield "Undoing a shared inset", patch.object(survey, "common_inset", lambda *_: 0.0)
     yield "Snapping", patch.object(survey, "snap", lambda outlines, *_, **__: outlines)
     yield (

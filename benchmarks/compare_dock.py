@@ -14,8 +14,8 @@ import tifffile
 
 from benchmarks.cases import DATA
 from benchmarks.docks import Pulse, mosaic, wait_until
-from napari_iastaple.gui.compare.dock import CompareDock
-from napari_iastaple.gui.workspace import workspace_for
+from napari_iastaple.widgets.compare.dock import CompareDock
+from napari_iastaple.widgets.workspace import workspace_for
 
 
 def measure() -> None:

@@ -23,12 +23,11 @@ import numpy as np
 from qtpy.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
 
 from benchmarks.cases import DATA
-from napari_iastaple.gui.demo import arrange_docks
-from napari_iastaple.gui.workers.agreement import ROLE
-from napari_iastaple.gui.workspace import workspace_for
-from napari_iastaple.model.crowd import Crowd, Outline
-from napari_iastaple.model.image import ArrayImage
-from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.crowd import Crowd, Outline
+from napari_iastaple.job import ArrayImage, ImageWork, Job
+from napari_iastaple.widgets.demo import arrange_docks
+from napari_iastaple.widgets.workers.agreement import ROLE
+from napari_iastaple.widgets.workspace import workspace_for
 from napari_iastaple.workflow.job import open_job
 
 

@@ -17,9 +17,9 @@ import tifffile
 
 from benchmarks.cases import DATA, judge, load
 from napari_iastaple import fuse
-from napari_iastaple.protocol.ledger import Ledger
+from napari_iastaple.crowdsourcing.ledger import Ledger
+from napari_iastaple.simulate.job import simulate_job
 from napari_iastaple.simulate.workers import hire_workers
-from napari_iastaple.workflow.simulation import simulate_job
 
 CASES = ("embryo-0", "embryo-1", "embryo-2")
 WORKERS = 14

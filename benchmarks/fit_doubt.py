@@ -14,11 +14,10 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.cases import SMALL_CASES, Case, Verdict, curriculum, judge, load
 from napari_iastaple import fuse
+from napari_iastaple.arrays import Array
 from napari_iastaple.fusion import doubt, outcome
-from napari_iastaple.fusion.clues import Clues
-from napari_iastaple.fusion.doubt_weights import Logistic, Odds
+from napari_iastaple.fusion.doubt import Clues, Logistic, Odds
 from napari_iastaple.fusion.problem import Problem
-from napari_iastaple.model.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

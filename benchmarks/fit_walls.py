@@ -15,13 +15,12 @@ from scipy.special import expit
 
 from benchmarks.cases import Case, curriculum, shaky, timid
 from napari_iastaple import fuse
-from napari_iastaple.cells.mesh import overlaps, unique_pairs
-from napari_iastaple.fusion.grid import sample
+from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.plus import merging
 from napari_iastaple.fusion.plus.fragments import Graph
-from napari_iastaple.fusion.plus.merging import IMAGE_LIMIT
-from napari_iastaple.fusion.plus.wall_model import WALL_WEIGHTS, wall_features
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.fusion.plus.walls import IMAGE_LIMIT, WALL_WEIGHTS, wall_features
+from napari_iastaple.geometry.filters import sample
+from napari_iastaple.geometry.labels import overlaps, unique_pairs
 
 RIDGE = 3.0
 
@@ -29,7 +28,7 @@ RIDGE = 3.0
 def examples(case: Case, fraction: float, draw: int) -> Iterator[tuple[Array, Array, Array]]:
     """For each round of merging: the walls' features, the outlines' log odds, and the answers."""
     with (
-        patch.object(merging, "hear", wraps=merging.hear) as heard,
+        patch.object(merging, "hear", wraps=merging.boundary_votes_of) as heard,
         patch.object(merging, "_weakest", wraps=merging._weakest) as weighed,
     ):
         result = fuse(case.image, case.crowd(fraction, draw), progress=False)

@@ -11,8 +11,9 @@ import timeit
 
 from benchmarks.cases import DATA
 from napari_iastaple import fuse, score
-from napari_iastaple.formats.images import read_labels
-from napari_iastaple.workflow.job import image_crowd, open_job
+from napari_iastaple.io.images import read_labels
+from napari_iastaple.pipeline import image_crowd
+from napari_iastaple.workflow.job import open_job
 
 LIMIT = 2.0
 

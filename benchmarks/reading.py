@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.cases import DATA
-from napari_iastaple.formats.annotations import read_crowd
+from napari_iastaple.io.annotations import read_crowd
 
 REPEATS = 5
 

@@ -25,13 +25,13 @@ from qtpy.QtWidgets import QApplication
 
 from benchmarks.cases import DATA, SMALL_CASES, judge, load
 from benchmarks.scripted_reviewer import review_cell
-from napari_iastaple.cells.mesh import measure, neighbours
+from napari_iastaple.editing.corrections import adopt_result
+from napari_iastaple.editing.patches import EditError
 from napari_iastaple.fusion.engine import finish
-from napari_iastaple.gui.review.dock import ReviewDock
-from napari_iastaple.gui.review.tools import TOOLS
-from napari_iastaple.project.archive import open_project, save_project
-from napari_iastaple.review.corrections import adopt_result
-from napari_iastaple.review.patches import EditError
+from napari_iastaple.geometry.labels import measure, neighbours
+from napari_iastaple.storage.project_file import open_project, save_project
+from napari_iastaple.widgets.review.dock import ReviewDock
+from napari_iastaple.widgets.review.tools import TOOLS
 from napari_iastaple.workflow.job import fuse_job, open_job
 
 TARGET_MS = 100

@@ -6,8 +6,8 @@ import numpy as np
 from skimage.measure import find_contours
 
 from benchmarks.cases import Case, judge
-from napari_iastaple.gui.review.session import Session
-from napari_iastaple.gui.review.tools import TOOLS
+from napari_iastaple.widgets.review.session import Session
+from napari_iastaple.widgets.review.tools import TOOLS
 
 TOOL = {tool.title: tool for tool in TOOLS}
 

@@ -21,16 +21,15 @@ import tifffile
 
 from benchmarks.cases import DATA, load
 from benchmarks.process import iastaple
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.fusion import iastaple as published
 from napari_iastaple.fusion.engine import finish, memory_needed, run, warm_up
 from napari_iastaple.fusion.plus import settling
-from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.crowd import Crowd, Exclusions
-from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.model.result import Corrections
+from napari_iastaple.geometry.votes import MEMBRANE, cast_votes
 from napari_iastaple.parallel import THREADS
-from napari_iastaple.votes.rasterize import cast_votes
-from napari_iastaple.votes.votes import MEMBRANE
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.result import Corrections
 
 MOSAIC = DATA / "cells" / "mosaic"
 METHODS = "staple", "iastaple", "iastaple-plus"

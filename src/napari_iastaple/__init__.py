@@ -9,15 +9,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_iastaple.formats.annotations import read_crowd
-    from napari_iastaple.workflow.fuse import fuse
-    from napari_iastaple.workflow.score import score
+    from napari_iastaple.api import fuse
+    from napari_iastaple.io.annotations import read_crowd
+    from napari_iastaple.scoring import score
 
 __version__ = "0.1.0"
 __all__ = ["fuse", "read_crowd", "score"]
 
 # Loaded on first use, so that `iastaple --help` and napari's start-up need no numba.
-_HOMES = {"fuse": "workflow.fuse", "read_crowd": "formats.annotations", "score": "workflow.score"}
+_HOMES = {"fuse": "api", "read_crowd": "io.annotations", "score": "scoring"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,19 +5,19 @@ contributions:
   commands:
     - id: napari-iastaple.fuse
       title: Fuse
-      python_name: napari_iastaple.gui.fuse.dock:FuseDock
+      python_name: napari_iastaple.widgets.fuse.dock:FuseDock
     - id: napari-iastaple.workers
       title: Workers
-      python_name: napari_iastaple.gui.workers.dock:WorkersDock
+      python_name: napari_iastaple.widgets.workers.dock:WorkersDock
     - id: napari-iastaple.compare
       title: Compare
-      python_name: napari_iastaple.gui.compare.dock:CompareDock
+      python_name: napari_iastaple.widgets.compare.dock:CompareDock
     - id: napari-iastaple.review
       title: Review
-      python_name: napari_iastaple.gui.review.dock:ReviewDock
+      python_name: napari_iastaple.widgets.review.dock:ReviewDock
     - id: napari-iastaple.tasks
       title: Tasks
-      python_name: napari_iastaple.gui.tasks.dock:TasksDock
+      python_name: napari_iastaple.widgets.tasks.dock:TasksDock
     - id: napari-iastaple.read
       title: Open annotations or a project
       python_name: napari_iastaple.plugin.reader:get_reader

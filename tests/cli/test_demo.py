@@ -3,7 +3,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from napari_iastaple.cli.main import main
-from napari_iastaple.workflow.demo import unused_folder
+from napari_iastaple.reports.demo import unused_folder
 
 
 def test_with_no_display_the_demo_writes_results_and_replaces_none(tmp_path, monkeypatch):

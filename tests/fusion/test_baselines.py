@@ -5,7 +5,7 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_iastaple import fuse
-from napari_iastaple.fusion.confusion import rates
+from napari_iastaple.fusion.baselines import rates
 from tests.fusion.scenes import ALL, careful, fused, ids_at_middles, middle, painted, photograph
 
 PLANTED = np.array([[0.95, 0.99], [0.85, 0.95], [0.7, 0.97], [0.9, 0.8], [0.6, 0.9]])

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.engine import finish, run, warm_up
-from napari_iastaple.fusion.pooling import pool_models
-from napari_iastaple.model.crowd import Crowd, Outline, Task
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.model.parameters import METHODS, TARGETS, Parameters
-from napari_iastaple.model.result import Corrections
+from napari_iastaple.fusion.models import pool_models
+from napari_iastaple.parameters import METHODS, TARGETS, Parameters
+from napari_iastaple.result import Corrections
 from tests.fusion.scenes import (
     ALL,
     SHAPE,
@@ -272,8 +272,9 @@ def test_pooling_adds_each_workers_counts_by_name():
 
 
 def test_warming_up_compiles_what_a_fusion_needs():
-    from napari_iastaple.fusion.plus import snapping
     from napari_iastaple.votes import votes
+
+    from napari_iastaple.fusion.plus import snapping
 
     warm_up()
     kernels = snapping._snap, votes._only, votes._tally

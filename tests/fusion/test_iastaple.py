@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from napari_iastaple.fusion.grid import enlarge
-from napari_iastaple.fusion.shading import smooth_field
+from napari_iastaple.fusion.appearance import smooth_field
+from napari_iastaple.geometry.filters import enlarge
 from tests.fusion.scenes import ALL, SHAPE, careful, fused, is_the_grid, photograph, scribbler
 
 

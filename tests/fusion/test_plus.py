@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_iastaple.fusion.plus.filters import blur
-from napari_iastaple.fusion.plus.looks import TOO_LITTLE
+from napari_iastaple.crowd import Outline, Task, Tile
+from napari_iastaple.errors import InputError
+from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
 from napari_iastaple.fusion.plus.matmul import matmul
-from napari_iastaple.model.crowd import Outline, Task, Tile
-from napari_iastaple.model.errors import InputError
+from napari_iastaple.geometry.filters import blur
 from tests.fusion.scenes import (
     ALL,
     SHAPE,

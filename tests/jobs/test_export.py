@@ -19,12 +19,12 @@ from read_roi import read_roi_zip
 from scipy import ndimage
 from skimage.measure import points_in_poly, regionprops
 
-from napari_iastaple.formats.export.finished import Finished
-from napari_iastaple.formats.export.kinds import KINDS
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.project.archive import save_project
-from napari_iastaple.workflow.export import existing_exports, export_job
-from napari_iastaple.workflow.results import load_job
+from napari_iastaple.errors import InputError
+from napari_iastaple.io.export.finished import Finished
+from napari_iastaple.io.export.kinds import KINDS
+from napari_iastaple.storage.export import existing_exports, export_job
+from napari_iastaple.storage.project_file import save_project
+from napari_iastaple.storage.results import load_job
 from tests.jobs import scenes
 from tests.jobs.scenes import PIXEL_SIZE, QUICK, contents, iastaple
 

@@ -11,10 +11,11 @@ import zarr
 
 from napari_iastaple import score
 from napari_iastaple.fusion.engine import finish
-from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.workflow.job import fuse_job, job_workers, open_job
-from napari_iastaple.workflow.outputs import folder_names
-from napari_iastaple.workflow.results import load_job
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.project import job_workers
+from napari_iastaple.storage.outputs import folder_names
+from napari_iastaple.storage.results import load_job
+from napari_iastaple.workflow.job import fuse_job, open_job
 from napari_iastaple.workflow.scheduling import Fusion
 from tests.jobs import scenes
 from tests.jobs.scenes import QUICK, contents, iastaple, results, sample, share_found

@@ -10,10 +10,10 @@ import pytest
 import tifffile
 
 from napari_iastaple import fuse, read_crowd
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.model.parameters import METHODS
-from napari_iastaple.workflow import outputs
-from napari_iastaple.workflow.results import load_job
+from napari_iastaple.errors import InputError
+from napari_iastaple.parameters import METHODS
+from napari_iastaple.storage import outputs
+from napari_iastaple.storage.results import load_job
 from tests.jobs.scenes import QUICK, contents, iastaple, one_image, results, sample, share_found
 
 STAPLE = ("--method", "staple")

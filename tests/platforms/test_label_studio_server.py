@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from napari_iastaple import read_crowd, score
 from napari_iastaple.cli.main import main
-from tests.rounds import scenes
+from tests.crowdsourcing import folders as scenes
 
 PROGRAM = os.environ.get("IASTAPLE_LABEL_STUDIO")
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="IASTAPLE_LABEL_STUDIO names no program")

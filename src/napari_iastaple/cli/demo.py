@@ -20,11 +20,11 @@ from napari_iastaple.cli.options import FOLDER
 def command(out: Path | None, overwrite: bool) -> None:
     """Fuse a synthetic epithelium and its simulated crowd, live in napari."""
     if out is None and _has_display():
-        from napari_iastaple.gui.demo import run_demo
+        from napari_iastaple.widgets.demo import run_demo
 
         run_demo()
         return
-    from napari_iastaple.workflow.demo import unused_folder, write_demo
+    from napari_iastaple.reports.demo import unused_folder, write_demo
 
     if out is None:
         out = Path("iastaple-demo") if overwrite else unused_folder(Path("iastaple-demo"))

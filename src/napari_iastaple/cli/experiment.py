@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from napari_iastaple.cli.options import EXISTING, FOLDER, parameter_options
-from napari_iastaple.model.parameters import METHODS, SETTINGS, Parameters
+from napari_iastaple.parameters import METHODS, SETTINGS, Parameters
 
 
 @click.command()
@@ -65,10 +65,16 @@ def command(
     This redraws Figure 2 of the iaSTAPLE paper for your image, crowd and reference. If it is
     interrupted, the same command carries on where it stopped.
     """
-    from napari_iastaple.workflow.experiment import FIGURES, RUNS, SUMMARY, Plan, run_experiment
-    from napari_iastaple.workflow.experiment_runs import case_of
+    from napari_iastaple.progress import progress_bar
+    from napari_iastaple.reports.experiment import (
+        FIGURES,
+        RUNS,
+        SUMMARY,
+        Plan,
+        case_of,
+        run_experiment,
+    )
     from napari_iastaple.workflow.job import open_job
-    from napari_iastaple.workflow.progress import progress_bar
 
     parameters = Parameters(**settings)
     job = open_job(

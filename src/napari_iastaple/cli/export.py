@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from napari_iastaple.cli.options import EXISTING, FOLDER
-from napari_iastaple.formats.export.kinds import KINDS
-from napari_iastaple.workflow.progress import progress_bar
+from napari_iastaple.io.export.kinds import KINDS
+from napari_iastaple.progress import progress_bar
 
 
 @click.command()
@@ -50,7 +50,7 @@ def command(
             "give a width from 0.000001 to 1000000.", param_hint="--pixel-size"
         )
 
-    from napari_iastaple.workflow.export import export_file
+    from napari_iastaple.storage.export import export_file
 
     with progress_bar() as show:
         files, missing = export_file(

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from napari_iastaple.cli.options import parameter_options
-from napari_iastaple.model.parameters import SETTINGS, Parameters
-from napari_iastaple.model.wording import some_of
-from napari_iastaple.workflow.progress import progress_bar
+from napari_iastaple.errors import some_of
+from napari_iastaple.parameters import SETTINGS, Parameters
+from napari_iastaple.progress import progress_bar
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from napari_iastaple.metrics.scores import Scores
-    from napari_iastaple.model.result import Result
+    from napari_iastaple.evaluation.scores import Scores
+    from napari_iastaple.result import Result
     from napari_iastaple.workflow.campaign import Outcome
 
 _PATH = click.Path(path_type=Path)
@@ -52,7 +52,7 @@ def command(out: Path, overwrite: bool, scheduler: str | None, **options: Any) -
     """
     parameters = Parameters(**{name: options.pop(name) for name in SETTINGS})
 
-    from napari_iastaple.formats.summary import summarise
+    from napari_iastaple.io.summary import summarise
     from napari_iastaple.workflow.request import Request
 
     inputs = Request(parameters=parameters, **options).open()

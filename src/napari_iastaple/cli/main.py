@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from napari_iastaple import __version__
-from napari_iastaple.model.errors import IastapleError
+from napari_iastaple.errors import IastapleError
 
 COMMANDS = (
     "demo",

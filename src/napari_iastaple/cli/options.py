@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from napari_iastaple.model.parameters import SETTINGS, Parameters, Setting
+from napari_iastaple.parameters import SETTINGS, Parameters, Setting
 
 Command = Callable[..., Any]
 EXISTING = click.Path(exists=True, path_type=Path)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from napari_iastaple.cli.options import EXISTING
-from napari_iastaple.model.errors import InputError
+from napari_iastaple.errors import InputError
 
 
 @click.command()
@@ -45,9 +45,9 @@ def command(
     if out.exists() and not overwrite:
         raise InputError(f"{out} already exists. Pass --overwrite to replace it.")
 
+    from napari_iastaple.reports.report import write_report
+    from napari_iastaple.storage.results import open_work
     from napari_iastaple.workflow.job_masks import Masks, find_masks
-    from napari_iastaple.workflow.report import write_report
-    from napari_iastaple.workflow.results import open_work
 
     job = open_work(work)
     images = [each.image for each in job.images]

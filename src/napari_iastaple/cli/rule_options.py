@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from napari_iastaple.cli.options import Command, setting_option
-from napari_iastaple.protocol.rules import RULE_SETTINGS, Rules
+from napari_iastaple.crowdsourcing.rules import RULE_SETTINGS, Rules
 
 
 def rule_options(*names: str, defaults: bool = True) -> Callable[[Command], Command]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from napari_iastaple.cli.options import EXISTING
-from napari_iastaple.model.parameters import TARGETS, Target
+from napari_iastaple.parameters import TARGETS, Target
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -51,8 +51,8 @@ def command(
     Each is a label image, a mask or a skeleton. A reference of packed cells may cover only a part
     of the image, and nothing beyond it is judged.
     """
-    from napari_iastaple.formats.annotations import read_crowd
-    from napari_iastaple.workflow.score import score
+    from napari_iastaple.io.annotations import read_crowd
+    from napari_iastaple.scoring import score
 
     scores = score(
         result,

@@ -7,7 +7,7 @@ import click
 
 from napari_iastaple.cli.options import EXISTING, FOLDER
 from napari_iastaple.cli.rule_options import rule_options
-from napari_iastaple.workflow.progress import progress_bar
+from napari_iastaple.progress import progress_bar
 
 _SHARE = click.FloatRange(0, 1)
 
@@ -38,12 +38,12 @@ def command(
     REFERENCE is a label image, a membrane mask or a skeleton. Without one, a synthetic epithelium
     is made, and written with its reference.
     """
-    from napari_iastaple.formats.images import open_images, read_labels
-    from napari_iastaple.metrics.reference import as_cells
+    from napari_iastaple.evaluation.reference import as_cells
+    from napari_iastaple.io.images import open_images, read_labels
+    from napari_iastaple.simulate import job as simulation
     from napari_iastaple.simulate.sample import SHAPE
     from napari_iastaple.simulate.tissue import make_tissue
     from napari_iastaple.simulate.workers import hire_workers
-    from napari_iastaple.workflow import simulation
 
     names = simulation.CROWD_FILES + (() if reference else simulation.TISSUE_FILES)
     if not overwrite and (taken := [name for name in names if (out / name).exists()]):

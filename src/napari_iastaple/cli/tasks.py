@@ -7,11 +7,11 @@ import click
 
 from napari_iastaple.cli.options import EXISTING
 from napari_iastaple.cli.rule_options import rule_options
-from napari_iastaple.protocol.rules import CHANGEABLE
-from napari_iastaple.workflow.progress import progress_bar
+from napari_iastaple.crowdsourcing.rules import CHANGEABLE
+from napari_iastaple.progress import progress_bar
 
 if TYPE_CHECKING:
-    from napari_iastaple.workflow.rounds.folder import JobFolder
+    from napari_iastaple.crowdsourcing.folder import JobFolder
 
 _URL = click.option(
     "--url", help="The web address at which you will put the tiles. Only MTurk needs one."
@@ -53,10 +53,10 @@ def start(
 
     ANNOTATIONS are outlines that you have already. With --mode doubt they steer the first round.
     """
-    from napari_iastaple.formats.annotations import read_crowd
-    from napari_iastaple.formats.images import open_images, read_labels
-    from napari_iastaple.formats.placement import crowd_for_image
-    from napari_iastaple.workflow.rounds.steps import describe_rules, start_job
+    from napari_iastaple.crowdsourcing.steps import describe_rules, start_job
+    from napari_iastaple.io.annotations import read_crowd
+    from napari_iastaple.io.images import open_images, read_labels
+    from napari_iastaple.io.placement import crowd_for_image
 
     images = open_images(image)
     if (frame is None and len(images) > 1) or not 0 <= (frame or 0) < len(images):
@@ -81,7 +81,7 @@ def start(
 @click.argument("batches", nargs=-1, required=True, type=EXISTING)
 def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
     """Add the answers in the platforms' exports to JOB. Nothing counts twice."""
-    from napari_iastaple.workflow.rounds.steps import describe_state, import_batches
+    from napari_iastaple.crowdsourcing.steps import describe_state, import_batches
 
     folder, summary = import_batches(job, batches)
     click.echo(f"{summary}\n{describe_state(folder.ledger)}")
@@ -96,9 +96,9 @@ def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
 @_URL
 def next_tasks(job: Path, batches: tuple[Path, ...], exclude: tuple[str, ...], **rest: Any) -> None:
     """Import any BATCHES, and write JOB's next round if it needs one."""
-    from napari_iastaple.model.crowd import Exclusions
-    from napari_iastaple.workflow.rounds.folder import open_folder
-    from napari_iastaple.workflow.rounds.steps import Judgement, import_batches, next_round
+    from napari_iastaple.crowd import Exclusions
+    from napari_iastaple.crowdsourcing.folder import open_folder
+    from napari_iastaple.crowdsourcing.steps import Judgement, import_batches, next_round
 
     if batches:
         click.echo(import_batches(job, batches)[1])
@@ -117,16 +117,16 @@ def next_tasks(job: Path, batches: tuple[Path, ...], exclude: tuple[str, ...], *
 @click.argument("job", type=EXISTING)
 def status(job: Path) -> None:
     """Say how far JOB has come."""
-    from napari_iastaple.protocol.cost import describe_cost
-    from napari_iastaple.workflow.rounds.folder import open_folder
-    from napari_iastaple.workflow.rounds.steps import describe_rules, describe_state
+    from napari_iastaple.crowdsourcing.cost import describe_cost
+    from napari_iastaple.crowdsourcing.folder import open_folder
+    from napari_iastaple.crowdsourcing.steps import describe_rules, describe_state
 
     ledger = open_folder(job).ledger
     click.echo(f"{describe_rules(ledger.rules)}\n{describe_state(ledger)}\n{describe_cost(ledger)}")
 
 
 def _announce_round(job: "JobFolder") -> None:
-    from napari_iastaple.protocol.cost import describe_cost
+    from napari_iastaple.crowdsourcing.cost import describe_cost
 
     place = job.round_path(len(job.ledger.rounds))
     click.echo(f"Wrote {place}. Its README.txt says how to put the tasks on each platform.")

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_iastaple.fusion.grid import enlarge, shrink
-from napari_iastaple.fusion.shading import smooth_field
-from napari_iastaple.model.arrays import Array, Mask
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.geometry.filters import enlarge, shrink
 from napari_iastaple.parallel import in_pieces, kernel
 
 _BINS = 256
@@ -122,3 +121,15 @@ def _add_looked_up(top: int, bottom: int, bins: Array, table: Array, total: Arra
     for row in range(top, bottom):
         for column in range(bins.shape[1]):
             total[row, column] += table[bins[row, column]]
+
+
+def smooth_field(residual: Array, scale: float) -> Array:
+    """Solve (I + scale² L) field = residual, where L is the grid's Laplacian with free edges.
+
+    The cosine transform makes L diagonal, so the solution is exact.
+    """
+    from scipy.fft import dctn, idctn
+
+    down, across = (2 - 2 * np.cos(np.pi * np.arange(size) / size) for size in residual.shape)
+    damping = 1 + scale**2 * (down[:, None] + across)
+    return idctn(dctn(residual) / damping.astype(np.float32))

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from napari_iastaple.fusion.confusion import confusion_counts, known_counts, rates, vote_weights
+from napari_iastaple.arrays import Array
+from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.geometry.votes import Votes, gather_row, spread_row
 from napari_iastaple.parallel import in_pieces, kernel
-from napari_iastaple.votes.votes import gather_row, spread_row
 
 _PSEUDO_COUNT = 1e-6
 _TOLERANCE = 1e-6
@@ -98,3 +98,20 @@ def _expect(
             running[column + 1] = total
         gather_row(own, running, sums)
     return sums
+
+
+def confusion_counts(votes: Votes, sizes: Array, on_membrane: Array) -> Array:
+    """Pixel counts, from how many of each [task, vote] there are and how many lie on membrane."""
+    by_task = np.stack([sizes - on_membrane, on_membrane], axis=1)
+    return votes.by_worker(by_task).clip(min=0)
+
+
+def rates(counts: Array, pseudo_count: float) -> Array:
+    """The probability of each vote, given the true label. Pseudo-counts keep it off 0 and 1."""
+    padded = counts + pseudo_count
+    return padded / padded.sum(axis=2, keepdims=True)
+
+
+def vote_weights(votes: Votes, worker_rates: Array) -> Array:
+    """The log odds for membrane that each [task, vote] carries."""
+    return np.log(worker_rates[:, 1] / worker_rates[:, 0])[votes.task_worker]

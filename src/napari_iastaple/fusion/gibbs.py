@@ -13,8 +13,8 @@ from functools import cache
 
 import numpy as np
 
+from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.fusion.lanes import ADD_LANES, TEST_LANES, add_lanes, draw_lanes
-from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.parallel import each, in_pieces, kernel
 
 UNIT = 256

@@ -10,15 +10,15 @@ from threading import Event
 
 import numpy as np
 
+from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.appearance import Appearance, Mixture
-from napari_iastaple.fusion.baselines import StapleFit
-from napari_iastaple.fusion.confusion import confusion_counts, known_counts, rates, vote_weights
+from napari_iastaple.fusion.baselines import StapleFit, confusion_counts, rates, vote_weights
 from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
-from napari_iastaple.fusion.grid import sample
+from napari_iastaple.fusion.models import FieldModel, IastapleModel, known_counts
 from napari_iastaple.fusion.prior import PriorLearner, disc_offsets, neighbourhood_radius
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
-from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.result import LearnedModel
+from napari_iastaple.geometry.filters import sample
+from napari_iastaple.result import LearnedModel
 
 _PSEUDO_COUNT = 1.0
 _WORKER_STEP = 0.5
@@ -42,6 +42,7 @@ def iastaple(problem: Problem) -> Steps:
     sweeps = problem.parameters.averaging_sweeps
     probability = yield from average(fit.chain, sweeps, problem.stop, 0.8, 1.0)
     model = problem.model(
+        IastapleModel,
         confusion=fit.counts,
         **prior_parts(fit.prior),
         mixture_means=fit.appearance.mixture.means,
@@ -81,15 +82,15 @@ def prior_parts(prior: Prior) -> dict[str, object]:
 
 
 def learned_prior(model: LearnedModel | None) -> Prior | None:
-    if model is None or model.offsets is None or model.couplings is None:
+    if not isinstance(model, FieldModel):
         return None
-    return Prior(model.offsets, model.couplings, model.bias or 0.0, model.label_mean or 0.0)
+    return Prior(model.offsets, model.couplings, model.bias, model.label_mean)
 
 
 def _learned_mixture(model: LearnedModel | None) -> Mixture | None:
-    if model is None or model.mixture_means is None or model.mixture_weights is None:
+    if not isinstance(model, IastapleModel):
         return None
-    return Mixture(model.mixture_means, model.mixture_sigma or 1.0, model.mixture_weights)
+    return Mixture(model.mixture_means, model.mixture_sigma, model.mixture_weights)
 
 
 class _Fit:

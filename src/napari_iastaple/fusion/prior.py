@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_iastaple.arrays import Array, Mask, Window
 from napari_iastaple.fusion.gibbs import STRONGEST_PRIOR, Chain, Prior
-from napari_iastaple.model.arrays import Array, Mask, Window
 from napari_iastaple.parallel import vector_kernel
 
 _PATCH = 128

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_iastaple.model.arrays import Array, Shape
-from napari_iastaple.model.crowd import Outline
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.crowd import Outline
 from napari_iastaple.parallel import kernel
 
 _FINE_PIXELS = 1_200_000

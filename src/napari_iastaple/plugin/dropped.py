@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_iastaple.formats.annotations import is_manifest_file, read_crowd, recognise
-from napari_iastaple.formats.images import open_images, picture_kind
-from napari_iastaple.formats.names import PICTURE_SUFFIX
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.project.archive import SUFFIX
+from napari_iastaple.errors import InputError
+from napari_iastaple.io.annotations import is_manifest_file, read_crowd, recognise
+from napari_iastaple.io.images import open_images, picture_kind
+from napari_iastaple.io.names import PICTURE_SUFFIX
+from napari_iastaple.storage.project_file import SUFFIX
 
 _FEW_SHADES = 16
 

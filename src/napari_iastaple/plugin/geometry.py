@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.arrays import Array
 
 if TYPE_CHECKING:
     from napari.layers import Layer

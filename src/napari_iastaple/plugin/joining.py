@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from napari_iastaple.model.crowd import Crowd, Note, Task
+from napari_iastaple.crowd import Crowd, Note, Task
 
 
 def joined(crowd: Crowd, added: Crowd) -> Crowd:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_iastaple.formats import limits
-from napari_iastaple.formats.names import frame_name
-from napari_iastaple.formats.pictures.layout import Layout
-from napari_iastaple.model.arrays import Array, Shape
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.model.image import ImageSource
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.errors import InputError
+from napari_iastaple.io import limits
+from napari_iastaple.io.names import frame_name
+from napari_iastaple.io.pictures.layout import Layout
+from napari_iastaple.job import ImageSource
 from napari_iastaple.plugin.geometry import full_size, pixel_size
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def _leading_axes(
 
 
 def _stored_layout(path: Path | None) -> Layout | None:
-    from napari_iastaple.formats.images import open_frames
+    from napari_iastaple.io.images import open_frames
 
     # napari opens files that we cannot, and ones whose axes we refuse; the user is then asked.
     with suppress(InputError):

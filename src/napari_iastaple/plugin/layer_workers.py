@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_iastaple.model.arrays import Array, Mask, Shape
-from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.model.image import ImageSource
+from napari_iastaple.arrays import Array, Mask, Shape
+from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
+from napari_iastaple.errors import InputError
+from napari_iastaple.job import ImageSource
 from napari_iastaple.plugin.geometry import full_size, plane_to_world, ring_of, transform
 from napari_iastaple.plugin.layer_images import time_axis
 
@@ -101,7 +101,7 @@ def _within(frame: int, frames: int, drawing: Drawing, notes: list[Note]) -> boo
 
 
 def _read_labels(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[tuple[int, Task]]:
-    from napari_iastaple.formats.annotations import task_from_mask
+    from napari_iastaple.io.annotations import task_from_mask
 
     size = np.array(drawing.data.shape[-2:])
     corners = transform(drawing.to_image, np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * size - 0.5)
@@ -142,7 +142,7 @@ def _nearly_closed(points: Array) -> bool:
 
 def read_mask(drawing: Drawing, images: Sequence[ImageSource]) -> dict[int, Mask]:
     """Where a layer is painted or has shapes, by image. Without a time axis it masks them all."""
-    from napari_iastaple.votes.polygons import paint_outlines
+    from napari_iastaple.geometry.outlines import paint_outlines
 
     shape = images[0].shape
     if any(image.shape != shape for image in images):

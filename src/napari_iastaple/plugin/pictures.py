@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.arrays import Array
 
 _SAMPLE_SIDE = 256
 # Green and magenta come first, because red and green look alike to many people.

@@ -35,10 +35,10 @@ def read(path: Paths) -> LayerData:
 
 def _as_layers(paths: list[Path]) -> LayerData:
     """For scripts that have no window: the outlines, and a project's current image and cells."""
-    from napari_iastaple.formats.annotations import read_crowd
+    from napari_iastaple.io.annotations import read_crowd
     from napari_iastaple.plugin.drawing import outline_vectors
     from napari_iastaple.plugin.pictures import displayable
-    from napari_iastaple.project.archive import open_project
+    from napari_iastaple.storage.project_file import open_project
 
     dropped = sort_paths(paths)
     if dropped.project is None:

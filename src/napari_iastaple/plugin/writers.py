@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_iastaple.formats.atomic import replacing
-from napari_iastaple.formats.export.finished import Finished
-from napari_iastaple.formats.export.kinds import KINDS
-from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.errors import InputError
+from napari_iastaple.arrays import Array
+from napari_iastaple.errors import InputError
+from napari_iastaple.io.atomic import replacing
+from napari_iastaple.io.export.finished import Finished
+from napari_iastaple.io.export.kinds import KINDS
 from napari_iastaple.plugin.geometry import pixel_size
-from napari_iastaple.workflow.export import finished
+from napari_iastaple.storage.export import finished
 
 Meta = dict[str, Any]
 

@@ -4,8 +4,8 @@ import numpy as np
 import shapely
 from shapely import Geometry, LineString, Polygon
 
-from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.crowd import Tile
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Tile
 
 
 def click_around(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
-from napari_iastaple.model.arrays import Array, Labels, Shape
+from napari_iastaple.arrays import Array, Labels, Shape
 
 _RELAXATIONS = 5
 

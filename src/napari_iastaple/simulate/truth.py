@@ -8,9 +8,9 @@ from scipy import ndimage as ndi
 from shapely import Polygon
 from skimage.measure import find_contours
 
-from napari_iastaple.model.arrays import Array, Labels, Mask
-from napari_iastaple.model.crowd import Tile
-from napari_iastaple.model.errors import InputError
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.crowd import Tile
+from napari_iastaple.errors import InputError
 
 
 class Truth:

@@ -17,15 +17,12 @@ from time import perf_counter
 
 import pandas as pd
 
-from napari_iastaple.formats.atomic import replacing
 from napari_iastaple.fusion.engine import memory_needed
-from napari_iastaple.model.job import ImageWork
-from napari_iastaple.model.result import LearnedModel, Result
-from napari_iastaple.workflow import outputs
-from napari_iastaple.workflow.campaign_folder import CampaignFolder
-from napari_iastaple.workflow.job import explain_failure, marked, pool, require_tasks
-from napari_iastaple.workflow.request import Inputs
-from napari_iastaple.workflow.run_record import (
+from napari_iastaple.io.atomic import replacing
+from napari_iastaple.job import ImageWork
+from napari_iastaple.result import LearnedModel, Result
+from napari_iastaple.storage import outputs
+from napari_iastaple.storage.run_record import (
     Record,
     as_json,
     crowd_hash,
@@ -34,6 +31,9 @@ from napari_iastaple.workflow.run_record import (
     fingerprint,
     read_model,
 )
+from napari_iastaple.workflow.campaign_folder import CampaignFolder
+from napari_iastaple.workflow.job import explain_failure, marked, pool, require_tasks
+from napari_iastaple.workflow.request import Inputs
 from napari_iastaple.workflow.scheduling import (
     ClusterError,
     Fusion,

@@ -6,22 +6,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_iastaple.formats.tables import read_table, write_table
-from napari_iastaple.metrics.true_ranks import with_true_ranks
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.model.result import LearnedModel
-from napari_iastaple.ranking.workers import worker_table
-from napari_iastaple.workflow import outputs
-from napari_iastaple.workflow.job import join_tasks
-from napari_iastaple.workflow.outputs import IMAGE_FILES, JOB_FILES
-from napari_iastaple.workflow.request import Inputs
-from napari_iastaple.workflow.run_record import (
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.ranking import join_tasks, with_true_ranks, worker_table
+from napari_iastaple.io.tables import read_table, write_table
+from napari_iastaple.result import LearnedModel
+from napari_iastaple.storage import outputs
+from napari_iastaple.storage.outputs import IMAGE_FILES, JOB_FILES
+from napari_iastaple.storage.run_record import (
     Record,
     describe_model,
     fingerprint,
     read_record,
     write_record,
 )
+from napari_iastaple.workflow.request import Inputs
 
 _OTHER_JOB = "is from a run with other inputs or settings"
 

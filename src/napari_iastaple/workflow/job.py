@@ -7,20 +7,16 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
-import pandas as pd
-
-from napari_iastaple.formats.annotations import read_crowd
-from napari_iastaple.formats.images import open_images
-from napari_iastaple.formats.placement import crowd_for_image
+from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.errors import IastapleError, InputError
 from napari_iastaple.fusion import engine
-from napari_iastaple.fusion.pooling import pool_models
-from napari_iastaple.model.crowd import Crowd, Exclusions
-from napari_iastaple.model.errors import IastapleError, InputError
-from napari_iastaple.model.image import ImageSource
-from napari_iastaple.model.job import ImageWork, Job
-from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.model.result import LearnedModel, Progress, Result
-from napari_iastaple.ranking.workers import worker_table
+from napari_iastaple.fusion.models import pool_models
+from napari_iastaple.io.annotations import read_crowd
+from napari_iastaple.io.images import open_images
+from napari_iastaple.io.placement import crowd_for_image
+from napari_iastaple.job import ImageSource, ImageWork, Job
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.result import LearnedModel, Progress, Result
 
 
 def open_job(
@@ -78,12 +74,6 @@ def _refuse_voting_reference(reference: Path, crowd: Crowd, named: Iterable[str 
             )
 
 
-def image_crowd(job: Job, index: int) -> Crowd:
-    """The tasks on one image, less the exclusions."""
-    images = [work.image for work in job.images]
-    return crowd_for_image(job.crowd.without(job.exclusions), images[index], images)
-
-
 def share_out(job: Job) -> tuple[dict[int, Crowd], dict[int, str]]:
     """The tasks of each image that opens, and why each of the others does not.
 
@@ -96,7 +86,7 @@ def share_out(job: Job) -> tuple[dict[int, Crowd], dict[int, str]]:
     crowds, unreadable = {}, {}
     for index, image in enumerate(images):
         try:
-            crowd = crowd_for_image(remaining, image, images)
+            crowd = crowd_for_image(remaining.without(job.exclusions, image.name), image, images)
             _ = image.shape
         except InputError:
             if len(images) == 1 or (problem := _why_unreadable(image)) is None:
@@ -129,7 +119,7 @@ def require_tasks(crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
 
 def pool(models: Iterable[LearnedModel]) -> LearnedModel:
     """Join models two at a time, so that they need not all be in memory."""
-    return reduce(lambda joined, model: pool_models([joined, model]), models)
+    return reduce(lambda joined, model: pool_models(joined, model), models)
 
 
 def marked(result: Result) -> Result:
@@ -199,7 +189,7 @@ def _fuse_work(
     stop: threading.Event,
     warm: bool,
 ) -> Generator[Progress, None, Result]:
-    from napari_iastaple.review.corrections import collect_corrections
+    from napari_iastaple.editing.corrections import collect_corrections
 
     return (
         yield from engine.run(
@@ -227,22 +217,3 @@ def _as_step(
                 return end.value
             phase, fraction = f"{stage} {image}: {report.phase}", (step + report.fraction) / steps
             yield replace(report, phase=phase, fraction=fraction, image=image)
-
-
-def job_tasks(job: Job) -> pd.DataFrame:
-    """The task tables of all fused images, joined, with an `image` column."""
-    return join_tasks([(work.image.name, work.result.tasks) for work in job.images if work.result])
-
-
-def join_tasks(tables: Sequence[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
-    if not tables:
-        raise InputError("Nothing has been fused yet.")
-    filled = [(name, table) for name, table in tables if len(table)] or tables[:1]
-    return pd.concat([table.assign(image=name) for name, table in filled], ignore_index=True)
-
-
-def job_workers(job: Job) -> pd.DataFrame:
-    """One ranking for the whole job."""
-    if len(job.images) == 1 and (result := job.images[0].result):
-        return result.workers
-    return worker_table(job_tasks(job))

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_iastaple.formats.images import FileImage, UnreadableImage, open_images
-from napari_iastaple.formats.names import NameIndex
-from napari_iastaple.metrics.reference import as_cells, check_shapes
-from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.model.image import ImageSource
-from napari_iastaple.model.job import ImageWork
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.arrays import Array
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.reference import as_cells, check_shapes
+from napari_iastaple.io.images import FileImage, UnreadableImage, open_images
+from napari_iastaple.io.names import NameIndex
+from napari_iastaple.job import ImageSource, ImageWork
+from napari_iastaple.parameters import Target
 
 ByImage = dict[str, FileImage]
 

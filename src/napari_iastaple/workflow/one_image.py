@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
-from napari_iastaple.metrics.scores import Scores
-from napari_iastaple.model.result import Result
-from napari_iastaple.workflow import outputs
+from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.result import Result
+from napari_iastaple.storage import outputs
+from napari_iastaple.storage.run_record import read_record
 from napari_iastaple.workflow.request import Inputs
-from napari_iastaple.workflow.run_record import read_record
 from napari_iastaple.workflow.scheduling import Fusion, Scheduler, cluster
 
 

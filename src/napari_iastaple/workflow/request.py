@@ -4,14 +4,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from napari_iastaple import __version__
-from napari_iastaple.formats.images import FileImage, KeptImage
-from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.errors import InputError
-from napari_iastaple.model.job import Job
-from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.workflow.job import open_job, share_out
-from napari_iastaple.workflow.job_masks import Masks, find_masks
-from napari_iastaple.workflow.run_record import (
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import InputError
+from napari_iastaple.io.images import FileImage, KeptImage
+from napari_iastaple.job import Job
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.storage.run_record import (
     PROGRAM,
     Record,
     describe_path,
@@ -19,6 +17,8 @@ from napari_iastaple.workflow.run_record import (
     find_path,
     fingerprint,
 )
+from napari_iastaple.workflow.job import open_job, share_out
+from napari_iastaple.workflow.job_masks import Masks, find_masks
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,12 +15,12 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from napari_iastaple import __version__
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import IastapleError, InputError
 from napari_iastaple.fusion import engine
-from napari_iastaple.model.arrays import Array, Mask
-from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.errors import IastapleError, InputError
-from napari_iastaple.model.parameters import SETTINGS, Parameters
-from napari_iastaple.model.result import LearnedModel, Progress, Result
+from napari_iastaple.parameters import SETTINGS, Parameters
+from napari_iastaple.result import LearnedModel, Progress, Result
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_iastaple.cells.mesh import unique_pairs, wall_contacts
-from napari_iastaple.cells.regions import components, flood
-from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.geometry.filters import blur, enlarge, local_mean, shrink
+from napari_iastaple.geometry.labels import components, unique_pairs, wall_contacts, watershed
+from napari_iastaple.geometry.outlines import Outlines, owners_of
 from napari_iastaple.parallel import in_pieces, kernel
-from napari_iastaple.votes.polygons import Polygons, owners_of
 
 _FLOOR = 0.08
 """Ridges lower than this are never walls."""
@@ -44,7 +44,7 @@ class Fragments:
     graph: Graph
 
 
-def open_small_cells(height: Array, outlines: Polygons, weight: Array, line: float) -> None:
+def open_small_cells(height: Array, outlines: Outlines, weight: Array, line: float) -> None:
     """Dent the landscape inside outlines so small that a line of this width fills them in."""
     owner, centres = owners_of(outlines.point_starts), outlines.centres
     # The others shrink to a point, and so enclose nothing.
@@ -59,7 +59,7 @@ def cut(height: Array, membrane: Array) -> Fragments:
     hollows = np.empty(height.shape, np.bool_)
     in_pieces(_hollows, len(height), np.pad(height, 1, mode="edge"), hollows)
     landscape = (height * np.float32(255)).astype(np.uint8)
-    labels = flood(components(hollows), landscape)
+    labels = watershed(components(hollows), landscape)
     first, second, pixel = wall_contacts(labels)
     lower, higher, wall = unique_pairs(first, second)
     chance = membrane.reshape(-1)[pixel].clip(0.02, 0.99)
@@ -112,3 +112,35 @@ def _moments(labels: Labels, membrane: Array, count: int) -> Array:
                 sums[region, column] += mean * length
             sums[region, 6] += total
     return sums
+
+
+_FAINT, _BLANK = 0.5, 0.06
+"""Shares of the tissue's contrast: too little for unskewed detail, and too little for any."""
+_LEAST_SKEW = 0.3
+"""As a share of the tissue's skew, which must itself be above this to say anything."""
+_FEWEST_CELLS = 12
+
+
+def empty_space(gray: Array, outlined: Mask, cell_width: float) -> Mask:
+    step = max(1, round(cell_width / 4))
+    width = cell_width / step
+    detail = blur(gray, 1.0) - local_mean(gray, 0.3 * cell_width)
+    detail /= abs(detail).max() or 1
+    squares = detail * detail
+    contrast = np.sqrt(blur(shrink(squares, step), 0.7 * width) + 1e-12)
+    skew = blur(shrink(squares * detail, step) / contrast**3, width)
+
+    drawn_on = shrink(outlined, step) > 0.5
+    tissue = drawn_on if drawn_on.any() else contrast > np.quantile(contrast, 0.9) / 2
+    contrast /= np.median(contrast[tissue])
+    strange, usual_skew = contrast < _BLANK, np.median(skew[tissue])
+    if abs(usual_skew) > _LEAST_SKEW:
+        strange |= (contrast < _FAINT) & (skew / usual_skew < _LEAST_SKEW)
+    zones = components(strange & ~drawn_on)
+    large = np.bincount(zones.reshape(-1)) > _FEWEST_CELLS * width**2
+    large[0] = False
+    if not large.any():
+        return np.zeros(gray.shape, np.bool_)
+    # This closes the holes that chance leaves, and wins back some of what the tissue's blur hid.
+    empty = (blur(large[zones], 0.5 * width) > 0.1) & ~drawn_on
+    return enlarge(empty, step, gray.shape) > 0.5

@@ -4,13 +4,11 @@ from itertools import islice
 
 import numpy as np
 
-from napari_iastaple.fusion.baselines import StapleFit
-from napari_iastaple.fusion.confusion import rates
+from napari_iastaple.arrays import Array
+from napari_iastaple.fusion.baselines import StapleFit, rates
 from napari_iastaple.fusion.problem import Problem
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.geometry.outlines import Outlines, copies, owners_of
 from napari_iastaple.parallel import kernel
-from napari_iastaple.votes.matching import copies
-from napari_iastaple.votes.polygons import Polygons, owners_of
 
 _COPY_WEIGHT = 0.1
 """For all the copies of an outline together: only enough to break a tie."""
@@ -24,7 +22,7 @@ def credibility(skill: Array) -> Array:
     return ((skill / good - 0.2) / 0.25).clip(0, 1) if good > 0 else np.ones(len(skill))
 
 
-def trust_by_image(polygons: Polygons, lift: Array) -> Array:
+def trust_by_image(polygons: Outlines, lift: Array) -> Array:
     """For each task, from how much more membrane lies under each outline than under any line."""
     tasks, workers = len(polygons.task_worker), len(polygons.workers)
     drawn = np.bincount(polygons.task, minlength=tasks)
@@ -55,7 +53,7 @@ def reputation(problem: Problem) -> Array:
     return np.array([known.get(name, 1.0) for name in workers])
 
 
-def standing(problem: Problem) -> Array:
+def duplicate_weight(problem: Problem) -> Array:
     """For each outline, its share of one opinion: repeats split it, and copies get little."""
     polygons = problem.polygons
     x, y = polygons.centres.T
@@ -74,7 +72,7 @@ def originality(problem: Problem) -> Array:
     return np.where(copied, _COPY_WEIGHT / np.bincount(original, copied)[original].clip(min=1), 1)
 
 
-def _cut_by_tile(polygons: Polygons) -> Array:
+def _cut_by_tile(polygons: Outlines) -> Array:
     """Outlines that run along their tile's edge, where all who saw it draw the same false wall."""
     cut = np.zeros(len(polygons), np.bool_)
     if (polygons.task_box == [0, 0, *polygons.shape]).all():

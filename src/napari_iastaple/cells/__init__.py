@@ -1,1 +1,0 @@
-"""Masks to cells, and cells to walls, outlines and neighbours."""

@@ -1,0 +1,161 @@
+"""Beyond the paper: ask for just the cells that the fusion is least sure of."""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy import ndimage as ndi
+from scipy.spatial import KDTree
+
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.crowdsourcing.coverage import lay_tiles
+from napari_iastaple.crowdsourcing.ledger import Box, Ledger, Request, Round
+from napari_iastaple.geometry.labels import fill_walls, measure
+from napari_iastaple.result import Result
+
+WORTH_A_TASK = 0.1
+"""A task goes out only if it is expected to mend this many wrong cells."""
+
+# Each earlier try that left a cell in doubt makes the next one less likely to settle it.
+_RETRY_DISCOUNT = 0.6
+_MOST_TRIES = 4
+# An outline is overruled if it is under this share of the fused cell that it lies in.
+_OVERRULED_SHARE = 0.6
+_OVERRULED_DOUBT = 0.15
+"""Enough to ask once about an overruled outline that has no other doubt near it."""
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """What a worker could be asked to outline."""
+
+    mark: Array
+    """The (x, y) of the dot."""
+    box: Array
+    """Top, left, bottom and right."""
+    doubt: Array
+    tries: Array
+
+
+def next_in_doubt(ledger: Ledger, result: Result) -> Round | str:
+    """Tasks that mark the most doubtful cells of `result`, or the reason why none would help."""
+    answered = (request for request in ledger.requests if ledger.answers_to(request))
+    asked = np.array([mark for request in answered for mark in request.marks]).reshape(-1, 2)
+    cells, overruled = _fused_cells(ledger, result, asked), _overruled(ledger, result, asked)
+    mark, box, doubt, tries = map(
+        np.concatenate, zip(vars(cells).values(), vars(overruled).values(), strict=True)
+    )
+    gain = doubt * _RETRY_DISCOUNT**tries * (tries < _MOST_TRIES)
+    requests = []
+    for index, (tile, chosen) in enumerate(_choose_tiles(ledger, _with_room(ledger, box), gain)):
+        marks = tuple((x, y) for x, y in mark[chosen].tolist())
+        requests.append(Request(ledger.new_tile(index, tile), len(marks), marks=marks))
+    if requests:
+        return Round(len(ledger.rounds) + 1, None, tuple(requests))
+    return (
+        f"More tasks would not help: none is expected to mend even {WORTH_A_TASK} wrong cells. The "
+        f"fusion expects {cells.doubt.sum():.1f} of the {len(cells.doubt):,} cells that workers "
+        "can outline to be wrong, and the Review dock is the quicker way to those."
+    )
+
+
+def _fused_cells(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
+    labels, geometry = result.cells, measure(result.cells)
+    table = result.cell_table.set_index("cell").loc[geometry.ids]
+    usable = _can_be_whole(ledger, geometry.box) & (table["support"] != "corrected").to_numpy()
+    size = int(labels.max()) + 1
+    if ledger.tissue is not None:
+        inside = np.bincount(labels[ledger.tissue], minlength=size)[geometry.ids]
+        usable &= inside > geometry.area / 2
+    ids, boxes = geometry.ids[usable], geometry.box[usable]
+    marks = [_middle(labels, cell, box) for cell, box in zip(ids, boxes, strict=True)]
+    tries = np.bincount(_values_at(labels, asked), minlength=size)[ids]
+    suspicion = table["suspicion"].to_numpy(float)[usable]
+    return _Candidates(np.reshape(marks, (-1, 2)), boxes, suspicion, tries)
+
+
+def _overruled(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
+    """Cells that an honest worker drew and the fusion did not keep.
+
+    They need dots of their own. A dot in the middle of the fused cell would only ever get its
+    larger part outlined again.
+    """
+    flagged = set(result.workers["worker"][result.workers["flag"] != ""])
+    # Checking the slips in answers to dots would give each round a reason for another.
+    dotted = {request.tile for request in ledger.requests if request.marks}
+    honest = (t for t in ledger.crowd.tasks if t.worker not in flagged and t.tile not in dotted)
+    shapes = shapely.convex_hull(
+        [shapely.multipoints(outline.points) for task in honest for outline in task.outlines]
+    )
+    marks, area = shapely.get_coordinates(shapely.centroid(shapes)), shapely.area(shapes)
+    boxes = shapely.bounds(shapes)[:, [1, 0, 3, 2]].round().astype(int)
+    filled, table = fill_walls(result.cells, reach=2), result.cell_table
+    hosts = _values_at(filled, marks)
+    usable = area < _OVERRULED_SHARE * np.bincount(filled.ravel())[hosts]
+    usable &= ~np.isin(hosts, table["cell"][table["support"] == "corrected"])
+    usable &= _can_be_whole(ledger, boxes)
+    if ledger.tissue is not None:
+        usable &= _values_at(ledger.tissue, marks)
+    marks, reach = marks[usable].round(2), np.sqrt(area[usable]) / 2 + 1
+    tries = KDTree(asked).query_ball_point(marks, reach, return_length=True)
+    return _Candidates(marks, boxes[usable], np.full(len(marks), _OVERRULED_DOUBT), tries)
+
+
+def _values_at(plane: Array, points: Array) -> Array:
+    x, y = np.clip(points, 0, np.subtract(plane.shape[::-1], 1)).astype(int).T
+    return plane[y, x]
+
+
+def _can_be_whole(ledger: Ledger, boxes: Array) -> Array:
+    start, stop = boxes[:, :2], boxes[:, 2:]
+    fits = (start > 0) & (stop < ledger.shape) & (stop - start <= ledger.rules.tile_size - 2)
+    return fits[:, 0] & fits[:, 1]
+
+
+def _with_room(ledger: Ledger, boxes: Array) -> Array:
+    """The boxes with room to spare, for a cell that is larger than it seems."""
+    rules, start, stop = ledger.rules, boxes[:, :2], boxes[:, 2:]
+    room = np.minimum(round(rules.cell_width / 2), (rules.tile_size - (stop - start)) // 2)
+    return np.hstack([np.maximum(start - room, 0), np.minimum(stop + room, ledger.shape)])
+
+
+def _choose_tiles(ledger: Ledger, boxes: Array, gain: Array) -> list[tuple[Box, Array]]:
+    """Greedily, the tile whose best cells gain most, until none is worth a task."""
+    rules = ledger.rules
+    size = np.minimum(ledger.shape, rules.tile_size)
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    corners = np.clip(np.round(centres - size / 2), 0, ledger.shape - size).astype(int)
+    corners, tree, gain = np.unique(corners, axis=0), KDTree(centres), gain.copy()
+
+    def best_cells(corner: Array) -> Array:
+        near = np.array(tree.query_ball_point(corner + size / 2, size.max() / 2, p=np.inf), int)
+        whole = (boxes[near, :2] >= corner).all(1) & (boxes[near, 2:] <= corner + size).all(1)
+        near = np.sort(near[whole & (gain[near] > 0)])
+        return near[np.argsort(-gain[near], kind="stable")[: rules.cells_per_task]]
+
+    # A tile's gain only falls as others take its cells, so a stale value is an upper bound.
+    queue = [(-np.inf, index) for index in range(len(corners))]
+    chosen: list[tuple[Box, Array]] = []
+    most = len(lay_tiles(ledger))
+    while queue and len(chosen) < most:
+        index = heapq.heappop(queue)[1]
+        cells = best_cells(corners[index])
+        if (total := gain[cells].sum()) < WORTH_A_TASK:
+            continue
+        if queue and total < -queue[0][0]:
+            heapq.heappush(queue, (-total, index))
+            continue
+        top, left, height, width = (int(value) for value in (*corners[index], *size))
+        chosen.append(((left, top, width, height), cells))
+        gain[cells] = 0
+        heapq.heappush(queue, (-total, index))
+    return chosen
+
+
+def _middle(labels: Labels, cell: int, box: Array) -> tuple[float, float]:
+    """The (x, y) of the cell's pixel that is farthest from its walls."""
+    top, left, bottom, right = box
+    depth = ndi.distance_transform_edt(np.pad(labels[top:bottom, left:right] == cell, 1))
+    row, column = np.unravel_index(np.argmax(depth), depth.shape)
+    return float(left + column - 0.5), float(top + row - 0.5)

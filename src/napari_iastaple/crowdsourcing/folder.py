@@ -1,0 +1,234 @@
+"""The job folder, which keeps a ledger between rounds that may be days apart.
+
+Each round and each answer has a file of its own, so that several people can submit tasks to one
+folder on a shared drive without losing each other's work.
+"""
+
+import hashlib
+import json
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import tifffile
+
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.crowd import Outline, Task, Tile
+from napari_iastaple.crowdsourcing.ledger import Ledger, Request, Round
+from napari_iastaple.crowdsourcing.rules import Rules
+from napari_iastaple.errors import InputError
+from napari_iastaple.io.atomic import replacing
+from napari_iastaple.io.crowd_table import write_crowd
+from napari_iastaple.io.images import open_images, read_labels
+from napari_iastaple.io.tiles import write_tiles
+from napari_iastaple.job import ImageSource
+
+VERSION = 1
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What a job was started with, apart from its rules."""
+
+    image: str
+    """The image's name."""
+    fingerprint: str
+    """Of the image's pixels."""
+    channel: int | None = None
+    dark: bool = False
+    url: str = ""
+    """Where the tiles will be on the web, if that is known."""
+
+
+@dataclass(frozen=True, eq=False)
+class JobFolder:
+    """A folder, and its contents at the time that it was read."""
+
+    path: Path
+    setup: Setup
+    ledger: Ledger
+
+    def round_path(self, number: int) -> Path:
+        return self.path / f"round-{number:02}"
+
+    def open_image(self) -> ImageSource:
+        return open_images(self.path / "image.tif")[0]
+
+
+def fingerprint(pixels: Array) -> str:
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:16]
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a draft folder that becomes `path` if the block succeeds, and vanishes if not."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} already exists and is not an empty folder. Choose another name.")
+    path = path.resolve()
+    draft = path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if path.exists():
+            # It may be somebody's working directory, so it is filled and not replaced.
+            for entry in draft.iterdir():
+                entry.rename(path / entry.name)
+        else:
+            draft.rename(path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_start(job: JobFolder, pixels: Array, pixel_size: float | None) -> None:
+    """The files that a job has before its first round."""
+    resolution = None if pixel_size is None else (1e4 / pixel_size,) * 2
+    tifffile.imwrite(
+        job.path / "image.tif",
+        np.moveaxis(pixels, 2, 0) if pixels.ndim == 3 else pixels,
+        photometric="minisblack",
+        metadata={"axes": "CYX"[-pixels.ndim :]},
+        resolution=resolution,
+        resolutionunit=resolution and "centimeter",
+        compression="zlib",
+    )
+    if job.ledger.tissue is not None:
+        tifffile.imwrite(
+            job.path / "tissue.tif", job.ledger.tissue.astype("u1"), compression="zlib"
+        )
+    _write_json(job.path / "earlier.json", [_task_json(task) for task in job.ledger.earlier])
+    write_settings(job)
+
+
+def write_settings(job: JobFolder) -> None:
+    ledger = job.ledger
+    settings = {
+        "version": VERSION,
+        "shape": ledger.shape,
+        "prefix": ledger.prefix,
+        "setup": asdict(job.setup),
+        "rules": asdict(ledger.rules),
+    }
+    _write_json(job.path / "job.json", settings, indent=2)
+
+
+def write_round(planned: Round, folder: Path) -> None:
+    requests = [
+        {
+            "tile": asdict(request.tile),
+            "cells": request.cells,
+            "shown": [_outline_json(outline) for outline in request.shown],
+            "marks": request.marks,
+        }
+        for request in planned.requests
+    ]
+    content = {"number": planned.number, "pass": planned.pass_number, "requests": requests}
+    _write_json(folder / "round.json", content)
+
+
+def write_answers(job: JobFolder, answers: Iterable[Task]) -> None:
+    """Save these answers of the job's ledger, and renew the two tables that `fuse` reads."""
+    for task in answers:
+        worker = hashlib.sha256(task.worker.encode()).hexdigest()[:12]
+        _write_json(job.path / "answers" / f"{task.name}-{worker}.json", _task_json(task))
+    write_tiles([request.tile for request in job.ledger.requests], job.path / "tiles.csv")
+    if job.ledger.crowd.tasks:
+        write_crowd(job.ledger.crowd, job.path / "crowd.csv")
+
+
+def open_folder(path: str | Path) -> JobFolder:
+    path = Path(path)
+    if not (path / "job.json").is_file():
+        raise InputError(f"{path} is not the folder of a crowd job: it holds no job.json.")
+    job = _read_json(path / "job.json", lambda settings: _job_from(settings, path))
+    rounds: list[Round] = []
+    while (file := job.round_path(len(rounds) + 1) / "round.json").is_file():
+        rounds.append(_read_json(file, _round_from))
+    if not rounds or len(rounds) < len(list(path.glob("round-*/round.json"))):
+        raise InputError(f"{file} is missing, and the job cannot go on without it.")
+    # Hidden files are drafts, or what macOS leaves on a shared drive.
+    files = sorted(path.glob("answers/[!.]*.json"))
+    ledger = replace(
+        job.ledger,
+        tissue=_read_tissue(path / "tissue.tif"),
+        rounds=tuple(rounds),
+        answers=tuple(_read_json(file, _task_from) for file in files),
+        earlier=_read_json(path / "earlier.json", lambda tasks: tuple(map(_task_from, tasks))),
+    )
+    return replace(job, ledger=ledger)
+
+
+def _read_tissue(path: Path) -> Mask | None:
+    return read_labels(path) != 0 if path.exists() else None
+
+
+def _write_json(path: Path, content: object, indent: int | None = None) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, indent=indent), "utf-8")
+
+
+def _read_json(path: Path, build: Callable[[Any], T]) -> T:
+    try:
+        return build(json.loads(path.read_bytes()))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error}).") from error
+
+
+def _job_from(settings: Any, path: Path) -> JobFolder:
+    if settings["version"] > VERSION:
+        raise InputError("It was written by a newer version of napari-iastaple. Please update.")
+    height, width = settings["shape"]
+    ledger = Ledger((height, width), Rules(**settings["rules"]), prefix=_plain(settings["prefix"]))
+    return JobFolder(path, Setup(**settings["setup"]), ledger)
+
+
+def _plain(name: str) -> str:
+    """Names from the folder's files go into the names of new files."""
+    if any(mark in name for mark in "/\\:"):
+        raise ValueError(f"{name!r} is not a plain file name")
+    return name
+
+
+def _round_from(content: Any) -> Round:
+    requests = tuple(
+        Request(
+            Tile(**each["tile"]),
+            int(each["cells"]),
+            tuple(map(_outline_from, each["shown"])),
+            tuple((float(x), float(y)) for x, y in each["marks"]),
+        )
+        for each in content["requests"]
+    )
+    return Round(int(content["number"]), content["pass"], requests)
+
+
+def _outline_json(outline: Outline) -> list[Any]:
+    return [ring.round(3).tolist() for ring in (outline.points, *outline.holes)]
+
+
+def _outline_from(rings: Any) -> Outline:
+    points, *holes = (np.array(ring, float).reshape(-1, 2) for ring in rings)
+    return Outline(points, tuple(holes))
+
+
+def _task_json(task: Task) -> dict[str, Any]:
+    return {
+        "worker": task.worker,
+        "name": task.name,
+        "tile": task.tile and asdict(task.tile),
+        "outlines": [_outline_json(outline) for outline in task.outlines],
+    }
+
+
+def _task_from(content: Any) -> Task:
+    outlines = tuple(map(_outline_from, content["outlines"]))
+    tile = content["tile"] and Tile(**content["tile"])
+    return Task(str(content["worker"]), str(content["name"]), outlines, tile)

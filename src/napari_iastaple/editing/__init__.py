@@ -1,0 +1,1 @@
+"""Correcting cells, and the queue of doubtful ones."""

@@ -1,0 +1,240 @@
+"""The user's corrections: found by comparing with the fused result, and carried into the next.
+
+Nothing records edits as they happen. A cell that differs from the fusion is corrected, whatever
+tool changed it, and stops being so when the change is undone.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import ndimage
+
+from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, box_of_points, widened
+from napari_iastaple.editing.patches import (
+    Patch,
+    among,
+    enclose,
+    fresh_ids,
+    grown,
+    ids_in,
+    mend,
+    pieces_of,
+)
+from napari_iastaple.errors import IastapleError
+from napari_iastaple.geometry.labels import draw_membranes, measure, neighbours
+from napari_iastaple.job import ImageWork
+from napari_iastaple.result import Corrections, Result
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def collect_corrections(work: ImageWork) -> Corrections | None:
+    """What the next fusion of this image must obey, or None if there is nothing."""
+    if work.result is None or work.cells is None:
+        return None
+    fused, accepted = work.result.cells, set(work.accepted)
+    # The user may go on editing, or be in the middle of a brush stroke.
+    cells = work.cells.copy()
+    patch = mend(fused, cells, fresh_ids(fused, cells, taken=accepted))
+    cells[patch.window] = patch.labels
+    cells_kept = among(cells, edited_ids(fused, cells) | accepted)
+    erased = erased_area(fused, cells, cells_kept, work.erased)
+    if not cells_kept.any() and not erased.any():
+        return None
+    cells *= cells_kept
+    return Corrections(cells, erased)
+
+
+def erased_area(fused: Labels, cells: Labels, corrected: Mask, earlier: Mask | None) -> Mask:
+    """Where there were cells and the user left none, apart from the walls of corrected cells."""
+    empty = cells == 0
+    erased = empty & (fused != 0 if earlier is None else earlier | (fused != 0))
+    if box := box_of(erased):
+        box = widened(box, 3, cells.shape)
+        core = erased[box] & ~grown(corrected[box], diagonally=True)
+        area = erased[box] & ~grown(corrected[box]) & grown(core, diagonally=True)
+        # The wall between two deleted cells goes with them.
+        closed = ~grown(~grown(np.pad(area, 1), diagonally=True), diagonally=True)[1:-1, 1:-1]
+        erased[box] = area | (closed & ~grown(~empty[box], diagonally=True))
+    return erased
+
+
+def adopt_result(work: ImageWork, result: Result) -> None:
+    """Make `result` the image's fusion, and keep every correction.
+
+    That includes corrections made while the fusion ran, of which it knew nothing. `work.cells`
+    becomes a new array, so the layer that shows it needs its undo history cleared.
+    """
+    corrections = collect_corrections(work)
+    if corrections is None:
+        work.accepted, work.erased = set(), None
+    else:
+        work.accepted = ids_in(corrections.cells[corrections.cells != 0])
+        work.erased = corrections.erased if corrections.erased.any() else None
+        result = with_cells(result, impose(result.cells, corrections, work.accepted))
+    work.result, work.cells, work.queue_position = result, result.cells.copy(), 0
+
+
+def impose(fused: Labels, corrections: Corrections, ids: Collection[int]) -> Labels:
+    """Put the corrected cells, whose `ids` are given, into a mesh that may differ there."""
+    fixed = corrections.cells != 0
+    barred = grown(fixed) | corrections.erased
+    # A fusion that had not seen a correction may also have given its id to another cell.
+    clashing = (fused != corrections.cells) & (barred | among(fused, ids))
+    if not clashing.any():
+        return fused
+    cells = fused.copy()
+    fresh = fresh_ids(fused, taken=ids)
+    places = np.argwhere(clashing)
+    owners = fused[tuple(places.T)]
+    for cell in sorted(ids_in(owners)):
+        window = enclose(fused, [cell], box_of_points(places[owners == cell]))
+        _give_way(cells[window], cell, barred[window], fresh, renamed=cell in ids)
+    cells[fixed] = corrections.cells[fixed]
+    return cells
+
+
+def _give_way(labels: Labels, cell: int, barred: Mask, fresh: Iterator[int], renamed: bool) -> None:
+    whole = labels == cell
+    labels[whole] = 0
+    for rank, piece in enumerate(pieces_of(whole & ~barred)):
+        sliver = (~grown(~piece)).sum() == 0 and piece.sum() < whole.sum() / 2
+        if not sliver:
+            labels[piece] = next(fresh) if rank or renamed else cell
+
+
+ACCEPTED, EDITED, DELETED = 1, 2, 3
+
+
+def correction_map(
+    fused: Labels,
+    cells: Labels,
+    edited: Collection[int],
+    accepted: Collection[int],
+    erased: Mask | None,
+) -> Array:
+    """uint8: ACCEPTED, EDITED, DELETED or 0 for each pixel of these arrays."""
+    kinds = np.zeros(cells.shape, np.uint8)
+    kinds[among(cells, accepted)] = ACCEPTED
+    kinds[among(cells, edited)] = EDITED
+    kinds[erased_area(fused, cells, kinds != 0, erased)] = DELETED
+    return kinds
+
+
+def revert(fused: Labels, cells: Labels, pixel: tuple[int, int]) -> Patch:
+    """Put the cell at a pixel back as it was fused, and with it those that are in its way."""
+    window: Window = box_of_points(np.array([pixel]))
+    ours, theirs = ids_in(cells[window]), ids_in(fused[window])
+    while True:
+        window = enclose(fused, theirs, enclose(cells, ours, window, margin=0), margin=2)
+        now, then = cells[window], fused[window]
+        area = among(now, ours) | among(then, theirs)
+        differing = grown(area) & (now != then)
+        wider = ours | ids_in(now[differing]), theirs | ids_in(then[differing])
+        # An id names one cell, before and after.
+        shared = wider[0] | wider[1]
+        wider = shared & ids_in(now), shared & ids_in(then)
+        if wider == (ours, theirs):
+            return Patch(window, np.where(area, then, now))
+        ours, theirs = wider
+
+
+def without_area(erased: Mask, pixel: tuple[int, int]) -> Mask | None:
+    """The deleted areas less the one at a pixel, or None if no other is left."""
+    areas, _ = ndimage.label(erased)
+    rest = erased & (areas != areas[pixel])
+    return rest if rest.any() else None
+
+
+CORRECTED = {"suspicion": 0.0, "reason": "You checked this cell.", "support": "corrected"}
+NO_FIX = {"fix": "", "fix_with": 0}
+
+
+def edited_ids(fused: Labels, cells: Labels) -> set[int]:
+    """The cells that were added, removed or changed in shape."""
+    changed = fused != cells
+    return ids_in(fused[changed]) | ids_in(cells[changed])
+
+
+def reviewed_ids(work: ImageWork) -> set[int]:
+    """The cells that the user accepted or edited. Some may be gone."""
+    if work.result is None or work.cells is None:
+        return set()
+    return edited_ids(work.result.cells, work.cells) | work.accepted
+
+
+def current_result(work: ImageWork) -> Result:
+    """The image's result with the user's edits in its cells, mask, walls and cell table.
+
+    It shares no array that a later edit changes, so it can be handed to another thread.
+    """
+    if work.result is None:
+        raise IastapleError(f"{work.image.name} has not been fused yet.")
+    cells = work.result.cells if work.cells is None else work.cells.copy()
+    result = with_cells(work.result, cells)
+    table = result.cell_table.copy()
+    table["reviewed"] = table["cell"].isin(reviewed_ids(work))
+    for column, value in (CORRECTED | NO_FIX).items():
+        table.loc[table["reviewed"], column] = value
+    return replace(result, cell_table=table)
+
+
+def current_cell_table(work: ImageWork) -> "DataFrame":
+    """`Result.cell_table` for the cells as edited, with a `reviewed` column."""
+    return current_result(work).cell_table
+
+
+def with_cells(result: Result, cells: Labels) -> Result:
+    """The same fusion with other cells. Only the probabilities and the workers stay as fused."""
+    box = box_of(result.cells != cells)
+    if box is None:
+        return result
+    edited = edited_ids(result.cells[box], cells[box])
+    mask = result.mask.copy()
+    if result.parameters.target == "objects":
+        changed = result.cells != cells
+        mask[changed] = cells[changed] != 0
+    else:
+        width = result.model.membrane_width
+        window = widened(box, 2 * int(width) + 4, cells.shape)
+        old, new = (draw_membranes(mesh[window], width) for mesh in (result.cells, cells))
+        mask[window][old != new] = new[old != new]
+    return replace(
+        result,
+        cells=cells,
+        mask=mask,
+        cell_table=_follow_cells(result.cell_table, cells, edited),
+        walls=_follow_walls(result.walls, cells),
+    )
+
+
+def _follow_cells(table: "DataFrame", cells: Labels, edited: set[int]) -> "DataFrame":
+    import pandas as pd
+
+    shapes = measure(cells * among(cells, edited))
+    y, x = shapes.centroid.T + 0.5
+    old = table.set_index("cell")
+    rows = old.reindex(pd.Index(shapes.ids, name="cell")).assign(
+        area=shapes.area, x=x, y=y, **NO_FIX
+    )
+    rows = rows.fillna(CORRECTED | {"outlines": 0})
+    rows = rows.astype({name: old[name].dtype for name in rows if rows[name].notna().all()})
+    followed = pd.concat([old[~old.index.isin(edited)], rows]).sort_index().reset_index()
+    for column, value in NO_FIX.items():
+        followed.loc[followed["fix_with"].isin(edited), column] = value
+    return followed.astype({"cell": table["cell"].dtype})
+
+
+def _follow_walls(walls: "DataFrame", cells: Labels) -> "DataFrame":
+    import pandas as pd
+
+    a, b, length = neighbours(cells)
+    found = pd.DataFrame({"a": a, "b": b, "length": length})
+    followed = found.merge(walls.drop(columns="length"), how="left", on=["a", "b"])
+    # A wall that the fusion did not have is one that the user drew.
+    drawn = ~np.isin(a << 32 | b, walls["a"].to_numpy(np.int64) << 32 | walls["b"].to_numpy(int))
+    followed.loc[drawn, "probability"] = 1.0
+    return followed[walls.columns]

@@ -1,0 +1,259 @@
+"""The edits. Each takes a valid mesh and a gesture, and returns the patch that leaves it valid.
+
+None changes its arguments, or looks further than the cells that the gesture touches. A path is the
+track of the mouse, as (n, 2) rows and columns. `fresh` supplies the ids of new cells.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+from scipy import ndimage
+from skimage.draw import polygon2mask
+
+from napari_iastaple.arrays import (
+    Array,
+    Labels,
+    Mask,
+    Shape,
+    Window,
+    box_of_points,
+    corner,
+    widened,
+)
+from napari_iastaple.editing.patches import (
+    SMALLEST_PIECE,
+    EditError,
+    Patch,
+    enclose,
+    grown,
+    ids_in,
+    join,
+    mend,
+    number_pieces,
+    pieces_of,
+    thin_walls,
+)
+
+WIDEST_GAP = 256
+"""A click fills a gap between cells that reaches no further than this, in pixels."""
+SWALLOWED = 0.7
+"""A cell that lies this much inside a new outline becomes part of the new cell."""
+
+
+def merge(cells: Labels, path: Array) -> Patch:
+    """Merge the cells at the path's ends or, if others lie between them, all that it crosses."""
+    pixels = trace(path, cells.shape)
+    crossed = cells_along(cells, pixels)
+    if len(set(crossed)) < 2:
+        raise EditError("To merge, drag from one cell into its neighbour.")
+    window = enclose(cells, crossed, box_of_points(pixels))
+    if crossed[0] != crossed[-1] and (patch := _merged(cells, window, [crossed[0], crossed[-1]])):
+        return patch
+    return merge_cells(cells, window, list(dict.fromkeys(crossed)))
+
+
+def merge_cells(cells: Labels, window: Window, chain: list[int]) -> Patch:
+    """Merge a chain of neighbours, which lie in the window. The largest keeps its id."""
+    patch = _merged(cells, window, chain)
+    if patch is None:
+        raise EditError("Those cells are not neighbours, so they cannot be merged.")
+    return patch
+
+
+def split_along(cells: Labels, path: Array, fresh: Iterator[int]) -> Patch:
+    """Cut the cell that the line runs through. The larger part keeps the id."""
+    pixels = wall_to_wall(cells, trace(path, cells.shape))
+    under = Counter(cell for cell in cells[tuple(pixels.T)].tolist() if cell)
+    for cell, _ in under.most_common(1):
+        window = enclose(cells, [cell], box_of_points(pixels))
+        if patch := cut(cells, window, cell, as_mask(pixels, window), fresh):
+            return patch
+    raise EditError("To split a cell, draw a line right across it.")
+
+
+def cut(cells: Labels, window: Window, cell: int, wall: Mask, fresh: Iterator[int]) -> Patch | None:
+    """Put a wall through a cell, or return None if that does not part it."""
+    labels = cells[window].copy()
+    whole = labels == cell
+    if len(pieces_of(whole & ~wall)) < 2:
+        return None
+    labels[whole & wall] = 0
+    number_pieces(labels, cell, fresh)
+    thin_walls(labels, whole)
+    return Patch(window, labels)
+
+
+def redraw_wall(cells: Labels, path: Array) -> Patch:
+    """Move a wall onto the line. The smaller side of each cell that it cuts goes to a neighbour.
+
+    On the rim of a cell, what is cut off is dropped, and a loop outwards is added to the cell.
+    """
+    drawn = trace(path, cells.shape)
+    crossed = cells_along(cells, drawn)
+    if crossed:
+        pixels = wall_to_wall(cells, drawn)
+        start = widened(box_of_points(np.concatenate([drawn, pixels])), 2, cells.shape)
+        # The neighbours that take over the offcuts must be in the window as a whole, too.
+        near = enclose(cells, crossed, start)
+        window = enclose(cells, ids_in(cells[near]), near)
+        labels = cells[window].copy()
+        _move_walls(labels, as_mask(pixels, window))
+        if crossed[0] == crossed[-1]:
+            _add_loop(labels, as_mask(drawn, window), crossed[0])
+        if (labels != cells[window]).any():
+            return Patch(window, labels)
+    raise EditError("To redraw a wall, draw where it should run, from one wall to another.")
+
+
+def add(cells: Labels, path: Array, fresh: Iterator[int]) -> Patch:
+    """Add the cell that the path encircles or, after a click, the one that fills a gap."""
+    pixels = trace(path, cells.shape)
+    if not len(pixels):
+        raise EditError("To add a cell, draw round it within the image.")
+    if np.ptp(path, axis=0).max() < 2:
+        return _fill_gap(cells, pixels[:1], fresh)
+    corners = np.clip(np.round(path), 0, np.subtract(cells.shape, 1)).astype(int)
+    box = widened(box_of_points(corners), 1, cells.shape)
+    window = enclose(cells, ids_in(cells[box]), box)
+    before = cells[window]
+    inside = polygon2mask(before.shape, path - corner(window))
+    if not inside.any() or (area := pieces_of(inside)[0]).sum() < SMALLEST_PIECE:
+        raise EditError("To add a cell, draw right round it, or click in a gap between cells.")
+    for cell in ids_in(before[area]):
+        if area[before == cell].mean() >= SWALLOWED:
+            area |= before == cell
+    labels = np.where(area, np.int32(next(fresh)), before)
+    mended = mend(before, labels, fresh)
+    labels[mended.window] = mended.labels
+    return Patch(window, labels)
+
+
+def delete(cells: Labels, path: Array) -> Patch:
+    """Delete the cell at the start of the path."""
+    pixels = trace(path[:1], cells.shape)
+    for cell in cells_along(cells, pixels):
+        return delete_cell(cells, enclose(cells, [cell], box_of_points(pixels)), cell)
+    raise EditError("There is no cell to delete there.")
+
+
+def delete_cell(cells: Labels, window: Window, cell: int) -> Patch:
+    return Patch(window, cells[window] * (cells[window] != cell))
+
+
+def _merged(cells: Labels, window: Window, chain: list[int]) -> Patch | None:
+    labels = cells[window].copy()
+    largest = max(chain, key=lambda cell: np.count_nonzero(labels == cell))
+    for cell in chain[1:]:
+        if not join(labels, labels == chain[0], labels == cell, chain[0]):
+            return None
+    labels[labels == chain[0]] = largest
+    return Patch(window, labels)
+
+
+def _move_walls(labels: Labels, line: Mask) -> None:
+    before = labels.copy()
+    open_space = ~grown(before != 0, diagonally=True)
+    offcuts = []
+    for cell in sorted(ids_in(before[line])):
+        pieces = pieces_of((before == cell) & ~line)
+        if pieces:
+            labels[(before == cell) & ~pieces[0]] = 0
+            offcuts += [(cell, piece) for piece in pieces[1:]]
+    dropped = np.zeros_like(line)
+    for cell, offcut in offcuts:
+        around = grown(grown(offcut))
+        contact = Counter(labels[around & (labels != 0) & (labels != cell)].tolist())
+        contact[0] = int(np.count_nonzero(around & open_space))
+        ((heir, _),) = contact.most_common(1)
+        # Where two offcuts meet, the first may already have grown up to the second.
+        for piece in pieces_of(offcut & ~grown((labels != 0) & (labels != heir)))[:1]:
+            if not (heir and join(labels, piece, labels == heir, heir)):
+                dropped |= offcut
+    lost = (before != 0) & (labels == 0)
+    beside = grown(line, diagonally=True) & ~grown(open_space | dropped, diagonally=True)
+    thin_walls(labels, beside & ~line & grown(lost | (before != labels), diagonally=True))
+    thin_walls(labels, lost & ~dropped)
+
+
+def _add_loop(labels: Labels, line: Mask, cell: int) -> None:
+    whole = labels == cell
+    loop = ndimage.binary_fill_holes(whole | line) & ~ndimage.binary_fill_holes(whole)
+    free = loop & ~grown((labels != 0) & ~whole)
+    if np.count_nonzero(free & ~line & ~grown(whole)) >= SMALLEST_PIECE:
+        parts, _ = ndimage.label(whole | free)
+        labels[np.isin(parts, parts[whole])] = cell
+
+
+def _fill_gap(cells: Labels, pixel: Array, fresh: Iterator[int]) -> Patch:
+    if cells[tuple(pixel[0])]:
+        raise EditError("There is a cell there already. Draw round the new one to carve it out.")
+    window = widened(box_of_points(pixel), WIDEST_GAP, cells.shape)
+    gaps, _ = ndimage.label(~grown(cells[window] != 0))
+    number = gaps[tuple(pixel[0] - corner(window))]
+    gap = gaps == number
+    rim = gap[0].any() or gap[-1].any() or gap[:, 0].any() or gap[:, -1].any()
+    if not number or rim:
+        raise EditError("Cells do not enclose that spot. Draw round the new cell instead.")
+    return Patch(window, np.where(gap, np.int32(next(fresh)), cells[window]))
+
+
+HEADING_REACH = 6
+"""A line's direction at its end is taken over this many pixels."""
+
+
+def trace(path: Array, shape: Shape) -> Array:
+    """The pixels under a path, in order and 8-connected. Those outside the image are left out."""
+    path = np.asarray(path, float)
+    steps = np.abs(np.diff(path, axis=0)).max(axis=1, initial=0)
+    walked = np.concatenate([[0], np.cumsum(steps)])
+    stations = np.linspace(0, walked[-1], int(walked[-1] * 1.001) + 2)
+    pixels = np.floor(
+        np.column_stack([np.interp(stations, walked, axis) for axis in path.T]) + 0.5
+    ).astype(int)
+    pixels = pixels[np.concatenate([[True], np.diff(pixels, axis=0).any(axis=1)])]
+    return pixels[((pixels >= 0) & (pixels < shape)).all(axis=1)]
+
+
+def cells_along(cells: Labels, pixels: Array) -> list[int]:
+    """The cells that a traced path enters, in order."""
+    under = cells[tuple(pixels.T)]
+    return [cell for cell, _ in groupby(under[under != 0].tolist())]
+
+
+def wall_to_wall(cells: Labels, pixels: Array) -> Array:
+    """Make a traced line end on walls, as the hand that drew it meant to.
+
+    An end that stops short is carried on to the wall. One that overshoots into another cell is cut
+    back.
+    """
+    under = cells[tuple(pixels.T)]
+    if len(pixels) < 3:
+        return pixels
+    inside = bool((under == under[0]).all())
+    ends = []
+    for line, labels in ((pixels, under), (pixels[::-1], under[::-1])):
+        depth = int(np.argmax(labels != labels[0])) if labels[0] else 0
+        onward = _onward(cells, line) if labels[0] else line[:0]
+        short = inside or len(onward) < depth
+        ends.append((onward, 0) if short else (line[:0], depth))
+    (head, first), (tail, last) = ends
+    return np.concatenate([head[::-1], pixels[first : len(pixels) - last], tail])
+
+
+def as_mask(pixels: Array, window: Window) -> Mask:
+    mask = np.zeros([side.stop - side.start for side in window], np.bool_)
+    mask[tuple((pixels - corner(window)).T)] = True
+    return mask
+
+
+def _onward(cells: Labels, line: Array) -> Array:
+    """The pixels straight on from a line's first, up to the edge of the cell that it lies in."""
+    heading = line[0] - line[min(HEADING_REACH, len(line) - 1)]
+    if not heading.any():
+        return line[:0]
+    far = line[0] + heading / np.abs(heading).max() * max(cells.shape)
+    ray = trace(np.array([line[0], far]), cells.shape)
+    outside = cells[tuple(ray.T)] != cells[tuple(line[0])]
+    return ray[1 : np.argmax(outside) if outside.any() else None]

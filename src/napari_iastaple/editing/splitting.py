@@ -1,0 +1,164 @@
+"""Edits that follow the image: splitting along its best wall, and the fusion's proposed fix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy import ndimage
+from skimage.segmentation import watershed
+
+from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of_points, corner, spanning
+from napari_iastaple.editing.edits import cut, delete_cell, merge_cells, trace
+from napari_iastaple.editing.patches import EditError, Patch, enclose, grown, ids_in, locate
+from napari_iastaple.editing.queue import Entry
+from napari_iastaple.result import Result
+
+WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}
+"""How much a narrow waist counts beside the image. Touching objects often show nothing else."""
+SEEDS_TRIED = 7
+SEARCH_WIDTH = 64
+"""Seeds are sought on a grid no wider than this, so that a large cell takes no longer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What tells where a wall runs."""
+
+    pixels: Array
+    result: Result
+
+    def relief(self, window: Window, inside: Mask) -> Array:
+        """The likeness to a wall, sunk towards the cell's middle so that a waist stands out."""
+        depth = ndimage.distance_transform_edt(inside)
+        waist = WAIST_WEIGHT[self.result.parameters.target] * depth / depth.max()
+        return self.likeness(window, inside) - waist
+
+    def likeness(self, window: Window, inside: Mask) -> Array:
+        """About 0 where the window looks like the cell's inside, and 1 where like its rim."""
+        sigma = max(self.result.model.membrane_width / 3, 0.7)
+        pixels = np.nan_to_num(np.atleast_3d(self.pixels[window]).astype(float), posinf=0, neginf=0)
+        pixels = ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
+        rim = grown(inside) & ~inside
+        height = np.zeros(inside.shape)
+        if rim.any():
+            # Comparing rim and inside tells dark membranes from bright, and which channel has them.
+            level = np.median(pixels[inside], axis=0)
+            contrast = pixels[rim].mean(axis=0) - level
+            height = (pixels - level) @ contrast / max(contrast @ contrast, 1e-30)
+        target = self.result.parameters.target
+        belief = np.nan_to_num(self.result.probability[window].astype(float))
+        return height + ndimage.gaussian_filter(belief if target == "cells" else 1 - belief, sigma)
+
+
+def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterator[int]) -> Patch:
+    """Split a cell in two, with the path's ends in the two new cells."""
+    pixels = trace(path, cells.shape)
+    under = cells[tuple(pixels.T)]
+    if under.any():
+        cell = int(under[under != 0][0])
+        seeds = pixels[under == cell][[0, -1]]
+        window = enclose(cells, [cell], box_of_points(seeds))
+        inside = cells[window] == cell
+        if np.abs(seeds[0] - seeds[1]).max() > 2:
+            relief, seeds = evidence.relief(window, inside), seeds - corner(window)
+            # A seed on a slope would be drowned from the other side before its own basin filled.
+            sunk = np.array([_roll_down(relief, inside, seed) for seed in seeds])
+            for pair in (sunk, seeds):
+                if patch := cut(cells, window, cell, _divide(relief, inside, pair)[1], fresh):
+                    return patch
+    raise EditError("To split a cell, drag from the middle of one half to the middle of the other.")
+
+
+def split_cell(
+    cells: Labels, window: Window, cell: int, evidence: Evidence, fresh: Iterator[int]
+) -> Patch:
+    """Split a cell, which lies in the window, along the most wall-like line that crosses it."""
+    inside = cells[window] == cell
+    relief, likeness = evidence.relief(window, inside), evidence.likeness(window, inside)
+    step = -(-max(inside.shape) // SEARCH_WIDTH)
+    grid = np.s_[::step, ::step]
+    trials = [(relief, pair) for pair in _large_basins(relief[grid], inside[grid])]
+    trials += [(likeness, pair) for pair in _pockets(relief[grid], likeness[grid], inside[grid])]
+    merits = [
+        _merit(relief[grid], *_divide(ground[grid], inside[grid], pair)) for ground, pair in trials
+    ]
+    for ground, pair in (trials[at] for at in np.argsort(merits)[::-1][:3]):
+        if patch := cut(cells, window, cell, _divide(ground, inside, pair * step)[1], fresh):
+            return patch
+    raise EditError("No wall can be found in this cell. Draw a line across it instead.")
+
+
+def _roll_down(relief: Array, inside: Mask, seed: Array) -> Array:
+    heights = np.pad(np.where(inside, relief, np.inf), 1, constant_values=np.inf)
+    while True:
+        around = heights[seed[0] : seed[0] + 3, seed[1] : seed[1] + 3]
+        if around.min() >= around[1, 1]:
+            return seed
+        seed = seed + np.unravel_index(around.argmin(), around.shape) - 1
+
+
+def _divide(relief: Array, inside: Mask, seeds: Array) -> tuple[Array, Mask]:
+    """The two basins, and the wall between them, which lies on the higher side."""
+    markers = np.zeros(inside.shape, np.int32)
+    markers[tuple(seeds.T)] = 1, 2
+    basins = watershed(relief, markers, mask=inside)
+    sides = [(basins == own) & grown(basins == 3 - own) for own in (1, 2)]
+    return basins, max(sides, key=lambda side: relief[side].mean() if side.any() else 0)
+
+
+def _hollows(relief: Array, inside: Mask) -> tuple[Array, list[Array]]:
+    """The local minima, numbered, and one pixel of each."""
+    sunk = np.where(inside, relief, np.inf)
+    markers, _ = ndimage.label(inside & (sunk == ndimage.minimum_filter(sunk, 3)), np.ones((3, 3)))
+    firsts = np.unique(markers[markers > 0], return_index=True)[1]
+    return markers, list(np.argwhere(markers)[firsts])
+
+
+def _large_basins(relief: Array, inside: Mask) -> list[Array]:
+    """Seeds for two cells of like size."""
+    markers, seeds = _hollows(relief, inside)
+    sizes = np.bincount(watershed(relief, markers, mask=inside).ravel())[1:]
+    largest = [seeds[at] for at in np.argsort(-sizes)[:SEEDS_TRIED]]
+    return [np.array(pair) for pair in combinations(largest, 2)]
+
+
+def _pockets(relief: Array, likeness: Array, inside: Mask) -> list[Array]:
+    """Seeds for a tiny cell in a large one's rim: a high hollow, which the waist would drain."""
+    middle = np.unravel_index(np.where(inside, relief, np.inf).argmin(), inside.shape)
+    seeds = sorted(_hollows(likeness, inside)[1], key=lambda seed: -likeness[tuple(seed)])
+    return [np.array([middle, seed]) for seed in seeds[:SEEDS_TRIED]]
+
+
+def _merit(relief: Array, basins: Array, wall: Mask) -> float:
+    """How high the wall stands, with a mild preference for parts that are not small."""
+    if not wall.any():
+        return -np.inf
+    halves = [basins == 1, basins == 2]
+    rise = relief[wall].mean() - min(np.median(relief[half]) for half in halves)
+    share = min(half.sum() for half in halves) / np.count_nonzero(basins)
+    return float(rise * np.sqrt(min(share, 0.2)))
+
+
+def apply_fix(cells: Labels, entry: Entry, evidence: Evidence, fresh: Iterator[int]) -> Patch:
+    window = locate(cells, entry.cell, entry.centre)
+    if window is None or not entry.fix:
+        raise EditError("No fix is proposed for this cell. Accept it, or edit it by hand.")
+    if entry.fix == "split":
+        return split_cell(cells, window, entry.cell, evidence, fresh)
+    if entry.fix == "delete":
+        return delete_cell(cells, window, entry.cell)
+    partner = partner_of(cells, entry, evidence.result.cells)
+    other = locate(cells, partner, entry.centre) if partner else None
+    if other is None:
+        raise EditError(f"Cell {entry.fix_with} is gone, so there is nothing to merge with.")
+    return merge_cells(cells, spanning(window, other), [entry.cell, partner])
+
+
+def partner_of(cells: Labels, entry: Entry, fused: Labels) -> int:
+    """The cell to merge with, which may have become part of another since the fusion; or 0."""
+    window = locate(fused, entry.fix_with, entry.centre)
+    if window is None:
+        return 0
+    heirs = cells[window][fused[window] == entry.fix_with]
+    return max(ids_in(heirs) - {entry.cell}, key=lambda cell: (heirs == cell).sum(), default=0)

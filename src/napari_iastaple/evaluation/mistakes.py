@@ -1,0 +1,109 @@
+"""Where a result is wrong: a list of merges and splits, and images of the errors."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.evaluation.comparison import Comparison, Side
+
+KINDS = ("merge", "split", "missed", "extra", "misplaced")
+"""In `cell_errors`, each is painted as its place here plus 1."""
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """One error, which may leave several cells without a partner."""
+
+    kind: str
+    reference: tuple[int, ...]
+    """Ids of the reference cells involved."""
+    result: tuple[int, ...]
+    box: tuple[int, int, int, int]
+    """Top, left, bottom and right in the full image."""
+
+    @property
+    def description(self) -> str:
+        match self.kind:
+            case "merge":
+                return f"Cell {self.result[0]} joins {len(self.reference)} reference cells"
+            case "split":
+                return f"Reference cell {self.reference[0]} is in {len(self.result)} pieces"
+            case "missed":
+                return f"Reference cell {self.reference[0]} is missing"
+            case "extra":
+                return f"Cell {self.result[0]} is not in the reference"
+        return f"Cell {self.result[0]} lies off reference cell {self.reference[0]}"
+
+
+def list_mistakes(comparison: Comparison) -> list[Mistake]:
+    """Explain each cell without a partner by what covers most of it. Top to bottom, by kind."""
+    truth, found = comparison.reference, comparison.result
+    first, second, shared = comparison.overlap
+    in_result = _hosts(first, second, shared, len(truth.counted))
+    in_truth = _hosts(second, first, shared, len(found.counted))
+    joined, pieces = _guests(in_result, truth), _guests(in_truth, found)
+
+    def explain(true: int, cell: int) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+        if cell < 0:
+            return "missed", (true,), ()
+        if len(joined[cell]) > 1:
+            return "merge", tuple(joined[cell]), (cell,)
+        if true < 0:
+            return "extra", (), (cell,)
+        if len(pieces[true]) > 1:
+            return "split", (true,), tuple(pieces[true])
+        return "misplaced", (true,), (cell,)
+
+    groups = {explain(true, in_result[true]) for true in comparison.under}
+    groups |= {explain(in_truth[cell], cell) for cell in comparison.over}
+    mistakes = [_mistake(comparison, kind, list(true), list(cells)) for kind, true, cells in groups]
+    return sorted(mistakes, key=lambda each: (KINDS.index(each.kind), each.box, each.result))
+
+
+def cell_errors(comparison: Comparison, mistakes: list[Mistake]) -> Array:
+    """A uint8 image of the comparison's window, with each wrong cell painted as its kind."""
+    painted = np.zeros(comparison.judged.shape, np.uint8)
+    for code, kind in enumerate(KINDS, 1):
+        chosen = [each for each in mistakes if each.kind == kind]
+        # The side that has several cells shows the wall that the other one lacks.
+        if kind in ("merge", "missed"):
+            side, ids = comparison.reference, [i for each in chosen for i in each.reference]
+        else:
+            side, ids = comparison.result, [i for each in chosen for i in each.result]
+        if ids:
+            painted[np.isin(side.segments, ids)] = code
+    return painted * comparison.judged
+
+
+def pixel_errors(comparison: Comparison) -> Array:
+    """A uint8 image of the window: 1 for false membrane or foreground, and 2 for missed."""
+    truth, found = comparison.reference.marked, comparison.result.marked
+    return ((truth ^ found) & comparison.scored) * (truth + np.uint8(1))
+
+
+def _hosts(own: Array, other: Array, shared: Array, count: int) -> Array:
+    """For each cell, the index of the other side's cell that covers most of it, or -1."""
+    order = np.lexsort((-shared, own))
+    cells, largest = np.unique(own[order], return_index=True)
+    hosts = np.full(count, -1)
+    hosts[cells[cells >= 0]] = other[order][largest][cells >= 0]
+    return hosts
+
+
+def _guests(hosts: Array, side: Side) -> dict[int, list[int]]:
+    guests = defaultdict(list)
+    for guest in np.flatnonzero(side.counted).tolist():
+        guests[hosts[guest]].append(guest)
+    return guests
+
+
+def _mistake(comparison: Comparison, kind: str, true: list[int], cells: list[int]) -> Mistake:
+    truth, found = comparison.reference.cells, comparison.result.cells
+    boxes = np.r_[truth.box[true], found.box[cells]]
+    origin = [axis.start for axis in comparison.window]
+    top, left = (boxes[:, :2].min(axis=0) + origin).tolist()
+    bottom, right = (boxes[:, 2:].max(axis=0) + origin).tolist()
+    ids = tuple(truth.ids[true].tolist()), tuple(found.ids[cells].tolist())
+    return Mistake(kind, *ids, (top, left, bottom, right))

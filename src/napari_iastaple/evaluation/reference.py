@@ -1,0 +1,187 @@
+"""Label images, masks and skeletons, all turned into numbered cells."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.errors import InputError
+from napari_iastaple.geometry.labels import cells_from_membranes, components, measure, wall_pixels
+from napari_iastaple.parameters import Target
+
+# A piece at the image's edge that is this many times the largest cell is the space around a mesh.
+OUTSIDE_RATIO = 3
+THIN_LINE = 4
+FEW_CHANGES = 500
+# Higher ids are numbered afresh, which leaves room in an int32 to number empty areas too.
+HIGHEST_ID = 2**30
+
+
+def as_cells(array: Array, target: Target | None, name: str = "The reference") -> Labels:
+    """Number the cells or objects of a reference. It is 0 wherever a partial one has no say.
+
+    A label image stays as it is. A two-valued image is a membrane mask or skeleton if it consists
+    of lines, and otherwise a mask of the cells or objects themselves.
+    """
+    cells = _numbered(array, target, name, partial=True)
+    _refuse_gray_values(cells, name)
+    return cells
+
+
+def as_result(array: Array, target: Target | None, name: str = "The result") -> Labels:
+    """As `as_cells`, but the open space beyond a mesh is a cell: a leak there is an error."""
+    return _numbered(array, target, name, partial=False)
+
+
+def as_region(array: Array, name: str = "The region") -> Mask:
+    return _plane(array, name) != 0
+
+
+def check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
+    """Refuse images of different sizes, by name."""
+    (first, wanted), *others = shapes.items()
+    for name, shape in others:
+        if shape != wanted:
+            raise InputError(
+                f"Images of different shapes cannot be compared. {first} is {wanted[1]} × "
+                f"{wanted[0]} pixels. {name} is {shape[1]} × {shape[0]}."
+            )
+
+
+def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) -> Labels:
+    values = _whole_numbers(_plane(array, name), name)
+    marked = values != 0
+    if marked.all() or not np.array_equal(marked, values == values.max()):
+        return values
+    if target == "objects" or not _are_membranes(marked, target):
+        return components(marked)
+    # A skeleton's lines are the walls already, and stay exactly where they are.
+    blocks = marked[1:, 1:] & marked[1:, :-1] & marked[:-1, 1:] & marked[:-1, :-1]
+    skeleton = np.count_nonzero(blocks) < np.count_nonzero(marked) / 10
+    cells = components(~_to_the_edge(marked)) if skeleton else cells_from_membranes(marked)
+    return _without_outside(cells, ~marked) if partial else cells
+
+
+def _plane(array: Array, name: str) -> Array:
+    values = np.asarray(array)
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must be a 2D image of numbers, but it holds {values.dtype} values in the "
+            f"shape {values.shape}."
+        )
+    return values
+
+
+def _whole_numbers(values: Array, name: str) -> Labels:
+    if values.dtype.kind == "f" and not (np.isfinite(values) & (values == values.round())).all():
+        raise InputError(
+            f"{name} holds values that are not whole numbers, as a probability image does. "
+            "Use a label image or a mask."
+        )
+    if values.min() < 0:
+        raise InputError(f"{name} holds negative values. Labels count from 1, and 0 is no cell.")
+    if values.max() > HIGHEST_ID:
+        ids, values = np.unique(values, return_inverse=True)
+        values += ids[0] != 0
+    return values.astype(np.int32, copy=False)
+
+
+def _refuse_gray_values(values: Labels, name: str) -> None:
+    """In a label image most pixels have the value of their neighbour."""
+    left, right = values[::4, :-1], values[::4, 1:]
+    lit = (left != 0) & (right != 0)
+    if np.count_nonzero(lit & (left != right)) > max(np.count_nonzero(lit) / 2, FEW_CHANGES):
+        raise InputError(
+            f"{name} looks like a gray-value image: most of its pixels differ from their "
+            "neighbour. Use a label image or a mask."
+        )
+
+
+def _are_membranes(marked: Mask, target: Target | None) -> bool:
+    spaces = np.bincount(components(~marked).ravel())
+    area, spaces = spaces[0], spaces[1:]
+    # A mesh shuts in a fair amount of space, which a hole in an object does not.
+    encloses = spaces.sum() - spaces.max() > area / 2
+    edges = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
+    thin = 2 * area < THIN_LINE * edges and area < spaces.sum()
+    if target == "cells":
+        return bool(encloses or thin)
+    # An object that runs right across the image also cuts the background into a few pieces.
+    return bool(encloses and (thin or len(spaces) > 3))
+
+
+def _to_the_edge(skeleton: Mask) -> Mask:
+    """Thinning leaves lines a pixel short of the image's edge, which would join the cells there."""
+    closed = skeleton.copy()
+    for turn in range(4 if min(skeleton.shape) > 2 else 0):
+        rows = np.rot90(skeleton, turn)[:3]
+        around = np.convolve(rows.sum(axis=0), [1, 1, 1], "same")
+        np.rot90(closed, turn)[0] |= rows[1] & (around == 2)
+    return closed
+
+
+def _without_outside(cells: Labels, interior: Mask) -> Labels:
+    """Clear the space around a mesh that covers only a part of the image."""
+    areas = np.bincount(cells[interior], minlength=cells.max() + 1)
+    at_edge = np.zeros(areas.size, bool)
+    at_edge[np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]] = True
+    areas[0] = 0
+    if not areas[~at_edge].any():
+        return cells
+    usual = np.quantile(areas[areas > 0], 0.5, method="lower")
+    if areas[at_edge].max() <= OUTSIDE_RATIO * max(areas[~at_edge].max(), usual):
+        return cells
+    # The smaller pieces at the edge may be cells or pockets of the outside, so none is judged.
+    return np.where(at_edge[cells], 0, cells)
+
+
+# A gap is a wall if it is narrower than this share of a typical cell.
+WIDEST_WALL = 0.4
+
+
+class Segmentation:
+    """A label image, with what is worked out once however often it is compared."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self.whole = measure(labels)
+        scans = zip(_scan(labels), _scan(labels.T), strict=True)
+        chords, gaps, margins = map(np.concatenate, scans)
+        widest = max(2.0, WIDEST_WALL * float(np.median(chords))) if chords.size else 0
+        narrow = gaps[gaps <= widest]
+        open_edges = np.count_nonzero(gaps > widest) + np.count_nonzero(margins > widest)
+        self.packed = bool(narrow.size > open_edges or labels.all())
+        """Most of the cells' edges face another cell, across a wall at most."""
+        walls = narrow[narrow > 0]
+        self.wall = int(np.median(walls)) if walls.size > narrow.size / 10 else 0
+        """The usual width of a wall in pixels; 0 where cells touch."""
+
+    @cached_property
+    def extent(self) -> Mask:
+        """The cells with their walls, which is where a partial reference of cells applies."""
+        size = 2 * self.wall + 1
+        too_wide = ndimage.minimum_filter(self.labels == 0, size, mode="constant")
+        covered = ~ndimage.maximum_filter(too_wide, size, mode="constant")
+        return covered | wall_pixels(self.labels) if self.wall else covered
+
+
+def guess_target(result: Segmentation, reference: Segmentation) -> Target:
+    """Tell packed cells from separate objects."""
+    # A few cells picked here and there are still a reference for a whole mesh.
+    mesh = result.packed and len(result.whole.ids) > 1
+    picked = mesh and result.whole.area.sum() > 2 * reference.whole.area.sum() > 0
+    return "cells" if reference.packed or picked else "objects"
+
+
+def _scan(labels: Labels) -> tuple[Array, Array, Array]:
+    """Along the rows: the lengths of cells, of gaps between two cells, and of closing margins."""
+    flat = np.pad(labels, ((0, 0), (0, 1)), constant_values=-1).ravel()
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    values, lengths = np.r_[flat[starts], -1], np.diff(starts, append=flat.size)
+    cells = np.flatnonzero(values > 0)
+    touching = np.zeros(np.count_nonzero(values[cells + 1] > 0), lengths.dtype)
+    zeros = cells[values[cells + 1] == 0] + 1
+    beyond = values[zeros + 1]
+    between = zeros[(beyond > 0) & (beyond != values[zeros - 1])]
+    return lengths[cells], np.r_[touching, lengths[between]], lengths[zeros[beyond < 0]]

@@ -1,0 +1,82 @@
+"""What each method learns beyond a `LearnedModel`, and how models are pooled and read back."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.result import LearnedModel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FieldModel(LearnedModel):
+    """With the Markov random field over the pixels' labels."""
+
+    offsets: Array
+    """(edge classes, 2) as (row, column) steps in pixels; each also stands for its opposite."""
+    couplings: Array
+    """One for each offset: positive where the two pixels tend to share a label."""
+    bias: float
+    label_mean: float
+    """The share of membrane or foreground, on which the couplings are centred."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class IastapleModel(FieldModel):
+    """With the paper's appearance model."""
+
+    mixture_means: Array
+    """(components,) in gray values less the shading."""
+    mixture_sigma: float
+    mixture_weights: Array
+    """(2, components): for cell or background, then for membrane or foreground."""
+    shading: Array | None = None
+    """In gray values, on a coarse grid that spans the image. A pooled model has none."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PlusModel(FieldModel):
+    """With the pixel classifier of iastaple-plus."""
+
+    network: Array | None = None
+    """The classifier's weights; None if the outlines taught it nothing."""
+    image_offset: Array | None = None
+    """The (x, y) shift from the image's ridges to where the crowd draws them."""
+
+
+def restore_model(values: Mapping[str, Any]) -> LearnedModel:
+    """The model with these saved fields, as the fullest type that they allow."""
+    given = {name: value for name, value in values.items() if value is not None}
+    given["workers"] = tuple(given.get("workers", ()))
+    for kind in (IastapleModel, PlusModel, LearnedModel):
+        if all(each.name in given for each in fields(kind) if each.default is MISSING):
+            break
+    return kind(**{each.name: given[each.name] for each in fields(kind) if each.name in given})
+
+
+def pool_models(*models: LearnedModel) -> LearnedModel:
+    """Add up the workers' counts, and keep the image model that the most outlines taught.
+
+    Image models cannot be averaged, since their components are in no common order. They serve only
+    images with no annotations of their own.
+    """
+    workers = tuple(sorted({name for model in models for name in model.workers}))
+    best = max(models, key=lambda model: model.outlines_seen)
+    if isinstance(best, IastapleModel):
+        best = replace(best, shading=None)
+    if all(model.confusion is None for model in models):
+        return replace(best, workers=workers)
+    counts = np.sum([known_counts(workers, model) for model in models], axis=0)
+    return replace(best, workers=workers, confusion=counts)
+
+
+def known_counts(workers: tuple[str, ...], pooled: LearnedModel | None) -> Array:
+    """What other images tell of these workers; zeros for those that they do not know."""
+    counts = np.zeros((len(workers), 2, 2))
+    if pooled is not None and pooled.confusion is not None:
+        by_name = dict(zip(pooled.workers, pooled.confusion, strict=True))
+        for index, name in enumerate(workers):
+            counts[index] = by_name.get(name, 0)
+    return counts

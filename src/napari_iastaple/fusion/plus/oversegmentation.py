@@ -1,0 +1,157 @@
+"""The costly half of fusing cells: learn the image, judge the outlines by it, and snap them."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.fusion.models import PlusModel
+from napari_iastaple.fusion.plus.classifier import PixelClassifier, Tally
+from napari_iastaple.fusion.plus.fragments import Fragments, cut, empty_space, open_small_cells
+from napari_iastaple.fusion.plus.snapping import Offset, grown, heights_under, resample, snap
+from napari_iastaple.fusion.plus.trust import (
+    duplicate_weight,
+    reputation,
+    trust_by_image,
+    trust_by_peers,
+)
+from napari_iastaple.fusion.problem import Problem, Step
+from napari_iastaple.fusion.scales import common_inset
+from napari_iastaple.geometry.filters import blur
+from napari_iastaple.geometry.outlines import Cover, Outlines, cover, owners_of
+from napari_iastaple.geometry.votes import Votes, rasterize
+
+IMAGE_WEIGHT = 2.0
+"""In placing a wall, the image counts as this many outlines."""
+_FEWEST_OUTLINES = 4
+_WIDEST_LINE = 3.0
+_DRAWN_SHARE = 0.3
+"""The drawn line keeps a say, since workers also see what the network does not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Oversegmentation:
+    """On the shrunk grid. Arrays with a row for each outline follow `problem.polygons`."""
+
+    membrane: Array
+    """The chance of membrane by the image alone; 0 if it taught nothing."""
+    empty: Mask
+    """Where there is no tissue."""
+    network: Array | None
+    image_offset: Array
+    trust: Array
+    votes: Votes
+    """The snapped outlines' votes, with each outline as a task of its own."""
+    fragments: Fragments
+    cover: Cover
+
+    def only(self, kept: Array) -> "Oversegmentation":
+        """Without the words of some outlines. What they taught about the image stays."""
+        if kept.all():
+            return self
+        renumbered, old = (np.cumsum(kept) - 1).astype(np.int32), self.cover
+        rows = kept[old.polygon]
+        covered = Cover(renumbered[old.polygon[rows]], old.cell[rows], old.pixels[rows])
+        return replace(self, trust=self.trust[kept], votes=self.votes.only(kept), cover=covered)
+
+
+@dataclass(frozen=True, eq=False)
+class _Lesson:
+    membrane: Array
+    network: Array | None
+    image_offset: Array
+    trust: Array
+    outlines: Outlines
+    """Moved to where the walls are thought to be."""
+
+
+def oversegmentation(problem: Problem) -> Generator[Step, None, Oversegmentation]:
+    line, share = min(problem.scales.membrane_width, _WIDEST_LINE), duplicate_weight(problem)
+    lesson = yield from _learn(problem, share, line)
+    membrane, weight, blind = lesson.membrane, lesson.trust * share, lesson.network is None
+    votes = _own_votes(lesson.outlines, problem.scales.membrane_width if blind else line)
+    tally, empty = Tally.of(votes, weight), np.zeros(problem.shape, np.bool_)
+    if not blind:
+        outlined = (tally.total > 0.5) | (problem.known != 0)
+        empty = empty_space(problem.gray, outlined, problem.scales.cell_width)
+        membrane[empty] = 0
+    height = tally.blended(membrane, 0.5 if blind else IMAGE_WEIGHT)
+    del tally
+    yield Step("Finding walls", 0.45, height.copy)
+    height = blur(height, 0.7).clip(0, 1)
+    open_small_cells(height, problem.polygons, weight, line)
+    fragments = cut(height, membrane)
+    covered = cover(lesson.outlines, fragments.labels)
+    return Oversegmentation(
+        membrane,
+        empty,
+        lesson.network,
+        lesson.image_offset,
+        lesson.trust,
+        votes,
+        fragments,
+        covered,
+    )
+
+
+def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None, _Lesson]:
+    """Learn from the outlines as drawn, snap them to what that shows, and learn again."""
+    yield Step("Learning the image", 0.0)
+    width = problem.scales.membrane_width
+    polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
+    looks, chance, drawn = PixelClassifier(problem), None, resample(polygons, 2.0)
+    if len(polygons) >= _FEWEST_OUTLINES:
+        # The network would take an inset that all share for the look of a membrane.
+        drawn = grown(drawn, common_inset(problem.gray, polygons, cell_width))
+        repute = reputation(problem)[polygons.task_worker]
+        chance = looks.learn_and_check(Tally.of(rasterize(drawn, "cells", width), repute), 300)
+    taught = chance is not None
+    if chance is None and looks.borrow():
+        chance = looks.chance()
+    if chance is None:
+        trust = trust_by_peers(problem)[0][polygons.task]
+        return _Lesson(
+            np.zeros(problem.shape, np.float32), None, np.zeros(2), trust, resample(polygons, 2.0)
+        )
+
+    yield Step("Snapping outlines to membranes", 0.15, chance.copy)
+    trust, snapped = _judge_and_snap(problem, drawn, blur(chance, 0.6))
+    if taught:
+        offset = Offset.learned(drawn, snapped, trust, cell_width)
+    else:
+        offset = Offset.uniform(
+            pooled.image_offset if isinstance(pooled, PlusModel) else None, drawn, cell_width
+        )
+    if taught and not problem.stop.is_set():
+        yield Step("Learning the image again", 0.3)
+        looks.learn(Tally.of(_own_votes(snapped, line), trust * share), 1000)
+        chance = looks.chance()
+    weights = looks.weights
+    del looks
+    moved = snapped.points + offset.at(snapped.centres)[owners_of(snapped.point_starts)]
+    moved += _DRAWN_SHARE * (drawn.points - moved)
+    outlines = replace(snapped, points=moved)
+    return _Lesson(offset.applied_to(chance), weights, offset.overall, trust, outlines)
+
+
+def _judge_and_snap(problem: Problem, drawn: Outlines, ridge: Array) -> tuple[Array, Outlines]:
+    """Trust is judged first, since snapping makes even a scribble look good."""
+    lift = heights_under(drawn, ridge) - _usual(ridge, problem.coverage > 0)
+    trust = trust_by_image(problem.polygons, lift)[drawn.task]
+    reach = float(np.clip(0.16 * problem.scales.cell_width, 2, 5))
+    return trust, snap(drawn, ridge, reach, pull=0.2, bend=0.02)
+
+
+def _own_votes(outlines: Outlines, width: float) -> Votes:
+    apart = replace(
+        outlines,
+        task_starts=np.arange(len(outlines) + 1),
+        task_worker=outlines.worker,
+        task_box=outlines.task_box[outlines.task],
+    )
+    return rasterize(apart, "cells", width)
+
+
+def _usual(image: Array, within: Array) -> float:
+    return float(image[within].mean()) if within.any() else 0.0

@@ -1,0 +1,1 @@
+"""Runs, polygons, label images and votes."""

@@ -1,0 +1,340 @@
+"""Label images: connected regions, watershed, walls, neighbours and sizes.
+
+Cells are int32 labels, each 4-connected, parted by one-pixel walls of 0.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.parallel import each, in_pieces, kernel
+
+BARRED = -1
+"""The label of pixels that `watershed` must not enter."""
+
+_QUEUED = -2
+
+
+def components(mask: Mask) -> Labels:
+    """Number the 4-connected regions of a mask from 1, in reading order."""
+    return _components(np.ascontiguousarray(mask, dtype=np.bool_).view(np.uint8))
+
+
+def pieces(labels: Labels) -> Labels:
+    """Number the 4-connected pieces of every label from 1, in reading order."""
+    return _components(np.ascontiguousarray(labels, dtype=np.int32))
+
+
+def watershed(seeds: Labels, height: Array) -> Labels:
+    """Grow seeds over the zeros, lowest `height` (uint8) first, leaving walls where they meet.
+
+    Seeds must not touch. Cells stay 4-connected, and `BARRED` pixels come back as 0.
+    """
+    grown = np.pad(seeds.astype(np.int32, copy=False), 1, constant_values=BARRED)
+    _watershed(grown.reshape(-1), np.pad(height, 1).reshape(-1), grown.shape[1])
+    return np.maximum(grown[1:-1, 1:-1], 0)
+
+
+@kernel
+def root_of(parent: Array, node: int) -> int:
+    """The representative of a node's set, in a union-find forest."""
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@kernel
+def _components(values: Array) -> Labels:
+    rows, columns = values.shape
+    labels = np.zeros((rows, columns), np.int32)
+    parent = np.empty(values.size + 1, np.int32)
+    parent[0] = 0
+    runs = 0
+    for row in range(rows):
+        joined = 0
+        for column in range(columns):
+            value = values[row, column]
+            if value == 0:
+                continue
+            if column == 0 or values[row, column - 1] != value:
+                runs += 1
+                parent[runs] = runs
+                joined = 0
+            labels[row, column] = runs
+            if row and values[row - 1, column] == value and labels[row - 1, column] != joined:
+                joined = labels[row - 1, column]
+                first, second = root_of(parent, joined), root_of(parent, runs)
+                parent[max(first, second)] = min(first, second)
+    # A parent always precedes its child, so it already holds its final number.
+    total = 0
+    for run in range(1, runs + 1):
+        if parent[run] == run:
+            total += 1
+            parent[run] = total
+        else:
+            parent[run] = parent[parent[run]]
+    for row in range(rows):
+        for column in range(columns):
+            labels[row, column] = parent[labels[row, column]]
+    return labels
+
+
+@kernel
+def _watershed(labels: Array, height: Array, stride: int) -> None:
+    """Meyer's flooding, with a first-in first-out queue for each of the 256 heights."""
+    start = np.zeros(257, np.int64)
+    for pixel in range(labels.size):
+        if labels[pixel] == 0:
+            start[height[pixel] + 1] += 1
+    start = np.cumsum(start)
+    # Pixels that are reached from above their own height wait in `late` for the current level.
+    queue = np.empty(start[256], np.int32)
+    late = np.empty(start[256], np.int32)
+    end = start[:256].copy()
+    steps = (-stride, -1, 1, stride)
+    for pixel in range(stride, labels.size - stride):
+        if labels[pixel] == 0:
+            beside = max(labels[pixel - 1], labels[pixel + 1])
+            if max(beside, labels[pixel - stride], labels[pixel + stride]) > 0:
+                labels[pixel] = _QUEUED
+                queue[end[height[pixel]]] = pixel
+                end[height[pixel]] += 1
+    for level in range(256):
+        waiting = end[level] - start[level]
+        late[:waiting] = queue[start[level] : end[level]]
+        taken = 0
+        while taken < waiting:
+            pixel = late[taken]
+            taken += 1
+            owner = 0
+            for step in steps:
+                owner = max(owner, labels[pixel + step])
+            contested = False
+            for step in steps:
+                contested |= 0 < labels[pixel + step] < owner
+            if contested:
+                continue
+            labels[pixel] = owner
+            for step in steps:
+                near = pixel + step
+                if labels[near] == 0:
+                    labels[near] = _QUEUED
+                    if height[near] <= level:
+                        late[waiting] = near
+                        waiting += 1
+                    else:
+                        queue[end[height[near]]] = near
+                        end[height[near]] += 1
+
+
+_BAND = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """One entry for each label present, in rising order of id."""
+
+    ids: Array
+    area: Array
+    """Pixels that carry the label."""
+    centroid: Array
+    """(n, 2) as (row, column), with pixel centres on integers."""
+    box: Array
+    """(n, 4) as top, left, bottom, right; the last two are exclusive."""
+    perimeter: Array
+    """In pixels: the count of exposed pixel edges times π/4, which is exact for a disc."""
+
+
+def _as_labels(labels: Array) -> Labels:
+    return np.ascontiguousarray(labels, dtype=np.int32)
+
+
+def fill_walls(labels: Labels, reach: float | None = None) -> Labels:
+    """Give each 0 to the nearest cell, if that is at most `reach` pixels away."""
+    from scipy.ndimage import distance_transform_edt
+
+    if not labels.any():
+        return labels.copy()
+    rows, columns = distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
+    filled = labels[rows, columns]
+    if reach is not None:
+        rows -= np.arange(labels.shape[0], dtype=rows.dtype)[:, None]
+        columns -= np.arange(labels.shape[1], dtype=rows.dtype)
+        filled[np.hypot(rows, columns, dtype=np.float32) > reach] = 0
+    return filled
+
+
+def part_cells(labels: Labels) -> Labels:
+    """Where two cells touch, turn the upper or left one's pixel into wall."""
+    parted = labels.astype(np.int32)
+    parted[:-1][(labels[:-1] != labels[1:]) & (labels[1:] != 0)] = 0
+    parted[:, :-1][(labels[:, :-1] != labels[:, 1:]) & (labels[:, 1:] != 0)] = 0
+    return parted
+
+
+def cells_from_membranes(mask: Mask, within: Mask | None = None) -> Labels:
+    """The regions that membranes enclose, grown to meet in the middle of each membrane."""
+    seeds = components(~mask if within is None else ~mask & within)
+    if within is not None:
+        seeds[~within] = BARRED
+    return watershed(seeds, np.zeros(mask.shape, np.uint8))
+
+
+def wall_pixels(labels: Labels) -> Mask:
+    """The centre lines of the membranes: walls between cells, and the rim around them."""
+    walls = np.empty(labels.shape, np.bool_)
+    in_pieces(_find_walls, len(labels), np.pad(_as_labels(labels), 1, mode="edge"), walls)
+    return walls
+
+
+def draw_membranes(labels: Labels, width: float) -> Mask:
+    """The walls and the rim, drawn `width` pixels wide."""
+    walls = wall_pixels(labels)
+    # A wall is a staircase, which a pen would draw too wide. So the pen is moved to the mean of
+    # the wall pixels around it, in thirds of a pixel. The nudge lets an even width come out even.
+    reach = int(width / 2) + 1
+    shifts, steps = np.arange(-1, 2)[:, None] / 3 + 0.01, np.arange(-reach, reach + 1)
+    squares = (steps - shifts) ** 2
+    pens = squares[:, None, :, None] + squares[None, :, None, :] < (width / 2) ** 2
+    pens[:, :, reach, reach] = True
+    drawn = np.zeros(np.add(labels.shape, 2 * reach), np.uint8)
+    arguments = np.pad(walls, 1).view(np.uint8), pens.view(np.uint8), drawn
+    # A band draws on its neighbours' rows too, so neighbours take turns.
+    for turn in range(2):
+        each(partial(_draw, *arguments), range(turn * _BAND, len(labels), 2 * _BAND))
+    return drawn[reach:-reach, reach:-reach] > 0
+
+
+def wall_contacts(labels: Labels) -> tuple[Array, Array, Array]:
+    """Each place where two cells meet, as the lower id, the higher id and a flat pixel index."""
+    padded = np.pad(_as_labels(labels), 1)
+    found = np.concatenate(in_pieces(_contacts, len(labels), padded))
+    return found[:, 0], found[:, 1], found[:, 2]
+
+
+def unique_pairs(first: Array, second: Array) -> tuple[Array, Array, Array]:
+    """The distinct pairs in rising order, and for each input the index of its pair."""
+    keys, index = np.unique(first.astype(np.int64) << 32 | second, return_inverse=True)
+    return keys >> 32, keys & 0xFFFFFFFF, index
+
+
+def neighbours(labels: Labels) -> tuple[Array, Array, Array]:
+    """Pairs of cells that touch or share a wall: lower id, higher id, and length in pixels."""
+    lower, higher, index = unique_pairs(*wall_contacts(labels)[:2])
+    return lower, higher, np.bincount(index, minlength=len(lower))
+
+
+def overlaps(first: Labels, second: Labels) -> tuple[Array, Array, Array]:
+    """The sparse overlap table, 0 included: id in `first`, id in `second`, and pixels shared."""
+    first, second = first.reshape(-1), second.reshape(-1)
+    changes = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
+    starts = np.flatnonzero(np.concatenate([[first.size > 0], changes]))
+    a, b, index = unique_pairs(first[starts], second[starts])
+    return a, b, np.bincount(index, np.diff(starts, append=first.size), len(a)).astype(np.int64)
+
+
+def measure(labels: Labels) -> Geometry:
+    labels = _as_labels(labels)
+    highest = int(labels.max(initial=0))
+    ids: Array
+    if highest > max(labels.size, 2**16):
+        ids = np.union1d(labels, [0])
+        sums, box = _measure(_as_labels(np.searchsorted(ids, labels)), len(ids))
+    else:
+        ids = np.arange(highest + 1)
+        sums, box = _measure(labels, highest + 1)
+    present = sums[:, 0] > 0
+    sums = sums[present]
+    return Geometry(
+        ids[present], sums[:, 0], sums[:, 1:3] / sums[:, :1], box[present], sums[:, 3] * np.pi / 4
+    )
+
+
+@kernel
+def _find_walls(top: int, bottom: int, padded: Labels, walls: Mask) -> None:
+    for row in range(top, bottom):
+        above, here, below = padded[row], padded[row + 1], padded[row + 2]
+        for column in range(walls.shape[1]):
+            own, right, down = here[column + 1], here[column + 2], below[column + 1]
+            touching = ((right != 0) & (right != own)) | ((down != 0) & (down != own))
+            beside = (right | down | here[column] | above[column + 1]) != 0
+            # The middle of a crossing touches cells at its corners only.
+            rising = (below[column] != 0) & (above[column + 2] != 0)
+            falling = (above[column] != 0) & (below[column + 2] != 0)
+            walls[row, column] = touching if own else beside | rising | falling
+
+
+@kernel
+def _draw(walls: Array, pens: Array, drawn: Array, top: int) -> None:
+    size = pens.shape[2]
+    for row in range(top, min(top + _BAND, len(walls) - 2)):
+        above, here, below = walls[row], walls[row + 1], walls[row + 2]
+        for column in range(walls.shape[1] - 2):
+            if here[column + 1]:
+                down = right = 0
+                for step in range(3):
+                    down += np.int64(below[column + step]) - above[column + step]
+                    line = walls[row + step]
+                    right += np.int64(line[column + 2]) - line[column]
+                pen = pens[1 + np.sign(down), 1 + np.sign(right)]
+                for y in range(size):
+                    for x in range(size):
+                        drawn[np.uint32(row + y), np.uint32(column + x)] |= pen[y, x]
+
+
+@kernel
+def _contacts(top: int, bottom: int, padded: Labels) -> Array:
+    columns = padded.shape[1] - 2
+    found = np.empty(((bottom - top) * columns * 6, 3), np.int32)
+    total = 0
+    for row in range(top, bottom):
+        above, here, below = padded[row], padded[row + 1], padded[row + 2]
+        for column in range(columns):
+            own, right, down = here[column + 1], here[column + 2], below[column + 1]
+            if own == 0:
+                around = (right, down, here[column], above[column + 1])
+            elif right != own or down != own:
+                around = (own, right, down, own)
+            else:
+                continue
+            for i in range(3):
+                for j in range(i + 1, 4):
+                    lower, higher = min(around[i], around[j]), max(around[i], around[j])
+                    repeated = (i > 0 and around[0] == around[i]) or (i > 1 and down == around[i])
+                    for k in range(j):
+                        repeated |= around[k] == around[j]
+                    if lower and not repeated and not (own and i):
+                        found[total, 0], found[total, 1] = lower, higher
+                        found[total, 2] = row * columns + column
+                        total += 1
+    return found[:total].copy()
+
+
+@kernel
+def _measure(labels: Labels, count: int) -> tuple[Array, Array]:
+    """Sums of area, rows, columns and exposed edges, and boxes, for each id below `count`."""
+    rows, columns = labels.shape
+    sums = np.zeros((count, 4), np.int64)
+    box = np.zeros((count, 4), np.int64)
+    for row in range(rows):
+        start = 0
+        while start < columns:
+            cell, stop, covered = labels[row, start], start, 0
+            while stop < columns and labels[row, stop] == cell:
+                covered += row > 0 and labels[row - 1, stop] == cell
+                stop += 1
+            if cell > 0:
+                length = stop - start
+                if sums[cell, 0] == 0:
+                    box[cell, 0], box[cell, 1] = row, start
+                sums[cell, 0] += length
+                sums[cell, 1] += length * row
+                sums[cell, 2] += length * (start + stop - 1) // 2
+                sums[cell, 3] += 2 + 2 * (length - covered)
+                box[cell, 1], box[cell, 2] = min(box[cell, 1], start), row + 1
+                box[cell, 3] = max(box[cell, 3], stop)
+            start = stop
+    return sums, box

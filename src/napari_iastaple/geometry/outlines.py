@@ -1,0 +1,332 @@
+"""All outlines of a crowd in flat arrays, their pixels, and the cells that lie under them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Labels, Shape
+from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.parallel import in_pieces, kernel
+
+
+def starts_of(counts: Sequence[int] | Array) -> Array:
+    """Where each group begins in a flat array, followed by the total."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def owners_of(starts: Array) -> Array:
+    """The group of each item; the inverse of `starts_of`."""
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """Tasks hold polygons, which hold rings (the outer one first), which hold points."""
+
+    shape: Shape
+    points: Array
+    """(n, 2) float64, as (x, y)."""
+    ring_starts: Array
+    polygon_starts: Array
+    task_starts: Array
+    task_worker: Array
+    task_box: Array
+    """(tasks, 4): top, left, bottom and right of what each worker was shown."""
+    workers: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.polygon_starts) - 1
+
+    @cached_property
+    def task(self) -> Array:
+        return owners_of(self.task_starts)
+
+    @cached_property
+    def worker(self) -> Array:
+        return self.task_worker[self.task]
+
+    @cached_property
+    def spans(self) -> tuple[Array, Array]:
+        """Where each polygon's spans begin, and the (row, start, stop) spans that it encloses.
+
+        A pixel is enclosed if its centre is, by the even-odd rule.
+        """
+        layout = self.points, self.ring_starts, self.polygon_starts
+        parts = in_pieces(_spans, len(self), *layout, *self.shape, size=2048)
+        counts = np.concatenate([np.zeros(0, np.int64), *(part[0] for part in parts)])
+        spans = np.concatenate([np.zeros((0, 3), np.int32), *(part[1] for part in parts)])
+        return starts_of(counts), spans
+
+    @cached_property
+    def area(self) -> Array:
+        """Enclosed pixels that lie in the image."""
+        starts, spans = self.spans
+        return np.diff(starts_of(spans[:, 2] - spans[:, 1])[starts])
+
+    @cached_property
+    def successor(self) -> Array:
+        """For each point, the index of the next one in its ring."""
+        following = np.arange(1, len(self.points) + 1)
+        following[self.ring_starts[1:] - 1] = self.ring_starts[:-1]
+        return following
+
+    @cached_property
+    def point_starts(self) -> Array:
+        return self.ring_starts[self.polygon_starts]
+
+    @cached_property
+    def centres(self) -> Array:
+        """(n, 2): the mean of each polygon's points."""
+        sums = np.add.reduceat(self.points, self.point_starts[:-1])
+        return sums / np.diff(self.point_starts)[:, None]
+
+    @cached_property
+    def perimeter(self) -> Array:
+        lengths = np.hypot(*(self.points[self.successor] - self.points).T)
+        return np.bincount(owners_of(self.point_starts), lengths, len(self))
+
+    def winding(self) -> Array:
+        """For each point, twice the signed area of its polygon, which tells inside from outside."""
+        (x, y), (next_x, next_y) = self.points.T, self.points[self.successor].T
+        owner = owners_of(self.point_starts)
+        return np.bincount(owner, x * next_y - y * next_x)[owner]
+
+    def painted(self) -> Labels:
+        """Polygon i paints i + 1 over those before it."""
+        starts, spans = self.spans
+        labels = np.zeros(self.shape, np.int32)
+        _paint(spans, owners_of(starts) + 1, labels)
+        return labels
+
+    def only(self, kept: Array) -> "Outlines":
+        """The tasks that a boolean array keeps, and the workers who still have one."""
+        polygons = kept[self.task]
+        rings = np.repeat(polygons, np.diff(self.polygon_starts))
+        active, task_worker = np.unique(self.task_worker[kept], return_inverse=True)
+        return Outlines(
+            shape=self.shape,
+            points=self.points.compress(np.repeat(rings, np.diff(self.ring_starts)), axis=0),
+            ring_starts=starts_of(np.diff(self.ring_starts)[rings]),
+            polygon_starts=starts_of(np.diff(self.polygon_starts)[polygons]),
+            task_starts=starts_of(np.diff(self.task_starts)[kept]),
+            task_worker=task_worker.astype(np.int32),
+            task_box=self.task_box[kept],
+            workers=tuple(self.workers[index] for index in active),
+        )
+
+    def shrunk(self, step: int) -> "Outlines":
+        """The same outlines on a grid whose pixels are `step` times as wide."""
+        if step == 1:
+            return self
+        shape = -(-self.shape[0] // step), -(-self.shape[1] // step)
+        box = -(-self.task_box // step)
+        return replace(self, shape=shape, points=self.points / step, task_box=box)
+
+
+def pack(crowd: Crowd, shape: Shape) -> Outlines:
+    outlines = [outline for task in crowd.tasks for outline in task.outlines]
+    rings = [ring for outline in outlines for ring in (outline.points, *outline.holes)]
+    worker_index = {name: index for index, name in enumerate(crowd.workers)}
+    boxes = np.array([_box(task, shape) for task in crowd.tasks], np.int64).reshape(-1, 4)
+    return Outlines(
+        shape=(int(shape[0]), int(shape[1])),
+        points=np.ascontiguousarray(np.concatenate([np.zeros((0, 2)), *rings])),
+        ring_starts=starts_of([len(ring) for ring in rings]),
+        polygon_starts=starts_of([1 + len(outline.holes) for outline in outlines]),
+        task_starts=starts_of([len(task.outlines) for task in crowd.tasks]),
+        task_worker=np.array([worker_index[task.worker] for task in crowd.tasks], np.int32),
+        task_box=np.clip(boxes, 0, [*shape, *shape]),
+        workers=crowd.workers,
+    )
+
+
+def paint_outlines(outlines: Sequence[Outline], shape: Shape) -> Labels:
+    """Outline i paints i + 1 over those before it."""
+    return pack(Crowd((Task("", "", tuple(outlines)),)), shape).painted()
+
+
+def _box(task: Task, shape: Shape) -> tuple[int, int, int, int]:
+    if task.tile is None:
+        return 0, 0, *shape
+    tile = task.tile
+    return tile.y, tile.x, tile.y + tile.height, tile.x + tile.width
+
+
+@kernel
+def _paint(spans: Array, values: Array, labels: Labels) -> None:
+    for index in range(len(spans)):
+        labels[spans[index, 0], spans[index, 1] : spans[index, 2]] = values[index]
+
+
+@kernel
+def first_centre(position: float, size: int) -> int:
+    """The first pixel whose centre is at or after a position, within 0 to `size`."""
+    return int(np.ceil(min(max(position - 0.5, 0.0), size)))
+
+
+@kernel
+def _spans(
+    first: int,
+    last: int,
+    points: Array,
+    ring_starts: Array,
+    polygon_starts: Array,
+    rows: int,
+    columns: int,
+) -> tuple[Array, Array]:
+    most = 0
+    for ring in range(polygon_starts[first], polygon_starts[last]):
+        before = first_centre(points[ring_starts[ring + 1] - 1, 1], rows)
+        for point in range(ring_starts[ring], ring_starts[ring + 1]):
+            row = first_centre(points[point, 1], rows)
+            most += abs(row - before)
+            before = row
+    counts = np.zeros(last - first, np.int64)
+    spans = np.empty((most // 2, 3), np.int32)
+    # The crossings of each row form a linked list, kept in rising order of column.
+    head = np.full(rows, -1, np.int64)
+    link, crossing = np.empty(most, np.int64), np.empty(most, np.int32)
+    total = 0
+    for polygon in range(first, last):
+        top, bottom, used = rows, 0, 0
+        for ring in range(polygon_starts[polygon], polygon_starts[polygon + 1]):
+            for point in range(ring_starts[ring], ring_starts[ring + 1]):
+                other = point - 1 if point > ring_starts[ring] else ring_starts[ring + 1] - 1
+                x, y = points[point, 0], points[point, 1]
+                start = first_centre(min(y, points[other, 1]), rows)
+                stop = first_centre(max(y, points[other, 1]), rows)
+                top, bottom = min(top, start), max(bottom, stop)
+                slope = (points[other, 0] - x) / (points[other, 1] - y)
+                for row in range(start, stop):
+                    crossing[used] = first_centre(x + (row + 0.5 - y) * slope, columns)
+                    before, after = -1, head[row]
+                    while after >= 0 and crossing[after] < crossing[used]:
+                        before, after = after, link[after]
+                    link[used] = after
+                    if before < 0:
+                        head[row] = used
+                    else:
+                        link[before] = used
+                    used += 1
+        for row in range(top, bottom):
+            enter, head[row] = head[row], -1
+            while enter >= 0:
+                leave = link[enter]
+                if crossing[leave] > crossing[enter]:
+                    spans[total, 0] = row
+                    spans[total, 1], spans[total, 2] = crossing[enter], crossing[leave]
+                    counts[polygon - first] += 1
+                    total += 1
+                enter = link[leave]
+    return counts, spans[:total]
+
+
+@dataclass(frozen=True, eq=False)
+class Cover:
+    """A sparse table of the pixels that polygons and cells share, in order of polygon."""
+
+    polygon: Array
+    cell: Array
+    pixels: Array
+
+    def iou(self, polygon_count: int, cell_area: Array) -> Array:
+        """Intersection over union for each row, leaving walls out of both."""
+        enclosed = np.bincount(self.polygon, self.pixels, polygon_count)
+        return self.pixels / (enclosed[self.polygon] + cell_area[self.cell] - self.pixels)
+
+    def best_iou(self, polygon_count: int, cell_area: Array) -> Array:
+        """For each polygon, its IoU with the cell that it fits best."""
+        best = np.zeros(polygon_count)
+        np.maximum.at(best, self.polygon, self.iou(polygon_count, cell_area))
+        return best
+
+
+def cover(polygons: Outlines, cells: Labels) -> Cover:
+    cells = np.ascontiguousarray(cells, np.int32)
+    arguments = *polygons.spans, cells, int(cells.max(initial=0))
+    parts = in_pieces(_cover, len(polygons), *arguments, size=4096)
+    return Cover(*np.concatenate([np.zeros((0, 3), np.int32), *parts]).T.copy())
+
+
+def copies(crowd: Crowd, polygons: Outlines) -> tuple[Array, Array]:
+    """For each polygon, whether it repeats another worker's, and the first one like it."""
+    original = originals(polygons)
+    # Masks of a crisp image can agree pixel for pixel without any copying.
+    drawn = np.array([not task.painted for task in crowd.tasks], np.bool_)[polygons.task]
+    return (polygons.worker[original] != polygons.worker) & drawn, original
+
+
+def originals(polygons: Outlines) -> Array:
+    """For each polygon, the first one of the same shape in the same place; most often itself.
+
+    Two people never click the same vertices, so a match is a copy or a preloaded outline.
+    """
+    x, y = polygons.centres.T.copy()
+    order = np.lexsort((x, np.round(y / 8), np.diff(polygons.point_starts)))
+    return _originals(order, x, polygons.points, polygons.point_starts)
+
+
+@kernel
+def _originals(order: Array, centre_x: Array, points: Array, starts: Array) -> Array:
+    tolerance = 0.3  # Pixels; covers rounding by a platform that showed the tile enlarged.
+    original = np.arange(len(order))
+    leader = np.arange(len(order))
+    for place in range(len(order)):
+        own = order[place]
+        corners = starts[own + 1] - starts[own]
+        for earlier in range(place - 1, max(place - 64, -1), -1):
+            other = order[earlier]
+            if abs(centre_x[own] - centre_x[other]) > tolerance:
+                break
+            same = starts[other + 1] - starts[other] == corners
+            for corner in range(corners if same else 0):
+                first, second = points[starts[own] + corner], points[starts[other] + corner]
+                if max(abs(first[0] - second[0]), abs(first[1] - second[1])) > tolerance:
+                    same = False
+                    break
+            if same:
+                leader[own] = leader[other]
+                original[leader[own]] = min(original[leader[own]], own)
+                break
+    return original[leader]
+
+
+@kernel
+def _cover(
+    first: int, last: int, starts: Array, spans: Array, cells: Labels, highest: int
+) -> Array:
+    rows, total = np.empty((8 * (last - first), 3), np.int32), 0
+    shared, seen = np.zeros(highest + 1, np.int32), np.empty(highest + 1, np.int32)
+    for polygon in range(first, last):
+        count = 0
+        for span in range(starts[polygon], starts[polygon + 1]):
+            line, column, stop = cells[spans[span, 0]], spans[span, 1], spans[span, 2]
+            while column < stop:
+                cell, start = line[column], column
+                while column < stop and line[column] == cell:
+                    column += 1
+                if cell > 0:
+                    seen[count] = cell
+                    count += shared[cell] == 0
+                    shared[cell] += column - start
+        if total + count > len(rows):
+            rows = np.concatenate((rows, np.empty((len(rows) + count, 3), np.int32)))
+        for cell in seen[:count]:
+            rows[total, 0], rows[total, 1], rows[total, 2] = polygon, cell, shared[cell]
+            shared[cell] = 0
+            total += 1
+    return rows[:total]
+
+
+def as_painted(outlines: Sequence[Outline]) -> tuple[Outline, ...]:
+    """The pixels that polygons enclose, for files that store a mask as its traced edges."""
+    reach = np.max([np.zeros(2), *(outline.bounds[1] for outline in outlines)], axis=0)
+    shape = int(reach[1]) + 1, int(reach[0]) + 1
+    starts, spans = pack(Crowd((Task("", "", tuple(outlines)),)), shape).spans
+    return tuple(
+        Outline(runs=spans[start:stop], class_name=outline.class_name)
+        for outline, start, stop in zip(outlines, starts, starts[1:], strict=False)
+        if stop > start
+    )

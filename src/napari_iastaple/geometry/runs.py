@@ -1,0 +1,83 @@
+"""Sets of pixels as runs along the last axis, in any number of dimensions.
+
+Runs are an int32 array with a row for each: the leading indices, such as the row, then the first
+column and the column after the last. They stand in reading order.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.crowd import Outline
+
+
+def encode(values: Array) -> tuple[Array, Array]:
+    """The runs of equal values other than 0, and the value of each."""
+    flat, width = np.ascontiguousarray(values).reshape(-1), values.shape[-1]
+    begins = np.ones(flat.size, np.bool_)
+    np.not_equal(flat[1:], flat[:-1], out=begins[1:])
+    begins[:: max(width, 1)] = True
+    starts = np.flatnonzero(begins)
+    lengths, kept = np.diff(starts, append=flat.size), flat[starts] != 0
+    *leading, column = np.unravel_index(starts[kept], values.shape)
+    runs = np.stack([*leading, column, column + lengths[kept]], axis=1)
+    return runs.astype(np.int32), flat[starts[kept]]
+
+
+def decode(runs: Array) -> tuple[Mask, Array]:
+    """The mask within the runs' bounding box, and that box's first index on each axis."""
+    corner = runs[:, :-1].min(axis=0)
+    *leading, start, stop = (runs - np.append(corner, corner[-1])).T
+    steps = np.zeros([*(axis.max() + 1 for axis in leading), stop.max() + 1], np.int8)
+    np.add.at(steps, (*leading, start), 1)
+    np.add.at(steps, (*leading, stop), -1)
+    return steps.cumsum(axis=-1, dtype=np.int8)[..., :-1] > 0, corner
+
+
+def label_outlines(
+    labels: Array, corner: Sequence[int] | None = None, class_name: str = ""
+) -> tuple[Outline, ...]:
+    """An outline for each connected part of each label but 0, in order of label.
+
+    Parameters
+    ----------
+    labels
+        A mask or a label image of whole numbers.
+    corner
+        Where its first pixel lies in the full image, as (row, column).
+    class_name
+        The class of every outline.
+    """
+    from skimage.measure import label
+
+    runs, part = encode(label(labels, connectivity=1))
+    order = np.lexsort((part, labels[tuple(runs[:, :-1].T)]))
+    runs = runs[order]
+    if corner is not None:
+        runs += np.array([*corner, corner[-1]], np.int32)
+    parts = np.split(runs, np.flatnonzero(np.diff(part[order])) + 1) if len(runs) else []
+    return tuple(Outline(runs=each, class_name=class_name) for each in parts)
+
+
+def moved_runs(runs: Array, scale: Sequence[float], shift: Sequence[float]) -> Array:
+    """2D runs, stretched and then shifted by (x, y). A pixel is kept if its centre is covered."""
+
+    def edges(values: Array, axis: int) -> Array:
+        return np.ceil(values * scale[axis] + shift[axis] - 0.5).astype(np.int32)
+
+    top, columns = edges(runs[:, 0], 1), edges(runs[:, 1:], 0)
+    heights = (edges(runs[:, 0] + 1, 1) - top) * (columns[:, 1] > columns[:, 0])
+    rows = np.repeat(top - np.cumsum(heights) + heights, heights) + np.arange(heights.sum())
+    moved = np.column_stack([rows, np.repeat(columns, heights, axis=0)]).astype(np.int32)
+    return moved[np.argsort(rows, kind="stable")]
+
+
+def moved_outline(
+    outline: Outline, scale: Sequence[float], shift: Sequence[float] = (0, 0)
+) -> Outline:
+    """An outline of either kind, stretched and then shifted by (x, y)."""
+    if outline.runs is not None:
+        return Outline(runs=moved_runs(outline.runs, scale, shift), class_name=outline.class_name)
+    outer, *holes = (ring * scale + shift for ring in outline.rings)
+    return Outline(outer, tuple(holes), class_name=outline.class_name)

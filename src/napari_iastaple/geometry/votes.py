@@ -1,0 +1,279 @@
+"""Every task's votes as runs of pixels, and the sums that the methods take over them.
+
+For `cells`, pixels within half the membrane width of an outline vote membrane, the other enclosed
+pixels vote cell, and the rest are not annotated. For `objects`, enclosed pixels vote foreground and
+the rest of the region seen votes background. A task casts at most one vote on a pixel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Shape, Window
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.geometry.outlines import Outlines, first_centre, pack, starts_of
+from napari_iastaple.parallel import in_pieces, kernel
+from napari_iastaple.parameters import Target
+
+NOT_ANNOTATED, CELL, MEMBRANE = 0, 1, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """Runs in row order, so that each row's sums stay in the processor's nearest cache.
+
+    For the `objects` target, read foreground for membrane and background for cell.
+    """
+
+    shape: Shape
+    row_starts: Array
+    runs: Array
+    """(n, 3) int32: first column, end column, and the source: 2 × task, plus 1 for membrane."""
+    task_worker: Array
+    workers: tuple[str, ...]
+
+    @property
+    def task_count(self) -> int:
+        return len(self.task_worker)
+
+    def total(self, weights: Array, out: Array | None = None) -> Array:
+        """For each pixel, the float32 sum of `weights[task, vote]` over the votes cast on it."""
+        out = np.empty(self.shape, np.float32) if out is None else out
+        flat = np.ascontiguousarray(weights, np.float64).reshape(-1)
+        in_pieces(_total, self.shape[0], self.row_starts, self.runs, flat, out)
+        return out
+
+    def tally(self, values: Array) -> Array:
+        """For each [task, vote], the sum of an image over the pixels that got that vote."""
+        values = values.view(np.uint8) if values.dtype == np.bool_ else values
+        arguments = self.row_starts, self.runs, values, 2 * self.task_count
+        return sum(in_pieces(_tally, self.shape[0], *arguments), np.zeros(1)).reshape(-1, 2)
+
+    def sizes(self) -> Array:
+        """For each [task, vote], the number of pixels."""
+        lengths = self.runs[:, 1] - self.runs[:, 0]
+        return np.bincount(self.runs[:, 2], lengths, 2 * self.task_count).reshape(-1, 2)
+
+    def by_worker(self, by_task: Array) -> Array:
+        """Add up an array with a row for each task into one with a row for each worker."""
+        sums = np.zeros((len(self.workers), *by_task.shape[1:]))
+        np.add.at(sums, self.task_worker, by_task)
+        return sums
+
+    def only(self, kept: Array) -> "Votes":
+        """The votes of the tasks that a boolean array keeps, and of their workers alone."""
+        renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
+        row_starts, runs = _only(self.row_starts, self.runs, renumbered)
+        active, task_worker = np.unique(self.task_worker[kept], return_inverse=True)
+        workers = tuple(self.workers[index] for index in active)
+        return Votes(self.shape, row_starts, runs, task_worker.astype(np.int32), workers)
+
+    def coverage(self) -> Array:
+        """How many tasks voted on each pixel, as uint8 up to 255."""
+        counts = self.total(np.ones((self.task_count, 2)))
+        return np.minimum(counts, 255, out=counts).astype(np.uint8)
+
+    def dense(self, tasks: Sequence[int] | Array, window: Window | None = None) -> Array:
+        """The votes of some tasks as a uint8 image. Where they differ, membrane wins."""
+        rows, columns = window or (slice(None), slice(None))
+        top, bottom, _ = rows.indices(self.shape[0])
+        left, right, _ = columns.indices(self.shape[1])
+        chosen = np.zeros(self.task_count, np.bool_)
+        chosen[np.asarray(tasks, np.int64)] = True
+        image = np.zeros((max(bottom - top, 0), max(right - left, 0)), np.uint8)
+        _dense(self.row_starts[top:], self.runs, chosen, left, image)
+        return image
+
+
+@kernel
+def spread_row(runs: Array, weights: Array, steps: Array) -> None:
+    """Fill `steps` so that its running sum is the total weight of the runs over each column."""
+    steps[:] = 0
+    for run in range(len(runs)):
+        weight = weights[np.uint32(runs[run, 2])]
+        steps[np.uint32(runs[run, 0])] += weight
+        steps[np.uint32(runs[run, 1])] -= weight
+
+
+@kernel
+def gather_row(runs: Array, running: Array, sums: Array) -> None:
+    """Add to each source the values under its runs, given the values' running sum from 0."""
+    for run in range(len(runs)):
+        start, stop = np.uint32(runs[run, 0]), np.uint32(runs[run, 1])
+        sums[np.uint32(runs[run, 2])] += running[stop] - running[start]
+
+
+@kernel
+def _total(
+    top: int, bottom: int, row_starts: Array, runs: Array, weights: Array, out: Array
+) -> None:
+    steps = np.empty(out.shape[1] + 1)
+    for row in range(top, bottom):
+        spread_row(runs[row_starts[row] : row_starts[row + 1]], weights, steps)
+        line, level = out[row], 0.0
+        for column in range(len(line)):
+            level += steps[column]
+            line[column] = level
+
+
+@kernel
+def _tally(
+    top: int, bottom: int, row_starts: Array, runs: Array, values: Array, sources: int
+) -> Array:
+    sums, running = np.zeros(sources), np.zeros(values.shape[1] + 1)
+    for row in range(top, bottom):
+        line, level = values[row], 0.0
+        for column in range(len(line)):
+            level += line[column]
+            running[column + 1] = level
+        gather_row(runs[row_starts[row] : row_starts[row + 1]], running, sums)
+    return sums
+
+
+@kernel
+def _dense(row_starts: Array, runs: Array, chosen: Array, left: int, image: Array) -> None:
+    for row in range(image.shape[0]):
+        for run in range(row_starts[row], row_starts[row + 1]):
+            if chosen[runs[run, 2] >> 1]:
+                vote = CELL + (runs[run, 2] & 1)
+                stop = min(runs[run, 1] - left, image.shape[1])
+                for column in range(max(runs[run, 0] - left, 0), stop):
+                    image[row, column] = max(image[row, column], vote)
+
+
+@kernel
+def _only(row_starts: Array, runs: Array, renumbered: Array) -> tuple[Array, Array]:
+    starts, kept, total = np.zeros_like(row_starts), np.empty_like(runs), 0
+    for row in range(len(row_starts) - 1):
+        for run in range(row_starts[row], row_starts[row + 1]):
+            task = renumbered[runs[run, 2] >> 1]
+            kept[total, 0], kept[total, 1] = runs[run, 0], runs[run, 1]
+            kept[total, 2] = 2 * task + (runs[run, 2] & 1)
+            total += task >= 0
+        starts[row + 1] = total
+    return starts, kept[:total]
+
+
+def crowd_outlines(crowd: Crowd, shape: Shape, target: Target) -> Outlines:
+    """The crowd's outlines, with painted masks read as the target asks."""
+    return pack(interpret_masks(crowd, shape, target), shape)
+
+
+def cast_votes(crowd: Crowd, shape: Shape, target: Target, membrane_width: float) -> Votes:
+    """Task i of the votes is `crowd.tasks[i]`."""
+    return rasterize(crowd_outlines(crowd, shape, target), target, membrane_width)
+
+
+def rasterize(polygons: Outlines, target: Target, membrane_width: float) -> Votes:
+    span_starts, spans = polygons.spans
+    tasks = len(polygons.task_worker)
+    parts = in_pieces(
+        _task_runs,
+        tasks,
+        polygons.points,
+        polygons.successor,
+        polygons.point_starts[polygons.task_starts],
+        spans,
+        span_starts[polygons.task_starts],
+        polygons.task_box,
+        float(membrane_width) / 2 if target == "cells" else 0.0,
+        *polygons.shape,
+        size=max(1, -(-tasks // 16)),
+    )
+    per_row = np.zeros(polygons.shape[0], np.int64)
+    for part in parts:
+        per_row += np.bincount(part[:, 0], minlength=len(per_row))
+    row_starts = starts_of(per_row)
+    runs, cursor = np.empty((row_starts[-1], 3), np.int32), row_starts.copy()
+    for part in parts:
+        _file_by_row(part, cursor, runs)
+    return Votes(polygons.shape, row_starts, runs, polygons.task_worker, polygons.workers)
+
+
+@kernel
+def _file_by_row(part: Array, cursor: Array, runs: Array) -> None:
+    for index in range(len(part)):
+        place = cursor[part[index, 0]]
+        cursor[part[index, 0]] += 1
+        for field in range(3):
+            runs[place, field] = part[index, field + 1]
+
+
+@kernel
+def _task_runs(
+    first: int,
+    last: int,
+    points: Array,
+    successor: Array,
+    point_starts: Array,
+    spans: Array,
+    span_starts: Array,
+    boxes: Array,
+    radius: float,
+    rows: int,
+    columns: int,
+) -> Array:
+    """(row, start, stop, source) runs. A radius of 0 stands for the `objects` target."""
+    runs, total = np.empty((4096, 4), np.int32), 0
+    for task in range(first, last):
+        top, left, bottom, right = boxes[task, 0], boxes[task, 1], boxes[task, 2], boxes[task, 3]
+        if radius:
+            top, left, bottom, right = rows, columns, 0, 0
+        for point in range(point_starts[task], point_starts[task + 1]):
+            x, y = points[point, 0], points[point, 1]
+            top = min(top, first_centre(y - radius, rows))
+            left = min(left, first_centre(x - radius, columns))
+            bottom = max(bottom, first_centre(y + radius + 1, rows))
+            right = max(right, first_centre(x + radius + 1, columns))
+        if bottom <= top or right <= left:
+            continue
+        canvas = np.zeros((bottom - top, right - left + 1), np.uint8)
+        if not radius:
+            shown = canvas[boxes[task, 0] - top : boxes[task, 2] - top]
+            shown[:, boxes[task, 1] - left : boxes[task, 3] - left] = CELL
+        for span in range(span_starts[task], span_starts[task + 1]):
+            line = canvas[spans[span, 0] - top]
+            line[spans[span, 1] - left : spans[span, 2] - left] = CELL if radius else MEMBRANE
+        for point in range(point_starts[task], point_starts[task + 1] if radius else 0):
+            x, y, end = points[point, 0], points[point, 1], successor[point]
+            _stroke(canvas, x - left, y - top, points[end, 0] - x, points[end, 1] - y, radius)
+        for row in range(bottom - top):
+            if total + right - left > len(runs):
+                runs = np.concatenate((runs, np.empty((len(runs) + columns, 4), np.int32)))
+            total = _encode(canvas[row], row + top, left, task, runs, total)
+    return runs[:total].copy()
+
+
+@kernel
+def _encode(line: Array, row: int, left: int, task: int, runs: Array, total: int) -> int:
+    """Append a row's runs; its last pixel is never annotated, which ends the last run."""
+    start, vote = 0, NOT_ANNOTATED
+    for column in range(len(line)):
+        if line[column] != vote:
+            if vote != NOT_ANNOTATED:
+                runs[total, 0], runs[total, 1], runs[total, 2] = row, start + left, column + left
+                runs[total, 3] = 2 * task + (vote == MEMBRANE)
+                total += 1
+            start, vote = column, line[column]
+    return total
+
+
+@kernel
+def _stroke(canvas: Array, x: float, y: float, dx: float, dy: float, radius: float) -> None:
+    """Mark as membrane the pixels whose centres are within `radius` of a segment."""
+    rows, columns = canvas.shape[0], canvas.shape[1] - 1
+    inverse = 1 / max(dx * dx + dy * dy, 1e-12)
+    slope = dx / dy if abs(dy) > 1e-6 else 0.0
+    half_chord = radius * np.sqrt(1 + slope * slope) + 1e-6 if abs(dy) > 1e-6 else np.inf
+    top = first_centre(y + min(dy, 0) - radius, rows)
+    for row in range(top, first_centre(y + max(dy, 0) + radius + 1e-6, rows)):
+        down = row + 0.5 - y
+        start = max(min(dx, 0) - radius, down * slope - half_chord)
+        stop = min(max(dx, 0) + radius + 1e-6, down * slope + half_chord)
+        for column in range(first_centre(x + start, columns), first_centre(x + stop, columns)):
+            across = column + 0.5 - x
+            along = min(max((across * dx + down * dy) * inverse, 0.0), 1.0)
+            near = (across - along * dx) ** 2 + (down - along * dy) ** 2 <= radius * radius
+            canvas[row, column] = max(canvas[row, column], MEMBRANE * near)

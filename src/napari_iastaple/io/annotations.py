@@ -1,0 +1,211 @@
+"""Reading annotations of any format, from files and folders, into one crowd."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Crowd, Note, Task, Tile
+from napari_iastaple.errors import InputError, count
+from napari_iastaple.io import limits
+from napari_iastaple.io.authorship import assign_authors
+from napari_iastaple.io.files import UnknownFormatError, files_in, open_annotations
+from napari_iastaple.io.images import picture_kind
+from napari_iastaple.io.merging import merge_readings
+from napari_iastaple.io.names import NameIndex
+from napari_iastaple.io.placement import assign_image
+from napari_iastaple.io.readers.masks import trace_mask
+from napari_iastaple.io.reading import MALFORMED, Reading
+from napari_iastaple.io.recognition import MANIFEST, MASK, Format
+from napari_iastaple.io.summary import explain_nothing_read
+from napari_iastaple.io.tiles import read_tiles
+from napari_iastaple.job import ImageSource
+
+AnyPath = str | os.PathLike[str]
+
+_GLIMPSED_FILES = 20
+
+
+def read_crowd(
+    paths: AnyPath | Iterable[AnyPath],
+    *,
+    tiles: AnyPath | Iterable[Tile] | None = None,
+    label: str | None = None,
+    drawn_on: str | None = None,
+    images: Sequence[ImageSource] = (),
+    keep_empty: bool = False,
+    ignore: Iterable[Path] = (),
+) -> Crowd:
+    """Read annotation files and folders, recognising each format from its content.
+
+    `tiles` is the manifest that places tiles in the full image; one found among `paths` serves
+    too. `label` keeps one class only. `drawn_on` names the image, or the frame counted from 0,
+    for files that do not. The job's `images` let file and folder names refer to them.
+    `keep_empty` keeps answers that were submitted with nothing drawn, which are no votes.
+    The files and folders in `ignore` are passed over in folders.
+
+    The crowd's `notes` list all that was repaired or dropped.
+
+    >>> read_crowd("batch.csv", tiles="tiles.csv")  # doctest: +SKIP
+    <Crowd: 12 workers, 35 tasks, 590 polygons>
+    """
+    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not given:
+        raise InputError("No annotation files were given.")
+    named = {path for path in given if not _is_folder(path)}
+    files = {path: _glimpse(path) for path in _list_files(given, named, ignore)}
+    manifest = _manifest(tiles, [path for path, kind in files.items() if kind is MANIFEST])
+    pictures = NameIndex([*(tile.name for tile in manifest), *(image.name for image in images)])
+    bystanders = _bystanders(files, images)
+
+    readings = {path: Reading(str(path), label, keep_empty, pictures) for path in files}
+    read_as: dict[Path, Format] = {}
+    for path, reading in readings.items():
+        if files[path] is MANIFEST and tiles is None:
+            reading.notes.append(Note("kept", str(path), "", "read as the tile manifest"))
+        elif files[path] is MANIFEST:
+            reading.drop("", "a tile manifest holds no annotations")
+        elif path in bystanders and path not in named:
+            reading.drop("", bystanders[path])
+        else:
+            try:
+                read_as[path] = _read_file(path, reading)
+            except UnknownFormatError as error:
+                if path in named:
+                    raise
+                reading.drop("", error.cause)
+
+    authored = assign_authors({path: each.tasks for path, each in readings.items()}, pictures)
+    for path, tasks in authored.items():
+        readings[path].tasks = [t if t.name else _named(t, path) for t in tasks]
+        if tasks:
+            readings[path].notes.insert(0, _receipt(path, read_as[path], tasks))
+    _check_label(label, readings.values())
+    crowd = merge_readings(list(readings.values()), manifest, pictures)
+    if not crowd.tasks and not keep_empty:
+        raise InputError(explain_nothing_read(given, crowd.notes))
+    return crowd if drawn_on is None else assign_image(crowd, drawn_on)
+
+
+def recognise(path: AnyPath) -> str | None:
+    """The name of the annotation format of a file or folder, judged from its beginning.
+
+    Masks are not recognised here, since they are images, which other readers open better.
+    """
+    with suppress(InputError, OSError):
+        files = files_in(Path(path)) if _is_folder(Path(path)) else [Path(path)]
+        for kind in map(_glimpse, files[:_GLIMPSED_FILES]):
+            if kind not in (None, MASK, MANIFEST):
+                return kind.name
+    return None
+
+
+def is_manifest_file(path: AnyPath) -> bool:
+    return Path(path).is_file() and _glimpse(Path(path)) is MANIFEST
+
+
+def task_from_mask(worker: str, mask: Array, source: str = "") -> Task:
+    """A painted task from a 2D mask, label image or skeleton, in which 0 is unpainted."""
+    mask = np.asarray(mask)
+    whole = mask.dtype.kind in "biu" or (mask.dtype.kind == "f" and (mask == np.rint(mask)).all())
+    if mask.ndim != 2 or not whole:
+        raise InputError(f"{source or worker} is not a 2D mask or label image of whole numbers.")
+    labels = mask.astype(np.int64) if mask.dtype.kind == "f" else mask
+    outlines = tuple(trace_mask(labels, source or worker))
+    canvas = mask.shape[0], mask.shape[1]
+    return Task(worker, "mask", outlines, painted=True, canvas=canvas, source=source)
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not picture_kind(path)
+
+
+def _list_files(given: list[Path], named: set[Path], ignore: Iterable[Path]) -> list[Path]:
+    """Each file once, however often and by whichever path it is reached."""
+    ignored = {path.resolve() for path in ignore}
+    once: dict[Path, Path] = {}
+    for path in given:
+        if path in named:
+            once[path.resolve()] = path
+            continue
+        for file in files_in(path):
+            real = file.resolve()
+            if ignored.isdisjoint((real, *real.parents)):
+                once.setdefault(real, file)
+    return list(once.values())
+
+
+def _bystanders(files: dict[Path, Format | None], images: Sequence[ImageSource]) -> dict[Path, str]:
+    """The files that are no annotations when merely found in a folder, each with the reason."""
+    image_files = {Path(image.path).resolve() for image in images if hasattr(image, "path")}
+    whole_crowds = {path.parent for path, kind in files.items() if kind and kind.many_workers}
+    reasons = {}
+    for path, kind in files.items():
+        if kind is MASK and path.resolve() in image_files:
+            reasons[path] = "this is the image to segment"
+        elif kind is MASK and path.parent in whole_crowds:
+            reasons[path] = "an image beside a crowd's table is read as a mask only if named"
+        elif kind is None and path.is_file() and path.stat().st_size > limits.FILE_BYTES:
+            reasons[path] = "it is huge, and begins like no annotation file"
+    return reasons
+
+
+def _glimpse(path: Path) -> Format | None:
+    with suppress(InputError, OSError):
+        for kind, _ in open_annotations(path, glimpse=True):
+            return kind
+    return None
+
+
+def _manifest(tiles: AnyPath | Iterable[Tile] | None, found: list[Path]) -> list[Tile]:
+    if isinstance(tiles, str | os.PathLike):
+        return read_tiles(Path(tiles))
+    if tiles is not None:
+        return list(tiles)
+    listed: dict[str, Tile] = {}
+    for path in found:
+        for tile in read_tiles(path):
+            if listed.setdefault(tile.name, tile) != tile:
+                raise InputError(f"{path} and another manifest put {tile.name} in two places.")
+    return list(listed.values())
+
+
+def _read_file(path: Path, reading: Reading) -> Format:
+    try:
+        for kind, content in open_annotations(path):
+            reader = import_module(f"napari_iastaple.io.readers.{kind.reader}")
+            try:
+                reader.read(content, reading)
+            except InputError:
+                raise
+            except MALFORMED as error:
+                cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+                raise InputError(f"{path} is not valid {kind.name}: {cause}") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+    if not reading.tasks and not reading.notes:
+        reading.drop("", "the file holds no annotations")
+    return kind
+
+
+def _receipt(path: Path, kind: Format, tasks: list[Task]) -> Note:
+    held = Crowd(tuple(tasks))
+    who = count(len(held.workers), "worker") if kind.many_workers else f"worker {held.workers[0]}"
+    place = f"{who}, {count(len(tasks), 'task')}, {count(held.polygon_count, 'polygon')}"
+    return Note("kept", str(path), place, f"read as {kind.name}")
+
+
+def _named(task: Task, path: Path) -> Task:
+    return replace(task, name=task.image or path.name)
+
+
+def _check_label(label: str | None, readings: Iterable[Reading]) -> None:
+    labels = sorted({name for reading in readings for name in reading.labels})
+    if label is not None and label.casefold() not in {name.casefold() for name in labels}:
+        offered = f"The labels are: {', '.join(labels[:20])}." if labels else "They have no labels."
+        raise InputError(f'No annotation has the label "{label}". {offered}')

@@ -1,0 +1,208 @@
+"""Images, movies, folders of them, and label images. Pixels are read only on demand."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.errors import InputError
+from napari_iastaple.io import limits
+from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order
+from napari_iastaple.io.pictures.layout import Layout
+from napari_iastaple.job import ImageSource
+
+_SIGNATURES = {
+    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
+    "bitmap": (b"\x89PNG", b"\xff\xd8\xff"),
+}
+
+
+@dataclass(frozen=True)
+class FileImage:
+    """One image file, or one frame of a movie."""
+
+    path: Path
+    layout: Layout
+    frame: int | None = None
+
+    @cached_property
+    def name(self) -> str:
+        return self.path.name if self.frame is None else frame_name(self.path.name, self.frame)
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @property
+    def pixel_size(self) -> float | None:
+        return self.layout.pixel_size
+
+    def load(self) -> Array:
+        pixels, _ = self._colours_and_alpha()
+        return _without_copied_channels(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
+
+    def load_labels(self) -> Array:
+        """The frame as whole numbers. Each colour is a label; black and transparent are 0."""
+        with _opening(self.path) as reader:
+            if picture_kind(self.path) == "bitmap":
+                indices = reader.read_palette_indices(self.path)
+                if indices is not None:
+                    return indices
+        pixels, alpha = self._colours_and_alpha()
+        if alpha is not None and not alpha.all():
+            painted = alpha > 0
+            pixels = pixels * painted[..., None] if pixels[painted].any() else alpha[..., None]
+        pixels = _without_copied_channels(pixels)
+        if pixels.dtype.kind == "f":
+            pixels = np.nan_to_num(pixels, posinf=0.5, neginf=0.5)
+            if (pixels != np.rint(pixels)).any():
+                raise InputError(
+                    f"{self.path} holds fractions, so it is not a mask or a label image. If they "
+                    "are probabilities, apply a threshold first."
+                )
+        if pixels.dtype.kind in "fb":
+            pixels = pixels.astype(np.uint8 if pixels.dtype == bool else np.int64)
+        return pixels if pixels.ndim == 2 else _number_colours(pixels)
+
+    def _colours_and_alpha(self) -> tuple[Array, Array | None]:
+        with _opening(self.path) as reader:
+            pixels = reader.read_frame(self.path, self.layout, self.frame or 0)
+            has_alpha = pixels.shape[2] in (2, 4) and reader.has_alpha(self.path)
+        if pixels.dtype.kind not in "buif":
+            raise InputError(f"{self.path} holds {pixels.dtype} values, which are not intensities.")
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+        # Four fluorescence channels are often saved as RGBA; a real alpha is mostly on or off.
+        if has_alpha and np.isin(pixels[..., -1], (0, pixels[..., -1].max())).mean() > 0.5:
+            return pixels[..., :-1], pixels[..., -1]
+        return pixels, None
+
+
+class KeptImage(FileImage):
+    """A file that is decoded only once, for a job that has no other image to make room for."""
+
+    @cached_property
+    def _pixels(self) -> Array:
+        return super().load()
+
+    def load(self) -> Array:
+        return self._pixels
+
+
+@dataclass(frozen=True)
+class UnreadableImage:
+    """A file in a folder that failed to open. It fails again on use, so the others can go on."""
+
+    path: Path
+    problem: str
+    pixel_size = None
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def shape(self) -> Shape:
+        raise InputError(self.problem)
+
+    def load(self) -> Array:
+        raise InputError(self.problem)
+
+
+def open_images(path: str | Path, *, axes: str | None = None) -> list[ImageSource]:
+    """Every image or frame in a file, an OME-Zarr, or a folder (but not its subfolders).
+
+    `axes`, such as "TYX", overrides what the files say.
+    """
+    path = Path(path)
+    if not path.is_dir() or picture_kind(path):
+        return list(open_frames(path, axes))
+    entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
+    limits.check_file_count(len(entries), path)
+    images: list[ImageSource] = []
+    for entry in sorted(entries, key=lambda entry: natural_order(entry.name)):
+        if PICTURE_SUFFIX.search(entry.name):
+            try:
+                images += open_frames(entry, axes)
+            except InputError as error:
+                images.append(UnreadableImage(entry, str(error)))
+    if not images:
+        raise InputError(f"The folder {path} holds no TIFF, PNG, JPEG or OME-Zarr images.")
+    if all(isinstance(image, UnreadableImage) for image in images):
+        images[0].load()
+    names: set[str] = set()
+    for image in images:
+        if image.name in names:
+            raise InputError(f"{path} holds both a frame and a file called {image.name}.")
+        names.add(image.name)
+    return images
+
+
+def open_frames(path: Path, axes: str | None = None) -> list[FileImage]:
+    with _opening(path) as reader:
+        layout = reader.read_layout(path).checked(path, axes)
+    if layout.frames == 1:
+        return [FileImage(path, layout)]
+    if layout.frames > limits.FILES:
+        raise InputError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
+    return [FileImage(path, layout, frame) for frame in range(layout.frames)]
+
+
+def read_labels(path: str | Path) -> Array:
+    """One mask or label image as a 2D array of whole numbers."""
+    frames = open_frames(Path(path))
+    if len(frames) > 1:
+        raise InputError(f"{path} is a movie of {len(frames)} frames, and one image is needed.")
+    return frames[0].load_labels()
+
+
+def picture_kind(path: Path) -> str | None:
+    """Which module of `pictures` reads this, judged by its content."""
+    if path.is_dir():
+        marks = ("zarr.json", ".zgroup", ".zarray")
+        return "ome_zarr" if any((path / mark).exists() for mark in marks) else None
+    with path.open("rb") as file:
+        start = file.read(10)
+    if start.startswith(b"BM") and start.endswith(bytes(4)):
+        return "bitmap"
+    return next((kind for kind, marks in _SIGNATURES.items() if start.startswith(marks)), None)
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[ModuleType]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    try:
+        kind = picture_kind(path)
+        if kind is None:
+            raise InputError(f"{path} is not a TIFF, PNG, JPEG or OME-Zarr image.")
+        yield import_module(f"napari_iastaple.io.pictures.{kind}")
+    except (InputError, MemoryError):
+        raise
+    # Decoders raise errors of every type on a damaged file.
+    except Exception as error:
+        raise InputError(f"{path} cannot be read, and may be damaged: {error}") from error
+
+
+def _without_copied_channels(pixels: Array) -> Array:
+    first = pixels[..., 0]
+    gray = all(np.array_equal(first, pixels[..., i]) for i in range(1, pixels.shape[2]))
+    return np.ascontiguousarray(first if gray else pixels)
+
+
+def _number_colours(pixels: Array) -> Array:
+    numbers = np.zeros(pixels.shape[:2], np.int64)
+    for channel in np.moveaxis(pixels, 2, 0):
+        values, codes = np.unique(channel, return_inverse=True)
+        numbers = np.unique(numbers * len(values) + codes, return_inverse=True)[1]
+    blank: Any = ~pixels.any(axis=2)
+    if not blank.any():
+        # Then it was painted on white.
+        blank = (pixels == 255).all(axis=2)
+    return np.where(blank, 0, numbers + (not blank[numbers == 0].any())).astype(np.int32)

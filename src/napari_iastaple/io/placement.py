@@ -1,0 +1,157 @@
+"""Which tasks belong to which image."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from napari_iastaple.crowd import Crowd, Note, Task
+from napari_iastaple.errors import InputError, some_of
+from napari_iastaple.io.fit import fit_to_image
+from napari_iastaple.io.names import NameIndex, is_bare_frame
+from napari_iastaple.io.summary import describe_task
+from napari_iastaple.io.tiles import moved
+from napari_iastaple.job import ImageSource
+
+_TILES_ADVICE = (
+    "If these are tiles, give their manifest (--tiles tiles.csv, with the columns tile, x, y, "
+    "width and height)."
+)
+
+
+def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSource]) -> Crowd:
+    """The tasks drawn on one of a job's `images`, checked against it and ready to fuse.
+
+    Its notes are the crowd's, followed by what this step repaired or dropped.
+    """
+    names = tuple(each.name for each in images) or (image.name,)
+    by_image, strangers = _sorted_by_image(crowd, names)
+    notes: list[Note] = []
+    if image.name == names[0]:
+        for task in strangers:
+            if task.canvas and len(names) == 1 and _is_smaller(task, image) and not task.tile:
+                _check_stray_tile(task, by_image[image.name], image)
+            place = f"{describe_task(task)}, on {task.image}"
+            reason = "it was drawn on a picture that is neither an image nor a tile of this job"
+            notes.append(Note("dropped", task.source, place, reason))
+    tasks = by_image.get(image.name, [])
+    if tasks:
+        known = _index(names)
+        if renamed := [task for task in tasks if task.image and not known.find(task.image)]:
+            _check_renamed(renamed, image)
+            reason = f"outlines drawn on {renamed[0].image} are taken to lie on {image.name}"
+            notes.append(Note("kept", renamed[0].source, "", reason))
+        tasks = fit_to_image([_at_image_size(task, image, notes) for task in tasks], image, notes)
+    return Crowd(tuple(tasks), (*crowd.notes, *notes))
+
+
+def assign_image(crowd: Crowd, name: str) -> Crowd:
+    """Say on which image or frame the tasks lie, where the files name none or only one."""
+    replaced = (None, *crowd.images) if len(crowd.images) == 1 else (None,)
+    tasks = (replace(task, image=name) if task.image in replaced else task for task in crowd.tasks)
+    return replace(crowd, tasks=tuple(tasks))
+
+
+@lru_cache(maxsize=2)
+def _index(names: tuple[str, ...]) -> NameIndex:
+    return NameIndex(names)
+
+
+# A job asks for each of its images in turn.
+@lru_cache(maxsize=2)
+def _sorted_by_image(
+    crowd: Crowd, names: tuple[str, ...]
+) -> tuple[dict[str, list[Task]], list[Task]]:
+    """The tasks of each image, and those that were drawn on something else."""
+    index = _index(names)
+    found: dict[str | None, str | None] = {name: index.find(name) for name in crowd.images}
+    if len(names) == 1:
+        found[None] = names[0]
+        # One frame, or one picture of another name, can only mean this image.
+        frames = [name for name in crowd.images if is_bare_frame(name)]
+        pictures = [name for name in crowd.images if not is_bare_frame(name)]
+        if len(frames) == 1:
+            found[frames[0]] = names[0]
+        if len(pictures) == 1 and not any(task.tile for task in crowd.tasks if not task.image):
+            found[pictures[0]] = names[0]
+    by_image: dict[str, list[Task]] = {}
+    strangers: list[Task] = []
+    for task in crowd.tasks:
+        name = found.get(task.image)
+        (strangers if name is None else by_image.setdefault(name, [])).append(task)
+    sources = {task.source for tasks in by_image.values() for task in tasks}
+    any_named = any(found[name] for name in crowd.images)
+    for task in strangers:
+        if task.image is None or index.is_movie(task.image):
+            raise _unassigned(task, names)
+        if index.is_beyond_movie(task.image) or not (any_named or task.source in sources):
+            raise _unknown_pictures([t for t in strangers if t.source == task.source], index)
+    return by_image, strangers
+
+
+def _unassigned(task: Task, names: tuple[str, ...]) -> InputError:
+    return InputError(
+        f"{task.source or task.worker} does not say on which of the {len(names)} images or frames "
+        f"it was drawn. Name it, as in --drawn-on {names[0]}, or add a column `image` to the crowd "
+        f"table with names like {some_of(names)}."
+    )
+
+
+def _unknown_pictures(tasks: list[Task], index: NameIndex) -> InputError:
+    pictures = list(dict.fromkeys(task.image or "" for task in tasks))
+    if beyond := [name for name in pictures if index.is_beyond_movie(name)]:
+        return InputError(
+            f"{tasks[0].source} names the frame {beyond[0]}, but frames are counted from 0 and the "
+            f"last is {index.names[-1]}."
+        )
+    return InputError(
+        f"{tasks[0].source} was drawn on {some_of(pictures)}, and not on {some_of(index.names)}. "
+        f"{_TILES_ADVICE} If they are whole images, fuse the folder that holds them."
+    )
+
+
+def _is_smaller(task: Task, image: ImageSource) -> bool:
+    return task.canvas is not None and any(
+        shown < whole for shown, whole in zip(task.canvas, image.shape, strict=True)
+    )
+
+
+def _check_stray_tile(task: Task, placed: list[Task], image: ImageSource) -> None:
+    """Refuse a file of tiles that would be lost because other files name the whole image."""
+    if all(other.source != task.source for other in placed):
+        raise _unknown_pictures([task], _index((image.name,)))
+
+
+def _check_renamed(tasks: list[Task], image: ImageSource) -> None:
+    """Outlines on one picture of another name must show that it is this whole image."""
+    tasks = [task for task in tasks if not task.tile and not is_bare_frame(task.image or "")]
+    if all(task.canvas == image.shape for task in tasks):
+        return
+    if not any(task.canvas for task in tasks):
+        corners = [outline.points.max(axis=0) for task in tasks for outline in task.outlines]
+        reach = [max(corner[axis] for corner in corners) for axis in (1, 0)] if corners else [0, 0]
+        if all(far > 0.8 * whole for far, whole in zip(reach, image.shape, strict=True)):
+            return
+    task = next((task for task in tasks if task.canvas not in (None, image.shape)), tasks[0])
+    size = f" ({task.canvas[1]} x {task.canvas[0]} px)" if task.canvas else ""
+    raise InputError(
+        f"{task.source} was drawn on {task.image}{size}, and not on {image.name} "
+        f"({image.shape[1]} x {image.shape[0]} px). {_TILES_ADVICE} If it is the same image under "
+        f"another name, say --drawn-on {image.name}."
+    )
+
+
+def _at_image_size(task: Task, image: ImageSource, notes: list[Note]) -> Task:
+    if task.canvas is None or task.canvas == image.shape:
+        return task
+    (height, width), (shown_height, shown_width) = image.shape, task.canvas
+    scale = width / shown_width, height / shown_height
+    in_proportion = abs(shown_height * scale[0] - height) <= max(*scale, 1)
+    if task.painted or task.image is None or not in_proportion:
+        swapped = " Its axes seem to be swapped." * (task.canvas == (width, height))
+        raise InputError(
+            f"{task.source or task.worker} is for an image of {shown_width} x {shown_height} px, "
+            f"but {image.name} is {width} x {height} px.{swapped}"
+        )
+    reason = f"the image was shown at {shown_width} x {shown_height} px; the outlines were scaled"
+    notes.append(Note("repaired", task.source, describe_task(task), reason))
+    return replace(task, outlines=moved(task.outlines, scale), canvas=image.shape)

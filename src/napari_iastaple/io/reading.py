@@ -1,0 +1,225 @@
+"""What every reader fills in: the tasks of one file, and notes on all that it left out."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.crowd import Note, Outline, Task
+from napari_iastaple.errors import InputError
+from napari_iastaple.io import limits
+from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, frame_reference
+
+BAD_VERTEX = "a vertex that is blank or not a usable number was left out"
+TOO_FEW_POINTS = "a polygon needs three points that have numbers for x and y"
+OTHER_LABEL = "it has another label than the chosen one"
+EMPTY_ANSWER = "the answer was submitted empty, which is no vote"
+UNTOUCHED = "nobody has annotated this image"
+PRELOADED = "the outline was preloaded for the worker, and came back unchanged"
+
+MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError)
+"""What a reader meets when a record lacks the structure of its format."""
+
+# A line counts as a loop if its ends are within this share of its length.
+_LOOP_GAP = 0.1
+_UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}|[0-9a-f]{32})(?:-|__)(?=.)")
+
+
+@dataclass
+class Reading:
+    source: str
+    label: str | None = None
+    keep_empty: bool = False
+    pictures: NameIndex = field(default_factory=lambda: NameIndex(()))
+    """The names of the tiles and images of the job, as far as they are known."""
+    tasks: list[Task] = field(default_factory=list)
+    """A task whose worker is "" is named after its file later."""
+    notes: list[Note] = field(default_factory=list)
+    labels: set[str] = field(default_factory=set)
+    preloaded: set[Outline] = field(default_factory=set)
+    """Outlines that a platform offered to the worker, who left them unchanged."""
+
+    def drop(self, place: str, reason: str) -> None:
+        self.notes.append(Note("dropped", self.source, place, reason))
+
+    def repair(self, place: str, reason: str) -> None:
+        self.notes.append(Note("repaired", self.source, place, reason))
+
+    @contextmanager
+    def record(self, place: str) -> Iterator[None]:
+        """Drop this one record, and go on, if it proves malformed."""
+        try:
+            yield
+        except InputError:
+            raise
+        except MALFORMED as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
+            self.drop(place, cause)
+
+    def wants(self, labels: Iterable[object]) -> bool:
+        names = {str(label).strip() for label in labels if label is not None}
+        self.labels |= names - {""}
+        return self.label is None or self.label.casefold() in {name.casefold() for name in names}
+
+    def picture(self, candidates: Iterable[object]) -> str | None:
+        """Which of a record's fields names the picture that was drawn on."""
+        texts = (each for each in candidates if isinstance(each, str))
+        names = [file_name(text) for text in texts if len(text) < 4096 and text[:5] != "data:"]
+        files = [name for name in names if PICTURE_SUFFIX.search(name)]
+        known = [name for name in (*files, *names) if not name.isdigit() and self._knows(name)]
+        return next(iter((*known, *files)), None)
+
+    def unprefixed(self, name: str) -> str:
+        """A file's name before Label Studio prefixed it, unless the job has a name just like it."""
+        return name if self._knows(name) else _UPLOAD_PREFIX.sub("", name)
+
+    def _knows(self, name: str) -> bool:
+        return self.pictures.find(name) is not None
+
+
+@dataclass
+class Answer:
+    """One task in the making, in the coordinates of the picture that the worker saw."""
+
+    reading: Reading
+    place: str
+    worker: str = ""
+    name: str = ""
+    image: str | None = None
+    canvas: Shape | None = None
+    outlines: list[Outline] = field(default_factory=list)
+    _traced: int = 0
+    _offered: int = 0
+
+    @property
+    def was_given_shapes(self) -> bool:
+        return bool(self._offered or self.outlines)
+
+    def skip(self, place: str, reason: str) -> None:
+        self._offered += 1
+        self.reading.drop(place, reason)
+
+    @contextmanager
+    def shape(self, place: str) -> Iterator[None]:
+        self._offered += 1
+        with self.reading.record(place):
+            yield
+
+    def wants(self, place: str, *labels: object) -> bool:
+        if not (wanted := self.reading.wants(labels)):
+            self.skip(place, OTHER_LABEL)
+        return wanted
+
+    def add_polygon(self, place: str, points: Any, holes: Iterable[Any] = ()) -> None:
+        outer = self._ring(place, points)
+        if len(outer) < 3:
+            self.skip(place, TOO_FEW_POINTS)
+            return
+        inner = (self._ring(place, hole) for hole in holes)
+        self.outlines.append(Outline(outer, tuple(ring for ring in inner if len(ring) >= 3)))
+
+    def add_line(self, place: str, points: Any) -> None:
+        """Keep a line that was drawn right round something."""
+        line = as_points(points)
+        length = np.hypot(*np.diff(line, axis=0).T).sum()
+        if len(line) > 3 and np.hypot(*(line[0] - line[-1])) <= _LOOP_GAP * length:
+            self.reading.repair(place, "a line that returns to its start was closed")
+            self.add_polygon(place, line)
+        else:
+            self.skip(place, "an open line is not an outline")
+
+    def add_mask(self, place: str, mask: Array, left: float = 0, top: float = 0) -> None:
+        from napari_iastaple.io.readers.masks import trace_mask
+
+        outlines = trace_mask(mask, f"{self.reading.source}, {place}", left, top)
+        if not outlines:
+            self.skip(place, "the mask is empty")
+        self.outlines += outlines
+        self._traced += len(outlines)
+
+    def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
+        if not self.outlines and not (self.reading.keep_empty and if_empty == EMPTY_ANSWER):
+            if not self._offered:
+                self.reading.drop(self.place, if_empty)
+            return
+        task = Task(
+            unicodedata.normalize("NFC", self.worker.strip()),
+            self.name,
+            tuple(self.outlines),
+            image=self.image,
+            painted=0 < self._traced == len(self.outlines),
+            canvas=self.canvas,
+            source=self.reading.source,
+        )
+        self.reading.tasks.append(task)
+
+    def _ring(self, place: str, points: Any) -> Array:
+        ring = as_points(points)
+        usable = is_usable(ring)
+        if not usable.all() and usable.sum() >= 3:
+            self.reading.repair(place, BAD_VERTEX)
+        return without_closing_vertex(ring[usable])
+
+
+@dataclass
+class FrameAnswers:
+    """The answers of a file whose shapes may lie on several frames of a movie."""
+
+    reading: Reading
+    unstated: int | None = None
+    """The frame of a shape that names none, in a file where others do."""
+    _answers: dict[int | None, Answer] = field(default_factory=dict)
+
+    def on(self, frame: int | None) -> Answer:
+        if frame not in self._answers:
+            image = None if frame is None else frame_reference(None, frame)
+            self._answers[frame] = Answer(self.reading, "", image=image)
+        return self._answers[frame]
+
+    def finish(self) -> None:
+        if self.unstated is not None and self._answers.keys() - {None}:
+            self.on(None).image = frame_reference(None, self.unstated)
+        for answer in self._answers.values():
+            if answer.was_given_shapes:
+                answer.finish()
+        if not self._answers:
+            self.on(None).finish()
+
+
+def as_points(points: Sequence[Any] | Array) -> Array:
+    """(n, 2) floats from pairs or from {"x", "y"} objects, with NaN for what is unusable."""
+    if isinstance(points, np.ndarray):
+        return points.astype(np.float64)
+    return np.array([_point(point) for point in points], np.float64).reshape(-1, 2)
+
+
+def is_usable(points: Array) -> Array:
+    near = np.abs(points) < limits.COORDINATE
+    return near[:, 0] & near[:, 1]
+
+
+def without_closing_vertex(ring: Array) -> Array:
+    end = len(ring)
+    while end > 1 and ring[end - 1, 0] == ring[0, 0] and ring[end - 1, 1] == ring[0, 1]:
+        end -= 1
+    return ring[:end]
+
+
+def canvas_of(width: Any, height: Any) -> Shape | None:
+    """The (height, width) of a picture, if the file gives a plausible one."""
+    x, y = _point((width, height))
+    plausible = 1 <= x < limits.COORDINATE and 1 <= y < limits.COORDINATE
+    return (round(y), round(x)) if plausible else None
+
+
+def _point(point: Any) -> tuple[float, float]:
+    try:
+        x, y = (point["x"], point["y"]) if isinstance(point, dict) else point[:2]
+        return (np.nan, np.nan) if isinstance(point, str) else (float(x), float(y))
+    except MALFORMED:
+        return np.nan, np.nan

@@ -1,1 +1,0 @@
-"""How well a segmentation agrees with a reference."""

@@ -1,0 +1,144 @@
+"""The settings of a fusion, declared once for the form, the command line and `run.json`."""
+
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Literal, get_args
+
+from napari_iastaple.errors import InputError
+
+Method = Literal["iastaple-plus", "iastaple", "staple", "vote"]
+Target = Literal["cells", "objects"]
+METHODS: tuple[Method, ...] = get_args(Method)
+TARGETS: tuple[Target, ...] = get_args(Target)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """How one parameter is shown and checked. It has either `choices` or a range."""
+
+    label: str
+    help: str
+    kind: type
+    choices: tuple[str, ...] = ()
+    lowest: float = 0
+    highest: float = 0
+    advanced: bool = True
+
+    def check(self, value: Any) -> None:
+        if self.choices:
+            if value not in self.choices:
+                choices = ", ".join(self.choices)
+                raise InputError(f"{self.label} must be one of {choices}, not {value!r}.")
+            return
+        whole = self.kind is int
+        number: Any = value if isinstance(value, Integral if whole else Real) else None
+        if number is None or not self.lowest <= number <= self.highest:
+            raise InputError(
+                f"{self.label} must be a {'whole ' * whole}number from {self.lowest} to "
+                f"{self.highest}, not {value!r}."
+            )
+
+
+def _setting(default: Any, *args: Any, **kwargs: Any) -> Any:
+    return field(default=default, metadata={"setting": Setting(*args, **kwargs)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """A value of None is worked out from the data."""
+
+    method: Method = _setting(
+        "iastaple-plus",
+        "Method",
+        "iastaple-plus makes the fewest errors. iastaple is the method as published. staple and "
+        "vote ignore the image, and have no answer where nobody drew.",
+        str,
+        choices=METHODS,
+        advanced=False,
+    )
+    target: Target = _setting(
+        "cells",
+        "Target",
+        "cells: packed cells parted by membranes. objects: separate things on a background, such "
+        "as nuclei.",
+        str,
+        choices=TARGETS,
+        advanced=False,
+    )
+    channel: int | None = _setting(
+        None,
+        "Channel",
+        "The channel that shows the membranes or objects, counted from 0. By default the channels "
+        "are mixed so as to fit the outlines best.",
+        int,
+        highest=63,
+    )
+    membrane_width: float | None = _setting(
+        None,
+        "Membrane width",
+        "The width of a membrane in pixels. By default it is measured under the outlines.",
+        float,
+        lowest=1,
+        highest=64,
+    )
+    cell_width: float | None = _setting(
+        None,
+        "Cell width",
+        "The width of a typical cell or object in pixels, which sets the scale of the model. By "
+        "default it is measured from the outlines.",
+        float,
+        lowest=2,
+        highest=4096,
+    )
+    shading_scale: float | None = _setting(
+        None,
+        "Shading scale",
+        "The distance in pixels over which uneven lighting changes. By default it follows the "
+        "cell width.",
+        float,
+        lowest=1,
+        highest=4096,
+    )
+    learning_sweeps: int = _setting(
+        30,
+        "Learning sweeps",
+        "How many passes over the image the sampler makes while it learns the model.",
+        int,
+        lowest=1,
+        highest=10_000,
+    )
+    averaging_sweeps: int = _setting(
+        20,
+        "Averaging sweeps",
+        "How many further passes are averaged into the probabilities. More are smoother.",
+        int,
+        lowest=1,
+        highest=10_000,
+    )
+    seed: int = _setting(
+        0,
+        "Seed",
+        "Starts the random numbers. The same seed always gives the same result.",
+        int,
+        highest=2**31 - 1,
+    )
+    threads: int | None = _setting(
+        None,
+        "Threads",
+        "How many processor cores to use; all of them by default. It never changes the result.",
+        int,
+        lowest=1,
+        highest=256,
+    )
+
+    def __post_init__(self) -> None:
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            if value is not None or declared.default is not None:
+                setting = declared.metadata["setting"]
+                setting.check(value)
+                # NumPy scalars become plain ones, which JSON and the kernels both accept.
+                object.__setattr__(self, declared.name, setting.kind(value))
+
+
+SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Parameters)}

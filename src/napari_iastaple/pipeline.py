@@ -1,0 +1,425 @@
+"""The one way from a job to its results: learn from each annotated image, pool, and fuse.
+
+One image is a job of one. The docks, the commands and a notebook differ only in the `Store` that
+takes the results, and in the `Executor` that does the work.
+"""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Protocol
+
+import psutil
+
+from napari_iastaple import __version__
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.editing.corrections import collect_corrections
+from napari_iastaple.errors import ClusterError, IastapleError, InputError
+from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.models import pool_models
+from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.io.placement import crowd_for_image
+from napari_iastaple.job import ImageSource, ImageWork, Job
+from napari_iastaple.parameters import SETTINGS, Parameters
+from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+CONNECT_SECONDS = 10
+
+OnProgress = Callable[[Progress], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A job whose outlines have been laid on their images. Both maps are by image index."""
+
+    job: Job
+    crowds: dict[int, Crowd]
+    """The tasks to fuse on each image that opens."""
+    unreadable: dict[int, str]
+    """Why each of the other images does not."""
+
+
+class Store(Protocol):
+    """A place for results. Its methods may be called from several threads at once."""
+
+    def work(self, index: int) -> ImageWork:
+        """The work on an image, with its masks in memory."""
+
+    def model(self, index: int) -> LearnedModel | None:
+        """What the image's present tasks taught, if that is known already."""
+
+    def put_model(self, index: int, model: LearnedModel) -> None: ...
+
+    def begin(self, wanted: Sequence[int], taught_by: Sequence[int]) -> Sequence[int]:
+        """Learning is over. Return those of the wanted images that still need a result."""
+
+    def put_result(self, index: int, work: ImageWork, result: Result) -> None: ...
+
+
+@dataclass(eq=False)
+class MemoryStore:
+    job: Job
+    models: dict[int, LearnedModel] = field(default_factory=dict)
+    results: dict[int, Result] = field(default_factory=dict)
+
+    def work(self, index: int) -> ImageWork:
+        return self.job.images[index]
+
+    def model(self, index: int) -> LearnedModel | None:
+        return self.models.get(index)
+
+    def put_model(self, index: int, model: LearnedModel) -> None:
+        self.models[index] = model
+
+    def begin(self, wanted: Sequence[int], taught_by: Sequence[int]) -> Sequence[int]:
+        return wanted
+
+    def put_result(self, index: int, work: ImageWork, result: Result) -> None:
+        self.results[index] = result
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """The arguments of `engine.run` for one image, which can travel to a cluster."""
+
+    pixels: Array
+    crowd: Crowd
+    parameters: Parameters
+    tissue: Mask | None = None
+    pooled: LearnedModel | None = None
+    previous: Result | None = None
+    corrections: Corrections | None = None
+
+
+class Executor(Protocol):
+    """Where fusions run."""
+
+    def slots(self, plan: Plan) -> int:
+        """How many images to have under way at once."""
+
+    def fuse(
+        self,
+        fusion: Fusion,
+        on_progress: OnProgress,
+        stop: threading.Event,
+        cache: FusionCache | None,
+        at_once: int,
+    ) -> Result:
+        """Fuse one image of `at_once`. An error that `on_progress` raises ends the fusion."""
+
+
+class Threads:
+    """This computer: an image for each core, or as many as fit in half of the free memory."""
+
+    def slots(self, plan: Plan) -> int:
+        job = plan.job
+        each = max(
+            engine.memory_needed(job.images[index].image.shape, crowd, job.parameters)
+            for index, crowd in plan.crowds.items()
+        )
+        return max(1, min(_cores(job.parameters), psutil.virtual_memory().available // (2 * each)))
+
+    def fuse(
+        self,
+        fusion: Fusion,
+        on_progress: OnProgress,
+        stop: threading.Event,
+        cache: FusionCache | None,
+        at_once: int,
+    ) -> Result:
+        asked = fusion.parameters
+        shared = replace(fusion, parameters=replace(asked, threads=_cores(asked) // at_once))
+        result = engine.finish(engine.run(**vars(shared), stop=stop, cache=cache), on_progress)
+        return replace(result, parameters=replace(result.parameters, threads=asked.threads))
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A dask cluster. Files are read and written here, so it needs no shared disk."""
+
+    client: "Client"
+
+    def slots(self, plan: Plan) -> int:
+        # One more than the cluster can run, so that the next image is read meanwhile.
+        return sum(self.client.nthreads().values()) + 1
+
+    def fuse(
+        self,
+        fusion: Fusion,
+        on_progress: OnProgress,
+        stop: threading.Event,
+        cache: FusionCache | None,
+        at_once: int,
+    ) -> Result:
+        from distributed import KilledWorker, wait
+        from distributed.client import ClosedClientError
+
+        try:
+            future = self.client.submit(_fuse_on_worker, fusion, __version__, pure=False)
+            while not future.done():
+                on_progress(Progress("Fusing on the cluster", 0.0))
+                with suppress(TimeoutError):
+                    wait(future, timeout=0.2)
+            return future.result()
+        except KilledWorker as error:
+            cause = "each cluster worker that took it died, perhaps for lack of memory."
+            raise InputError(cause) from error
+        except (CancelledError, ClosedClientError, OSError) as error:
+            raise ClusterError("The connection to the cluster was lost.") from error
+
+
+@contextmanager
+def connect(address: str, on_progress: OnProgress) -> Iterator[Cluster]:
+    """Connect to a running `distributed` scheduler."""
+    try:
+        import dask
+        from distributed import Client
+    except ImportError as error:
+        raise ClusterError("A cluster needs dask: pip install distributed") from error
+
+    # On losing its scheduler the client logs a long traceback, and we have a message for that.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ClusterError(f"No dask scheduler answers at {address}.") from error
+    # Sending each image with its task is deliberate: a task can be rerun if its worker dies.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        if not client.nthreads():
+            on_progress(Progress(f"Waiting for a worker to join the cluster at {address}", 0.0))
+            client.wait_for_workers(1)
+        yield Cluster(client)
+
+
+def plan_job(job: Job) -> Plan:
+    """Lay the outlines on their images. Any that do not fit stop the job before time is spent."""
+    images = [work.image for work in job.images]
+    remaining = job.crowd.without(job.exclusions)
+    if job.crowd.tasks and not remaining.tasks:
+        raise InputError(_ALL_EXCLUDED)
+    crowds, unreadable = {}, {}
+    for index, image in enumerate(images):
+        try:
+            crowd = crowd_for_image(remaining.without(job.exclusions, image.name), image, images)
+            _ = image.shape
+        except InputError:
+            if len(images) == 1 or (problem := _why_unreadable(image)) is None:
+                raise
+            unreadable[index] = problem
+        else:
+            crowds[index] = crowd
+    if job.exclusions.tasks and not unreadable and not any(c.tasks for c in crowds.values()):
+        raise InputError(_ALL_EXCLUDED)
+    _require_tasks(crowds, unreadable)
+    return Plan(job, crowds, unreadable)
+
+
+def image_crowd(job: Job, index: int) -> Crowd:
+    """The tasks on one image, less the exclusions."""
+    images = [work.image for work in job.images]
+    remaining = job.crowd.without(job.exclusions, images[index].name)
+    return crowd_for_image(remaining, images[index], images)
+
+
+def run(
+    plan: Plan,
+    store: Store,
+    *,
+    executor: Executor | None = None,
+    on_progress: OnProgress | None = None,
+    stop: threading.Event | None = None,
+    cache: FusionCache | None = None,
+) -> tuple[LearnedModel | None, dict[int, str]]:
+    """Fuse every image into a store. The job is left as it was.
+
+    Where there are several images, each annotated one is first fused alone, and only its model is
+    kept. Then every image is fused with those models pooled.
+
+    Parameters
+    ----------
+    plan
+        What `plan_job` returned.
+    store
+        Takes the models and the results.
+    executor
+        This computer's threads by default.
+    on_progress
+        Called with one report at a time, from any thread. An error that it raises ends the run.
+    stop
+        Set it to keep the estimates reached so far, and start no further image.
+    cache
+        Speeds up the job's current image, and never changes its result.
+
+    Returns
+    -------
+    The pooled model, or None if nothing was pooled; and why each image that failed did so. The
+    failure of a job's only image is raised instead.
+    """
+    state = _Run(plan, store, executor or Threads(), on_progress, stop or threading.Event(), cache)
+    # The image on show goes first, so that the user has something to watch.
+    order = sorted(plan.crowds, key=lambda index: index != plan.job.current)
+    if len(plan.job.images) == 1:
+        state.steps = 1
+        state.for_each("", store.begin(order, []), lambda index: state.fuse(index, None))
+        return None, {}
+
+    annotated = [index for index in order if plan.crowds[index].tasks]
+    unlearned = [index for index in annotated if store.model(index) is None]
+    state.steps = len(unlearned) + len(order)
+    state.for_each("Learning from", unlearned, state.learn)
+    _require_tasks(plan.crowds, state.failures)
+    if state.stop.is_set() and state.finished:
+        return None, state.failures
+    taught_by = sorted(set(annotated) - state.failures.keys())
+    pooled = reduce(pool_models, _models(store, taught_by))
+    todo = store.begin([index for index in order if index not in state.failures], taught_by)
+    state.steps = state.finished + len(todo)
+    # The only annotated image has nothing to learn from itself.
+    state.for_each("Fusing", todo, lambda i: state.fuse(i, None if taught_by == [i] else pooled))
+    _require_tasks(plan.crowds, state.failures)
+    return pooled, state.failures
+
+
+class _Run:
+    """What the threads of one `run` share."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        store: Store,
+        executor: Executor,
+        on_progress: OnProgress | None,
+        stop: threading.Event,
+        cache: FusionCache | None,
+    ) -> None:
+        self._plan, self._store, self._executor, self._cache = plan, store, executor, cache
+        self._on_progress, self.stop = on_progress, stop
+        self.failures = dict(plan.unreadable)
+        self.steps = self.finished = 0
+        self._stage, self._at_once = "", 1
+        self._under_way: dict[int, float] = {}
+        self._lock = threading.Lock()
+        self._cancelled = False
+
+    def for_each(self, stage: str, indices: Sequence[int], task: Callable[[int], None]) -> None:
+        def attempt(index: int) -> None:
+            if self._cancelled or (self.stop.is_set() and self.finished):
+                return
+            task(index)
+            with self._lock:
+                self._under_way.pop(index, None)
+                self.finished += 1
+
+        self._stage = stage
+        self._at_once = max(1, min(self._executor.slots(self._plan), len(indices)))
+        if self._at_once == 1:
+            for index in indices:
+                attempt(index)
+            return
+        with ThreadPoolExecutor(self._at_once) as threads:
+            try:
+                for future in as_completed([threads.submit(attempt, each) for each in indices]):
+                    future.result()
+            except BaseException:
+                # Leaving the pool waits for its threads, so tell them to give up.
+                self._cancelled = True
+                raise
+
+    def learn(self, index: int) -> None:
+        if done := self._attempt(index, None, learning=True):
+            if not done[1].stopped:
+                self._store.put_model(index, done[1].model)
+            elif done[0].result is None:
+                self._store.put_result(index, *done)
+
+    def fuse(self, index: int, pooled: LearnedModel | None) -> None:
+        if done := self._attempt(index, pooled, learning=False):
+            self._store.put_result(index, *done)
+
+    def _attempt(
+        self, index: int, pooled: LearnedModel | None, learning: bool
+    ) -> tuple[ImageWork, Result] | None:
+        job = self._plan.job
+        try:
+            work = self._store.work(index)
+            crowd = self._plan.crowds[index]
+            fusion = Fusion(work.image.load(), crowd, job.parameters, work.tissue, pooled)
+            if not learning:
+                corrections = collect_corrections(work)
+                fusion = replace(fusion, previous=work.result, corrections=corrections)
+            cache = self._cache if index == job.current and not learning else None
+            report = partial(self._report, index)
+            return work, self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
+        except (ClusterError, CancelledError):
+            raise
+        # Whatever one image does to the engine, the others go on.
+        except Exception as error:
+            if len(job.images) == 1:
+                raise
+            self.failures[index] = _explain_failure(job.images[index].image, error)
+            return None
+
+    def _report(self, index: int, progress: Progress) -> None:
+        if self._cancelled:
+            raise CancelledError
+        if self._on_progress is None:
+            return
+        with self._lock:
+            if self._stage:
+                self._under_way[index] = progress.fraction
+                name = self._plan.job.images[index].image.name
+                progress = replace(
+                    progress,
+                    phase=f"{self._stage} {name}: {progress.phase}",
+                    fraction=(self.finished + sum(self._under_way.values())) / self.steps,
+                    image=name,
+                )
+            self._on_progress(progress)
+
+
+_ALL_EXCLUDED = "Every task is excluded, so there is nothing to fuse."
+
+
+def _models(store: Store, indices: Iterable[int]) -> Iterator[LearnedModel]:
+    return (model for index in indices if (model := store.model(index)) is not None)
+
+
+def _fuse_on_worker(fusion: Fusion, version: str) -> Result:
+    if version != __version__:
+        raise ClusterError(
+            f"The cluster has napari-iastaple {__version__}, and this computer has {version}. "
+            "Install the same version on both."
+        )
+    return engine.finish(engine.run(**vars(fusion)))
+
+
+def _cores(parameters: Parameters) -> int:
+    return parameters.threads or min(os.cpu_count() or 1, int(SETTINGS["threads"].highest))
+
+
+def _explain_failure(image: ImageSource, error: Exception) -> str:
+    cause = error if isinstance(error, IastapleError) else f"{type(error).__name__}: {error}"
+    return f"{image.name} was not fused: {cause}"
+
+
+def _why_unreadable(image: ImageSource) -> str | None:
+    try:
+        image.load()
+    except InputError as error:
+        return _explain_failure(image, error)
+    return None
+
+
+def _require_tasks(crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
+    if not any(crowd.tasks for index, crowd in crowds.items() if index not in failures):
+        reasons = list(failures.values())[:3]
+        raise InputError(" ".join(reasons) or "No image has any outlines to fuse.")

@@ -1,1 +1,0 @@
-"""Handing out tasks in rounds, after the paper's Algorithm 1."""

@@ -1,1 +1,0 @@
-"""How well each task and each worker agrees with a segmentation."""

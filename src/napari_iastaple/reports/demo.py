@@ -1,0 +1,69 @@
+"""`iastaple demo` without a window: the sample's files, its results, and a picture."""
+
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from napari_iastaple.io.crowd_table import write_crowd
+from napari_iastaple.io.export.rasters import write_labels, write_plane
+from napari_iastaple.progress import progress_bar
+from napari_iastaple.result import Result
+from napari_iastaple.simulate.sample import Sample, make_sample
+from napari_iastaple.storage import outputs
+from napari_iastaple.workflow.one_image import fuse_one_image
+from napari_iastaple.workflow.request import Request
+
+PICTURE = "demo.png"
+_INPUTS = ("image.tif", "crowd.csv", "reference.tif")
+
+
+def unused_folder(folder: Path) -> Path:
+    """The folder, or else the first of `folder-2`, `folder-3`... that does not exist."""
+    numbered = (folder.with_name(f"{folder.name}-{number}") for number in count(2))
+    return next(each for each in numbered if not each.exists()) if folder.exists() else folder
+
+
+def write_demo(folder: Path, *, overwrite: bool = False) -> str:
+    """Fuse the sample into a folder, as `iastaple fuse` would, and say how that went."""
+    taken = outputs.existing(folder, (*_INPUTS, PICTURE, *outputs.IMAGE_FILES))
+    if taken and not overwrite:
+        raise outputs.refusal(taken[0])
+    sample = make_sample()
+    image, crowd, reference = (folder / name for name in _INPUTS)
+    with outputs.drafting(folder) as draft:
+        write_plane(draft / image.name, sample.image, None)
+        write_crowd(sample.crowd, draft / crowd.name)
+        write_labels(draft / reference.name, sample.reference, None)
+    inputs = Request(image=image, annotations=(crowd,), reference=reference).open()
+    with progress_bar() as show:
+        result, scores = fuse_one_image(inputs, folder, show, overwrite=overwrite)
+    with outputs.drafting(folder) as draft:
+        _picture(sample, result).savefig(draft / PICTURE)
+    return (
+        f"Fused the outlines of {len(sample.crowd.workers)} simulated workers into "
+        f"{len(result.cell_table)} cells.\n\n{scores}\n\nThe picture is {folder / PICTURE}, and "
+        "the sample and its results lie beside it."
+    )
+
+
+def _picture(sample: Sample, result: Result) -> Figure:
+    height, width = sample.image.shape
+    figure = Figure(figsize=(12, 4 * height / width + 0.4), dpi=130, layout="constrained")
+    drawn, probable, fused = figure.subplots(1, 3)
+    extent = (0, width, height, 0)
+    for axes in (drawn, fused):
+        axes.imshow(sample.image, cmap="gray", extent=extent)
+    pen_up = np.full((1, 2), np.nan)
+    rings = (outline.points for task in sample.crowd.tasks for outline in task.outlines)
+    path = np.concatenate([part for ring in rings for part in (ring, ring[:1], pen_up)])
+    drawn.plot(*path.T, color="gold", linewidth=0.3, scalex=False, scaley=False)
+    probable.imshow(result.probability, cmap="magma", extent=extent)
+    colours = np.ma.masked_where(result.cells == 0, result.cells * 0.618034 % 1)
+    fused.imshow(colours, cmap="hsv", alpha=0.35, extent=extent, interpolation="nearest")
+    titles = "Outlines of the simulated crowd", "Probability of membrane", "Fused cells"
+    for axes, title in zip((drawn, probable, fused), titles, strict=True):
+        axes.set_title(title)
+        axes.set_axis_off()
+    return figure

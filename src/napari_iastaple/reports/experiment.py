@@ -1,0 +1,234 @@
+"""The paper's experiment: every method on random shares of the tasks, against a reference."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from napari_iastaple import __version__
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.comparison import compare, without_specks
+from napari_iastaple.evaluation.ranking import (
+    mean_rank_difference,
+    task_table,
+    true_task_table,
+    with_true_ranks,
+    worker_table,
+)
+from napari_iastaple.evaluation.reference import Segmentation, as_cells, as_region, check_shapes
+from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.scales import estimate_scales
+from napari_iastaple.io.atomic import replacing
+from napari_iastaple.io.images import read_labels
+from napari_iastaple.io.tables import read_table, write_table
+from napari_iastaple.job import Job
+from napari_iastaple.parameters import METHODS, Method, Parameters
+from napari_iastaple.pipeline import image_crowd
+from napari_iastaple.reports.experiment_figure import draw_figure
+from napari_iastaple.result import Result
+from napari_iastaple.storage.run_record import crowd_hash
+
+CLEAN_STAPLE = "staple-clean"
+"""STAPLE with specks removed."""
+CONTENDERS = (*METHODS[:-1], CLEAN_STAPLE, METHODS[-1])
+RECORDED = (
+    "accuracy",
+    "f1",
+    "voi",
+    "voi_split",
+    "voi_merge",
+    "under_percent",
+    "over_percent",
+    "jaccard",
+    "jaccard_sparse",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One image with its tasks and its reference."""
+
+    name: str
+    pixels: Array
+    crowd: Crowd
+    reference: Labels
+    region: Mask | None
+    parameters: Parameters
+
+
+def case_of(job: Job, reference: Path, region: Path | None = None) -> Case:
+    if len(job.images) != 1:
+        raise InputError(f"An experiment takes one image, and this job has {len(job.images)}.")
+    image, name = job.images[0].image, f"The reference {reference}"
+    labels = as_cells(read_labels(reference), job.parameters.target, name)
+    shapes = {f"The image {image.name}": image.shape, name: labels.shape}
+    mask = None
+    if region is not None:
+        mask = as_region(read_labels(region))
+        shapes[f"The region {region}"] = mask.shape
+    check_shapes(shapes)
+    if not (labels.any() if mask is None else labels[mask].any()):
+        raise InputError(f"{name} has no cells{'' if mask is None else ' in the region'}.")
+    crowd = image_crowd(job, 0)
+    if not crowd.tasks:
+        raise InputError(f"No task is left on {image.name}, so there is nothing to fuse.")
+    return Case(image.name, image.load(), crowd, labels, mask, job.parameters)
+
+
+def cleaned(result: Result, crowd: Crowd) -> Result:
+    """The cells of a result without their specks, and the workers ranked against those."""
+    target, model = result.parameters.target, result.model
+    cells = without_specks(result.cells, target, model.cell_width)
+    workers = worker_table(task_table(crowd, cells, target, model.membrane_width))
+    return replace(result, cells=cells, workers=workers)
+
+
+class Trials:
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._truth = Segmentation(case.reference)
+        # Each fusion measures its own width, but all are scored at the whole crowd's.
+        self._width = estimate_scales(case.pixels, case.crowd, case.parameters).membrane_width
+        # STAPLE with and without specks come one after the other, and share a fusion.
+        self._fused = lru_cache(maxsize=1)(self._fuse)
+
+    def share(self, fraction: float, draw: int) -> Crowd:
+        """Within one draw, each larger share holds the smaller ones."""
+        tasks = self._case.crowd.tasks
+        order = np.random.default_rng([self._case.parameters.seed, draw]).permutation(len(tasks))
+        kept = np.sort(order[: max(1, round(fraction * len(tasks)))])
+        return Crowd(tuple(tasks[index] for index in kept))
+
+    def run(self, method: str, fraction: float, draw: int) -> dict[str, Any]:
+        """A row of `runs.csv`. Measures that end in `_c` are for the annotated area alone."""
+        case, crowd, target = self._case, self.share(fraction, draw), self._case.parameters.target
+        result = self._fused("staple" if method == CLEAN_STAPLE else method, fraction, draw)
+        if method == CLEAN_STAPLE:
+            result = cleaned(result, crowd)
+        workers, width = result.workers, result.model.membrane_width
+        found = Segmentation(result.cells)
+        annotated = result.coverage > 0
+        if case.region is not None:
+            annotated &= case.region
+        whole = compare(found, self._truth, target, self._width, case.region).scores
+        covered = compare(found, self._truth, target, self._width, annotated).scores
+        true_tasks = true_task_table(crowd, case.reference, target, width, case.region)
+        return {
+            "method": method,
+            "fraction": fraction,
+            "draw": draw,
+            "tasks": len(crowd.tasks),
+            "workers": len(crowd.workers),
+            "annotated": covered.pixels / whole.pixels,
+            **{name: getattr(whole, name) for name in RECORDED},
+            **{f"{name}_c": getattr(covered, name) for name in RECORDED},
+            "rank_difference": mean_rank_difference(with_true_ranks(workers, true_tasks)),
+        }
+
+    def _fuse(self, method: str, fraction: float, draw: int) -> Result:
+        settings = self._case.parameters
+        seed = (settings.seed + draw) % 2**31
+        settings = replace(settings, method=cast(Method, method), seed=seed)
+        return engine.finish(engine.run(self._case.pixels, self.share(fraction, draw), settings))
+
+
+SETUP, RUNS, SUMMARY = "experiment.json", "runs.csv", "summary.csv"
+FIGURES = "figure.png", "figure.pdf"
+KEY = ["method", "fraction", "draw"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    methods: tuple[str, ...] = CONTENDERS
+    fractions: tuple[float, ...] = tuple(tenths / 10 for tenths in range(1, 11))
+    draws: int = 10
+
+    def runs(self) -> Iterator[tuple[str, float, int]]:
+        """Draw by draw, so that an unfinished experiment already spans every fraction."""
+        methods = [method for method in CONTENDERS if method in self.methods]
+        fractions = sorted(set(self.fractions))
+        for draw, fraction, method in product(range(self.draws), fractions, methods):
+            yield method, fraction, draw
+
+
+def run_experiment(
+    case: Case,
+    plan: Plan,
+    folder: Path,
+    *,
+    overwrite: bool = False,
+    on_progress: Callable[[str, float], object] = lambda phase, fraction: None,
+) -> pd.DataFrame:
+    """Carry out the runs that `folder` lacks, write its files, and return the plan's runs.
+
+    Each run is saved as it ends. The folder of another experiment is reused only with `overwrite`.
+    """
+    trials = Trials(case)
+    rows = _resume(folder, _setup(case), overwrite)
+    done = {tuple(row[name] for name in KEY) for row in rows}
+    wanted = list(plan.runs())
+    for step, (method, fraction, draw) in enumerate(wanted):
+        if (method, fraction, draw) not in done:
+            phase = f"Draw {draw + 1} of {plan.draws}, {fraction:.0%} of the tasks"
+            on_progress(phase, step / len(wanted))
+            rows.append(trials.run(method, fraction, draw))
+            write_table(pd.DataFrame(rows), folder / RUNS)
+
+    runs = pd.DataFrame(wanted, columns=KEY).merge(pd.DataFrame(rows))
+    write_table(summarise(runs), folder / SUMMARY)
+    figure = draw_figure(runs, f"{case.name}: {len(case.crowd.tasks):,} tasks, {plan.draws} draws")
+    for name in FIGURES:
+        with replacing(folder / name) as temporary:
+            figure.savefig(temporary)
+    return runs
+
+
+def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+    """The mean of each measure over the draws, and its standard deviation as `NAME_sd`."""
+    grouped = runs.drop(columns="draw").groupby(["method", "fraction"], sort=False)
+    parts = grouped.size().rename("draws"), grouped.mean(), grouped.std().add_suffix("_sd")
+    return pd.concat(parts, axis=1).sort_index().reset_index()
+
+
+def _setup(case: Case) -> dict[str, Any]:
+    """All that the rows depend on. The plan is left out, so that it can grow later."""
+    digest = hashlib.sha256(crowd_hash(case.crowd).encode())
+    for array in case.pixels, case.reference, case.region:
+        if array is not None:
+            digest.update(np.ascontiguousarray(array).data)
+    parameters = asdict(replace(case.parameters, threads=None))
+    del parameters["method"]
+    return {"version": __version__, "inputs_sha256": digest.hexdigest(), "parameters": parameters}
+
+
+def _resume(folder: Path, setup: dict[str, Any], overwrite: bool) -> list[dict[str, Any]]:
+    text = json.dumps(setup, indent=2)
+    present = [name for name in (SETUP, RUNS, SUMMARY, *FIGURES) if (folder / name).exists()]
+    if present and not overwrite:
+        if SETUP not in present or (folder / SETUP).read_bytes() != text.encode():
+            raise InputError(
+                f"{folder} already holds {present[0]}, made from other inputs, settings or another "
+                "version. Choose another folder, or pass --overwrite to start afresh."
+            )
+        return _saved_rows(folder / RUNS) if RUNS in present else []
+    for name in present:
+        (folder / name).unlink()
+    with replacing(folder / SETUP) as temporary:
+        temporary.write_bytes(text.encode())
+    return []
+
+
+def _saved_rows(path: Path) -> list[dict[str, Any]]:
+    table = read_table(path)
+    if list(table.columns[:3]) != KEY or len(table.select_dtypes(exclude="number").columns) > 1:
+        raise InputError(f"{path} was changed since it was written. Pass --overwrite to redo it.")
+    return table.to_dict("records")

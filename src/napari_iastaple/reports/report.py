@@ -1,0 +1,262 @@
+"""One self-contained HTML page about a job: result, scores, workers and methods."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from napari_iastaple import __version__
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.crowd import Task
+from napari_iastaple.editing.corrections import current_result
+from napari_iastaple.errors import count
+from napari_iastaple.evaluation.ranking import mean_rank_difference
+from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, UNDEFINED, Scores
+from napari_iastaple.geometry.labels import draw_membranes
+from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.io.atomic import replacing
+from napari_iastaple.io.data_url import data_url
+from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.parameters import SETTINGS
+from napari_iastaple.project import job_tasks
+from napari_iastaple.result import Result
+from napari_iastaple.scoring import fused_crowd, ranked_workers, score
+
+PICTURED_IMAGES = 12
+EXAMPLES = 3
+
+
+@dataclass
+class _Section:
+    """What the page says about one image."""
+
+    name: str
+    cells: int
+    reviewed: int
+    annotated: float
+    messages: list[str] = field(default_factory=list)
+    picture: str | None = None
+    scores: Scores | None = None
+
+
+def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> None:
+    """Write the page, replacing any file at `path`. It shows the cells as corrected.
+
+    With `pseudonyms`, workers are named by their rank, and the names of tasks are left out.
+    """
+    workers, tasks = ranked_workers(job), job_tasks(job)
+    left_out = sorted(set(job.crowd.workers) - set(workers.worker))
+    everyone = [*workers.worker, *left_out]
+    names = {
+        name: f"Worker {place}" if pseudonyms else name for place, name in enumerate(everyone, 1)
+    }
+    fused = [(work, work.result) for work in job.images if work.result is not None]
+    # A long movie's pictures are spread over all of it.
+    step = -(-len(fused) // PICTURED_IMAGES)
+    shown = lru_cache(maxsize=1)(lambda work: displayable(work.image.load()))
+    sections = [
+        _section(work, None if place % step else shown(work))
+        for place, (work, _) in enumerate(fused)
+    ]
+    for section, (_, result) in zip(sections, fused, strict=True):
+        section.messages = _without_names(result, everyone) if pseudonyms else [*result.messages]
+    best, worst = (
+        [_example(job, task, names[task.worker], shown) for task in chosen.itertuples()]
+        for chosen in _extremes(tasks)
+    )
+    page = _template().render(
+        version=__version__,
+        title=sections[0].name if len(sections) == 1 else count(len(sections), "image"),
+        sections=sections,
+        not_fused=[work.image.name for work in job.images if work.result is None],
+        target=fused[0][1].parameters.target,
+        task_count=len(tasks),
+        measures=MEASURES,
+        workers=workers.assign(worker=workers.worker.map(names)).to_dict("records"),
+        left_out=[names[name] for name in left_out],
+        rank_measure=RANK_DIFFERENCE,
+        rank_difference=mean_rank_difference(workers) if "true_rank" in workers else None,
+        best=best,
+        worst=worst,
+        pseudonyms=pseudonyms,
+        methods=methods_paragraph(
+            [result for _, result in fused],
+            tasks,
+            left_out=max(0, len(job.crowd.tasks) - len(tasks)),
+            reviewed=sum(section.reviewed for section in sections),
+        ),
+        citation=CITATION,
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["counted"] = count
+    environment.filters["number"] = lambda value, layout: (
+        UNDEFINED if pd.isna(value) else format(value, layout)
+    )
+    source = files("napari_iastaple.reports") / "report.html.jinja"
+    return environment.from_string(source.read_text(encoding="utf-8"))
+
+
+def _section(work: ImageWork, shown: Array | None) -> _Section:
+    result = current_result(work)
+    table, annotated = result.cell_table, float((result.coverage > 0).mean())
+    section = _Section(work.image.name, len(table), int(table.reviewed.sum()), annotated)
+    if shown is not None:
+        section.picture = overview(shown, result.cells)
+    if work.reference is not None:
+        section.scores = score(result, work.reference, region=work.region)
+    return section
+
+
+def _without_names(result: Result, names: list[str]) -> list[str]:
+    """The messages that name no worker."""
+    named = re.compile("|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in names))
+    return [message for message in result.messages if not named.search(message)]
+
+
+def _extremes(tasks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The best tasks of the best workers, and the worst of the worst. No task is in both."""
+    tasks = tasks[(tasks.polygons > 0) & tasks.accuracy.notna()]
+    # One lucky or unlucky outline says little about a worker.
+    tasks = tasks[tasks.polygons >= tasks.polygons.median() / 3].sort_values("accuracy")
+    better, worse = tasks.iloc[len(tasks) // 2 :][::-1], tasks.iloc[: len(tasks) // 2]
+    best, worst = (half.drop_duplicates("worker").head(EXAMPLES) for half in (better, worse))
+    return best, worst
+
+
+def _example(
+    job: Job, row: Any, worker: str, shown: Callable[[ImageWork], Array]
+) -> dict[str, Any]:
+    work = next(work for work in job.images if work.image.name == row.image)
+    assert work.result is not None
+    crowd = fused_crowd(job, work, work.result).by([row.worker])
+    drawn = interpret_masks(crowd, work.image.shape, work.result.parameters.target)
+    task = next((task for task in drawn.tasks if task.name == row.task and task.outlines), None)
+    return {
+        "worker": worker,
+        "task": row.task,
+        "accuracy": row.accuracy,
+        "cells_matched": row.cells_matched,
+        "polygons": row.polygons,
+        # A task may have been removed from the job since the fusion.
+        "snapshot": task and snapshot(shown(work), task),
+    }
+
+
+CITATION = (
+    "Schlesinger, Jug, Myers, Rother and Kainmueller (2017). Crowd Sourcing Image Segmentation "
+    "with iaSTAPLE. arXiv:1702.06461."
+)
+
+_METHODS = {
+    "iastaple-plus": "iastaple-plus, the software's extension of iaSTAPLE (Schlesinger et al., "
+    "2017), which weighs each worker's outlines together with the image",
+    "iastaple": "iaSTAPLE (Schlesinger et al., 2017), which jointly learns each worker's error "
+    "rates, a Markov random field prior and a model of the image's appearance",
+    "staple": "STAPLE with partial and repeated annotations, the baseline of Schlesinger et al. "
+    "(2017), which weighs workers by their estimated error rates and ignores the image",
+    "vote": "a majority vote at each pixel, which ignores the image",
+}
+_SCALES = "membrane_width", "cell_width", "shading_scale"
+
+
+def methods_paragraph(
+    results: Sequence[Result], tasks: pd.DataFrame, left_out: int, reviewed: int
+) -> str:
+    """`left_out` counts the tasks that were not fused, and `reviewed` the cells checked by hand."""
+    parameters = results[0].parameters
+    sentences = [
+        f"{count(tasks.polygons.sum(), 'outline')} from {count(len(tasks), 'task')} by "
+        f"{count(tasks.worker.nunique(), 'worker')} on {count(len(results), 'image')} were "
+        f"fused with napari-iastaple {__version__}, using {_METHODS[parameters.method]}.",
+        f"The settings were: {'; '.join(_settings(results))}.",
+    ]
+    if left_out:
+        sentences.append(f"The fusion left out {count(left_out, 'further task')}.")
+    if any(result.stopped for result in results):
+        sentences.append("The fusion was stopped before its end.")
+    if reviewed:
+        sentences.append(f"{count(reviewed, 'cell')} had a manual check or correction.")
+    sentences.append(
+        "Workers were ranked by their pixel accuracy against the fused result (Schlesinger et al., "
+        "2017)."
+    )
+    return " ".join(sentences)
+
+
+def _settings(results: Sequence[Result]) -> list[str]:
+    parameters, phrases = results[0].parameters, []
+    for name, setting in SETTINGS.items():
+        value = getattr(parameters, name)
+        if name == "membrane_width" and parameters.target == "objects":
+            continue
+        if name in _SCALES:
+            used = [getattr(result.model, name) for result in results]
+            span = " to ".join(dict.fromkeys(f"{each:.4g}" for each in (min(used), max(used))))
+            value = f"{span} px{' (estimated)' if value is None else ''}"
+        if value is not None and name not in ("method", "threads"):
+            phrases.append(f"{setting.label.lower()} {value}")
+    return phrases
+
+
+LONGEST_SIDE = 2048
+_SHORTEST_OVERVIEW = 900
+_WALL_COLOUR = (240, 228, 66)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A square of the image, with one task's outlines in that square's coordinates."""
+
+    picture: str
+    width: int
+    height: int
+    rings: list[str]
+    """The `points` of SVG polygons."""
+
+
+def displayable(pixels: Array) -> Array:
+    """Any image as uint8 gray or RGB, with its darkest and brightest half per cent clipped."""
+    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+    if values.ndim == 3 and values.shape[2] != 3:
+        values = values.mean(axis=2)
+    low, high = np.quantile(values, [0.005, 0.995])
+    return (255 * np.clip((values - low) / ((high - low) or 1), 0, 1)).astype(np.uint8)
+
+
+def overview(shown: Array, cells: Labels) -> str:
+    """The image with the walls of its cells drawn in."""
+    longest = max(cells.shape)
+    scale = min(max(1, _SHORTEST_OVERVIEW // longest + 1), LONGEST_SIDE / longest)
+    size = max(1, round(cells.shape[1] * scale)), max(1, round(cells.shape[0] * scale))
+    picture = Image.fromarray(shown).resize(size, Image.Resampling.BILINEAR).convert("RGB")
+    walls = Image.fromarray(draw_membranes(cells, 1) * np.uint8(210))
+    picture.paste(_WALL_COLOUR, mask=walls.resize(size, Image.Resampling.BILINEAR))
+    return data_url(picture, subsampling=0)
+
+
+def snapshot(shown: Array, task: Task) -> Snapshot:
+    rings = [ring for outline in task.outlines for ring in (outline.points, *outline.holes)]
+    size = np.array(shown.shape[1::-1])
+    points = np.concatenate(rings).clip(0, size)
+    side = np.minimum(np.ceil(1.1 * np.ptp(points, axis=0).max() + 8), size).astype(int)
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    left, top = corner = np.clip(centre - side / 2, 0, size - side).astype(int)
+    picture = Image.fromarray(shown[top : top + side[1], left : left + side[0]])
+    picture.thumbnail((LONGEST_SIDE // 3,) * 2)
+    texts = [" ".join(f"{x:.1f},{y:.1f}" for x, y in ring - corner) for ring in rings]
+    return Snapshot(data_url(picture, subsampling=0), int(side[0]), int(side[1]), texts)

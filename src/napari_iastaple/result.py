@@ -1,0 +1,89 @@
+"""What a fusion gives back, while it runs and at its end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.parameters import Parameters
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LearnedModel:
+    """What every method learns. `fusion.models` adds each method's own parts.
+
+    Every field is a number, a tuple of names, an array or None, so that it can be saved plainly.
+    """
+
+    membrane_width: float
+    cell_width: float
+    shading_scale: float
+    step: int = 1
+    """The models see the image shrunk this many times; offsets are in those larger pixels."""
+    outlines_seen: int = 0
+    workers: tuple[str, ...] = ()
+    confusion: Array | None = None
+    """(workers, 2, 2) counts, indexed [worker, true label, vote]: of pixels, or of walls when
+    iastaple-plus fuses cells."""
+    channel_weights: Array | None = None
+    """How the channels were mixed into one gray image."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """The fusion of one image. Every array has that image's height and width."""
+
+    probability: Array
+    """float32 marginal of membrane, or of foreground. NaN where a baseline has no answer."""
+    mask: Mask
+    """Membrane, or foreground."""
+    cells: Labels
+    """4-connected cells parted by one-pixel walls of 0. Also 0 where there is no cell."""
+    coverage: Array
+    """uint8: how many tasks voted on each pixel, up to 255."""
+    workers: "DataFrame"
+    """A row for each worker, best first; see `ranking.workers.worker_table`."""
+    tasks: "DataFrame"
+    """A row for each task; see `ranking.tasks.task_table`."""
+    cell_table: "DataFrame"
+    """A row for each cell; see `fusion.doubt.cell_table`."""
+    walls: "DataFrame"
+    """A row for each pair of neighbouring cells: `a`, `b`, `length` and `probability`."""
+    model: LearnedModel
+    parameters: Parameters
+    messages: tuple[str, ...] = ()
+    """What the user should know about this result, in whole sentences."""
+    timings: dict[str, float] = field(default_factory=dict)
+    stopped: bool = False
+    """The run was stopped early, and this is the estimate so far."""
+    reusable: object = field(default=None, repr=False)
+    """The engine's intermediate work, which speeds up the next fusion. It is never saved."""
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """A report from a running fusion."""
+
+    phase: str
+    fraction: float
+    probability: Callable[[], Array] | None = None
+    """Makes a float32 copy of the estimate. Call it before advancing the generator, or never."""
+    workers: "Callable[[], DataFrame] | None" = None
+    """Makes the worker table for this estimate, under the same rule."""
+    change: float | None = None
+    """The share of the pixels that the estimate relabelled in the last sweep."""
+    image: str | None = None
+    """Which image this is about, in a job of several."""
+
+
+@dataclass(frozen=True, eq=False)
+class Corrections:
+    """The user's last word on part of an image, which every later fusion obeys."""
+
+    cells: Labels
+    """The edited and accepted cells, which keep their pixels and ids; 0 elsewhere."""
+    erased: Mask
+    """Where the user deleted cells, and no new one may appear."""

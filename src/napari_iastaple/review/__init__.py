@@ -1,1 +1,0 @@
-"""Corrections to fused cells, and the order in which to visit them."""

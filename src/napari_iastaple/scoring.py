@@ -1,0 +1,133 @@
+"""Scores any result against any reference, and a job's workers against its references."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare
+from napari_iastaple.evaluation.ranking import (
+    mean_rank_difference,
+    task_table,
+    true_task_table,
+    with_true_ranks,
+    worker_table,
+)
+from napari_iastaple.evaluation.reference import (
+    Segmentation,
+    as_cells,
+    as_region,
+    as_result,
+    check_shapes,
+    guess_target,
+)
+from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.geometry.votes import cast_votes
+from napari_iastaple.io.images import read_labels
+from napari_iastaple.io.placement import crowd_for_image
+from napari_iastaple.job import ArrayImage, ImageWork, Job
+from napari_iastaple.parameters import Parameters, Target
+from napari_iastaple.project import job_workers
+from napari_iastaple.result import Result
+
+Picture = Array | str | PathLike[str]
+
+
+def score(
+    result: Result | Picture,
+    reference: Picture,
+    *,
+    target: Target | None = None,
+    region: Picture | None = None,
+    membrane_width: float | None = None,
+    crowd: Crowd | None = None,
+) -> Scores:
+    """Measure how well a result fits a reference.
+
+    Each is a (height, width) array or a file, and holds labels, a mask or a skeleton; the result
+    may also be what `fuse` returned. A reference of packed cells may cover a part of the image.
+
+    `target` and `membrane_width` default to those of the fusion. For a plain image, the target is
+    told from how the cells lie, and the width is 3. Only the non-zero pixels of `region` count.
+    With the `crowd`, the scores include the annotated area's and the mean rank difference.
+
+    >>> import numpy as np
+    >>> score(np.array([[1, 1, 0, 0]]), np.array([[1, 0, 0, 0]]), target="objects").jaccard
+    0.5
+    """
+    Parameters(target=target or "cells", membrane_width=membrane_width)  # Checks both.
+    fused = result if isinstance(result, Result) else None
+    if isinstance(result, Result):
+        target = target or result.parameters.target
+        membrane_width = membrane_width or result.model.membrane_width
+        result = result.cells
+    width = membrane_width or USUAL_MEMBRANE_WIDTH
+
+    (pixels, name), (true_pixels, true_name) = (
+        _load(result, "result"),
+        _load(reference, "reference"),
+    )
+    found = Segmentation(pixels if fused else as_result(pixels, target, name))
+    truth = Segmentation(as_cells(true_pixels, target, true_name))
+    shapes = {name: found.labels.shape, true_name: truth.labels.shape}
+    within = None
+    if region is not None:
+        mask, mask_name = _load(region, "region")
+        within = as_region(mask, mask_name)
+        shapes[mask_name] = within.shape
+    check_shapes(shapes)
+
+    target = target or guess_target(found, truth)
+    scores = compare(found, truth, target, width, within).scores
+    coverage = fused.coverage if fused else None
+    if crowd is not None:
+        # Whatever one image the crowd names, the result stands for it.
+        image = ArrayImage(crowd.images[0] if len(crowd.images) == 1 else name, found.labels > 0)
+        crowd = crowd_for_image(crowd, image, [image])
+        if fused is None:
+            coverage = cast_votes(crowd, image.shape, target, width).coverage()
+        workers = (
+            fused.workers if fused else worker_table(task_table(crowd, found.labels, target, width))
+        )
+        ranked = with_true_ranks(
+            workers, true_task_table(crowd, truth.labels, target, width, within)
+        )
+        scores = replace(scores, rank_difference=mean_rank_difference(ranked))
+    if coverage is None:
+        return scores
+    annotated = coverage > 0 if within is None else (coverage > 0) & within
+    return replace(scores, annotated=compare(found, truth, target, width, annotated).scores)
+
+
+def _load(picture: Picture, role: str) -> tuple[Array, str]:
+    """The pixels, and what to call them in a message."""
+    if isinstance(picture, str | PathLike):
+        return read_labels(Path(picture)), f"The {role} {picture}"
+    return picture, f"The {role}"
+
+
+def fused_crowd(job: Job, work: ImageWork, result: Result) -> Crowd:
+    """The tasks behind a result, whatever has been excluded or added since."""
+    crowd = crowd_for_image(job.crowd, work.image, [each.image for each in job.images])
+    keys = set(zip(result.tasks.worker, result.tasks.task, strict=True))
+    return replace(crowd, tasks=tuple(task for task in crowd.tasks if task.key in keys))
+
+
+def ranked_workers(job: Job) -> pd.DataFrame:
+    """The job's ranking, with true scores and ranks if any annotated image has a reference."""
+    true_tasks = [
+        true_task_table(
+            fused_crowd(job, work, result),
+            work.reference,
+            result.parameters.target,
+            result.model.membrane_width,
+            work.region,
+        )
+        for work in job.images
+        if (result := work.result) and work.reference is not None and len(result.tasks)
+    ]
+    workers = job_workers(job)
+    return with_true_ranks(workers, pd.concat(true_tasks)) if true_tasks else workers

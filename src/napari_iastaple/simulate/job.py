@@ -1,0 +1,133 @@
+"""A whole crowd job on a reference, done by simulated workers through the real protocol."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tifffile
+
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.crowdsourcing.intake import take_in
+from napari_iastaple.crowdsourcing.ledger import Ledger, Round
+from napari_iastaple.crowdsourcing.passes import next_in_pass
+from napari_iastaple.crowdsourcing.rules import Rules, rules_for
+from napari_iastaple.crowdsourcing.steps import Show, plan_round, silent
+from napari_iastaple.errors import InputError
+from napari_iastaple.geometry.labels import part_cells
+from napari_iastaple.io.atomic import replacing
+from napari_iastaple.io.crowd_table import write_crowd
+from napari_iastaple.io.tables import write_table
+from napari_iastaple.io.tiles import write_tiles
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.simulate.tissue import Tissue
+from napari_iastaple.simulate.truth import Truth
+from napari_iastaple.simulate.workers import Worker, answer, hire_workers
+
+
+def simulate_crowd(
+    reference: Labels, workers: Sequence[Worker] | None = None, *, passes: int = 2, seed: int = 0
+) -> Crowd:
+    """All that the workers draw in `passes` passes over a reference with one-pixel walls."""
+    truth = Truth(reference)
+    # A small scene gets small tasks, so that there are enough to go round.
+    cells = int(np.clip(truth.labels.max() // 8, 3, Rules.cells_per_task))
+    rules = rules_for(truth.cell_width, passes=passes, cells_per_task=cells)
+    ledger = Ledger(truth.shape, rules, tissue=truth.tissue)
+    return work_through(ledger, truth, workers or hire_workers(seed=seed), seed)[0].crowd
+
+
+def work_through(
+    ledger: Ledger,
+    truth: Truth,
+    workers: Sequence[Worker],
+    seed: int,
+    plan: Callable[[Ledger], Round | str] = next_in_pass,
+) -> tuple[Ledger, str]:
+    """Answer each round that `plan` makes. Returns the full ledger, and why the job ended."""
+    rng = np.random.default_rng(seed)
+    keenness = np.array([worker.keenness for worker in workers])
+    done = np.zeros(len(workers))
+    while isinstance(planned := plan(ledger), Round):
+        tasks = []
+        for index in rng.permutation(len(planned.requests)):
+            # Everybody gets a turn before the keen ones take more.
+            turn = int(np.argmin((done + rng.random(len(done))) / keenness + (done > 0) * 2))
+            done[turn] += 1
+            tasks.append(answer(workers[turn], planned.requests[index], truth, rng))
+        ledger = take_in(ledger.with_round(planned), tasks).ledger
+    return ledger, planned
+
+
+CROWD_FILES = ("crowd.csv", "tiles.csv", "simulated_workers.csv", "rounds.csv")
+TISSUE_FILES = ("image.tif", "reference.tif")
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    ledger: Ledger
+    workers: Sequence[Worker]
+    ending: str
+    """Why the job ended."""
+
+
+def simulate_job(
+    reference: Labels,
+    workers: Sequence[Worker],
+    *,
+    pixels: Array | None = None,
+    seed: int = 0,
+    cell_width: float | None = None,
+    show: Show = silent,
+    **chosen: Any,
+) -> Simulation:
+    """Run the protocol to its end. `chosen` are fields of `Rules`. Doubt needs `pixels`."""
+    truth = Truth(part_cells(reference))
+    rules = rules_for(max(truth.cell_width, 2) if cell_width is None else cell_width, **chosen)
+    if pixels is None and rules.mode == "doubt":
+        raise InputError("The doubt mode fuses after each round, so it needs the image too.")
+    if pixels is not None and pixels.shape[:2] != truth.shape:
+        raise InputError(
+            f"The image is {pixels.shape[1]} × {pixels.shape[0]} pixels, but the reference is "
+            f"{truth.shape[1]} × {truth.shape[0]}."
+        )
+
+    def plan(ledger: Ledger) -> Round | str:
+        done = (ledger.rounds[-1].pass_number or 1) - 1 if ledger.rounds else 0
+        show("Simulating the workers", done / rules.passes)
+        return next_in_pass(ledger) if pixels is None else plan_round(ledger, pixels, Parameters())
+
+    start = Ledger(truth.shape, rules, truth.tissue)
+    ledger, ending = work_through(start, truth, workers, seed, plan)
+    if not ledger.crowd.tasks:
+        raise InputError(
+            f"The workers found no whole cell to outline in tiles of {rules.tile_size} px. {ending}"
+        )
+    return Simulation(ledger, workers, ending)
+
+
+def write_simulation(simulation: Simulation, folder: Path, tissue: Tissue | None = None) -> None:
+    """Write `CROWD_FILES`, and for a synthetic tissue also `TISSUE_FILES`."""
+    ledger = simulation.ledger
+    crowd, tiles, workers, rounds = (folder / name for name in CROWD_FILES)
+    write_crowd(ledger.crowd, crowd)
+    write_tiles([request.tile for request in ledger.requests], tiles)
+    kinds = [(worker.name, worker.kind, worker.cheats) for worker in simulation.workers]
+    write_table(pd.DataFrame(kinds, columns=["worker", "kind", "cheats"]), workers)
+    rows = [
+        (
+            each.number,
+            each.pass_number or "",
+            len(each.requests),
+            sum(len(ledger.outlines_for(request)) for request in each.requests),
+        )
+        for each in ledger.rounds
+    ]
+    write_table(pd.DataFrame(rows, columns=["round", "pass", "tasks", "outlines"]), rounds)
+    if tissue is not None:
+        for name, pixels in zip(TISSUE_FILES, (tissue.image, tissue.reference), strict=True):
+            with replacing(folder / name) as draft:
+                tifffile.imwrite(draft, pixels, compression="zlib")

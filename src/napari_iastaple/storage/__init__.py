@@ -1,0 +1,1 @@
+"""What users keep: project files, results folders and exports."""

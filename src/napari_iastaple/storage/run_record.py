@@ -1,0 +1,123 @@
+"""`run.json`: what went into a fusion, and what it learned."""
+
+import hashlib
+import json
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import InputError
+from napari_iastaple.fusion.models import restore_model
+from napari_iastaple.job import ImageSource
+from napari_iastaple.result import LearnedModel, Result
+
+RECORD = "run.json"
+PROGRAM = "napari-iastaple"
+Record = dict[str, Any]
+
+
+def file_hash(path: Path) -> str:
+    """The SHA-256 of a file, or of the names and contents in a folder such as an OME-Zarr."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.is_file())
+        return fingerprint([(file.relative_to(path).as_posix(), file_hash(file)) for file in files])
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def crowd_hash(crowd: Crowd) -> str:
+    digest = hashlib.sha256()
+    for task in crowd.tasks:
+        sizes = [[len(ring) for ring in (each.points, *each.holes)] for each in task.outlines]
+        digest.update(repr((task.key, task.tile, task.painted, task.canvas, sizes)).encode())
+        for outline in task.outlines:
+            for ring in (outline.points, *outline.holes):
+                digest.update(np.asarray(ring, np.float64).tobytes())
+    return digest.hexdigest()
+
+
+def fingerprint(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def describe_path(path: Path, folder: Path) -> Record:
+    """Where an input lies, in a way that survives moving it together with `folder`, or neither."""
+    path, folder = path.absolute(), folder.resolve()
+    same_drive = path.anchor == folder.anchor
+    relative = Path(os.path.relpath(path, folder)) if same_drive else path
+    return {"path": str(path), "relative_path": relative.as_posix()}
+
+
+def find_path(entry: Record, folder: Path) -> Path:
+    for path in (
+        Path(os.path.normpath(folder.resolve() / entry["relative_path"])),
+        Path(entry["path"]),
+    ):
+        if path.exists():
+            return path
+    raise InputError(f"The results in {folder} were made from {entry['path']}, which is gone.")
+
+
+def describe_result(image: ImageSource, result: Result) -> Record:
+    return {
+        "image": {
+            "name": image.name,
+            "shape": image.shape,
+            "pixel_size": image.pixel_size,
+            "annotated": not result.tasks.empty,
+            "tasks": len(result.tasks),
+            "cells": len(result.cell_table),
+        },
+        "messages": result.messages,
+        "timings": {phase: round(seconds, 3) for phase, seconds in result.timings.items()},
+        "model": describe_model(result.model),
+    }
+
+
+def describe_model(model: LearnedModel) -> Record:
+    values = {field.name: getattr(model, field.name) for field in fields(model)}
+    types = {name: each.dtype.name for name, each in values.items() if isinstance(each, np.ndarray)}
+    return values | {"array_types": types}
+
+
+def read_model(record: Record) -> LearnedModel:
+    """Exactly the model that `describe_model` was given."""
+    values: Record = {**record, "workers": tuple(record["workers"])}
+    for name, kind in values.pop("array_types").items():
+        values[name] = np.array(values[name], kind)
+    return restore_model(values)
+
+
+def write_record(folder: Path, record: Record) -> None:
+    (folder / RECORD).write_text(as_json(record) + "\n", encoding="utf-8")
+
+
+def as_json(value: Any, depth: int = 0) -> str:
+    """Two levels are indented and the rest stays on one line, as suits the model's long arrays."""
+    if depth == 2 or not _has_parts(value):
+        return json.dumps(value, default=lambda array: array.tolist())
+    indent = "\n" + "  " * (depth + 1)
+    if isinstance(value, dict):
+        parts = [f"{json.dumps(key)}: {as_json(item, depth + 1)}" for key, item in value.items()]
+        start, end = "{}"
+    else:
+        parts = [as_json(item, depth + 1) for item in value]
+        start, end = "[]"
+    return start + indent + f",{indent}".join(parts) + indent[:-2] + end
+
+
+def _has_parts(value: Any) -> bool:
+    return isinstance(value, dict | list | tuple) and bool(value)
+
+
+def read_record(folder: Path) -> Record | None:
+    """None if the folder has no `run.json` of ours."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) and record.get("program") == PROGRAM else None

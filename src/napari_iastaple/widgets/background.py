@@ -1,0 +1,93 @@
+"""Running functions off the main thread."""
+
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from qtpy.compat import isalive
+from qtpy.QtCore import QObject, Qt, Signal
+
+from napari_iastaple.widgets.advice import explain
+from napari_iastaple.widgets.turns import short_turns
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class _Request:
+    key: Hashable
+    function: Callable[[], Any]
+    on_done: Callable[[Any], object] | None
+    on_error: Callable[[str], object]
+    owner: QObject
+
+
+class Background(QObject):
+    """Runs one function at a time for each key, and delivers only the latest one's value.
+
+    napari's own workers share a pool with one thread for each core, so on a small computer a
+    fusion and a compilation would keep every click waiting.
+    """
+
+    _returned = Signal(object, object)
+
+    def __init__(self, report: Callable[[str], object]) -> None:
+        super().__init__()
+        self._report = report
+        self._pool = ThreadPoolExecutor(16, thread_name_prefix="iastaple-background")
+        self._running: set[Hashable] = set()
+        self._latest: dict[Hashable, _Request] = {}
+        self._returned.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def idle(self) -> bool:
+        return not self._running
+
+    def run(
+        self,
+        key: Hashable,
+        function: Callable[[], T],
+        on_done: Callable[[T], object] | None = None,
+        on_error: Callable[[str], object] | None = None,
+        owner: QObject | None = None,
+    ) -> None:
+        """Call `function` on a thread, then one of the callbacks on the main thread.
+
+        Neither is called once `owner` is deleted. By default an error goes to the message line.
+        """
+        request = _Request(key, function, on_done, on_error or self._report, owner or self)
+        self._latest[key] = request
+        if key not in self._running:
+            self._start(request)
+
+    def awaits(self, key: Hashable) -> bool:
+        return key in self._latest
+
+    def cancel(self, key: Hashable) -> None:
+        """Forget a request. A function that has started runs to its end, unheard."""
+        self._latest.pop(key, None)
+
+    def _start(self, request: _Request) -> None:
+        self._running.add(request.key)
+        future = self._pool.submit(short_turns()(request.function))
+        future.add_done_callback(lambda done: self._announce(request, done))
+
+    def _announce(self, request: _Request, future: Future[Any]) -> None:
+        if isalive(self):  # Qt may have shut down meanwhile.
+            self._returned.emit(request, future)
+
+    def _deliver(self, request: _Request, future: Future[Any]) -> None:
+        self._running.discard(request.key)
+        latest = self._latest.get(request.key)
+        if latest is not request:
+            if latest is not None:
+                self._start(latest)
+            return
+        del self._latest[request.key]
+        if not isalive(request.owner):
+            return
+        if (error := future.exception()) is not None:
+            request.on_error(explain(error))
+        elif request.on_done is not None:
+            request.on_done(future.result())

@@ -1,0 +1,204 @@
+"""Gathering the crowd from files, folders and layers."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from qtpy.QtWidgets import QLineEdit, QVBoxLayout, QWidget
+
+from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.io.annotations import is_manifest_file, read_crowd
+from napari_iastaple.io.placement import assign_image
+from napari_iastaple.io.tiles import read_tiles
+from napari_iastaple.job import ImageSource
+from napari_iastaple.plugin.joining import joined, without
+from napari_iastaple.plugin.layer_workers import Drawing, read_layers
+from napari_iastaple.widgets.advice import DRAWN_HERE
+from napari_iastaple.widgets.common.controls import button, folded, row
+from napari_iastaple.widgets.common.dialogs import ask_file, ask_files, ask_folder, confirm
+from napari_iastaple.widgets.common.text import PlainLabel, tooltip
+from napari_iastaple.widgets.fuse.layer_list import LayerList
+from napari_iastaple.widgets.fuse.layer_watch import LayerWatch, is_drawing
+from napari_iastaple.widgets.workspace import Workspace
+
+_FILES, _LAYERS = "annotation files", "annotation layers"
+
+
+@dataclass(frozen=True)
+class _Files:
+    paths: tuple[Path, ...] = ()
+    tiles: Path | None = None
+    label: str | None = None
+
+    def read(self, images: list[ImageSource]) -> Crowd:
+        if self.paths:
+            return read_crowd(self.paths, tiles=self.tiles, label=self.label, images=images)
+        if self.tiles:
+            read_tiles(self.tiles)  # So that a wrong file is refused now, and not with the next.
+        return Crowd()
+
+
+class CrowdChoice(QWidget):
+    """Tasks from elsewhere, such as a project or the Tasks dock, stay in the crowd."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._files = self._wanted = _Files()
+        self._shares = {_FILES: Crowd(), _LAYERS: Crowd()}
+        self._crowd = workspace.job.crowd
+
+        self.files = button("Files…", self._ask_files, "Add exports, crowd tables or masks.")
+        self.folder = button("Folder…", self._ask_folder, "Add every annotation file in a folder.")
+        self.clear = button("Clear", self._clear, "Take all annotations out of the job.")
+        self.layers = LayerList(workspace.viewer, lambda layer: is_drawing(workspace, layer))
+        self.layers.changed.connect(self._read_layers)
+        self.watch = LayerWatch(self)
+        self.watch.changed.connect(self._read_layers)
+        self.tiles_name = PlainLabel()
+        self.tiles = button(
+            "Tiles…", self._ask_tiles, "If the workers saw tiles, tiles.csv says where each lies."
+        )
+        self.place_here = button(DRAWN_HERE, self._place_here)
+        self.label = QLineEdit()
+        self.label.setPlaceholderText("Label class to keep (all)")
+        self.label.setToolTip(tooltip("If the files have several classes of outline, name one."))
+        self.label.editingFinished.connect(self._on_label)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(row(self.files, self.folder, self.tiles, self.clear))
+        self.more = folded("Use layers, or one label class", self.layers, self.label)
+        layout.addWidget(self.tiles_name)
+        layout.addWidget(self.place_here)
+        layout.addWidget(self.more)
+        workspace.crowd_changed.connect(self._offer_placing)
+        self._offer_placing()
+        workspace.job_replaced.connect(self._follow_job)
+        self._show_files()
+
+    @property
+    def busy(self) -> bool:
+        return any(map(self._workspace.background.awaits, (_FILES, _LAYERS)))
+
+    def add(self, paths: list[Path], tiles: Path | None = None) -> None:
+        """All files are read together again, since a manifest may come after its tiles."""
+        every = tuple(dict.fromkeys([*self._wanted.paths, *(path.resolve() for path in paths)]))
+        self._read_files(replace(self._wanted, paths=every, tiles=tiles or self._wanted.tiles))
+
+    def _read_files(self, files: _Files) -> None:
+        def done(crowd: Crowd) -> None:
+            self._files = files
+            self._show_files()
+            self._set_share(_FILES, crowd)
+
+        def failed(reason: str) -> None:
+            self._wanted = self._files
+            self._show_files()
+            self._workspace.report_error(reason)
+
+        self._wanted = files
+        images = [work.image for work in self._workspace.job.images]
+        self._workspace.report("Reading the annotations…")
+        self._workspace.background.run(_FILES, lambda: files.read(images), done, failed, owner=self)
+
+    def _read_layers(self) -> None:
+        workspace, layers = self._workspace, self.layers.ticked
+        self.watch.watch(layers)
+        images = [work.image for work in workspace.job.images]
+        if layers and not images:
+            workspace.report("Choose the image too, so that the layers can be laid over it.")
+            return
+        drawings = [Drawing.of(layer, workspace.layers.borrowed, images) for layer in layers]
+        workspace.background.run(
+            _LAYERS,
+            lambda: read_layers(drawings, images),
+            lambda crowd: self._set_share(_LAYERS, crowd),
+            self._on_unusable_layer,
+            owner=self,
+        )
+
+    def _on_unusable_layer(self, reason: str) -> None:
+        self._set_share(_LAYERS, Crowd())
+        self._workspace.report_error(reason)
+
+    def _set_share(self, origin: str, crowd: Crowd) -> None:
+        rest = without(self._workspace.job.crowd, self._shares[origin])
+        if origin == _LAYERS:
+            # A project may hold an earlier state of the same layers.
+            sources = {task.source for task in crowd.tasks}
+            rest = replace(rest, tasks=tuple(t for t in rest.tasks if t.source not in sources))
+        self._crowd = joined(rest, crowd)
+        self._shares[origin] = without(self._crowd, rest)
+        self._workspace.set_crowd(self._crowd)
+
+    def _follow_job(self) -> None:
+        if self._workspace.job.crowd is not self._crowd:
+            # Files that are still being read were dropped together with the new image.
+            unread = [path for path in self._wanted.paths if path not in self._files.paths]
+            tiles = self._wanted.tiles
+            self._forget()
+            if unread:
+                self.add(unread, tiles)
+            return
+        # File and folder names may refer to the images, and layers are laid over them.
+        if self._wanted.paths:
+            self._read_files(self._wanted)
+        if self.layers.ticked:
+            self._read_layers()
+
+    def _place_here(self) -> None:
+        """Settle the files read so far on the current image. Later ones are asked about anew."""
+        workspace = self._workspace
+        assert workspace.work is not None
+        crowd = self._shares[_FILES] if self._files.paths else workspace.job.crowd
+        if unplaced := tuple(task for task in crowd.tasks if task.image is None):
+            crowd = Crowd(unplaced)
+        placed = assign_image(crowd, workspace.work.image.name)
+        self._crowd = joined(without(workspace.job.crowd, crowd), placed)
+        self._shares[_FILES] = Crowd()
+        self._files = self._wanted = replace(self._files, paths=())
+        workspace.set_crowd(self._crowd)
+
+    def _offer_placing(self) -> None:
+        self.place_here.setVisible(DRAWN_HERE in self._workspace.misfit)
+
+    def _forget(self) -> None:
+        for origin in self._shares:
+            self._workspace.background.cancel(origin)
+            self._shares[origin] = Crowd()
+        self._files = self._wanted = _Files()
+        self._crowd = self._workspace.job.crowd
+        self.layers.untick_all()
+        self.watch.watch([])
+        self._show_files()
+
+    def _clear(self) -> None:
+        ours = sum(len(share.tasks) for share in self._shares.values())
+        question = "Take all annotations out of the job? The files that they came from stay."
+        if len(self._workspace.job.crowd.tasks) == ours or confirm(self, question):
+            self._workspace.set_crowd(Crowd())
+            self._workspace.set_exclusions(Exclusions())
+            self._forget()
+
+    def _show_files(self) -> None:
+        tiles = self._files.tiles
+        self.tiles_name.setText(f"Tiles are placed by {tiles.name}." if tiles else "")
+        self.tiles_name.setVisible(tiles is not None)
+        self.label.setText(self._files.label or "")
+
+    def _on_label(self) -> None:
+        label = self.label.text().strip() or None
+        if label != self._wanted.label:
+            self._read_files(replace(self._wanted, label=label))
+
+    def _ask_files(self) -> None:
+        if paths := ask_files(self, "Add annotations"):
+            tiles = next(filter(is_manifest_file, paths), None)
+            self.add([path for path in paths if path != tiles], tiles)
+
+    def _ask_folder(self) -> None:
+        if path := ask_folder(self, "Add a folder of annotations"):
+            self.add([path])
+
+    def _ask_tiles(self) -> None:
+        if path := ask_file(self, "Choose tiles.csv", "Tables (*.csv *.tsv *.txt);;All files (*)"):
+            self.add([], path)

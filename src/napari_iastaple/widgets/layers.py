@@ -1,0 +1,200 @@
+"""The plugin's layers, which are few, reused, and always in line with the image."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer
+from qtpy.QtCore import QObject, Signal
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.plugin.geometry import plane_to_world, transform
+from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES, WORKER
+from napari_iastaple.widgets.canvas import guard_canvas
+
+Kind = Literal["image", "labels", "vectors", "points", "shapes"]
+Box = tuple[float, float, float, float]
+"""Top, left, bottom and right in pixels of the image; the last two are exclusive."""
+
+
+class Layers(QObject):
+    """Layers by role. A role is also the layer's first name, which the user may change."""
+
+    added = Signal(str)
+    deleted = Signal(str)
+    """The user deleted the layer with this role."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._own: dict[str, Layer] = {}
+        self._grids: dict[str, tuple[tuple[float, float], float]] = {}
+        self._to_world = np.eye(3)
+        self.borrowed: Image | None = None
+        """The user's own image layer, if the job's images come from one."""
+        viewer.layers.events.removed.connect(self._forget)
+        guard_canvas(viewer)
+
+    @property
+    def image(self) -> Image | None:
+        return self._own.get(IMAGE) if self.borrowed is None else self.borrowed
+
+    @property
+    def cells(self) -> Labels | None:
+        """The editable cells, whose data is the current `ImageWork.cells` itself."""
+        return self._own.get(CELLS)
+
+    def get(self, role: str) -> Any:
+        return self._own.get(role)
+
+    def role_of(self, layer: Layer) -> str | None:
+        return next((role for role, own in self._own.items() if own == layer), None)
+
+    def show(self, role: str, kind: Kind, data: Any, **style: Any) -> Any:
+        """Give `data` to the layer with this role, which is made with `style` if need be.
+
+        Two keywords place a raster, at every call: `origin` is the image's (row, column) at which
+        it starts, and `step` the width of its pixels in image pixels. The active layer stays so.
+        """
+        grid = style.pop("origin", (0, 0)), style.pop("step", 1)
+        layer = self._own.get(role)
+        moved = self._grids.get(role) != grid
+        self._grids[role] = grid
+        if layer is not None:
+            layer.data = data
+            if moved:
+                self._place(role)
+            return layer
+        settings = {"name": role, **STYLES.get(role, {}), **style, **self._placement(role)}
+        layer = self._own[role] = Layer.create(data, settings, kind)
+        self._insert(role, layer)
+        self.added.emit(role)
+        return layer
+
+    def reserve(self, role: str, dtype: type, **style: Any) -> None:
+        """Make an empty, hidden Image layer ahead of need, since napari is slow to add one."""
+        self.set_visible(role, False)
+        self.show(role, "image", np.zeros((2, 2), dtype), visible=False, **style)
+
+    def set_visible(self, role: str, visible: bool) -> None:
+        layer = self._own.get(role)
+        if layer is not None and layer.visible != visible:
+            layer.visible = visible
+
+    def remove(self, *roles: str) -> None:
+        self.discard([self._own.pop(role) for role in roles if role in self._own])
+
+    def discard(self, layers: Sequence[Layer]) -> None:
+        """Take layers out of the viewer at one go, since napari collects garbage after each go."""
+        if present := [layer for layer in layers if layer in self._viewer.layers]:
+            with self._viewer.layers.batched_update():
+                for layer in present:
+                    self._viewer.layers.remove(layer)
+
+    def reset(self, borrowed: Image | None = None) -> None:
+        """Remove every layer of ours, and line the next ones up with `borrowed`."""
+        self.remove(*self._own)
+        if self.borrowed is not None:
+            for event in self._transform_events(self.borrowed):
+                event.disconnect(self._follow_image)
+        self.borrowed = borrowed
+        if borrowed is not None:
+            for event in self._transform_events(borrowed):
+                event.connect(self._follow_image)
+        self._follow_image()
+
+    @property
+    def to_world(self) -> Array:
+        """The 3 x 3 matrix from the image's (row, column, 1) to the world."""
+        return self._to_world
+
+    def to_pixel(self, position: Sequence[float]) -> tuple[float, float]:
+        """The image's (row, column) at a world position. Pixel centres are whole numbers."""
+        row, column = transform(np.linalg.inv(self._to_world), np.array(position[-2:]))
+        return float(row), float(column)
+
+    def centre_on(self, box: Box, context: float = 1.3) -> None:
+        """Move the camera so that the view is `context` times as large as the box."""
+        corners = transform(self._to_world, _corners(box) - 0.5)[:, self._screen_axes()]
+        size = np.maximum(np.ptp(corners, axis=0), 1e-9) * context
+        camera = self._viewer.scene.camera
+        camera.center = tuple(corners.mean(axis=0))
+        camera.zoom = float(np.min(np.array(self._viewer.canvas.size) / size))
+
+    def view_box(self) -> Box:
+        """What the camera sees, which may reach beyond the image."""
+        camera = self._viewer.scene.camera
+        half = np.array(self._viewer.canvas.size) / camera.zoom / 2
+        centre = np.array(camera.center[-2:])
+        seen = _corners((*(centre - half), *(centre + half)))[:, self._screen_axes()]
+        corners = transform(np.linalg.inv(self._to_world), seen) + 0.5
+        (top, left), (bottom, right) = corners.min(axis=0), corners.max(axis=0)
+        return float(top), float(left), float(bottom), float(right)
+
+    def _screen_axes(self) -> Array:
+        """The camera counts along the screen, on which the user may have transposed the image."""
+        return np.argsort(self._viewer.dims.displayed[-2:])
+
+    def _insert(self, role: str, layer: Layer) -> None:
+        layers = self._viewer.layers
+        higher = [
+            layers.index(own) for name, own in self._own.items() if _level(name) > _level(role)
+        ]
+        place, active = min(higher, default=len(layers)), layers.selection.active
+        if active is None:
+            layers.insert(place, layer)
+            return
+        # napari selects a new layer, and would build all its controls for that moment.
+        with layers.selection.events.blocker_all():
+            layers.insert(place, layer)
+            layers.selection.active = active
+
+    def _placement(self, role: str) -> dict[str, Any]:
+        origin, step = self._grids[role]
+        first = transform(self._to_world, np.array(origin) + (step - 1) / 2)
+        scale = np.linalg.norm(self._to_world[:2, :2], axis=0)
+        turn = np.eye(3)
+        turn[:2, :2] = self._to_world[:2, :2] / scale
+        placement = {
+            "scale": scale * step,
+            "translate": np.linalg.solve(turn[:2, :2], first),
+            "affine": turn,
+        }
+        if self.borrowed is not None:
+            placement["units"] = self.borrowed.units[-2:]
+        return placement
+
+    def _place(self, role: str) -> None:
+        layer = self._own[role]
+        for name, value in self._placement(role).items():
+            now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+            if not np.array_equal(now, value):  # Each change makes napari slice the layer again.
+                setattr(layer, name, value)
+
+    def _follow_image(self) -> None:
+        self._to_world = np.eye(3) if self.borrowed is None else plane_to_world(self.borrowed)
+        for role in self._own:
+            self._place(role)
+
+    @staticmethod
+    def _transform_events(layer: Layer) -> list[Any]:
+        return [layer.events[name] for name in ("scale", "translate", "rotate", "affine", "units")]
+
+    def _forget(self, event: Any) -> None:
+        if self.borrowed is not None and event.value == self.borrowed:
+            self.borrowed = None
+            self.deleted.emit(IMAGE)
+        elif (role := self.role_of(event.value)) is not None:
+            del self._own[role]
+            self.deleted.emit(role)
+
+
+def _level(role: str) -> int:
+    role = WORKER if role.startswith(WORKER) else role
+    return STACKING.index(role) if role in STACKING else len(STACKING)
+
+
+def _corners(box: Box) -> Array:
+    top, left, bottom, right = box
+    return np.array([[top, left], [top, right], [bottom, left], [bottom, right]], float)

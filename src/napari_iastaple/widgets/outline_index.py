@@ -1,0 +1,50 @@
+"""Finding the outlines that were drawn round a cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.arrays import Labels, Window
+from napari_iastaple.crowd import Crowd, Outline, Task
+
+_LEAST_SHARE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """An outline at a cell."""
+
+    task: Task
+    outline: Outline
+    overlap: float
+    """The intersection over union of the two."""
+
+
+class OutlineIndex:
+    """The bounding box of every outline on one image."""
+
+    def __init__(self, crowd: Crowd) -> None:
+        self._tasks = [task for task in crowd.tasks for _ in task.outlines]
+        self.outlines = [outline for task in crowd.tasks for outline in task.outlines]
+        points = np.concatenate([np.zeros((0, 2)), *(each.points for each in self.outlines)])
+        starts = np.cumsum([0, *(len(each.points) for each in self.outlines)])[:-1]
+        self.lowest = np.minimum.reduceat(points, starts)
+        self.highest = np.maximum.reduceat(points, starts)
+
+    def at_cell(self, cells: Labels, cell: int, window: Window) -> list[Drawn]:
+        """The outlines that hold much of the cell or lie largely in it, closest match first."""
+        import shapely
+
+        rows, columns = np.nonzero(cells[window] == cell)
+        x, y = columns + window[1].start + 0.5, rows + window[0].start + 0.5
+        near = (self.highest > (window[1].start, window[0].start)).all(axis=1)
+        near &= (self.lowest < (window[1].stop, window[0].stop)).all(axis=1)
+        found = []
+        for index in np.flatnonzero(near):
+            outline = self.outlines[index]
+            polygon = shapely.Polygon(outline.points, outline.holes)
+            shared = int(shapely.contains_xy(polygon, x, y).sum())
+            area = max(polygon.area, shared)
+            if shared and shared >= _LEAST_SHARE * min(len(x), area):
+                found.append(Drawn(self._tasks[index], outline, shared / (len(x) + area - shared)))
+        return sorted(found, key=lambda drawn: -drawn.overlap)

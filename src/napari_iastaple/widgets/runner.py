@@ -1,0 +1,208 @@
+"""Starting and stopping a fusion, and passing on its live estimate."""
+
+import threading
+from contextlib import closing
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+from napari.qt.threading import create_worker
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.result import Progress
+from napari_iastaple.widgets.advice import explain
+from napari_iastaple.widgets.turns import short_turns
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_FRAME_INTERVAL_MS = 40
+_FRAMES_PER_TABLE = 4
+_LIVE_SIDE = 2048
+_REST = 6
+"""After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
+_LONGEST_REST = 1.5
+_QUICK_RUN = 0.9
+_TIMER_SLACK = 0.02
+"""On Windows a timer can be late by 16 ms with nothing else to do."""
+_COMPILING = "Compiling for this computer. It takes a minute or so, and only the first time"
+
+
+@dataclass(eq=False, repr=False)  # napari takes the repr of a finished worker's function.
+class _Run:
+    """The mailbox between one fusion's thread and the main thread.
+
+    It holds only the latest report. Yields would queue without limit behind a busy window.
+    """
+
+    job: Job
+    watched: str
+    stop: threading.Event = field(default_factory=threading.Event)
+    abandoned: bool = False
+    phase: str = "Starting"
+    fraction: float = 0.0
+    changes: list[float] = field(default_factory=list)
+    frame: tuple[str, Array, int] | None = None
+    table: "DataFrame | None" = None
+    wants_frame: bool = True
+    wants_table: bool = False
+    fused: dict[int, ImageWork] = field(default_factory=dict)
+    error: str = ""
+    _busy_until: float = 0.0
+
+    def work(self) -> None:
+        # napari's workers swallow a RuntimeError without a signal, so nothing may escape.
+        try:
+            with short_turns():
+                self._fuse()
+        except Exception as error:
+            self.error = explain(error)
+
+    def _fuse(self) -> None:
+        from napari_iastaple.editing.corrections import adopt_result
+        from napari_iastaple.widgets.compiling import on_compiling
+        from napari_iastaple.workflow.job import fuse_job
+
+        compiling = on_compiling(lambda: setattr(self, "phase", _COMPILING))
+        with compiling, closing(fuse_job(self.job, stop=self.stop)) as reports:
+            try:
+                while not self.abandoned:
+                    self._post(next(reports))
+            except StopIteration as end:
+                for index, result in end.value.items():
+                    adopt_result(self.job.images[index], result)
+                    self.fused[index] = self.job.images[index]
+
+    def _post(self, progress: Progress) -> None:
+        self.phase, self.fraction = progress.phase, progress.fraction
+        if progress.change is not None:
+            self.changes.append(progress.change)
+        watched, started = self.watched, perf_counter()
+        if progress.image not in (None, watched) or started < self._busy_until:
+            return
+        if progress.workers is not None and self.wants_table:
+            self.table, self.wants_table = progress.workers(), False
+        elif progress.probability is not None and self.wants_frame and self.frame is None:
+            estimate = progress.probability()
+            step = -(-max(estimate.shape) // _LIVE_SIDE)
+            self.frame = watched, np.ascontiguousarray(estimate[::step, ::step]), step
+            self.wants_frame = False
+        self._busy_until = started + (1 + _REST) * (perf_counter() - started)
+
+
+class Runner(QObject):
+    """At most one fusion that anybody listens to."""
+
+    state_changed = Signal()
+    progressed = Signal(str, float)
+    """The phase and the fraction done."""
+    estimated = Signal(object, int)
+    """The live probability of the image on show, and the width of its pixels."""
+    ranked = Signal(object)
+    """The live worker table of the image on show."""
+    finished = Signal(object)
+    """Copies of the `ImageWork` that were fused, by index, with their new results in place."""
+    failed = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._run: _Run | None = None
+        self._threads = 0
+        self._frames = 0
+        self._last_tick = self._next_frame = self._first_frame = 0.0
+        self.changes: list[float] = []
+        """The share of pixels that the estimate relabelled in each sweep of the latest run."""
+        self._timer = QTimer(self)
+        self._timer.setInterval(_FRAME_INTERVAL_MS)
+        self._timer.timeout.connect(self._collect)
+
+    @property
+    def running(self) -> bool:
+        return self._run is not None
+
+    @property
+    def stopping(self) -> bool:
+        return self._run is not None and self._run.stop.is_set()
+
+    @property
+    def phase(self) -> str:
+        return "" if self._run is None else self._run.phase
+
+    @property
+    def idle(self) -> bool:
+        """No thread is left, not even that of an abandoned run."""
+        return self._threads == 0
+
+    def start(self, job: Job) -> None:
+        """`job` must be a copy, since the results are put into it on another thread."""
+        self.abandon()
+        run = self._run = _Run(job, job.images[job.current].image.name)
+        self.changes, self._frames = run.changes, 0
+        worker = create_worker(run.work, _start_thread=False)
+        worker.finished.connect(lambda: self._finish(run))
+        self._threads += 1
+        self.state_changed.emit()
+        self._last_tick = self._next_frame = self._first_frame = perf_counter()
+        if job.images[job.current].result is not None:
+            # Fusing again is often over in a moment, and the cells should not flash away for that.
+            run.wants_frame, self._first_frame = False, self._last_tick + _QUICK_RUN
+        self._timer.start()
+        worker.start()
+
+    def watch(self, image: str) -> None:
+        if self._run is not None:
+            self._run.watched = image
+
+    def stop(self) -> None:
+        """End early, and keep the estimate so far."""
+        if self._run is not None:
+            self._run.stop.set()
+            self.state_changed.emit()
+
+    def abandon(self) -> None:
+        """End early, and keep nothing."""
+        if self._run is not None:
+            self._run.abandoned = True
+            self._run.stop.set()
+            self._release()
+            self.state_changed.emit()
+
+    def _release(self) -> None:
+        self._run = None
+        self._timer.stop()
+
+    def _collect(self) -> None:
+        if (run := self._run) is None:
+            return
+        # A tick that comes late shows what the last frame cost to paint.
+        now, due = perf_counter(), self._last_tick + _FRAME_INTERVAL_MS / 1000
+        if now - due > _TIMER_SLACK:
+            self._next_frame = max(self._next_frame, now + min(_REST * (now - due), _LONGEST_REST))
+        self._last_tick = now
+        if now >= self._next_frame or run.frame is not None or run.phase == _COMPILING:
+            self.progressed.emit(run.phase, run.fraction)
+        if (frame := run.frame) is not None:
+            run.frame = None
+            if frame[0] == run.watched:
+                self.estimated.emit(*frame[1:])
+            self._frames += 1
+            run.wants_table = self._frames % _FRAMES_PER_TABLE == 1
+        elif (table := run.table) is not None:
+            run.table = None
+            self.ranked.emit(table)
+        elif now >= max(self._next_frame, self._first_frame):
+            run.wants_frame = True
+
+    def _finish(self, run: _Run) -> None:
+        self._threads -= 1
+        if run is not self._run:
+            return
+        self._release()
+        if run.error:
+            self.failed.emit(run.error)
+        else:
+            self.finished.emit(run.fused)
+        self.state_changed.emit()

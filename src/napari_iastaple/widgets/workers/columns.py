@@ -1,0 +1,71 @@
+"""The columns of the worker table."""
+
+import pandas as pd
+
+from napari_iastaple.job import Job
+from napari_iastaple.widgets.common.table import Column
+
+RANK = Column("rank", "Rank", "1 is the best. Ranks follow the accuracy.", "{:.0f}")
+WORKER = Column("worker", "Worker")
+ACCURACY = Column(
+    "accuracy",
+    "Accuracy",
+    "The paper's score: the share of the pixels they marked that agree with the fused result.",
+    "{:.1%}",
+)
+FLAG = Column("flag", "Why flagged", "The reason to suspect a spammer.")
+OBJECT_SCORE = Column(
+    "object_score",
+    "Objects",
+    "How well their objects overlap the fused ones (F1), from 0 to 1. Unlike accuracy, it gives no "
+    "credit for the empty background.",
+    "{:.2f}",
+)
+
+WORKER_COLUMNS = (
+    RANK,
+    WORKER,
+    Column(
+        "status", "Status", "Flagged as a likely spammer, or excluded by you.", widest="excluded"
+    ),
+    ACCURACY,
+    Column(
+        "margin",
+        "±",
+        "The accuracy lies within this distance of the figure shown, with about 95% confidence. "
+        "It is wide for a worker with few tasks.",
+        "{:.1%}",
+    ),
+    Column(
+        "membrane_score",
+        "Membrane",
+        "How well their lines overlap the fused membranes (F1), from 0 to 1. Unlike accuracy, it "
+        "gives no credit for the easy insides of cells.",
+        "{:.2f}",
+    ),
+    OBJECT_SCORE,
+    Column(
+        "missed",
+        "Missed",
+        "The share of the membrane, or of the objects, that they left out: 1 less the sensitivity.",
+        "{:.1%}",
+    ),
+    Column(
+        "false",
+        "False",
+        "The share of all else that they marked as membrane or object: 1 less the specificity.",
+        "{:.1%}",
+    ),
+    Column("cells_matched", "Matched", "The share of their outlines that fit a cell.", "{:.0%}"),
+    Column("tasks", "Tasks", format="{:.0f}"),
+    Column("polygons", "Polygons", format="{:.0f}"),
+    Column("true_accuracy", "True accuracy", "Their accuracy against the reference.", "{:.1%}"),
+    Column("true_rank", "True rank", "Their rank against the reference.", "{:.0f}"),
+    FLAG,
+)
+
+
+def for_target(scores: pd.DataFrame, job: Job) -> pd.DataFrame:
+    """Objects have no membrane, so that score goes by another name."""
+    objects = any(work.result and work.result.parameters.target == "objects" for work in job.images)
+    return scores.rename(columns={"membrane_score": OBJECT_SCORE.name}) if objects else scores

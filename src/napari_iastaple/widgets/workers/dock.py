@@ -1,0 +1,250 @@
+"""The Workers dock."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QLabel, QLineEdit, QTabWidget
+
+from napari_iastaple.errors import count
+from napari_iastaple.widgets.common.controls import button, row
+from napari_iastaple.widgets.common.dock import Dock
+from napari_iastaple.widgets.common.run_bar import RunBar
+from napari_iastaple.widgets.common.table import Table
+from napari_iastaple.widgets.common.text import PlainLabel
+from napari_iastaple.widgets.workers.agreement import AGREED, COLOURS, FALSE, MISSED, AgreementLayer
+from napari_iastaple.widgets.workers.cell_list import CellList
+from napari_iastaple.widgets.workers.changes import ChangeList
+from napari_iastaple.widgets.workers.columns import WORKER_COLUMNS, for_target
+from napari_iastaple.widgets.workers.scatter import Scatter
+from napari_iastaple.widgets.workers.standings import Judge, Standings, decorate
+from napari_iastaple.widgets.workers.task_list import TaskList
+
+
+class WorkersDock(Dock):
+    """Ranks the workers, shows what each one drew, and leaves out the bad ones."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self._judge = Judge()
+        self._edits: dict[int, object] = {}
+        self._stale = True
+        self._standings = Standings(pd.DataFrame(), pd.DataFrame())
+        self._agreement = AgreementLayer(self.workspace, self)
+        self._build()
+        self._connect()
+        self._describe()
+
+    def _build(self) -> None:
+        workspace = self.workspace
+        self.summary = PlainLabel()
+        self.filter = QLineEdit()
+        self.filter.setPlaceholderText("Filter by name, or type “flagged”")
+        self.filter.setClearButtonEnabled(True)
+        self.exclude_flagged = button(
+            "Exclude flagged", self._exclude_flagged, "Leave out every likely spammer."
+        )
+        self.table = Table(WORKER_COLUMNS, "worker", many=True)
+        self.table.setMinimumHeight(150)
+        self.exclude = button("Exclude", self._toggle_excluded, "Applies to the selected workers.")
+        self.pin = button("Pin", self._toggle_pinned, "Show each selected worker as a layer.")
+        self.deselect = button(
+            "Deselect", lambda: workspace.select_worker(None), "Show the fused cells again."
+        )
+        self.details = PlainLabel()
+        self.legend = QLabel()
+        self.tasks = TaskList(workspace)
+        self.cell = CellList(workspace)
+        self.changes = ChangeList(workspace)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(self.tasks, "Their tasks")
+        self.tabs.addTab(self.cell, "Clicked cell")
+        self.tabs.addTab(self.changes, "Changes")
+        self.tabs.setFixedHeight(190)
+        self.plot = Scatter()
+        self.run_bar = RunBar(workspace)
+
+        self.body.addWidget(self.summary)
+        self.body.addWidget(row(self.filter, self.exclude_flagged, stretch=self.filter))
+        self.body.addWidget(self.table, 1)
+        for widget in (row(self.exclude, self.pin, self.deselect), self.details, self.legend):
+            self.body.addWidget(widget)
+        self.body.addWidget(self.tabs)
+        self.body.addWidget(self.plot)
+        self.footer.addWidget(self.run_bar)
+
+    def _connect(self) -> None:
+        workspace = self.workspace
+        self.on_show_changed.connect(self._on_show_changed)
+        self.tabs.currentChanged.connect(self._show_changes)
+        self.filter.textChanged.connect(self.table.set_filter)
+        self.table.selected.connect(workspace.select_worker)
+        self.plot.clicked.connect(workspace.select_worker)
+        self.tasks.changed.connect(self._show_worker)
+        self.cell.clicked.connect(self._on_cell_clicked)
+        self.changes.compared.connect(self._on_compared)
+        workspace.worker_selected.connect(self._on_selected)
+        workspace.worker_layers.changed.connect(self._describe)
+        workspace.fusion.ranked.connect(self._show_live)
+        workspace.fusion.state_changed.connect(self._on_run_state)
+        workspace.job_replaced.connect(self._start_afresh)
+        workspace.cells_edited.connect(self._on_edit)
+        for signal in (
+            workspace.crowd_changed,
+            workspace.result_changed,
+            workspace.reference_changed,
+            workspace.exclusions_changed,
+        ):
+            signal.connect(self._refresh)
+        callbacks, on_press = workspace.viewer.mouse_drag_callbacks, self._on_press
+        callbacks.append(on_press)
+        self.destroyed.connect(lambda: callbacks.remove(on_press))
+
+    def _on_show_changed(self) -> None:
+        if not self.on_show:
+            self._agreement.hide()
+        elif self._stale:
+            self._refresh()
+        self._show_worker()
+        self._show_changes()
+
+    def _show_changes(self) -> None:
+        self.changes.set_marked(self.on_show and self.tabs.currentWidget() is self.changes)
+
+    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        if self.on_show:
+            yield from self.cell.on_press(viewer, event)
+
+    def _start_afresh(self) -> None:
+        self._judge, self._edits = Judge(), {}
+        self._fill(Standings(pd.DataFrame(), pd.DataFrame()))
+
+    def _on_edit(self) -> None:
+        self._edits[self.workspace.job.current] = object()
+        self._refresh()
+
+    def _refresh(self) -> None:
+        """Score in the background, or put that off until somebody looks."""
+        self._stale = not self.on_show
+        self._describe()
+        if not self._stale:
+            job, judge, edits = self.workspace.job.copy(), self._judge, dict(self._edits)
+            self.run("standings", lambda: judge.standings(job, edits), self._fill)
+
+    def _fill(self, standings: Standings) -> None:
+        self._standings = standings
+        self.table.set_frame(for_target(standings.workers, self.workspace.job))
+        self._agreement.prepare()
+        self._on_selected()
+
+    def _show_live(self, workers: pd.DataFrame) -> None:
+        if self.on_show:
+            earlier, exclusions = self._standings.workers, self.workspace.job.exclusions
+            if not earlier.empty:
+                absent = earlier[~earlier.worker.isin(workers.worker)]
+                workers = pd.concat([workers, absent.drop(columns="rank", errors="ignore")])
+            workers = decorate(workers, exclusions)
+            self.table.set_frame(for_target(workers, self.workspace.job))
+            self.plot.show_workers(workers, self.workspace.worker)
+
+    def _on_run_state(self) -> None:
+        if self.workspace.fusion.running:
+            self.workspace.select_worker(None)
+        else:
+            self._refresh()
+
+    def _on_selected(self) -> None:
+        worker = self.workspace.worker
+        if worker not in self.table.selected_keys:
+            self.table.select(worker)
+        self.tasks.fill(self._standings.tasks)
+        self._show_worker()
+        self.plot.show_workers(self._standings.workers, worker)
+        self._describe()
+        if worker is not None and self.tabs.currentWidget() is self.changes:
+            self.tabs.setCurrentWidget(self.tasks)
+
+    def _on_cell_clicked(self) -> None:
+        self.tabs.setCurrentWidget(self.cell)
+
+    def _on_compared(self, changed: int) -> None:
+        self.tabs.setTabText(self.tabs.indexOf(self.changes), f"Changes ({changed:,})")
+        if self.workspace.worker is None:
+            self.tabs.setCurrentWidget(self.changes)
+
+    def _show_worker(self) -> None:
+        if self.on_show:
+            worker, task = self.workspace.worker, self.tasks.current
+            tasks = [each for each in self.workspace.crowd.tasks if each.worker == worker]
+            self._agreement.show([each for each in tasks if task is None or each.name == task.task])
+
+    def _describe(self) -> None:
+        workspace, workers = self.workspace, self._standings.workers
+        chosen, excluded = self.table.selected_keys, workspace.job.exclusions.workers
+        for each in (self.exclude, self.pin, self.deselect):
+            each.setEnabled(bool(chosen))
+        self.exclude.setText("Restore" if chosen and excluded.issuperset(chosen) else "Exclude")
+        pinned = chosen and all(map(workspace.worker_layers.is_pinned, chosen))
+        self.pin.setText("Unpin" if pinned else "Pin as layer")
+        self.exclude_flagged.setEnabled(bool(self._flagged()))
+        self.summary.setText(_summary(self._standings, len(self._flagged()), len(excluded)))
+        rows = workers[workers.worker == workspace.worker] if len(workers) else workers
+        elsewhere = (
+            len(workspace.job.images) > 1 and workspace.worker not in workspace.crowd.workers
+        )
+        hint = " They drew nothing on this image." * elsewhere
+        self.details.setText(_details(rows.iloc[0]) + hint if len(rows) else "")
+        self.details.setVisible(bool(len(rows)))
+        result = workspace.work.result if workspace.work else None
+        self.legend.setVisible(bool(len(rows)) and result is not None)
+        thing = "object" if result and result.parameters.target == "objects" else "membrane"
+        names = {AGREED: "agreed", FALSE: f"false {thing}", MISSED: f"missed {thing}"}
+        keys = (f"<span style='color:{COLOURS[key]}'>■</span> {names[key]}" for key in names)
+        self.legend.setText("&nbsp; ".join(keys))
+
+    def _flagged(self) -> set[str]:
+        workers = self._standings.workers
+        flagged = set(workers.worker[workers.flag != ""]) if len(workers) else set()
+        return flagged - self.workspace.job.exclusions.workers
+
+    def _exclude_flagged(self) -> None:
+        exclusions = self.workspace.job.exclusions
+        workers = exclusions.workers | self._flagged()
+        self.workspace.set_exclusions(replace(exclusions, workers=workers))
+
+    def _toggle_excluded(self) -> None:
+        exclusions, chosen = self.workspace.job.exclusions, set(self.table.selected_keys)
+        workers = exclusions.workers
+        workers = workers - chosen if chosen <= workers else workers | chosen
+        self.workspace.set_exclusions(replace(exclusions, workers=workers))
+
+    def _toggle_pinned(self) -> None:
+        layers, chosen = self.workspace.worker_layers, self.table.selected_keys
+        (layers.unpin if all(map(layers.is_pinned, chosen)) else layers.pin)(chosen)
+
+
+def _summary(standings: Standings, flagged: int, excluded: int) -> str:
+    workers = standings.workers
+    if workers.empty:
+        return "Add an image and annotations in the Fuse dock."
+    text = count(len(workers), "worker")
+    if flagged:
+        text += f", {count(flagged, 'likely spammer')} flagged"
+    elif "rank" in workers and not excluded:
+        text += ", none flagged"
+    text += f", {excluded} excluded." if excluded else "."
+    if "rank" not in workers:
+        text += " Run the fusion to rank them."
+    if pd.notna(standings.rank_difference):
+        text += f" On average a rank is {standings.rank_difference:.1f} from the true one."
+    return text
+
+
+def _details(worker: pd.Series) -> str:
+    tasks, polygons = count(int(worker.tasks), "task"), count(int(worker.polygons), "polygon")
+    text = f"{worker.worker}: {tasks}, {polygons}"
+    if pd.notna(worker.get("accuracy_low")):
+        text += f", accuracy from {worker.accuracy_low:.1%} to {worker.accuracy_high:.1%}"
+    return f"{text}. {worker.flag}".strip()

@@ -1,0 +1,133 @@
+"""The tables of the Workers dock, which follow exclusions, edits and the reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.plugin.styles import GRAY, ORANGE
+
+
+@dataclass(frozen=True, eq=False)
+class Standings:
+    workers: pd.DataFrame
+    """Every worker of the job, best first. Those who are left out come last, with no rank."""
+    tasks: pd.DataFrame
+    """Every task that has a score, with the index of its `image`."""
+    rank_difference: float = np.nan
+
+
+class Judge:
+    """Remembers each image's scores until something that they rest on is replaced."""
+
+    def __init__(self) -> None:
+        self._kept: dict[tuple[int, str], tuple[tuple[object, ...], pd.DataFrame]] = {}
+
+    def standings(self, job: Job, edits: dict[int, object]) -> Standings:
+        """`edits` holds, for each image, an object that is replaced at each edit of its cells."""
+        from napari_iastaple.evaluation.ranking import (
+            mean_rank_difference,
+            with_true_ranks,
+            worker_table,
+        )
+
+        fused = [index for index, work in enumerate(job.images) if work.result is not None]
+        scored = [self._scores(job, index, edits.get(index)).assign(image=index) for index in fused]
+        if not any(len(table) for table in scored):
+            return Standings(decorate(_counts(job.crowd), job.exclusions), pd.DataFrame())
+        tasks = pd.concat(scored, ignore_index=True)
+        keys = pd.MultiIndex.from_frame(tasks[["worker", "task"]])
+        tasks["excluded"] = keys.isin(job.exclusions.tasks) | tasks.worker.isin(
+            job.exclusions.workers
+        )
+        workers = everyone = worker_table(tasks)
+        if tasks.excluded.any():
+            kept = everyone[:0] if tasks.excluded.all() else worker_table(tasks[~tasks.excluded])
+            rest = everyone[~everyone.worker.isin(kept.worker)].drop(columns="rank")
+            workers = pd.concat([kept, rest], ignore_index=True)
+        unscored = _counts(job.crowd)
+        workers = pd.concat(
+            [workers, unscored[~unscored.worker.isin(workers.worker)]], ignore_index=True
+        )
+        truths = [self._truth(job, i) for i in fused if job.images[i].reference is not None]
+        if not truths:
+            return Standings(decorate(workers, job.exclusions), tasks)
+        truth, ranked = pd.concat(truths), workers["rank"].notna()
+        workers = pd.concat(
+            [
+                with_true_ranks(workers[ranked], truth),
+                with_true_ranks(workers[~ranked], truth).drop(columns="true_rank"),
+            ]
+        )
+        return Standings(decorate(workers, job.exclusions), tasks, mean_rank_difference(workers))
+
+    def _scores(self, job: Job, index: int, edit: object) -> pd.DataFrame:
+        from napari_iastaple.evaluation.ranking import task_table
+
+        work = job.images[index]
+        assert work.result is not None
+        assert work.cells is not None
+        result, basis = work.result, (work.result, job.crowd, edit)
+        if (table := self._recall(index, "scores", basis)) is not None:
+            return table
+        crowd = _crowd_on(job, work)
+        table = result.tasks
+        keys = set(zip(table.worker, table.task, strict=True))
+        edited = not np.array_equal(work.cells, result.cells)
+        if edited or keys != {task.key for task in crowd.tasks}:
+            width = result.model.membrane_width
+            table = task_table(crowd, work.cells.copy(), result.parameters.target, width)
+        self._kept[index, "scores"] = basis, table
+        return table
+
+    def _truth(self, job: Job, index: int) -> pd.DataFrame:
+        from napari_iastaple.evaluation.ranking import true_task_table
+
+        work = job.images[index]
+        assert work.result is not None
+        assert work.reference is not None
+        basis = work.result, job.crowd, work.reference, work.region
+        if (table := self._recall(index, "truth", basis)) is None:
+            target, width = work.result.parameters.target, work.result.model.membrane_width
+            crowd = _crowd_on(job, work)
+            table = true_task_table(crowd, work.reference, target, width, work.region)
+            self._kept[index, "truth"] = basis, table
+        return table
+
+    def _recall(self, index: int, kind: str, basis: tuple[object, ...]) -> pd.DataFrame | None:
+        earlier, table = self._kept.get((index, kind), (basis, None))
+        return table if all(a is b for a, b in zip(earlier, basis, strict=True)) else None
+
+
+def decorate(workers: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
+    """Add the columns that exist only for the eye."""
+    excluded = workers.worker.isin(exclusions.workers)
+    flag = workers.get("flag", pd.Series("", workers.index)).fillna("")
+    workers = workers.assign(
+        flag=flag,
+        status=np.select([excluded, flag != ""], ["excluded", "flagged"], ""),
+        colour=np.select([excluded, flag != ""], [GRAY, ORANGE], ""),
+    )
+    if "accuracy" not in workers:
+        return workers
+    return workers.assign(
+        margin=workers.accuracy - workers.accuracy_low,
+        missed=1 - workers.sensitivity,
+        false=1 - workers.specificity,
+    )
+
+
+def _crowd_on(job: Job, work: ImageWork) -> Crowd:
+    from napari_iastaple.io.placement import crowd_for_image
+
+    if not job.crowd.tasks:
+        return job.crowd
+    return crowd_for_image(job.crowd, work.image, [each.image for each in job.images])
+
+
+def _counts(crowd: Crowd) -> pd.DataFrame:
+    rows = [(task.worker, 1, len(task.outlines)) for task in crowd.tasks]
+    frame = pd.DataFrame(rows, columns=["worker", "tasks", "polygons"])
+    return frame.groupby("worker", as_index=False).sum()

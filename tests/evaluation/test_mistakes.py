@@ -1,0 +1,48 @@
+import numpy as np
+
+from napari_iastaple.evaluation.comparison import compare
+from napari_iastaple.evaluation.mistakes import Mistake, cell_errors, list_mistakes, pixel_errors
+from napari_iastaple.evaluation.reference import Segmentation
+from tests.evaluation.scenes import blocks, nine_cells, nuclei, one_merge, one_missing, one_split
+
+
+def compared(result, reference, target="cells", region=None):
+    return compare(Segmentation(result), Segmentation(reference), target, 1, region)
+
+
+def mistakes(*arguments, **options):
+    return list_mistakes(compared(*arguments, **options))
+
+
+def test_each_kind_of_mistake_is_named_and_placed():
+    assert mistakes(nine_cells(), nine_cells()) == []
+    assert mistakes(one_merge(), nine_cells()) == [Mistake("merge", (4, 5), (4,), (10, 0, 20, 20))]
+    assert mistakes(one_split(), nine_cells()) == [
+        Mistake("split", (5,), (5, 10), (10, 10, 20, 20))
+    ]
+    assert mistakes(one_missing(), nine_cells()) == [Mistake("missed", (5,), (), (10, 10, 20, 20))]
+    assert mistakes(nuclei(), nuclei() % 2, "objects") == [
+        Mistake("extra", (), (2,), (42, 42, 46, 46))
+    ]
+
+
+def test_a_merge_that_leaves_three_cells_unmatched_is_one_mistake():
+    comparison = compared(blocks([[7, 7, 7, 7]]), blocks([[1, 1, 2, 2]]))
+    assert (comparison.scores.under, comparison.scores.over) == (2, 1)
+    (mistake,) = list_mistakes(comparison)
+    assert mistake.description == "Cell 7 joins 2 reference cells"
+
+
+def test_boxes_are_in_the_full_image_when_a_region_is_set():
+    region = np.zeros((30, 30), bool)
+    region[8:, 5:] = True
+    assert mistakes(one_split(), nine_cells(), region=region)[0].box == (10, 10, 20, 20)
+
+
+def test_the_error_images():
+    merged = compared(one_merge(), nine_cells())
+    assert (cell_errors(merged, list_mistakes(merged)) == np.isin(nine_cells(), [4, 5])).all()
+    shifted = pixel_errors(compared(nuclei(2), nuclei(), "objects"))
+    expected = np.zeros((50, 50))
+    expected[20:30, 30:32], expected[20:30, 20:22] = 1, 2
+    assert (shifted == expected).all()

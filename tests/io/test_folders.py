@@ -1,0 +1,127 @@
+"""Who drew what, judged from the names of files and folders."""
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_iastaple.errors import InputError
+from napari_iastaple.io.annotations import read_crowd
+from napari_iastaple.io.images import open_images
+from napari_iastaple.io.placement import crowd_for_image
+from napari_iastaple.job import ArrayImage
+from tests.io import scenes
+from tests.io.scenes import L_MASK, L_SHAPE, reasons
+
+
+def write(path):
+    if path.suffix == ".png":
+        scenes.write_png(path, L_MASK)
+    elif path.suffix == ".roi":
+        path.parent.mkdir(exist_ok=True)
+        scenes.roi(L_SHAPE).tofile(path)
+    else:
+        writers = {".zip": scenes.imagej, ".json": scenes.labelme, ".xml": scenes.cvat}
+        writers[path.suffix](path, [L_SHAPE])
+
+
+@pytest.mark.parametrize(
+    ("files", "images", "credits"),
+    [
+        ("ann.png bob.zip", "", "ann bob"),
+        ("1.png 2.png", "m_t000.tif m_t001.tif m_t002.tif", "1 2"),
+        ("mask.png labels.png", "", "mask labels"),
+        ("ann/RoiSet.zip bob/RoiSet.zip", "", "ann bob"),
+        ("ann/cells.zip bob/cells.zip", "", "ann bob"),
+        ("ann/out/cells.zip bob/out/cells.zip", "", "ann bob"),
+        ("ann/0001-0002.roi ann/0003-0004.roi bob/0001-0002.roi", "", "ann bob"),
+        ("ann/wing.json bob/wing.json", "", "ann@wing.png bob@wing.png"),
+        ("ann/annotations/annotations.xml", "", "ann@wing.png"),
+        ("a/ann.xml a/bob.xml b/bob.xml", "", "ann@wing.png bob@wing.png"),
+        ("round1/ann.png round1/bob.png round2/cy.png round2/cy2.png", "", "ann bob cy cy2"),
+        ("ann/a.png ann/b.png bob/a.png", "a.tif b.tif", "ann@a.tif ann@b.tif bob@a.tif"),
+        ("a/masks/ann.png b/masks/ann.png", "a.tif b.tif", "ann@a.tif ann@b.tif"),
+        ("1/expert_2.png", "1.tif 2.tif", "expert_2@1.tif"),
+        ("ann_a_1.png b-bob.zip", "a.tif a_1.tif b.tif", "ann@a_1.tif bob@b.tif"),
+        ("ann/a_mask.png", "a.tif b.tif", "ann@a.tif"),
+        ("ann/img1.png ann/img2.png bob/img1.png", "", "ann@img1 ann@img2 bob@img1"),
+        ("ann/0.zip ann/1.zip bob/0.zip", "m_t000.tif m_t001.tif", "ann@0 ann@1 bob@0"),
+        ("a/ann.png a/bob.png b/ann.png", "", "ann@a bob@a ann@b"),
+    ],
+)
+def test_workers_and_images_from_paths(tmp_path, files, images, credits):
+    for name in files.split():
+        write(tmp_path / name)
+    crowd = read_crowd(tmp_path, images=[ArrayImage(name, L_MASK) for name in images.split()])
+    found = ["@".join(filter(None, (task.worker, task.image))) for task in crowd.tasks]
+    assert sorted(found) == sorted(credits.split())
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        "wing/ann.zip wing/bob.zip leg/ann.zip leg/bob.zip leg/cy.zip",
+        "wing/ann.zip leg/ann.zip wing/bob.zip",
+        "wing/ann/RoiSet.zip wing/bob/RoiSet.zip leg/ann/RoiSet.zip leg/bob/RoiSet.zip",
+        "ann/wing.zip ann/leg.zip ann/arm.zip bob/wing.zip bob/leg.zip",
+        "ann/wing.png ann/leg.png bob/wing.png bob/leg.png",
+    ],
+)
+def test_files_for_another_image_stay_off_the_only_one(tmp_path, files):
+    for name in files.split():
+        write(tmp_path / name)
+    wing = ArrayImage("wing.tif", L_MASK)
+    crowd = crowd_for_image(read_crowd(tmp_path, images=[wing]), wing, [wing])
+    own = [str(tmp_path / name) for name in files.split() if "wing" in name]
+    assert [(task.worker, task.source) for task in crowd.tasks] == list(
+        zip(["ann", "bob"], own, strict=True)
+    )
+    assert sum(note.outcome == "dropped" for note in crowd.notes) == len(files.split()) - 2
+
+
+def test_folders_that_could_be_workers_images_or_rounds_are_refused(tmp_path):
+    for name in ("a/ann.zip", "a/bob.zip", "b/ann.zip", "b/bob.zip", "cy.json"):
+        write(tmp_path / name)
+    with pytest.raises(InputError, match=r"not clear who drew .*ann\.zip.*round1"):
+        read_crowd(tmp_path, images=[ArrayImage("wing.png", L_MASK)])
+
+
+def test_rounds_are_further_tasks_of_the_same_workers(tmp_path):
+    for number in (1, 2):
+        scenes.imagej(tmp_path / f"round{number}" / "ann.zip", [scenes.square(number, 0)])
+    crowd = read_crowd(tmp_path)
+    assert (crowd.workers, len({task.key for task in crowd.tasks})) == (("ann",), 2)
+
+
+def test_a_folder_yields_no_image_result_or_stray_file_as_a_worker(tmp_path):
+    for name in ("ann.png", "wing.png", "results/mask.png", ".hidden.png"):
+        write(tmp_path / name)
+    for name in ("notes.txt", "results/run.json", "results/workers.csv"):
+        scenes.write_text(tmp_path / name, "words")
+    crowd = read_crowd(tmp_path, images=open_images(tmp_path / "wing.png"))
+    assert (crowd.workers, len(reasons(crowd))) == (("ann",), 2)
+
+
+def test_a_reference_beside_the_crowd_table_is_no_worker(tmp_path):
+    scenes.crowd_table(tmp_path / "crowd.csv", [L_SHAPE])
+    write(tmp_path / "reference.png")
+    assert read_crowd(tmp_path).workers == ("ann",)
+    assert read_crowd([tmp_path, tmp_path / "reference.png"]).workers == ("ann", "reference")
+
+
+def test_a_damaged_export_in_a_folder_is_not_passed_over(tmp_path):
+    write(tmp_path / "ann.json")
+    scenes.write_text(tmp_path / "bob.json", (tmp_path / "ann.json").read_text()[:-9])
+    with pytest.raises(InputError, match=r"bob\.json is not valid LabelMe JSON"):
+        read_crowd(tmp_path)
+
+
+def test_a_movie_of_masks_gives_its_painted_frames(tmp_path):
+    movie = np.uint8([L_MASK & False, L_MASK])
+    tifffile.imwrite(tmp_path / "ann.tif", movie, imagej=True, metadata={"axes": "TYX"})
+    assert read_crowd(tmp_path).images == ("t001",)
+
+
+@pytest.mark.parametrize(("name", "message"), [("gone.csv", "does not exist"), ("", "no outlines")])
+def test_nothing_to_read(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        read_crowd(tmp_path / name)

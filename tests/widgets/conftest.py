@@ -1,0 +1,145 @@
+"""Viewers and workspaces for the tests of every dock."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+
+import pytest
+
+HEADLESS = sys.platform == "linux" and not os.environ.get("DISPLAY")
+if HEADLESS:
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+# Long enough for the first compilation on a busy machine.
+PATIENCE_MS = 300_000
+
+
+def _wind_down(qtbot, viewer):
+    from napari_iastaple.widgets.workspace import workspace_for
+
+    workspace = workspace_for(viewer)
+    workspace.fusion.abandon()
+    qtbot.waitUntil(lambda: workspace.idle, timeout=PATIENCE_MS)
+
+
+@pytest.fixture
+def viewer(qtbot):
+    """A viewer without a window, behind the proxy that napari gives to docks."""
+    from napari.components import ViewerModel
+    from napari.utils._proxies import PublicOnlyProxy
+
+    model = PublicOnlyProxy(ViewerModel())
+    yield model
+    _wind_down(qtbot, model)
+
+
+@pytest.fixture
+def window_viewer(request, qtbot):
+    """A real window with a canvas. To use it in a whole module, override `viewer` with it."""
+    if HEADLESS:
+        pytest.skip("needs a display, such as that of xvfb-run")
+    made = request.getfixturevalue("make_napari_viewer_proxy")(show=True)
+    yield made
+    _wind_down(qtbot, made)
+
+
+@pytest.fixture
+def workspace(viewer):
+    from napari_iastaple.widgets.workspace import workspace_for
+
+    return workspace_for(viewer)
+
+
+@pytest.fixture
+def settle(qtbot, workspace):
+    """A function that returns once nothing runs in the background, and no fusion either."""
+
+    def wait():
+        for _ in range(2):  # A timer that is about to fire may start more work.
+            qtbot.wait(1)
+            qtbot.waitUntil(lambda: workspace.idle, timeout=PATIENCE_MS)
+
+    return wait
+
+
+@pytest.fixture
+def open_dock(qtbot, viewer):
+    """A function that makes and shows a dock of the given class."""
+
+    def make(kind):
+        dock = kind(viewer)
+        qtbot.addWidget(dock)
+        dock.show()
+        return dock
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def sample():
+    from napari_iastaple.simulate.sample import make_sample
+
+    return make_sample(shape=(128, 160), workers=6)
+
+
+@pytest.fixture
+def loaded(workspace, settle, sample):
+    """The workspace with the sample's image and crowd."""
+    from napari_iastaple.job import ArrayImage, ImageWork, Job
+
+    workspace.set_job(Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd))
+    settle()
+    return workspace
+
+
+@pytest.fixture
+def fused(loaded, settle):
+    """The workspace after one fusion of the sample."""
+    errors = []
+    loaded.fusion.failed.connect(errors.append)
+    loaded.fuse()
+    settle()
+    assert loaded.work.result is not None, errors
+    return loaded
+
+
+@pytest.fixture(autouse=True)
+def recovery_folder(tmp_path_factory, monkeypatch):
+    """Keeps autosaves out of the user's own folder."""
+    folder = tmp_path_factory.mktemp("recovery")
+    monkeypatch.setenv("IASTAPLE_RECOVERY_DIR", str(folder))
+    return folder
+
+
+@dataclass
+class Dialogs:
+    paths: list = field(default_factory=list)
+    """What the next file dialogs answer, in turn. Once it is empty they are cancelled."""
+    agree: bool = True
+    questions: list = field(default_factory=list)
+
+
+@pytest.fixture(autouse=True)
+def dialogs(monkeypatch):
+    """Answers the dialogs of `gui.widgets.dialogs`, which would otherwise wait for ever."""
+    from qtpy.QtWidgets import QFileDialog, QMessageBox
+
+    script = Dialogs()
+
+    def take():
+        return script.paths.pop(0) if script.paths else ""
+
+    def take_many(*_):
+        answer = take() or []
+        return [str(each) for each in (answer if isinstance(answer, list) else [answer])], ""
+
+    def answer(box):
+        script.questions.append(box.text())
+        return QMessageBox.StandardButton.Yes if script.agree else QMessageBox.StandardButton.No
+
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(take()), ""))
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(take()), ""))
+    monkeypatch.setattr(QFileDialog, "getOpenFileNames", take_many)
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(take()))
+    monkeypatch.setattr(QMessageBox, "exec", answer)
+    return script

@@ -1,0 +1,28 @@
+import pytest
+
+from tests.editing.scenes import grid, merged_grid, work_on
+
+
+@pytest.fixture
+def scene(workspace, settle):
+    """The grid with 6 and 7 fused as one, first in the queue; then 2, which is to merge with 1."""
+    from napari_iastaple.job import Job
+
+    work = work_on(
+        merged_grid(),
+        truth=grid(),
+        suspicion=[0.01, 0.6, 0.5, 0.01, 0.01, 0.9, *[0.01] * 5],
+        fix=["", "merge", "delete", "", "", "split", *[""] * 5],
+        fix_with=[0, 1, *[0] * 9],
+        reason="<b>Workers</b> disagree.",
+    )
+    workspace.set_job(Job([work]))
+    settle()
+    return work
+
+
+@pytest.fixture
+def dock(open_dock, scene):
+    from napari_iastaple.widgets.review.dock import ReviewDock
+
+    return open_dock(ReviewDock)

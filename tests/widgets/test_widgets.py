@@ -1,0 +1,139 @@
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtGui import QTextDocument
+from qtpy.QtWidgets import QWidget
+
+from napari_iastaple.errors import InputError
+from napari_iastaple.widgets.background import Background
+from napari_iastaple.widgets.common.dialogs import ask_save
+from napari_iastaple.widgets.common.layer_picker import LayerPicker
+from napari_iastaple.widgets.common.plot import Plot, Series
+from napari_iastaple.widgets.common.table import Column, Table
+from tests.widgets.clicks import LEFT, click_row
+
+
+@pytest.fixture
+def table(qtbot):
+    made = Table([Column("name", "Name"), Column("score", "Score", format="{:.1f}")], "name")
+    qtbot.addWidget(made)
+    made.set_frame(pd.DataFrame({"name": ["<b>x", "007", "=1+1"], "score": [10, np.nan, 9]}))
+    made.show()
+    return made
+
+
+def test_table_sorts_numbers_as_numbers_with_the_undefined_last(table):
+    table.sortByColumn(1, Qt.SortOrder.AscendingOrder)
+    assert [table.text(row, "score") for row in range(3)] == ["9.0", "10.0", "–"]
+    table.sortByColumn(1, Qt.SortOrder.DescendingOrder)
+    assert list(table.frame.name) == ["<b>x", "=1+1", "007"]
+
+
+def test_names_stay_text_in_cells_tooltips_and_the_filter(table):
+    assert [table.text(row, "name") for row in range(3)] == ["<b>x", "007", "=1+1"]
+    tip = QTextDocument()
+    tip.setHtml(table.model().index(0, 0).data(Qt.ItemDataRole.ToolTipRole))
+    assert tip.toPlainText() == "<b>x"
+    table.set_filter("1+")
+    assert list(table.frame.name) == ["=1+1"]
+
+
+def test_the_margin_names_the_rows_while_their_names_are_out_of_sight(table, qtbot):
+    table.setColumnWidth(0, 3 * table.width())
+    qtbot.waitUntil(lambda: table.horizontalScrollBar().maximum() > 0)
+    assert not table.verticalHeader().isVisible()
+    table.horizontalScrollBar().setValue(table.horizontalScrollBar().maximum())
+    assert table.verticalHeader().isVisible()
+    assert table.model().headerData(1, Qt.Orientation.Vertical) == "007"
+
+
+def test_selection_follows_its_key_through_new_data_and_is_announced_once(table):
+    heard = []
+    table.selected.connect(heard.append)
+    click_row(table, 1)
+    table.set_frame(pd.DataFrame({"name": [*map(str, range(50_000)), "007"], "score": 1.0}))
+    assert table.selected_keys == heard == ["007"]
+    assert table.currentIndex().row() == 50_000
+
+
+def test_clicking_a_dot_names_it(qtbot):
+    plot, heard = Plot("x", "y"), []
+    qtbot.addWidget(plot)
+    plot.clicked.connect(heard.append)
+    dots = Series([0.1, np.nan, 0.9], [0.2, 0.5, 0.7], radius=3, names=["low", "lost", "high"])
+    plot.set_series(dots)
+    plot.show()
+    low, _, high = plot.positions(dots)
+    assert high[0] > low[0]
+    assert high[1] < low[1]
+    qtbot.mouseClick(plot, LEFT, pos=QPoint(*map(round, high)))
+    qtbot.mouseClick(plot, LEFT, pos=QPoint(*map(round, (high + low) / 2)))
+    assert heard == ["high"]
+
+
+def test_picker_follows_renaming_and_deleting(qtbot, viewer):
+    picker = LayerPicker(viewer, lambda layer: layer.ndim == 2)
+    qtbot.addWidget(picker)
+    layer = viewer.add_image(np.zeros((4, 4)), name="first")
+    viewer.add_image(np.zeros((2, 4, 4)))
+    picker.set_layer(layer)
+    layer.name = "renamed"
+    assert (picker.count(), picker.currentText()) == (2, "renamed")
+    with qtbot.waitSignal(picker.picked):
+        viewer.layers.remove(layer)
+    assert picker.layer is None
+
+
+def test_a_suffix_that_we_add_does_not_replace_a_file_unasked(qtbot, dialogs, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    dialogs.paths, dialogs.agree = [tmp_path / "report", tmp_path / "other"], False
+    assert ask_save(None, "Save", "x.html") is None
+    assert ask_save(None, "Save", "x.html") == tmp_path / "other.html"
+
+
+def test_only_the_latest_request_is_answered_and_those_between_never_run(qtbot):
+    background, gate, ran, heard = Background(print), threading.Event(), [], []
+
+    def work(number):
+        gate.wait()
+        ran.append(number)
+        return number
+
+    for number in range(4):
+        background.run("key", lambda number=number: work(number), heard.append)
+    gate.set()
+    qtbot.waitUntil(lambda: background.idle)
+    assert (ran, heard) == ([0, 3], [3])
+
+
+def test_a_deleted_owner_hears_nothing(qtbot):
+    background, gate, owner, heard = Background(print), threading.Event(), QWidget(), []
+    background.run("key", gate.wait, heard.append, owner=owner)
+    with qtbot.waitSignal(owner.destroyed):
+        owner.deleteLater()
+    gate.set()
+    qtbot.waitUntil(lambda: background.idle)
+    assert heard == []
+
+
+@pytest.mark.parametrize(
+    ("error", "said"),
+    [
+        (InputError("a.csv is empty."), "a.csv is empty."),
+        (PermissionError(13, "Permission denied", "a.csv"), "a.csv: Permission denied"),
+        (RuntimeError("odd"), "Something unexpected went wrong (RuntimeError: odd)."),
+    ],
+)
+def test_errors_are_put_into_words(qtbot, error, said):
+    heard = []
+    background = Background(heard.append)
+
+    def fail():
+        raise error
+
+    background.run("key", fail)
+    qtbot.waitUntil(lambda: background.idle)
+    assert heard == [said]

@@ -1,0 +1,101 @@
+"""The plugin in a real napari window, reached through its manifest."""
+
+import subprocess
+import sys
+
+import pytest
+from qtpy.QtGui import QOpenGLContext
+from qtpy.QtWidgets import QOpenGLWidget
+
+from napari_iastaple.io.crowd_table import write_crowd
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.plugin.reader import PLUGIN
+from napari_iastaple.widgets.demo import arrange_docks, start_demo
+from napari_iastaple.widgets.workspace import workspace_for
+from tests.widgets.conftest import HEADLESS, PATIENCE_MS
+
+
+@pytest.fixture
+def viewer(window_viewer):
+    from npe2 import PluginManager
+
+    PluginManager.instance().discover()
+    return window_viewer
+
+
+def canvas_of(dock):
+    return dock.window().centralWidget().findChild(QOpenGLWidget)
+
+
+@pytest.mark.parametrize("size", [(1366, 768), (1600, 1000)])
+def test_the_docks_leave_the_image_most_of_the_window(viewer, qtbot, sample, size):
+    viewer.window.resize(*size)
+    viewer.add_labels(sample.reference)
+    docks = arrange_docks(viewer)
+    qtbot.waitUntil(lambda: docks["Fuse"].on_show, timeout=PATIENCE_MS)
+    assert canvas_of(docks["Fuse"]).width() > size[0] / 2
+
+
+def test_the_demo_runs_by_itself_and_makes_way_for_the_users_image(
+    viewer, workspace, qtbot, settle, sample
+):
+    with qtbot.waitSignal(workspace.fusion.finished, timeout=PATIENCE_MS):
+        docks = start_demo(viewer)
+    settle()
+    assert workspace.layers.cells.visible
+    assert workspace.work.reference is not None
+    assert [name for name, dock in docks.items() if dock.on_show] == ["Fuse"]
+
+    canvas, contexts = canvas_of(docks["Fuse"]), []
+    viewer.layers.events.removed.connect(lambda _: contexts.append(QOpenGLContext.currentContext()))
+    own = viewer.add_image(sample.image)
+    canvas.doneCurrent()
+    qtbot.waitUntil(lambda: workspace.layers.image == own, timeout=PATIENCE_MS)
+    assert [layer.name for layer in viewer.layers] == [own.name]
+    assert not workspace.job.crowd.tasks
+    # In any other context, napari's deleting of layers can crash the next repaint.
+    assert set(contexts) == {canvas.context()}
+
+
+def test_a_file_opened_in_napari_reaches_the_dock_and_closing_that_ends_the_run(
+    viewer, qtbot, settle, sample, tmp_path
+):
+    write_crowd(sample.crowd, tmp_path / "crowd.csv")
+    viewer.add_image(sample.image)
+    viewer.open(tmp_path / "crowd.csv", plugin=PLUGIN)
+    settle()
+    workspace = workspace_for(viewer)
+    assert workspace.crowd.polygon_count == sample.crowd.polygon_count
+    workspace.set_parameters(Parameters(learning_sweeps=10_000, averaging_sweeps=10_000))
+    workspace.fuse()
+    viewer.window.remove_dock_widget(viewer.window.add_plugin_dock_widget(PLUGIN, "Fuse")[0])
+    qtbot.waitUntil(lambda: not workspace.fusion.running, timeout=PATIENCE_MS)
+    settle()
+    assert workspace.work.result is None
+
+
+_CLOSED_IN_MID_RUN = """
+import napari
+from napari_iastaple.widgets.fuse.dock import FuseDock
+from napari_iastaple.parameters import Parameters
+
+viewer = napari.Viewer()
+viewer.open_sample("napari-iastaple", "epithelium")
+dock = FuseDock(viewer)
+viewer.window.add_dock_widget(dock)
+workspace = dock.workspace
+workspace.set_parameters(Parameters(learning_sweeps=10_000, averaging_sweeps=10_000))
+workspace.fusion.finished.connect(lambda: print("finished"))
+workspace.fusion.estimated.connect(lambda: print("closing") or dock.window().close())
+workspace.fuse()
+napari.run()
+print(workspace.fusion.running)
+"""
+
+
+@pytest.mark.skipif(HEADLESS, reason="needs a display, such as that of xvfb-run")
+def test_closing_the_window_in_mid_run_ends_the_program():
+    command = [sys.executable, "-c", _CLOSED_IN_MID_RUN]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_MS / 1000)
+    assert (done.returncode, done.stdout.split()) == (0, ["closing", "False"]), done.stderr
+    assert "Traceback" not in done.stderr

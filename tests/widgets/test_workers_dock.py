@@ -1,0 +1,215 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QPoint, Qt
+
+from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.plugin.styles import SHOWN, WORKER
+from napari_iastaple.widgets.workers import agreement, changes
+from napari_iastaple.widgets.workers.dock import WorkersDock
+from tests.widgets.clicks import LEFT, click, click_row
+from tests.widgets.conftest import PATIENCE_MS
+
+SPAMMER = "<b>=1+1"
+
+
+@pytest.fixture
+def sample(sample):
+    """The sample, and a worker who scatters triangles."""
+    corners = np.random.default_rng(0).uniform(5, 120, (3, 6, 3, 2))
+    tasks = [Task(SPAMMER, f"{i}", tuple(map(Outline, each))) for i, each in enumerate(corners)]
+    return replace(sample, crowd=Crowd((*sample.crowd.tasks, *tasks)))
+
+
+@pytest.fixture
+def dock(open_dock, fused, settle):
+    made = open_dock(WorkersDock)
+    settle()
+    return made
+
+
+def select(dock, worker, settle):
+    click_row(dock.table, list(dock.table.frame.worker).index(worker))
+    settle()
+
+
+def press(viewer, position, moved_by=0):
+    event = SimpleNamespace(
+        type="mouse_press", button=1, modifiers=(), pos=np.zeros(2), position=position
+    )
+    gesture = viewer.mouse_drag_callbacks[-1](viewer, event)
+    for event.type in ("mouse_press", "mouse_move", "mouse_release"):
+        next(gesture, None)
+        event.pos = event.pos + moved_by
+
+
+def test_select_exclude_fuse_again_and_restore(dock, fused, settle):
+    assert list(dock.table.frame.worker) == list(fused.work.result.workers.worker)
+    select(dock, SPAMMER, settle)
+    reason = fused.work.result.workers.set_index("worker").flag[SPAMMER]
+    assert reason
+    assert dock.details.text().startswith(SPAMMER)
+    assert dock.details.text().endswith(reason)
+
+    click(dock.exclude)
+    assert "Fuse again" in dock.run_bar.phase.text()
+    click(dock.run_bar.run)
+    settle()
+    assert SPAMMER not in set(fused.work.result.workers.worker)
+    last = len(dock.table.frame) - 1
+    shown = [dock.table.text(last, name) for name in ("worker", "rank", "status")]
+    assert shown == [SPAMMER, "–", "excluded"]
+    assert dock.table.frame.flag.iloc[last]
+    assert "The last fusion changed" in dock.changes.caption.text()
+
+    select(dock, SPAMMER, settle)
+    assert dock.exclude.text() == "Restore"
+    click(dock.exclude)
+    click(dock.run_bar.run)
+    settle()
+    assert SPAMMER in set(fused.work.result.workers.worker)
+
+
+def test_flagged_workers_can_be_listed_and_excluded_at_once(dock, fused, qtbot):
+    workers = fused.work.result.workers
+    flagged = set(workers.worker[workers.flag != ""])
+    qtbot.keyClicks(dock.filter, "Flagged")
+    assert set(dock.table.frame.worker) == flagged
+    click(dock.exclude_flagged)
+    assert fused.job.exclusions.workers == flagged
+
+
+def test_a_task_is_drawn_as_it_was_scored_with_the_camera_on_it(dock, fused, settle):
+    select(dock, SPAMMER, settle)
+    tasks = fused.work.result.tasks
+    for task in tasks[tasks.worker == SPAMMER].sort_values("accuracy").itertuples():
+        click(dock.tasks.next)
+        settle()
+        counts = np.bincount(fused.layers.get(agreement.ROLE).data.ravel(), minlength=4)
+        assert list(counts[1:]) == [task.true_membrane, task.false_membrane, task.missed_membrane]
+        middle = (task.top + task.bottom - 1) / 2, (task.left + task.right - 1) / 2
+        assert fused.viewer.scene.camera.center[-2:] == pytest.approx(middle)
+    assert not dock.tasks.next.isEnabled()
+
+    click(dock.tasks.exclude)
+    click(dock.run_bar.run)
+    settle()
+    tasks = fused.work.result.tasks
+    assert set(tasks.task[tasks.worker == SPAMMER]) == {"0", "1", "2"} - {task.task}
+
+
+def test_the_cells_come_back_when_the_dock_is_out_of_sight(dock, fused, settle):
+    select(dock, SPAMMER, settle)
+    layers = fused.layers.get(agreement.ROLE), fused.layers.cells
+    assert [layer.visible for layer in layers] == [True, False]
+    dock.hide()
+    assert [layer.visible for layer in layers] == [False, True]
+
+
+def test_the_plot_and_the_table_select_each_other(dock, fused, settle, qtbot):
+    select(dock, dock.table.frame.worker.iloc[0], settle)
+    assert list(dock.plot.series[0].names) == dock.table.selected_keys
+    (dots,) = (each for each in dock.plot.series if SPAMMER in each.names)
+    place = dock.plot.positions(dots)[dots.names.index(SPAMMER)]
+    qtbot.mouseClick(dock.plot, LEFT, pos=QPoint(*map(round, place)))
+    assert dock.table.selected_keys == [SPAMMER]
+
+
+def test_pinning_several_workers(dock, fused, settle):
+    click_row(dock.table, 0)
+    click_row(dock.table, 1, Qt.KeyboardModifier.ControlModifier)
+    chosen = dock.table.selected_keys
+    click(dock.pin)
+    settle()
+    assert [w for w in fused.crowd.workers if fused.layers.get(WORKER + w).visible] == sorted(
+        chosen
+    )
+    click(dock.pin)
+    assert not any(fused.layers.get(WORKER + worker).visible for worker in chosen)
+
+
+def test_clicking_a_cell_lists_who_outlined_it_and_dragging_does_not(dock, fused, settle):
+    from skimage.measure import points_in_poly
+
+    cell = fused.work.result.cell_table.query("outlines > 1").sort_values("area").iloc[-1]
+    press(fused.viewer, (cell.y, cell.x), moved_by=20)
+    assert fused.cell == 0
+    press(fused.viewer, (cell.y, cell.x))
+    settle()
+    pixels = np.argwhere(fused.work.cells == cell.cell)[:, ::-1] + 0.5
+    shares = [
+        (task.worker, points_in_poly(pixels, outline.points).mean())
+        for task in fused.crowd.tasks
+        for outline in task.outlines
+    ]
+    listed = set(dock.cell.table.frame.worker)
+    assert {worker for worker, share in shares if share > 0.5} <= listed
+    assert listed <= {worker for worker, share in shares if share > 0}
+    assert dock.tabs.currentWidget() is dock.cell
+    assert fused.layers.get(SHOWN).visible
+
+
+def test_a_cell_id_past_65535_survives_fusing_again_and_can_be_clicked(dock, fused, settle):
+    cell = fused.work.result.cell_table.query("outlines > 1").sort_values("area").iloc[-1]
+    pixels = np.nonzero(fused.work.cells == cell.cell)
+    fused.layers.cells.data_setitem(pixels, 70_000)
+    fused.work.accepted.add(70_000)
+    settle()
+    click(dock.run_bar.run)
+    settle()
+    assert 70_000 in set(fused.work.result.cell_table.cell)
+    press(fused.viewer, (cell.y, cell.x))
+    settle()
+    assert dock.cell.caption.text().startswith("Cell 70000: ")
+
+
+def test_a_reference_adds_true_ranks_and_edits_change_the_scores(dock, fused, settle, sample):
+    fused.set_reference(sample.reference)
+    settle()
+    before = dock.table.frame.set_index("worker")
+    assert sorted(before.true_rank) == list(range(1, len(before) + 1))
+    assert before.true_accuracy[SPAMMER] < before.true_accuracy.median()
+    cell = fused.work.result.cell_table.query("outlines > 1").cell.iloc[:8]
+    fused.layers.cells.data_setitem(np.nonzero(np.isin(fused.work.cells, cell)), 0)
+    settle()
+    assert dock.table.frame.cells_matched.sum() < before.cells_matched.sum()
+
+
+def test_the_table_lists_workers_before_a_run_and_ranks_them_during_it(
+    open_dock, loaded, settle, qtbot
+):
+    dock = open_dock(WorkersDock)
+    settle()
+    assert dock.table.frame.polygons.sum() == loaded.crowd.polygon_count
+    select(dock, SPAMMER, settle)
+    assert len(loaded.layers.get(SHOWN).data) == 3 * 6 * 3
+    loaded.set_parameters(Parameters(method="iastaple", learning_sweeps=10_000))
+    click(dock.run_bar.run)
+    qtbot.waitUntil(lambda: "rank" in dock.table.frame, timeout=PATIENCE_MS)
+    assert loaded.fusion.running
+
+
+def test_changes_are_named_whatever_the_ids():
+    before = np.array([[1, 1, 0, 2, 2, 0, 3, 3, 3, 3, 3, 0, 4, 4, 0, 5, 5, 0, 0, 0, 0, 6, 6, 6]])
+    after = np.array([[1, 1, 1, 1, 1, 0, 3, 3, 0, 7, 7, 0, 9, 9, 0, 0, 0, 0, 8, 8, 0, 0, 0, 6]])
+    table = changes.changed_cells(before.astype(np.int32), after.astype(np.int32))
+    named = {1: "merged", 3: "split", 7: "split", 5: "gone", 8: "new", 6: "reshaped"}
+    assert dict(zip(table.cell, table.change, strict=True)) == named
+
+
+def test_changed_cells_are_marked_and_can_be_visited(dock, fused, settle):
+    everyone_else = frozenset(fused.crowd.workers) - {SPAMMER}
+    fused.set_parameters(Parameters(method="vote"))
+    fused.set_exclusions(replace(fused.job.exclusions, workers=everyone_else))
+    click(dock.run_bar.run)
+    settle()
+    assert dock.tabs.currentWidget() is dock.changes
+    first = dock.changes.table.frame.iloc[0]
+    assert fused.layers.get(changes.ROLE).data[fused.work.cells == first.cell].all()
+    click_row(dock.changes.table, 0)
+    assert fused.cell == first.cell
+    dock.tabs.setCurrentWidget(dock.tasks)
+    assert not fused.layers.get(changes.ROLE).visible
