@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.errors import InputError
-from napari_iastaple.io.annotations import read_crowd, task_from_mask
+from napari_iastaple.io.annotations import read_crowd, read_frame, task_from_mask
 from napari_iastaple.io.atomic import replacing, safe_name
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.io.tables import read_table, write_table
@@ -183,3 +183,14 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
 )
 def test_safe_names(text, name):
     assert safe_name(text) == name
+
+
+def test_a_data_frame_reads_like_its_csv():
+    square = {"polygon": 1, "x": [0, 10.125, 10.125, 0], "y": [0, 0, 9, 9]}
+    frame = pd.concat(pd.DataFrame({"Worker": name, **square}) for name in ("007", "=ann"))
+    for table in (frame, frame.set_index(["Worker", "polygon"])):
+        crowd = read_frame(table)
+        assert crowd.workers == ("007", "=ann")
+        assert crowd.tasks[1].outlines[0].points[2].tolist() == [10.125, 9]
+    with pytest.raises(InputError, match=r"from the table: .* it lacks y"):
+        read_frame(frame.drop(columns="y"))

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Note, Task, Tile
@@ -19,10 +20,19 @@ from napari_iastaple.io.images import picture_kind
 from napari_iastaple.io.merging import merge_readings
 from napari_iastaple.io.names import NameIndex
 from napari_iastaple.io.placement import assign_image
+from napari_iastaple.io.readers import crowd_rows
 from napari_iastaple.io.readers.masks import trace_mask
 from napari_iastaple.io.reading import MALFORMED, Reading
-from napari_iastaple.io.recognition import MANIFEST, MASK, Format
+from napari_iastaple.io.recognition import (
+    CROWD_TABLE,
+    MANIFEST,
+    MASK,
+    Format,
+    explain_unknown,
+    identify,
+)
 from napari_iastaple.io.summary import explain_nothing_read
+from napari_iastaple.io.tables import table_text
 from napari_iastaple.io.tiles import read_tiles
 from napari_iastaple.job import ImageSource
 
@@ -90,6 +100,27 @@ def read_crowd(
     if not crowd.tasks and not keep_empty:
         raise InputError(explain_nothing_read(given, crowd.notes))
     return crowd if drawn_on is None else assign_image(crowd, drawn_on)
+
+
+def read_frame(frame: pd.DataFrame, source: str = "the table") -> Crowd:
+    """Read a DataFrame that is laid out like the crowd table, exactly as its CSV would be read.
+
+    `source` names it in messages, whose row numbers count the header as row 1.
+    """
+    levels = [name for name in frame.index.names if name is not None and name not in frame]
+    text = table_text(frame.reset_index(levels) if levels else frame)
+    found = identify(text, source)
+    if found is None or found[0] is not CROWD_TABLE:
+        raise InputError(
+            f"The crowd cannot be read from {source}: {explain_unknown(text, source)}."
+        )
+    reading = Reading(source)
+    crowd_rows.read(found[1], reading)
+    reading.tasks = [t if t.name else replace(t, name=t.image or source) for t in reading.tasks]
+    crowd = merge_readings([reading], [], reading.pictures)
+    if not crowd.tasks:
+        raise InputError(explain_nothing_read([source], crowd.notes))
+    return crowd
 
 
 def recognise(path: AnyPath) -> str | None:

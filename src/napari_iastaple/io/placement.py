@@ -5,16 +5,17 @@ from dataclasses import replace
 from functools import lru_cache
 
 from napari_iastaple.crowd import Crowd, Note, Task
-from napari_iastaple.errors import InputError, some_of
+from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
 from napari_iastaple.io.fit import fit_to_image
 from napari_iastaple.io.names import NameIndex, is_bare_frame
 from napari_iastaple.io.summary import describe_task
 from napari_iastaple.io.tiles import moved
 from napari_iastaple.job import ImageSource
 
-_TILES_ADVICE = (
-    "If these are tiles, give their manifest (--tiles tiles.csv, with the columns tile, x, y, "
-    "width and height)."
+_GIVE_TILES = Remedy(
+    "If these are tiles, and a manifest lists their tile, x, y, width and height,",
+    "tiles",
+    "tiles.csv",
 )
 
 
@@ -89,10 +90,11 @@ def _sorted_by_image(
 
 
 def _unassigned(task: Task, names: tuple[str, ...]) -> InputError:
-    return InputError(
+    return OptionError(
         f"{task.source or task.worker} does not say on which of the {len(names)} images or frames "
-        f"it was drawn. Name it, as in --drawn-on {names[0]}, or add a column `image` to the crowd "
-        f"table with names like {some_of(names)}."
+        f"it was drawn. A crowd table can say so in a column `image`, with names like "
+        f"{some_of(names)}.",
+        Remedy("If it all lies on one of them,", "drawn_on", names[0]),
     )
 
 
@@ -103,9 +105,10 @@ def _unknown_pictures(tasks: list[Task], index: NameIndex) -> InputError:
             f"{tasks[0].source} names the frame {beyond[0]}, but frames are counted from 0 and the "
             f"last is {index.names[-1]}."
         )
-    return InputError(
+    return OptionError(
         f"{tasks[0].source} was drawn on {some_of(pictures)}, and not on {some_of(index.names)}. "
-        f"{_TILES_ADVICE} If they are whole images, fuse the folder that holds them."
+        "If they are whole images, fuse the folder that holds them.",
+        _GIVE_TILES,
     )
 
 
@@ -133,10 +136,11 @@ def _check_renamed(tasks: list[Task], image: ImageSource) -> None:
             return
     task = next((task for task in tasks if task.canvas not in (None, image.shape)), tasks[0])
     size = f" ({task.canvas[1]} x {task.canvas[0]} px)" if task.canvas else ""
-    raise InputError(
+    raise OptionError(
         f"{task.source} was drawn on {task.image}{size}, and not on {image.name} "
-        f"({image.shape[1]} x {image.shape[0]} px). {_TILES_ADVICE} If it is the same image under "
-        f"another name, say --drawn-on {image.name}."
+        f"({image.shape[1]} x {image.shape[0]} px).",
+        _GIVE_TILES,
+        Remedy("If it is the same image under another name,", "drawn_on", image.name),
     )
 
 

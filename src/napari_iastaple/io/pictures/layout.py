@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from napari_iastaple.arrays import Array, Shape
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.io import limits
 
 MICROMETRES = {
@@ -51,17 +51,19 @@ class Layout:
         """This layout, or the one that the user `stated`, if it is a 2D image or a movie."""
         layout = self if stated is None else self._renamed(source, stated.upper())
         if layout.size("Z") > 1:
-            raise InputError(
+            raise OptionError(
                 f"{source} is a 3D volume of {layout.size('Z')} slices, and only 2D images and "
-                "movies can be fused. Save one slice or a projection. If the slices are really "
-                f"time points, {layout._remedy('Z')}"
+                "movies can be fused. Save one slice or a projection.",
+                Remedy("If the slices are really time points,", "axes", layout._as_movie("Z")),
             )
         unknown = [axis for axis in layout.axes if axis not in "YXTCS" and layout.size(axis) > 1]
         if unknown or any(layout.axes.count(axis) != 1 for axis in "YX"):
             sizes = " x ".join(str(n) for n in layout.sizes if n > 1)
-            raise InputError(
+            raise OptionError(
                 f"The axes of {source} are ambiguous: it holds {sizes} values and does not say "
-                f"which axis is time, channel or depth. For a movie, {layout._remedy(*unknown)}"
+                "which axis is time (T), channel (C) or depth. Fiji can record that (Image > "
+                "Properties).",
+                Remedy("For a movie,", "axes", layout._as_movie(*unknown)),
             )
         limits.check_pixels(*layout.shape, source)
         if layout.size("CS") > limits.CHANNELS:
@@ -81,11 +83,9 @@ class Layout:
         axes = "".join(next(letters) if n > 1 else "Q" for n in self.sizes)
         return Layout(axes, self.sizes, self.pixel_size)
 
-    def _remedy(self, *unknown: str) -> str:
+    def _as_movie(self, *unknown: str) -> str:
+        """The axes that a user would state, if the first unknown one is time."""
         long = [axis for axis, n in zip(self.axes, self.sizes, strict=True) if n > 1]
         spare = iter(letter for letter in "TCZ" if letter in unknown or letter not in long)
         example = "".join(next(spare, "Z") if axis in unknown else axis for axis in long)
-        return (
-            "set the number of frames in Fiji (Image > Properties) and save it again, or state the "
-            f"axes, as in --axes {example.replace('S', 'C')} (T is time and C is channel)."
-        )
+        return example.replace("S", "C")
