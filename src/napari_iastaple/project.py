@@ -16,13 +16,13 @@ from napari_iastaple.arrays import Labels, Mask, Window
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.editing.editor import Editor
-from napari_iastaple.errors import InputError, NotFusedError
-from napari_iastaple.evaluation.ranking import join_tasks, worker_table
+from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.io.export.kinds import KINDS
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Result
+from napari_iastaple.scoring import job_workers
 from napari_iastaple.storage.export import export_job
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.storage.results import open_work
@@ -285,21 +285,6 @@ class Project:
         self.revision += 1
         signal(*arguments)
         self.modified.emit()
-
-
-def job_tasks(job: Job) -> pd.DataFrame:
-    """The task tables of all fused images, joined, with an `image` column."""
-    tables = [(work.image.name, work.result.tasks) for work in job.images if work.result]
-    if not tables:
-        raise NotFusedError("Nothing has been fused yet.")
-    return join_tasks(tables)
-
-
-def job_workers(job: Job) -> pd.DataFrame:
-    """One ranking for the whole job."""
-    if len(job.images) == 1 and (result := job.images[0].result):
-        return result.workers
-    return worker_table(job_tasks(job))
 
 
 def _inputs(job: Job) -> tuple[object, ...]:

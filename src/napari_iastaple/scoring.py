@@ -8,8 +8,10 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import NotFusedError
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare
 from napari_iastaple.evaluation.ranking import (
+    join_tasks,
     mean_rank_difference,
     task_table,
     true_task_table,
@@ -30,7 +32,6 @@ from napari_iastaple.io.images import read_labels
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import Parameters, Target
-from napari_iastaple.project import job_workers
 from napari_iastaple.result import Result
 
 Picture = Array | str | PathLike[str]
@@ -107,6 +108,21 @@ def _load(picture: Picture, role: str) -> tuple[Array, str]:
     if isinstance(picture, str | PathLike):
         return read_labels(Path(picture)), f"The {role} {picture}"
     return picture, f"The {role}"
+
+
+def job_tasks(job: Job) -> pd.DataFrame:
+    """The task tables of all fused images, joined, with an `image` column."""
+    tables = [(work.image.name, work.result.tasks) for work in job.images if work.result]
+    if not tables:
+        raise NotFusedError("Nothing has been fused yet.")
+    return join_tasks(tables)
+
+
+def job_workers(job: Job) -> pd.DataFrame:
+    """One ranking for the whole job."""
+    if len(job.images) == 1 and (result := job.images[0].result):
+        return result.workers
+    return worker_table(job_tasks(job))
 
 
 def fused_crowd(job: Job, work: ImageWork, result: Result) -> Crowd:

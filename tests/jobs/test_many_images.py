@@ -12,7 +12,7 @@ import zarr
 from napari_iastaple import score
 from napari_iastaple.fusion.engine import finish
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.project import job_workers
+from napari_iastaple.scoring import job_workers
 from napari_iastaple.storage.outputs import folder_names
 from napari_iastaple.storage.results import load_job
 from napari_iastaple.workflow.job import fuse_job, open_job

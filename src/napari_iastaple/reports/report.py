@@ -26,9 +26,8 @@ from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.data_url import data_url
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import SETTINGS
-from napari_iastaple.project import job_tasks
 from napari_iastaple.result import Result
-from napari_iastaple.scoring import fused_crowd, ranked_workers, score
+from napari_iastaple.scoring import fused_crowd, job_tasks, ranked_workers, score
 
 PICTURED_IMAGES = 12
 EXAMPLES = 3

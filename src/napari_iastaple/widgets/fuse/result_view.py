@@ -88,7 +88,7 @@ class ResultView(QWidget):
 def _ranking(job: Job) -> pd.DataFrame | None:
     if not any(work.result for work in job.images):
         return None
-    from napari_iastaple.project import job_workers
+    from napari_iastaple.scoring import job_workers
 
     return job_workers(job)
 
