@@ -8,8 +8,7 @@ import numpy as np
 from PIL import Image
 
 from napari_iastaple.crowdsourcing.folder import open_folder
-from napari_iastaple.simulate.tissue import make_tissue
-from napari_iastaple.simulate.truth import Truth
+from napari_iastaple.simulate.tissue import ReferenceCells, make_tissue
 from napari_iastaple.simulate.workers import answer, hire_workers
 
 
@@ -20,7 +19,7 @@ def tissue():
 
 def drawings(job):
     """For each waiting tile's name: a worker, polygons in the picture's pixels, and its size."""
-    folder, truth = open_folder(job), Truth(tissue().reference)
+    folder, truth = open_folder(job), ReferenceCells(tissue().reference)
     number, workers = len(folder.ledger.rounds), hire_workers(5, cheats=0, sloppy=0)
     rng, found = np.random.default_rng(number), {}
     for index, request in enumerate(folder.ledger.waiting):

@@ -3,8 +3,7 @@
 import numpy as np
 
 from napari_iastaple.crowd import Outline, Task
-from napari_iastaple.crowdsourcing.intake import take_in
-from napari_iastaple.crowdsourcing.ledger import Ledger, Round
+from napari_iastaple.crowdsourcing.ledger import Ledger, Round, record_answers
 from napari_iastaple.crowdsourcing.passes import next_in_pass
 from napari_iastaple.crowdsourcing.rules import rules_for
 
@@ -38,7 +37,7 @@ def diligent(request):
 
 def answered(ledger, planned, draw=diligent):
     tasks = [Task("ann", each.name, draw(each), each.tile) for each in planned.requests]
-    return take_in(ledger.with_round(planned), tasks).ledger
+    return record_answers(ledger.with_round(planned), tasks).ledger
 
 
 def run_to_end(ledger, draw=diligent):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from napari_iastaple.crowd import Outline, Task, Tile
-from napari_iastaple.crowdsourcing.intake import take_in
+from napari_iastaple.crowdsourcing.ledger import record_answers
 from napari_iastaple.crowdsourcing.passes import next_in_pass
 from tests.crowdsourcing.scenes import answered, board, diligent, square
 
@@ -23,45 +23,45 @@ def answer(ledger, outlines, worker="bo"):
 
 def test_a_batch_counts_once(ledger):
     batch = [*ledger.answers, answer(ledger, diligent(ledger.waiting[0]))]
-    once = take_in(ledger, batch)
-    twice = take_in(once.ledger, batch)
+    once = record_answers(ledger, batch)
+    twice = record_answers(once.ledger, batch)
     assert (len(once.entered), once.known) == (1, 1)
     assert (len(twice.entered), twice.known) == (0, 2)
     assert twice.ledger.crowd.polygon_count == 36
 
 
 def test_a_renamed_file_is_no_second_worker(ledger):
-    intake = take_in(ledger, [replace(ledger.answers[0], worker="ann (1)")])
-    assert (intake.known, intake.ledger.crowd.workers) == (1, ("ann",))
+    recorded = record_answers(ledger, [replace(ledger.answers[0], worker="ann (1)")])
+    assert (recorded.known, recorded.ledger.crowd.workers) == (1, ("ann",))
 
 
 def test_preloaded_outlines_that_come_back_rounded_are_left_out(ledger):
     zoom, request = ledger.rules.zoom, ledger.waiting[0]
     back = [Outline(np.round(each.points * zoom) / zoom) for each in request.shown]
     batch = [answer(ledger, [*back, *diligent(request)])]
-    intake = take_in(ledger, batch)
-    assert (intake.copied, len(intake.entered[0].outlines)) == (20, 16)
-    assert "Copies of earlier outlines, left out: 20." in str(intake)
-    assert not take_in(intake.ledger, batch).entered
+    recorded = record_answers(ledger, batch)
+    assert (recorded.copied, len(recorded.entered[0].outlines)) == (20, 16)
+    assert "Copies of earlier outlines, left out: 20." in str(recorded)
+    assert not record_answers(recorded.ledger, batch).entered
 
 
 def test_an_independent_outline_of_the_same_cell_counts(ledger):
-    assert len(take_in(ledger, [answer(ledger, [square(0, 0)])]).entered[0].outlines) == 1
+    assert len(record_answers(ledger, [answer(ledger, [square(0, 0)])]).entered[0].outlines) == 1
 
 
 def test_a_revised_answer_replaces_the_first(ledger):
     for outlines in ([square(40, 40)], [square(40, 40), square(50, 40)], [square(50, 40)]):
-        ledger = take_in(ledger, [answer(ledger, outlines)]).ledger
+        ledger = record_answers(ledger, [answer(ledger, outlines)]).ledger
         assert [task.outlines for task in ledger.answers[1:]] == [tuple(outlines)]
 
 
 def test_an_empty_answer_is_an_answer_but_no_vote(ledger):
-    after = take_in(ledger, [answer(ledger, [])]).ledger
+    after = record_answers(ledger, [answer(ledger, [])]).ledger
     assert (after.waiting, after.crowd.workers) == ((), ("ann",))
-    assert take_in(after, [answer(ledger, [])]).known == 1
+    assert record_answers(after, [answer(ledger, [])]).known == 1
 
 
 def test_answers_to_other_jobs_are_left_out(ledger):
     strays = [Task("bo", "1", (square(1, 1),), tile) for tile in (None, Tile("a.png", 0, 0, 9, 9))]
-    intake = take_in(ledger, strays)
-    assert (intake.foreign, intake.entered) == (2, ())
+    recorded = record_answers(ledger, strays)
+    assert (recorded.foreign, recorded.entered) == (2, ())

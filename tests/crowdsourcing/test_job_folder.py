@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,10 +14,11 @@ from napari_iastaple import read_crowd
 from napari_iastaple.cli.main import main
 from napari_iastaple.crowd import Outline, Task
 from napari_iastaple.crowdsourcing import handout
-from napari_iastaple.crowdsourcing.folder import open_folder
-from napari_iastaple.crowdsourcing.steps import add_answers, start_job
+from napari_iastaple.crowdsourcing.folder import fingerprint, open_folder
+from napari_iastaple.crowdsourcing.steps import Feedback, add_answers, next_round, start_job
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.job import ArrayImage
+from napari_iastaple.project import Project
 from napari_iastaple.simulate.job import simulate_crowd
 from tests.crowdsourcing import folders as scenes
 
@@ -211,3 +213,50 @@ def test_damage_is_named(job):
     (job / "job.json").write_text('{"version": 2}')
     assert "newer version" in tasks("status", job, fails=True)
     assert "no job.json" in tasks("status", job.parent, fails=True)
+
+
+def test_a_task_that_is_excluded_on_the_jobs_image_is_not_shown(job):
+    tasks("import", job, export(job))
+    ledger = open_folder(job).ledger
+    first, project = ledger.answers[0], Project([ArrayImage("wing", scenes.tissue().image)])
+    project.exclude_task(*first.key)
+    requests = next_round(job, feedback=Feedback.of(project.job))[0].ledger.rounds[1].requests
+    assert (requests[0].box[:2], requests[0].shown) == ((first.tile.x, first.tile.y), ())
+    assert any(request.shown for request in requests)
+
+
+def test_a_painted_answer_is_kept_as_polygons_and_shown_in_the_next_round(job):
+    tile = open_folder(job).ledger.requests[0].tile
+    runs = np.array([[row, 20, 35] for row in range(30, 42)], np.int32)
+    add_answers(job, [Task("painter", "", (Outline(runs=runs),), tile)])
+    tasks("next", job, "--skip-unanswered")
+    (shown,) = open_folder(job).ledger.rounds[1].requests[0].shown
+    assert sorted(shown.points.tolist()) == [[20, 30], [20, 42], [35, 30], [35, 42]]
+
+
+def test_a_folder_of_the_first_release_opens_whole_and_goes_on(tmp_path):
+    """Commit 81c1a9d wrote it for a simulated crowd. Its rounds lack the platforms' files."""
+    job = tmp_path / "job"
+    shutil.unpack_archive(Path(__file__).with_name("job-81c1a9d.zip"), job)
+    opened, before = open_folder(job), read_crowd(job / "crowd.csv")
+    ledger, image = opened.ledger, opened.open_image()
+    assert (opened.setup.image, opened.setup.url) == ("wing.tif", "https://example.org/wing/")
+    assert fingerprint(image.load()) == opened.setup.fingerprint
+    assert image.pixel_size == pytest.approx(0.25)
+    assert (ledger.rules.tile_size, ledger.rules.passes, ledger.rules.price) == (80, 2, 0.4)
+    assert ledger.tissue.sum() == 80 * 94
+    assert [[len(r.shown) for r in each.requests] for each in ledger.rounds] == [[0, 0], [4, 4]]
+    assert [(task.worker, len(task.outlines)) for task in ledger.earlier] == [("before", 3)]
+    assert [task.worker for task in ledger.answers] == ["w001", "w002", "w003"]
+    in_table = {task.key: task for task in before.tasks}
+    for task in ledger.crowd.tasks:
+        for kept, listed in zip(task.outlines, in_table[task.key].outlines, strict=True):
+            assert kept.points == pytest.approx(listed.points, abs=0.01)
+
+    (waiting,) = ledger.waiting
+    triangle = Outline(np.array([[60, 20], [75, 20], [70, 35.0]]))
+    add_answers(job, [Task("later", "", (triangle,), waiting.tile)])
+    assert "round-03" in tasks("next", job)
+    after = read_crowd(job / "crowd.csv")
+    assert (before.polygon_count, after.polygon_count) == (15, 16)
+    assert [len(each.shown) for each in open_folder(job).ledger.rounds[2].requests] == [8, 5]

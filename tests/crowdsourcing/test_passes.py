@@ -6,8 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_iastaple.crowd import Exclusions
-from napari_iastaple.crowdsourcing.coverage import covered_area, lay_tiles
-from napari_iastaple.crowdsourcing.passes import next_in_pass, uncovered_area
+from napari_iastaple.crowdsourcing.passes import (
+    covered_area,
+    lay_tiles,
+    next_in_pass,
+    uncovered_area,
+)
 from napari_iastaple.crowdsourcing.rules import rules_for
 from napari_iastaple.errors import InputError
 from tests.crowdsourcing.scenes import answered, board, diligent, run_to_end, square

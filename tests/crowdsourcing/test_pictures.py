@@ -3,9 +3,8 @@ import pytest
 import tifffile
 
 from napari_iastaple.crowd import Tile
-from napari_iastaple.crowdsourcing.cell_size import guess_cells
 from napari_iastaple.crowdsourcing.ledger import Request
-from napari_iastaple.crowdsourcing.pictures import draw_tile, stretch_tile
+from napari_iastaple.crowdsourcing.pictures import draw_tile, estimate_cells, stretch_tile
 from napari_iastaple.crowdsourcing.rules import rules_for
 from napari_iastaple.simulate.tissue import make_tissue
 from tests.crowdsourcing.scenes import square
@@ -34,9 +33,9 @@ def test_outlines_and_marks_are_drawn_in_place():
     [(10, {"membrane_width": 2}), (22, {"noise": 0.4}), (40, {"dark": True, "membrane_width": 6})],
 )
 def test_the_cell_width_is_guessed_from_the_image(width, look):
-    guess = guess_cells(make_tissue((300, 300), width, **look).image)
-    assert guess.cell_width == pytest.approx(width, rel=0.3)
-    assert guess.dark == look.get("dark", False)
+    estimate = estimate_cells(make_tissue((300, 300), width, **look).image)
+    assert estimate.cell_width == pytest.approx(width, rel=0.3)
+    assert estimate.dark == look.get("dark", False)
 
 
 @pytest.mark.parametrize("case", ["embryo-0", "epicure-0", "larva"])
@@ -45,4 +44,4 @@ def test_the_guess_holds_on_real_images(data, case):
         tifffile.imread(data / "cells" / case / f"{n}.tif") for n in ("image", "reference")
     )
     areas = np.unique(cells[cells > 0], return_counts=True)[1]
-    assert 0.6 < guess_cells(image).cell_width / np.sqrt(areas.mean()) < 1.4
+    assert 0.6 < estimate_cells(image).cell_width / np.sqrt(areas.mean()) < 1.4

@@ -10,17 +10,19 @@ from napari_iastaple.crowd import Tile
 from napari_iastaple.crowdsourcing.ledger import Request
 from napari_iastaple.errors import InputError
 from napari_iastaple.simulate.sample import make_sample
-from napari_iastaple.simulate.truth import Truth
-from napari_iastaple.simulate.workers import Worker, answer, hire_workers
+from napari_iastaple.simulate.tissue import ReferenceCells
+from napari_iastaple.simulate.workers import SimulatedWorker, answer, hire_workers
 
 # Squares of 19 px with gaps in their ids; the walls' middles lie at 19.5, 39.5 and so on.
 SQUARES = np.kron(1000 * np.arange(1, 37).reshape(6, 6), np.pad(np.ones((19, 19), int), (0, 1)))
-FLAWLESS = Worker("w", "careful", 0, 0, (0, 0), 0, 20, 0, 0, 1)
+FLAWLESS = SimulatedWorker("w", "careful", 0, 0, (0, 0), 0, 20, 0, 0, 1)
 REQUEST = Request(Tile("t.png", 10, 10, 100, 100), 20)
 
 
 def drawn(request=REQUEST, **habits):
-    task = answer(replace(FLAWLESS, **habits), request, Truth(SQUARES), np.random.default_rng(0))
+    task = answer(
+        replace(FLAWLESS, **habits), request, ReferenceCells(SQUARES), np.random.default_rng(0)
+    )
     return task.outlines
 
 
@@ -89,4 +91,4 @@ def test_the_shares_of_each_kind_are_kept():
 
 def test_an_empty_reference_is_refused():
     with pytest.raises(InputError, match="no cells"):
-        Truth(np.zeros((9, 9), np.int32))
+        ReferenceCells(np.zeros((9, 9), np.int32))

@@ -29,6 +29,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name == "simulate":
+            return import_module("napari_iastaple.cli.tasks").simulate
         return import_module(f"napari_iastaple.cli.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,17 +1,30 @@
-"""`iastaple tasks`: hand out outlining tasks in rounds, and collect the answers."""
+"""`iastaple tasks` hands out outlining tasks in rounds, and `iastaple simulate` answers them."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_iastaple.cli.options import EXISTING
-from napari_iastaple.cli.rule_options import rule_options
-from napari_iastaple.crowdsourcing.rules import CHANGEABLE
+from napari_iastaple.cli.options import EXISTING, FOLDER, Command, setting_option
+from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
 from napari_iastaple.progress import progress_bar
 
 if TYPE_CHECKING:
     from napari_iastaple.crowdsourcing.folder import JobFolder
+
+
+def rule_options(*names: str, defaults: bool = True) -> Callable[[Command], Command]:
+    """Add an option for each named field of `Rules`, or for all of them."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(names or tuple(RULE_SETTINGS)):
+            default = getattr(Rules, name, None) if defaults else None
+            command = setting_option(name, RULE_SETTINGS[name], default)(command)
+        return command
+
+    return decorate
+
 
 _URL = click.option(
     "--url", help="The web address at which you will put the tiles. Only MTurk needs one."
@@ -53,7 +66,8 @@ def start(
 
     ANNOTATIONS are outlines that you have already. With --mode doubt they steer the first round.
     """
-    from napari_iastaple.crowdsourcing.steps import describe_rules, start_job
+    from napari_iastaple.crowdsourcing.passes import describe_rules
+    from napari_iastaple.crowdsourcing.steps import start_job
     from napari_iastaple.io.annotations import read_crowd
     from napari_iastaple.io.images import open_images, read_labels
     from napari_iastaple.io.placement import crowd_for_image
@@ -81,7 +95,8 @@ def start(
 @click.argument("batches", nargs=-1, required=True, type=EXISTING)
 def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
     """Add the answers in the platforms' exports to JOB. Nothing counts twice."""
-    from napari_iastaple.crowdsourcing.steps import describe_state, import_batches
+    from napari_iastaple.crowdsourcing.passes import describe_state
+    from napari_iastaple.crowdsourcing.steps import import_batches
 
     folder, summary = import_batches(job, batches)
     click.echo(f"{summary}\n{describe_state(folder.ledger)}")
@@ -98,15 +113,15 @@ def next_tasks(job: Path, batches: tuple[Path, ...], exclude: tuple[str, ...], *
     """Import any BATCHES, and write JOB's next round if it needs one."""
     from napari_iastaple.crowd import Exclusions
     from napari_iastaple.crowdsourcing.folder import open_folder
-    from napari_iastaple.crowdsourcing.steps import Judgement, import_batches, next_round
+    from napari_iastaple.crowdsourcing.steps import Feedback, import_batches, next_round
 
     if batches:
         click.echo(import_batches(job, batches)[1])
     if exclude and (unknown := set(exclude) - set(open_folder(job).ledger.crowd.workers)):
         raise click.ClickException(f"{job} has no worker called {', '.join(sorted(unknown))}.")
-    judgement = Judgement(Exclusions(frozenset(exclude)))
+    feedback = Feedback(Exclusions(frozenset(exclude)))
     with progress_bar() as show:
-        folder, ending = next_round(job, judgement=judgement, show=show, **rest)
+        folder, ending = next_round(job, feedback=feedback, show=show, **rest)
     if ending:
         click.echo(f"{ending}\nFuse {job / 'image.tif'} with the outlines in {job / 'crowd.csv'}.")
     else:
@@ -117,17 +132,82 @@ def next_tasks(job: Path, batches: tuple[Path, ...], exclude: tuple[str, ...], *
 @click.argument("job", type=EXISTING)
 def status(job: Path) -> None:
     """Say how far JOB has come."""
-    from napari_iastaple.crowdsourcing.cost import describe_cost
     from napari_iastaple.crowdsourcing.folder import open_folder
-    from napari_iastaple.crowdsourcing.steps import describe_rules, describe_state
+    from napari_iastaple.crowdsourcing.passes import describe_cost, describe_rules, describe_state
 
     ledger = open_folder(job).ledger
     click.echo(f"{describe_rules(ledger.rules)}\n{describe_state(ledger)}\n{describe_cost(ledger)}")
 
 
 def _announce_round(job: "JobFolder") -> None:
-    from napari_iastaple.crowdsourcing.cost import describe_cost
+    from napari_iastaple.crowdsourcing.passes import describe_cost
 
     place = job.round_path(len(job.ledger.rounds))
     click.echo(f"Wrote {place}. Its README.txt says how to put the tasks on each platform.")
     click.echo(describe_cost(job.ledger))
+
+
+_SHARE = click.FloatRange(0, 1)
+
+
+@click.command("simulate", context_settings={"show_default": True})
+@click.argument("reference", required=False, type=EXISTING)
+@click.option("--out", required=True, type=FOLDER, help="The folder for the crowd's tables.")
+@click.option("--image", type=EXISTING, help="The image of REFERENCE, for --mode doubt.")
+@click.option("--workers", default=14, type=click.IntRange(1, 100_000), help="How many take part.")
+@click.option("--cheats", default=0.15, type=_SHARE, help="The share who scribble or copy.")
+@click.option("--sloppy", default=0.3, type=_SHARE, help="The share who are honest but hasty.")
+@rule_options()
+@click.option("--seed", default=0, type=click.IntRange(0), help="One seed gives one crowd.")
+@click.option("--overwrite", is_flag=True, help="Replace the files of an earlier simulation.")
+def simulate(
+    reference: Path | None,
+    out: Path,
+    image: Path | None,
+    workers: int,
+    cheats: float,
+    sloppy: float,
+    seed: int,
+    overwrite: bool,
+    **chosen: Any,
+) -> None:
+    """Have simulated workers outline the cells of REFERENCE.
+
+    REFERENCE is a label image, a membrane mask or a skeleton. Without one, a synthetic epithelium
+    is made, and written with its reference.
+    """
+    from napari_iastaple.evaluation.reference import as_cells
+    from napari_iastaple.io.images import open_images, read_labels
+    from napari_iastaple.simulate import job as simulation
+    from napari_iastaple.simulate.sample import SHAPE
+    from napari_iastaple.simulate.tissue import make_tissue
+    from napari_iastaple.simulate.workers import hire_workers
+
+    names = simulation.CROWD_FILES + (() if reference else simulation.TISSUE_FILES)
+    if not overwrite and (taken := [name for name in names if (out / name).exists()]):
+        raise click.ClickException(
+            f"{out / taken[0]} already exists. Use --overwrite to replace it."
+        )
+    if image and not reference:
+        raise click.ClickException(f"Simulated workers need a REFERENCE for {image}.")
+    hired = hire_workers(workers, cheats=cheats, sloppy=sloppy, seed=seed)
+    tissue = pixels = None
+    if reference is None:
+        tissue = make_tissue(SHAPE, seed=seed)
+        cells, pixels = tissue.reference, tissue.image
+    else:
+        cells = as_cells(read_labels(reference), "cells", str(reference))
+    if image:
+        first, *more = open_images(image)
+        if more:
+            raise click.ClickException(f"{image} holds {len(more) + 1} images, and one is needed.")
+        pixels = first.load()
+    with progress_bar() as show:
+        done = simulation.simulate_job(cells, hired, pixels=pixels, seed=seed, show=show, **chosen)
+    simulation.write_simulation(done, out, tissue)
+    ledger, tasks = done.ledger, len(done.ledger.requests)
+    click.echo(
+        f"{done.ending}\nRounds: {len(ledger.rounds)}. Tasks: {tasks:,}, which would cost "
+        f"{tasks * ledger.rules.price:,.2f}. Outlines: {ledger.crowd.polygon_count:,}.\n"
+        f"Wrote the simulated crowd to {out / 'crowd.csv'}."
+    )

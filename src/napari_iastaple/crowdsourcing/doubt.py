@@ -9,8 +9,8 @@ from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
 from napari_iastaple.arrays import Array, Labels
-from napari_iastaple.crowdsourcing.coverage import lay_tiles
 from napari_iastaple.crowdsourcing.ledger import Box, Ledger, Request, Round
+from napari_iastaple.crowdsourcing.passes import lay_tiles
 from napari_iastaple.geometry.labels import fill_walls, measure
 from napari_iastaple.result import Result
 

@@ -63,6 +63,7 @@ class JobFolder:
 
 
 def fingerprint(pixels: Array) -> str:
+    """A short hash, by which a job knows its image again."""
     return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:16]
 
 
@@ -107,6 +108,7 @@ def write_start(job: JobFolder, pixels: Array, pixel_size: float | None) -> None
 
 
 def write_settings(job: JobFolder) -> None:
+    """Write `job.json`."""
     ledger = job.ledger
     settings = {
         "version": VERSION,
@@ -119,6 +121,7 @@ def write_settings(job: JobFolder) -> None:
 
 
 def write_round(planned: Round, folder: Path) -> None:
+    """Write a round's requests to `round.json` in its folder."""
     requests = [
         {
             "tile": asdict(request.tile),
@@ -143,6 +146,7 @@ def write_answers(job: JobFolder, answers: Iterable[Task]) -> None:
 
 
 def open_folder(path: str | Path) -> JobFolder:
+    """Read a job's settings, rounds and answers."""
     path = Path(path)
     if not (path / "job.json").is_file():
         raise InputError(f"{path} is not the folder of a crowd job: it holds no job.json.")

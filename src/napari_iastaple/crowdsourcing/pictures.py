@@ -1,14 +1,20 @@
-"""The picture of a tile that a worker draws on."""
+"""The pictures that workers draw on, and the estimate of the cells' size that scales them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
+from skimage.morphology import local_minima, reconstruction
+from skimage.segmentation import watershed
+from skimage.transform import rescale
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowdsourcing.ledger import Request
 from napari_iastaple.crowdsourcing.rules import Rules
+from napari_iastaple.errors import InputError
+from napari_iastaple.fusion.scales import to_gray
 
 EARLIER_COLOUR = "#56b4e9"
 MARK_COLOUR = "#e69f00"
@@ -58,3 +64,55 @@ def draw_rings(picture: Image.Image, rings: Iterable[Array], colour: str) -> Non
         corners = [tuple(point) for point in ring.tolist()]
         pen.polygon(corners, fill=f"{colour}28")
         pen.line([*corners, corners[0]], colour, 2, "curve")
+
+
+def gray_image(pixels: Array, channel: int | None) -> Array:
+    """The chosen channel, or the mean of all."""
+    count = np.atleast_3d(pixels).shape[2]
+    if channel is not None and not 0 <= channel < count:
+        raise InputError(f"There is no channel {channel}: the image has {count}, counted from 0.")
+    return to_gray(pixels, np.full(count, 1 / count) if channel is None else np.eye(count)[channel])
+
+
+_WIDTHS = 8 * 2 ** (np.arange(11) / 2)
+_WORKING_WIDTH = 16
+_WINDOW_IN_CELLS = 24
+_BASIN_DEPTH = 0.75
+
+
+@dataclass(frozen=True)
+class CellEstimate:
+    """What an image alone tells about its cells."""
+
+    cell_width: float
+    dark: bool
+    """The membranes are darker than the cells."""
+
+
+def estimate_cells(gray: Array) -> CellEstimate:
+    """Measure the image's basins at many scales, and believe the one where their size holds still.
+
+    Finer scales see basins in the noise, and coarser ones run cells together.
+    """
+    found = [_measure_basins(gray, width) for width in _WIDTHS if width <= min(gray.shape) / 2]
+    if len(found) < 2:
+        return CellEstimate(max(2.0, min(gray.shape) / 4), dark=False)
+    steadiest = int(np.argmin(np.abs(np.diff(np.log([estimate.cell_width for estimate in found])))))
+    return found[steadiest]
+
+
+def _measure_basins(gray: Array, width: float) -> CellEstimate:
+    reach = round(_WINDOW_IN_CELLS * width / 2)
+    middle = gray[tuple(slice(max(side // 2 - reach, 0), side // 2 + reach) for side in gray.shape)]
+    factor = min(1, _WORKING_WIDTH / width)
+    small, scale = rescale(middle.astype(np.float32), factor, anti_aliasing=True), width * factor
+    ridges = ndi.gaussian_filter(small, scale / 14) - ndi.gaussian_filter(small, scale / 2)
+    ridges /= np.sqrt(ndi.gaussian_filter(ridges**2, scale)) + 1e-30
+    # Membranes are the rare extreme, so they give the skew its sign.
+    dark = bool((ridges**3).mean() < 0)
+    ridges *= -1 if dark else 1
+    floors = local_minima(reconstruction(ridges + _BASIN_DEPTH, ridges, "erosion"))
+    basins = watershed(ridges, ndi.label(floors)[0])
+    # The basin under a typical pixel: tiles must hold the large cells, however many are small.
+    area = np.median(np.bincount(basins.ravel())[basins])
+    return CellEstimate(round(float(np.sqrt(area) / factor), 1), dark)

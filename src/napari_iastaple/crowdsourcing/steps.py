@@ -1,34 +1,40 @@
 """What a user does with a crowd job: start it, add answers, and ask for the next round."""
 
+import random
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Exclusions, Task, Tile
 from napari_iastaple.crowdsourcing import folder
-from napari_iastaple.crowdsourcing.cell_size import guess_cells
-from napari_iastaple.crowdsourcing.coverage import wanted_area
 from napari_iastaple.crowdsourcing.doubt import next_in_doubt
 from napari_iastaple.crowdsourcing.folder import JobFolder, Setup
 from napari_iastaple.crowdsourcing.handout import write_handout
-from napari_iastaple.crowdsourcing.intake import Intake, take_in
-from napari_iastaple.crowdsourcing.ledger import Ledger, Round
-from napari_iastaple.crowdsourcing.passes import next_in_pass, uncovered_area
-from napari_iastaple.crowdsourcing.rules import Rules, rules_for
-from napari_iastaple.errors import InputError, some_of
+from napari_iastaple.crowdsourcing.ledger import (
+    Ledger,
+    RecordedAnswers,
+    Request,
+    Round,
+    record_answers,
+)
+from napari_iastaple.crowdsourcing.passes import describe_waiting, next_in_pass
+from napari_iastaple.crowdsourcing.pictures import draw_tile, estimate_cells, gray_image
+from napari_iastaple.crowdsourcing.rules import rules_for
+from napari_iastaple.editing.corrections import collect_corrections
+from napari_iastaple.errors import InputError, OptionError, Remedy, size_text, some_of
 from napari_iastaple.fusion import engine
-from napari_iastaple.fusion.scales import to_gray
 from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.annotations import read_crowd
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.summary import summarise
 from napari_iastaple.io.tiles import place_on_tile
-from napari_iastaple.job import ImageSource
+from napari_iastaple.job import ImageSource, Job
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Corrections
 
@@ -37,23 +43,23 @@ Show = Callable[[str, float], object]
 
 
 def silent(phase: str, fraction: float) -> None:
-    pass
+    """Show no progress."""
 
 
 @dataclass(frozen=True, eq=False)
-class Judgement:
+class Feedback:
     """What the user knows about the answers so far, which the next round takes into account."""
 
     exclusions: Exclusions = field(default_factory=Exclusions)
     corrections: Corrections | None = None
+    image: str | None = None
+    """The name by which `exclusions` knows the image."""
 
-
-def gray_image(pixels: Array, channel: int | None) -> Array:
-    """The chosen channel, or the mean of all."""
-    count = np.atleast_3d(pixels).shape[2]
-    if channel is not None and not 0 <= channel < count:
-        raise InputError(f"There is no channel {channel}: the image has {count}, counted from 0.")
-    return to_gray(pixels, np.full(count, 1 / count) if channel is None else np.eye(count)[channel])
+    @classmethod
+    def of(cls, job: Job) -> "Feedback":
+        """The exclusions and corrections on the current image of a project's snapshot."""
+        work = job.images[job.current]
+        return cls(job.exclusions, collect_corrections(work), work.image.name)
 
 
 def start_job(
@@ -65,25 +71,49 @@ def start_job(
     cell_width: float | None = None,
     channel: int | None = None,
     url: str = "",
-    judgement: Judgement | None = None,
+    feedback: Feedback | None = None,
     show: Show = silent,
     **chosen: Any,
 ) -> JobFolder:
-    """Make a job folder that holds the first round. `chosen` are fields of `Rules`."""
+    """Make a job folder that holds the first round.
+
+    Parameters
+    ----------
+    image
+        What the workers will outline. The folder keeps a copy.
+    path
+        The folder, which must be new or empty.
+    tissue
+        Where there are cells to outline; everywhere by default.
+    earlier
+        Outlines that exist already. In the doubt mode they steer the first round.
+    cell_width
+        In pixels. By default it is estimated from the image.
+    channel
+        The channel that the workers see; by default the mean of all.
+    url
+        The web address at which the tiles will be, which only MTurk needs.
+    feedback
+        The user's exclusions and corrections.
+    show
+        Takes reports of progress.
+    chosen
+        Further fields of `Rules`.
+    """
     path, pixels = Path(path), image.load()
     if tissue is not None and tissue.shape != image.shape:
         raise InputError(
-            f"The tissue mask is {tissue.shape[1]} × {tissue.shape[0]} pixels, but {image.name} "
-            f"is {image.shape[1]} × {image.shape[0]}."
+            f"The tissue mask is {size_text(tissue.shape)}, but {image.name} is "
+            f"{size_text(image.shape)}."
         )
     with folder.new_folder(path) as draft:
         show("Measuring the cells", 0)
         gray = gray_image(pixels, channel)
         if gray.min() == gray.max():
             raise InputError(f"{image.name} is blank, so there is nothing to outline.")
-        guess = guess_cells(gray)
-        rules = rules_for(guess.cell_width if cell_width is None else cell_width, **chosen)
-        drawn = interpret_masks(earlier or Crowd(), image.shape, "cells").tasks
+        estimate = estimate_cells(gray)
+        rules = rules_for(estimate.cell_width if cell_width is None else cell_width, **chosen)
+        drawn = _as_cell_polygons(earlier.tasks if earlier else (), image.shape)
         ledger = Ledger(
             image.shape,
             rules,
@@ -95,24 +125,25 @@ def start_job(
             image=image.name,
             fingerprint=folder.fingerprint(pixels),
             channel=channel,
-            dark=guess.dark,
+            dark=estimate.dark,
             url=_checked_url(url),
         )
         job = JobFolder(draft, setup, ledger)
         folder.write_start(job, pixels, image.pixel_size)
-        planned = plan_round(ledger, pixels, Parameters(channel=channel), judgement, show)
+        planned = plan_round(ledger, pixels, Parameters(channel=channel), feedback, show)
         if isinstance(planned, str):
             raise InputError(f"There are no tasks to hand out for {image.name}. {planned}")
         job = _publish(job, planned, gray, show)
     return replace(job, path=path)
 
 
-def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, Intake]:
+def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, RecordedAnswers]:
+    """Save answers, whose outlines are in the image's coordinates, in a job's folder."""
     job = folder.open_folder(path)
-    intake = take_in(job.ledger, tasks)
-    job = replace(job, ledger=intake.ledger)
-    folder.write_answers(job, intake.entered)
-    return job, intake
+    recorded = record_answers(job.ledger, _as_cell_polygons(tasks, job.ledger.shape))
+    job = replace(job, ledger=recorded.ledger)
+    folder.write_answers(job, recorded.entered)
+    return job, recorded
 
 
 def import_batches(path: str | Path, batches: Sequence[Path]) -> tuple[JobFolder, str]:
@@ -131,23 +162,21 @@ def import_batches(path: str | Path, batches: Sequence[Path]) -> tuple[JobFolder
         else task
         for task in crowd.tasks
     )
-    job, intake = add_answers(
-        path, interpret_masks(Crowd(tuple(placed)), ledger.shape, "cells").tasks
-    )
-    if intake.foreign and intake.foreign == len(crowd.tasks):
+    job, recorded = add_answers(path, placed)
+    if recorded.foreign and recorded.foreign == len(crowd.tasks):
         raise InputError(
             f"No answer in {some_of(batches)} is for a tile of this job. Their names are like "
             f"{ledger.requests[0].tile.name}."
         )
     troubles = tuple(note for note in crowd.notes if note.outcome != "kept")
-    return job, f"{summarise(replace(crowd, notes=troubles), 2)}\n{intake}"
+    return job, f"{summarise(replace(crowd, notes=troubles), 2)}\n{recorded}"
 
 
 def next_round(
     path: str | Path,
     *,
     skip_unanswered: bool = False,
-    judgement: Judgement | None = None,
+    feedback: Feedback | None = None,
     url: str | None = None,
     show: Show = silent,
     **changed: Any,
@@ -158,15 +187,15 @@ def next_round(
     """
     job = folder.open_folder(path)
     if job.ledger.waiting and not skip_unanswered:
-        raise InputError(
-            f"{describe_waiting(job.ledger)} Import the answers first, or go on without them by "
-            "--skip-unanswered."
+        raise OptionError(
+            f"{describe_waiting(job.ledger)} Import them first.",
+            Remedy("To go on without them,", "skip_unanswered"),
         )
     rules = replace(job.ledger.rules, **{k: v for k, v in changed.items() if v is not None})
     setup = job.setup if url is None else replace(job.setup, url=_checked_url(url))
     job = JobFolder(job.path, setup, replace(job.ledger, rules=rules))
     pixels = job.open_image().load()
-    planned = plan_round(job.ledger, pixels, Parameters(channel=setup.channel), judgement, show)
+    planned = plan_round(job.ledger, pixels, Parameters(channel=setup.channel), feedback, show)
     if isinstance(planned, Round):
         job = _publish(job, planned, gray_image(pixels, setup.channel), show)
     folder.write_settings(job)
@@ -177,12 +206,12 @@ def plan_round(
     ledger: Ledger,
     pixels: Array,
     parameters: Parameters,
-    judgement: Judgement | None = None,
+    feedback: Feedback | None = None,
     show: Show = silent,
 ) -> Round | str:
     """The next round by the ledger's mode, or the reason why the job needs no more."""
-    judgement = judgement or Judgement()
-    ledger = ledger.without(judgement.exclusions)
+    feedback = feedback or Feedback()
+    ledger = ledger.without(feedback.exclusions, feedback.image)
     if ledger.rules.mode == "passes" or not ledger.crowd.tasks:
         return next_in_pass(ledger)
     # The fusion cannot doubt a cell that neither the image nor a worker has shown it.
@@ -190,38 +219,42 @@ def plan_round(
         planned = next_in_pass(ledger)
         if isinstance(planned, Round) and planned.pass_number == 1:
             return planned
-    fusing = engine.run(pixels, ledger.crowd, parameters, corrections=judgement.corrections)
+    fusing = engine.run(pixels, ledger.crowd, parameters, corrections=feedback.corrections)
     result = engine.finish(fusing, lambda progress: show(progress.phase, progress.fraction))
     return next_in_doubt(ledger, result)
 
 
-def describe_rules(rules: Rules) -> str:
-    return (
-        f"Cells are taken to be {rules.cell_width:.0f} px wide, and tiles are {rules.tile_size} px "
-        f"with an overlap of {rules.overlap}. A tile should show 5 to 9 cells across."
-    )
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """A task for somebody who outlines straight from the job folder, with no platform."""
+
+    request: Request
+    picture: Array
+    """In RGB, as a platform would show it."""
 
 
-def describe_waiting(ledger: Ledger) -> str:
-    latest = ledger.rounds[-1]
-    return f"Round {latest.number} lacks {len(ledger.waiting)} of {len(latest.requests)} answers."
+def take_turn(
+    path: Path, pixels: Array, skipped: Collection[str], feedback: Feedback
+) -> tuple[JobFolder, Turn | str]:
+    """A task that waits, from a new round if need be; or the reason why there is none."""
+    job = folder.open_folder(path)
+    if not job.ledger.waiting:
+        job, ending = next_round(path, feedback=feedback)
+        if ending:
+            return job, ending
+    left = [request for request in job.ledger.waiting if request.name not in skipped]
+    if not left:
+        return job, "Only the tasks that you skipped are left in this round."
+    # By lot, so that colleagues who work at the same time seldom get the same tile.
+    request = random.choice(left)
+    gray = gray_image(pixels, job.setup.channel)
+    return job, Turn(request, np.asarray(draw_tile(gray, request, job.ledger.rules).convert("RGB")))
 
 
-def describe_state(ledger: Ledger) -> str:
-    latest, crowd, wanted = ledger.rounds[-1], ledger.crowd, wanted_area(ledger)
-    covered = 1 - uncovered_area(ledger).sum() / max(wanted.sum(), 1)
-    stage = f"pass {latest.pass_number} of {ledger.rules.passes}"
-    if latest.pass_number is None:
-        stage = "where the fusion is in doubt"
-    elif ledger.rules.mode == "doubt":
-        stage = "before asking where the fusion is in doubt"
-    scope = "in this pass" if latest.pass_number else "so far"
-    answered = len(latest.requests) - len(ledger.waiting)
-    return (
-        f"Round {latest.number} ({stage}): {answered} of {len(latest.requests)} tasks answered.\n"
-        f"Covered {scope}: {covered:.0%}. Outlines: {crowd.polygon_count:,}. "
-        f"Workers: {len(crowd.workers):,}."
-    )
+def _as_cell_polygons(tasks: Iterable[Task], shape: Shape) -> list[Task]:
+    """Later tiles show the outlines, and copies are found by their vertices."""
+    cells = interpret_masks(Crowd(tuple(tasks)), shape, "cells")
+    return [replace(task, outlines=tuple(as_polygons(task.outlines))) for task in cells.tasks]
 
 
 def _publish(job: JobFolder, planned: Round, gray: Array, show: Show) -> JobFolder:

@@ -11,39 +11,41 @@ import tifffile
 
 from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.crowdsourcing.intake import take_in
-from napari_iastaple.crowdsourcing.ledger import Ledger, Round
+from napari_iastaple.crowdsourcing.ledger import Ledger, Round, record_answers
 from napari_iastaple.crowdsourcing.passes import next_in_pass
 from napari_iastaple.crowdsourcing.rules import Rules, rules_for
 from napari_iastaple.crowdsourcing.steps import Show, plan_round, silent
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, size_text
 from napari_iastaple.geometry.labels import part_cells
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.io.tables import write_table
 from napari_iastaple.io.tiles import write_tiles
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.simulate.tissue import Tissue
-from napari_iastaple.simulate.truth import Truth
-from napari_iastaple.simulate.workers import Worker, answer, hire_workers
+from napari_iastaple.simulate.tissue import ReferenceCells, Tissue
+from napari_iastaple.simulate.workers import SimulatedWorker, answer, hire_workers
 
 
 def simulate_crowd(
-    reference: Labels, workers: Sequence[Worker] | None = None, *, passes: int = 2, seed: int = 0
+    reference: Labels,
+    workers: Sequence[SimulatedWorker] | None = None,
+    *,
+    passes: int = 2,
+    seed: int = 0,
 ) -> Crowd:
     """All that the workers draw in `passes` passes over a reference with one-pixel walls."""
-    truth = Truth(reference)
+    truth = ReferenceCells(reference)
     # A small scene gets small tasks, so that there are enough to go round.
     cells = int(np.clip(truth.labels.max() // 8, 3, Rules.cells_per_task))
     rules = rules_for(truth.cell_width, passes=passes, cells_per_task=cells)
     ledger = Ledger(truth.shape, rules, tissue=truth.tissue)
-    return work_through(ledger, truth, workers or hire_workers(seed=seed), seed)[0].crowd
+    return answer_rounds(ledger, truth, workers or hire_workers(seed=seed), seed)[0].crowd
 
 
-def work_through(
+def answer_rounds(
     ledger: Ledger,
-    truth: Truth,
-    workers: Sequence[Worker],
+    truth: ReferenceCells,
+    workers: Sequence[SimulatedWorker],
     seed: int,
     plan: Callable[[Ledger], Round | str] = next_in_pass,
 ) -> tuple[Ledger, str]:
@@ -58,7 +60,7 @@ def work_through(
             turn = int(np.argmin((done + rng.random(len(done))) / keenness + (done > 0) * 2))
             done[turn] += 1
             tasks.append(answer(workers[turn], planned.requests[index], truth, rng))
-        ledger = take_in(ledger.with_round(planned), tasks).ledger
+        ledger = record_answers(ledger.with_round(planned), tasks).ledger
     return ledger, planned
 
 
@@ -68,15 +70,17 @@ TISSUE_FILES = ("image.tif", "reference.tif")
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
+    """A finished job, and the simulated workers who did it."""
+
     ledger: Ledger
-    workers: Sequence[Worker]
+    workers: Sequence[SimulatedWorker]
     ending: str
     """Why the job ended."""
 
 
 def simulate_job(
     reference: Labels,
-    workers: Sequence[Worker],
+    workers: Sequence[SimulatedWorker],
     *,
     pixels: Array | None = None,
     seed: int = 0,
@@ -84,15 +88,33 @@ def simulate_job(
     show: Show = silent,
     **chosen: Any,
 ) -> Simulation:
-    """Run the protocol to its end. `chosen` are fields of `Rules`. Doubt needs `pixels`."""
-    truth = Truth(part_cells(reference))
+    """Run the protocol to its end, with simulated workers.
+
+    Parameters
+    ----------
+    reference
+        The cells that the workers try to outline.
+    workers
+        What `hire_workers` returned.
+    pixels
+        The image, which only the doubt mode needs.
+    seed
+        One seed gives one crowd.
+    cell_width
+        In pixels; by default that of the reference's median cell.
+    show
+        Takes reports of progress.
+    chosen
+        Further fields of `Rules`.
+    """
+    truth = ReferenceCells(part_cells(reference))
     rules = rules_for(max(truth.cell_width, 2) if cell_width is None else cell_width, **chosen)
     if pixels is None and rules.mode == "doubt":
         raise InputError("The doubt mode fuses after each round, so it needs the image too.")
     if pixels is not None and pixels.shape[:2] != truth.shape:
         raise InputError(
-            f"The image is {pixels.shape[1]} × {pixels.shape[0]} pixels, but the reference is "
-            f"{truth.shape[1]} × {truth.shape[0]}."
+            f"The image is {size_text(pixels.shape[:2])}, but the reference is "
+            f"{size_text(truth.shape)}."
         )
 
     def plan(ledger: Ledger) -> Round | str:
@@ -101,7 +123,7 @@ def simulate_job(
         return next_in_pass(ledger) if pixels is None else plan_round(ledger, pixels, Parameters())
 
     start = Ledger(truth.shape, rules, truth.tissue)
-    ledger, ending = work_through(start, truth, workers, seed, plan)
+    ledger, ending = answer_rounds(start, truth, workers, seed, plan)
     if not ledger.crowd.tasks:
         raise InputError(
             f"The workers found no whole cell to outline in tiles of {rules.tile_size} px. {ending}"

@@ -13,6 +13,8 @@ SHAPE = (384, 480)
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """A synthetic image with its true cells and a simulated crowd."""
+
     image: Array
     reference: Labels
     crowd: Crowd

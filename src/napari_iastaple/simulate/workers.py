@@ -5,14 +5,13 @@ from typing import Literal
 
 import numpy as np
 import shapely
-from shapely import Polygon
+from shapely import Geometry, LineString, Polygon
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.crowd import Outline, Task
+from napari_iastaple.crowd import Outline, Task, Tile
 from napari_iastaple.crowdsourcing.ledger import Request
 from napari_iastaple.errors import InputError
-from napari_iastaple.simulate import hand
-from napari_iastaple.simulate.truth import Truth
+from napari_iastaple.simulate.tissue import ReferenceCells
 
 Kind = Literal["careful", "sloppy", "scribbler", "copier"]
 CHEATS: tuple[Kind, ...] = ("scribbler", "copier")
@@ -21,7 +20,7 @@ earlier outlines that were shown as their own."""
 
 
 @dataclass(frozen=True)
-class Worker:
+class SimulatedWorker:
     """One person's habits. Lengths are in twentieths of a typical cell's width."""
 
     name: str
@@ -46,7 +45,7 @@ class Worker:
 
 def hire_workers(
     count: int = 12, *, cheats: float = 0.15, sloppy: float = 0.3, seed: int = 0
-) -> list[Worker]:
+) -> list[SimulatedWorker]:
     """Make workers named w001 and so on, with these shares of cheats and of sloppy ones."""
     if count < 1 or min(cheats, sloppy) < 0 or cheats + sloppy > 1:
         raise InputError(
@@ -61,9 +60,9 @@ def hire_workers(
     return [_hire(f"w{place + 1:03}", kinds[index], rng) for place, index in enumerate(order)]
 
 
-def _hire(name: str, kind: Kind, rng: np.random.Generator) -> Worker:
+def _hire(name: str, kind: Kind, rng: np.random.Generator) -> SimulatedWorker:
     slack = rng.uniform(0.7, 1.3) * (1 if kind == "careful" else 2.2)
-    return Worker(
+    return SimulatedWorker(
         name,
         kind,
         tremor=0.4 * slack,
@@ -77,13 +76,15 @@ def _hire(name: str, kind: Kind, rng: np.random.Generator) -> Worker:
     )
 
 
-def answer(worker: Worker, request: Request, truth: Truth, rng: np.random.Generator) -> Task:
+def answer(
+    worker: SimulatedWorker, request: Request, truth: ReferenceCells, rng: np.random.Generator
+) -> Task:
     """Do one task."""
     tile = request.tile
     cells = _choose_cells(request, truth, rng)
     if worker.kind == "scribbler":
         count = rng.integers(request.cells // 2 + 1, request.cells + 2)
-        rings = [hand.scribble(tile, truth.cell_width, rng) for _ in range(count)]
+        rings = [_scribble(tile, truth.cell_width, rng) for _ in range(count)]
     elif worker.kind == "copier" and cells:
         stamp = _draw(worker, truth.polygon(cells[0]), truth, rng)
         places = (tile.x, tile.y) + rng.uniform(0.1, 0.9, (len(cells), 2)) * (
@@ -101,7 +102,7 @@ def answer(worker: Worker, request: Request, truth: Truth, rng: np.random.Genera
     return Task(worker.name, request.name, outlines, tile, source="simulated")
 
 
-def _choose_cells(request: Request, truth: Truth, rng: np.random.Generator) -> list[int]:
+def _choose_cells(request: Request, truth: ReferenceCells, rng: np.random.Generator) -> list[int]:
     """The marked cells, or else a patch of those that nobody has outlined yet."""
     visible = truth.visible_in(request.tile)
     if request.marks:
@@ -123,7 +124,11 @@ def _choose_cells(request: Request, truth: Truth, rng: np.random.Generator) -> l
 
 
 def _perceive(
-    worker: Worker, cells: list[int], visible: set[int], truth: Truth, rng: np.random.Generator
+    worker: SimulatedWorker,
+    cells: list[int],
+    visible: set[int],
+    truth: ReferenceCells,
+    rng: np.random.Generator,
 ) -> list[Polygon]:
     """The shapes that the worker takes for cells, with a wall overlooked or imagined at times."""
     shapes: list[Polygon] = []
@@ -135,16 +140,56 @@ def _perceive(
         taken.add(cell)
         if luck < worker.merges and (others := sorted(visible & {*truth.neighbours(cell)} - taken)):
             taken.add(other := rng.choice(others))
-            shapes.append(hand.merged(shape, truth.polygon(other)))
+            shapes.append(_merged(shape, truth.polygon(other)))
         elif luck > 1 - worker.splits:
-            shapes += hand.halves(shape, rng)
+            shapes += _halves(shape, rng)
         else:
             shapes.append(shape)
     return shapes
 
 
-def _draw(worker: Worker, shape: Polygon, truth: Truth, rng: np.random.Generator) -> Array:
+def _draw(
+    worker: SimulatedWorker, shape: Polygon, truth: ReferenceCells, rng: np.random.Generator
+) -> Array:
     unit = truth.cell_width / 20
     tremor, inset = worker.tremor * unit, worker.inset * unit
-    points = hand.click_around(shape, tremor=tremor, inset=inset, patience=worker.patience, rng=rng)
+    points = _click_around(shape, tremor=tremor, inset=inset, patience=worker.patience, rng=rng)
     return points + unit * rng.normal(worker.shift, worker.drift)
+
+
+def _click_around(
+    shape: Polygon, *, tremor: float, inset: float, patience: float, rng: np.random.Generator
+) -> Array:
+    """Vertices near the shape's corners. More `patience` gives more of them."""
+    size = np.sqrt(shape.area)
+    shrunk = _largest(shape.buffer(-min(inset, size / 6), join_style="mitre")) or shape
+    points = shapely.get_coordinates(shapely.simplify(shrunk, size / patience).exterior)[:-1]
+    return points + rng.normal(0, min(tremor, size / 8), points.shape)
+
+
+def _merged(first: Polygon, second: Polygon) -> Polygon:
+    """Two neighbours taken for one cell."""
+    return _largest(shapely.union(first.buffer(1), second.buffer(1)).buffer(-1)) or first
+
+
+def _halves(shape: Polygon, rng: np.random.Generator) -> list[Polygon]:
+    """One cell taken for two."""
+    angle = rng.uniform(0, np.pi)
+    reach = shape.length * np.array([np.cos(angle), np.sin(angle)])
+    centre = shapely.get_coordinates(shape.centroid)[0]
+    cut = LineString([centre - reach, centre + reach]).buffer(0.01)
+    return [part for part in shapely.get_parts(shape - cut) if part.area > shape.area / 5]
+
+
+def _scribble(tile: Tile, size: float, rng: np.random.Generator) -> Array:
+    """A few quick clicks somewhere in the tile, with no regard for the image."""
+    corners = rng.integers(3, 7)
+    angles = (np.arange(corners) + rng.uniform(-0.35, 0.35, corners)) * 2 * np.pi / corners
+    angles += rng.uniform(0, 2 * np.pi)
+    radii = size * rng.uniform(0.35, 1.0) * rng.uniform(0.6, 1.2, corners)
+    centre = (tile.x, tile.y) + rng.uniform(0.1, 0.9, 2) * (tile.width, tile.height)
+    return centre + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def _largest(shape: Geometry) -> Polygon | None:
+    return max(shapely.get_parts(shape), key=lambda part: part.area, default=None)

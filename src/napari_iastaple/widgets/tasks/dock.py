@@ -12,8 +12,9 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QProgressBar, QVBoxLayout, QWid
 from napari_iastaple.crowd import Task
 from napari_iastaple.crowdsourcing import steps
 from napari_iastaple.crowdsourcing.folder import JobFolder, fingerprint, open_folder
+from napari_iastaple.crowdsourcing.passes import describe_waiting
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE
-from napari_iastaple.crowdsourcing.turns import Turn, take_turn
+from napari_iastaple.crowdsourcing.steps import Turn, take_turn
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import count
 from napari_iastaple.io.atomic import safe_name
@@ -193,13 +194,13 @@ class TasksDock(Dock):
         self._refresh()
         workspace.report(message)
 
-    def _judgement(self) -> Callable[[], steps.Judgement]:
+    def _feedback(self) -> Callable[[], steps.Feedback]:
         """Copies what the user may edit meanwhile, and leaves the slow part for the background."""
         work, exclusions = self.workspace.work, self.workspace.job.exclusions
         if work is None or work.cells is None:
-            return lambda: steps.Judgement(exclusions)
+            return lambda: steps.Feedback(exclusions)
         copy = replace(work, cells=work.cells.copy(), accepted=set(work.accepted))
-        return lambda: steps.Judgement(exclusions, collect_corrections(copy))
+        return lambda: steps.Feedback(exclusions, collect_corrections(copy))
 
     def _new_job(self) -> None:
         work = self.workspace.work
@@ -208,10 +209,10 @@ class TasksDock(Dock):
         if any(path.iterdir()):
             path /= safe_name(f"{stem_of(work.image.name)}-tasks")
         form, earlier = self.form.values(), self.workspace.crowd
-        image, tissue, judge = work.image, work.tissue, self._judgement()
+        image, tissue, judge = work.image, work.tissue, self._feedback()
         self._work(
             lambda: steps.start_job(
-                image, path, tissue=tissue, earlier=earlier, judgement=judge(), **form
+                image, path, tissue=tissue, earlier=earlier, feedback=judge(), **form
             ),
             lambda job: self._announce((job, "")),
         )
@@ -255,13 +256,13 @@ class TasksDock(Dock):
 
     def _confirm_next_round(self, job: JobFolder) -> None:
         changed = {name: self.form.values()[name] for name in (*CHANGEABLE, "url")}
-        question = f"{steps.describe_waiting(job.ledger)} Go on without them?"
+        question = f"{describe_waiting(job.ledger)} Go on without them?"
         if job.ledger.waiting and not dialogs.confirm(self, question):
             self._adopt(job)
             return
-        judge = self._judgement()
+        judge = self._feedback()
         self._work(
-            lambda: steps.next_round(job.path, skip_unanswered=True, judgement=judge(), **changed),
+            lambda: steps.next_round(job.path, skip_unanswered=True, feedback=judge(), **changed),
             self._announce,
         )
 
@@ -285,7 +286,7 @@ class TasksDock(Dock):
         job, work = self.folder, self.workspace.work
         if job is None or work is None:
             return
-        path, image, judge = job.path, work.image, self._judgement()
+        path, image, judge = job.path, work.image, self._feedback()
         skipped = set(self.outlining.skipped)
 
         def step() -> tuple[JobFolder, Turn | str]:

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_iastaple.crowd import Task
 from napari_iastaple.crowdsourcing.ledger import Ledger
-from napari_iastaple.crowdsourcing.turns import Turn
+from napari_iastaple.crowdsourcing.steps import Turn
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import button, row
 from napari_iastaple.widgets.common.dialogs import confirm

@@ -8,12 +8,16 @@ from napari.utils.color import ColorArray
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Outline
-from napari_iastaple.crowdsourcing.cell_size import guess_cells
-from napari_iastaple.crowdsourcing.cost import describe_cost
 from napari_iastaple.crowdsourcing.ledger import Box, Ledger, Round
-from napari_iastaple.crowdsourcing.passes import next_in_pass, uncovered_area
+from napari_iastaple.crowdsourcing.passes import (
+    describe_cost,
+    describe_rules,
+    describe_state,
+    next_in_pass,
+    uncovered_area,
+)
+from napari_iastaple.crowdsourcing.pictures import estimate_cells, gray_image
 from napari_iastaple.crowdsourcing.rules import rules_for
-from napari_iastaple.crowdsourcing.steps import describe_rules, describe_state, gray_image
 from napari_iastaple.plugin.drawing import outline_vectors
 from napari_iastaple.plugin.styles import ORANGE, PINK, SKY_BLUE, tint
 from napari_iastaple.widgets.layers import Layers
@@ -42,7 +46,9 @@ def overview_of(ledger: Ledger) -> Overview:
 def preview(pixels: Array, tissue: Mask | None, form: dict[str, Any]) -> Overview | None:
     """The first round that the form's values would give. Nothing is written."""
     chosen = {name: value for name, value in form.items() if name not in ("url", "channel")}
-    width = chosen.pop("cell_width") or guess_cells(gray_image(pixels, form["channel"])).cell_width
+    width = (
+        chosen.pop("cell_width") or estimate_cells(gray_image(pixels, form["channel"])).cell_width
+    )
     ledger = Ledger((pixels.shape[0], pixels.shape[1]), rules_for(width, **chosen), tissue)
     if not isinstance(first := next_in_pass(ledger), Round):
         return None
