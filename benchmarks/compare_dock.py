@@ -14,6 +14,7 @@ import tifffile
 
 from benchmarks.cases import DATA
 from benchmarks.docks import Pulse, mosaic, wait_until
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.compare.dock import CompareDock
 from napari_iastaple.widgets.workspace import workspace_for
 
@@ -23,7 +24,7 @@ def measure() -> None:
     viewer.window.resize(1600, 1000)
     dock, workspace = CompareDock(viewer), workspace_for(viewer)
     viewer.window.add_dock_widget(dock, name="Compare")
-    workspace.set_job(mosaic(1))
+    workspace.set_project(Project.from_job(mosaic(1)))
     workspace.fuse()
     wait_until(lambda: workspace.idle)
     case = DATA / "cells" / "mosaic"

@@ -25,6 +25,7 @@ from qtpy.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
 from benchmarks.cases import DATA
 from napari_iastaple.crowd import Crowd, Outline
 from napari_iastaple.job import ArrayImage, ImageWork, Job
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.demo import arrange_docks
 from napari_iastaple.widgets.workers.agreement import ROLE
 from napari_iastaple.widgets.workspace import workspace_for
@@ -128,7 +129,7 @@ def measure(job: Job) -> None:
     with pulse.step("Warm up") as figures:
         figures.append(f"{settle():.1f} s")
     with pulse.step("Show the crowd") as figures:
-        workspace.set_job(job)
+        workspace.set_project(Project.from_job(job))
         figures.append(f"{settle():.1f} s")
     with pulse.step("Run") as figures:
         first, full = run(fuse.run_bar.run)
@@ -161,7 +162,7 @@ def measure(job: Job) -> None:
         again = run(workers.run_bar.run)[1]
         figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
     print(f"Highest cell id {workspace.work.cells.max():,}")
-    workspace.unsaved = False
+    workspace.project.mark_saved(workspace.project.revision)
     viewer.close()
 
 

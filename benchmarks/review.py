@@ -29,6 +29,7 @@ from napari_iastaple.editing.corrections import adopt_result
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.fusion.engine import finish
 from napari_iastaple.geometry.labels import measure, neighbours
+from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project, save_project
 from napari_iastaple.widgets.review.dock import ReviewDock
 from napari_iastaple.widgets.review.tools import TOOLS
@@ -44,7 +45,7 @@ def fused_dock(case: str, fraction: float) -> ReviewDock:
     job.crowd = replace(job.crowd, tasks=tasks[: round(fraction * len(tasks))])
     adopt_result(job.images[0], finish(fuse_job(job))[0])
     dock = ReviewDock(ViewerModel())
-    dock.workspace.set_job(job)
+    dock.workspace.set_project(Project.from_job(job))
     dock.show()
     settle(dock)
     return dock
@@ -59,7 +60,7 @@ def settle(dock: ReviewDock) -> None:
 
 def close(dock: ReviewDock) -> None:
     """Leave nothing to be autosaved at exit."""
-    dock.workspace.unsaved = False
+    dock.workspace.project.mark_saved(dock.workspace.project.revision)
     settle(dock)
 
 

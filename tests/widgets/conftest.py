@@ -86,8 +86,11 @@ def sample():
 def loaded(workspace, settle, sample):
     """The workspace with the sample's image and crowd."""
     from napari_iastaple.job import ArrayImage, ImageWork, Job
+    from napari_iastaple.project import Project
 
-    workspace.set_job(Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd))
+    workspace.set_project(
+        Project.from_job(Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd))
+    )
     settle()
     return workspace
 

@@ -12,6 +12,7 @@ from qtpy.QtCore import Qt
 
 from napari_iastaple import score
 from napari_iastaple.job import ArrayImage, ImageWork, Job
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.compare.dock import CompareDock
 from napari_iastaple.widgets.compare.verdict import VEIL
 from tests.evaluation.scenes import nine_cells, nuclei, one_merge, one_split
@@ -47,7 +48,7 @@ def click(qtbot, widget):
 def test_it_says_what_is_missing_and_explains_each_measure(dock, loaded, settle, sample):
     assert "Choose a reference" in dock.status.text()
     assert not dock.report.isEnabled()
-    loaded.set_reference(sample.reference)
+    loaded.project.set_reference(sample.reference)
     settle()
     assert "Run the fusion" in dock.status.text()
     assert "background" in dock.scores.whole["jaccard"].toolTip()
@@ -173,22 +174,22 @@ def test_a_reference_is_opened_refused_and_cleared(dock, loaded, settle, dialogs
 
 def test_each_image_of_a_job_has_its_own_reference(dock, workspace, viewer, pick, settle):
     images = [ImageWork(ArrayImage(name, nine_cells())) for name in "ab"]
-    workspace.set_job(Job(images))
+    workspace.set_project(Project.from_job(Job(images)))
     pick(np.stack([one_merge(), one_split()]), np.stack([nine_cells()] * 2))
     assert list(dock.errors.table.frame.kind) == ["merge"]
-    workspace.set_current(1)
+    workspace.project.set_current(1)
     settle()
     assert list(dock.errors.table.frame.kind) == ["split"]
     dock.reference.source.pick(viewer.add_labels(one_split()))
     settle()
-    workspace.set_current(0)
+    workspace.project.set_current(0)
     settle()
     assert (images[0].reference == nine_cells()).all()
     assert (images[1].reference == one_split()).all()
 
 
 def test_methods_stand_side_by_side(dock, fused, settle, sample, qtbot):
-    fused.set_reference(sample.reference)
+    fused.project.set_reference(sample.reference)
     result = fused.work.result
     dock.tabs.setCurrentWidget(dock.rivals)
     click(qtbot, dock.rivals.start)

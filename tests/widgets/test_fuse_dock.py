@@ -173,7 +173,9 @@ def test_tiles_are_placed_once_their_manifest_is_chosen(dock, files, settle, tmp
 
 def test_a_large_crowd_gets_no_layer_for_each_worker(dock, loaded, settle, sample):
     task = sample.crowd.tasks[0]
-    loaded.set_crowd(Crowd(tuple(replace(task, worker=f"n{number}") for number in range(21))))
+    loaded.project.set_crowd(
+        Crowd(tuple(replace(task, worker=f"n{number}") for number in range(21)))
+    )
     settle()
     assert not any(loaded.layers.role_of(each).startswith(WORKER) for each in loaded.viewer.layers)
 

@@ -8,7 +8,6 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_iastaple.io.crowd_table import write_crowd
-from napari_iastaple.parameters import Parameters
 from napari_iastaple.plugin.reader import PLUGIN
 from napari_iastaple.widgets.demo import arrange_docks, start_demo
 from napari_iastaple.widgets.workspace import workspace_for
@@ -66,7 +65,7 @@ def test_a_file_opened_in_napari_reaches_the_dock_and_closing_that_ends_the_run(
     settle()
     workspace = workspace_for(viewer)
     assert workspace.crowd.polygon_count == sample.crowd.polygon_count
-    workspace.set_parameters(Parameters(learning_sweeps=10_000, averaging_sweeps=10_000))
+    workspace.project.set_parameters(learning_sweeps=10_000, averaging_sweeps=10_000)
     workspace.fuse()
     viewer.window.remove_dock_widget(viewer.window.add_plugin_dock_widget(PLUGIN, "Fuse")[0])
     qtbot.waitUntil(lambda: not workspace.fusion.running, timeout=PATIENCE_MS)
@@ -84,7 +83,7 @@ viewer.open_sample("napari-iastaple", "epithelium")
 dock = FuseDock(viewer)
 viewer.window.add_dock_widget(dock)
 workspace = dock.workspace
-workspace.set_parameters(Parameters(learning_sweeps=10_000, averaging_sweeps=10_000))
+workspace.project.set_parameters(learning_sweeps=10_000, averaging_sweeps=10_000)
 workspace.fusion.finished.connect(lambda: print("finished"))
 workspace.fusion.estimated.connect(lambda: print("closing") or dock.window().close())
 workspace.fuse()

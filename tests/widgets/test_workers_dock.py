@@ -6,7 +6,6 @@ import pytest
 from qtpy.QtCore import QPoint, Qt
 
 from napari_iastaple.crowd import Crowd, Outline, Task
-from napari_iastaple.parameters import Parameters
 from napari_iastaple.plugin.styles import SHOWN, WORKER
 from napari_iastaple.widgets.workers import agreement, changes
 from napari_iastaple.widgets.workers.dock import WorkersDock
@@ -167,7 +166,7 @@ def test_a_cell_id_past_65535_survives_fusing_again_and_can_be_clicked(dock, fus
 
 
 def test_a_reference_adds_true_ranks_and_edits_change_the_scores(dock, fused, settle, sample):
-    fused.set_reference(sample.reference)
+    fused.project.set_reference(sample.reference)
     settle()
     before = dock.table.frame.set_index("worker")
     assert sorted(before.true_rank) == list(range(1, len(before) + 1))
@@ -186,7 +185,7 @@ def test_the_table_lists_workers_before_a_run_and_ranks_them_during_it(
     assert dock.table.frame.polygons.sum() == loaded.crowd.polygon_count
     select(dock, SPAMMER, settle)
     assert len(loaded.layers.get(SHOWN).data) == 3 * 6 * 3
-    loaded.set_parameters(Parameters(method="iastaple", learning_sweeps=10_000))
+    loaded.project.set_parameters(method="iastaple", learning_sweeps=10_000)
     click(dock.run_bar.run)
     qtbot.waitUntil(lambda: "rank" in dock.table.frame, timeout=PATIENCE_MS)
     assert loaded.fusion.running
@@ -202,8 +201,8 @@ def test_changes_are_named_whatever_the_ids():
 
 def test_changed_cells_are_marked_and_can_be_visited(dock, fused, settle):
     everyone_else = frozenset(fused.crowd.workers) - {SPAMMER}
-    fused.set_parameters(Parameters(method="vote"))
-    fused.set_exclusions(replace(fused.job.exclusions, workers=everyone_else))
+    fused.project.set_parameters(method="vote")
+    fused.project.exclude(*everyone_else)
     click(dock.run_bar.run)
     settle()
     assert dock.tabs.currentWidget() is dock.changes

@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import numba
 import numpy as np
@@ -9,7 +8,6 @@ import pytest
 from napari.components import ViewerModel
 from napari.utils._proxies import PublicOnlyProxy
 
-from napari_iastaple.crowd import Exclusions
 from napari_iastaple.errors import InputError
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
@@ -22,13 +20,13 @@ ENDLESS = Parameters(method="iastaple", learning_sweeps=10_000, averaging_sweeps
 
 
 def start_endless_run(qtbot, workspace):
-    workspace.set_parameters(ENDLESS)
+    workspace.project.set_parameters(**vars(ENDLESS))
     with qtbot.waitSignal(workspace.fusion.estimated, timeout=PATIENCE_MS):
         workspace.fuse()
 
 
 def fuse_quickly(workspace, settle):
-    workspace.set_parameters(Parameters(method="vote"))
+    workspace.project.set_parameters(method="vote")
     workspace.fuse()
     settle()
 
@@ -142,18 +140,18 @@ def test_undo_after_a_new_fusion_changes_nothing(fused, settle):
 
 
 def test_a_result_is_outdated_only_while_its_inputs_differ(fused, sample):
-    assert not fused.outdated
-    fused.set_exclusions(Exclusions(frozenset(sample.crowd.workers[:1])))
-    assert fused.outdated
-    fused.set_exclusions(Exclusions())
-    assert not fused.outdated
-    fused.set_parameters(replace(fused.job.parameters, seed=1))
-    assert fused.outdated
+    assert not fused.project.outdated
+    fused.project.exclude(sample.crowd.workers[0])
+    assert fused.project.outdated
+    fused.project.include_all()
+    assert not fused.project.outdated
+    fused.project.set_parameters(seed=1)
+    assert fused.project.outdated
 
 
 def test_our_layers_and_the_camera_follow_a_moved_image(fused, viewer, sample, settle):
     image = viewer.add_image(sample.image, scale=(2, 0.5), translate=(100, -7))
-    fused.set_job(fused.job, image)
+    fused.set_project(fused.project, image)
     settle()
     image.rotate = 30
     for role in (CELLS, PROBABILITY):
@@ -180,13 +178,15 @@ from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
 from napari_iastaple.widgets.workspace import workspace_for
 from napari_iastaple.job import ArrayImage
+from napari_iastaple.project import Project
 from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.project import Project
 from napari_iastaple.simulate.sample import make_sample
 
 application, viewer = QApplication([]), ViewerModel()
 sample, workspace = make_sample(shape=(128, 160), workers=6), workspace_for(viewer)
 labels = viewer.add_labels(np.arange(10**6, dtype=np.int32).reshape(1000, 1000))
-workspace.set_job(Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd))
+workspace.set_project(Project.from_job(Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd)))
 workspace.fuse()
 while workspace.fusion.running:
     labels.refresh()

@@ -82,7 +82,7 @@ class Coverage(QObject):
             self.changed.emit()
             return
         # A result knows its own coverage, unless the crowd has changed since.
-        result = None if workspace.outdated else work.result
+        result = None if workspace.project.outdated else work.result
         given = work.image, workspace.crowd, workspace.job.parameters, result
         workspace.background.run(COVERAGE, lambda: _measure(*given), self._show)
 

@@ -40,11 +40,13 @@ class Display(QObject):
         self.colours: dict[str, str] = {}
         """The colour in which each worker's outlines at the selected cell are shown."""
         self._painted = False
+        self._stroked = False
+        """The layer has changed the cells, and the project has not yet been told."""
         self._live = False
         # napari announces a stroke before it is made, and one gesture makes many.
         self._edit_timer = QTimer(self)
         self._edit_timer.setSingleShot(True)
-        self._edit_timer.timeout.connect(workspace.cells_edited)
+        self._edit_timer.timeout.connect(self._announce_edit)
         self._reserve_timer = QTimer(self)
         self._reserve_timer.setSingleShot(True)
         self._reserve_timer.timeout.connect(self._reserve_probability)
@@ -96,6 +98,13 @@ class Display(QObject):
         if is_new or was_live:
             self._show_only(CELLS)
             self._workspace.viewer.layers.selection.active = cells
+
+    def show_edit(self) -> None:
+        """Follow an edit that the project announced, which may have bypassed the layer."""
+        if not self._stroked and (cells := self._layers.cells) is not None:
+            cells.refresh(thumbnail=False, extent=False)
+            self._stroked = False
+        self._edit_timer.start()
 
     def show_outlines(self, outlines: Sequence[Outline], colours: Sequence[str]) -> None:
         """Draw these outlines, each in its colour, in place of those shown before."""
@@ -193,9 +202,18 @@ class Display(QObject):
 
     def _on_paint(self) -> None:
         self._painted = True
-        self._edit_timer.start()
+        self._on_redraw()
 
     def _on_redraw(self) -> None:
         # Undo and redo announce nothing but a redraw, and need an earlier stroke.
         if self._painted:
+            self._stroked = True
             self._edit_timer.start()
+
+    def _announce_edit(self) -> None:
+        if self._stroked and (cells := self._layers.cells) is not None:
+            height, width = cells.data.shape
+            self._workspace.project.note_edit(np.s_[0:height, 0:width])
+        self._stroked = False
+        self._edit_timer.stop()
+        self._workspace.cells_edited.emit()

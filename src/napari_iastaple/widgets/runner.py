@@ -1,7 +1,7 @@
 """Starting and stopping a fusion, and passing on its live estimate."""
 
 import threading
-from contextlib import closing
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -11,8 +11,9 @@ from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.job import ImageWork, Job
-from napari_iastaple.result import Progress
+from napari_iastaple.errors import InputError
+from napari_iastaple.project import PendingFusion, Project
+from napari_iastaple.result import Progress, Result
 from napari_iastaple.widgets.advice import explain
 from napari_iastaple.widgets.turns import short_turns
 
@@ -38,7 +39,8 @@ class _Run:
     It holds only the latest report. Yields would queue without limit behind a busy window.
     """
 
-    job: Job
+    project: Project
+    pending: PendingFusion
     watched: str
     stop: threading.Event = field(default_factory=threading.Event)
     abandoned: bool = False
@@ -49,7 +51,7 @@ class _Run:
     table: "DataFrame | None" = None
     wants_frame: bool = True
     wants_table: bool = False
-    fused: dict[int, ImageWork] = field(default_factory=dict)
+    results: dict[int, Result] = field(default_factory=dict)
     error: str = ""
     _busy_until: float = 0.0
 
@@ -58,25 +60,20 @@ class _Run:
         try:
             with short_turns():
                 self._fuse()
+        except CancelledError:
+            pass
         except Exception as error:
             self.error = explain(error)
 
     def _fuse(self) -> None:
-        from napari_iastaple.editing.corrections import adopt_result
         from napari_iastaple.widgets.compiling import on_compiling
-        from napari_iastaple.workflow.job import fuse_job
 
-        compiling = on_compiling(lambda: setattr(self, "phase", _COMPILING))
-        with compiling, closing(fuse_job(self.job, stop=self.stop)) as reports:
-            try:
-                while not self.abandoned:
-                    self._post(next(reports))
-            except StopIteration as end:
-                for index, result in end.value.items():
-                    adopt_result(self.job.images[index], result)
-                    self.fused[index] = self.job.images[index]
+        with on_compiling(lambda: setattr(self, "phase", _COMPILING)):
+            self.results = self.pending.run(self._post, self.stop)
 
     def _post(self, progress: Progress) -> None:
+        if self.abandoned:
+            raise CancelledError
         self.phase, self.fraction = progress.phase, progress.fraction
         if progress.change is not None:
             self.changes.append(progress.change)
@@ -103,8 +100,8 @@ class Runner(QObject):
     """The live probability of the image on show, and the width of its pixels."""
     ranked = Signal(object)
     """The live worker table of the image on show."""
-    finished = Signal(object)
-    """Copies of the `ImageWork` that were fused, by index, with their new results in place."""
+    finished = Signal()
+    """The project has adopted the results."""
     failed = Signal(str)
 
     def __init__(self) -> None:
@@ -136,10 +133,16 @@ class Runner(QObject):
         """No thread is left, not even that of an abandoned run."""
         return self._threads == 0
 
-    def start(self, job: Job) -> None:
-        """`job` must be a copy, since the results are put into it on another thread."""
+    def start(self, project: Project) -> None:
+        """Fuse a project on another thread, and have it adopt the results."""
         self.abandon()
-        run = self._run = _Run(job, job.images[job.current].image.name)
+        try:
+            pending = project.start_fusion()
+        except InputError as error:
+            self.failed.emit(explain(error))
+            return
+        job = pending.job
+        run = self._run = _Run(project, pending, job.images[job.current].image.name)
         self.changes, self._frames = run.changes, 0
         worker = create_worker(run.work, _start_thread=False)
         worker.finished.connect(lambda: self._finish(run))
@@ -204,5 +207,6 @@ class Runner(QObject):
         if run.error:
             self.failed.emit(run.error)
         else:
-            self.finished.emit(run.fused)
+            run.project.adopt(run.pending, run.results)
+            self.finished.emit()
         self.state_changed.emit()

@@ -21,7 +21,9 @@ class Slider(QObject):
 
     def follow(self) -> None:
         if movie := self._movie():
-            self._workspace.set_current(self._frame(*movie))
+            project, frame = self._workspace.project, self._frame(*movie)
+            if 0 <= frame < len(project.images):
+                project.set_current(frame)
 
     def _move(self) -> None:
         current, dims = self._workspace.job.current, self._workspace.viewer.dims

@@ -29,7 +29,7 @@ class WorkerLayers(QObject):
         self._timer = QTimer(self)
         self._timer.setInterval(30)
         self._timer.timeout.connect(self._draw_next)
-        workspace.job_replaced.connect(self._forget)
+        workspace.project_replaced.connect(self._forget)
         workspace.crowd_changed.connect(self._follow_crowd)
 
     @property

@@ -1,18 +1,21 @@
 """The one coordinator that every dock of a viewer follows."""
 
 import inspect
-from dataclasses import fields
+from collections.abc import Callable
+from typing import Any
 from weakref import WeakValueDictionary
 
 from napari.components import ViewerModel
 from napari.layers import Image
 from qtpy.QtCore import QCoreApplication, QObject, Signal
+from superqt.utils import ensure_main_thread
 
-from napari_iastaple.arrays import Array, Labels, Mask
-from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.background import Background
 from napari_iastaple.widgets.coverage import Coverage
 from napari_iastaple.widgets.display import Display
@@ -24,17 +27,21 @@ from napari_iastaple.widgets.worker_layers import WorkerLayers
 
 
 class Workspace(QObject):
-    """Holds the job. Docks change it through the methods here, and redraw on the signals."""
+    """Shows one `Project` in a viewer. Docks change the project, and redraw on the signals here.
 
-    job_closing = Signal()
-    """The job is about to be replaced, or its last dock has closed: the time to save it."""
-    job_replaced = Signal()
+    The signals stay connected when the project is replaced, and always fire on the main thread.
+    """
+
+    project_closing = Signal()
+    """The project is about to be replaced, or its last dock has closed: the time to save it."""
+    project_replaced = Signal()
     image_changed = Signal()
-    """Another image is current. Also follows `job_replaced`."""
+    """Another image is current. Also follows `project_replaced`."""
     crowd_changed = Signal()
     """`crowd` or `job.crowd` is new. The first is worked out in the background."""
     exclusions_changed = Signal()
     parameters_changed = Signal()
+    tissue_changed = Signal()
     reference_changed = Signal()
     result_changed = Signal()
     """`work.result` and `work.cells` are other objects. Also follows `image_changed`."""
@@ -50,19 +57,15 @@ class Workspace(QObject):
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self.viewer = viewer
-        self.job = Job()
-        self.unsaved = False
+        self.project = Project()
         self.survey: Survey | None = None
         self.misfit = ""
         """Why the crowd cannot be laid over the current image, if it cannot."""
         self.worker: str | None = None
         self.cell = 0
-        self.earlier_cells: dict[int, Labels] = {}
-        """Each image's cells as they were before the latest fusion."""
         self._pixels: Array | None = None
         self._unreadable = False
         self._docks = 0
-        self._fused_from = self._fusing_from = self._inputs()
         self.background = Background(self.report_error)
         self.layers = Layers(viewer)
         self.fusion = Runner()
@@ -70,18 +73,24 @@ class Workspace(QObject):
         self.coverage = Coverage(self)
         self.worker_layers = WorkerLayers(self)
         self._slider = Slider(self)
-        self.fusion.finished.connect(self._adopt)
         self.fusion.failed.connect(self.report_error)
         self.layers.deleted.connect(self._on_layer_deleted)
-        self.cells_edited.connect(self.touch)
+        for signal, slot in self._relays():
+            signal.connect(slot)
         # napari holds a plain function strongly, so the workspace lives as long as its viewer.
         viewer.dims.events.point.connect(lambda _: self._slider.follow())
         if (application := QCoreApplication.instance()) is not None:
             application.aboutToQuit.connect(self.fusion.abandon)
 
     @property
+    def job(self) -> Job:
+        """The project's state, for reading only."""
+        return self.project.job
+
+    @property
     def work(self) -> ImageWork | None:
-        return self.job.images[self.job.current] if self.job.images else None
+        """The state of the current image, for reading only."""
+        return self.project.work
 
     @property
     def crowd(self) -> Crowd:
@@ -100,54 +109,20 @@ class Workspace(QObject):
         parts = self.background, self.fusion, self.display, self.worker_layers
         return all(part.idle for part in parts)
 
-    @property
-    def outdated(self) -> bool:
-        """The crowd, exclusions, parameters or tissue differ from those of the last fusion."""
-        return self._inputs() != self._fused_from
-
-    def set_job(self, job: Job, image_layer: Image | None = None) -> None:
-        """Replace everything. `image_layer` is the user's layer that shows the job's images."""
+    def set_project(self, project: Project, image_layer: Image | None = None) -> None:
+        """Show another project. `image_layer` is the user's layer that shows its images."""
         self.fusion.abandon()
-        self.job_closing.emit()
-        self.job, self.unsaved, self.worker, self.earlier_cells = job, False, None, {}
+        self.project_closing.emit()
+        for signal, slot in self._relays():
+            signal.disconnect(slot)
+        self.project, self.worker, self.survey = project, None, None
+        for signal, slot in self._relays():
+            signal.connect(slot)
         self.fusion.changes = []
-        self.survey, self._fused_from = None, self._inputs()
         self.layers.reset(image_layer)
         self.report("")
-        self.job_replaced.emit()
+        self.project_replaced.emit()
         self._enter_image()
-
-    def set_current(self, index: int) -> None:
-        if index != self.job.current and 0 <= index < len(self.job.images):
-            self.job.current = index
-            self._enter_image()
-
-    def set_crowd(self, crowd: Crowd) -> None:
-        self.job.crowd = crowd
-        self.report("")
-        if self.worker not in crowd.workers:
-            self.worker = None
-        self._survey()
-        self.touch()
-
-    def set_exclusions(self, exclusions: Exclusions) -> None:
-        self.job.exclusions = exclusions
-        self.exclusions_changed.emit()
-        self.touch()
-
-    def set_parameters(self, parameters: Parameters) -> None:
-        earlier, self.job.parameters = self.job.parameters, parameters
-        if parameters.target != earlier.target:
-            self._survey()
-        if parameters != earlier:
-            self.parameters_changed.emit()
-            self.touch()
-
-    def set_reference(self, reference: Labels | None, region: Mask | None = None) -> None:
-        if self.work is not None:
-            self.work.reference, self.work.region = reference, region
-            self.reference_changed.emit()
-            self.touch()
 
     def select_worker(self, worker: str | None) -> None:
         self.worker = worker
@@ -159,22 +134,13 @@ class Workspace(QObject):
         self.cell_selected.emit()
 
     def fuse(self) -> None:
-        """Fuse every image, from a warm start where there is a result."""
-        if self.work is None:
-            self.report_error("Choose an image first.")
-        elif not self.job.crowd.tasks:
-            self.report_error("Add the workers' annotations first.")
-        elif not self.fusion.running:
-            self.report("")
-            if self.layers.image is None and self._pixels is not None:
-                self.display.show_image(self._pixels)
-            self._fusing_from = self._inputs()
-            self.fusion.start(self.job.copy())
-
-    def touch(self) -> None:
-        """Note a change that was made to the job directly."""
-        self.unsaved = True
-        self.modified.emit()
+        """Fuse every image in the background."""
+        if self.fusion.running:
+            return
+        self.report("")
+        if self.layers.image is None and self._pixels is not None:
+            self.display.show_image(self._pixels)
+        self.fusion.start(self.project)
 
     def report(self, text: str, level: str = "info") -> None:
         self.message.emit(text, level)
@@ -189,12 +155,45 @@ class Workspace(QObject):
         self._docks -= 1
         if self._docks == 0:
             self.fusion.abandon()
-            self.job_closing.emit()
+            self.project_closing.emit()
 
-    def _inputs(self) -> tuple[object, ...]:
-        job = self.job
-        return job.crowd, job.exclusions, job.parameters, [id(work.tissue) for work in job.images]
+    def _relays(self) -> list[tuple[Any, Callable[..., object]]]:
+        project = self.project
+        return [
+            (project.image_changed, self._enter_image),
+            (project.crowd_changed, self._on_crowd),
+            (project.parameters_changed, self._on_parameters),
+            (project.result_changed, self._on_result),
+            (project.cells_edited, self._on_edit),
+            (project.exclusions_changed, self.exclusions_changed.emit),
+            (project.tissue_changed, self.tissue_changed.emit),
+            (project.reference_changed, self.reference_changed.emit),
+            (project.modified, self.modified.emit),
+        ]
 
+    @ensure_main_thread
+    def _on_crowd(self) -> None:
+        self.report("")
+        if self.worker not in self.job.crowd.workers:
+            self.worker = None
+        self._survey()
+
+    @ensure_main_thread
+    def _on_parameters(self, earlier: Parameters) -> None:
+        if self.job.parameters.target != earlier.target:
+            self._survey()
+        self.parameters_changed.emit()
+
+    @ensure_main_thread
+    def _on_result(self) -> None:
+        self.cell = 0
+        self.result_changed.emit()
+
+    @ensure_main_thread
+    def _on_edit(self) -> None:
+        self.display.show_edit()
+
+    @ensure_main_thread
     def _enter_image(self) -> None:
         self._pixels, self.cell = None, 0
         self.background.cancel("image")
@@ -238,19 +237,6 @@ class Workspace(QObject):
     def _on_surveyed(self, found: Survey | None, misfit: str = "") -> None:
         self.survey, self.misfit = found, misfit
         self.crowd_changed.emit()
-
-    def _adopt(self, fused: dict[int, ImageWork]) -> None:
-        self.earlier_cells, self._fused_from = {}, self._fusing_from
-        for index, copy in fused.items():
-            work = self.job.images[index]
-            if work.cells is not None:
-                self.earlier_cells[index] = work.cells
-            for each in fields(work):
-                if each.name not in ("reference", "region", "tissue"):  # May be newer than the run.
-                    setattr(work, each.name, getattr(copy, each.name))
-        self.cell = 0
-        self.result_changed.emit()
-        self.touch()
 
     def _on_layer_deleted(self, role: str) -> None:
         if self.fusion.running and role in (IMAGE, PROBABILITY, CELLS):

@@ -7,6 +7,7 @@ from tests.editing.scenes import grid, merged_grid, work_on
 def scene(workspace, settle):
     """The grid with 6 and 7 fused as one, first in the queue; then 2, which is to merge with 1."""
     from napari_iastaple.job import Job
+    from napari_iastaple.project import Project
 
     work = work_on(
         merged_grid(),
@@ -16,7 +17,7 @@ def scene(workspace, settle):
         fix_with=[0, 1, *[0] * 9],
         reason="<b>Workers</b> disagree.",
     )
-    workspace.set_job(Job([work]))
+    workspace.set_project(Project.from_job(Job([work])))
     settle()
     return work
 

@@ -12,6 +12,7 @@ import tifffile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.images import open_images
 from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project
 from napari_iastaple.storage.recovery import abandoned_copies
 from napari_iastaple.widgets.common.dock import Dock
@@ -38,8 +39,8 @@ def test_save_asks_once_and_open_restores(dock, bar, workspace, dialogs, settle,
     assert bar.status.text() == "wing.iastaple: changed"
     bar.save_button.click()
     settle()
-    assert (bar.status.text(), workspace.unsaved) == ("wing.iastaple: saved", False)
-    workspace.set_job(Job())
+    assert (bar.status.text(), workspace.project.unsaved) == ("wing.iastaple: saved", False)
+    workspace.set_project(Project())
     assert not bar.save_button.isEnabled()
     dialogs.paths = [tmp_path / "wing.iastaple"]
     bar.open_button.click()
@@ -56,7 +57,7 @@ def test_an_edit_during_a_save_stays_unsaved(dock, workspace, settle, tmp_path, 
     dock.session.fix()
     edited.set()
     settle()
-    assert workspace.unsaved
+    assert workspace.project.unsaved
     assert 13 not in open_project(tmp_path / "wing.iastaple").images[0].cells
 
 
@@ -80,7 +81,7 @@ def test_a_full_disk_is_reported_by_save_and_by_autosave(
     bar.save_button.click()
     settle()
     assert "the disk is full" in dock.message_line.text()
-    assert workspace.unsaved
+    assert workspace.project.unsaved
     keeper.keeper_for(workspace).autosave()
     settle()
     assert dock.message_line.text().startswith("Autosave failed")
@@ -101,14 +102,14 @@ def test_autosave_follows_an_edit_and_a_save_clears_it(
 
 def test_work_that_is_closed_unsaved_is_offered_and_recovered(dock, bar, workspace, settle):
     accept_one(dock)
-    workspace.set_job(Job([work_on(grid(), name="other")]))
+    workspace.set_project(Project.from_job(Job([work_on(grid(), name="other")])))
     settle()
     assert bar.offer.text().startswith("Work on scene was left unsaved")
     bar.recover_button.click()
     settle()
-    assert (workspace.work.accepted, workspace.unsaved) == ({6}, True)
+    assert (workspace.work.accepted, workspace.project.unsaved) == ({6}, True)
     assert not bar.offer.isVisible()
-    workspace.set_job(Job())
+    workspace.set_project(Project())
     settle()
     bar.discard_button.click()
     settle()
@@ -118,10 +119,10 @@ def test_work_that_is_closed_unsaved_is_offered_and_recovered(dock, bar, workspa
 
 def test_a_postponed_offer_keeps_its_copy(dock, bar, workspace, settle):
     accept_one(dock)
-    workspace.set_job(Job())
+    workspace.set_project(Project())
     settle()
     bar.later_button.click()
-    workspace.set_job(Job())
+    workspace.set_project(Project())
     settle()
     assert not bar.offer.isVisible()
     assert len(abandoned_copies()) == 1
@@ -132,7 +133,9 @@ def test_images_that_cannot_be_read_do_not_stop_a_save(dock, workspace, settle, 
     tifffile.imwrite(folder / "a.tif", grid())
     (folder / "b.tif").write_text("broken")
     fused, broken = open_images(folder)
-    workspace.set_job(Job([replace(work_on(grid()), image=fused), ImageWork(broken)]))
+    workspace.set_project(
+        Project.from_job(Job([replace(work_on(grid()), image=fused), ImageWork(broken)]))
+    )
     accept_one(dock)
     keeper.keeper_for(workspace).autosave()
     settle()
@@ -151,7 +154,7 @@ def test_brush_strokes_are_autosaved_whichever_dock_is_open(open_dock, scene, wo
     open_dock(Dock)
     workspace.layers.cells.fill((6, 6), 0)
     settle()
-    workspace.set_job(Job())
+    workspace.set_project(Project())
     settle()
     (copy,) = abandoned_copies()
     assert 1 not in open_project(copy.path).images[0].cells
@@ -172,11 +175,12 @@ from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
 from napari_iastaple.widgets.review.dock import ReviewDock
 from napari_iastaple.job import Job
+from napari_iastaple.project import Project
 from tests.editing.scenes import grid, work_on
 
 application = QApplication([])
 dock = ReviewDock(ViewerModel())
-dock.workspace.set_job(Job([work_on(grid())]))
+dock.workspace.set_project(Project.from_job(Job([work_on(grid())])))
 dock.session.next()
 dock.session.accept()
 """

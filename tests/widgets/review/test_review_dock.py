@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from napari_iastaple.editing.corrections import adopt_result, collect_corrections
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.job import Job
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.review.dock import ReviewDock
 from napari_iastaple.widgets.review.history import NAPARI_HISTORY
 from napari_iastaple.widgets.review.overlay import CORRECTIONS, FOCUS
@@ -61,7 +62,7 @@ def test_the_queue_leads_from_the_most_doubtful_cell_down(dock, scene, workspace
     assert dock.progress.text.text() == "Reviewed 1 of 11 cells; about 1 wrong cell left."
     click(dock, "Previous")
     assert "accepted" in dock.card.text()
-    assert workspace.unsaved
+    assert workspace.project.unsaved
 
 
 def test_each_kind_of_proposed_fix_is_applied(dock, scene):
@@ -75,7 +76,7 @@ def test_each_kind_of_proposed_fix_is_applied(dock, scene):
 
 def test_the_review_resumes_at_the_saved_position(dock, scene, workspace):
     scene.queue_position = 2
-    workspace.set_job(Job([scene]))
+    workspace.set_project(Project.from_job(Job([scene])))
     click(dock, "Next")
     assert workspace.cell == 3
 
@@ -163,7 +164,7 @@ def test_undo_after_a_new_fusion_corrupts_nothing(open_dock, fused, settle):
 
 def test_each_image_has_its_own_queue_and_undo(dock, scene, workspace, settle):
     other = work_on(grid(), name="other")
-    workspace.set_job(Job([scene, other]))
+    workspace.set_project(Project.from_job(Job([scene, other])))
     use(dock, "Delete", middle(1))
     settle()
     assert dock.progress.job_text.text() == "In all 2 fused images: about 5 wrong cells left."
@@ -171,7 +172,7 @@ def test_each_image_has_its_own_queue_and_undo(dock, scene, workspace, settle):
     assert (workspace.job.current, workspace.cell) == (1, 12)
     workspace.layers.cells.undo()
     np.testing.assert_array_equal(other.cells, grid())
-    workspace.set_current(0)
+    workspace.project.set_current(0)
     assert dock.progress.text.text().startswith("Reviewed 1 of 11")
 
 

@@ -6,6 +6,7 @@ from qtpy.QtTest import QTest
 from napari_iastaple.crowdsourcing.folder import open_folder
 from napari_iastaple.crowdsourcing.steps import start_job
 from napari_iastaple.job import ArrayImage, ImageWork, Job
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.tasks import easel, overview
 from napari_iastaple.widgets.tasks.dock import TasksDock
 from tests.crowdsourcing import folders as scenes
@@ -15,7 +16,9 @@ TRIANGLE = np.array([[10, 20], [10, 35], [28, 20.0]])
 
 @pytest.fixture
 def dock(workspace, open_dock, settle):
-    workspace.set_job(Job([ImageWork(ArrayImage("wing.tif", scenes.tissue().image))]))
+    workspace.set_project(
+        Project.from_job(Job([ImageWork(ArrayImage("wing.tif", scenes.tissue().image))]))
+    )
     made = open_dock(TasksDock)
     made.form.numbers["cell_width"].setValue(16)
     made.form.numbers["passes"].setValue(1)
@@ -155,13 +158,13 @@ def test_another_image_does_not_take_unsent_outlines_away(dock, page, workspace,
     workspace.job.images.append(ImageWork(ArrayImage("leg.tif", scenes.tissue().image)))
     drawing = workspace.layers.get(easel.DRAWING)
     drawing.add_polygons([TRIANGLE])
-    workspace.set_current(1)
+    workspace.project.set_current(1)
     settle()
     assert (workspace.job.current, len(page.easel.outlines())) == (0, 1)
     assert {layer.name for layer in viewer.layers if layer.visible} == set(easel.ROLES)
     assert "Submit or skip" in dock.message_line.text()
     page.easel.remove_last()
-    workspace.set_current(1)
+    workspace.project.set_current(1)
     settle()
     assert (workspace.job.current, page.easel.request) == (1, None)
 

@@ -46,7 +46,7 @@ def confirm(parent: QWidget, question: str) -> bool:
 
 def may_replace_job(parent: QWidget, workspace: Workspace) -> bool:
     """Ask first if that would close a result that is not saved."""
-    at_stake = workspace.unsaved and any(work.result for work in workspace.job.images)
+    at_stake = workspace.project.unsaved and any(work.result for work in workspace.job.images)
     return not at_stake or confirm(
         parent, "The current result is not saved in a project. Close it all the same?"
     )

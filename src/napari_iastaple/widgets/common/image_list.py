@@ -16,7 +16,7 @@ class ImageList(QWidget):
         self.names.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
-        self.names.activated.connect(workspace.set_current)
+        self.names.activated.connect(lambda index: workspace.project.set_current(index))
         self.previous = button("◀", lambda: self._step(-1), "The previous image")
         self.next = button("▶", lambda: self._step(1), "The next image")
         layout = QHBoxLayout(self)
@@ -24,12 +24,12 @@ class ImageList(QWidget):
         layout.addWidget(self.previous)
         layout.addWidget(self.names, 1)
         layout.addWidget(self.next)
-        workspace.job_replaced.connect(self._fill)
+        workspace.project_replaced.connect(self._fill)
         workspace.image_changed.connect(self._follow)
         self._fill()
 
     def _step(self, by: int) -> None:
-        self._workspace.set_current(self._workspace.job.current + by)
+        self._workspace.project.set_current(self._workspace.job.current + by)
 
     def _fill(self) -> None:
         names = [work.image.name for work in self._workspace.job.images]

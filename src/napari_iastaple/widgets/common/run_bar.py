@@ -59,5 +59,7 @@ class RunBar(QWidget):
             self.phase.setText(f"{fusion.phase}…")
         else:
             self.progress.setValue(0)
-            self.phase.setText("Fuse again to apply your changes." * (fused and workspace.outdated))
+            self.phase.setText(
+                "Fuse again to apply your changes." * (fused and workspace.project.outdated)
+            )
         self.phase.setVisible(bool(self.phase.text()))

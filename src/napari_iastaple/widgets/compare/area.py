@@ -48,7 +48,7 @@ class AreaChooser(QWidget):
         self.choice.currentTextChanged.connect(self._on_choice)
         self.source.changed.connect(self.changed)
         workspace.layers.deleted.connect(self._on_deleted)
-        workspace.job_replaced.connect(self._reset)
+        workspace.project_replaced.connect(self._reset)
         events, on_camera = workspace.viewer.scene.camera.events, self._on_camera
         events.connect(on_camera)
         self.destroyed.connect(lambda: events.disconnect(on_camera))

@@ -83,7 +83,7 @@ class CompareDock(Dock):
         self.area.changed.connect(self._compare)
         workspace.cells_edited.connect(self._on_edit)
         workspace.exclusions_changed.connect(self._rank)
-        workspace.job_replaced.connect(self._start_afresh)
+        workspace.project_replaced.connect(self._start_afresh)
         for signal in (
             self.on_show_changed,
             self.result.changed,

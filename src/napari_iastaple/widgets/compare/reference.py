@@ -84,7 +84,7 @@ class ReferenceChooser(QWidget):
     def _clear(self) -> None:
         self.source.forget()
         self._workspace.background.cancel(id(self))
-        self._workspace.set_reference(None)
+        self._workspace.project.set_reference(None)
 
     def _adopt(self, read: Callable[[], Array], name: str) -> None:
         workspace, work = self._workspace, self._workspace.work
@@ -104,7 +104,7 @@ class ReferenceChooser(QWidget):
                 self._announce()
             else:
                 workspace.report("")
-                workspace.set_reference(labels)
+                workspace.project.set_reference(labels)
 
         workspace.background.run(id(self), convert, install, self._refuse, self)
 

@@ -32,7 +32,7 @@ class Source(LayerPicker):
         self._timer.timeout.connect(self.changed)
         self._watched: list[Any] = []
         self.picked.connect(self._follow)
-        workspace.job_replaced.connect(self.refresh)
+        workspace.project_replaced.connect(self.refresh)
         watched, on_event = self._watched, self._on_event
         self.destroyed.connect(lambda: _release(watched, on_event))
 

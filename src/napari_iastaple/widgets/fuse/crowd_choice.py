@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QLineEdit, QVBoxLayout, QWidget
 
-from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.io.annotations import is_manifest_file, read_crowd
 from napari_iastaple.io.placement import assign_image
 from napari_iastaple.io.tiles import read_tiles
@@ -72,7 +72,7 @@ class CrowdChoice(QWidget):
         layout.addWidget(self.more)
         workspace.crowd_changed.connect(self._offer_placing)
         self._offer_placing()
-        workspace.job_replaced.connect(self._follow_job)
+        workspace.project_replaced.connect(self._follow_job)
         self._show_files()
 
     @property
@@ -128,7 +128,7 @@ class CrowdChoice(QWidget):
             rest = replace(rest, tasks=tuple(t for t in rest.tasks if t.source not in sources))
         self._crowd = joined(rest, crowd)
         self._shares[origin] = without(self._crowd, rest)
-        self._workspace.set_crowd(self._crowd)
+        self._workspace.project.set_crowd(self._crowd)
 
     def _follow_job(self) -> None:
         if self._workspace.job.crowd is not self._crowd:
@@ -156,7 +156,7 @@ class CrowdChoice(QWidget):
         self._crowd = joined(without(workspace.job.crowd, crowd), placed)
         self._shares[_FILES] = Crowd()
         self._files = self._wanted = replace(self._files, paths=())
-        workspace.set_crowd(self._crowd)
+        workspace.project.set_crowd(self._crowd)
 
     def _offer_placing(self) -> None:
         self.place_here.setVisible(DRAWN_HERE in self._workspace.misfit)
@@ -175,8 +175,8 @@ class CrowdChoice(QWidget):
         ours = sum(len(share.tasks) for share in self._shares.values())
         question = "Take all annotations out of the job? The files that they came from stay."
         if len(self._workspace.job.crowd.tasks) == ours or confirm(self, question):
-            self._workspace.set_crowd(Crowd())
-            self._workspace.set_exclusions(Exclusions())
+            self._workspace.project.set_crowd(Crowd())
+            self._workspace.project.include_all()
             self._forget()
 
     def _show_files(self) -> None:

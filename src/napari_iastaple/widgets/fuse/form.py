@@ -1,6 +1,5 @@
 """The form for `Parameters`, built with magicgui from their declarations."""
 
-from dataclasses import replace
 from typing import Any
 
 from magicgui.widgets import ComboBox, FloatSpinBox, SpinBox
@@ -30,7 +29,7 @@ class ParameterForm(QWidget):
                 label.setToolTip(field.tooltip)
                 layout.addRow(label, field.native)
                 field.changed.connect(self._on_edit)
-        workspace.job_replaced.connect(self._follow_job)
+        workspace.project_replaced.connect(self._follow_job)
         workspace.parameters_changed.connect(self._follow_job)
         workspace.coverage.changed.connect(self._show_estimates)
         self._follow_job()
@@ -41,7 +40,7 @@ class ParameterForm(QWidget):
             name: None if _is_automatic(SETTINGS[name], field.value) else field.value
             for name, field in self.fields.items()
         }
-        self._workspace.set_parameters(replace(self._workspace.job.parameters, **values))
+        self._workspace.project.set_parameters(**values)
 
     def _follow_job(self) -> None:
         for name, field in self.fields.items():

@@ -13,6 +13,7 @@ from napari_iastaple.errors import InputError, count
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.plugin.joining import without
 from napari_iastaple.plugin.layer_images import UnknownAxisError, layer_images
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.common.controls import button, row
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_replace_job
 from napari_iastaple.widgets.common.drops import Drops
@@ -57,8 +58,8 @@ class ImageChoice(QWidget):
         inserted, note = workspace.viewer.layers.events.inserted, self._note_arrival
         inserted.connect(note)
         self.destroyed.connect(lambda: inserted.disconnect(note))
-        workspace.job_replaced.connect(self._follow_job)
-        workspace.job_replaced.connect(self._note_sample)
+        workspace.project_replaced.connect(self._follow_job)
+        workspace.project_replaced.connect(self._note_sample)
         self._follow_job()
         self._note_sample()
         if workspace.work is None:
@@ -112,7 +113,7 @@ class ImageChoice(QWidget):
         elif not afresh and not any(work.result for work in earlier.images):
             # Annotations may come before their image, but those of a finished job belong to it.
             job.crowd, job.exclusions = earlier.crowd, earlier.exclusions
-        workspace.set_job(job, layer)
+        workspace.set_project(Project.from_job(job), layer)
         if self._sample is None:
             marks, layers = {_CROWD, _REFERENCE}, workspace.viewer.layers
             workspace.layers.discard([each for each in layers if marks.intersection(each.metadata)])

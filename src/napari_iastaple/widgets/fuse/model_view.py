@@ -6,6 +6,7 @@ from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
 
 from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.fusion.models import FieldModel, IastapleModel, PlusModel
 from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE
 from napari_iastaple.result import LearnedModel
 from napari_iastaple.widgets.common.controls import button, row
@@ -47,18 +48,24 @@ class ModelView(QWidget):
             return
         model, packed = work.result.model, work.result.parameters.target == "cells"
         self.scales.setText(_description(model, packed))
-        self._prior.setVisible(model.couplings is not None)
-        self.mixture.setVisible(model.mixture_means is not None)
-        self.shading.setVisible(model.shading is not None)
-        if model.offsets is not None and model.couplings is not None:
+        self._prior.setVisible(isinstance(model, FieldModel))
+        self.mixture.setVisible(isinstance(model, IastapleModel))
+        self.shading.setVisible(self._learned_shading() is not None)
+        if isinstance(model, FieldModel):
             self.couplings.setPixmap(_coupling_picture(model.offsets, model.couplings))
-        names = ("cell", "membrane") if packed else ("background", "object")
-        self.mixture.set_series(*_mixture_curves(model, names))
+        if isinstance(model, IastapleModel):
+            names = ("cell", "membrane") if packed else ("background", "object")
+            self.mixture.set_series(*_mixture_curves(model, names))
+
+    def _learned_shading(self) -> Array | None:
+        work = self._workspace.work
+        model = work and work.result and work.result.model
+        return model.shading if isinstance(model, IastapleModel) else None
 
     def _show_shading(self) -> None:
-        work = self._workspace.work
-        if work is not None and work.result is not None and work.result.model.shading is not None:
-            field, step = _spread(work.result.model.shading, work.image.shape)
+        work, shading = self._workspace.work, self._learned_shading()
+        if work is not None and shading is not None:
+            field, step = _spread(shading, work.image.shape)
             self._workspace.layers.show(SHADING, "image", field, step=step, colormap="cividis")
 
 
@@ -66,9 +73,9 @@ def _description(model: LearnedModel, packed: bool) -> str:
     sizes = f"Object width {model.cell_width:g} px"
     if packed:
         sizes = f"Membrane width {model.membrane_width:g} px, cell width {model.cell_width:g} px"
-    if model.mixture_means is not None:
+    if isinstance(model, IastapleModel):
         return f"{sizes}, shading scale {model.shading_scale:g} px."
-    if model.network is not None:
+    if isinstance(model, PlusModel) and model.network is not None:
         return (
             f"{sizes}. A small network learned the look of this image from the outlines. For a "
             "mixture and a shading field instead, choose the method iastaple."
@@ -91,9 +98,9 @@ def _coupling_picture(offsets: Array, couplings: Array) -> QPixmap:
     return QPixmap.fromImage(image.scaled(size, size, Qt.AspectRatioMode.KeepAspectRatio).copy())
 
 
-def _mixture_curves(model: LearnedModel, names: tuple[str, str]) -> list[Series]:
+def _mixture_curves(model: IastapleModel, names: tuple[str, str]) -> list[Series]:
     means, sigma, weights = model.mixture_means, model.mixture_sigma, model.mixture_weights
-    if means is None or weights is None or not sigma:
+    if not sigma:
         return []
     gray = np.linspace(means.min() - 3 * sigma, means.max() + 3 * sigma, 120)
     bells = np.exp(-0.5 * ((gray - means[:, None]) / sigma) ** 2)

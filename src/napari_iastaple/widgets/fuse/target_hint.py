@@ -1,7 +1,5 @@
 """Catching nuclei that are about to be fused as packed cells."""
 
-from dataclasses import replace
-
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
 from napari_iastaple.widgets.common.controls import button
@@ -35,4 +33,4 @@ class TargetHint(QWidget):
 
     def _switch(self) -> None:
         workspace = self._workspace
-        workspace.set_parameters(replace(workspace.job.parameters, target="objects"))
+        workspace.project.set_parameters(target="objects")

@@ -33,7 +33,7 @@ class TissueChoice(QWidget):
         layout.addWidget(self.picker, 1)
         layout.addWidget(self.file)
         layout.addWidget(self.remove)
-        workspace.job_replaced.connect(self._follow_job)
+        workspace.project_replaced.connect(self._follow_job)
         self._follow_job()
 
     @property
@@ -87,7 +87,5 @@ class TissueChoice(QWidget):
             workspace.background.run(_KEY, read, done, owner=self)
 
     def _apply(self, masks: Mapping[int, Mask | None]) -> None:
-        for index, work in enumerate(self._workspace.job.images):
-            work.tissue = masks.get(index)
         self.remove.setEnabled(bool(masks))
-        self._workspace.touch()
+        self._workspace.project.set_tissue({i: m for i, m in masks.items() if m is not None})

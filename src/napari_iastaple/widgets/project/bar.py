@@ -48,7 +48,7 @@ class ProjectBar(QWidget):
             layout.addWidget(widget)
         self._keeper.changed.connect(self._show_state)
         workspace.result_changed.connect(self._show_state)
-        workspace.job_replaced.connect(self._forget_export_choices)
+        workspace.project_replaced.connect(self._forget_export_choices)
         self._show_state()
 
     def open(self, path: Path) -> None:
@@ -101,7 +101,9 @@ class ProjectBar(QWidget):
         if keeper.saving:
             status = "Saving…"
         elif keeper.path is not None:
-            status = f"{keeper.path.name}: {'changed' if self._workspace.unsaved else 'saved'}"
+            status = (
+                f"{keeper.path.name}: {'changed' if self._workspace.project.unsaved else 'saved'}"
+            )
         self.status.setText(status)
         self.status.setVisible(bool(status))
 

@@ -13,6 +13,7 @@ from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.job import ArrayImage, Job
+from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project, save_project, snapshot
 from napari_iastaple.storage.recovery import Copy, abandoned_copies
 from napari_iastaple.widgets.workspace import Workspace
@@ -43,12 +44,12 @@ class ProjectSaver(QObject):
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self.autosave)
         workspace.modified.connect(self._on_modified)
-        workspace.job_closing.connect(self.hand_over)
-        workspace.job_replaced.connect(self._on_replaced)
+        workspace.project_closing.connect(self.hand_over)
+        workspace.project_replaced.connect(self._on_replaced)
         if (application := QCoreApplication.instance()) is not None:
             application.aboutToQuit.connect(self.hand_over)
         _KEEPERS.add(self)
-        if workspace.unsaved:
+        if workspace.project.unsaved:
             self._on_modified()
         self.look_for_copies()
 
@@ -64,7 +65,8 @@ class ProjectSaver(QObject):
             if workspace.job is job:
                 self.path = path
             if workspace.job is job and self._revision == revision:
-                workspace.unsaved, self._copied_revision = False, revision
+                workspace.project.mark_saved(workspace.project.revision)
+                self._copied_revision = revision
                 self._tend_copy(copy.discard)
             if unread:
                 lacking = f"{count(len(unread), 'image')} that cannot be read, such as {unread[0]}"
@@ -85,7 +87,7 @@ class ProjectSaver(QObject):
 
     def open(self, path: Path) -> None:
         def opened(job: Job) -> None:
-            self._workspace.set_job(job)
+            self._workspace.set_project(Project.from_job(job))
             self.path = path
             self.changed.emit()
 
@@ -93,11 +95,11 @@ class ProjectSaver(QObject):
 
     def recover(self, copy: Copy) -> None:
         def opened(job: Job) -> None:
-            self._workspace.set_job(job)
+            self._workspace.set_project(Project.from_job(job, unsaved=True))
             # The copy stays, now as this job's own, until the user saves.
             self._copy = _Autosaved(copy.claimed())
             self._tend_copy(copy.claimed().write_note)
-            self._workspace.touch()
+            self._on_modified()
             self._workspace.report("The work is recovered. Save it as a project to keep it.")
             self.look_for_copies()
 
@@ -126,7 +128,11 @@ class ProjectSaver(QObject):
         """Bring the recovery copy up to date, in the background."""
         job = self._workspace.job
         worth_keeping = job.images and (job.crowd.tasks or any(w.result for w in job.images))
-        if self._workspace.unsaved and worth_keeping and self._copied_revision != self._revision:
+        if (
+            self._workspace.project.unsaved
+            and worth_keeping
+            and self._copied_revision != self._revision
+        ):
             self._copied_revision = self._revision
             self._tend_copy(partial(self._copy.write, snapshot(job)))
 

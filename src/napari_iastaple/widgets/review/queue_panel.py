@@ -84,7 +84,7 @@ class Progress(QWidget):
 
     def _go_to_worst(self) -> None:
         worst = np.argmax([tally.errors_left for tally in self._tallies])
-        self._session.workspace.set_current(int(worst))
+        self._session.workspace.project.set_current(int(worst))
         self._session.next()
 
 

@@ -202,7 +202,7 @@ class Session(QObject):
             if not (top < row < bottom and left < column < right):
                 self._look_at(window)  # An undo that cannot be seen looks like one that failed.
         self.corrected.emit(window)
-        self.workspace.touch()
+        self.workspace.project.note_edit(window)
 
     def _follow_selection(self) -> None:
         """A cell that the user picks comes into focus, and the place in the queue stays."""

@@ -20,6 +20,7 @@ from napari_iastaple.errors import count
 from napari_iastaple.io.atomic import safe_name
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.job import ArrayImage, ImageWork, Job
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import button, heading, row
 from napari_iastaple.widgets.common.dock import Dock
@@ -43,7 +44,7 @@ class TasksDock(Dock):
         self.form.changed.connect(self._on_form)
         self.show_tiles.toggled.connect(self._refresh)
         self.name.returnPressed.connect(self.start_button.click)
-        self.workspace.job_replaced.connect(self._forget_folders)
+        self.workspace.project_replaced.connect(self._forget_folders)
         self.workspace.image_changed.connect(self._on_image)
         self.outlining.moved_on.connect(self._take_turn)
         self.outlining.stopped.connect(self._on_stopped)
@@ -136,7 +137,7 @@ class TasksDock(Dock):
         """A slip on the image list or the frame slider must not cost a tile's outlines."""
         workspace, easel = self.workspace, self.outlining.easel
         if easel.request is not None and self._drawn_on is not None:
-            workspace.set_current(workspace.job.images.index(self._drawn_on))
+            workspace.project.set_current(workspace.job.images.index(self._drawn_on))
             easel.bring_forward()
             workspace.report("Submit or skip this tile before you go to another image.", "warning")
 
@@ -188,7 +189,7 @@ class TasksDock(Dock):
         answers = [replace(task, image=image) for task in job.ledger.answers if task.outlines]
         tasks = (*(task for task in crowd.tasks if task.key not in keys), *answers)
         if keys:
-            workspace.set_crowd(replace(crowd, tasks=tasks))
+            workspace.project.set_crowd(replace(crowd, tasks=tasks))
         self.form.show_job(job)
         self.show_tiles.setChecked(True)
         self._refresh()
@@ -235,7 +236,7 @@ class TasksDock(Dock):
                 if not dialogs.may_replace_job(self, self.workspace):
                     return
                 fresh = ImageWork(other_image, tissue=job.ledger.tissue)
-                self.workspace.set_job(Job([fresh], job.ledger.crowd))
+                self.workspace.set_project(Project.from_job(Job([fresh], job.ledger.crowd)))
             self._adopt(job)
 
         self._work(read, opened)

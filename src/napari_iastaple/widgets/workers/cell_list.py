@@ -67,7 +67,9 @@ class CellList(QWidget):
                 "worker": each.task.worker,
                 "task": each.task.name,
                 "overlap": each.overlap,
-                "status": "excluded" if workspace.job.exclusions.excludes(each.task) else "",
+                "status": "excluded"
+                if workspace.job.exclusions.excludes(each.task, workspace.work.image.name)
+                else "",
                 "colour": display.colours[each.task.worker],
             }
             for place, each in enumerate(display.drawn)

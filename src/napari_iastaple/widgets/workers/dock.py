@@ -1,7 +1,6 @@
 """The Workers dock."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -89,7 +88,7 @@ class WorkersDock(Dock):
         workspace.worker_layers.changed.connect(self._describe)
         workspace.fusion.ranked.connect(self._show_live)
         workspace.fusion.state_changed.connect(self._on_run_state)
-        workspace.job_replaced.connect(self._start_afresh)
+        workspace.project_replaced.connect(self._start_afresh)
         workspace.cells_edited.connect(self._on_edit)
         for signal in (
             workspace.crowd_changed,
@@ -210,15 +209,12 @@ class WorkersDock(Dock):
         return flagged - self.workspace.job.exclusions.workers
 
     def _exclude_flagged(self) -> None:
-        exclusions = self.workspace.job.exclusions
-        workers = exclusions.workers | self._flagged()
-        self.workspace.set_exclusions(replace(exclusions, workers=workers))
+        self.workspace.project.exclude(*self._flagged())
 
     def _toggle_excluded(self) -> None:
-        exclusions, chosen = self.workspace.job.exclusions, set(self.table.selected_keys)
-        workers = exclusions.workers
-        workers = workers - chosen if chosen <= workers else workers | chosen
-        self.workspace.set_exclusions(replace(exclusions, workers=workers))
+        project, chosen = self.workspace.project, self.table.selected_keys
+        restoring = project.exclusions.workers.issuperset(chosen)
+        (project.include if restoring else project.exclude)(*chosen)
 
     def _toggle_pinned(self) -> None:
         layers, chosen = self.workspace.worker_layers, self.table.selected_keys

@@ -38,7 +38,8 @@ class Judge:
         if not any(len(table) for table in scored):
             return Standings(decorate(_counts(job.crowd), job.exclusions), pd.DataFrame())
         tasks = pd.concat(scored, ignore_index=True)
-        keys = pd.MultiIndex.from_frame(tasks[["worker", "task"]])
+        names = [job.images[index].image.name for index in tasks.image]
+        keys = pd.MultiIndex.from_arrays([names, tasks.worker, tasks.task])
         tasks["excluded"] = keys.isin(job.exclusions.tasks) | tasks.worker.isin(
             job.exclusions.workers
         )

@@ -1,6 +1,5 @@
 """The selected worker's tasks, worst first."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,16 +74,20 @@ class TaskList(QWidget):
 
     def _visit(self) -> None:
         task = self.current
-        self._workspace.set_current(int(task.image))
+        self._workspace.project.set_current(int(task.image))
         self._workspace.layers.centre_on((task.top, task.left, task.bottom, task.right))
         self._enable()
         self.changed.emit()
 
     def _toggle(self) -> None:
-        task, exclusions = self.current, self._workspace.job.exclusions
-        tasks = exclusions.tasks ^ {(task.worker, task.task)}
-        self._workspace.set_exclusions(replace(exclusions, tasks=tasks))
+        task, project = self.current, self._workspace.project
+        change = project.include_task if self._is_excluded(task) else project.exclude_task
+        change(task.worker, task.task, int(task.image))
         self._enable()
+
+    def _is_excluded(self, task: Any) -> bool:
+        job = self._workspace.job
+        return (job.images[task.image].image.name, task.worker, task.task) in job.exclusions.tasks
 
     def _enable(self) -> None:
         task, exclusions = self.current, self._workspace.job.exclusions
@@ -92,5 +95,5 @@ class TaskList(QWidget):
         self.previous.setEnabled(task is not None and task.key != keys[0])
         self.next.setEnabled(bool(keys) and (task is None or task.key != keys[-1]))
         self.exclude.setEnabled(task is not None and task.worker not in exclusions.workers)
-        left_out = task is not None and (task.worker, task.task) in exclusions.tasks
+        left_out = task is not None and self._is_excluded(task)
         self.exclude.setText("Restore task" if left_out else "Exclude task")
