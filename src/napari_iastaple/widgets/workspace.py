@@ -75,8 +75,7 @@ class Workspace(QObject):
         self._slider = Slider(self)
         self.fusion.failed.connect(self.report_error)
         self.layers.deleted.connect(self._on_layer_deleted)
-        for signal, slot in self._relays():
-            signal.connect(slot)
+        self._follow_project()
         # napari holds a plain function strongly, so the workspace lives as long as its viewer.
         viewer.dims.events.point.connect(lambda _: self._slider.follow())
         if (application := QCoreApplication.instance()) is not None:
@@ -113,11 +112,10 @@ class Workspace(QObject):
         """Show another project. `image_layer` is the user's layer that shows its images."""
         self.fusion.abandon()
         self.project_closing.emit()
-        for signal, slot in self._relays():
+        for signal, slot in self._relays:
             signal.disconnect(slot)
         self.project, self.worker, self.survey = project, None, None
-        for signal, slot in self._relays():
-            signal.connect(slot)
+        self._follow_project()
         self.fusion.changes = []
         self.layers.reset(image_layer)
         self.report("")
@@ -157,9 +155,9 @@ class Workspace(QObject):
             self.fusion.abandon()
             self.project_closing.emit()
 
-    def _relays(self) -> list[tuple[Any, Callable[..., object]]]:
+    def _follow_project(self) -> None:
         project = self.project
-        return [
+        self._relays: list[tuple[Any, Callable[..., object]]] = [
             (project.image_changed, self._enter_image),
             (project.crowd_changed, self._on_crowd),
             (project.parameters_changed, self._on_parameters),
@@ -170,6 +168,8 @@ class Workspace(QObject):
             (project.reference_changed, self.reference_changed.emit),
             (project.modified, self.modified.emit),
         ]
+        for signal, slot in self._relays:
+            signal.connect(slot)
 
     @ensure_main_thread
     def _on_crowd(self) -> None:
