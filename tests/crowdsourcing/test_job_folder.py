@@ -210,7 +210,7 @@ def test_damage_is_named(job):
     assert f"{answer.name} is damaged" in tasks("status", job, fails=True)
     shutil.rmtree(job / "round-01")
     assert "round.json is missing" in tasks("status", job, fails=True)
-    (job / "job.json").write_text('{"version": 2}')
+    (job / "job.json").write_text('{"version": 3}')
     assert "newer version" in tasks("status", job, fails=True)
     assert "no job.json" in tasks("status", job.parent, fails=True)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.crowd import Crowd, Exclusions, Note, Outline, Task, Tile
+from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import Parameters
 from tests.editing.scenes import grid, merged_grid, work_on
@@ -13,12 +14,20 @@ from tests.editing.scenes import grid, merged_grid, work_on
 
 def full_job():
     square = np.array([[1.25, 1], [12, 1], [12, 12], [1, 12]])
+    painted = (
+        Outline(runs=np.array([[2, 3, 9], [3, 3, 8]], np.int32), class_name="nucleus"),
+        Outline(square, class_name="=cell"),
+        Outline(runs=np.array([[1, 2, 3, 9]], np.int32)),
+    )
     tasks = (
         Task("007", "=1+1", (Outline(square), Outline(square * 3, (square + 5,))), image="a.tif"),
         Task("Zoë <b>", "1", (), Tile("t.png", 1, 2, 3, 4, "a.tif"), "a.tif", True, (37, 49), "x"),
+        Task("ann", "mask", painted, painted=True, ignored=np.array([[0, 0, 49]], np.int32)),
     )
     work = work_on(grid(), name="a.tif")
-    model = replace(work.result.model, workers=("007",), confusion=np.ones((1, 2, 2)), bias=0.25)
+    field = {"offsets": np.eye(2, dtype=np.int32), "couplings": np.ones(2), "label_mean": 0.1}
+    learned = {"workers": ("007",), "confusion": np.ones((1, 2, 2)), "bias": 0.25}
+    model = PlusModel(**vars(work.result.model) | field | learned)
     work.result = replace(work.result, model=model, messages=("Few.",), timings={"votes": 0.5})
     work.image = replace(work.image, pixel_size=0.21)
     work.cells, work.accepted, work.queue_position = merged_grid(), {1, 12}, 3
@@ -28,7 +37,7 @@ def full_job():
     return Job(
         [work, colour],
         Crowd(tasks, (Note("dropped", "crowd.csv", "row 9", "It has two corners."),)),
-        Exclusions(frozenset({"Zoë <b>"}), frozenset({("007", "=1+1")})),
+        Exclusions(frozenset({"Zoë <b>"}), frozenset({("a.tif", "007", "=1+1")})),
         Parameters(method="staple", membrane_width=2.5, seed=7),
         current=1,
     )

@@ -18,10 +18,12 @@ from hypothesis.extra import numpy as arrays
 
 from napari_iastaple.crowd import Crowd, Exclusions, Outline, Task
 from napari_iastaple.errors import IastapleError, InputError
+from napari_iastaple.io.values import pack_tasks, unpack_tasks
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import METHODS, Parameters
 from napari_iastaple.storage import project_file as archive
 from napari_iastaple.storage.project_file import open_project, save_project, snapshot
+from napari_iastaple.storage.run_record import crowd_hash
 from tests.storage.jobs import assert_same, full_job
 
 
@@ -64,15 +66,15 @@ def test_a_real_fusion_comes_back(method, tmp_path):
     save_project(job, tmp_path / "sample.iastaple")
     opened = open_project(tmp_path / "sample.iastaple")
     assert_same(opened, job)
-    assert opened.images[0].result.reusable is None
     again = run(sample.image, opened.crowd, opened.parameters, previous=opened.images[0].result)
     assert finish(again).cells.any()
 
 
 NAMES = st.text(st.characters(), max_size=6)
 RINGS = arrays.arrays(float, st.tuples(st.integers(0, 5), st.just(2)))
-OUTLINES = st.builds(Outline, RINGS, st.lists(RINGS, max_size=2).map(tuple))
-TASKS = st.builds(Task, NAMES, NAMES, st.lists(OUTLINES, max_size=3).map(tuple))
+RUNS = st.none() | arrays.arrays(np.int32, st.tuples(st.integers(0, 4), st.integers(3, 5)))
+OUTLINES = st.builds(Outline, RINGS, st.lists(RINGS, max_size=2).map(tuple), RUNS, NAMES)
+TASKS = st.builds(Task, NAMES, NAMES, st.lists(OUTLINES, max_size=3).map(tuple), ignored=RUNS)
 PIXELS = arrays.arrays(st.sampled_from(["?", "u1", ">u2", "i4", "f4", "f8"]), (37, 49))
 
 
@@ -86,7 +88,7 @@ PIXELS = arrays.arrays(st.sampled_from(["?", "u1", ">u2", "i4", "f4", "f8"]), (3
 def test_saving_then_opening_changes_nothing(tmp_path_factory, tasks, pixels, name, rows, accepted):
     job = full_job()
     job.crowd = Crowd(tuple(tasks))
-    job.exclusions = Exclusions(frozenset({name}), frozenset(task.key for task in tasks))
+    job.exclusions = Exclusions(frozenset({name}), frozenset((name, *task.key) for task in tasks))
     work = job.images[0]
     work.image, work.accepted = ArrayImage(name, pixels), accepted
     table = pd.DataFrame(rows, columns=["worker", "a new column", "../flag"])
@@ -94,6 +96,25 @@ def test_saving_then_opening_changes_nothing(tmp_path_factory, tasks, pixels, na
     path = tmp_path_factory.mktemp("project") / "any.iastaple"
     save_project(job, path)
     assert_same(open_project(path), job)
+
+
+@given(st.lists(TASKS, max_size=4).map(tuple))
+def test_tasks_come_back_from_plain_json(tasks):
+    assert_same(unpack_tasks(json.loads(json.dumps(pack_tasks(tasks)))), tasks)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"outlines": (Outline(runs=np.array([[2, 3, 8]], np.int32)),)},
+        {"outlines": (Outline(runs=np.array([[2, 3, 9]], np.int32), class_name="nucleus"),)},
+        {"ignored": np.array([[0, 0, 4]], np.int32)},
+    ],
+)
+def test_a_crowds_hash_follows_its_content_and_not_its_file(change):
+    task = Task("ann", "1", (Outline(runs=np.array([[2, 3, 9]], np.int32)),))
+    same, other = replace(task, source="moved.tif"), replace(task, **change)
+    assert crowd_hash(Crowd((task,))) == crowd_hash(Crowd((same,))) != crowd_hash(Crowd((other,)))
 
 
 def test_a_snapshot_does_not_follow_later_edits():
@@ -132,8 +153,17 @@ def test_a_file_cut_short_is_called_damaged(saved, share):
         ("images/0/cells.npy", npy(np.zeros((37, 49), np.float32))),
         ("images/0/cells.npy", npy(np.full((37, 49), None))),
         ("crowd/points.npy", npy(np.zeros((1, 2)))),
+        ("crowd/runs.npy", npy(np.zeros(1, np.int32))),
     ],
-    ids=["no object", "deep", "wrong size", "wrong type", "pickle", "too few vertices"],
+    ids=[
+        "no object",
+        "deep",
+        "wrong size",
+        "wrong type",
+        "pickle",
+        "too few vertices",
+        "too few runs",
+    ],
 )
 def test_parts_that_do_not_fit_are_refused(saved, name, content):
     rewrite(saved, name, lambda _: content)
@@ -147,7 +177,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(saved):
-    newer = {"version": 2, "written_by": "9.0", "images": "laid out anew"}
+    newer = {"version": 3, "written_by": "9.0", "images": "laid out anew"}
     rewrite(saved, "project.json", lambda text: json.dumps(json.loads(text) | newer))
     with pytest.raises(InputError, match=r"newer napari-iastaple \(9\.0\).*Upgrade"):
         open_project(saved)
@@ -221,7 +251,7 @@ def test_a_file_of_version_1_opens_whole():
     (work,) = job.images
     assert (work.image.name, work.image.shape, work.image.pixel_size) == ("sample", (72, 88), 0.25)
     assert (len(job.crowd.workers), len(job.crowd.tasks), job.crowd.polygon_count) == (4, 12, 50)
-    assert job.exclusions == Exclusions({"w004"}, {("w004", "tile-r01-0001")})
+    assert job.exclusions == Exclusions({"w004"}, {("sample", "w004", "tile-r01-0001")})
     assert (job.parameters.method, work.accepted, work.queue_position) == ("iastaple-plus", {60}, 2)
     result = work.result
     assert result.workers.worker.tolist() == ["w001", "w002", "w003"]

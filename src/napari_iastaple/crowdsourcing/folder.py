@@ -6,10 +6,7 @@ folder on a shared drive without losing each other's work.
 
 import hashlib
 import json
-import secrets
-import shutil
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,9 +23,10 @@ from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.io.images import open_images, read_labels
 from napari_iastaple.io.tiles import write_tiles
+from napari_iastaple.io.values import pack_outlines, pack_tasks, unpack_outlines, unpack_tasks
 from napari_iastaple.job import ImageSource
 
-VERSION = 1
+VERSION = 2
 
 T = TypeVar("T")
 
@@ -67,26 +65,6 @@ def fingerprint(pixels: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:16]
 
 
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a draft folder that becomes `path` if the block succeeds, and vanishes if not."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists and is not an empty folder. Choose another name.")
-    path = path.resolve()
-    draft = path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        if path.exists():
-            # It may be somebody's working directory, so it is filled and not replaced.
-            for entry in draft.iterdir():
-                entry.rename(path / entry.name)
-        else:
-            draft.rename(path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
 def write_start(job: JobFolder, pixels: Array, pixel_size: float | None) -> None:
     """The files that a job has before its first round."""
     resolution = None if pixel_size is None else (1e4 / pixel_size,) * 2
@@ -103,7 +81,7 @@ def write_start(job: JobFolder, pixels: Array, pixel_size: float | None) -> None
         tifffile.imwrite(
             job.path / "tissue.tif", job.ledger.tissue.astype("u1"), compression="zlib"
         )
-    _write_json(job.path / "earlier.json", [_task_json(task) for task in job.ledger.earlier])
+    _write_json(job.path / "earlier.json", pack_tasks(job.ledger.earlier))
     write_settings(job)
 
 
@@ -126,7 +104,7 @@ def write_round(planned: Round, folder: Path) -> None:
         {
             "tile": asdict(request.tile),
             "cells": request.cells,
-            "shown": [_outline_json(outline) for outline in request.shown],
+            "shown": pack_outlines(request.shown),
             "marks": request.marks,
         }
         for request in planned.requests
@@ -139,7 +117,7 @@ def write_answers(job: JobFolder, answers: Iterable[Task]) -> None:
     """Save these answers of the job's ledger, and renew the two tables that `fuse` reads."""
     for task in answers:
         worker = hashlib.sha256(task.worker.encode()).hexdigest()[:12]
-        _write_json(job.path / "answers" / f"{task.name}-{worker}.json", _task_json(task))
+        _write_json(job.path / "answers" / f"{task.name}-{worker}.json", pack_tasks([task]))
     write_tiles([request.tile for request in job.ledger.requests], job.path / "tiles.csv")
     if job.ledger.crowd.tasks:
         write_crowd(job.ledger.crowd, job.path / "crowd.csv")
@@ -162,8 +140,8 @@ def open_folder(path: str | Path) -> JobFolder:
         job.ledger,
         tissue=_read_tissue(path / "tissue.tif"),
         rounds=tuple(rounds),
-        answers=tuple(_read_json(file, _task_from) for file in files),
-        earlier=_read_json(path / "earlier.json", lambda tasks: tuple(map(_task_from, tasks))),
+        answers=tuple(task for file in files for task in _read_json(file, _tasks_from)),
+        earlier=_read_json(path / "earlier.json", _tasks_from),
     )
     return replace(job, ledger=ledger)
 
@@ -206,7 +184,7 @@ def _round_from(content: Any) -> Round:
         Request(
             Tile(**each["tile"]),
             int(each["cells"]),
-            tuple(map(_outline_from, each["shown"])),
+            _outlines_from(each["shown"]),
             tuple((float(x), float(y)) for x, y in each["marks"]),
         )
         for each in content["requests"]
@@ -214,25 +192,24 @@ def _round_from(content: Any) -> Round:
     return Round(int(content["number"]), content["pass"], requests)
 
 
-def _outline_json(outline: Outline) -> list[Any]:
-    return [ring.round(3).tolist() for ring in (outline.points, *outline.holes)]
+def _outlines_from(saved: Any) -> tuple[Outline, ...]:
+    if isinstance(saved, dict):
+        return unpack_outlines(saved)
+    # Version 1 lists each outline's rings.
+    outlines = ([np.array(ring, float).reshape(-1, 2) for ring in rings] for rings in saved)
+    return tuple(Outline(points, tuple(holes)) for points, *holes in outlines)
 
 
-def _outline_from(rings: Any) -> Outline:
-    points, *holes = (np.array(ring, float).reshape(-1, 2) for ring in rings)
-    return Outline(points, tuple(holes))
-
-
-def _task_json(task: Task) -> dict[str, Any]:
-    return {
-        "worker": task.worker,
-        "name": task.name,
-        "tile": task.tile and asdict(task.tile),
-        "outlines": [_outline_json(outline) for outline in task.outlines],
-    }
-
-
-def _task_from(content: Any) -> Task:
-    outlines = tuple(map(_outline_from, content["outlines"]))
-    tile = content["tile"] and Tile(**content["tile"])
-    return Task(str(content["worker"]), str(content["name"]), outlines, tile)
+def _tasks_from(saved: Any) -> tuple[Task, ...]:
+    if "tasks" in saved:
+        return unpack_tasks(saved)
+    # Version 1 has a task, or a list of them, each with its own outlines.
+    return tuple(
+        Task(
+            str(each["worker"]),
+            str(each["name"]),
+            _outlines_from(each["outlines"]),
+            each["tile"] and Tile(**each["tile"]),
+        )
+        for each in (saved if isinstance(saved, list) else [saved])
+    )

@@ -31,6 +31,7 @@ from napari_iastaple.fusion import engine
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.annotations import read_crowd
+from napari_iastaple.io.atomic import drafting
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.summary import summarise
 from napari_iastaple.io.tiles import place_on_tile
@@ -106,7 +107,7 @@ def start_job(
             f"The tissue mask is {size_text(tissue.shape)}, but {image.name} is "
             f"{size_text(image.shape)}."
         )
-    with folder.new_folder(path) as draft:
+    with drafting(path, new=True) as draft:
         show("Measuring the cells", 0)
         gray = gray_image(pixels, channel)
         if gray.min() == gray.max():
@@ -259,7 +260,7 @@ def _as_cell_polygons(tasks: Iterable[Task], shape: Shape) -> list[Task]:
 
 def _publish(job: JobFolder, planned: Round, gray: Array, show: Show) -> JobFolder:
     job = replace(job, ledger=job.ledger.with_round(planned))
-    with folder.new_folder(job.round_path(planned.number)) as draft:
+    with drafting(job.round_path(planned.number), new=True) as draft:
         write_handout(job, gray, draft, lambda done: show("Drawing the tiles", done))
         folder.write_round(planned, draft)
     folder.write_answers(job, ())

@@ -1,9 +1,8 @@
 """The folder of files that `iastaple fuse` writes for one image."""
 
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pandas as pd
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.scores import Scores
-from napari_iastaple.io.atomic import safe_name
+from napari_iastaple.io.atomic import drafting, safe_name
 from napari_iastaple.io.export.rasters import write_labels, write_plane
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.tables import table_text
@@ -29,7 +28,6 @@ IMAGE_FILES = (
     RECORD,
 )
 JOB_FILES = ("workers.csv", "images.csv", RECORD)
-DRAFT_PREFIX = ".iastaple-draft-"
 
 
 def write_outputs(
@@ -60,7 +58,7 @@ def write_outputs(
         scores, judged = _against_reference(work, crowd, result)
         tables |= judged
         record = record | {"scores": scores.as_dict()}
-    with drafting(folder, replaces) as draft:
+    with drafting(folder, replaces=replaces, last=RECORD) as draft:
 
         def write_tables() -> None:
             for name, table in tables.items():
@@ -80,18 +78,18 @@ def write_outputs(
 def _against_reference(
     work: ImageWork, crowd: Crowd, result: Result
 ) -> tuple[Scores, dict[str, pd.DataFrame]]:
-    from napari_iastaple.metrics import true_ranks
+    from napari_iastaple.evaluation import ranking
     from napari_iastaple.scoring import score
 
     assert work.reference is not None
     scores = score(result, work.reference, region=work.region)
     if not crowd.tasks:
         return replace(scores, annotated=None), {}
-    tasks = true_ranks.true_task_table(
+    tasks = ranking.true_task_table(
         crowd, work.reference, result.parameters.target, result.model.membrane_width, work.region
     )
-    workers = true_ranks.with_true_ranks(result.workers, tasks)
-    scores = replace(scores, rank_difference=true_ranks.mean_rank_difference(workers))
+    workers = ranking.with_true_ranks(result.workers, tasks)
+    scores = replace(scores, rank_difference=ranking.mean_rank_difference(workers))
     return scores, {"workers.csv": workers, "true_tasks.csv": tasks}
 
 
@@ -130,34 +128,6 @@ def remove_image_results(folder: Path) -> None:
     remove_files(folder, IMAGE_FILES)
     with suppress(OSError):
         folder.rmdir()
-
-
-@contextmanager
-def drafting(folder: Path, replaces: Sequence[str] = ()) -> Iterator[Path]:
-    """Yield an empty folder, whose files move into `folder` once all of them are written.
-
-    The files named in `replaces` go then too. A failure before that leaves `folder` as it was.
-    """
-    made = [each for each in (folder, *folder.parents) if not each.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with tempfile.TemporaryDirectory(dir=folder, prefix=DRAFT_PREFIX) as name:
-            draft = Path(name)
-            yield draft
-            # `run.json` vouches for the others, so it goes first and comes back last.
-            remove_files(folder, replaces)
-            files = [file for file in draft.rglob("*") if file.is_file()]
-            for file in sorted(files, key=lambda file: file.name == RECORD):
-                place = folder / file.relative_to(draft)
-                place.parent.mkdir(exist_ok=True)
-                file.replace(place)
-    except BaseException as error:
-        for each_made in made:
-            with suppress(OSError):
-                each_made.rmdir()
-        if isinstance(error, OSError) and error.errno and not error.filename:
-            raise OSError(error.errno, error.strerror, str(folder)) from error
-        raise
 
 
 def remove_files(folder: Path, names: Sequence[str]) -> None:

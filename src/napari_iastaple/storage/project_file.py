@@ -5,8 +5,7 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from itertools import islice
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,19 +16,19 @@ import psutil
 
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Array
-from napari_iastaple.crowd import Crowd, Exclusions, Note, Outline, Task, Tile
+from napari_iastaple.crowd import Crowd, Exclusions, Note
 from napari_iastaple.errors import IastapleError, InputError
-from napari_iastaple.fusion.models import restore_model
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.images import UnreadableImage
+from napari_iastaple.io.values import Get, Put, pack_fields, pack_tasks, unpack_fields, unpack_tasks
 from napari_iastaple.job import ArrayImage, ImageSource, ImageWork, Job
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Result
-from napari_iastaple.storage.values import Get, Put, pack, pack_fields, unpack, unpack_fields
+from napari_iastaple.storage.run_record import pack_model, unpack_model
 
 SUFFIX = ".iastaple"
 FORMAT = "napari-iastaple project"
-VERSION = 1
+VERSION = 2
 DOCUMENT = "project.json"
 LARGEST_DOCUMENT = 2**29
 LARGEST_PROJECT = 2**36
@@ -56,12 +55,13 @@ def save_project(job: Job, path: str | PathLike[str]) -> list[str]:
             ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive,
         ):
 
-            def put(name: str, array: Array) -> None:
-                with archive.open(name, "w", force_zip64=True) as member:
+            def put(name: str, array: Array) -> dict[str, str]:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, array, allow_pickle=False)
+                return {"array": f"{name}.npy"}
 
             document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-            packed = pack_job(job, put)
+            packed = _pack_job(job, put)
             archive.writestr(DOCUMENT, json.dumps(document | packed))
             _check_size(archive, path)
     except OSError as error:
@@ -97,7 +97,8 @@ def open_project(path: str | PathLike[str]) -> Job:
                     raise ValueError(f"{name} is longer than its header says")
             return array
 
-        return unpack_job(document, get)
+        job = _unpack_job(document, get)
+        return _from_version_1(job) if document["version"] == 1 else job
 
 
 @contextmanager
@@ -154,22 +155,24 @@ def _read_document(archive: ZipFile, path: Path) -> dict[str, Any]:
     return document
 
 
-def pack_job(job: Job, put: Put) -> dict[str, Any]:
+def _pack_job(job: Job, put: Put) -> dict[str, Any]:
     return {
         "parameters": asdict(job.parameters),
         "excluded_workers": sorted(job.exclusions.workers),
         "excluded_tasks": sorted(job.exclusions.tasks),
         "current": job.current,
-        "crowd": _pack_crowd(job.crowd, put),
+        "crowd": pack_tasks(job.crowd.tasks, "crowd", put)
+        | {"notes": list(map(asdict, job.crowd.notes))},
         "images": [_pack_work(work, f"images/{at}", put) for at, work in enumerate(job.images)],
     }
 
 
-def unpack_job(saved: dict[str, Any], get: Get) -> Job:
+def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
     """Raises KeyError, TypeError or ValueError if the parts are missing or do not fit together."""
+    notes = tuple(unpack_fields(Note, note, get) for note in saved["crowd"]["notes"])
     job = Job(
         images=[_unpack_work(work, get) for work in saved["images"]],
-        crowd=_unpack_crowd(saved["crowd"], get),
+        crowd=Crowd(unpack_tasks(saved["crowd"], get), notes),
         exclusions=Exclusions(
             frozenset(saved["excluded_workers"]), frozenset(map(tuple, saved["excluded_tasks"]))
         ),
@@ -189,7 +192,7 @@ def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
     if result := work.result:
         saved["result"] = {
             **pack_fields(result, f"{place}/result", put, skip=("model", "parameters", "reusable")),
-            "model": pack_fields(result.model, f"{place}/result/model", put),
+            "model": pack_model(result.model, f"{place}/result/model", put),
             "parameters": asdict(result.parameters),
         }
     return saved
@@ -213,7 +216,7 @@ def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
     image = _unpack_image(saved["image"], get)
     result = None
     if fusion := saved["result"]:
-        model = restore_model({name: unpack(each, get) for name, each in fusion["model"].items()})
+        model = unpack_model(fusion["model"], get)
         parameters = unpack_fields(Parameters, fusion["parameters"], get)
         result = unpack_fields(Result, fusion, get, model=model, parameters=parameters)
     accepted = set(map(int, saved["accepted"]))
@@ -231,49 +234,22 @@ def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
     return work
 
 
-def _pack_crowd(crowd: Crowd, put: Put) -> dict[str, Any]:
-    outlines = [outline for task in crowd.tasks for outline in task.outlines]
-    rings = [ring for outline in outlines for ring in (outline.points, *outline.holes)]
-    arrays = {
-        "points": np.concatenate(rings) if rings else np.empty((0, 2)),
-        "ring_sizes": np.array([len(ring) for ring in rings], np.int64),
-        "hole_counts": np.array([len(outline.holes) for outline in outlines], np.int64),
-    }
-    tasks = [
-        {
-            **pack_fields(task, "crowd", put, skip=("outlines", "tile")),
-            "outlines": len(task.outlines),
-            "tile": task.tile and pack_fields(task.tile, "crowd", put),
-        }
-        for task in crowd.tasks
-    ]
-    return {
-        **{name: pack(array, f"crowd/{name}", put) for name, array in arrays.items()},
-        "tasks": tasks,
-        "notes": [asdict(note) for note in crowd.notes],
-    }
+def _from_version_1(job: Job) -> Job:
+    """That version held a mask as its traced edges, and excluded a task on every image."""
+    # It loads numba, which napari's start-up does without.
+    from napari_iastaple.geometry.outlines import as_painted
 
-
-def _unpack_crowd(saved: dict[str, Any], get: Get) -> Crowd:
-    points, sizes, holes = (
-        unpack(saved[name], get) for name in ("points", "ring_sizes", "hole_counts")
-    )
-    counted = sum(task["outlines"] for task in saved["tasks"]), (holes + 1).sum(), sizes.sum()
-    if counted != (len(holes), len(sizes), len(points)):
-        raise ValueError("the outlines do not match their vertices")
-    ends = np.cumsum(sizes).tolist()
-    rings: Iterator[Array] = (
-        points[end - size : end] for size, end in zip(sizes.tolist(), ends, strict=True)
-    )
-    outlines = (Outline(next(rings), tuple(islice(rings, count))) for count in holes.tolist())
     tasks = tuple(
-        unpack_fields(
-            Task,
-            task,
-            get,
-            outlines=tuple(islice(outlines, task["outlines"])),
-            tile=task["tile"] and unpack_fields(Tile, task["tile"], get),
-        )
-        for task in saved["tasks"]
+        replace(task, outlines=as_painted(task.outlines)) if task.painted else task
+        for task in job.crowd.tasks
     )
-    return Crowd(tasks, tuple(unpack_fields(Note, note, get) for note in saved["notes"]))
+    excluded = frozenset(
+        (work.image.name, worker, task)
+        for work in job.images
+        for *_, worker, task in job.exclusions.tasks
+    )
+    return replace(
+        job,
+        crowd=replace(job.crowd, tasks=tasks),
+        exclusions=replace(job.exclusions, tasks=excluded),
+    )

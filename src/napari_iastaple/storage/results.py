@@ -16,7 +16,7 @@ from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Result
 from napari_iastaple.storage.outputs import earlier_folders
 from napari_iastaple.storage.project_file import open_project
-from napari_iastaple.storage.run_record import RECORD, Record, read_model, read_record
+from napari_iastaple.storage.run_record import RECORD, Record, read_record, unpack_model
 from napari_iastaple.workflow.request import recorded_request
 
 
@@ -45,7 +45,7 @@ class SavedResult:
             tasks=read_table(folder / "tasks.csv"),
             cell_table=read_table(folder / "cells.csv", ["support"]),
             walls=read_table(folder / "walls.csv"),
-            model=read_model(record["model"]),
+            model=unpack_model(record["model"]),
             parameters=Parameters(**record["parameters"]),
             messages=tuple(record["messages"]),
             timings=record["timings"],

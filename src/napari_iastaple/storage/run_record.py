@@ -3,15 +3,17 @@
 import hashlib
 import json
 import os
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.models import restore_model
+from napari_iastaple.io.values import Get, Put, no_archive, pack_fields, pack_tasks, unpack
 from napari_iastaple.job import ImageSource
 from napari_iastaple.result import LearnedModel, Result
 
@@ -30,14 +32,12 @@ def file_hash(path: Path) -> str:
 
 
 def crowd_hash(crowd: Crowd) -> str:
-    digest = hashlib.sha256()
-    for task in crowd.tasks:
-        sizes = [[len(ring) for ring in (each.points, *each.holes)] for each in task.outlines]
-        digest.update(repr((task.key, task.tile, task.painted, task.canvas, sizes)).encode())
-        for outline in task.outlines:
-            for ring in (outline.points, *outline.holes):
-                digest.update(np.asarray(ring, np.float64).tobytes())
-    return digest.hexdigest()
+    """The SHA-256 of the tasks, whatever files they were read from."""
+
+    def put(name: str, array: Array) -> object:
+        return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
+
+    return fingerprint(pack_tasks([replace(task, source="") for task in crowd.tasks], put=put))
 
 
 def fingerprint(*values: object) -> str:
@@ -74,21 +74,24 @@ def describe_result(image: ImageSource, result: Result) -> Record:
         },
         "messages": result.messages,
         "timings": {phase: round(seconds, 3) for phase, seconds in result.timings.items()},
-        "model": describe_model(result.model),
+        "model": pack_model(result.model),
     }
 
 
-def describe_model(model: LearnedModel) -> Record:
-    values = {field.name: getattr(model, field.name) for field in fields(model)}
-    types = {name: each.dtype.name for name, each in values.items() if isinstance(each, np.ndarray)}
-    return values | {"array_types": types}
+def pack_model(
+    model: LearnedModel, place: str = "", put: Put = lambda _, array: array.tolist()
+) -> Record:
+    """The model's fields by name. Unless `put` sets them aside, arrays become nested lists."""
+    arrays = {name: each for name, each in vars(model).items() if isinstance(each, np.ndarray)}
+    types = {name: array.dtype.name for name, array in arrays.items()}
+    return pack_fields(model, place, put) | {"array_types": types}
 
 
-def read_model(record: Record) -> LearnedModel:
-    """Exactly the model that `describe_model` was given."""
-    values: Record = {**record, "workers": tuple(record["workers"])}
-    for name, kind in values.pop("array_types").items():
-        values[name] = np.array(values[name], kind)
+def unpack_model(saved: Record, get: Get = no_archive) -> LearnedModel:
+    """The model that `pack_model` was given."""
+    values = {name: unpack(value, get) for name, value in saved.items()}
+    for name, kind in values.pop("array_types", {}).items():
+        values[name] = np.asarray(values[name], kind)
     return restore_model(values)
 
 

@@ -26,10 +26,10 @@ from napari_iastaple.storage.run_record import (
     Record,
     as_json,
     crowd_hash,
-    describe_model,
     describe_path,
     fingerprint,
-    read_model,
+    pack_model,
+    unpack_model,
 )
 from napari_iastaple.workflow.campaign_folder import CampaignFolder
 from napari_iastaple.workflow.job import explain_failure, marked, pool, require_tasks
@@ -103,14 +103,14 @@ class _Campaign:
 
         def save(index: int, work: ImageWork, result: Result) -> None:
             with replacing(self._model_file(index)) as draft:
-                draft.write_text(as_json(describe_model(result.model)), encoding="utf-8")
+                draft.write_text(as_json(pack_model(result.model)), encoding="utf-8")
 
         todo = [index for index in self._annotated if not self._model_file(index).exists()]
         self._work_through("Learning from", self._annotated, todo, scheduler, save, lambda _: None)
         require_tasks(self._crowds, self.failures)
         taught_by = [index for index in self._annotated if index not in self.failures]
         saved = (json.loads(self._model_file(index).read_bytes()) for index in taught_by)
-        return pool(map(read_model, saved)), taught_by
+        return pool(map(unpack_model, saved)), taught_by
 
     def fuse(self, scheduler: Scheduler, pooled: LearnedModel, taught_by: list[int]) -> int:
         """Write the results that are missing, and return how many were there already."""

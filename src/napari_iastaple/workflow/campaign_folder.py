@@ -8,14 +8,15 @@ import pandas as pd
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.ranking import join_tasks, with_true_ranks, worker_table
+from napari_iastaple.io.atomic import DRAFT_PREFIX
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.result import LearnedModel
 from napari_iastaple.storage import outputs
 from napari_iastaple.storage.outputs import IMAGE_FILES, JOB_FILES
 from napari_iastaple.storage.run_record import (
     Record,
-    describe_model,
     fingerprint,
+    pack_model,
     read_record,
     write_record,
 )
@@ -63,12 +64,12 @@ class CampaignFolder:
             if found and not (self._overwrite or remains):
                 raise outputs.refusal(found[0], _OTHER_JOB)
         for folder in (self.path, *others):
-            for draft in folder.glob(f"{outputs.DRAFT_PREFIX}*"):
+            for draft in folder.glob(f"{DRAFT_PREFIX}*"):
                 shutil.rmtree(draft)
         for folder in others:
             outputs.remove_image_results(folder)
         with outputs.drafting(
-            self.path, [each for each in self._top_files if each != outputs.RECORD]
+            self.path, replaces=[each for each in self._top_files if each != outputs.RECORD]
         ) as draft:
             write_record(draft, self._describe(complete=False))
         return [index for index in keys if index not in kept]
@@ -87,7 +88,7 @@ class CampaignFolder:
         with outputs.drafting(self.path) as draft:
             write_table(images, draft / "images.csv")
             write_table(workers, draft / "workers.csv")
-            write_record(draft, record | {"timings": rounded, "model": describe_model(pooled)})
+            write_record(draft, record | {"timings": rounded, "model": pack_model(pooled)})
         return images, workers
 
     def _holds(self, index: int, key: str) -> bool:
