@@ -18,7 +18,7 @@ from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.problem import FusionCache
-from napari_iastaple.io.export.kinds import KINDS
+from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Result

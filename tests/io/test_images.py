@@ -104,7 +104,7 @@ def test_one_frame_with_the_header_of_a_stack(tmp_path, compression):
 )
 def test_a_stack_is_never_guessed_to_be_a_movie(tmp_path, options, message):
     tifffile.imwrite(tmp_path / "a.tif", MOVIE[:, 0], **options)
-    with pytest.raises(InputError, match=f"{message}.*--axes TYX"):
+    with pytest.raises(InputError, match=f"{message}.*axes='TYX'"):
         open_images(tmp_path / "a.tif")
     np.testing.assert_array_equal(loaded(tmp_path / "a.tif", axes="tyx"), MOVIE[:, 0])
     np.testing.assert_array_equal(loaded(tmp_path / "a.tif", axes="CYX"), [COLOUR])

@@ -85,7 +85,7 @@ def test_images_are_matched_loosely_and_the_rest_is_reported():
     ],
 )
 def test_tiles_are_never_piled_into_the_corner(tasks):
-    with pytest.raises(InputError, match=r"batch\.csv was drawn on a\.png.*--tiles"):
+    with pytest.raises(InputError, match=r"batch\.csv was drawn on a\.png.*tiles='tiles"):
         counts(tasks, [WING])
 
 

@@ -8,7 +8,7 @@ import pytest
 from napari_iastaple.crowd import Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations import read_crowd
-from napari_iastaple.io.summary import summarise
+from napari_iastaple.io.reading import summarise
 from tests.io import scenes
 from tests.io.scenes import (
     L_MASK,

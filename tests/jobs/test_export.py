@@ -20,8 +20,7 @@ from scipy import ndimage
 from skimage.measure import points_in_poly, regionprops
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.io.export.finished import Finished
-from napari_iastaple.io.export.kinds import KINDS
+from napari_iastaple.io.export_kinds import KINDS, Finished
 from napari_iastaple.storage.export import existing_exports, export_job
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.storage.results import load_job

@@ -11,8 +11,7 @@ from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError
 from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.plugin.joining import joined
-from napari_iastaple.plugin.layer_images import layer_images
-from napari_iastaple.plugin.layer_workers import Drawing, read_layers, read_mask
+from napari_iastaple.plugin.layers import Drawing, layer_images, read_layers, read_mask
 
 L_SHAPE = np.zeros((5, 9), np.uint8)
 L_SHAPE[1:4, 1] = L_SHAPE[3, 1:6] = 1

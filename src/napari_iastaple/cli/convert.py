@@ -41,8 +41,8 @@ def command(
         if not overwrite:
             raise InputError(f"{out} exists already. Add --overwrite to replace it.")
 
-    from napari_iastaple.io.conversion import convert
-    from napari_iastaple.io.summary import EXAMPLES, summarise
+    from napari_iastaple.io.annotations import convert
+    from napari_iastaple.io.reading import EXAMPLES, summarise
 
     crowd = convert(annotations, out, tiles=tiles, label=label, drawn_on=drawn_on)
     click.echo(summarise(crowd, None if all_notes else EXAMPLES))

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from napari_iastaple.cli.options import EXISTING, FOLDER
-from napari_iastaple.io.export.kinds import KINDS
+from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.progress import progress_bar
 
 

@@ -52,7 +52,7 @@ def command(out: Path, overwrite: bool, scheduler: str | None, **options: Any) -
     """
     parameters = Parameters(**{name: options.pop(name) for name in SETTINGS})
 
-    from napari_iastaple.io.summary import summarise
+    from napari_iastaple.io.reading import summarise
     from napari_iastaple.workflow.request import Request
 
     inputs = Request(parameters=parameters, **options).open()

@@ -22,7 +22,7 @@ from napari_iastaple.crowdsourcing.ledger import Request
 from napari_iastaple.crowdsourcing.passes import describe_cost
 from napari_iastaple.crowdsourcing.pictures import draw_rings, draw_tile
 from napari_iastaple.crowdsourcing.rules import rules_for
-from napari_iastaple.io.data_url import data_url
+from napari_iastaple.io.pictures import data_url
 from napari_iastaple.io.tables import write_table
 from napari_iastaple.io.tiles import write_tiles
 

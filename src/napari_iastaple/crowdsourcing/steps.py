@@ -33,7 +33,7 @@ from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.annotations import read_crowd
 from napari_iastaple.io.atomic import drafting
 from napari_iastaple.io.names import stem_of
-from napari_iastaple.io.summary import summarise
+from napari_iastaple.io.reading import summarise
 from napari_iastaple.io.tiles import place_on_tile
 from napari_iastaple.job import ImageSource, Job
 from napari_iastaple.parameters import Parameters

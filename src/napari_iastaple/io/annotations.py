@@ -1,39 +1,47 @@
 """Reading annotations of any format, from files and folders, into one crowd."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.crowd import Crowd, Note, Task, Tile
-from napari_iastaple.errors import InputError, count
+from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
+from napari_iastaple.errors import InputError, count, some_of
 from napari_iastaple.io import limits
 from napari_iastaple.io.authorship import assign_authors
-from napari_iastaple.io.files import UnknownFormatError, files_in, open_annotations
-from napari_iastaple.io.images import picture_kind
-from napari_iastaple.io.merging import merge_readings
-from napari_iastaple.io.names import NameIndex
-from napari_iastaple.io.placement import assign_image
-from napari_iastaple.io.readers import crowd_rows
-from napari_iastaple.io.readers.masks import trace_mask
-from napari_iastaple.io.reading import MALFORMED, Reading
-from napari_iastaple.io.recognition import (
+from napari_iastaple.io.crowd_table import write_crowd
+from napari_iastaple.io.formats import (
+    COCO,
     CROWD_TABLE,
+    CVAT,
+    LABELME,
     MANIFEST,
     MASK,
     Format,
+    UnknownFormatError,
     explain_unknown,
+    files_in,
     identify,
+    open_annotations,
 )
-from napari_iastaple.io.summary import explain_nothing_read
+from napari_iastaple.io.names import NameIndex
+from napari_iastaple.io.pictures import picture_format
+from napari_iastaple.io.placement import assign_image
+from napari_iastaple.io.reading import (
+    PRELOADED,
+    Reading,
+    describe_task,
+    explain_nothing_read,
+    trace_mask,
+)
 from napari_iastaple.io.tables import table_text
-from napari_iastaple.io.tiles import read_tiles
+from napari_iastaple.io.tiles import place_on_tile, read_tiles
 from napari_iastaple.job import ImageSource
 
 AnyPath = str | os.PathLike[str]
@@ -115,7 +123,7 @@ def read_frame(frame: pd.DataFrame, source: str = "the table") -> Crowd:
             f"The crowd cannot be read from {source}: {explain_unknown(text, source)}."
         )
     reading = Reading(source)
-    crowd_rows.read(found[1], reading)
+    CROWD_TABLE.read(found[1], reading)
     reading.tasks = [t if t.name else replace(t, name=t.image or source) for t in reading.tasks]
     crowd = merge_readings([reading], [], reading.pictures)
     if not crowd.tasks:
@@ -153,7 +161,7 @@ def task_from_mask(worker: str, mask: Array, source: str = "") -> Task:
 
 
 def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not picture_kind(path)
+    return path.is_dir() and not picture_format(path)
 
 
 def _list_files(given: list[Path], named: set[Path], ignore: Iterable[Path]) -> list[Path]:
@@ -209,14 +217,7 @@ def _manifest(tiles: AnyPath | Iterable[Tile] | None, found: list[Path]) -> list
 def _read_file(path: Path, reading: Reading) -> Format:
     try:
         for kind, content in open_annotations(path):
-            reader = import_module(f"napari_iastaple.io.readers.{kind.reader}")
-            try:
-                reader.read(content, reading)
-            except InputError:
-                raise
-            except MALFORMED as error:
-                cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-                raise InputError(f"{path} is not valid {kind.name}: {cause}") from error
+            kind.read(content, reading)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
     if not reading.tasks and not reading.notes:
@@ -240,3 +241,130 @@ def _check_label(label: str | None, readings: Iterable[Reading]) -> None:
     if label is not None and label.casefold() not in {name.casefold() for name in labels}:
         offered = f"The labels are: {', '.join(labels[:20])}." if labels else "They have no labels."
         raise InputError(f'No annotation has the label "{label}". {offered}')
+
+
+_ALWAYS_NAME_THE_IMAGE = (COCO.name, CVAT.name, LABELME.name)
+
+
+def convert(
+    paths: Sequence[Path],
+    out: Path,
+    *,
+    tiles: Path | None = None,
+    label: str | None = None,
+    drawn_on: str | None = None,
+) -> Crowd:
+    """Write the table, and return the crowd that it holds."""
+    # An earlier table in one of the folders would count everybody twice.
+    crowd = read_crowd(paths, tiles=tiles, label=label, drawn_on=drawn_on, ignore=[out])
+    if len(crowd.images) == 1 and drawn_on is None and not any(t.tile for t in crowd.tasks):
+        sources = {task.source for task in crowd.tasks if task.image}
+        # One image needs no column. A platform's one picture may be a tile, so it keeps its name.
+        if all(recognise(source) in _ALWAYS_NAME_THE_IMAGE for source in sources):
+            crowd = replace(crowd, tasks=tuple(replace(task, image=None) for task in crowd.tasks))
+    write_crowd(crowd, out)
+    return crowd
+
+
+def merge_readings(
+    readings: Sequence[Reading], manifest: Sequence[Tile], pictures: NameIndex
+) -> Crowd:
+    notes = [note for reading in readings for note in reading.notes]
+    tasks = [task for reading in readings for task in reading.tasks]
+    offered = {outline for reading in readings for outline in reading.preloaded}
+    unchanged = [[o in offered for o in task.outlines] for task in tasks] if offered else []
+    if manifest:
+        tasks = _placed(tasks, manifest, pictures)
+    _check_mask_sizes(tasks)
+    kept = _each_answer_once(tasks, notes)
+    tasks = list(kept.values())
+    if offered:
+        tasks = _without_returned_outlines(tasks, [unchanged[index] for index in kept], notes)
+        if not any(reading.keep_empty for reading in readings):
+            tasks = [task for task in tasks if task.outlines or task.painted]
+    return Crowd(tuple(tasks), tuple(notes))
+
+
+def _placed(tasks: list[Task], manifest: Sequence[Tile], pictures: NameIndex) -> list[Task]:
+    tiles = {tile.name: tile for tile in manifest}
+    index = NameIndex(tiles)
+    found = {t.image: index.find(t.image) for t in tasks if t.image and t.tile is None}
+    if len(found) > 1 and not any(index.find(name) or pictures.find(name) for name in found):
+        source = next(task.source for task in tasks if task.image in found)
+        raise InputError(
+            f"{source} was drawn on {some_of(list(found))}, but the tile manifest lists "
+            f"{some_of(list(tiles))}. Do they belong to different jobs?"
+        )
+    names = (found.get(task.image) if task.image and not task.tile else None for task in tasks)
+    return [
+        task if name is None else place_on_tile(task, tiles[name])
+        for task, name in zip(tasks, names, strict=True)
+    ]
+
+
+def _check_mask_sizes(tasks: list[Task]) -> None:
+    first_on: dict[str | None, Task] = {}
+    for task in tasks:
+        if task.painted and task.canvas:
+            first = first_on.setdefault(task.image, task)
+            if first.canvas and first.canvas != task.canvas:
+                raise InputError(
+                    f"The masks differ in size: {first.source} is {first.canvas[1]} x "
+                    f"{first.canvas[0]} px and {task.source} is {task.canvas[1]} x "
+                    f"{task.canvas[0]} px."
+                )
+
+
+def _each_answer_once(tasks: list[Task], notes: list[Note]) -> dict[int, Task]:
+    """The tasks to keep, by position. Different answers under one name get numbered names."""
+    repeats = Counter((task.key, task.image) for task in tasks)
+    taken = {key for key, _ in repeats}
+    seen: set[object] = set()
+    versions: Counter[object] = Counter()
+    kept = {}
+    for position, task in enumerate(tasks):
+        key = task.key, task.image
+        if repeats[key] > 1:
+            content = key, tuple(_fingerprint(outline) for outline in task.outlines)
+            if content in seen:
+                reason = "the same answer was read before"
+                notes.append(Note("dropped", task.source, describe_task(task), reason))
+                continue
+            seen.add(content)
+            versions[key] += 1
+            if versions[key] > 1:
+                while (task.worker, f"{task.name} ({versions[key]})") in taken:
+                    versions[key] += 1
+                task = replace(task, name=f"{task.name} ({versions[key]})")
+        kept[position] = task
+    return kept
+
+
+def _without_returned_outlines(
+    tasks: list[Task], unchanged: list[list[bool]], notes: list[Note]
+) -> list[Task]:
+    """A preloaded outline counts for its author, or else for the first to return it."""
+    seen = {
+        (task.image, _fingerprint(outline))
+        for task, flags in zip(tasks, unchanged, strict=True)
+        for outline, preloaded in zip(task.outlines, flags, strict=True)
+        if not preloaded
+    }
+    cleaned = []
+    for task, flags in zip(tasks, unchanged, strict=True):
+        own = []
+        for number, (outline, preloaded) in enumerate(zip(task.outlines, flags, strict=True), 1):
+            mark = task.image, _fingerprint(outline)
+            if preloaded and mark in seen:
+                place = f"{describe_task(task)}, polygon {number}"
+                notes.append(Note("dropped", task.source, place, PRELOADED))
+            else:
+                own.append(outline)
+                seen.add(mark)
+        cleaned.append(replace(task, outlines=tuple(own)))
+    return cleaned
+
+
+def _fingerprint(outline: Outline) -> bytes:
+    # The odd shift keeps round numbers away from the points where rounding flips.
+    return np.floor(outline.points * 10 + 0.4371).astype(np.int64).tobytes()

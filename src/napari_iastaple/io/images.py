@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,13 +13,8 @@ from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
 from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order
-from napari_iastaple.io.pictures.layout import Layout
+from napari_iastaple.io.pictures import Layout, PictureFormat, picture_format
 from napari_iastaple.job import ImageSource
-
-_SIGNATURES = {
-    "tiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-    "bitmap": (b"\x89PNG", b"\xff\xd8\xff"),
-}
 
 
 @dataclass(frozen=True)
@@ -51,10 +44,8 @@ class FileImage:
     def load_labels(self) -> Array:
         """The frame as whole numbers. Each colour is a label; black and transparent are 0."""
         with _opening(self.path) as reader:
-            if picture_kind(self.path) == "bitmap":
-                indices = reader.read_palette_indices(self.path)
-                if indices is not None:
-                    return indices
+            if (indices := reader.palette_indices(self.path)) is not None:
+                return indices
         pixels, alpha = self._colours_and_alpha()
         if alpha is not None and not alpha.all():
             painted = alpha > 0
@@ -73,7 +64,7 @@ class FileImage:
 
     def _colours_and_alpha(self) -> tuple[Array, Array | None]:
         with _opening(self.path) as reader:
-            pixels = reader.read_frame(self.path, self.layout, self.frame or 0)
+            pixels = reader.frame(self.path, self.layout, self.frame or 0)
             has_alpha = pixels.shape[2] in (2, 4) and reader.has_alpha(self.path)
         if pixels.dtype.kind not in "buif":
             raise InputError(f"{self.path} holds {pixels.dtype} values, which are not intensities.")
@@ -121,7 +112,7 @@ def open_images(path: str | Path, *, axes: str | None = None) -> list[ImageSourc
     `axes`, such as "TYX", overrides what the files say.
     """
     path = Path(path)
-    if not path.is_dir() or picture_kind(path):
+    if not path.is_dir() or picture_format(path):
         return list(open_frames(path, axes))
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     limits.check_file_count(len(entries), path)
@@ -146,7 +137,7 @@ def open_images(path: str | Path, *, axes: str | None = None) -> list[ImageSourc
 
 def open_frames(path: Path, axes: str | None = None) -> list[FileImage]:
     with _opening(path) as reader:
-        layout = reader.read_layout(path).checked(path, axes)
+        layout = reader.layout(path).checked(path, axes)
     if layout.frames == 1:
         return [FileImage(path, layout)]
     if layout.frames > limits.FILES:
@@ -162,27 +153,15 @@ def read_labels(path: str | Path) -> Array:
     return frames[0].load_labels()
 
 
-def picture_kind(path: Path) -> str | None:
-    """Which module of `pictures` reads this, judged by its content."""
-    if path.is_dir():
-        marks = ("zarr.json", ".zgroup", ".zarray")
-        return "ome_zarr" if any((path / mark).exists() for mark in marks) else None
-    with path.open("rb") as file:
-        start = file.read(10)
-    if start.startswith(b"BM") and start.endswith(bytes(4)):
-        return "bitmap"
-    return next((kind for kind, marks in _SIGNATURES.items() if start.startswith(marks)), None)
-
-
 @contextmanager
-def _opening(path: Path) -> Iterator[ModuleType]:
+def _opening(path: Path) -> Iterator[PictureFormat]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     try:
-        kind = picture_kind(path)
+        kind = picture_format(path)
         if kind is None:
             raise InputError(f"{path} is not a TIFF, PNG, JPEG or OME-Zarr image.")
-        yield import_module(f"napari_iastaple.io.pictures.{kind}")
+        yield kind
     except (InputError, MemoryError):
         raise
     # Decoders raise errors of every type on a damaged file.

@@ -8,7 +8,7 @@ from napari_iastaple.crowd import Crowd, Note, Task
 from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
 from napari_iastaple.io.fit import fit_to_image
 from napari_iastaple.io.names import NameIndex, is_bare_frame
-from napari_iastaple.io.summary import describe_task
+from napari_iastaple.io.reading import describe_task
 from napari_iastaple.io.tiles import moved
 from napari_iastaple.job import ImageSource
 

@@ -1,4 +1,4 @@
-"""What every reader fills in: the tasks of one file, and notes on all that it left out."""
+"""What every reader fills in: the tasks of one file, its notes, and the summary of those."""
 
 import re
 import unicodedata
@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Shape
-from napari_iastaple.crowd import Note, Outline, Task
-from napari_iastaple.errors import InputError
+from napari_iastaple.arrays import Array, Shape, box_of
+from napari_iastaple.crowd import Crowd, Note, Outline, Task
+from napari_iastaple.errors import InputError, count, some_of
+from napari_iastaple.geometry.runs import moved_outline
 from napari_iastaple.io import limits
 from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, frame_reference
 
@@ -134,8 +135,6 @@ class Answer:
             self.skip(place, "an open line is not an outline")
 
     def add_mask(self, place: str, mask: Array, left: float = 0, top: float = 0) -> None:
-        from napari_iastaple.io.readers.masks import trace_mask
-
         outlines = trace_mask(mask, f"{self.reading.source}, {place}", left, top)
         if not outlines:
             self.skip(place, "the mask is empty")
@@ -191,6 +190,25 @@ class FrameAnswers:
             self.on(None).finish()
 
 
+def trace_mask(mask: Array, source: object, left: float = 0, top: float = 0) -> list[Outline]:
+    from napari_iastaple.geometry.trace import trace_labels
+
+    window = box_of(mask != 0)
+    if window is None:
+        return []
+    box = mask[window]
+    corners = (box[1:, 1:] != box[:-1, 1:]) & (box[1:, 1:] != box[1:, :-1])
+    if np.count_nonzero(corners) > limits.MASK_CORNERS:
+        raise InputError(
+            f"{source} is too speckled for a mask: its patches have over the limit of "
+            f"{limits.MASK_CORNERS:,} top-left corners."
+        )
+    outlines = (outline for parts in trace_labels(box).values() for outline in parts)
+    return [
+        moved_outline(o, (1, 1), (left + window[1].start, top + window[0].start)) for o in outlines
+    ]
+
+
 def as_points(points: Sequence[Any] | Array) -> Array:
     """(n, 2) floats from pairs or from {"x", "y"} objects, with NaN for what is unusable."""
     if isinstance(points, np.ndarray):
@@ -223,3 +241,41 @@ def _point(point: Any) -> tuple[float, float]:
         return (np.nan, np.nan) if isinstance(point, str) else (float(x), float(y))
     except MALFORMED:
         return np.nan, np.nan
+
+
+EXAMPLES = 5
+
+
+def summarise(crowd: Crowd, examples: int | None = EXAMPLES) -> str:
+    """What was kept, repaired and dropped, as plain text with some places for each reason."""
+    parts = [count(len(crowd.workers), "worker"), count(len(crowd.tasks), "task")]
+    lines = [f"Read {', '.join(parts)} and {count(crowd.polygon_count, 'polygon')}"]
+    lines[0] += f" on {len(crowd.images):,} images." if len(crowd.images) > 1 else "."
+    return "\n".join([*lines, *_note_lines(crowd.notes, examples)])
+
+
+def explain_nothing_read(paths: Sequence[object], notes: Sequence[Note]) -> str:
+    dropped = [note for note in notes if note.outcome == "dropped"]
+    heading = f"There are no outlines or masks in {some_of(paths)}."
+    return "\n".join([heading, *_note_lines(dropped, 2)[:12]])
+
+
+def describe_task(task: Task) -> str:
+    return f"worker {task.worker}, task {task.name}"
+
+
+def _note_lines(notes: Sequence[Note], examples: int | None) -> list[str]:
+    lines = []
+    for outcome in ("kept", "repaired", "dropped"):
+        by_reason: dict[str, list[Note]] = {}
+        for note in notes:
+            if note.outcome == outcome:
+                by_reason.setdefault(note.reason, []).append(note)
+        for reason, group in by_reason.items():
+            lines.append(f"{outcome.capitalize()} {len(group):,}: {reason}")
+            shown = group[:examples]
+            lines += [f"    {', '.join(filter(None, (n.source, n.place)))}" for n in shown]
+            if len(shown) < len(group):
+                lines.append(f"    and {len(group) - len(shown):,} more")
+    # A name from a file must not steer the terminal.
+    return ["".join(c if c.isprintable() else " " for c in line) for line in lines]

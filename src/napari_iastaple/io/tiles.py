@@ -11,10 +11,16 @@ from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Outline, Task, Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
-from napari_iastaple.io.documents import decode, read_bytes
-from napari_iastaple.io.numerals import read_numbers
-from napari_iastaple.io.spreadsheet import OVERFLOW, Sheet, find_sheet, missing, texts
-from napari_iastaple.io.tables import write_table
+from napari_iastaple.io.limits import decode, read_bytes
+from napari_iastaple.io.tables import (
+    OVERFLOW,
+    Sheet,
+    find_sheet,
+    missing,
+    read_numbers,
+    texts,
+    write_table,
+)
 
 _COLUMNS = {
     "tile": ("tilename", "tileid", "filename", "file", "name"),

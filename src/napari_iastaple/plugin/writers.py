@@ -9,9 +9,8 @@ import tifffile
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.atomic import replacing
-from napari_iastaple.io.export.finished import Finished
-from napari_iastaple.io.export.kinds import KINDS
-from napari_iastaple.plugin.geometry import pixel_size
+from napari_iastaple.io.export_kinds import KINDS, Finished
+from napari_iastaple.plugin.layers import pixel_size
 from napari_iastaple.storage.export import finished
 
 Meta = dict[str, Any]

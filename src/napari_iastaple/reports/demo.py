@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from napari_iastaple.io.crowd_table import write_crowd
-from napari_iastaple.io.export.rasters import write_labels, write_plane
+from napari_iastaple.io.writers import write_labels, write_plane
 from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
 from napari_iastaple.simulate.sample import Sample, make_sample

@@ -23,7 +23,7 @@ from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, UNDEFIN
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.io.atomic import replacing
-from napari_iastaple.io.data_url import data_url
+from napari_iastaple.io.pictures import data_url
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.result import Result

@@ -11,8 +11,7 @@ from napari_iastaple.arrays import Labels
 from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import as_result
-from napari_iastaple.io.export.finished import Finished
-from napari_iastaple.io.export.kinds import KINDS, Kind
+from napari_iastaple.io.export_kinds import KINDS, Finished, Kind
 from napari_iastaple.io.images import FileImage, open_frames
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table

@@ -13,9 +13,9 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.io.atomic import drafting, safe_name
-from napari_iastaple.io.export.rasters import write_labels, write_plane
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.tables import table_text
+from napari_iastaple.io.writers import write_labels, write_plane
 from napari_iastaple.job import ImageWork
 from napari_iastaple.parallel import each
 from napari_iastaple.result import Result

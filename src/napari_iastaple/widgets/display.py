@@ -8,7 +8,6 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.arrays import Array, box_of
 from napari_iastaple.crowd import Outline
-from napari_iastaple.plugin.pictures import contrast_limits, displayable
 from napari_iastaple.plugin.styles import (
     CELLS,
     COVERAGE,
@@ -17,6 +16,8 @@ from napari_iastaple.plugin.styles import (
     PALETTE,
     PROBABILITY,
     SHOWN,
+    contrast_limits,
+    displayable,
 )
 from napari_iastaple.widgets.outline_index import Drawn
 

@@ -9,7 +9,7 @@ from napari.layers import Image, Labels, Layer
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.plugin.geometry import plane_to_world, transform
+from napari_iastaple.plugin.layers import plane_to_world, transform
 from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES, WORKER
 from napari_iastaple.widgets.canvas import guard_canvas
 

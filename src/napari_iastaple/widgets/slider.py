@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from qtpy.QtCore import QObject
 
-from napari_iastaple.plugin.layer_images import time_axis
+from napari_iastaple.plugin.layers import time_axis
 
 if TYPE_CHECKING:
     from napari_iastaple.widgets.workspace import Workspace

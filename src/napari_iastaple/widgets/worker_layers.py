@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_iastaple.plugin.layer_workers import LAYER_SOURCE
+from napari_iastaple.plugin.layers import LAYER_SOURCE
 from napari_iastaple.plugin.styles import OUTLINES, PALETTE, WORKER
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""One reader for each annotation format. Each has `read(content, reading)`."""
+"""The readers of other programs' files. `io.formats.FORMATS` lists them."""

@@ -4,11 +4,11 @@ from contextlib import suppress
 from typing import Any
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.io.documents import CUT_SHORT, parse_json
+from napari_iastaple.io.limits import CUT_SHORT, parse_json
 from napari_iastaple.io.names import file_name
-from napari_iastaple.io.readers.mask_codes import brush_counts, from_counts, from_png
+from napari_iastaple.io.readers.masks import brush_counts, from_counts, from_png
 from napari_iastaple.io.reading import UNTOUCHED, Answer, Reading, as_points, canvas_of
-from napari_iastaple.io.spreadsheet import Sheet, tidy_name
+from napari_iastaple.io.tables import Sheet, tidy_name
 from napari_iastaple.io.tiles import moved
 
 Json = dict[str, Any]
@@ -16,7 +16,7 @@ Json = dict[str, Any]
 _GEOMETRY = ("points", "vertices", "rle", "imageDataURL")
 
 
-def read(content: str | Sheet, reading: Reading) -> None:
+def read_label_studio(content: str | Sheet, reading: Reading) -> None:
     if isinstance(content, Sheet):
         tasks = _tasks_of_table(content, reading)
     else:

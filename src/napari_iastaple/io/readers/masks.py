@@ -1,21 +1,22 @@
-"""Masks, label images and skeletons."""
+"""Masks, label images and skeletons: as files, and as the codes that JSON and XML hold."""
 
+import base64
+import io
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, box_of
-from napari_iastaple.crowd import Outline, Task
-from napari_iastaple.errors import InputError
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.crowd import Task
 from napari_iastaple.io import limits
-from napari_iastaple.io.files import UnknownFormatError
+from napari_iastaple.io.formats import UnknownFormatError
 from napari_iastaple.io.images import open_frames
 from napari_iastaple.io.names import frame_reference
-from napari_iastaple.io.reading import Reading
-from napari_iastaple.io.tiles import moved
+from napari_iastaple.io.reading import Reading, trace_mask
 
 
-def read(path: Path, reading: Reading) -> None:
+def read_mask_file(path: Path, reading: Reading) -> None:
     for frame in open_frames(path):
         mask = frame.load_labels()
         place = "" if frame.frame is None else f"frame {frame.frame}"
@@ -36,23 +37,6 @@ def read(path: Path, reading: Reading) -> None:
         reading.tasks.append(task)
 
 
-def trace_mask(mask: Array, source: object, left: float = 0, top: float = 0) -> list[Outline]:
-    from napari_iastaple.geometry.trace import trace_labels
-
-    window = box_of(mask != 0)
-    if window is None:
-        return []
-    box = mask[window]
-    corners = (box[1:, 1:] != box[:-1, 1:]) & (box[1:, 1:] != box[1:, :-1])
-    if np.count_nonzero(corners) > limits.MASK_CORNERS:
-        raise InputError(
-            f"{source} is too speckled for a mask: its patches have over the limit of "
-            f"{limits.MASK_CORNERS:,} top-left corners."
-        )
-    outlines = (outline for parts in trace_labels(box).values() for outline in parts)
-    return list(moved(outlines, (1, 1), (left + window[1].start, top + window[0].start)))
-
-
 def _has_soft_edges(mask: Array) -> bool:
     """Whether this is a 0/255 mask after JPEG or smooth resizing, whose grays come in specks."""
     if mask.dtype != np.uint8 or mask.max() != 255:
@@ -71,3 +55,76 @@ def _is_photograph(mask: Array) -> bool:
     painted = mask[:, 1:] != 0
     changes = np.count_nonzero((mask[:, 1:] != mask[:, :-1]) & painted & (mask[:, :-1] != 0))
     return bool(changes > max(painted.sum() / 2.5, 500)) and len(np.unique(mask)) > 16
+
+
+_CHANNELS = 4
+
+
+def from_counts(counts: Sequence[int], lines: int, width: int, source: str) -> tuple[Mask, int]:
+    """Alternating runs of off and on, as just the lines that they paint and the first of those."""
+    limits.check_pixels(lines, width, source)
+    runs = np.array(counts, np.int64)
+    if runs.ndim != 1 or (runs < 0).any() or sum(counts) > lines * width:
+        raise ValueError("the runs do not fit the mask")
+    runs = runs[: len(runs) // 2 * 2]
+    if not len(runs):
+        return np.zeros((0, width), bool), 0
+    first, runs[0] = divmod(runs[0], width)
+    runs = np.append(runs, -runs.sum() % width)
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(-1, width), int(first)
+
+
+def coco_counts(text: str) -> list[int]:
+    """COCO's compressed counts: signed groups of five bits, each relative to the last but one."""
+    counts: list[int] = []
+    value = shift = 0
+    for character in text:
+        group = ord(character) - 48
+        if not 0 <= group < 64 or shift > 35:
+            raise ValueError("not a compressed count")
+        value += (group % 32) << shift
+        shift += 5
+        if group < 32:
+            value -= (group >= 16) << shift
+            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+    return counts
+
+
+def brush_counts(code: Sequence[int], pixels: int) -> list[int]:
+    """The alternating runs of a Label Studio brush, which is stored as bit-packed RGBA bytes."""
+    bits = (np.unpackbits(np.frombuffer(bytes(code), np.uint8)) + ord("0")).tobytes()
+    stream = io.BytesIO(bits)
+
+    def take(size: int) -> int:
+        return int(stream.read(size), 2)
+
+    total, word = take(32), take(5) + 1
+    length_sizes = [take(4) + 1 for _ in range(4)]
+    if total != _CHANNELS * pixels:
+        raise ValueError("the brush is not of the image's size")
+    values, ends = [0], [0]
+    while ends[-1] < total:
+        repeats, length = take(1), take(length_sizes[take(2)]) + 1
+        for step in [length] if repeats else [1] * length:
+            values.append(take(word))
+            ends.append(ends[-1] + step)
+    # Only the alpha byte, the last of each pixel, tells what is painted.
+    lengths = np.diff(np.minimum(ends, total) // _CHANNELS)
+    alpha, lengths = np.array(values[1:])[lengths > 0], lengths[lengths > 0]
+    changes = np.flatnonzero(np.diff(alpha > alpha.max() // 2, prepend=False))
+    return np.diff([0, *(np.cumsum(lengths) - lengths)[changes], pixels]).tolist()
+
+
+def from_png(text: str, source: str) -> Array:
+    """A PNG in base64, with or without the prefix of a data URL."""
+    from PIL.PngImagePlugin import PngImageFile
+
+    try:
+        with PngImageFile(io.BytesIO(base64.b64decode(text.rpartition(",")[2]))) as image:
+            limits.check_pixels(image.height, image.width, source)
+            colours = np.asarray(image.convert("RGBA"))
+    except (OSError, SyntaxError) as error:
+        raise ValueError("not a PNG") from error
+    alpha = colours[..., 3]
+    return colours[..., :3].max(axis=2) > 0 if alpha.min() == 255 else alpha > alpha.max() // 2

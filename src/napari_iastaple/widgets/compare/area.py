@@ -9,7 +9,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QHBoxLayout, QWidget
 
 from napari_iastaple.arrays import Array, Mask
-from napari_iastaple.plugin.geometry import transform
+from napari_iastaple.plugin.layers import transform
 from napari_iastaple.plugin.styles import GREEN
 from napari_iastaple.widgets.common.controls import button
 from napari_iastaple.widgets.common.text import tooltip

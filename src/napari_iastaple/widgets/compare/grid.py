@@ -9,7 +9,7 @@ from napari.layers import Shapes
 
 from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.errors import InputError
-from napari_iastaple.plugin.geometry import full_size, plane_to_world, ring_of, transform
+from napari_iastaple.plugin.layers import full_size, plane_to_world, ring_of, transform
 from napari_iastaple.widgets.layers import Box
 from napari_iastaple.widgets.workspace import Workspace
 

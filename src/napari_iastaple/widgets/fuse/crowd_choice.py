@@ -11,7 +11,7 @@ from napari_iastaple.io.placement import assign_image
 from napari_iastaple.io.tiles import read_tiles
 from napari_iastaple.job import ImageSource
 from napari_iastaple.plugin.joining import joined, without
-from napari_iastaple.plugin.layer_workers import Drawing, read_layers
+from napari_iastaple.plugin.layers import Drawing, read_layers
 from napari_iastaple.widgets.advice import DRAWN_HERE
 from napari_iastaple.widgets.common.controls import button, folded, row
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_files, ask_folder, confirm

@@ -7,7 +7,7 @@ from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
 
 from napari_iastaple.parameters import Method
-from napari_iastaple.plugin.dropped import Dropped, find_image, sort_paths
+from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
 from napari_iastaple.widgets.common.controls import folded, heading
 from napari_iastaple.widgets.common.dock import Dock
 from napari_iastaple.widgets.common.drops import Drops

@@ -12,7 +12,7 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.plugin.joining import without
-from napari_iastaple.plugin.layer_images import UnknownAxisError, layer_images
+from napari_iastaple.plugin.layers import UnknownAxisError, layer_images
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.common.controls import button, row
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_replace_job

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
 
 from napari_iastaple.arrays import Mask
-from napari_iastaple.plugin.layer_workers import Drawing, read_mask
+from napari_iastaple.plugin.layers import Drawing, read_mask
 from napari_iastaple.widgets.common.controls import button
 from napari_iastaple.widgets.common.dialogs import ask_file
 from napari_iastaple.widgets.common.layer_picker import LayerPicker

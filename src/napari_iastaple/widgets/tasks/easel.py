@@ -7,7 +7,7 @@ from napari.layers import Layer, Shapes
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Outline
 from napari_iastaple.crowdsourcing.ledger import Request
-from napari_iastaple.plugin.geometry import ring_of
+from napari_iastaple.plugin.layers import ring_of
 from napari_iastaple.plugin.styles import YELLOW
 from napari_iastaple.widgets.workspace import Workspace
 

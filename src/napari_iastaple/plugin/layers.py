@@ -1,7 +1,10 @@
-"""Shapes and Labels layers as workers' annotations, or as a mask of the tissue."""
+"""napari layers as input: where they lie, and the images, annotations and masks that they hold."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import isclose
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +12,158 @@ import numpy as np
 from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError
+from napari_iastaple.io import limits
+from napari_iastaple.io.names import frame_name
+from napari_iastaple.io.pictures import Layout
 from napari_iastaple.job import ImageSource
-from napari_iastaple.plugin.geometry import full_size, plane_to_world, ring_of, transform
-from napari_iastaple.plugin.layer_images import time_axis
 
 if TYPE_CHECKING:
     from napari.layers import Image, Layer
+
+
+_ELLIPSE_VERTICES = 48
+
+
+def plane_to_world(layer: "Layer") -> Array:
+    """The 3 x 3 matrix from a layer's (row, column, 1) to the last two axes of the world."""
+    corners = np.zeros((3, layer.ndim))
+    corners[1, -2] = corners[2, -1] = 1
+    origin, down, across = (np.array(layer.data_to_world(each)[-2:]) for each in corners)
+    return np.vstack([np.column_stack([down - origin, across - origin, origin]), [0, 0, 1]])
+
+
+def transform(matrix: Array, points: Array) -> Array:
+    """Apply a 3 x 3 matrix to (..., 2) points."""
+    return np.asarray(points) @ matrix[:2, :2].T + matrix[:2, 2]
+
+
+def ring_of(kind: str, vertices: Array) -> Array:
+    """The (row, column) vertices of one of a Shapes layer's shapes, as a polygon."""
+    points = vertices[:, -2:].astype(float)
+    if kind != "ellipse":
+        return points
+    # napari keeps an ellipse as the four corners of its box, which may be turned.
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_VERTICES, endpoint=False)[:, None]
+    first, second = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
+    return points.mean(axis=0) + np.cos(angles) * first + np.sin(angles) * second
+
+
+def full_size(layer: "Layer") -> Any:
+    """A layer's data at its finest scale."""
+    return layer.data[0] if layer.multiscale else layer.data
+
+
+def pixel_size(scale: Sequence[float], units: Sequence[Any]) -> float | None:
+    """A layer's scale in micrometres, if its pixels are square and its unit is a length."""
+    sizes = [
+        (abs(step) * unit).to("micrometer").magnitude
+        for step, unit in zip(scale[-2:], units[-2:], strict=False)
+        if unit.is_compatible_with("micrometer")
+    ]
+    square = len(sizes) == 2 and isclose(sizes[0], sizes[1], rel_tol=1e-3)
+    return float(sizes[1]) if square else None
+
+
+_AXIS_LETTERS = {
+    **dict.fromkeys(("t", "time", "frame", "frames"), "T"),
+    **dict.fromkeys(("c", "ch", "channel", "channels"), "C"),
+    **dict.fromkeys(("z", "depth"), "Z"),
+}
+
+
+class UnknownAxisError(InputError):
+    """A layer has one axis that could be time, channels or depth."""
+
+
+@dataclass(frozen=True, eq=False)
+class LayerImage:
+    """A layer, or one frame of it. Lazy data stays lazy until it is loaded."""
+
+    name: str
+    data: Any
+    layout: Layout
+    frame: int
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @property
+    def pixel_size(self) -> float | None:
+        return self.layout.pixel_size
+
+    def load(self) -> Array:
+        pixels = self.layout.arrange(np.asarray(self.data[self.layout.frame_index(self.frame)]))
+        if self.layout.size("S") == 4 and (pixels[..., 3] == pixels[0, 0, 3]).all():
+            pixels = pixels[..., :3]
+        pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+        return np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def time_axis(image: ImageSource) -> int | None:
+    """The layer's axis along which this image is a frame, counted from the end."""
+    if not isinstance(image, LayerImage) or image.layout.frames == 1:
+        return None
+    axes = image.layout.axes.removesuffix("S")
+    return axes.index("T") - len(axes)
+
+
+def layer_images(layer: "Image", unknown: str | None = None) -> list[ImageSource]:
+    """The layer's image or frames. `unknown` is "T" or "C", for an axis that nothing explains."""
+    data = full_size(layer)
+    path = Path(layer.source.path) if layer.source.path else None
+    stored = _stored_layout(path)
+    axes = _leading_axes(layer, data.shape, stored, unknown) + "YX" + "S" * layer.rgb
+    size = pixel_size(layer.scale, layer.units) or (stored.pixel_size if stored else None)
+    layout = Layout(axes, tuple(data.shape), size)
+    limits.check_pixels(*layout.shape, f"The layer {layer.name}")
+    # Annotation files name the image's file, which is more than the layer's name tells.
+    name = path.name if path and stored else layer.name
+    if layout.frames == 1:
+        return [LayerImage(name, data, layout, 0)]
+    return [LayerImage(frame_name(name, i), data, layout, i) for i in range(layout.frames)]
+
+
+def _leading_axes(
+    layer: "Image", shape: tuple[int, ...], stored: Layout | None, unknown: str | None
+) -> str:
+    sizes = shape[: layer.ndim - 2]
+    letters = [_AXIS_LETTERS.get(label.casefold(), "?") for label in layer.axis_labels[:-2]]
+    if stored is not None:
+        in_file = [each for each in zip(stored.axes, stored.sizes, strict=True) if each[1] > 1]
+        long = [place for place, size in enumerate(sizes) if size > 1]
+        if [size for _, size in in_file] == [size for size in shape if size > 1]:
+            for place, (letter, _) in zip(long, in_file, strict=False):
+                if letters[place] == "?":
+                    letters[place] = letter.replace("S", "C") if letter in "TCS" else "?"
+    axes = "".join(letter if size > 1 else "Q" for letter, size in zip(letters, sizes, strict=True))
+    if "Z" in axes:
+        raise InputError(
+            f"The layer {layer.name} is a 3D volume, and only 2D images and movies can be fused. "
+            "Choose one slice or a projection."
+        )
+    if axes.count("?") == 1 and unknown is None:
+        raise UnknownAxisError(
+            f"The layer {layer.name} is a stack of {sizes[axes.index('?')]} images, and does not "
+            "say what they are. A 3D volume cannot be fused."
+        )
+    axes = axes.replace("?", unknown or "?", 1)
+    if "?" in axes or axes.count("T") > 1:
+        raise InputError(
+            f"The axes of the layer {layer.name} are ambiguous. Name them t, c, y and x, or save "
+            "the image from Fiji with its frames and channels set (Image > Properties)."
+        )
+    return axes
+
+
+def _stored_layout(path: Path | None) -> Layout | None:
+    from napari_iastaple.io.images import open_frames
+
+    # napari opens files that we cannot, and ones whose axes we refuse; the user is then asked.
+    with suppress(InputError):
+        return open_frames(path)[0].layout if path else None
+    return None
+
 
 LAYER_SOURCE = "the layer "
 """How the `source` of a task that came from a layer starts."""

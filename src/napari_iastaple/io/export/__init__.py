@@ -1,1 +1,0 @@
-"""Finished cells, written for the programs that users open next."""

@@ -1,0 +1,54 @@
+"""The exports on offer, declared once for the command line, the docks and the docs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    import pandas as pd
+
+    from napari_iastaple.arrays import Labels, Shape
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Finished:
+    """One image's cells. They are fetched on demand, so that a movie need not fit in memory."""
+
+    name: str
+    shape: "Shape"
+    cells: Callable[[], "Labels"]
+    review: Callable[[], "pd.DataFrame"] | None = None
+    """Columns `cell`, `support`, `suspicion` and `reviewed`. None for a plain label image."""
+    pixel_size: float | None = None
+    frame: int | None = None
+    """Its place in a movie, counted from 0."""
+    frames: int = 1
+    """The length of that movie."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    file_name: str
+    covers: Literal["image", "movie", "job"]
+    """The most that one file can hold."""
+    writer: str
+    """A function of `writers`, only named, so that `iastaple --help` can list the kinds at once."""
+
+    def write(self, path: Path, images: "Sequence[Finished]") -> None:
+        resolve_name(f"{__package__}.writers:{self.writer}")(path, images)
+
+
+KINDS = {
+    "labels": Kind("Label TIFF", "labels.tif", "movie", "write_label_tiff"),
+    "tissue-analyzer": Kind(
+        "Tissue Analyzer mask", "handCorrection.tif", "image", "write_tissue_analyzer"
+    ),
+    "rois": Kind("ImageJ RoiSet", "RoiSet.zip", "movie", "write_roi_set"),
+    "geojson": Kind("GeoJSON for QuPath", "cells.geojson", "movie", "write_geojson"),
+    "table": Kind("Table of cells", "measurements.csv", "job", "write_measurements"),
+}

@@ -1,0 +1,213 @@
+"""Finished cells for other programs: TIFF files, polygons along pixel edges, and a table."""
+
+import json
+from collections.abc import Iterable, Sequence
+from math import prod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import pandas as pd
+import tifffile
+
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.crowd import Outline
+from napari_iastaple.geometry.labels import components, measure, neighbours, part_cells, wall_pixels
+from napari_iastaple.geometry.trace import trace_labels
+from napari_iastaple.io.export_kinds import Finished
+from napari_iastaple.io.tables import table_text
+
+if TYPE_CHECKING:
+    from roifile import ImagejRoi
+
+
+_FASTEST = {"level": 1}
+_LARGEST_POCKET = 4
+
+
+def _label_type(highest: int) -> np.dtype[Any]:
+    return np.dtype(np.uint16 if highest < 2**16 else np.uint32)
+
+
+def write_plane(path: Path, plane: Array, pixel_size: float | None) -> None:
+    _write_planes(path, [plane], plane.shape, plane.dtype, pixel_size)
+
+
+def _write_planes(
+    path: Path,
+    planes: Iterable[Array],
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    pixel_size: float | None,
+) -> None:
+    """Write a (height, width) image or a (frames, height, width) movie, a plane at a time.
+
+    tifffile's ImageJ mode refuses 32-bit integers, which Fiji opens, so the header is made here.
+    """
+    frames = shape[0] if len(shape) == 3 else 1
+    header = tifffile.imagej_description(shape, "TYX"[-len(shape) :])
+    header += "unit=um\n" if pixel_size else ""
+    # Probabilities shrink little, and compressing them costs more than a whole STAPLE run.
+    packed = dtype.kind != "f"
+    with tifffile.TiffWriter(path, bigtiff=prod(shape) * dtype.itemsize > 2**32 - 2**25) as file:
+        for frame, plane in zip(range(frames), planes, strict=True):
+            file.write(
+                plane.astype(dtype, copy=False),
+                photometric="minisblack",
+                compression="zlib" if packed else None,
+                compressionargs=_FASTEST if packed else None,
+                resolution=(1 / pixel_size,) * 2 if pixel_size else None,
+                resolutionunit="NONE",
+                description=None if frame else header,
+                metadata=None,
+            )
+
+
+def write_labels(path: Path, cells: Labels, pixel_size: float | None) -> None:
+    """16 bits where the ids fit, and otherwise 32."""
+    _write_planes(path, [cells], cells.shape, _label_type(int(cells.max(initial=0))), pixel_size)
+
+
+def write_label_tiff(path: Path, images: Sequence[Finished]) -> None:
+    """One image, or the frames of a movie as a stack. A frame that is missing stays empty."""
+    first = images[0]
+    if first.frame is None:
+        write_labels(path, first.cells(), first.pixel_size)
+        return
+    kind = _label_type(max(int(image.cells().max(initial=0)) for image in images))
+    by_frame = {image.frame: image for image in images}
+    planes = (
+        by_frame[frame].cells() if frame in by_frame else np.zeros(first.shape, kind)
+        for frame in range(first.frames)
+    )
+    _write_planes(path, planes, (first.frames, *first.shape), kind, first.pixel_size)
+
+
+def write_tissue_analyzer(path: Path, images: Sequence[Finished]) -> None:
+    """One-pixel walls at 255 around 4-connected cells."""
+    (image,) = images
+    cells = part_cells(image.cells())
+    walls = wall_pixels(cells)
+    # Tissue Analyzer would count a few pixels left inside a junction as a cell.
+    pockets = components((cells == 0) & ~walls)
+    walls |= (np.bincount(pockets.ravel()) <= _LARGEST_POCKET)[pockets] & (pockets > 0)
+    write_plane(path, walls.astype(np.uint8) * 255, image.pixel_size)
+
+
+_MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4
+"""The steps of a path in a composite ROI."""
+
+
+def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
+    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for image in images:
+            for cell, parts in trace_labels(image.cells()).items():
+                roi = _roi(parts)
+                roi.name = f"cell-{cell}"
+                if image.frame is not None:
+                    roi.name = f"t{image.frame:03}-{roi.name}"
+                    # A plain stack goes by the first, and a hyperstack by the second.
+                    roi.position = roi.t_position = image.frame + 1
+                archive.writestr(f"{roi.name}.roi", roi.tobytes())
+
+
+def _roi(parts: list[Outline]) -> "ImagejRoi":
+    from roifile import ROI_TYPE, ImagejRoi  # Only this export needs it.
+
+    rings = [ring for part in parts for ring in (part.points, *part.holes)]
+    corners = np.concatenate(rings).astype(np.int32)
+    if len(rings) == 1:
+        roi = ImagejRoi.frompoints(corners, name="")
+        roi.roitype = ROI_TYPE.TRACED
+    else:
+        path = np.concatenate([_path(ring) for ring in rings]).astype(np.float32)
+        roi = ImagejRoi(roitype=ROI_TYPE.RECT, multi_coordinates=path, shape_roi_size=len(path))
+    roi.left, roi.top = corners.min(axis=0).tolist()
+    roi.right, roi.bottom = corners.max(axis=0).tolist()
+    return roi
+
+
+def _path(ring: Array) -> Array:
+    steps = np.column_stack([np.full(len(ring), _LINE_TO), ring])
+    steps[0, 0] = _MOVE_TO
+    return np.append(steps, _CLOSE)
+
+
+def write_geojson(path: Path, images: Sequence[Finished]) -> None:
+    """Detections, not annotations, since QuPath draws thousands of those without slowing down."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"type": "FeatureCollection", "features": [')
+        separator = "\n"
+        for image in images:
+            for cell, parts in trace_labels(image.cells()).items():
+                feature = _feature(cell, parts, image.frame)
+                file.write(separator + json.dumps(feature, separators=(",", ":")))
+                separator = ",\n"
+        file.write("\n]}\n")
+
+
+def _feature(cell: int, parts: list[Outline], frame: int | None) -> dict[str, Any]:
+    polygons = [[_closed(ring) for ring in (part.points, *part.holes)] for part in parts]
+    geometry: dict[str, Any] = {"type": "MultiPolygon", "coordinates": polygons}
+    if len(polygons) == 1:
+        geometry = {"type": "Polygon", "coordinates": polygons[0]}
+    if frame is not None:
+        geometry["plane"] = {"c": -1, "z": 0, "t": frame}
+    properties = {"objectType": "detection", "name": str(cell), "measurements": {"cell": cell}}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _closed(ring: Array) -> list[list[int]]:
+    corners = ring.astype(int).tolist()
+    return [*corners, corners[0]]
+
+
+_REVIEW_COLUMNS = ["support", "suspicion", "reviewed"]
+
+
+def write_measurements(path: Path, images: Sequence[Finished]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        for image in images:
+            text = table_text(measurements(image))
+            file.write(text if image is images[0] else text.partition("\n")[2])
+
+
+def measurements(image: Finished) -> pd.DataFrame:
+    """A row for each cell. Whatever is not known, such as the pixel size, is left empty."""
+    cells = image.cells()
+    shapes = measure(cells)
+    beside: dict[int, list[int]] = {cell: [] for cell in shapes.ids.tolist()}
+    lower, higher, _ = neighbours(cells)
+    for a, b in zip(lower.tolist(), higher.tolist(), strict=True):
+        beside[a].append(b)
+        beside[b].append(a)
+    y, x = shapes.centroid.T + 0.5
+    size = image.pixel_size or np.nan
+    table = pd.DataFrame(
+        {
+            "image": image.name,
+            "frame": image.frame,
+            "cell": shapes.ids,
+            "area_px": shapes.area,
+            "area_um2": _significant(shapes.area * size**2),
+            "perimeter_px": shapes.perimeter.round(2),
+            "perimeter_um": _significant(shapes.perimeter * size),
+            "x_px": x.round(2),
+            "y_px": y.round(2),
+            "x_um": _significant(x * size),
+            "y_um": _significant(y * size),
+            "neighbours": [len(others) for others in beside.values()],
+            "neighbour_ids": [" ".join(map(str, sorted(others))) for others in beside.values()],
+            "at_edge": ((shapes.box[:, :2] == 0) | (shapes.box[:, 2:] == cells.shape)).any(axis=1),
+        }
+    )
+    if image.review is None:
+        return table.assign(**dict.fromkeys(_REVIEW_COLUMNS))
+    review = image.review()[["cell", *_REVIEW_COLUMNS]].round({"suspicion": 4})
+    return table.merge(review, how="left", on="cell")
+
+
+def _significant(values: Array) -> list[float]:
+    """Six digits, whether a pixel is a nanometre or a millimetre wide."""
+    return [float(f"{value:.6g}") for value in values.tolist()]
