@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 
 from napari_iastaple.errors import InputError
 
-Method = Literal["iastaple-plus", "iastaple", "staple", "vote"]
+MethodName = Literal["iastaple-plus", "iastaple", "staple", "vote"]
 Target = Literal["cells", "objects"]
-METHODS: tuple[Method, ...] = get_args(Method)
+METHODS: tuple[MethodName, ...] = get_args(MethodName)
 TARGETS: tuple[Target, ...] = get_args(Target)
 
 
@@ -47,7 +47,7 @@ def _setting(default: Any, *args: Any, **kwargs: Any) -> Any:
 class Parameters:
     """A value of None is worked out from the data."""
 
-    method: Method = _setting(
+    method: MethodName = _setting(
         "iastaple-plus",
         "Method",
         "iastaple-plus makes the fewest errors. iastaple is the method as published. staple and "

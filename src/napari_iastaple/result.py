@@ -59,8 +59,6 @@ class Result:
     timings: dict[str, float] = field(default_factory=dict)
     stopped: bool = False
     """The run was stopped early, and this is the estimate so far."""
-    reusable: object = field(default=None, repr=False)
-    """The engine's intermediate work, which speeds up the next fusion. It is never saved."""
 
 
 @dataclass(frozen=True, eq=False)

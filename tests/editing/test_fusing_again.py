@@ -8,11 +8,10 @@ import pytest
 from napari_iastaple.crowd import Exclusions
 from napari_iastaple.editing import edits
 from napari_iastaple.editing.corrections import adopt_result, collect_corrections
-from napari_iastaple.fusion.engine import finish
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import METHODS, Parameters
+from napari_iastaple.project import Project
 from napari_iastaple.simulate.sample import make_sample
-from napari_iastaple.workflow.job import fuse_job
 from tests.editing.scenes import assert_valid, ids, patched, path
 
 
@@ -22,7 +21,7 @@ def sample():
 
 
 def fuse(job):
-    results = finish(fuse_job(job))
+    results = Project.from_job(job).start_fusion().run()
     for index, result in results.items():
         adopt_result(job.images[index], result)
     return results[0]

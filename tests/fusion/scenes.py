@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.fusion.engine import finish, run
-from napari_iastaple.geometry.trace import trace_labels
+from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.parameters import Parameters
 
 SIDE, ROWS, COLUMNS = 20, 6, 7
@@ -60,11 +60,12 @@ def is_the_grid(cells):
     return len(set(ids) - {0}) == len(ALL) and bool((abs(areas - 1) < 0.25).all())
 
 
-def fused(image, tasks, *, previous=None, corrections=None, tissue=None, pooled=None, **settings):
-    extras = {"previous": previous, "corrections": corrections, "tissue": tissue, "pooled": pooled}
+def fused(image, tasks, **settings):
+    names = {"previous", "corrections", "tissue", "pooled", "cache"} & settings.keys()
+    extras = {name: settings.pop(name) for name in names}
     return finish(run(image, Crowd(tuple(tasks)), Parameters(**settings), **extras))
 
 
 def painted(worker, mask):
-    parts = trace_labels(np.asarray(mask, np.uint8)).get(1, [])
-    return Task(worker, "1", tuple(parts), painted=True, canvas=np.shape(mask))
+    outlines = label_outlines(np.asarray(mask, np.int32))
+    return Task(worker, "1", outlines, painted=True, canvas=np.shape(mask))

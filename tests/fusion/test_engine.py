@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from napari_iastaple.crowd import Crowd, Outline, Task
-from napari_iastaple.errors import InputError
-from napari_iastaple.fusion.engine import finish, run, warm_up
+from napari_iastaple.errors import InputError, OptionError
+from napari_iastaple.fusion.engine import finish, run
 from napari_iastaple.fusion.models import pool_models
+from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.parameters import METHODS, TARGETS, Parameters
 from napari_iastaple.result import Corrections
 from tests.fusion.scenes import (
@@ -92,11 +95,12 @@ def test_stopping_at_any_moment_keeps_an_estimate(method):
 def test_a_stopped_run_or_another_method_is_no_shortcut(method):
     image, tasks, stop = photograph(noise=0.3), careful(), Event()
     stop.set()
-    stopped = finish(run(image, Crowd(tuple(tasks)), Parameters(method=method), stop=stop))
-    whole = fused(image, tasks, method=method)
-    for previous in stopped, fused(image, tasks, method="vote"):
-        again = fused(image, tasks, method=method, previous=previous)
+    cache, whole = FusionCache(), fused(image, tasks, method=method)
+    finish(run(image, Crowd(tuple(tasks)), Parameters(method=method), stop=stop, cache=cache))
+    for _ in ("after a stopped run", "after another method"):
+        again = fused(image, tasks, method=method, cache=cache)
         assert np.array_equal(again.probability, whole.probability)
+        fused(image, tasks, method="vote", cache=cache)
 
 
 def test_progress_rises_and_streams_the_estimate():
@@ -160,11 +164,12 @@ def test_any_outlines_give_a_well_formed_result_or_a_message(
         Task(f"{index % 2}", f"{index}", tuple(Outline(np.array(ring)) for ring in each))
         for index, each in enumerate(drawn)
     ]
-    try:
-        result = fused(image, tasks, method=method, target=target, learning_sweeps=2)
-    except InputError:
-        return
-    assert_well_formed(result)
+    if not pack(Crowd(tuple(tasks)), shape).area.any() and (any(drawn) or target == "cells"):
+        with pytest.raises(InputError, match=r"No outline encloses|every one is empty"):
+            fused(image, tasks, method=method, target=target)
+    else:
+        with suppress(OptionError):
+            assert_well_formed(fused(image, tasks, method=method, target=target, learning_sweeps=2))
 
 
 @pytest.mark.parametrize(
@@ -221,33 +226,8 @@ def test_corrections_are_obeyed_and_other_cells_keep_their_ids(method):
 
 
 @every_method
-def test_fusing_again_forgets_an_excluded_worker_and_recalls_a_restored_one(method):
-    good, bad = careful(8, ALL[:21]), task("alone", [(4, 2, 1, 2)])
-    lines = photograph()
-    first = fused(lines, [bad, *good], method=method)
-    again = fused(lines, good, method=method, previous=first)
-    cold = fused(lines, good, method=method)
-    assert again.reusable.polygons is first.reusable.polygons
-    assert "alone" not in again.model.workers
-    assert np.array_equal(again.coverage, cold.coverage)
-    assert again.tasks.accuracy.to_numpy() == pytest.approx(cold.tasks.accuracy, abs=0.02)
-    restored = fused(lines, [bad, *good], method=method, previous=again)
-    assert np.array_equal(restored.coverage, first.coverage)
-
-
-def test_groundwork_is_not_reused_for_another_image_or_other_outlines():
-    tasks = careful()
-    first = fused(photograph(), tasks)
-    redrawn = [replace(tasks[0], outlines=scribbler("x").outlines), *tasks[1:]]
-    for image, crowd in ((-photograph(), tasks), (photograph(), redrawn)):
-        assert np.array_equal(
-            fused(image, crowd, previous=first).probability, fused(image, crowd).probability
-        )
-
-
-@every_method
 def test_an_image_that_nobody_annotated_borrows_the_model(method):
-    pooled = pool_models([fused(photograph(), careful(), method=method).model])
+    pooled = pool_models(fused(photograph(), careful(), method=method).model)
     result = fused(photograph()[::-1], [], method=method, pooled=pooled)
     assert is_the_grid(result.cells) if method.startswith("iastaple") else not result.cells.any()
     assert result.workers.empty
@@ -256,7 +236,7 @@ def test_an_image_that_nobody_annotated_borrows_the_model(method):
 def test_a_cheat_known_from_one_image_does_no_harm_alone_on_another():
     cheat = scribbler("cheat")
     models = [fused(photograph(), tasks).model for tasks in ([*careful(), cheat], [cheat])]
-    result = fused(photograph(), [cheat], pooled=pool_models(models))
+    result = fused(photograph(), [cheat], pooled=pool_models(*models))
     assert is_the_grid(result.cells)
     assert set(result.cell_table.support) == {"image"}
 
@@ -266,19 +246,62 @@ def test_pooling_adds_each_workers_counts_by_name():
         fused(photograph(), [task(name) for name in names], method="staple").model
         for names in ("ab", "bc")
     )
-    pooled = pool_models([first, second])
+    pooled = pool_models(first, second)
     assert pooled.workers == ("a", "b", "c")
     assert pooled.confusion[1] == pytest.approx(first.confusion[1] + second.confusion[0])
 
 
+@every_method
+def test_a_cache_never_changes_a_result(method):
+    image, tasks, cache = (
+        photograph(noise=0.3),
+        [*careful(8, ALL[:21]), task("alone")],
+        FusionCache(),
+    )
+    locked = np.zeros(SHAPE, np.int32)
+    locked[41:60, 41:80] = 70_000
+    corrections = Corrections(locked, np.zeros(SHAPE, bool))
+    redrawn = [replace(tasks[0], outlines=scribbler("x").outlines), *tasks[1:]]
+    for pixels, crowd, changes in [
+        (image, tasks, {"corrections": corrections}),
+        (image, tasks, {}),
+        (image, tasks, {"corrections": corrections}),
+        (image, tasks[:-1], {}),
+        (image, redrawn[:-1], {}),
+        (-image, redrawn[:-1], {}),
+        (-image, redrawn[:-1], {"seed": 1}),
+    ]:
+        cached = fused(pixels, crowd, method=method, cache=cache, **changes)
+        afresh = fused(pixels, crowd, method=method, **changes)
+        assert np.array_equal(cached.cells, afresh.cells)
+        assert np.array_equal(cached.probability, afresh.probability, equal_nan=True)
+
+
+def test_after_a_correction_the_image_is_not_learned_again():
+    crowd, cache, phases = Crowd(tuple(careful())), FusionCache(), []
+    for _ in range(2):
+        phases.append([])
+        steps = run(photograph(), crowd, Parameters(), cache=cache)
+        finish(steps, lambda progress: phases[-1].append(progress.phase))
+    assert ["Learning the image" in each for each in phases] == [True, False]
+
+
 def test_warming_up_compiles_what_a_fusion_needs():
-    from napari_iastaple.votes import votes
+    """In a process of its own, where no other test has loaded a kernel."""
+    script = """
+import gc
+from numba.core.dispatcher import Dispatcher
+from napari_iastaple.fusion.engine import warm_up
+from tests.fusion.scenes import careful, fused, photograph
 
-    from napari_iastaple.fusion.plus import snapping
+def loaded():
+    kernels = (each for each in gc.get_objects() if isinstance(each, Dispatcher))
+    return {(each.__name__, str(kind)) for each in kernels for kind in each.signatures}
 
-    warm_up()
-    kernels = snapping._snap, votes._only, votes._tally
-    before = [len(each.signatures) for each in kernels]
-    tasks = careful(12)
-    fused(photograph(), tasks[1:], previous=fused(photograph(), tasks))
-    assert [len(each.signatures) for each in kernels] == before
+warm_up(["iastaple-plus"])
+before = loaded()
+fused(photograph(), careful(12))
+assert len(before) > 20
+assert not loaded() - before, loaded() - before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])

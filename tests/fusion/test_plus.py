@@ -172,7 +172,7 @@ def test_objects_do_not_drift_to_the_union_of_the_masks():
 @pytest.mark.parametrize("image", [nuclei(), photograph(nuclei(), 0.5)], ids=["sharp", "noisy"])
 def test_objects_fused_as_cells_are_refused_with_the_remedy(image):
     tasks = [painted(f"{radius}", nuclei(radius)) for radius in (5, 6)]
-    with pytest.raises(InputError, match="--target objects"):
+    with pytest.raises(InputError, match="target='objects'"):
         fused(image, tasks)
 
 

@@ -3,10 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.geometry.outlines import as_painted, pack
+from napari_iastaple.geometry.runs import decode, encode, label_outlines
+from napari_iastaple.geometry.trace import as_polygons
+from napari_iastaple.geometry.votes import CELL, MEMBRANE, cast_votes
 from napari_iastaple.io.annotations import task_from_mask
 
 SHAPE = (60, 80)
@@ -24,9 +31,14 @@ def grid(wall):
 
 
 def outlined(mask):
+    """The cells, each with half of its one-pixel wall."""
     (task,) = interpret_masks(Crowd((task_from_mask("ann", mask),)), mask.shape, "cells").tasks
     assert not task.painted
-    return [shapely.Polygon(outline.points) for outline in task.outlines]
+    assert all(outline.runs is not None for outline in task.outlines)
+    return [
+        shapely.Polygon(outline.points).buffer(0.5, join_style="mitre")
+        for outline in as_polygons(task.outlines)
+    ]
 
 
 STYLES = {
@@ -46,14 +58,14 @@ def test_outlines_run_along_the_middle_of_the_walls(style, wall):
     assert len(cells) == 6
     for cell, (row, column) in zip(cells, np.ndindex(2, 3), strict=True):
         left, top = corner + 20 * column, corner + 20 * row
-        assert cell.bounds == pytest.approx((left, top, left + 20, top + 20), abs=0.45 + wall / 10)
-        assert cell.area == pytest.approx(400, rel=0.04)
+        assert cell.bounds == pytest.approx((left, top, left + 20, top + 20), abs=0.5)
+        assert cell.area == pytest.approx(400, rel=0.051)
 
 
 def test_a_diagonal_skeleton_encloses_its_cell():
     diamond = np.abs(np.indices((41, 41)) - 20).sum(axis=0) == 12
     (cell,) = outlined(diamond)
-    assert cell.area == pytest.approx(2 * 12**2, rel=0.03)
+    assert cell.area == pytest.approx(2 * 12**2, rel=0.1)
 
 
 def test_a_lone_cell_with_a_hole_keeps_its_edge():
@@ -65,10 +77,42 @@ def test_a_lone_cell_with_a_hole_keeps_its_edge():
 def test_the_edge_of_the_image_is_no_wall():
     cross = np.zeros((41, 41), bool)
     cross[19:22] = cross[:, 19:22] = True
-    walls = shapely.union_all([cell.exterior for cell in outlined(cross)])
-    inside = shapely.get_coordinates(walls.intersection(shapely.box(-2, -2, 43, 43)))
-    assert len(inside)
-    assert (np.abs(inside - 20.5).min(axis=1) < 1).all()
+    votes = cast_votes(Crowd((task_from_mask("ann", cross),)), cross.shape, "cells", 3).dense([0])
+    assert np.array_equal(votes == MEMBRANE, cross)
+    assert (votes[~cross] == CELL).all()
+
+
+@pytest.mark.parametrize("target", ["cells", "objects"])
+def test_ignored_pixels_cast_no_vote_and_are_no_wall(target):
+    labels, unseen = grid(1)[0], np.indices(SHAPE)[1] >= 40
+    whole = Task("ann", "1", label_outlines(labels))
+    half = Task("ann", "1", label_outlines(labels * ~unseen), ignored=encode(unseen)[0])
+    all_votes, some = (cast_votes(Crowd((t,)), SHAPE, target, 3).dense([0]) for t in (whole, half))
+    assert np.array_equal(some, all_votes * ~unseen)
+
+
+def test_a_painted_square_and_a_drawn_one_measure_alike():
+    drawn = Outline(np.array([[4.0, 6], [24, 6], [24, 16], [4, 16]]))
+    outlines = pack(Crowd((Task("ann", "1", (*as_painted([drawn]), drawn)),)), SHAPE)
+    assert outlines.area.tolist() == [200, 200]
+    assert outlines.centres.tolist() == [[14, 11]] * 2
+    assert outlines.boxes.tolist() == [[6, 4, 16, 24]] * 2
+    assert outlines.perimeter == pytest.approx([60 * np.pi / 4, 60])
+    assert outlines.shrunk(2).area.tolist() == [50, 50]
+
+
+@given(
+    arrays(np.uint8, array_shapes(min_dims=2, max_dims=3, max_side=6), elements=st.integers(0, 2))
+)
+def test_runs_hold_every_part_of_every_label_in_two_or_three_dimensions(labels):
+    rebuilt = np.zeros(labels.shape, int)
+    for number, outline in enumerate(label_outlines(labels), 1):
+        mask, corner = decode(outline.runs)
+        rebuilt[tuple((np.argwhere(mask) + corner).T)] = number
+    parts = sum(ndimage.label(labels == value)[1] for value in (1, 2))
+    assert rebuilt.max() == parts
+    assert np.array_equal(rebuilt > 0, labels > 0)
+    assert all(np.ptp(labels[rebuilt == number]) == 0 for number in range(1, parts + 1))
 
 
 def test_cells_cut_by_their_tile_are_left_out():

@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.fusion.scales import estimate_scales
-from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.geometry.votes import CELL, MEMBRANE, NOT_ANNOTATED, cast_votes
 from napari_iastaple.parameters import Parameters
 from tests.fusion.scenes import careful, photograph, walls
@@ -44,16 +43,6 @@ def test_sums_over_runs_are_sums_over_masks(seed):
     assert votes.total(weights) == pytest.approx(np.tensordot(weights, masks), abs=1e-5)
     assert votes.tally(image) == pytest.approx(np.tensordot(masks, image), abs=1e-3)
     assert np.array_equal(votes.coverage(), masks.sum(axis=(0, 1)))
-
-
-@given(seeds, st.lists(st.booleans(), min_size=4, max_size=4))
-def test_leaving_tasks_out_is_never_having_had_them(seed, kept):
-    crowd = triangles(seed)
-    rest = Crowd(tuple(task for task, keep in zip(crowd.tasks, kept, strict=True) if keep))
-    for make in (pack, lambda *given: cast_votes(*given, "cells", 3)):
-        cut, fresh = make(crowd, SHAPE).only(np.array(kept)), make(rest, SHAPE)
-        for name in fresh.__dataclass_fields__:
-            assert np.array_equal(getattr(cut, name), getattr(fresh, name)), name
 
 
 def test_objects_vote_background_within_their_tile_and_in_holes():

@@ -10,7 +10,7 @@ from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.geometry.labels import draw_membranes, fill_walls
-from napari_iastaple.geometry.outlines import Outlines, copies, cover, owners_of
+from napari_iastaple.geometry.outlines import Outlines, copies, cover
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.parameters import Target
 
@@ -35,7 +35,7 @@ def task_table(
     mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
     table = pixel_table(crowd, rasterize(polygons, target, membrane_width), mask, region)
     iou = cover(polygons, cells).best_iou(len(polygons), np.bincount(cells.reshape(-1)))
-    return with_outlines(table, crowd, polygons, iou)
+    return with_outlines(table, polygons, iou)
 
 
 def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = None) -> pd.DataFrame:
@@ -64,16 +64,14 @@ def pixel_scores(counts: pd.DataFrame) -> dict[str, pd.Series]:
     }
 
 
-def with_outlines(
-    table: pd.DataFrame, crowd: Crowd, polygons: Outlines, iou: Array
-) -> pd.DataFrame:
+def with_outlines(table: pd.DataFrame, polygons: Outlines, iou: Array) -> pd.DataFrame:
     """Add what whole outlines say, given each one's best IoU with a cell."""
     tasks = len(table)
     drawn = pd.Series(np.diff(polygons.task_starts))
-    copied = copies(crowd, polygons)[0]
-    corners = pd.DataFrame(polygons.points[:, ::-1].clip(0, polygons.shape))
-    by_task = corners.groupby(owners_of(polygons.point_starts[polygons.task_starts]))
-    box = pd.concat([np.floor(by_task.min()), np.ceil(by_task.max())], axis=1, ignore_index=True)
+    copied = copies(polygons)[0]
+    seen = polygons.area > 0
+    by_task = pd.DataFrame(polygons.boxes[seen]).groupby(polygons.task[seen])
+    box = pd.concat([by_task[[0, 1]].min(), by_task[[2, 3]].max()], axis=1)
     box = box.reindex(range(tasks)).fillna(pd.DataFrame(polygons.task_box)).astype(np.int64)
     return table.assign(
         polygons=drawn,

@@ -8,11 +8,11 @@ from scipy import ndimage
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.errors import InputError
 from napari_iastaple.geometry.labels import cells_from_membranes, components, measure, wall_pixels
+from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.parameters import Target
 
 # A piece at the image's edge that is this many times the largest cell is the space around a mesh.
 OUTSIDE_RATIO = 3
-THIN_LINE = 4
 FEW_CHANGES = 500
 # Higher ids are numbered afresh, which leaves room in an int32 to number empty areas too.
 HIGHEST_ID = 2**30
@@ -54,7 +54,7 @@ def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) 
     marked = values != 0
     if marked.all() or not np.array_equal(marked, values == values.max()):
         return values
-    if target == "objects" or not _are_membranes(marked, target):
+    if target == "objects" or not shows_membranes(marked, target):
         return components(marked)
     # A skeleton's lines are the walls already, and stay exactly where they are.
     blocks = marked[1:, 1:] & marked[1:, :-1] & marked[:-1, 1:] & marked[:-1, :-1]
@@ -98,17 +98,6 @@ def _refuse_gray_values(values: Labels, name: str) -> None:
         )
 
 
-def _are_membranes(marked: Mask, target: Target | None) -> bool:
-    spaces = np.bincount(components(~marked).ravel())
-    area, spaces = spaces[0], spaces[1:]
-    # A mesh shuts in a fair amount of space, which a hole in an object does not.
-    encloses = spaces.sum() - spaces.max() > area / 2
-    edges = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
-    thin = 2 * area < THIN_LINE * edges and area < spaces.sum()
-    if target == "cells":
-        return bool(encloses or thin)
-    # An object that runs right across the image also cuts the background into a few pieces.
-    return bool(encloses and (thin or len(spaces) > 3))
 
 
 def _to_the_edge(skeleton: Mask) -> Mask:

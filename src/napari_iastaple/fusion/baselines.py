@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.models import known_counts
-from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
+from napari_iastaple.fusion.problem import Estimate, Method, Problem, Step, Steps
 from napari_iastaple.geometry.votes import Votes, gather_row, spread_row
 from napari_iastaple.parallel import in_pieces, kernel
 
@@ -19,18 +19,22 @@ _TOLERANCE = 1e-6
 _MOST_ITERATIONS = 300
 
 
-def majority_vote(problem: Problem) -> Steps:
-    yield Step("Counting votes", 0.5)
-    return Estimate(problem.vote_share(), problem.model())
+class MajorityVote(Method):
+    def estimate(self, problem: Problem) -> Steps:
+        yield Step("Counting votes", 0.5)
+        return Estimate(problem.vote_share(), problem.model())
 
 
-def staple(problem: Problem) -> Steps:
-    fit = StapleFit(problem)
-    for iteration, change in enumerate(fit.iterate()):
-        yield Step("Weighing workers", 1 - 0.9**iteration, fit.probability, change)
-        if change < _TOLERANCE or iteration >= _MOST_ITERATIONS or problem.stop.is_set():
-            break
-    return Estimate(fit.probability(), problem.model(confusion=fit.counts))
+class Staple(Method):
+    def estimate(self, problem: Problem) -> Steps:
+        fit = StapleFit(problem)
+        for iteration, change in enumerate(fit.iterate()):
+            yield Step("Weighing workers", 1 - 0.9**iteration, fit.probability, change)
+            if change < _TOLERANCE or iteration >= _MOST_ITERATIONS or problem.stop.is_set():
+                break
+        model = problem.model(confusion=fit.counts)
+        # STAPLE's own sensitivity and specificity are what people know it for.
+        return Estimate(fit.probability(), model, rates=rates(fit.counts, 1e-9))
 
 
 class StapleFit:

@@ -7,78 +7,11 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.fusion.baselines import sigmoid
-from napari_iastaple.fusion.problem import Estimate, Problem
+from napari_iastaple.fusion.problem import Estimate, Method, Problem
+from napari_iastaple.fusion.weights import Logistic, load_weights
 from napari_iastaple.geometry.labels import Geometry, measure, unique_pairs, wall_contacts
 from napari_iastaple.geometry.outlines import Cover
 from napari_iastaple.parallel import kernel
-
-
-@dataclass(frozen=True)
-class Logistic:
-    bias: float
-    weights: dict[str, float]
-
-
-@dataclass(frozen=True)
-class Odds:
-    wrong_cell: Logistic
-    """That a cell is wrong although none of its walls is false."""
-    false_wall: Logistic
-
-
-OF_PLUS = Odds(
-    wrong_cell=Logistic(
-        bias=-2.95,
-        weights={
-            "dropped wall": 0.3,
-            "stray membrane": 2.23,
-            "agreeing outlines": -1.95,
-            "tiny outlines": 5.97,
-            "larger": 1.51,
-            "smaller": 1.36,
-            "sides": 0.56,
-            "open rim": 1.06,
-        },
-    ),
-    false_wall=Logistic(
-        bias=1.29,
-        weights={
-            "verdict": -1.7,
-            "membrane": -0.75,
-            "agreeing outlines": -1.53,
-            "joining outlines": 0.0,
-            "smaller": 0.27,
-            "contact": 0.01,
-        },
-    ),
-)
-OF_OTHERS = Odds(
-    wrong_cell=Logistic(
-        bias=-2.47,
-        weights={
-            "dropped wall": 0.0,
-            "stray membrane": 1.59,
-            "agreeing outlines": -2.0,
-            "tiny outlines": 4.49,
-            "larger": 0.65,
-            "smaller": -0.17,
-            "sides": 0.08,
-            "open rim": 5.53,
-        },
-    ),
-    false_wall=Logistic(
-        bias=0.49,
-        weights={
-            "verdict": 0.0,
-            "membrane": -4.77,
-            "agreeing outlines": -0.94,
-            "joining outlines": 3.58,
-            "smaller": 0.77,
-            "contact": 2.08,
-        },
-    ),
-)
-
 
 _SURE = 8.0
 """Log odds beyond this say nothing more."""
@@ -241,20 +174,21 @@ class _Findings:
     fix_with: Array
 
 
-def doubts(features: ErrorFeatures, problem: Problem) -> tuple[pd.DataFrame, pd.DataFrame]:
+def doubts(
+    features: ErrorFeatures, problem: Problem, method: Method
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The cell table and the wall table.
 
     `suspicion` is the chance that a cell is wrong. `support` is "workers" if a credible outline
     fits it, and otherwise "image". `fix` is "merge" (with the cell `fix_with`), "split", "delete"
     or empty.
     """
-    method = problem.parameters.method
-    odds = OF_PLUS if method == "iastaple-plus" else OF_OTHERS
+    models = load_weights(method.doubt_weights)
     # Without the image, even a cell that no outline fits can only have come from the votes.
-    by_image = (features.outlines == 0) & method.startswith("iastaple")
-    false = _chance(odds.false_wall, features.of_walls)
+    by_image = (features.outlines == 0) & method.reads_image
+    false = sigmoid(models["false_wall"].log_odds(features.of_walls))
     if problem.packed:
-        found = _of_packed(features, odds, false, by_image)
+        found = _of_packed(features, models["wrong_cell"], false, by_image)
     else:
         found = _of_objects(features, problem.coverage)
     ids, centroid = features.geometry.ids, features.geometry.centroid
@@ -279,19 +213,15 @@ def doubts(features: ErrorFeatures, problem: Problem) -> tuple[pd.DataFrame, pd.
     return pd.DataFrame(cells), pd.DataFrame(walls)
 
 
-def _chance(model: Logistic, features: dict[str, Array]) -> Array:
-    return sigmoid(
-        model.bias + np.sum([model.weights[name] * features[name] for name in features], axis=0)
-    )
-
-
-def _of_packed(features: ErrorFeatures, odds: Odds, false: Array, by_image: Array) -> _Findings:
+def _of_packed(
+    features: ErrorFeatures, wrong_cell: Logistic, false: Array, by_image: Array
+) -> _Findings:
     size, lower, higher = len(features.outlines), features.lower, features.higher
     # A false wall is one error, which its two cells share.
     share = np.tile(false * np.minimum(features.stake[lower], features.stake[higher]) / 2, 2)
     ends, others = np.r_[lower, higher], np.r_[higher, lower]
     walls_hold = np.exp(np.bincount(ends, np.log1p(-share), size))
-    inside = _chance(odds.wrong_cell, features.of_cells) * features.stake
+    inside = sigmoid(wrong_cell.log_odds(features.of_cells)) * features.stake
     suspicion = 1 - walls_hold * (1 - inside)
 
     order = np.argsort(share, kind="stable")
@@ -302,7 +232,7 @@ def _of_packed(features: ErrorFeatures, odds: Odds, false: Array, by_image: Arra
     merge = ((1 - walls_hold > inside) | dwarfed) & (partner > 0)
 
     def weight_of(*names: str) -> Array:
-        terms = (odds.wrong_cell.weights[name] * features.of_cells[name] for name in names)
+        terms = (wrong_cell.weights[name] * features.of_cells[name] for name in names)
         return sum((term - np.median(term) for term in terms), np.zeros(size))
 
     faint, odd = weight_of("dropped wall", "stray membrane"), weight_of("larger", "sides")

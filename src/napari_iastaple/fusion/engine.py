@@ -1,6 +1,8 @@
 """Runs a fusion as a plain generator, which the docks, the command line and the tests all drive."""
 
-from collections.abc import Callable, Generator
+import pickle
+import zlib
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import replace
@@ -14,22 +16,16 @@ import psutil
 
 from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, size_text
 from napari_iastaple.evaluation.ranking import pixel_table, worker_table
-from napari_iastaple.fusion.baselines import majority_vote, staple
-from napari_iastaple.fusion.iastaple import iastaple
+from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.outcome import build_result, known_labels
-from napari_iastaple.fusion.plus.cells import fuse_cells
-from napari_iastaple.fusion.plus.objects import fuse_objects
 from napari_iastaple.fusion.problem import (
     FusionCache,
-    Groundwork,
+    Method,
     Problem,
+    Stages,
     Step,
-    Steps,
-    identities,
-    on_working_grid,
-    settings_of,
 )
 from napari_iastaple.fusion.scales import (
     Scales,
@@ -41,10 +37,8 @@ from napari_iastaple.fusion.scales import (
 from napari_iastaple.geometry.outlines import Outlines
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
 from napari_iastaple.parallel import THREADS
-from napari_iastaple.parameters import METHODS, Method, Parameters
+from napari_iastaple.parameters import MethodName, Parameters
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
-
-__all__ = ["finish", "memory_needed", "run", "warm_up"]
 
 Answer = TypeVar("Answer")
 
@@ -60,6 +54,7 @@ def run(
     pooled: LearnedModel | None = None,
     stop: Event | None = None,
     cache: FusionCache | None = None,
+    method: Method | None = None,
 ) -> Generator[Progress, None, Result]:
     """Fuse one image's tasks, reporting progress on the way.
 
@@ -70,7 +65,7 @@ def run(
     crowd
         This image's tasks. It may be empty if `pooled` is given.
     previous
-        An earlier result for this image: the warm start, and the source of the cells' ids.
+        An earlier result for this image. It lends its ids to the cells that stay, and no more.
     corrections
         Cells that the result must keep as they are.
     tissue
@@ -79,22 +74,34 @@ def run(
         What other images taught; see `pool_models`.
     stop
         Set it to get the estimate so far.
+    cache
+        Speeds up a later run that differs only in its corrections or its tissue mask.
+    method
+        Takes the place of the one that `parameters` names, such as to swap one of its stages.
     """
+    chosen = method or METHODS[parameters.method]
+    comparable = previous is not None and previous.cells.shape == pixels.shape[:2]
+    earlier = previous.cells if previous is not None and comparable else None
 
     def steps() -> Generator[Progress, None, Result]:
         yield Progress("Reading the outlines", 0.0)
-        problem = prepare(
-            pixels, crowd, parameters, previous, corrections, tissue, pooled, stop or Event()
+        _check_inputs(pixels, crowd, parameters, corrections, tissue)
+        stages = (
+            Stages() if cache is None else cache.stages(_key(pixels, crowd, parameters, pooled))
         )
+        problem = stages.get(Problem) or prepare(pixels, crowd, parameters, pooled)
+        stages.put(problem)
+        problem = replace(problem, parameters=parameters, stop=stop or Event(), stages=stages)
+        problem = _with_corrections(problem, corrections)
         yield _progress(problem, Step("Reading the outlines", 0.0, problem.vote_share))
-        with closing(_method(problem)) as method:
+        with closing(chosen.estimate(problem)) as reports:
             try:
                 while True:
-                    yield _progress(problem, next(method))
+                    yield _progress(problem, next(reports))
             except StopIteration as end:
                 estimate = end.value
         yield Progress("Scoring cells and workers", 0.92)
-        return build_result(problem, estimate, corrections, tissue)
+        return build_result(problem, chosen, estimate, earlier, corrections, tissue)
 
     # The thread count must hold inside the generator without leaking into its caller.
     context = copy_context()
@@ -130,8 +137,8 @@ def finish(
                 on_progress(progress)
 
 
-def warm_up(methods: tuple[Method, ...] = METHODS) -> None:
-    """Load the kernels, compiling them the first time, by fusing a tiny grid of cells twice."""
+def warm_up(methods: Iterable[MethodName] = METHODS) -> None:
+    """Load the kernels, compiling them the first time, by fusing a tiny grid of cells."""
     square = np.array([[0.5, 0.5], [16.5, 0.5], [16.5, 16.5], [0.5, 16.5]])
     corners = np.mgrid[0:64:16, 0:64:16].reshape(2, -1).T
     tasks = tuple(
@@ -143,20 +150,7 @@ def warm_up(methods: tuple[Method, ...] = METHODS) -> None:
     pixels = (lines | lines[:, None]).astype(np.float32)
     for method in methods:
         parameters = Parameters(method=method, learning_sweeps=1, averaging_sweeps=1)
-        first = finish(run(pixels, Crowd(tasks), parameters))
-        finish(run(pixels, Crowd(tasks[1:]), parameters, previous=first))
-
-
-def _method(problem: Problem) -> Steps:
-    match problem.parameters.method:
-        case "vote":
-            return majority_vote(problem)
-        case "staple":
-            return staple(problem)
-        case "iastaple":
-            return on_working_grid(iastaple, problem)
-        case "iastaple-plus":
-            return on_working_grid(fuse_cells if problem.packed else fuse_objects, problem)
+        finish(run(pixels, Crowd(tasks), parameters))
 
 
 def _progress(problem: Problem, step: Step) -> Progress:
@@ -177,63 +171,63 @@ _MOST_CHANNELS = 64
 
 def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
     """Roughly the peak memory of a fusion in bytes, from measurements at several sizes."""
-    per_pixel = 65 if parameters.method == "iastaple-plus" else 35
+    per_pixel = METHODS[parameters.method].bytes_per_pixel
     return 300_000_000 + per_pixel * shape[0] * shape[1] + 2500 * crowd.polygon_count
 
 
 def prepare(
-    pixels: Array,
-    crowd: Crowd,
-    parameters: Parameters,
-    previous: Result | None,
-    corrections: Corrections | None,
-    tissue: Mask | None,
-    pooled: LearnedModel | None,
-    stop: Event,
+    pixels: Array, crowd: Crowd, parameters: Parameters, pooled: LearnedModel | None
 ) -> Problem:
-    _check_image(pixels, crowd, parameters)
+    """Measure the scales and cast the votes. The problem has no corrections yet."""
     shape = pixels.shape[0], pixels.shape[1]
-    corrected = None if corrections is None else corrections.cells
-    for name, layer in (("tissue mask", tissue), ("layer of corrected cells", corrected)):
-        if layer is not None and layer.shape != shape:
-            raise InputError(
-                f"The {name} is {_size(layer.shape)}, but the image is {_size(shape)}."
-            )
-    if previous is not None and previous.cells.shape != shape:
-        previous = None
-
-    settings, tasks, kept = settings_of(pixels, parameters), identities(crowd), None
-    ground = None if previous is None else previous.reusable
-    fixed = 0 if corrected is None else int(np.count_nonzero(corrected))
-    if isinstance(ground, Groundwork):
-        kept = ground.tasks_kept(tasks, settings, fixed)
-    if isinstance(ground, Groundwork) and kept is not None:
-        polygons, votes = ground.polygons, ground.votes
-        if not kept.all():
-            polygons, votes = polygons.only(kept), votes.only(kept)
-        gray = to_gray(pixels, ground.channel_weights)
-    else:
-        polygons = crowd_outlines(crowd, shape, parameters.target)
-        if pooled is None:
-            _check_outlines(crowd, polygons, parameters)
-        gray, weights, scales = _measure(pixels, polygons, parameters, pooled)
-        votes = rasterize(polygons, parameters.target, scales.membrane_width)
-        ground = Groundwork(settings, tasks, polygons, votes, scales, weights, fixed)
+    polygons = crowd_outlines(crowd, shape, parameters.target)
+    if pooled is None:
+        _check_outlines(crowd, polygons, parameters)
+    gray, weights, scales = _measure(pixels, polygons, parameters, pooled)
     return Problem(
         gray=gray,
         crowd=crowd,
         polygons=polygons,
-        votes=votes,
-        scales=ground.scales,
+        votes=rasterize(polygons, parameters.target, scales.membrane_width),
+        scales=scales,
         parameters=parameters,
-        known=known_labels(corrections, shape, parameters.target, ground.scales.membrane_width),
-        corrected=corrected,
+        known=np.zeros(shape, np.int8),
+        corrected=None,
         pooled=pooled,
-        previous=previous,
-        stop=stop,
-        groundwork=ground,
-        kept=kept,
+        stop=Event(),
+        channel_weights=weights,
+        stages=Stages(),
     )
+
+
+def _with_corrections(problem: Problem, corrections: Corrections | None) -> Problem:
+    if corrections is None:
+        return problem
+    target, width = problem.parameters.target, problem.scales.membrane_width
+    known = known_labels(corrections, problem.shape, target, width)
+    return replace(problem, known=known, corrected=corrections.cells)
+
+
+def _key(
+    pixels: Array, crowd: Crowd, parameters: Parameters, pooled: LearnedModel | None
+) -> tuple[object, ...]:
+    """Equal only for inputs that give the same stages."""
+
+    def content(*arrays: Array | None) -> int:
+        return hash(tuple(None if each is None else each.tobytes() for each in arrays))
+
+    tasks = [
+        (
+            task.key,
+            task.tile,
+            task.painted,
+            content(task.ignored),
+            [content(each.runs, *each.rings) for each in task.outlines],
+        )
+        for task in crowd.tasks
+    ]
+    image = pixels.shape, pixels.dtype, zlib.crc32(np.ascontiguousarray(pixels).data)
+    return image, tasks, replace(parameters, threads=1), pickle.dumps(pooled)
 
 
 def _measure(
@@ -258,7 +252,7 @@ def _check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) ->
     if not crowd.tasks:
         raise InputError("There are no annotations to fuse: none were read, or all are excluded.")
     if len(polygons):
-        size = _size(polygons.shape)
+        size = size_text(polygons.shape)
         raise InputError(f"No outline encloses any pixel of the image, which is {size}.")
     if parameters.target == "cells":
         raise InputError("The annotations hold no outlines of cells: every one is empty.")
@@ -266,15 +260,22 @@ def _check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) ->
 
 def _check_target(gray: Array, polygons: Outlines, scales: Scales, parameters: Parameters) -> None:
     """The methods that read the image would cut the whole background into invented cells."""
-    invents = parameters.target == "cells" and parameters.method.startswith("iastaple")
+    invents = parameters.target == "cells" and METHODS[parameters.method].reads_image
     if invents and outline_separate_objects(gray, polygons, scales.cell_width):
-        raise InputError(
+        raise OptionError(
             "The outlines enclose separate objects on a background, such as nuclei, and not packed "
-            'cells parted by membranes. Set the target to "objects" (--target objects).'
+            "cells parted by membranes.",
+            Remedy("To fuse them as they are,", "target", "objects"),
         )
 
 
-def _check_image(pixels: Array, crowd: Crowd, parameters: Parameters) -> None:
+def _check_inputs(
+    pixels: Array,
+    crowd: Crowd,
+    parameters: Parameters,
+    corrections: Corrections | None,
+    tissue: Mask | None,
+) -> None:
     planar = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= _MOST_CHANNELS)
     if not planar or not pixels.size or pixels.dtype.kind not in "buif":
         raise InputError(
@@ -283,14 +284,19 @@ def _check_image(pixels: Array, crowd: Crowd, parameters: Parameters) -> None:
         )
     shape = pixels.shape[0], pixels.shape[1]
     if shape[0] * shape[1] > MOST_PIXELS:
-        raise InputError(f"The image is {_size(shape)}, over the limit of {MOST_PIXELS:,} pixels.")
+        raise LimitError(
+            f"The image is {size_text(shape)}, over the limit of {MOST_PIXELS:,} pixels."
+        )
     needed, installed = memory_needed(shape, crowd, parameters), psutil.virtual_memory().total
     if needed > 0.9 * installed:
-        raise InputError(
-            f"Fusing this image of {_size(shape)} needs about {needed / 1e9:.1f} GB of memory, and "
-            f"this computer has {installed / 1e9:.1f} GB. Crop the image, or use a larger computer."
+        raise LimitError(
+            f"Fusing this image of {size_text(shape)} needs about {needed / 1e9:.1f} GB of "
+            f"memory, and this computer has {installed / 1e9:.1f} GB. Crop the image, or use a "
+            "larger computer."
         )
-
-
-def _size(shape: tuple[int, ...]) -> str:
-    return " × ".join(map(str, shape[::-1])) + " px"
+    corrected = None if corrections is None else corrections.cells
+    for name, layer in (("tissue mask", tissue), ("layer of corrected cells", corrected)):
+        if layer is not None and layer.shape != shape:
+            raise InputError(
+                f"The {name} is {size_text(layer.shape)}, but the image is {size_text(shape)}."
+            )

@@ -16,8 +16,7 @@ from napari_iastaple.fusion.baselines import StapleFit, confusion_counts, rates,
 from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
 from napari_iastaple.fusion.models import FieldModel, IastapleModel, known_counts
 from napari_iastaple.fusion.prior import PriorLearner, disc_offsets, neighbourhood_radius
-from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
-from napari_iastaple.geometry.filters import sample
+from napari_iastaple.fusion.problem import Estimate, Method, Problem, Step, Steps, on_working_grid
 from napari_iastaple.result import LearnedModel
 
 _PSEUDO_COUNT = 1.0
@@ -26,12 +25,17 @@ _WORKER_STEP = 0.5
 _PRIOR_STEP = 0.04
 
 
-def iastaple(problem: Problem) -> Steps:
+class Iastaple(Method):
+    reads_image = True
+
+    def estimate(self, problem: Problem) -> Steps:
+        return on_working_grid(_learn_and_sample, problem)
+
+
+def _learn_and_sample(problem: Problem) -> Steps:
     yield Step("Learning the prior", 0.0)
     fit = _Fit(problem)
     sweeps = problem.parameters.learning_sweeps
-    if problem.kept is not None:
-        sweeps = -(-sweeps // 4)
     for sweep in range(sweeps):
         if problem.stop.is_set():
             break
@@ -122,10 +126,6 @@ class _Fit:
 
         looks = self.appearance.add_evidence(np.zeros(problem.shape, np.float32))
         labels = np.where(self._annotated, labels, looks > np.log(1 / prior.mean - 1))
-        if problem.kept is not None and (last := problem.previous) is not None:
-            # The warm start: the last result, wherever the votes are as they were.
-            same = sample(last.coverage, last.model.step) == problem.coverage
-            labels = np.where(same, sample(last.mask, last.model.step), labels)
         self.chain = Chain(labels, prior, problem.parameters.seed)
         self._update_evidence()
 

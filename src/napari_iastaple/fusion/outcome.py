@@ -1,15 +1,12 @@
 """Turns a method's estimate into a result that obeys the user's corrections and tissue mask."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.evaluation.ranking import pixel_table, with_outlines, worker_table
-from napari_iastaple.fusion.baselines import rates
 from napari_iastaple.fusion.doubt import doubts, error_features
 from napari_iastaple.fusion.plus.trust import credibility
-from napari_iastaple.fusion.problem import Estimate, Problem
+from napari_iastaple.fusion.problem import Estimate, Method, Problem
 from napari_iastaple.geometry.labels import (
     BARRED,
     components,
@@ -24,8 +21,14 @@ from napari_iastaple.result import Corrections, Result
 
 
 def build_result(
-    problem: Problem, estimate: Estimate, corrections: Corrections | None, tissue: Mask | None
+    problem: Problem,
+    method: Method,
+    estimate: Estimate,
+    previous: Labels | None,
+    corrections: Corrections | None,
+    tissue: Mask | None,
 ) -> Result:
+    """The cells, with the ids of the `previous` ones where they stay, and all tables."""
     probability = estimate.probability
     if tissue is not None:
         probability[~tissue] = 0
@@ -40,7 +43,6 @@ def build_result(
     if (background := estimate.background) is not None:
         cells = (np.arange(len(background), dtype=np.int32) * ~background)[cells]
     cells = make_room(cells, corrections, tissue, problem.packed)
-    previous = None if problem.previous is None else problem.previous.cells
     cells = number_cells(cells, previous, corrections)
     if estimate.cells is not None:
         mask = draw_membranes(cells, problem.scales.membrane_width) if problem.packed else cells > 0
@@ -49,18 +51,18 @@ def build_result(
     covered = cover(polygons, cells)
     iou = covered.best_iou(len(polygons), np.bincount(cells.reshape(-1)))
     tasks = pixel_table(problem.crowd, problem.votes, mask)
-    tasks = with_outlines(tasks, problem.crowd, polygons, iou)
+    tasks = with_outlines(tasks, polygons, iou)
     workers = worker_table(tasks)
-    if problem.parameters.method == "staple" and estimate.model.confusion is not None:
-        # STAPLE's own estimates of these two are what people know it for.
+    if estimate.rates is not None:
         order = np.searchsorted(problem.crowd.workers, workers.worker)
-        own = rates(estimate.model.confusion[order], 1e-9)
+        own = estimate.rates[order]
         workers = workers.assign(sensitivity=own[:, 1, 1], specificity=own[:, 0, 0])
     trust = estimate.trust
     if trust is None:
         trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
-    cell_table, walls = doubts(error_features(cells, mask, estimate, covered, trust), problem)
-    stopped = problem.stop.is_set()
+    cell_table, walls = doubts(
+        error_features(cells, mask, estimate, covered, trust), problem, method
+    )
     return Result(
         probability=probability,
         mask=mask,
@@ -72,13 +74,19 @@ def build_result(
         walls=walls,
         model=estimate.model,
         parameters=problem.parameters,
-        messages=estimate.messages,
-        stopped=stopped,
-        # A stopped run has not finished learning, so the next one must start afresh.
-        reusable=None
-        if stopped
-        else replace(problem.groundwork, oversegmentation=estimate.oversegmentation),
+        messages=(*_unannotated(problem, method), *estimate.messages),
+        stopped=problem.stop.is_set(),
     )
+
+
+def _unannotated(problem: Problem, method: Method) -> tuple[str, ...]:
+    if problem.crowd.tasks:
+        return ()
+    if method.reads_image:
+        return (
+            "Nobody annotated this image. It was segmented with the model learned from others.",
+        )
+    return (f"Nobody annotated this image, so {problem.parameters.method} has no answer for it.",)
 
 
 def _connected(cells: Labels) -> Labels:

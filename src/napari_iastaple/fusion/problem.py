@@ -1,61 +1,61 @@
 """What every method is given, and what it must give back."""
 
-import zlib
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from threading import Event
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
-from napari_iastaple.crowd import Crowd, Task
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.fusion.scales import Scales
 from napari_iastaple.geometry.filters import enlarge, repeat, sample, shrink
 from napari_iastaple.geometry.labels import watershed
 from napari_iastaple.geometry.outlines import Outlines
 from napari_iastaple.geometry.votes import Votes, rasterize
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.result import LearnedModel, Result
+from napari_iastaple.result import LearnedModel
+
+Stage = TypeVar("Stage")
+
+
+class Stages:
+    """The finished stages of one fusion, each under its type. None may depend on corrections."""
+
+    def __init__(self) -> None:
+        self._done: dict[type, Any] = {}
+
+    def get(self, kind: type[Stage]) -> Stage | None:
+        return self._done.get(kind)
+
+    def put(self, stage: object) -> None:
+        self._done[type(stage)] = stage
 
 
 class FusionCache:
-    """The costly first part of the last fusion of an image."""
+    """Keeps the stages of the last fusion, so that fusing again after a correction is quick.
 
+    They are reused only for the very same image, tasks and settings, so a cache never changes a
+    result.
+    """
 
-@dataclass(frozen=True, eq=False)
-class Groundwork:
-    settings: tuple[object, ...]
-    tasks: tuple[object, ...]
-    """See `identities`."""
-    polygons: Outlines
-    votes: Votes
-    scales: Scales
-    channel_weights: Array
-    corrected_pixels: int
-    oversegmentation: object = None
-    """What iastaple-plus learned of the image and the outlines."""
+    def __init__(self) -> None:
+        self._last: tuple[object, Stages] = None, Stages()
 
-    def tasks_kept(
-        self, today: tuple[object, ...], settings: tuple[object, ...], corrected: int
-    ) -> Array | None:
-        """Which of its tasks the crowd still has, if it has nearly all and no others."""
-        if settings != self.settings or not len(self.polygons):
-            return None
-        outlined = min(self.polygons.area.sum(), np.prod(self.polygons.shape))
-        if abs(corrected - self.corrected_pixels) > _MOST_CHANGE * outlined:
-            return None
-        present = set(today)
-        if tuple(task for task in self.tasks if task in present) != today:
-            return None
-        kept = np.array([task in present for task in self.tasks], np.bool_)
-        return kept if np.mean(~kept[self.polygons.task]) <= _MOST_CHANGE else None
+    def stages(self, inputs: object) -> Stages:
+        last = self._last
+        if last[0] != inputs:
+            last = self._last = inputs, Stages()
+        return last[1]
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """One image and its tasks, measured and ready for a method."""
+
     gray: Array
     crowd: Crowd
     polygons: Outlines
@@ -66,11 +66,9 @@ class Problem:
     """int8: 1 where the user's corrections fix membrane or foreground, -1 the other label, or 0."""
     corrected: Labels | None
     pooled: LearnedModel | None
-    previous: Result | None
     stop: Event
-    groundwork: Groundwork
-    kept: Array | None
-    """Which of the groundwork's tasks are in `crowd`, if it comes from an earlier fusion."""
+    channel_weights: Array
+    stages: Stages
 
     @property
     def shape(self) -> Shape:
@@ -114,7 +112,7 @@ class Problem:
         return kind(
             **vars(self.scales),
             workers=self.polygons.workers,
-            channel_weights=self.groundwork.channel_weights,
+            channel_weights=self.channel_weights,
             outlines_seen=len(self.polygons),
             **parts,
         )
@@ -165,33 +163,25 @@ class Estimate:
     trust: Array | None = None
     """For each polygon, how much its word counts, from 0 to 1."""
     messages: tuple[str, ...] = ()
-    oversegmentation: object = None
-    """For the groundwork."""
+    rates: Array | None = None
+    """(workers, 2, 2): the method's own confusion rates, if the ranking should show those."""
 
 
 Steps = Generator[Step, None, Estimate]
 
 
-_MOST_CHANGE = 0.1
-"""All is worked out afresh once this share of what it rests on is excluded or corrected."""
+class Method(Protocol):
+    """A way of fusing. Its stages are fields, so `dataclasses.replace` swaps one."""
 
+    reads_image: ClassVar[bool] = False
+    """If not, it has no answer where nobody drew."""
+    bytes_per_pixel: ClassVar[int] = 35
+    """Of memory at its peak, as measured at several sizes."""
+    doubt_weights: ClassVar[str] = "doubt"
+    """The file in `weights` that says how likely its cells are to be wrong."""
 
-def settings_of(pixels: Array, parameters: Parameters) -> tuple[object, ...]:
-    """What the groundwork depends on besides the outlines."""
-    return (
-        pixels.shape,
-        zlib.crc32(np.ascontiguousarray(pixels).data),
-        replace(parameters, threads=1),
-    )
-
-
-def identities(crowd: Crowd) -> tuple[object, ...]:
-    return tuple(map(_identity, crowd.tasks))
-
-
-def _identity(task: Task) -> tuple[object, ...]:
-    rings = (ring for outline in task.outlines for ring in (outline.points, *outline.holes))
-    return task.key, task.tile, task.painted, hash(tuple(ring.tobytes() for ring in rings))
+    def estimate(self, problem: Problem) -> Steps:
+        """Yield reports on the way, and end soon after `problem.stop` is set."""
 
 
 def on_working_grid(method: Callable[[Problem], Steps], problem: Problem) -> Steps:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.crowd import Crowd
+from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError
-from napari_iastaple.geometry.outlines import Outlines
+from napari_iastaple.geometry.outlines import Outlines, pack
+from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.geometry.votes import crowd_outlines
 from napari_iastaple.parameters import Parameters
 
@@ -35,7 +36,7 @@ def measure_scales(gray: Array, polygons: Outlines, parameters: Parameters) -> S
     cell = parameters.cell_width or _cell_width(polygons)
     membrane = parameters.membrane_width
     if membrane is None:
-        measurable = parameters.target == "cells" and len(polygons) > 0
+        measurable = parameters.target == "cells" and polygons.area.any()
         membrane = _membrane_width(gray, polygons, cell) if measurable else _USUAL_MEMBRANE_WIDTH
     reach = 0.6 if parameters.target == "cells" else 3
     return Scales(membrane, cell, parameters.shading_scale or round(reach * cell, 1))
@@ -52,7 +53,7 @@ def channel_weights(pixels: Array, polygons: Outlines, parameters: Parameters) -
             )
         return np.eye(channels)[parameters.channel]
     evenly = np.full(channels, 1 / channels)
-    if channels == 1 or not len(polygons):
+    if channels == 1 or not polygons.area.any():
         return evenly
     on, inward = probes(polygons)
     depth = _cell_width(polygons) / 4
@@ -128,10 +129,13 @@ def _half_height_width(profile: Array) -> float:
 
 
 _PROFILES = 2000
+_TRACED = 200
 
 
 def probes(polygons: Outlines) -> tuple[Array, Array]:
     """Points spread evenly along the outlines, and the inward normal at each."""
+    if not polygons.drawn.all():
+        polygons = _traced_sample(polygons)
     points = polygons.points
     following = points[polygons.successor]
     travelled = np.cumsum(np.hypot(*(following - points).T))
@@ -146,6 +150,14 @@ def probes(polygons: Outlines) -> tuple[Array, Array]:
     tangent /= np.maximum(np.hypot(*tangent.T), 1e-9)[:, None]
     inward = tangent[:, ::-1] * [-1, 1] * np.where(polygons.winding()[edge, None] < 0, -1, 1)
     return (points[edge] + points[ahead]) / 2, inward
+
+
+def _traced_sample(outlines: Outlines) -> Outlines:
+    """Some of the outlines as polygons, since a painted one has no direction along its edge."""
+    (starts, spans), seen = outlines.spans, np.flatnonzero(outlines.area)
+    chosen = seen[:: len(seen) // _TRACED + 1]
+    traced = as_polygons(Outline(runs=spans[starts[each] : starts[each + 1]]) for each in chosen)
+    return pack(Crowd((Task("", "", tuple(traced)),)), outlines.shape)
 
 
 def nearest(image: Array, at: Array) -> Array:
@@ -172,6 +184,8 @@ def outline_separate_objects(gray: Array, polygons: Outlines, cell_width: float)
 
 def common_inset(gray: Array, polygons: Outlines, cell_width: float) -> float:
     """How far inside the middle of the membranes the outlines run on average; 0 if none show."""
+    if not polygons.drawn.any():
+        return 0.0
     on, inward = probes(polygons)
     depths = np.linspace(-0.35, 0.35, 29) * cell_width
     profiles = nearest(gray, on + inward * depths[:, None, None])

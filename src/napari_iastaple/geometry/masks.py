@@ -1,6 +1,7 @@
-"""What a painted mask says about packed cells: one outline for each, along the middle of its wall.
+"""What a painted mask says about packed cells.
 
 A mask may hold instance labels with or without walls, the insides of cells, or their membranes.
+Each becomes the same thing: cells that meet in the middle of their walls.
 """
 
 from dataclasses import replace
@@ -8,76 +9,71 @@ from functools import lru_cache
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Labels, Shape
-from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.arrays import Labels, Mask, Shape
+from napari_iastaple.crowd import Crowd, Task
+from napari_iastaple.geometry.labels import components, part_cells, watershed
 from napari_iastaple.geometry.outlines import paint_outlines
+from napari_iastaple.geometry.runs import instance_outlines
 from napari_iastaple.parameters import Target
 
 _OUTSIDE = -1
 _SMALLEST_CELL = 4
+_THIN_LINE = 4
 
 
 def interpret_masks(crowd: Crowd, shape: Shape, target: Target) -> Crowd:
-    """The same tasks in the same order, of which none is painted if the target is cells."""
+    """The same tasks in the same order. For packed cells, each mask has an outline for each."""
     if target != "cells" or not any(task.painted for task in crowd.tasks):
         return crowd
-    tasks = (_outlined(task, shape) if task.painted else task for task in crowd.tasks)
+    tasks = (_as_cells(task, shape) if task.painted else task for task in crowd.tasks)
     return replace(crowd, tasks=tuple(tasks))
+
+
+def shows_membranes(marked: Mask, target: Target | None) -> bool:
+    """Whether a two-valued image marks lines between cells, and not the cells themselves."""
+    spaces = np.bincount(components(~marked).ravel())
+    area, spaces = spaces[0], spaces[1:]
+    if not area or not len(spaces):
+        return False
+    # A mesh shuts in a fair amount of space, which a hole in an object does not.
+    encloses = spaces.sum() - spaces.max() > area / 2
+    edges = sum(np.count_nonzero(np.diff(marked, axis=axis)) for axis in (0, 1))
+    thin = 2 * area < _THIN_LINE * edges and area < spaces.sum()
+    if thin and not encloses:
+        # Small cells are thin too, but not long. This is 1 for squares.
+        thin = edges**2 / (16 * area * components(marked).max()) > 2.5
+    if target == "cells":
+        return bool(encloses or thin)
+    # An object that runs right across the image also cuts the background into a few pieces.
+    return bool(encloses and (thin or len(spaces) > 3))
 
 
 # Votes, scales, ranks and the display all ask for the same tasks.
 @lru_cache(maxsize=256)
-def _outlined(task: Task, shape: Shape) -> Task:
-    from napari_iastaple.geometry.midlines import trace_midlines
-
-    start, end = np.zeros(2, int), np.array(shape[::-1])
+def _as_cells(task: Task, shape: Shape) -> Task:
+    start, end = np.zeros(2, int), np.array(shape)
     if tile := task.tile:
-        start = np.maximum(start, (tile.x, tile.y))
-        end = np.minimum(end, (tile.x + tile.width, tile.y + tile.height))
+        start = np.maximum(start, (tile.y, tile.x))
+        end = np.minimum(end, (tile.y + tile.height, tile.x + tile.width))
     if not task.outlines or (end <= start).any():
         return replace(task, outlines=(), painted=False)
-    moved = [Outline(o.points - start, tuple(h - start for h in o.holes)) for o in task.outlines]
-    width, height = (end - start).tolist()
-    parts = paint_outlines(moved, (height, width))
-    cells = _rooms(parts) if _shows_membranes(moved, width, height) else _with_rim(parts)
+    parts = paint_outlines(task.outlines, shape)[start[0] : end[0], start[1] : end[1]]
+    touching = (part_cells(parts) != parts).sum() > len(task.outlines)
+    lines = not touching and shows_membranes(parts > 0, "cells")
+    cells = _rooms(parts) if lines else _with_rim(parts)
     # Where a tile cuts a cell, the edge of the paint is no membrane.
-    edges = (cells[:, 0], cells[0], cells[:, -1], cells[-1])
-    inner = (*(start > 0), *(end < shape[::-1]))
+    edges = (cells[0], cells[:, 0], cells[-1], cells[:, -1])
+    inner = (*(start > 0), *(end < shape))
     cut = [edge for edge, is_inner in zip(edges, inner, strict=True) if is_inner]
     if cut:
         cells[np.isin(cells, np.concatenate(cut)) & (cells > 0)] = _OUTSIDE
-    outlines = tuple(Outline(ring + start) for ring in trace_midlines(cells))
+    outside = max(int(cells.max()), 0) + 1
+    cells[cells == _OUTSIDE] = outside
+    cells = watershed(part_cells(cells), np.zeros(cells.shape, np.uint8))
+    cells[cells == outside] = 0
+    whole = cells.all()
+    outlines = () if whole else instance_outlines(cells, start.tolist())
     return replace(task, outlines=outlines, painted=False)
-
-
-def _shows_membranes(outlines: list[Outline], width: int, height: int) -> bool:
-    """Whether most of the paint is in lines and nets, not in blobs."""
-    outers = np.array([_area(outline.points) for outline in outlines])
-    hollows = np.array([sum(_area(hole) for hole in outline.holes) for outline in outlines])
-    areas = outers - hollows
-    widest = np.argmax(hollows)
-    # White paper around dark lines is hollow too, but its hollow is full of painted cells.
-    paper = widest if 0 < hollows[widest] < 3 * (areas.sum() - areas[widest]) else None
-    paper = paper if outers[widest] > 0.9 * width * height else None
-    balance = 0.0
-    for index, (outline, area, hollow) in enumerate(zip(outlines, areas, hollows, strict=True)):
-        if index == paper:
-            continue
-        rings = (outline.points, *outline.holes)
-        perimeter = sum(np.abs(ring - np.roll(ring, 1, axis=0)).sum() for ring in rings)
-        # This is 1 for a square, and about a quarter of length over width for a strip.
-        elongation = perimeter**2 / (16 * max(area, 1))
-        low, high = outline.points.min(axis=0), outline.points.max(axis=0)
-        spans = ((low <= 0) & (high >= (width, height))).any()
-        encloses = hollow > area / 4 or (spans and area < width * height / 3)
-        is_line = area < 0.6 * perimeter or elongation > (2.5 if encloses else 12)
-        balance += area if is_line else -area
-    return bool(balance > 0)
-
-
-def _area(ring: Array) -> float:
-    x, y = ring.T
-    return abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
 
 
 def _rooms(membranes: Labels) -> Labels:

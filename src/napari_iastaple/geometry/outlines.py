@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Labels, Shape
+from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.parallel import in_pieces, kernel
 
@@ -23,7 +23,10 @@ def owners_of(starts: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Outlines:
-    """Tasks hold polygons, which hold rings (the outer one first), which hold points."""
+    """Tasks hold outlines. A drawn one holds rings of points, and a painted one holds runs.
+
+    Each `..._starts` array says where each group begins in the next flat array.
+    """
 
     shape: Shape
     points: Array
@@ -35,6 +38,12 @@ class Outlines:
     task_box: Array
     """(tasks, 4): top, left, bottom and right of what each worker was shown."""
     workers: tuple[str, ...]
+    run_starts: Array
+    runs: Array
+    """(n, 3) int32, within the image."""
+    ignored_starts: Array
+    ignored: Array
+    """The runs that each task did not annotate."""
 
     def __len__(self) -> int:
         return len(self.polygon_starts) - 1
@@ -48,15 +57,24 @@ class Outlines:
         return self.task_worker[self.task]
 
     @cached_property
-    def spans(self) -> tuple[Array, Array]:
-        """Where each polygon's spans begin, and the (row, start, stop) spans that it encloses.
+    def drawn(self) -> Mask:
+        """For each outline, whether it is a polygon."""
+        return np.diff(self.polygon_starts) > 0
 
-        A pixel is enclosed if its centre is, by the even-odd rule.
+    @cached_property
+    def spans(self) -> tuple[Array, Array]:
+        """Where each outline's spans begin, and the (row, start, stop) spans that it encloses.
+
+        A polygon encloses a pixel if it encloses its centre, by the even-odd rule.
         """
         layout = self.points, self.ring_starts, self.polygon_starts
         parts = in_pieces(_spans, len(self), *layout, *self.shape, size=2048)
         counts = np.concatenate([np.zeros(0, np.int64), *(part[0] for part in parts)])
         spans = np.concatenate([np.zeros((0, 3), np.int32), *(part[1] for part in parts)])
+        if len(self.runs):
+            owners = np.r_[owners_of(starts_of(counts)), owners_of(self.run_starts)]
+            spans = np.concatenate([spans, self.runs])[np.argsort(owners, kind="stable")]
+            counts += np.diff(self.run_starts)
         return starts_of(counts), spans
 
     @cached_property
@@ -78,14 +96,25 @@ class Outlines:
 
     @cached_property
     def centres(self) -> Array:
-        """(n, 2): the mean of each polygon's points."""
-        sums = np.add.reduceat(self.points, self.point_starts[:-1])
-        return sums / np.diff(self.point_starts)[:, None]
+        """(n, 2) as (x, y): the mean of each polygon's points, or of the painted pixels."""
+        row, start, stop = self.runs.T
+        owners = np.r_[owners_of(self.point_starts), owners_of(self.run_starts)]
+        weights = np.r_[np.ones(len(self.points)), stop - start]
+        x, y = np.concatenate([self.points, np.c_[(start + stop) / 2, row + 0.5]]).T
+        sums = [np.bincount(owners, weights * axis, len(self)) for axis in (x, y, 1)]
+        return np.c_[sums[0], sums[1]] / sums[2].clip(min=1)[:, None]
+
+    @cached_property
+    def boxes(self) -> Array:
+        """(n, 4): top, left, bottom and right of each outline's pixels; 0 if it has none."""
+        return _boxes(*self.spans)
 
     @cached_property
     def perimeter(self) -> Array:
+        """Along a polygon's rings; or exposed pixel edges times π/4, which is exact for a disc."""
         lengths = np.hypot(*(self.points[self.successor] - self.points).T)
-        return np.bincount(owners_of(self.point_starts), lengths, len(self))
+        drawn = np.bincount(owners_of(self.point_starts), lengths, len(self))
+        return drawn + _exposed_edges(self.run_starts, self.runs) * np.pi / 4
 
     def winding(self) -> Array:
         """For each point, twice the signed area of its polygon, which tells inside from outside."""
@@ -100,46 +129,76 @@ class Outlines:
         _paint(spans, owners_of(starts) + 1, labels)
         return labels
 
-    def only(self, kept: Array) -> "Outlines":
-        """The tasks that a boolean array keeps, and the workers who still have one."""
-        polygons = kept[self.task]
-        rings = np.repeat(polygons, np.diff(self.polygon_starts))
-        active, task_worker = np.unique(self.task_worker[kept], return_inverse=True)
-        return Outlines(
-            shape=self.shape,
-            points=self.points.compress(np.repeat(rings, np.diff(self.ring_starts)), axis=0),
-            ring_starts=starts_of(np.diff(self.ring_starts)[rings]),
-            polygon_starts=starts_of(np.diff(self.polygon_starts)[polygons]),
-            task_starts=starts_of(np.diff(self.task_starts)[kept]),
-            task_worker=task_worker.astype(np.int32),
-            task_box=self.task_box[kept],
-            workers=tuple(self.workers[index] for index in active),
-        )
-
     def shrunk(self, step: int) -> "Outlines":
         """The same outlines on a grid whose pixels are `step` times as wide."""
         if step == 1:
             return self
         shape = -(-self.shape[0] // step), -(-self.shape[1] // step)
         box = -(-self.task_box // step)
-        return replace(self, shape=shape, points=self.points / step, task_box=box)
+        run_starts, runs = _sampled(self.run_starts, self.runs, step)
+        ignored_starts, ignored = _sampled(self.ignored_starts, self.ignored, step)
+        return replace(
+            self,
+            shape=shape,
+            points=self.points / step,
+            task_box=box,
+            run_starts=run_starts,
+            runs=runs,
+            ignored_starts=ignored_starts,
+            ignored=ignored,
+        )
+
+    def apart(self) -> "Outlines":
+        """The same outlines, each as a task of its own."""
+        return replace(
+            self,
+            task_starts=np.arange(len(self) + 1),
+            task_worker=self.worker,
+            task_box=self.task_box[self.task],
+            ignored_starts=np.zeros(len(self) + 1, np.int64),
+            ignored=self.ignored[:0],
+        )
 
 
 def pack(crowd: Crowd, shape: Shape) -> Outlines:
+    """A crowd's outlines on an image of this shape, in the order of its tasks."""
     outlines = [outline for task in crowd.tasks for outline in task.outlines]
-    rings = [ring for outline in outlines for ring in (outline.points, *outline.holes)]
+    rings = [ring for outline in outlines for ring in outline.rings]
+    run_starts, runs = _packed_runs([outline.runs for outline in outlines], shape)
+    ignored_starts, ignored = _packed_runs([task.ignored for task in crowd.tasks], shape)
     worker_index = {name: index for index, name in enumerate(crowd.workers)}
     boxes = np.array([_box(task, shape) for task in crowd.tasks], np.int64).reshape(-1, 4)
     return Outlines(
         shape=(int(shape[0]), int(shape[1])),
         points=np.ascontiguousarray(np.concatenate([np.zeros((0, 2)), *rings])),
         ring_starts=starts_of([len(ring) for ring in rings]),
-        polygon_starts=starts_of([1 + len(outline.holes) for outline in outlines]),
+        polygon_starts=starts_of([len(outline.rings) for outline in outlines]),
         task_starts=starts_of([len(task.outlines) for task in crowd.tasks]),
         task_worker=np.array([worker_index[task.worker] for task in crowd.tasks], np.int32),
         task_box=np.clip(boxes, 0, [*shape, *shape]),
         workers=crowd.workers,
+        run_starts=run_starts,
+        runs=runs,
+        ignored_starts=ignored_starts,
+        ignored=ignored,
     )
+
+
+def _packed_runs(groups: Sequence[Array | None], shape: Shape) -> tuple[Array, Array]:
+    starts = starts_of([0 if each is None else len(each) for each in groups])
+    runs = np.concatenate([np.zeros((0, 3), np.int32), *(g for g in groups if g is not None)])
+    runs[:, 1:] = runs[:, 1:].clip(0, shape[1])
+    return _kept_runs(starts, runs, (runs[:, 0] >= 0) & (runs[:, 0] < shape[0]))
+
+
+def _sampled(starts: Array, runs: Array, step: int) -> tuple[Array, Array]:
+    """The blocks whose middle pixel lies in the runs."""
+    return _kept_runs(starts, -((step // 2 - runs) // step), runs[:, 0] % step == step // 2)
+
+
+def _kept_runs(starts: Array, runs: Array, kept: Mask) -> tuple[Array, Array]:
+    kept &= runs[:, 2] > runs[:, 1]
+    return starts_of(kept)[starts], runs[kept].astype(np.int32, copy=False)
 
 
 def paint_outlines(outlines: Sequence[Outline], shape: Shape) -> Labels:
@@ -158,6 +217,33 @@ def _box(task: Task, shape: Shape) -> tuple[int, int, int, int]:
 def _paint(spans: Array, values: Array, labels: Labels) -> None:
     for index in range(len(spans)):
         labels[spans[index, 0], spans[index, 1] : spans[index, 2]] = values[index]
+
+
+@kernel
+def _boxes(starts: Array, spans: Array) -> Array:
+    boxes = np.zeros((len(starts) - 1, 4), np.int64)
+    for outline in range(len(boxes)):
+        for span in range(starts[outline], starts[outline + 1]):
+            row, start, stop, box = spans[span, 0], spans[span, 1], spans[span, 2], boxes[outline]
+            if span == starts[outline]:
+                box[0], box[1] = row, start
+            box[1], box[2], box[3] = min(box[1], start), row + 1, max(box[3], stop)
+    return boxes
+
+
+@kernel
+def _exposed_edges(starts: Array, runs: Array) -> Array:
+    edges = np.zeros(len(starts) - 1, np.int64)
+    for outline in range(len(edges)):
+        for run in range(starts[outline], starts[outline + 1]):
+            row, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+            edges[outline] += 2 + 2 * (stop - start)
+            above = run - 1
+            while above >= starts[outline] and runs[above, 0] >= row - 1:
+                shared = min(stop, runs[above, 2]) - max(start, runs[above, 1])
+                edges[outline] -= 2 * max(shared, 0) * (runs[above, 0] < row)
+                above -= 1
+    return edges
 
 
 @kernel
@@ -250,12 +336,11 @@ def cover(polygons: Outlines, cells: Labels) -> Cover:
     return Cover(*np.concatenate([np.zeros((0, 3), np.int32), *parts]).T.copy())
 
 
-def copies(crowd: Crowd, polygons: Outlines) -> tuple[Array, Array]:
+def copies(polygons: Outlines) -> tuple[Array, Array]:
     """For each polygon, whether it repeats another worker's, and the first one like it."""
     original = originals(polygons)
     # Masks of a crisp image can agree pixel for pixel without any copying.
-    drawn = np.array([not task.painted for task in crowd.tasks], np.bool_)[polygons.task]
-    return (polygons.worker[original] != polygons.worker) & drawn, original
+    return (polygons.worker[original] != polygons.worker) & polygons.drawn, original
 
 
 def originals(polygons: Outlines) -> Array:

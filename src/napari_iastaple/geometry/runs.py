@@ -53,10 +53,22 @@ def label_outlines(
 
     runs, part = encode(label(labels, connectivity=1))
     order = np.lexsort((part, labels[tuple(runs[:, :-1].T)]))
-    runs = runs[order]
+    return _grouped(runs[order], part[order], corner, class_name)
+
+
+def instance_outlines(labels: Array, corner: Sequence[int] | None = None) -> tuple[Outline, ...]:
+    """As `label_outlines`, where each label is known to be one instance."""
+    runs, values = encode(labels)
+    order = np.argsort(values, kind="stable")
+    return _grouped(runs[order], values[order], corner, "")
+
+
+def _grouped(
+    runs: Array, group: Array, corner: Sequence[int] | None, class_name: str
+) -> tuple[Outline, ...]:
     if corner is not None:
         runs += np.array([*corner, corner[-1]], np.int32)
-    parts = np.split(runs, np.flatnonzero(np.diff(part[order])) + 1) if len(runs) else []
+    parts = np.split(runs, np.flatnonzero(np.diff(group)) + 1) if len(runs) else []
     return tuple(Outline(runs=each, class_name=class_name) for each in parts)
 
 

@@ -62,14 +62,6 @@ class Votes:
         np.add.at(sums, self.task_worker, by_task)
         return sums
 
-    def only(self, kept: Array) -> "Votes":
-        """The votes of the tasks that a boolean array keeps, and of their workers alone."""
-        renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
-        row_starts, runs = _only(self.row_starts, self.runs, renumbered)
-        active, task_worker = np.unique(self.task_worker[kept], return_inverse=True)
-        workers = tuple(self.workers[index] for index in active)
-        return Votes(self.shape, row_starts, runs, task_worker.astype(np.int32), workers)
-
     def coverage(self) -> Array:
         """How many tasks voted on each pixel, as uint8 up to 255."""
         counts = self.total(np.ones((self.task_count, 2)))
@@ -143,19 +135,6 @@ def _dense(row_starts: Array, runs: Array, chosen: Array, left: int, image: Arra
                     image[row, column] = max(image[row, column], vote)
 
 
-@kernel
-def _only(row_starts: Array, runs: Array, renumbered: Array) -> tuple[Array, Array]:
-    starts, kept, total = np.zeros_like(row_starts), np.empty_like(runs), 0
-    for row in range(len(row_starts) - 1):
-        for run in range(row_starts[row], row_starts[row + 1]):
-            task = renumbered[runs[run, 2] >> 1]
-            kept[total, 0], kept[total, 1] = runs[run, 0], runs[run, 1]
-            kept[total, 2] = 2 * task + (runs[run, 2] & 1)
-            total += task >= 0
-        starts[row + 1] = total
-    return starts, kept[:total]
-
-
 def crowd_outlines(crowd: Crowd, shape: Shape, target: Target) -> Outlines:
     """The crowd's outlines, with painted masks read as the target asks."""
     return pack(interpret_masks(crowd, shape, target), shape)
@@ -176,7 +155,11 @@ def rasterize(polygons: Outlines, target: Target, membrane_width: float) -> Vote
         polygons.successor,
         polygons.point_starts[polygons.task_starts],
         spans,
-        span_starts[polygons.task_starts],
+        span_starts,
+        polygons.task_starts,
+        polygons.drawn,
+        polygons.ignored,
+        polygons.ignored_starts,
         polygons.task_box,
         float(membrane_width) / 2 if target == "cells" else 0.0,
         *polygons.shape,
@@ -210,6 +193,10 @@ def _task_runs(
     point_starts: Array,
     spans: Array,
     span_starts: Array,
+    task_starts: Array,
+    drawn: Array,
+    ignored: Array,
+    ignored_starts: Array,
     boxes: Array,
     radius: float,
     rows: int,
@@ -227,23 +214,81 @@ def _task_runs(
             left = min(left, first_centre(x - radius, columns))
             bottom = max(bottom, first_centre(y + radius + 1, rows))
             right = max(right, first_centre(x + radius + 1, columns))
+        own, reach = range(task_starts[task], task_starts[task + 1]), int(radius) + 2
+        painted = False
+        for outline in own:
+            for span in range(
+                span_starts[outline], 0 if drawn[outline] else span_starts[outline + 1]
+            ):
+                painted = True
+                top = min(top, max(spans[span, 0] - reach, 0))
+                left = min(left, max(spans[span, 1] - reach, 0))
+                bottom = max(bottom, min(spans[span, 0] + 1 + reach, rows))
+                right = max(right, min(spans[span, 2] + reach, columns))
         if bottom <= top or right <= left:
             continue
         canvas = np.zeros((bottom - top, right - left + 1), np.uint8)
         if not radius:
             shown = canvas[boxes[task, 0] - top : boxes[task, 2] - top]
             shown[:, boxes[task, 1] - left : boxes[task, 3] - left] = CELL
-        for span in range(span_starts[task], span_starts[task + 1]):
+        for span in range(span_starts[task_starts[task]], span_starts[task_starts[task + 1]]):
             line = canvas[spans[span, 0] - top]
             line[spans[span, 1] - left : spans[span, 2] - left] = CELL if radius else MEMBRANE
         for point in range(point_starts[task], point_starts[task + 1] if radius else 0):
             x, y, end = points[point, 0], points[point, 1], successor[point]
             _stroke(canvas, x - left, y - top, points[end, 0] - x, points[end, 1] - y, radius)
+        unseen = ignored[ignored_starts[task] : ignored_starts[task + 1]]
+        if painted and radius:
+            owners = np.zeros((bottom - top, right - left), np.int32)
+            for outline in own:
+                if not drawn[outline]:
+                    pixels = spans[span_starts[outline] : span_starts[outline + 1]]
+                    _fill(owners, pixels, top, left, outline + 1)
+            _fill(owners, unseen, top, left, -1)
+            _stroke_walls(canvas, owners, radius)
+        _fill(canvas, unseen, top, left, NOT_ANNOTATED)
         for row in range(bottom - top):
             if total + right - left > len(runs):
                 runs = np.concatenate((runs, np.empty((len(runs) + columns, 4), np.int32)))
             total = _encode(canvas[row], row + top, left, task, runs, total)
     return runs[:total].copy()
+
+
+@kernel
+def _fill(canvas: Array, runs: Array, top: int, left: int, value: int) -> None:
+    for run in range(len(runs)):
+        if 0 <= runs[run, 0] - top < len(canvas):
+            stop = min(runs[run, 2] - left, canvas.shape[1])
+            for column in range(max(runs[run, 1] - left, 0), stop):
+                canvas[runs[run, 0] - top, column] = value
+
+
+@kernel
+def _stroke_walls(canvas: Array, owners: Array, radius: float) -> None:
+    """Draw membrane round painted cells, but not along what is unseen, whose owner is -1."""
+    rows, columns = owners.shape
+    for row in range(rows):
+        for column in range(columns):
+            own = owners[row, column]
+            right, down = (
+                owners[row, min(column + 1, columns - 1)],
+                owners[min(row + 1, rows - 1), column],
+            )
+            if own:
+                wall = own > 0 and ((right > 0 and right != own) or (down > 0 and down != own))
+            else:
+                wall = (
+                    max(
+                        right,
+                        down,
+                        owners[row, max(column - 1, 0)],
+                        owners[max(row - 1, 0), column],
+                    )
+                    > 0
+                )
+            if wall:
+                # The nudge lets an even width come out even.
+                _stroke(canvas, column + 0.51, row + 0.51, 0.0, 0.0, radius)
 
 
 @kernel

@@ -31,7 +31,7 @@ from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.images import read_labels
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.job import Job
-from napari_iastaple.parameters import METHODS, Method, Parameters
+from napari_iastaple.parameters import METHODS, MethodName, Parameters
 from napari_iastaple.pipeline import image_crowd
 from napari_iastaple.reports.experiment_figure import draw_figure
 from napari_iastaple.result import Result
@@ -137,7 +137,7 @@ class Trials:
     def _fuse(self, method: str, fraction: float, draw: int) -> Result:
         settings = self._case.parameters
         seed = (settings.seed + draw) % 2**31
-        settings = replace(settings, method=cast(Method, method), seed=seed)
+        settings = replace(settings, method=cast(MethodName, method), seed=seed)
         return engine.finish(engine.run(self._case.pixels, self.share(fraction, draw), settings))
 
 

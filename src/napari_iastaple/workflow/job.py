@@ -124,7 +124,7 @@ def pool(models: Iterable[LearnedModel]) -> LearnedModel:
 
 def marked(result: Result) -> Result:
     """Say so, if nobody annotated the image."""
-    if not result.tasks.empty:
+    if result.messages or not result.tasks.empty:
         return result
     method = result.parameters.method
     if method in ("staple", "vote"):
@@ -175,7 +175,7 @@ def fuse_job(
             continue
         if not (result.stopped and index in results):
             # The engine's intermediate work is several times the size of a result.
-            results[index] = result if index == job.current else replace(result, reusable=None)
+            results[index] = result
     require_tasks(crowds, failures)
     notes = tuple(failures.values())
     return {index: replace(each, messages=each.messages + notes) for index, each in results.items()}

@@ -46,7 +46,7 @@ class Fusion:
         steps = engine.run(
             self.pixels, self.crowd, self.parameters, tissue=self.tissue, pooled=self.pooled
         )
-        return replace(engine.finish(steps, on_progress), reusable=None)
+        return engine.finish(steps, on_progress)
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
-from napari_iastaple.fusion.iastaple import average, learned_prior, prior_parts
+from napari_iastaple.fusion.iastaple import average, prior_parts
 from napari_iastaple.fusion.models import PlusModel, known_counts
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE, Tally
 from napari_iastaple.fusion.plus.oversegmentation import (
@@ -31,21 +31,17 @@ _CORRECTION_WEIGHT = 30.0
 
 
 def fuse_cells(problem: Problem) -> Steps:
-    ground, kept = problem.groundwork, problem.kept
-    if isinstance(earlier := ground.oversegmentation, Oversegmentation) and kept is not None:
-        found = earlier.only(kept[ground.polygons.task])
-    else:
-        found = yield from oversegmentation(problem)
+    found = problem.stages.get(Oversegmentation) or (yield from oversegmentation(problem))
+    if not problem.stop.is_set():
+        problem.stages.put(found)
     weight = found.trust * duplicate_weight(problem)
     blind = found.network is None
 
     blend = Tally.of(found.votes, weight).blended(found.membrane, 0.01 if blind else IMAGE_WEIGHT)
-    marginals, prior = yield from sample_marginals(
-        problem, blend, 0.6, 0.85, warm=earlier is not None
-    )
+    marginals, prior = yield from sample_marginals(problem, blend, 0.6, 0.85)
 
     yield Step("Deciding walls", 0.85)
-    decision, counts = _decide(problem, found, weight, warm=earlier is not None)
+    decision, counts = _decide(problem, found, weight)
     fragments = found.fragments
     cells = watershed(decision.region.astype(np.int32)[fragments.labels], fragments.height)
     is_cell = _are_cells(problem, found, decision, weight)
@@ -67,14 +63,10 @@ def fuse_cells(problem: Problem) -> Steps:
         ),
         trust=weight,
         messages=(TOO_LITTLE,) if blind else (),
-        # With no network the walls lie where the outlines do, so an excluded one must not stay.
-        oversegmentation=found if kept is None and not blind else earlier,
     )
 
 
-def _decide(
-    problem: Problem, found: Oversegmentation, weight: Array, warm: bool
-) -> tuple[Decision, Array]:
+def _decide(problem: Problem, found: Oversegmentation, weight: Array) -> tuple[Decision, Array]:
     """Decide the walls, learn from that how each worker errs, and decide again."""
     polygons, graph = problem.polygons, found.fragments.graph
     elsewhere = known_counts(polygons.workers, problem.pooled)
@@ -86,12 +78,11 @@ def _decide(
         words = np.concatenate([words, np.full((corrections, 2), _CORRECTION_WEIGHT)])
         return decide(graph, cover, words, wall_weights, problem.scales.cell_width)
 
-    before = problem.previous.model if warm and problem.previous else None
-    first = decided(known_counts(polygons.workers, before))
+    first = decided(np.zeros_like(elsewhere))
     counts = wall_counts(
         first.boundary_votes, _cover_of_regions(found.cover, first), first.graph, polygons
     )
-    return first if warm else decided(counts), counts
+    return decided(counts), counts
 
 
 def _with_corrections(
@@ -141,15 +132,17 @@ by about these log odds."""
 
 
 def sample_marginals(
-    problem: Problem, chance: Array, start: float, end: float, warm: bool
+    problem: Problem, chance: Array, start: float, end: float
 ) -> Generator[Step, None, tuple[Array, Prior]]:
     """The marginals, given each pixel's own chance of label 1, and the prior that was learned."""
     labels, seed = chance > 0.5, problem.parameters.seed
-    prior = learned_prior(problem.previous.model if warm and problem.previous else None)
+    prior = problem.stages.get(Prior)
     if prior is None:
         annotated = problem.coverage > 0 if problem.coverage.any() else np.ones_like(labels)
         offsets = disc_offsets(neighbourhood_radius(problem.scales.cell_width))
         prior = PriorLearner(labels, annotated, offsets, seed).learn(labels, 300, 0.05)
+        if not problem.stop.is_set():
+            problem.stages.put(prior)
     # Centred on a half and with no bias, the prior favours neither label, so nothing drifts.
     chain = Chain(labels, Prior(prior.offsets, _TEMPER * prior.couplings, 0.0, 0.5), seed)
     held = chance.clip(0.001, 0.999)
@@ -159,13 +152,12 @@ def sample_marginals(
     chain.set_evidence(evidence)
 
     # All is learned by now, so the chain needs only a few sweeps to forget where it began.
-    hurry = 4 if warm else 1
-    sweeps, middle = -(-problem.parameters.learning_sweeps // (6 * hurry)), (4 * start + end) / 5
+    sweeps, middle = -(-problem.parameters.learning_sweeps // 6), (4 * start + end) / 5
     for sweep in range(sweeps):
         if problem.stop.is_set():
             break
         change = chain.sweep()
         fraction = start + (middle - start) * sweep / sweeps
         yield Step("Sampling", fraction, chain.conditionals, change)
-    sweeps = -(-problem.parameters.averaging_sweeps // hurry)
+    sweeps = problem.parameters.averaging_sweeps
     return (yield from average(chain, sweeps, problem.stop, middle, end)), prior

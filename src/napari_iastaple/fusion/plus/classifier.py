@@ -86,18 +86,15 @@ class PixelClassifier:
         return chance if skill > max(_LEAST_SKILL, luck) else None
 
     def _examples(self, tally: Tally) -> tuple[Array, Array]:
-        known = self._problem.known
-        pixels = np.flatnonzero((tally.total > 0.3) | (known != 0))
+        pixels = np.flatnonzero(tally.total > 0.3)
         if len(pixels) > _MOST_EXAMPLES:
             pixels = pixels[
                 np.sort(
                     np.random.default_rng(self._seed).integers(len(pixels), size=_MOST_EXAMPLES)
                 )
             ]
-        fixed, marked, total = (
-            each.reshape(-1)[pixels] for each in (known, tally.marked, tally.total)
-        )
-        return pixels, np.where(fixed, fixed > 0, marked / total.clip(min=0.3)).clip(0, 1)
+        marked, total = (each.reshape(-1)[pixels] for each in (tally.marked, tally.total))
+        return pixels, (marked / total.clip(min=0.3)).clip(0, 1)
 
     def _train(self, pixels: Array, targets: Array, steps: int) -> None:
         if len(pixels):

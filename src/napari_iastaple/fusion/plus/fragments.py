@@ -50,7 +50,9 @@ def open_small_cells(height: Array, outlines: Outlines, weight: Array, line: flo
     # The others shrink to a point, and so enclose nothing.
     scale = 0.7 * (outlines.area < 8 * line**2)
     points = centres[owner] + scale[owner, None] * (outlines.points - centres[owner])
-    starts, spans = replace(outlines, points=points).spans
+    starts, spans = replace(
+        outlines, points=points, runs=outlines.runs[:0], run_starts=0 * outlines.run_starts
+    ).spans
     _scale_spans(height, spans, (1 - 0.25 * weight)[owners_of(starts)])
 
 

@@ -41,9 +41,7 @@ def fuse_objects(problem: Problem) -> Steps:
         return Estimate(share.clip(0, 1), model, trust=trust[polygons.task], messages=(TOO_LITTLE,))
     # A light blur rounds off the corners where the workers' outlines cross.
     blend = blur(tally.blended(chance, _IMAGE_WEIGHT), 0.07 * problem.scales.cell_width)
-    probability, prior = yield from sample_marginals(
-        problem, _balanced(blend.clip(0, 1)), 0.6, 1, warm=False
-    )
+    probability, prior = yield from sample_marginals(problem, _balanced(blend.clip(0, 1)), 0.6, 1)
     _fade_specks(probability, problem)
     model = problem.model(PlusModel, confusion=counts, network=looks.weights, **prior_parts(prior))
     return Estimate(probability, model, trust=trust[polygons.task])

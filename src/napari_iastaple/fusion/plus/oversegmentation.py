@@ -46,15 +46,6 @@ class Oversegmentation:
     fragments: Fragments
     cover: Cover
 
-    def only(self, kept: Array) -> "Oversegmentation":
-        """Without the words of some outlines. What they taught about the image stays."""
-        if kept.all():
-            return self
-        renumbered, old = (np.cumsum(kept) - 1).astype(np.int32), self.cover
-        rows = kept[old.polygon]
-        covered = Cover(renumbered[old.polygon[rows]], old.cell[rows], old.pixels[rows])
-        return replace(self, trust=self.trust[kept], votes=self.votes.only(kept), cover=covered)
-
 
 @dataclass(frozen=True, eq=False)
 class _Lesson:
@@ -70,10 +61,12 @@ def oversegmentation(problem: Problem) -> Generator[Step, None, Oversegmentation
     line, share = min(problem.scales.membrane_width, _WIDEST_LINE), duplicate_weight(problem)
     lesson = yield from _learn(problem, share, line)
     membrane, weight, blind = lesson.membrane, lesson.trust * share, lesson.network is None
-    votes = _own_votes(lesson.outlines, problem.scales.membrane_width if blind else line)
+    votes = rasterize(
+        lesson.outlines.apart(), "cells", problem.scales.membrane_width if blind else line
+    )
     tally, empty = Tally.of(votes, weight), np.zeros(problem.shape, np.bool_)
     if not blind:
-        outlined = (tally.total > 0.5) | (problem.known != 0)
+        outlined = tally.total > 0.5
         empty = empty_space(problem.gray, outlined, problem.scales.cell_width)
         membrane[empty] = 0
     height = tally.blended(membrane, 0.5 if blind else IMAGE_WEIGHT)
@@ -125,7 +118,7 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
         )
     if taught and not problem.stop.is_set():
         yield Step("Learning the image again", 0.3)
-        looks.learn(Tally.of(_own_votes(snapped, line), trust * share), 1000)
+        looks.learn(Tally.of(rasterize(snapped.apart(), "cells", line), trust * share), 1000)
         chance = looks.chance()
     weights = looks.weights
     del looks
@@ -141,16 +134,6 @@ def _judge_and_snap(problem: Problem, drawn: Outlines, ridge: Array) -> tuple[Ar
     trust = trust_by_image(problem.polygons, lift)[drawn.task]
     reach = float(np.clip(0.16 * problem.scales.cell_width, 2, 5))
     return trust, snap(drawn, ridge, reach, pull=0.2, bend=0.02)
-
-
-def _own_votes(outlines: Outlines, width: float) -> Votes:
-    apart = replace(
-        outlines,
-        task_starts=np.arange(len(outlines) + 1),
-        task_worker=outlines.worker,
-        task_box=outlines.task_box[outlines.task],
-    )
-    return rasterize(apart, "cells", width)
 
 
 def _usual(image: Array, within: Array) -> float:

@@ -42,8 +42,13 @@ def grown(outlines: Outlines, distance: float) -> Outlines:
 
 def heights_under(outlines: Outlines, ridge: Array) -> Array:
     """The mean of an image along each evenly sampled outline."""
-    totals = np.bincount(owners_of(outlines.point_starts), _heights(outlines.points, ridge))
-    return totals / np.diff(outlines.point_starts)
+    row, start, stop = outlines.runs.T
+    # A painted cell's wall lies just beyond the ends of its runs.
+    ends = np.c_[np.r_[start - 0.5, stop + 0.5], np.tile(row + 0.5, 2)]
+    owners = np.r_[owners_of(outlines.point_starts), np.tile(owners_of(outlines.run_starts), 2)]
+    heights = _heights(np.concatenate([outlines.points, ends]), ridge)
+    counts = np.bincount(owners, minlength=len(outlines)).clip(min=1)
+    return np.bincount(owners, heights, len(outlines)) / counts
 
 
 def snap(outlines: Outlines, ridge: Array, reach: float, pull: float, bend: float) -> Outlines:

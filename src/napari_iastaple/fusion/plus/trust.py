@@ -68,7 +68,7 @@ def duplicate_weight(problem: Problem) -> Array:
 
 def originality(problem: Problem) -> Array:
     """1 for each outline, and little for a copy of another worker's."""
-    copied, original = copies(problem.crowd, problem.polygons)
+    copied, original = copies(problem.polygons)
     return np.where(copied, _COPY_WEIGHT / np.bincount(original, copied)[original].clip(min=1), 1)
 
 

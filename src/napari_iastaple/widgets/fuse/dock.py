@@ -6,7 +6,7 @@ from pathlib import Path
 from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
 
-from napari_iastaple.parameters import Method
+from napari_iastaple.parameters import MethodName
 from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
 from napari_iastaple.widgets.common.controls import folded, heading
 from napari_iastaple.widgets.common.dock import Dock
@@ -109,7 +109,7 @@ class FuseDock(Dock):
 
 
 @cache
-def _load_kernels(method: Method) -> None:
+def _load_kernels(method: MethodName) -> None:
     from napari_iastaple.fusion.engine import warm_up
 
     warm_up((method,))

@@ -1,0 +1,21 @@
+"""iastaple-plus as a `Method`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from napari_iastaple.fusion.plus.cells import fuse_cells
+from napari_iastaple.fusion.plus.objects import fuse_objects
+from napari_iastaple.fusion.problem import Method, Problem, Steps, on_working_grid
+
+
+@dataclass(frozen=True)
+class IastaplePlus(Method):
+    reads_image = True
+    bytes_per_pixel = 65
+    doubt_weights = "doubt-plus"
+
+    cells: Callable[[Problem], Steps] = fuse_cells
+    objects: Callable[[Problem], Steps] = fuse_objects
+
+    def estimate(self, problem: Problem) -> Steps:
+        return on_working_grid(self.cells if problem.packed else self.objects, problem)
