@@ -94,11 +94,11 @@ def timings(case: str, rounds: int) -> None:
         settle(dock)
 
     def use(title: str, *points: np.ndarray) -> None:
-        timed(title, lambda: tools[title].use(session, session.editor, np.array(points)))
+        timed(title, lambda: tools[title].use(session.editor, np.array(points)))
 
     def paint(point: np.ndarray) -> None:
         layer.paint(point, layer.selected_label)
-        session.editor.mend_strokes()
+        session.mend_strokes()
 
     geometry = measure(cells)
     centre = dict(zip(geometry.ids, geometry.centroid, strict=True))
@@ -158,16 +158,16 @@ def reviewer(cases: tuple[str, ...], fraction: float) -> None:
         dock.hide()
         judged = set(judge(session.editor.cells, truth).judged.tolist())
         # The reference covers part of the image, and the script cannot judge the rest.
-        waiting = [at for at, cell in enumerate(session.queue.cells) if cell in judged]
-        outside = set(session.queue.cells.tolist()) - judged
+        waiting = [at for at, cell in enumerate(session.editor.queue.cells) if cell in judged]
+        outside = set(session.editor.queue.cells.tolist()) - judged
         for share in shares:
             while waiting and visited < round(share * len(judged)):
                 position = waiting.pop(0)
-                if session.queue.cells[position] not in session.reviewed:
+                if session.editor.queue.cells[position] not in session.editor.reviewed:
                     session.go_to(position)
                     deeds.append((session.focus.fix or "none", review_cell(session, truth)))
                     visited += 1
-            estimate = session.queue.tally(session.reviewed | outside).errors_left
+            estimate = session.editor.queue.progress(session.editor.reviewed | outside).errors_left
             rows.append((share, visited, judge(session.editor.cells, truth).errors, estimate))
         close(dock)
     columns = ["share of the queue", "cells visited", "wrong cells left", "estimate shown"]

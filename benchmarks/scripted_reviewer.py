@@ -1,33 +1,34 @@
 """A reviewer who knows the answer, and may use only the Review dock's tools."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from skimage.measure import find_contours
 
 from benchmarks.cases import Case, judge
-from napari_iastaple.widgets.review.session import Session
+from napari_iastaple.widgets.review.session import ReviewSession
 from napari_iastaple.widgets.review.tools import TOOLS
 
 TOOL = {tool.title: tool for tool in TOOLS}
 
 
-def review_cell(session: Session, case: Case) -> str:
+def review_cell(session: ReviewSession, case: Case) -> str:
     """Keep whatever lowers the count of errors, and say what that was."""
     editor, deed = session.editor, "accepted"
     wrong = judge(editor.cells, case).errors
     for title, path in _ideas(editor.cells, session.focus.cell, case.reference):
-        steps = editor.history.done[-1:]
+        before = editor.cells.copy()
         if path is None:
             session.fix()
         else:
-            session.attempt(lambda _, tool=TOOL[title], path=path: tool.use(session, editor, path))
-        if editor.history.done[-1:] == steps:
+            session.attempt(partial(TOOL[title].use, path=path))
+        if np.array_equal(editor.cells, before):
             continue
         if (now := judge(editor.cells, case).errors) < wrong:
             wrong, deed = now, "mended by the fix" if path is None else "mended with a tool"
         else:
-            editor.layer.undo()
+            session.undo()
     session.accept()
     return deed
 

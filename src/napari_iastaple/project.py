@@ -77,6 +77,7 @@ class Project:
     def _begin(self, job: Job) -> None:
         self._job, self._cache = job, FusionCache()
         self._fused_from = _inputs(job)
+        self._editor: Editor | None = None
         self.revision = self._saved_revision = 0
         """Counts the changes."""
         self.earlier_cells: dict[int, Labels] = {}
@@ -157,6 +158,7 @@ class Project:
         """Make an image current, by its index or its name."""
         index = self._index(image)
         if index != self._job.current:
+            self._close_editor()
             self._job.current = index
             self.image_changed.emit()
 
@@ -223,6 +225,7 @@ class Project:
 
     def adopt(self, pending: PendingFusion, results: dict[int, Result]) -> None:
         """The second half of `fuse`. Corrections that were made in between are kept too."""
+        self._close_editor()
         self.earlier_cells, self._fused_from = {}, _inputs(pending.job)
         for index, result in results.items():
             work = self._job.images[index]
@@ -232,8 +235,12 @@ class Project:
         self._announce(self.result_changed)
 
     def editor(self) -> Editor:
-        """The means to correct the current image's cells, until the next fusion."""
-        return Editor(self._current(), self.note_edit)
+        """The one editor of the current image's cells, until the next fusion or image."""
+        work = self._current()
+        if self._editor is None or self._editor.cells is not work.cells:
+            self._editor = Editor(work)
+            self._editor.changed.connect(self.note_edit)
+        return self._editor
 
     def note_edit(self, window: Window) -> None:
         """Announce a change to the cells, such as napari's brush makes in place."""
@@ -265,6 +272,11 @@ class Project:
         if self.work is None:
             raise InputError("Choose an image first.")
         return self.work
+
+    def _close_editor(self) -> None:
+        if self._editor is not None:
+            self._editor.close()
+            self._editor = None
 
     def _index(self, image: int | str) -> int:
         names = [each.name for each in self.images]

@@ -15,7 +15,7 @@ from napari_iastaple.editing.corrections import (
     revert,
 )
 from napari_iastaple.editing.patches import fresh_ids
-from napari_iastaple.editing.queue import Queue
+from napari_iastaple.editing.queue import ReviewQueue
 from napari_iastaple.job import ArrayImage, ImageWork
 from tests.editing.scenes import (
     assert_valid,
@@ -151,12 +151,12 @@ def test_the_mask_of_objects_follows_edits():
 
 
 def test_the_queue_skips_reviewed_cells_and_counts_the_errors_left():
-    queue = Queue(result_of(grid()).cell_table)
+    queue = ReviewQueue(result_of(grid()).cell_table)
     assert [queue[at].cell for at in range(3)] == [12, 11, 10]
     assert queue[0].centre == middle(12)
     assert queue.next_open(0, {11, 10}) == 3
     assert queue.next_open(11, {12}) == 1
     assert queue.next_open(0, ids(grid())) is None
-    tally = queue.tally({12, 11, 99})
-    assert (tally.reviewed, tally.cells) == (2, 12)
-    assert tally.errors_left == pytest.approx(sum(range(10)) / 20)
+    progress = queue.progress({12, 11, 99})
+    assert (progress.reviewed, progress.cells) == (2, 12)
+    assert progress.errors_left == pytest.approx(sum(range(10)) / 20)

@@ -261,7 +261,7 @@ def test_a_file_of_version_1_opens_whole():
 
 
 def test_the_work_in_a_file_of_version_1_can_go_on(tmp_path):
-    from napari_iastaple.editing.queue import Queue
+    from napari_iastaple.editing.queue import ReviewQueue
     from napari_iastaple.fusion.engine import finish
     from napari_iastaple.reports.report import write_report
     from napari_iastaple.storage.export import export_job
@@ -269,7 +269,7 @@ def test_the_work_in_a_file_of_version_1_can_go_on(tmp_path):
 
     job = open_project(VERSION_1)
     (work,) = job.images
-    assert Queue(work.result.cell_table)[work.queue_position].cell in work.result.cells
+    assert ReviewQueue(work.result.cell_table)[work.queue_position].cell in work.result.cells
     export_job(job, tmp_path)
     assert pd.read_csv(tmp_path / "measurements.csv").reviewed.sum() == 2
     write_report(job, tmp_path / "report.html")

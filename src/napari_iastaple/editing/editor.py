@@ -1,37 +1,270 @@
-"""Correcting the cells of one image. `Project.editor` hands these out."""
+"""Correcting the cells of one image, with undo. `Project.editor` hands out the editor."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from psygnal import Signal
 
-from napari_iastaple.arrays import Labels, Window
-from napari_iastaple.editing.corrections import edited_ids
-from napari_iastaple.editing.patches import Patch, fresh_ids
+from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, spanning, widened
+from napari_iastaple.editing.corrections import edited_ids, revert, without_area
+from napari_iastaple.editing.edits import delete_cell, merge_cells
+from napari_iastaple.editing.patches import (
+    HIGHEST_ID,
+    EditError,
+    Patch,
+    among,
+    enclose,
+    fresh_ids,
+    ids_in,
+    mend,
+)
+from napari_iastaple.editing.queue import QueueEntry, ReviewQueue
+from napari_iastaple.editing.splitting import Evidence, apply_fix, split_cell
 from napari_iastaple.errors import NotFusedError
 from napari_iastaple.job import ImageWork
 
+UNDO_STEPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class _EditState:
+    """What one undo or redo brings back: a window of the cells, and all that is not pixels."""
+
+    patch: Patch
+    accepted: frozenset[int]
+    erased: Mask | None
+    queue_position: int
+
 
 class Editor:
-    """Changes an image's cells in place, and announces the window that each change touched."""
+    """Changes an image's cells in place, and announces the window that each change touched.
 
-    def __init__(self, work: ImageWork, on_change: Callable[[Window], object]) -> None:
+    Each change is one step of undo, and leaves every cell in one piece with a wall around it. One
+    that cannot be made raises an `EditError` and changes nothing. Every later fusion keeps the
+    cells that were edited or accepted.
+
+    Attributes
+    ----------
+    cells
+        The label image as it is. To paint on it directly, call `mend_strokes` afterwards.
+    fused
+        The label image as the fusion left it.
+    edited
+        The ids of the cells that were added, removed or changed in shape since then.
+    write_pixels
+        Takes (rows, columns) and the values to put there. A viewer replaces it with a function
+        that also redraws those pixels.
+    """
+
+    changed = Signal(tuple)
+    """Carries the window of each step. The project passes it on as `cells_edited`."""
+
+    def __init__(self, work: ImageWork) -> None:
         if work.result is None or work.cells is None:
             raise NotFusedError(f"{work.image.name} has not been fused yet.")
-        self.work, self._on_change = work, on_change
+        self.work, self.result = work, work.result
         self.fused: Labels = work.result.cells
         self.cells: Labels = work.cells
+        self.edited = edited_ids(self.fused, self.cells)
+        self.write_pixels: Callable[[tuple[Array, Array], Labels], object] = self.cells.__setitem__
+        self._valid = self.cells.copy()
+        self._everywhere = np.s_[0 : self.cells.shape[0], 0 : self.cells.shape[1]]
+        self._done: deque[_EditState] = deque(maxlen=UNDO_STEPS)
+        self._undone: deque[_EditState] = deque()
+        self._closed = False
+
+    @cached_property
+    def queue(self) -> ReviewQueue:
+        """The fused cells, most doubtful first."""
+        return ReviewQueue(self.result.cell_table)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """The image and the fusion, which tell where a new wall should run."""
+        return Evidence(self.work.image.load(), self.result)
 
     @property
     def reviewed(self) -> set[int]:
-        return edited_ids(self.fused, self.cells) | self.work.accepted
+        """The cells that were accepted or edited. Some may be gone."""
+        return self.edited | self.work.accepted
 
-    def fresh_ids(self) -> Iterator[int]:
-        return fresh_ids(self.fused, self.cells, taken=self.work.accepted)
+    @property
+    def undo_steps(self) -> int:
+        return len(self._done)
+
+    @property
+    def redo_steps(self) -> int:
+        return len(self._undone)
+
+    def merge(self, first: int, second: int, *more: int) -> int:
+        """Merge cells, each a neighbour of one before it. Returns the largest's id, which stays."""
+        chain = list(dict.fromkeys((first, second, *more)))
+        if len(chain) < 2:
+            raise EditError(f"Cell {first} cannot be merged with itself.")
+        patch = merge_cells(self.cells, self._window_around(*chain), chain)
+        self.apply(patch)
+        return ids_in(patch.labels).intersection(chain).pop()
+
+    def split(self, cell: int) -> list[int]:
+        """Split a cell along the most wall-like line across it. Returns the parts' ids."""
+        window = self._window_around(cell)
+        inside = self.cells[window] == cell
+        self.apply(split_cell(self.cells, window, cell, self.evidence, self.fresh_ids()))
+        return sorted(ids_in(self.cells[window][inside]))
+
+    def delete(self, cell: int) -> None:
+        """Delete a cell. No later fusion puts another in its place."""
+        self.apply(delete_cell(self.cells, self._window_around(cell), cell))
+
+    def accept(self, *cells: int) -> None:
+        """Keep these cells as they are in every later fusion."""
+        if cells:
+            window = self._window_around(*cells)
+            if new := set(map(int, cells)) - self.reviewed:
+                self._commit(window, accepted=self.work.accepted | new)
+
+    def release(self, cell: int) -> None:
+        """Take back a cell's edits or its acceptance, and leave it to the next fusion."""
+        self.mend_strokes()
+        pixels = np.argwhere((self.cells if cell in self.cells else self.fused) == cell)
+        if not cell or not len(pixels):
+            raise EditError(f"There is no cell {cell}.")
+        self.release_at(tuple(pixels[len(pixels) // 2]))
+
+    def release_at(self, pixel: tuple[int, int]) -> None:
+        """`release` for the cell, or the deleted area, at a (row, column)."""
+        self.mend_strokes()
+        work, cell = self.work, int(self.cells[pixel])
+        patch = revert(self.fused, self.cells, pixel)
+        window = patch.window
+        if not cell and work.erased is not None and work.erased[pixel]:
+            window, erased = self._everywhere, without_area(work.erased, pixel)
+        elif cell in work.accepted or not np.array_equal(patch.labels, self.cells[window]):
+            erased = work.erased
+        else:
+            raise EditError("There is no correction to release there.")
+        self._write(patch)
+        # The brush may have given the id of a deleted cell to another.
+        self._write(mend(self._valid, self.cells, self.fresh_ids()))
+        window = spanning(window, box_of(self._valid != self.cells) or window)
+        self._commit(window, accepted=work.accepted - {cell}, erased=erased)
+
+    def release_all(self) -> None:
+        """Take back the edits since the last fusion, and let the next change any cell."""
+        self.mend_strokes()
+        self._write(Patch(self._everywhere, self.fused))
+        self._commit(self._everywhere, accepted=set(), erased=None)
+
+    def set_cells(self, labels: Array) -> None:
+        """Make the cells into a label image of the same size, as if it had been painted."""
+        labels = np.asarray(labels)
+        fits = labels.shape == self.cells.shape and labels.dtype.kind in "biu"
+        if not fits or labels.min() < 0 or labels.max() > HIGHEST_ID:
+            raise EditError("Those labels do not fit, so the cells are unchanged.")
+        self._write(Patch(self._everywhere, labels.astype(np.int32)))
+        self.mend_strokes()
 
     def apply(self, patch: Patch) -> None:
-        self.cells[patch.window] = patch.labels
-        self._on_change(patch.window)
+        """Make a change that a function of `editing.edits` or `proposal` worked out."""
+        self._write(patch)
+        self._commit(patch.window)
 
-    def accept(self, cell: int) -> None:
-        self.work.accepted.add(cell)
-        self._on_change(np.s_[0 : self.cells.shape[0], 0 : self.cells.shape[1]])
+    def proposal(self, entry: QueueEntry) -> Patch:
+        """What the fusion's proposed fix would make of a cell of the queue."""
+        if entry.cell in self.reviewed:
+            entry = replace(entry, fix="")
+        return apply_fix(self.cells, entry, self.evidence, self.fresh_ids())
+
+    def mend_strokes(self, colour: int = 0, *, gently: bool = False) -> int:
+        """Turn free painting on `cells` into whole cells, as one step; see `patches.mend`.
+
+        Returns the id of the cell that paint of the id `colour` became, or else `colour`.
+        """
+        self._require_open()
+        changed = self._valid != self.cells
+        if (box := box_of(changed)) is None:
+            return colour
+        painted = (self.cells[box] == colour) & changed[box]
+        patch = mend(self._valid, self.cells, self.fresh_ids(), gently=gently)
+        self._write(patch)
+        became = ids_in(self.cells[box][painted])
+        near = widened(spanning(box, patch.window), 2, self.cells.shape)
+        self._commit(enclose(self.cells, ids_in(self.cells[near]), near))
+        return became.pop() if colour and len(became) == 1 else colour
+
+    def go_to(self, position: int) -> QueueEntry:
+        """Move to a place in the queue, and return its cell. That is no step of undo."""
+        self._require_open()
+        if not self.queue:
+            raise EditError("The fusion found no cell to review.")
+        self.work.queue_position = min(max(position, 0), len(self.queue) - 1)
+        return self.queue[self.work.queue_position]
+
+    def undo(self) -> Window | None:
+        """Take back the last step. Returns where it was, or None if there is none."""
+        return self._replay(self._done, self._undone)
+
+    def redo(self) -> Window | None:
+        """Make the last undone step again. Returns where it is, or None if there is none."""
+        return self._replay(self._undone, self._done)
+
+    def fresh_ids(self) -> Iterator[int]:
+        """Ids for new cells."""
+        return fresh_ids(self.fused, self.cells, taken=self.work.accepted)
+
+    def close(self) -> None:
+        """Refuse further changes, since the project has moved on to other cells."""
+        self._closed = True
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise EditError(
+                "This editor is from before the last fusion or change of image. Ask the project "
+                "for a new one."
+            )
+
+    def _window_around(self, *cells: int) -> Window:
+        self.mend_strokes()
+        box = box_of(self.cells == cells[0] if len(cells) == 1 else among(self.cells, cells))
+        missing = set(cells) - (ids_in(self.cells[box]) if box else set())
+        if missing or box is None:
+            raise EditError(f"There is no cell {min(missing)}.")
+        return widened(box, 3, self.cells.shape)
+
+    def _write(self, patch: Patch) -> None:
+        self._require_open()
+        indices, values = patch.pixels(self.cells)
+        if len(values):
+            self.write_pixels(indices, values)
+
+    def _state(self, window: Window) -> _EditState:
+        work, patch = self.work, Patch(window, self._valid[window].copy())
+        return _EditState(patch, frozenset(work.accepted), work.erased, work.queue_position)
+
+    def _commit(self, window: Window, **marks: object) -> None:
+        """Close a step whose pixels are written. `marks` are new values for fields of the work."""
+        self._done.append(self._state(window))
+        self._undone.clear()
+        vars(self.work).update(marks)
+        self._announce(window)
+
+    def _replay(self, source: deque[_EditState], target: deque[_EditState]) -> Window | None:
+        self.mend_strokes()
+        if not source:
+            return None
+        state, work = source.pop(), self.work
+        target.append(self._state(state.patch.window))
+        self._write(state.patch)
+        work.accepted, work.erased = set(state.accepted), state.erased
+        work.queue_position = state.queue_position
+        self._announce(state.patch.window)
+        return state.patch.window
+
+    def _announce(self, window: Window) -> None:
+        if not np.array_equal(self._valid[window], self.cells[window]):
+            self._valid[window] = self.cells[window]
+            self.edited = edited_ids(self.fused, self.cells)
+        self.changed.emit(window)

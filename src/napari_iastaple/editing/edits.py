@@ -139,6 +139,7 @@ def delete(cells: Labels, path: Array) -> Patch:
 
 
 def delete_cell(cells: Labels, window: Window, cell: int) -> Patch:
+    """Delete a cell, which lies in the window."""
     return Patch(window, cells[window] * (cells[window] != cell))
 
 
@@ -243,6 +244,7 @@ def wall_to_wall(cells: Labels, pixels: Array) -> Array:
 
 
 def as_mask(pixels: Array, window: Window) -> Mask:
+    """The (n, 2) rows and columns as a mask of the window."""
     mask = np.zeros([side.stop - side.start for side in window], np.bool_)
     mask[tuple((pixels - corner(window)).T)] = True
     return mask

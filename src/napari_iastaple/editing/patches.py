@@ -46,10 +46,12 @@ class Patch:
 
 
 def ids_in(labels: Array) -> set[int]:
+    """The ids of the cells that occur."""
     return set(np.unique(labels).tolist()) - {0}
 
 
 def among(labels: Labels, ids: Collection[int]) -> Mask:
+    """The pixels of these cells."""
     return np.isin(labels, list(ids))
 
 

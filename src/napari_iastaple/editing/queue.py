@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueueEntry:
     """A cell as it was fused, with what is doubtful about it."""
 
     cell: int
@@ -28,7 +28,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ReviewProgress:
     """How far a review has come. The errors are expected values: sums of suspicion."""
 
     reviewed: int = 0
@@ -37,7 +37,7 @@ class Tally:
     errors_at_first: float = 0
 
 
-class Queue:
+class ReviewQueue:
     """The order is fixed for one fusion, so a position in it survives edits, undo and saving."""
 
     def __init__(self, cell_table: "DataFrame") -> None:
@@ -50,9 +50,9 @@ class Queue:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, position: int) -> Entry:
+    def __getitem__(self, position: int) -> QueueEntry:
         row = self.table.iloc[position]
-        return Entry(
+        return QueueEntry(
             int(row["cell"]),
             (row["y"] - 0.5, row["x"] - 0.5),
             float(self._suspicion[position]),
@@ -62,6 +62,7 @@ class Queue:
         )
 
     def position_of(self, cell: int) -> int | None:
+        """A cell's place in the queue, or None if the fusion had no such cell."""
         found = np.flatnonzero(self.cells == cell)
         return int(found[0]) if len(found) else None
 
@@ -71,11 +72,17 @@ class Queue:
         later = waiting[waiting > position]
         return int((later if len(later) else waiting)[0]) if len(waiting) else None
 
-    def tally(self, reviewed: Collection[int]) -> Tally:
+    def progress(self, reviewed: Collection[int]) -> ReviewProgress:
+        """How far the review has come, given the cells that were accepted or edited."""
         done = among(self.cells, reviewed)
         left, total = self._suspicion[~done].sum(), self._suspicion.sum()
-        return Tally(int(done.sum()), len(self), float(left), float(total))
+        return ReviewProgress(int(done.sum()), len(self), float(left), float(total))
 
 
-def tally_of(work: ImageWork) -> Tally:
-    return Queue(work.result.cell_table).tally(reviewed_ids(work)) if work.result else Tally()
+def review_progress(work: ImageWork) -> ReviewProgress:
+    """How far the review of an image has come; nowhere if it is not fused."""
+    return (
+        ReviewQueue(work.result.cell_table).progress(reviewed_ids(work))
+        if work.result
+        else ReviewProgress()
+    )

@@ -11,7 +11,7 @@ from skimage.segmentation import watershed
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of_points, corner, spanning
 from napari_iastaple.editing.edits import cut, delete_cell, merge_cells, trace
 from napari_iastaple.editing.patches import EditError, Patch, enclose, grown, ids_in, locate
-from napari_iastaple.editing.queue import Entry
+from napari_iastaple.editing.queue import QueueEntry
 from napari_iastaple.result import Result
 
 WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}
@@ -140,7 +140,8 @@ def _merit(relief: Array, basins: Array, wall: Mask) -> float:
     return float(rise * np.sqrt(min(share, 0.2)))
 
 
-def apply_fix(cells: Labels, entry: Entry, evidence: Evidence, fresh: Iterator[int]) -> Patch:
+def apply_fix(cells: Labels, entry: QueueEntry, evidence: Evidence, fresh: Iterator[int]) -> Patch:
+    """Merge, split or delete the entry's cell, as the fusion proposes."""
     window = locate(cells, entry.cell, entry.centre)
     if window is None or not entry.fix:
         raise EditError("No fix is proposed for this cell. Accept it, or edit it by hand.")
@@ -155,7 +156,7 @@ def apply_fix(cells: Labels, entry: Entry, evidence: Evidence, fresh: Iterator[i
     return merge_cells(cells, spanning(window, other), [entry.cell, partner])
 
 
-def partner_of(cells: Labels, entry: Entry, fused: Labels) -> int:
+def partner_of(cells: Labels, entry: QueueEntry, fused: Labels) -> int:
     """The cell to merge with, which may have become part of another since the fusion; or 0."""
     window = locate(fused, entry.fix_with, entry.centre)
     if window is None:

@@ -10,7 +10,6 @@ from napari_iastaple.editing.patches import EditError
 from napari_iastaple.job import Job
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.review.dock import ReviewDock
-from napari_iastaple.widgets.review.history import NAPARI_HISTORY
 from napari_iastaple.widgets.review.overlay import CORRECTIONS, FOCUS
 from napari_iastaple.widgets.review.tools import TOOLS
 from tests.editing.scenes import (
@@ -29,7 +28,7 @@ TOOL = {tool.title: tool for tool in TOOLS}
 
 
 def use(dock, title, *points):
-    dock.session.attempt(lambda editor: TOOL[title].use(dock.session, editor, path(*points)))
+    dock.gestures.use(TOOL[title], path(*points))
 
 
 def click(dock, *titles):
@@ -198,17 +197,32 @@ def test_edits_still_count_after_the_layer_was_given_other_data(dock, scene, wor
     np.testing.assert_array_equal(scene.cells, merged_grid())
 
 
-def test_undo_stops_where_naparis_memory_ends(dock, scene, workspace):
-    layer, editor, states = workspace.layers.cells, dock.session.editor, []
-    dock.hide()
-    for turn in range(NAPARI_HISTORY + 3):
-        states.append(state(scene))
-        layer.data_setitem(np.nonzero(grid() == 1), 50 + turn)
-        editor.mend_strokes()
-    for expected in states[:2:-1]:
-        layer.undo()
-        assert state(scene) == expected
-    assert not editor.history.done
+def test_an_edit_from_python_shows_in_the_dock_and_shares_its_undo(dock, scene, workspace, settle):
+    layer, editor, redraws = workspace.layers.cells, workspace.project.editor(), []
+    layer.events.set_data.connect(lambda: redraws.append(True))
+    layer.events.labels_update.connect(lambda: redraws.append(True))
+    editor.delete(6)
+    editor.accept(2)
+    settle()
+    assert redraws
+    assert [dock.table.text(row, "status") for row in range(3)] == ["edited", "accepted", ""]
+    assert dock.progress.text.text().startswith("Reviewed 2 of 11")
+    assert workspace.layers.get(CORRECTIONS).data[grid() == 6].any()
+    click(dock, "Undo")
+    layer.undo()
+    assert not editor.reviewed
+    np.testing.assert_array_equal(layer.data, merged_grid())
+
+
+def test_an_edit_from_python_during_a_fusion_is_kept(open_dock, fused, settle):
+    open_dock(ReviewDock)
+    cell = int(fused.work.cells[60, 50:60].max())
+    inside = fused.work.cells == cell
+    fused.fuse()
+    fused.project.editor().delete(cell)
+    fused.layers.cells.undo()
+    settle()
+    assert not fused.layers.cells.data[inside].any()
 
 
 def test_a_hidden_dock_leaves_the_keys_and_the_mouse_alone(dock, workspace):
@@ -241,16 +255,16 @@ def test_any_sequence_of_edits_undoes_to_the_start(dock, workspace, seed, action
     for action, points in actions:
         if action in TOOL:
             with suppress(EditError):
-                TOOL[action].use(session, session.editor, path(*points))
+                TOOL[action].use(session.editor, path(*points))
         elif action in ("paint", "fill"):
             getattr(layer, action)(points[0], points[-1][0] // 3)
-            session.editor.mend_strokes()
+            session.mend_strokes()
         elif action == "undo":
             layer.undo()
         else:
             (session.accept if action == "accept" else session.editor.release_all)()
         assert_valid(work.cells)
-    end, steps = state(work), len(session.editor.history.done)
+    end, steps = state(work), session.editor.undo_steps
     for _ in actions:
         layer.undo()
     assert state(work) == start

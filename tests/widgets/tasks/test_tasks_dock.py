@@ -7,7 +7,7 @@ from napari_iastaple.crowdsourcing.folder import open_folder
 from napari_iastaple.crowdsourcing.steps import start_job
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.tasks import easel, overview
+from napari_iastaple.widgets.tasks import outlining, planning
 from napari_iastaple.widgets.tasks.dock import TasksDock
 from tests.crowdsourcing import folders as scenes
 
@@ -53,11 +53,11 @@ def page(dock, job, press):
 
 
 def tile_count(workspace):
-    return len(workspace.layers.get(overview.TILES).data) // 8
+    return len(workspace.layers.get(planning.TILES).data) // 8
 
 
 def test_the_tiles_and_the_cost_follow_the_form(dock, workspace, settle):
-    assert workspace.layers.get(overview.TILES) is None
+    assert workspace.layers.get(planning.TILES) is None
     dock.show_tiles.setChecked(True)
     settle()
     assert tile_count(workspace) == 4
@@ -74,13 +74,13 @@ def test_the_tiles_and_the_cost_follow_the_form(dock, workspace, settle):
 def test_a_round_goes_out_and_comes_back(dock, job, workspace, press, dialogs, tmp_path):
     assert "0 of 4 tasks answered" in dock.state.text()
     assert not dock.form.numbers["tile_size"].isEnabled()
-    bare = workspace.layers.get(overview.UNCOVERED).data.sum()
+    bare = workspace.layers.get(planning.UNCOVERED).data.sum()
     batch = scenes.mturk(job / "round-01", scenes.drawings(job), tmp_path / "batch")
     for _ in range(2):
         dialogs.paths.append(batch)
         press(dock.import_button)
         assert len(workspace.crowd.tasks) == 4
-    assert workspace.layers.get(overview.UNCOVERED).data.sum() < bare / 2
+    assert workspace.layers.get(planning.UNCOVERED).data.sum() < bare / 2
     press(dock.next_button)
     assert "Round 2" in dock.state.text()
     assert not dialogs.questions
@@ -125,48 +125,50 @@ def test_outlining_needs_a_name(dock, job, press):
 
 
 def test_a_colleague_outlines_submits_and_stops(dock, page, job, workspace, viewer, press):
-    first = page.easel.request
-    assert {layer.name for layer in viewer.layers if layer.visible} <= set(easel.ROLES)
+    first = page.tile_editor.request
+    assert {layer.name for layer in viewer.layers if layer.visible} <= set(outlining.ROLES)
     corner = np.array([first.tile.y, first.tile.x])
-    workspace.layers.get(easel.DRAWING).add_polygons([TRIANGLE + corner, TRIANGLE + corner + 30])
+    workspace.layers.get(outlining.DRAWING).add_polygons(
+        [TRIANGLE + corner, TRIANGLE + corner + 30]
+    )
     press(page.undo_button)
     press(page.submit_button)
     (task,) = open_folder(job).ledger.answers
     assert (task.worker, task.tile, len(task.outlines)) == ("<b>Zoë", first.tile, 1)
     assert task.outlines[0].points.tolist() == (TRIANGLE + corner + 0.5)[:, ::-1].tolist()
-    assert page.easel.request.tile != first.tile
-    assert not workspace.layers.get(easel.DRAWING).data
+    assert page.tile_editor.request.tile != first.tile
+    assert not workspace.layers.get(outlining.DRAWING).data
     press(page.stop_button)
     assert workspace.layers.image.visible
-    assert workspace.layers.get(easel.DRAWING) is None
+    assert workspace.layers.get(outlining.DRAWING) is None
     assert workspace.crowd.workers == ("<b>Zoë",)
 
 
 def test_nothing_drawn_is_lost_or_sent_by_a_slip(page, job, workspace, press, dialogs):
-    dialogs.agree, first = False, page.easel.request
+    dialogs.agree, first = False, page.tile_editor.request
     press(page.submit_button)
-    workspace.layers.get(easel.DRAWING).add_polygons([TRIANGLE])
+    workspace.layers.get(outlining.DRAWING).add_polygons([TRIANGLE])
     press(page.skip_button)
     press(page.stop_button)
     assert len(dialogs.questions) == 3
-    assert page.easel.request is first
-    assert len(page.easel.outlines()) == 1
+    assert page.tile_editor.request is first
+    assert len(page.tile_editor.outlines()) == 1
     assert not open_folder(job).ledger.answers
 
 
 def test_another_image_does_not_take_unsent_outlines_away(dock, page, workspace, viewer, settle):
     workspace.job.images.append(ImageWork(ArrayImage("leg.tif", scenes.tissue().image)))
-    drawing = workspace.layers.get(easel.DRAWING)
+    drawing = workspace.layers.get(outlining.DRAWING)
     drawing.add_polygons([TRIANGLE])
     workspace.project.set_current(1)
     settle()
-    assert (workspace.job.current, len(page.easel.outlines())) == (0, 1)
-    assert {layer.name for layer in viewer.layers if layer.visible} == set(easel.ROLES)
+    assert (workspace.job.current, len(page.tile_editor.outlines())) == (0, 1)
+    assert {layer.name for layer in viewer.layers if layer.visible} == set(outlining.ROLES)
     assert "Submit or skip" in dock.message_line.text()
-    page.easel.remove_last()
+    page.tile_editor.remove_last()
     workspace.project.set_current(1)
     settle()
-    assert (workspace.job.current, page.easel.request) == (1, None)
+    assert (workspace.job.current, page.tile_editor.request) == (1, None)
 
 
 def test_skipping_everything_ends_the_sitting(dock, page, press):
@@ -179,14 +181,14 @@ def test_skipping_everything_ends_the_sitting(dock, page, press):
 def test_rounds_follow_each_other_until_the_job_is_done(dock, page, job, workspace, press):
     zoom, seen_earlier = open_folder(job).ledger.rules.zoom, False
     for _ in range(30):
-        if (request := page.easel.request) is None:
+        if (request := page.tile_editor.request) is None:
             break
-        seen_earlier |= np.ptp(workspace.layers.get(easel.PICTURE).data, axis=2).any()
+        seen_earlier |= np.ptp(workspace.layers.get(outlining.PICTURE).data, axis=2).any()
         corner = np.array([request.tile.x, request.tile.y]) - 0.5
         rings = [
             (ring / zoom + corner)[:, ::-1] for ring in scenes.drawings(job)[request.tile.name][1]
         ]
-        workspace.layers.get(easel.DRAWING).add_polygons(rings)
+        workspace.layers.get(outlining.DRAWING).add_polygons(rings)
         press(page.submit_button)
     assert dock.message_line.text() == "The pass is done."
     assert seen_earlier
@@ -194,7 +196,7 @@ def test_rounds_follow_each_other_until_the_job_is_done(dock, page, job, workspa
 
 
 def test_deleting_the_drawing_layer_ends_the_sitting(page, workspace, viewer, settle):
-    viewer.layers.remove(easel.DRAWING)
+    viewer.layers.remove(outlining.DRAWING)
     settle()
     assert not page.isVisible()
     assert workspace.layers.image.visible
@@ -229,7 +231,7 @@ class TestWithAWindow:
             if type(widget).__name__ == "CanvasBackendDesktop" and widget.isVisible()
         )
         tile, steps = (
-            page.easel.request.tile,
+            page.tile_editor.request.tile,
             np.array([[-60, -50], [60, -50], [60, 50], [-60, 50]]),
         )
         for step in steps.tolist():

@@ -9,8 +9,9 @@ from qtpy.QtCore import QObject
 from napari_iastaple.arrays import Array, Mask, Window, corner
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
 from napari_iastaple.editing.patches import EditError
+from napari_iastaple.errors import InputError
 from napari_iastaple.plugin.styles import CELLS, GREEN, ORANGE, SHOWN, VERMILION, classes
-from napari_iastaple.widgets.review.session import Session
+from napari_iastaple.widgets.review.session import ReviewSession
 
 CORRECTIONS = "corrections"
 FOCUS = "cell in review"
@@ -21,8 +22,10 @@ _FOCUS_COLOURS = ("white", "magenta", "cyan")
 """For the cell, for the change that its fix would make, and for the stroke in hand."""
 
 
-class Overlay(QObject):
-    def __init__(self, session: Session, parent: QObject) -> None:
+class ReviewOverlay(QObject):
+    """Keeps the hatching and the lines in step with a session, while the dock is on show."""
+
+    def __init__(self, session: ReviewSession, parent: QObject) -> None:
         super().__init__(parent)
         self._session = session
         self._layers = session.workspace.layers
@@ -53,7 +56,7 @@ class Overlay(QObject):
 
     def _redraw(self) -> None:
         editor = self._session.editor
-        if editor is None or not self._shown:
+        if editor is None or self._session.layer is None or not self._shown:
             for role in (CORRECTIONS, FOCUS):
                 self._layers.set_visible(role, False)
             return
@@ -94,11 +97,11 @@ class Overlay(QObject):
     def _show_focus(self) -> None:
         session = self._session
         self._lines[:2] = [np.zeros((0, 2, 2))] * 2
-        window = session.focus_window if self._shown else None
+        window = session.focus_window if self._shown and session.layer else None
         if session.editor is not None and session.focus is not None and window is not None:
             cells = session.editor.cells
             self._lines[0] = _edges(cells[window] == session.focus.cell, window)
-            with suppress(EditError):
+            with suppress(EditError, InputError):
                 patch = session.proposal(session.editor)
                 changed = (patch.labels == 0) != (cells[patch.window] == 0)
                 self._lines[1] = _edges(changed, patch.window)

@@ -1,33 +1,33 @@
-"""The review of a workspace's current image: the queue, the cell in focus, and the editor."""
+"""The review of a workspace's current image: its editor, the cells layer, and the cell in focus."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
+from napari.layers import Labels
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.arrays import Window
-from napari_iastaple.editing.corrections import reviewed_ids
-from napari_iastaple.editing.patches import HIGHEST_ID, EditError, Patch, locate
-from napari_iastaple.editing.queue import Entry, Queue
-from napari_iastaple.editing.splitting import Evidence, apply_fix
+from napari_iastaple.editing.editor import Editor
+from napari_iastaple.editing.patches import EditError, Patch, locate
+from napari_iastaple.editing.queue import QueueEntry
 from napari_iastaple.errors import InputError
 from napari_iastaple.plugin.styles import CELLS
 from napari_iastaple.widgets.project.keeper import keeper_for
-from napari_iastaple.widgets.review.editor import Editor
 from napari_iastaple.widgets.workspace import Workspace
 
 VIEW_IN_CELLS = 5
 """How many typical cells fit across the view of a cell under review."""
-NOT_FUSED = "Fuse the image first, in the Fuse dock."
 
 
-class Session(QObject):
-    """It outlives the Review dock, since brush strokes need mending with or without one."""
+class ReviewSession(QObject):
+    """Joins the project's editor to the cells layer, and leads through the editor's queue.
+
+    It outlives the Review dock, since brush strokes need mending with or without one.
+    """
 
     restarted = Signal()
-    """There is another queue, or none."""
+    """There is another editor or layer, or none."""
     corrected = Signal(object)
     """Corrections have changed within this window."""
     focused = Signal()
@@ -37,36 +37,24 @@ class Session(QObject):
         self.workspace = workspace
         keeper_for(workspace)  # Whatever can be edited must be autosaved.
         self.editor: Editor | None = None
-        self.queue: Queue | None = None
-        self.focus: Entry | None = None
-        self._started = False
+        self.layer: Labels | None = None
+        """The layer that shows the editor's cells, unless the user has deleted it."""
+        self.focus: QueueEntry | None = None
+        self._started = self._painted = False
         self._came_from: dict[int, int] = {}
         workspace.result_changed.connect(self._restart)
         workspace.layers.added.connect(self._on_layer)
         workspace.layers.deleted.connect(self._on_layer)
-        workspace.cells_edited.connect(self._mend)
+        workspace.cells_edited.connect(self.mend_strokes)
         workspace.cell_selected.connect(self._follow_selection)
         self._restart()
 
     @property
-    def reviewed(self) -> set[int]:
-        if self.editor is not None:
-            return self.editor.reviewed
-        return set() if self.workspace.work is None else reviewed_ids(self.workspace.work)
-
-    @property
     def focus_window(self) -> Window | None:
-        """Where the cell in focus is now; None once it has been merged away or deleted."""
+        """Where the cell in focus is; None once it has been merged away or deleted."""
         if self.editor is None or self.focus is None:
             return None
         return locate(self.editor.cells, self.focus.cell, self.focus.centre)
-
-    @property
-    def evidence(self) -> Evidence:
-        work, pixels = self.workspace.work, self.workspace.pixels
-        if work is None or work.result is None or pixels is None:
-            raise EditError(NOT_FUSED)
-        return Evidence(pixels, work.result)
 
     def attempt(self, action: Callable[[Editor], object]) -> None:
         """Run an action with the editor, and tell the user if it cannot be done."""
@@ -77,9 +65,11 @@ class Session(QObject):
             self.workspace.report(str(error), "warning")
 
     def go_to(self, position: int) -> None:
+        """Bring the cell at a place in the queue into focus."""
         self.attempt(lambda editor: self._show(editor, position))
 
     def next(self) -> None:
+        """Go to the next cell that is not reviewed."""
         self.attempt(self._advance)
 
     def previous(self) -> None:
@@ -87,27 +77,48 @@ class Session(QObject):
 
         def go_back(editor: Editor) -> None:
             here = editor.work.queue_position
-            self._show(editor, self._came_from.get(here, max(here - 1, 0)))
+            self._show(editor, self._came_from.get(here, here - 1))
 
         self.attempt(go_back)
 
     def accept(self) -> None:
+        """Accept the cell in focus, and go to the next."""
+
         def accept(editor: Editor) -> None:
-            if self.focus is not None and (window := self.focus_window) is not None:
-                editor.accept(self.focus.cell, window)
+            if self.focus is not None and self.focus_window is not None:
+                editor.accept(self.focus.cell)
             self._advance(editor)
 
         self.attempt(accept)
 
     def fix(self) -> None:
+        """Apply the proposed fix to the cell in focus."""
         self.attempt(lambda editor: editor.apply(self.proposal(editor)))
 
     def proposal(self, editor: Editor) -> Patch:
         """What the proposed fix would make of the cell in focus."""
         if self.focus is None:
             raise EditError("Go to a cell first, with Next.")
-        entry = replace(self.focus, fix="") if self.focus.cell in editor.reviewed else self.focus
-        return apply_fix(editor.cells, entry, self.evidence, editor.fresh_ids())
+        return editor.proposal(self.focus)
+
+    def undo(self) -> None:
+        """Take back the editor's last step, and show where it was."""
+        self._replay(Editor.undo)
+
+    def redo(self) -> None:
+        """Make the last undone step again, and show where it is."""
+        self._replay(Editor.redo)
+
+    def mend_strokes(self) -> None:
+        """Turn what napari's brush, eraser or fill left behind into whole cells."""
+        if self._painted and self.editor is not None and (layer := self.layer) is not None:
+            # A fill runs along every wall that it reaches, and must not eat into the cells there.
+            gently = layer.mode == "fill" or layer.preserve_labels
+            # If the paint became a new cell, the next stroke continues it.
+            became = self.editor.mend_strokes(layer.selected_label, gently=gently)
+            if became != layer.selected_label:
+                layer.selected_label = became
+            self._painted = False
 
     def _ready_editor(self) -> Editor:
         workspace = self.workspace
@@ -115,22 +126,21 @@ class Session(QObject):
             raise EditError("Wait for the fusion to end, or stop it, before you correct cells.")
         if workspace.layers.cells is None:
             workspace.display.show_result()
-        if self.editor is None:
-            raise EditError(NOT_FUSED)
+        if self.editor is None or self.layer is None:
+            raise EditError("Fuse the image first, in the Fuse dock.")
         if workspace.layers.image is None and not workspace.background.awaits("image"):
             with suppress(InputError):  # The cells can be corrected without it.
-                workspace.display.show_image(self.evidence.pixels)
-        if not self.editor.layer.editable:
+                workspace.display.show_image(self.editor.evidence.pixels)
+        if not self.layer.editable:
             raise EditError("The cells cannot be edited in this view. Go back to 2D.")
-        self.editor.mend_strokes()
+        self.mend_strokes()
         # napari sends undo, and the gestures, to the active layer.
-        workspace.viewer.layers.selection.active = self.editor.layer
+        workspace.viewer.layers.selection.active = self.layer
         return self.editor
 
     def _advance(self, editor: Editor) -> None:
-        assert self.queue is not None
         start = editor.work.queue_position - (not self._started)
-        position = self.queue.next_open(start, editor.reviewed)
+        position = editor.queue.next_open(start, editor.reviewed)
         if position is None:
             self.workspace.report("Every cell of this image has been reviewed.")
         else:
@@ -139,38 +149,64 @@ class Session(QObject):
             self._show(editor, position)
 
     def _show(self, editor: Editor, position: int, *, move: bool = True) -> None:
-        if not self.queue:
-            return
-        position = editor.work.queue_position = min(position, len(self.queue) - 1)
-        self.focus, self._started = self.queue[position], True
+        self.focus, self._started = editor.go_to(position), True
         if move:
             was = locate(editor.fused, self.focus.cell, self.focus.centre)
-            self._look_at(self.focus_window or was)
+            self._look_at(editor, self.focus_window or was)
         self.focused.emit()
         self.workspace.select_cell(self.focus.cell)
 
-    def _look_at(self, window: Window | None) -> None:
-        work = self.workspace.work
-        if window is not None and work is not None and work.result is not None:
+    def _look_at(self, editor: Editor, window: Window | None) -> None:
+        if window is not None:
             rows, columns = window
             size = max(rows.stop - rows.start, columns.stop - columns.start)
-            context = max(VIEW_IN_CELLS * work.result.model.cell_width / size, 1.5)
+            context = max(VIEW_IN_CELLS * editor.result.model.cell_width / size, 1.5)
             box = rows.start, columns.start, rows.stop, columns.stop
             self.workspace.layers.centre_on(box, context)
 
+    def _replay(self, move: Callable[[Editor], Window | None]) -> None:
+        self.mend_strokes()
+        editor, layer = self.editor, self.layer
+        if editor is None or layer is None or not layer.editable or not (window := move(editor)):
+            return
+        if self._started:
+            self._show(editor, editor.work.queue_position, move=False)
+        top, left, bottom, right = self.workspace.layers.view_box()
+        row, column = ((side.start + side.stop) / 2 for side in window)
+        if not (top < row < bottom and left < column < right):
+            self._look_at(editor, window)  # An undo that cannot be seen looks like one that failed.
+
     def _restart(self) -> None:
+        self._detach()
         work, layer = self.workspace.work, self.workspace.layers.cells
-        if self.editor is not None:
-            self.editor.history.detach()
-            self.editor.layer.events.data.disconnect(self._on_new_data)
-        self.editor = self.queue = self.focus = None
-        self._started, self._came_from = False, {}
         if work is not None and work.result is not None:
-            self.queue = Queue(work.result.cell_table)
+            self.editor = self.workspace.project.editor()
+            self.editor.changed.connect(self._on_change)
             if layer is not None and layer.data is work.cells:
-                self.editor = Editor(layer, work, work.result.cells, self._on_change)
+                self.layer, self.editor.write_pixels = layer, layer.data_setitem
+                # napari's keys call these two. Its own history holds nothing but pixels, and would
+                # part a stroke from its mending.
+                layer.undo, layer.redo = self.undo, self.redo
+                layer.events.paint.connect(self._on_paint)
                 layer.events.data.connect(self._on_new_data)
         self.restarted.emit()
+
+    def _detach(self) -> None:
+        if self.editor is not None:
+            self.editor.changed.disconnect(self._on_change)
+            self.editor.write_pixels = self.editor.cells.__setitem__
+        if self.layer is not None:
+            del self.layer.undo, self.layer.redo
+            self.layer.events.paint.disconnect(self._on_paint)
+            self.layer.events.data.disconnect(self._on_new_data)
+        self.editor = self.layer = self.focus = None
+        self._started, self._painted, self._came_from = False, False, {}
+
+    def _on_change(self, window: Window) -> None:
+        self.corrected.emit(window)
+
+    def _on_paint(self) -> None:
+        self._painted = True
 
     def _on_layer(self, role: str) -> None:
         if role == CELLS:
@@ -178,40 +214,22 @@ class Session(QObject):
 
     def _on_new_data(self) -> None:
         """napari's "Convert data type", or a script, would part the layer from the job's cells."""
-        editor, work = self.editor, self.workspace.work
-        if editor is None or work is None or editor.layer.data is work.cells:
+        editor, layer, work = self.editor, self.layer, self.workspace.work
+        if editor is None or layer is None or work is None or layer.data is work.cells:
             return
-        given = np.asarray(editor.layer.data)
-        editor.layer.data = editor.cells
-        if given.shape != editor.cells.shape or given.min() < 0 or given.max() > HIGHEST_ID:
-            self.workspace.report("Those labels do not fit, so the cells are unchanged.", "warning")
-        elif not np.array_equal(given, editor.cells):
-            self.attempt(lambda _: editor.take_over(given.astype(np.int32)))
-
-    def _mend(self) -> None:
-        if self.editor is not None:
-            self.editor.mend_strokes()
-
-    def _on_change(self, window: Window, replayed: bool) -> None:
-        assert self.editor is not None
-        if replayed:
-            if self._started:
-                self._show(self.editor, self.editor.work.queue_position, move=False)
-            top, left, bottom, right = self.workspace.layers.view_box()
-            row, column = ((side.start + side.stop) / 2 for side in window)
-            if not (top < row < bottom and left < column < right):
-                self._look_at(window)  # An undo that cannot be seen looks like one that failed.
-        self.corrected.emit(window)
-        self.workspace.project.note_edit(window)
+        given, layer.data = np.asarray(layer.data), editor.cells
+        if not np.array_equal(given, editor.cells):
+            self.attempt(lambda editor: editor.set_cells(given))
 
     def _follow_selection(self) -> None:
         """A cell that the user picks comes into focus, and the place in the queue stays."""
         cell = self.workspace.cell
-        if self.queue is not None and cell != (self.focus.cell if self.focus else 0):
-            position = self.queue.position_of(cell)
-            self.focus = None if position is None else self.queue[position]
+        if self.editor is not None and cell != (self.focus.cell if self.focus else 0):
+            position = self.editor.queue.position_of(cell)
+            self.focus = None if position is None else self.editor.queue[position]
             self.focused.emit()
 
 
-def session_for(workspace: Workspace) -> Session:
-    return workspace.findChild(Session) or Session(workspace)
+def session_for(workspace: Workspace) -> ReviewSession:
+    """The workspace's session, which is made on first use."""
+    return workspace.findChild(ReviewSession) or ReviewSession(workspace)

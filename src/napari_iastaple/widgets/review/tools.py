@@ -1,29 +1,39 @@
-"""The correction tools, each declared once for its button, its key and its gesture."""
+"""The correction tools, each declared once for its button, key and gesture, and the mouse."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels
+from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.editing import edits
-from napari_iastaple.editing.edits import trace
+from napari_iastaple.editing.editor import Editor
+from napari_iastaple.editing.edits import cells_along, trace
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.editing.splitting import split_between
-from napari_iastaple.widgets.review.editor import Editor
-from napari_iastaple.widgets.review.session import Session
+from napari_iastaple.widgets.review.session import ReviewSession
 
 LEFT, RIGHT = 1, 2
 
 
 @dataclass(frozen=True)
 class Tool:
+    """One way to correct cells with the mouse."""
+
     title: str
     key: str
     modifier: str
     button: int
     drags: bool
     instruction: str
-    use: Callable[[Session, Editor, Array], None]
+    use: Callable[[Editor, Array], None]
+    """Takes the path of the mouse, as (n, 2) rows and columns."""
+    afterwards: str = ""
+    """What to tell the user once it has worked."""
 
     def gesture(self, platform: str = sys.platform) -> str:
         """The gesture as the user's keyboard spells it."""
@@ -38,40 +48,23 @@ def spell(keys: str, platform: str = sys.platform) -> str:
     return keys.replace("Control", "Ctrl")
 
 
-def _merge(_: Session, editor: Editor, path: Array) -> None:
-    editor.apply(edits.merge(editor.cells, path))
-
-
-def _split(session: Session, editor: Editor, path: Array) -> None:
-    editor.apply(split_between(editor.cells, path, session.evidence, editor.fresh_ids()))
-
-
-def _cut(_: Session, editor: Editor, path: Array) -> None:
-    editor.apply(edits.split_along(editor.cells, path, editor.fresh_ids()))
-
-
-def _redraw(_: Session, editor: Editor, path: Array) -> None:
-    editor.apply(edits.redraw_wall(editor.cells, path))
-
-
-def _add(_: Session, editor: Editor, path: Array) -> None:
-    editor.apply(edits.add(editor.cells, path, editor.fresh_ids()))
-
-
-def _delete(session: Session, editor: Editor, path: Array) -> None:
-    editor.apply(edits.delete(editor.cells, path))
-    session.workspace.report(f"The cell is deleted. {spell('Control+Z')} brings it back.")
-
-
-def _release(_: Session, editor: Editor, path: Array) -> None:
+def _release(editor: Editor, path: Array) -> None:
     pixels = trace(path[:1], editor.cells.shape)
     if not len(pixels):
         raise EditError("To release a correction, click on it.")
-    editor.release(tuple(pixels[0]))
+    editor.release_at(tuple(pixels[0]))
 
 
 TOOLS = (
-    Tool("Merge", "J", "Control", LEFT, True, "Drag from one cell into its neighbour.", _merge),
+    Tool(
+        "Merge",
+        "J",
+        "Control",
+        LEFT,
+        True,
+        "Drag from one cell into its neighbour.",
+        lambda editor, path: editor.apply(edits.merge(editor.cells, path)),
+    ),
     Tool(
         "Split",
         "W",
@@ -79,12 +72,49 @@ TOOLS = (
         RIGHT,
         True,
         "Drag from the middle of one half to the middle of the other. A watershed finds the wall.",
-        _split,
+        lambda editor, path: editor.apply(
+            split_between(editor.cells, path, editor.evidence, editor.fresh_ids())
+        ),
     ),
-    Tool("Cut", "Q", "Alt", RIGHT, True, "Draw a line across a cell, to split it there.", _cut),
-    Tool("Redraw wall", "8", "Alt", LEFT, True, "Draw where a wall should run.", _redraw),
-    Tool("Add", "9", "Shift", LEFT, True, "Draw round a new cell, or click in a gap.", _add),
-    Tool("Delete", "0", "", RIGHT, False, "Click the cell to delete.", _delete),
+    Tool(
+        "Cut",
+        "Q",
+        "Alt",
+        RIGHT,
+        True,
+        "Draw a line across a cell, to split it there.",
+        lambda editor, path: editor.apply(
+            edits.split_along(editor.cells, path, editor.fresh_ids())
+        ),
+    ),
+    Tool(
+        "Redraw wall",
+        "8",
+        "Alt",
+        LEFT,
+        True,
+        "Draw where a wall should run.",
+        lambda editor, path: editor.apply(edits.redraw_wall(editor.cells, path)),
+    ),
+    Tool(
+        "Add",
+        "9",
+        "Shift",
+        LEFT,
+        True,
+        "Draw round a new cell, or click in a gap.",
+        lambda editor, path: editor.apply(edits.add(editor.cells, path, editor.fresh_ids())),
+    ),
+    Tool(
+        "Delete",
+        "0",
+        "",
+        RIGHT,
+        False,
+        "Click the cell to delete.",
+        lambda editor, path: editor.apply(edits.delete(editor.cells, path)),
+        f"The cell is deleted. {spell('Control+Z')} brings it back.",
+    ),
     Tool(
         "Release",
         "U",
@@ -95,3 +125,98 @@ TOOLS = (
         _release,
     ),
 )
+
+
+CLICK_SLOP = 4
+"""A press that moves fewer screen pixels than this is a click."""
+
+
+class Gestures(QObject):
+    """A tool works by its modifier, or by one plain drag after its button or key armed it."""
+
+    armed_changed = Signal()
+    drawing = Signal(object)
+    """The path so far, or None when the gesture has ended."""
+
+    def __init__(self, session: ReviewSession, parent: QObject) -> None:
+        super().__init__(parent)
+        self._session = session
+        self._layer: Labels | None = None
+        self.armed: Tool | None = None
+        self._listening = False
+        session.restarted.connect(self._attach)
+
+    def listen(self, listening: bool) -> None:
+        """Take the mouse on the cells layer, or leave it alone."""
+        self._listening = listening
+        self._attach()
+
+    def toggle(self, tool: Tool) -> None:
+        """Arm a tool for the next plain drag, or disarm it."""
+
+        def arm(_: Editor) -> None:
+            if (layer := self._session.layer) is not None:
+                layer.mode = "pan_zoom"
+            self.armed = tool
+            self._session.workspace.report(f"{tool.title}: {tool.instruction}")
+
+        again, self.armed = self.armed is tool, None
+        self._session.attempt((lambda _: None) if again else arm)
+        self.armed_changed.emit()
+
+    def use(self, tool: Tool, path: Array) -> None:
+        """Correct the cells with a tool along a path, and tell the user if that cannot be done."""
+
+        def edit(editor: Editor) -> None:
+            tool.use(editor, path)
+            self._session.workspace.report(tool.afterwards)
+
+        self._session.attempt(edit)
+
+    def _attach(self) -> None:
+        if self._layer is not None:
+            self._layer.mouse_drag_callbacks.remove(self._on_press)
+        self._layer = self.armed = None
+        if self._listening and self._session.layer is not None:
+            self._layer = self._session.layer
+            self._layer.mouse_drag_callbacks.append(self._on_press)
+        self.armed_changed.emit()
+
+    def _tool_for(self, event: Any) -> Tool | None:
+        # The match is exact: on macOS a Ctrl+click arrives as a right click with Meta, and must
+        # not delete a cell.
+        held = "+".join(modifier.name for modifier in event.modifiers)
+        if self.armed is not None and (held, event.button) == ("", LEFT):
+            return self.armed
+        return next((t for t in TOOLS if (t.modifier, t.button) == (held, event.button)), None)
+
+    def _on_press(self, layer: Labels, event: Any) -> Iterator[None]:
+        if layer.mode != "pan_zoom":  # napari's own tools have the mouse.
+            return
+        session, tool = self._session, self._tool_for(event)
+        picks = tool is None and event.button == LEFT and not event.modifiers
+        draws = tool is not None and tool.drags
+        start, moved = np.array(event.pos, float), False
+        points = [session.workspace.layers.to_pixel(event.position)]
+        if draws:
+            layer.mouse_pan = False
+        try:
+            # The release counts too: a busy window drops the last moves of a quick drag.
+            while event.type != "mouse_release":
+                yield
+                moved |= bool(np.abs(event.pos - start).max() >= CLICK_SLOP)
+                points.append(session.workspace.layers.to_pixel(event.position))
+                if draws and event.type == "mouse_move":
+                    self.drawing.emit(np.array(points))
+        finally:
+            if draws:
+                layer.mouse_pan = layer.mode == "pan_zoom"
+                self.drawing.emit(None)
+        path = np.array(points if moved else points[:1])
+        if tool is not None and (draws or not moved):
+            self.armed = None
+            self.use(tool, path)
+            self.armed_changed.emit()
+        elif picks and not moved:
+            under = cells_along(layer.data, trace(path, layer.data.shape))
+            session.workspace.select_cell(under[0] if under else 0)

@@ -15,7 +15,6 @@ from napari_iastaple.crowdsourcing.folder import JobFolder, fingerprint, open_fo
 from napari_iastaple.crowdsourcing.passes import describe_waiting
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE
 from napari_iastaple.crowdsourcing.steps import Turn, take_turn
-from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import count
 from napari_iastaple.io.atomic import safe_name
 from napari_iastaple.io.names import stem_of
@@ -25,10 +24,8 @@ from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import button, heading, row
 from napari_iastaple.widgets.common.dock import Dock
 from napari_iastaple.widgets.common.text import PlainLabel, tooltip
-from napari_iastaple.widgets.tasks import overview
-from napari_iastaple.widgets.tasks.easel import warm_up
-from napari_iastaple.widgets.tasks.form import RulesForm
-from napari_iastaple.widgets.tasks.outlining import OutliningPage
+from napari_iastaple.widgets.tasks import planning
+from napari_iastaple.widgets.tasks.outlining import OutliningPage, warm_up
 
 T = TypeVar("T")
 
@@ -36,6 +33,8 @@ _WELCOME = "Open an image and start a job for it, or open the folder of a job th
 
 
 class TasksDock(Dock):
+    """Starts or opens a crowd job for the current image, and gives its answers to the project."""
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self._folders: dict[ImageWork | None, JobFolder] = {}
@@ -59,9 +58,9 @@ class TasksDock(Dock):
         self.new_button = button("New job…", self._new_job, "Write the first round to a folder.")
         self.open_button = button("Open job…", self._open_job, "Go on with the job in a folder.")
         self.place, self.state, self.cost = PlainLabel(), PlainLabel(), PlainLabel()
-        self.form = RulesForm()
+        self.form = planning.RulesForm()
         self.show_tiles = QCheckBox("Show tiles, coverage and cost")
-        self.legend = PlainLabel(overview.LEGEND)
+        self.legend = PlainLabel(planning.LEGEND)
         self.files_button = button(
             "Show files", self._show_files, "Open the latest round's folder."
         )
@@ -80,7 +79,7 @@ class TasksDock(Dock):
             heading("Here in napari"),
             row(self.name, self.start_button, stretch=self.name),
         )
-        self.planning = _column(
+        self.planning_page = _column(
             row(self.new_button, self.open_button),
             self.place,
             self.form,
@@ -94,7 +93,7 @@ class TasksDock(Dock):
         self.outlining = OutliningPage(self.workspace)
         self.busy = QProgressBar()
         self.busy.setMaximum(0)
-        self.body.addWidget(self.planning)
+        self.body.addWidget(self.planning_page)
         self.body.addWidget(self.outlining)
         self.body.addStretch()
         self.footer.addWidget(self.busy)
@@ -123,22 +122,22 @@ class TasksDock(Dock):
         self._folders.clear()
 
     def _on_image(self) -> None:
-        if self._drawn_on in self.workspace.job.images and self.outlining.easel.outlines():
+        if self._drawn_on in self.workspace.job.images and self.outlining.tile_editor.outlines():
             if self.workspace.work is not self._drawn_on:
                 QTimer.singleShot(0, self._return_to_tile)  # Others have yet to hear of the move.
             return
         self.cancel("folder")
         self._set_busy(False)
-        self.outlining.easel.take_down()
+        self.outlining.tile_editor.close()
         self.form.show_job(self.folder)
         self._refresh()
 
     def _return_to_tile(self) -> None:
         """A slip on the image list or the frame slider must not cost a tile's outlines."""
-        workspace, easel = self.workspace, self.outlining.easel
-        if easel.request is not None and self._drawn_on is not None:
+        workspace, tile_editor = self.workspace, self.outlining.tile_editor
+        if tile_editor.request is not None and self._drawn_on is not None:
             workspace.project.set_current(workspace.job.images.index(self._drawn_on))
-            easel.bring_forward()
+            tile_editor.bring_forward()
             workspace.report("Submit or skip this tile before you go to another image.", "warning")
 
     def _on_form(self) -> None:
@@ -147,8 +146,8 @@ class TasksDock(Dock):
 
     def _refresh(self) -> None:
         job, work = self.folder, self.workspace.work
-        drawing = self.outlining.easel.request is not None
-        self.planning.setVisible(not drawing)
+        drawing = self.outlining.tile_editor.request is not None
+        self.planning_page.setVisible(not drawing)
         self.outlining.setVisible(drawing)
         self.on_job.setVisible(job is not None)
         self.new_button.setEnabled(work is not None)
@@ -157,27 +156,27 @@ class TasksDock(Dock):
         if drawing:
             self.cancel("overview")
         elif job is not None:
-            self.run("overview", lambda: overview.overview_of(job.ledger), self._show_overview)
+            self.run("overview", lambda: planning.overview_of(job.ledger), self._show_overview)
         elif work is not None and self.show_tiles.isChecked():
             image, tissue, form = work.image, work.tissue, self.form.values()
             self.run(
                 "overview",
-                lambda: overview.preview(image.load(), tissue, form),
+                lambda: planning.preview(image.load(), tissue, form),
                 self._show_overview,
             )
         else:
             self.cancel("overview")
             self._show_overview(None)
 
-    def _show_overview(self, found: overview.Overview | None) -> None:
+    def _show_overview(self, found: planning.Overview | None) -> None:
         shown = found is not None and self.show_tiles.isChecked()
         self.state.setText(found.state if found else "")
         self.legend.setVisible(shown and self.folder is not None)
         self.cost.setText(found.cost if found and shown else "")
         if found and shown:
-            overview.draw_overview(self.workspace.layers, found)
+            planning.draw_overview(self.workspace.layers, found)
         else:
-            for role in overview.ROLES:
+            for role in planning.ROLES:
                 self.workspace.layers.remove(role)
 
     def _adopt(self, job: JobFolder, message: str = "") -> None:
@@ -195,14 +194,6 @@ class TasksDock(Dock):
         self._refresh()
         workspace.report(message)
 
-    def _feedback(self) -> Callable[[], steps.Feedback]:
-        """Copies what the user may edit meanwhile, and leaves the slow part for the background."""
-        work, exclusions = self.workspace.work, self.workspace.job.exclusions
-        if work is None or work.cells is None:
-            return lambda: steps.Feedback(exclusions)
-        copy = replace(work, cells=work.cells.copy(), accepted=set(work.accepted))
-        return lambda: steps.Feedback(exclusions, collect_corrections(copy))
-
     def _new_job(self) -> None:
         work = self.workspace.work
         if work is None or not (path := dialogs.ask_folder(self, "Where to keep the job")):
@@ -210,10 +201,15 @@ class TasksDock(Dock):
         if any(path.iterdir()):
             path /= safe_name(f"{stem_of(work.image.name)}-tasks")
         form, earlier = self.form.values(), self.workspace.crowd
-        image, tissue, judge = work.image, work.tissue, self._feedback()
+        image, tissue, snapshot = work.image, work.tissue, self.workspace.project.snapshot()
         self._work(
             lambda: steps.start_job(
-                image, path, tissue=tissue, earlier=earlier, feedback=judge(), **form
+                image,
+                path,
+                tissue=tissue,
+                earlier=earlier,
+                feedback=steps.Feedback.of(snapshot),
+                **form,
             ),
             lambda job: self._announce((job, "")),
         )
@@ -261,9 +257,11 @@ class TasksDock(Dock):
         if job.ledger.waiting and not dialogs.confirm(self, question):
             self._adopt(job)
             return
-        judge = self._feedback()
+        snapshot = self.workspace.project.snapshot()
         self._work(
-            lambda: steps.next_round(job.path, skip_unanswered=True, feedback=judge(), **changed),
+            lambda: steps.next_round(
+                job.path, skip_unanswered=True, feedback=steps.Feedback.of(snapshot), **changed
+            ),
             self._announce,
         )
 
@@ -287,21 +285,21 @@ class TasksDock(Dock):
         job, work = self.folder, self.workspace.work
         if job is None or work is None:
             return
-        path, image, judge = job.path, work.image, self._feedback()
+        path, image, snapshot = job.path, work.image, self.workspace.project.snapshot()
         skipped = set(self.outlining.skipped)
 
         def step() -> tuple[JobFolder, Turn | str]:
             warm_up()
             if answer is not None:
                 steps.add_answers(path, [answer])
-            return take_turn(path, image.load(), skipped, judge())
+            return take_turn(path, image.load(), skipped, steps.Feedback.of(snapshot))
 
         self._work(step, self._show_turn)
 
     def _show_turn(self, outcome: tuple[JobFolder, Turn | str]) -> None:
         job, turn = outcome
         if isinstance(turn, str):
-            self.outlining.easel.take_down()
+            self.outlining.tile_editor.close()
             self._adopt(job, turn)
             return
         self._drawn_on = self.workspace.work

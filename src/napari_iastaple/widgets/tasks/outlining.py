@@ -1,16 +1,21 @@
 """The page of the Tasks dock on which a colleague does one task after another."""
 
+from functools import cache
+
+from napari.layers import Layer, Shapes
 from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QVBoxLayout, QWidget
 
-from napari_iastaple.crowd import Task
-from napari_iastaple.crowdsourcing.ledger import Ledger
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Outline, Task
+from napari_iastaple.crowdsourcing.ledger import Ledger, Request
 from napari_iastaple.crowdsourcing.steps import Turn
 from napari_iastaple.errors import count
+from napari_iastaple.plugin.layers import ring_of
+from napari_iastaple.plugin.styles import YELLOW
 from napari_iastaple.widgets.common.controls import button, row
 from napari_iastaple.widgets.common.dialogs import confirm
 from napari_iastaple.widgets.common.text import PlainLabel
-from napari_iastaple.widgets.tasks.easel import DRAWING, TileEditor
 from napari_iastaple.widgets.workspace import Workspace
 
 _HOW = (
@@ -20,6 +25,8 @@ _HOW = (
 
 
 class OutliningPage(QWidget):
+    """What the worker is asked, and the buttons that submit, skip and stop."""
+
     moved_on = Signal(object)
     """With the worker's answer, or with None if they skipped the task."""
     stopped = Signal()
@@ -27,12 +34,12 @@ class OutliningPage(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._viewer = workspace.viewer
-        self.easel = TileEditor(workspace)
+        self.tile_editor = TileEditor(workspace)
         self.worker = ""
         self.skipped: set[str] = set()
         self.wording, self.tally = PlainLabel(), PlainLabel()
         self.wording.setStyleSheet("font-weight: bold;")
-        self.undo_button = button("Remove the last outline", self.easel.remove_last)
+        self.undo_button = button("Remove the last outline", self.tile_editor.remove_last)
         self.submit_button = button("Submit and next", self._submit)
         self.skip_button = button("Skip", self._skip, "Leave this tile to somebody else.")
         self.stop_button = button("Stop", self._stop, "What you have submitted is saved already.")
@@ -42,10 +49,10 @@ class OutliningPage(QWidget):
         for widget in (self.wording, PlainLabel(_HOW), self.undo_button, answers, self.tally):
             layout.addWidget(widget)
         workspace.layers.deleted.connect(self._on_layer_deleted)
-        self.destroyed.connect(self.easel.take_down)
+        self.destroyed.connect(self.tile_editor.close)
 
     def show_turn(self, turn: Turn, ledger: Ledger) -> None:
-        self.easel.put_up(turn.request, turn.picture)
+        self.tile_editor.show_tile(turn.request, turn.picture)
         self.wording.setText(turn.request.wording)
         done = sum(task.worker == self.worker for task in ledger.answers)
         self.tally.setText(
@@ -54,23 +61,23 @@ class OutliningPage(QWidget):
         )
 
     def _submit(self) -> None:
-        request, outlines = self.easel.request, self.easel.outlines()
+        request, outlines = self.tile_editor.request, self.tile_editor.outlines()
         question = "You have drawn nothing. Is there no cell left to outline in this tile?"
         if request and (outlines or confirm(self, question)):
             self.moved_on.emit(Task(self.worker, request.name, outlines, request.tile))
 
     def _skip(self) -> None:
-        if self.easel.request and self._may_discard():
-            self.skipped.add(self.easel.request.name)
+        if self.tile_editor.request and self._may_discard():
+            self.skipped.add(self.tile_editor.request.name)
             self.moved_on.emit(None)
 
     def _stop(self) -> None:
         if self._may_discard():
-            self.easel.take_down()
+            self.tile_editor.close()
             self.stopped.emit()
 
     def _may_discard(self) -> bool:
-        drawn = len(self.easel.outlines())
+        drawn = len(self.tile_editor.outlines())
         return not drawn or confirm(self, f"Discard your {count(drawn, 'outline')} on this tile?")
 
     def _on_layer_deleted(self, role: str) -> None:
@@ -81,3 +88,74 @@ class OutliningPage(QWidget):
         # A viewer that closes deletes every layer, and must not be given new ones.
         if len(self._viewer.layers):
             self._stop()
+
+
+PICTURE = "tile"
+DRAWING = "your outlines"
+ROLES = (PICTURE, DRAWING)
+
+
+@cache
+def warm_up() -> None:
+    """napari compiles code for its first Shapes layer, so that one is made in the background."""
+    Shapes(ndim=2)
+
+
+class TileEditor:
+    """The viewer while somebody outlines a tile: that tile alone, and a layer to draw on."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._viewer, self._layers = workspace.viewer, workspace.layers
+        self._hidden: list[Layer] = []
+        self.request: Request | None = None
+
+    def show_tile(self, request: Request, picture: Array) -> None:
+        """Show a request's enlarged picture where its tile lies, with nothing drawn on it."""
+        layers, tile = self._layers, request.tile
+        self.request = request
+        step = tile.width / picture.shape[1]
+        layers.show(PICTURE, "image", picture, origin=(tile.y, tile.x), step=step, rgb=True)
+        line = tile.width / 350
+        pen = {"edge_color": YELLOW, "face_color": f"{YELLOW}20", "edge_width": line, "ndim": 2}
+        layers.show(DRAWING, "shapes", [], **pen)
+        self.bring_forward()
+        layers.centre_on((tile.y, tile.x, tile.y + tile.height, tile.x + tile.width), 1.05)
+
+    def bring_forward(self) -> None:
+        """Hide every other layer, since a fusion or a reference would sway the worker."""
+        for layer in self._viewer.layers:
+            if layer.visible and self._layers.role_of(layer) not in ROLES:
+                layer.visible = False
+                self._hidden.append(layer)
+        drawing = self._viewer.layers.selection.active = self._layers.get(DRAWING)
+        drawing.mode = "add_polygon"
+
+    def outlines(self) -> tuple[Outline, ...]:
+        """The closed shapes that were drawn, in the image's coordinates."""
+        drawing = self._layers.get(DRAWING)
+        if drawing is None:
+            return ()
+        # Changing the tool finishes a polygon that is still open.
+        drawing.mode = "pan_zoom"
+        drawing.mode = "add_polygon"
+        rings = map(ring_of, drawing.shape_type, drawing.data)
+        return tuple(Outline(ring[:, ::-1] + 0.5) for ring in rings if len(ring) > 2)
+
+    def remove_last(self) -> None:
+        if self.outlines():
+            drawing = self._layers.get(DRAWING)
+            drawing.selected_data = {len(drawing.data) - 1}
+            drawing.remove_selected()
+
+    def close(self) -> None:
+        """Remove the tile and its outlines, and bring back the layers that were hidden."""
+        if self.request is None:
+            return
+        self.request = None
+        for role in ROLES:
+            self._layers.remove(role)
+        for layer in self._hidden:
+            layer.visible = True
+        self._hidden = []
+        if len(self._viewer.layers):
+            self._viewer.reset_view()
