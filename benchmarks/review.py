@@ -25,27 +25,26 @@ from qtpy.QtWidgets import QApplication
 
 from benchmarks.cases import DATA, SMALL_CASES, judge, load
 from benchmarks.scripted_reviewer import review_cell
-from napari_iastaple.editing.corrections import adopt_result
+from napari_iastaple import read_crowd
 from napari_iastaple.editing.patches import EditError
-from napari_iastaple.fusion.engine import finish
 from napari_iastaple.geometry.labels import measure, neighbours
+from napari_iastaple.io.images import open_images
 from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project, save_project
 from napari_iastaple.widgets.review.dock import ReviewDock
 from napari_iastaple.widgets.review.tools import TOOLS
-from napari_iastaple.workflow.job import fuse_job, open_job
 
 TARGET_MS = 100
 
 
 def fused_dock(case: str, fraction: float) -> ReviewDock:
     folder = DATA / "cells" / case
-    job = open_job(folder / "image.tif", [folder / "crowd.csv"])
-    tasks = job.crowd.tasks
-    job.crowd = replace(job.crowd, tasks=tasks[: round(fraction * len(tasks))])
-    adopt_result(job.images[0], finish(fuse_job(job))[0])
+    crowd = read_crowd(folder / "crowd.csv")
+    crowd = replace(crowd, tasks=crowd.tasks[: round(fraction * len(crowd.tasks))])
+    project = Project(open_images(folder / "image.tif"), crowd)
+    project.fuse()
     dock = ReviewDock(ViewerModel())
-    dock.workspace.set_project(Project.from_job(job))
+    dock.workspace.set_project(project)
     dock.show()
     settle(dock)
     return dock
