@@ -1,26 +1,81 @@
 """Fuse many people's rough outlines of cells into one segmentation.
 
->>> from napari_iastaple import fuse, read_crowd
->>> result = fuse("image.tif", read_crowd("crowd.csv"))  # doctest: +SKIP
->>> result.workers.head()  # doctest: +SKIP
+`fuse` takes one image and its crowd, and returns a `Result`. A `Project` holds one image or many,
+and can exclude workers, fuse again, save and export. `read_crowd` reads annotation files, `score`
+measures a result against a reference, and `view` opens napari.
+
+>>> import numpy as np
+>>> import napari_iastaple as ia
+>>> mask = np.zeros((40, 60), bool)
+>>> mask[10:20, 10:20] = True
+>>> result = ia.fuse(mask * 200, [mask, mask], method="vote", target="objects", progress=False)
+>>> ia.score(result, mask).jaccard
+1.0
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from napari_iastaple.errors import (
+    ClusterError,
+    IastapleError,
+    InputError,
+    LimitError,
+    NotFusedError,
+    OptionError,
+)
+
 if TYPE_CHECKING:
     from napari_iastaple.api import fuse
+    from napari_iastaple.crowd import Crowd
+    from napari_iastaple.evaluation.scores import Scores
     from napari_iastaple.io.annotations import read_crowd
+    from napari_iastaple.parameters import Parameters
+    from napari_iastaple.project import Project
+    from napari_iastaple.result import Progress, Result
     from napari_iastaple.scoring import score
+    from napari_iastaple.widgets.view import view
 
 __version__ = "0.1.0"
-__all__ = ["fuse", "read_crowd", "score"]
+__all__ = [
+    "ClusterError",
+    "Crowd",
+    "IastapleError",
+    "InputError",
+    "LimitError",
+    "NotFusedError",
+    "OptionError",
+    "Parameters",
+    "Progress",
+    "Project",
+    "Result",
+    "Scores",
+    "fuse",
+    "read_crowd",
+    "score",
+    "view",
+]
 
 # Loaded on first use, so that `iastaple --help` and napari's start-up need no numba.
-_HOMES = {"fuse": "api", "read_crowd": "io.annotations", "score": "scoring"}
+_HOMES = {
+    "Crowd": "crowd",
+    "Parameters": "parameters",
+    "Progress": "result",
+    "Project": "project",
+    "Result": "result",
+    "Scores": "evaluation.scores",
+    "fuse": "api",
+    "read_crowd": "io.annotations",
+    "score": "scoring",
+    "view": "widgets.view",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

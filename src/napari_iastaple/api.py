@@ -1,89 +1,115 @@
-"""`fuse`, for one image from Python."""
+"""`fuse`, for one image in one call."""
 
-from collections.abc import Callable, Collection
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection
 
-import numpy as np
-
-from napari_iastaple.arrays import Array
-from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.errors import InputError
-from napari_iastaple.fusion.engine import finish, run
-from napari_iastaple.io.annotations import read_crowd
-from napari_iastaple.io.images import open_images, read_labels
-from napari_iastaple.io.placement import crowd_for_image
-from napari_iastaple.job import ArrayImage, ImageSource
-from napari_iastaple.parameters import Parameters
-from napari_iastaple.progress import progress_bar
-from napari_iastaple.result import Progress, Result
-
-File = str | PathLike[str]
+from napari_iastaple.inputs import Annotations, Picture, Pictures
+from napari_iastaple.parameters import MethodName, Parameters, Target
+from napari_iastaple.pipeline import OnProgress
+from napari_iastaple.project import Project
+from napari_iastaple.result import Result
 
 
 def fuse(
-    image: Array | File,
-    crowd: Crowd | File,
+    image: Pictures,
+    crowd: Annotations,
     *,
+    axes: str | None = None,
     exclude: str | Collection[str] = (),
-    tissue: Array | File | None = None,
-    progress: bool | Callable[[Progress], object] = True,
-    **parameters: Any,
+    tissue: Picture | None = None,
+    method: MethodName = Parameters.method,
+    target: Target = Parameters.target,
+    channel: int | None = None,
+    membrane_width: float | None = None,
+    cell_width: float | None = None,
+    shading_scale: float | None = None,
+    learning_sweeps: int = Parameters.learning_sweeps,
+    averaging_sweeps: int = Parameters.averaging_sweeps,
+    seed: int = Parameters.seed,
+    threads: int | None = None,
+    progress: bool | OnProgress = True,
 ) -> Result:
-    """Fuse a crowd's outlines on one image. Needs no Qt, and writes no file.
+    """Fuse a crowd's outlines or masks on one image. Needs no Qt, and writes no file.
+
+    A setting of None is worked out from the data. To fuse many images, or to correct, save or
+    export the cells, use `Project`.
 
     Parameters
     ----------
     image
-        A file, or an array of shape (height, width) or (height, width, channels).
+        An array with any channels first or last, or a file.
     crowd
-        What `read_crowd` returned, or a file or folder for it to read.
+        Masks or label images in a list, a stack, or a dict by worker; a DataFrame like the crowd
+        table; a file, a folder or a list of them; or what `read_crowd` returned. The NaN or masked
+        pixels of an array are not annotated, and cast no vote.
+    axes
+        The image's axes, such as "CYX", where its shape leaves them open.
     exclude
-        Workers to leave out.
+        Workers to leave out. Those of a list or stack are called "worker_0", "worker_1" and so on.
     tissue
         A mask, or its file, outside which there are no cells.
+    method
+        "iastaple-plus" makes the fewest errors, and "iastaple" is the method as published.
+        "staple" and "vote" ignore the image.
+    target
+        "cells" for packed cells parted by membranes, or "objects" for things on a background.
+    channel
+        The channel to use, counted from 0. By default the channels are mixed to fit the outlines.
+    membrane_width, cell_width
+        The width of a membrane, and of a typical cell or object, in pixels.
+    shading_scale
+        The distance in pixels over which uneven lighting changes.
+    learning_sweeps, averaging_sweeps
+        The sampler's passes over the image to learn the model, and then to average probabilities.
+    seed
+        Starts the random numbers. The same seed always gives the same result.
+    threads
+        How many processor cores to use. It never changes the result.
     progress
         Whether to show a progress bar, or a function to call with each `Progress`.
-    **parameters
-        The fields of `Parameters`, such as `method`, `target`, `membrane_width` and `seed`.
+
+    Returns
+    -------
+    The cells, the probabilities, and the tables of workers, tasks and cells.
+
+    Raises
+    ------
+    InputError
+        If an input or a setting cannot be used. The message names it and the cause.
 
     Examples
     --------
-    >>> result = fuse("image.tif", read_crowd("crowd.csv"), membrane_width=3)  # doctest: +SKIP
-    >>> result.cells.shape, result.workers.worker[0]  # doctest: +SKIP
-    ((327, 511), 'w014')
+    >>> import numpy as np
+    >>> masks = np.zeros((3, 40, 60), bool)
+    >>> masks[:, 10:20, 10:20] = True
+    >>> masks[0, 25:35, 40:50] = True
+    >>> fuse(masks.mean(axis=0), masks, method="vote", target="objects", progress=False)
+    <Result: 1 object from 3 workers, 60 × 40 px, by vote>
     """
-    settings = Parameters(**parameters)
-    source = _one_image(image)
-    if not isinstance(crowd, Crowd):
-        masks = [Path(tissue)] if isinstance(tissue, str | PathLike) else []
-        crowd = read_crowd(Path(crowd), images=[source], ignore=masks)
-    excluded = frozenset([exclude] if isinstance(exclude, str) else exclude)
-    if unknown := sorted(excluded.difference(crowd.workers)):
-        raise InputError(f"There is no worker called {unknown[0]!r} to exclude.")
-    crowd = crowd_for_image(crowd, source, [source]).without(Exclusions(excluded))
-    if isinstance(tissue, str | PathLike):
-        tissue = read_labels(Path(tissue))
-    fusion = run(
-        source.load(), crowd, settings, tissue=None if tissue is None else np.asarray(tissue) != 0
+    project = Project(
+        image,
+        crowd,
+        axes=axes,
+        exclude=exclude,
+        tissue=tissue,
+        method=method,
+        target=target,
+        channel=channel,
+        membrane_width=membrane_width,
+        cell_width=cell_width,
+        shading_scale=shading_scale,
+        learning_sweeps=learning_sweeps,
+        averaging_sweeps=averaging_sweeps,
+        seed=seed,
+        threads=threads,
     )
-    if progress is not True:
-        return finish(fusion, progress or None)
-    with progress_bar() as show:
-        return finish(fusion, lambda report: show(report.phase, report.fraction))
-
-
-def _one_image(image: Array | File) -> ImageSource:
-    if not isinstance(image, str | PathLike):
-        pixels = np.asarray(image)
-        if pixels.ndim < 2:
-            raise InputError(f"The image must have rows and columns, not shape {pixels.shape}.")
-        return ArrayImage("image", pixels)
-    images = open_images(Path(image))
-    if len(images) != 1:
+    if len(project.images) > 1:
         raise InputError(
-            f"{image} holds {len(images)} images, and `fuse` takes one. "
-            "The command `iastaple fuse` takes them all."
+            f"There are {len(project.images)} images or frames, and `fuse` takes one. "
+            "`Project(images, crowd).fuse()` takes them all."
         )
-    return images[0]
+    project.fuse(progress)
+    # As it was fused: `project.result` adds a column for corrections, and there are none.
+    result = project.job.images[0].result
+    assert result is not None
+    return result

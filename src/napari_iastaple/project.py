@@ -1,9 +1,13 @@
 """A user's work, and the only thing that changes it."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from math import inf
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,15 +16,31 @@ import pandas as pd
 from psygnal import Signal
 
 from napari_iastaple import pipeline
-from napari_iastaple.arrays import Labels, Mask, Window
+from napari_iastaple.arrays import Labels, Window
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.editing.editor import Editor
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, NotFusedError, count, some_of
+from napari_iastaple.evaluation.reference import as_cells
 from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.inputs import (
+    Annotations,
+    File,
+    Picture,
+    Pictures,
+    as_crowd,
+    as_images,
+    as_mask,
+    as_plane,
+    as_tissue,
+    collected,
+    image_index,
+)
 from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.job import ImageSource, ImageWork, Job
-from napari_iastaple.parameters import Parameters
+from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
+from napari_iastaple.preview import preview_html
+from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
 from napari_iastaple.scoring import job_workers
 from napari_iastaple.storage.export import export_job
@@ -53,7 +73,36 @@ class PendingFusion:
 class Project:
     """Images, their crowd, the settings, the results and the corrections.
 
-    It needs no Qt. Its signals fire on the thread that made the change.
+    The docks, the commands and a notebook all change a user's work through this class. It needs
+    no Qt. Its signals fire on the thread that made the change.
+
+    Parameters
+    ----------
+    images
+        One image as `fuse` takes it, a movie, a folder, or a list or dict of images. With none,
+        the project is empty.
+    crowd
+        The annotations, as `fuse` takes them. With many images, give each worker a list or stack
+        with a mask for each image, or give a dict of crowds by the images' names.
+    axes
+        The axes of each array or file, such as "TYX" for a movie.
+    exclude
+        Workers to leave out.
+    tissue
+        Where there may be cells; see `set_tissue`.
+
+    The other keywords are the settings that `fuse` explains.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> mask = np.zeros((40, 60), bool)
+    >>> mask[10:20, 10:20] = True
+    >>> crowd = {"first": mask, "second": mask, "third": ~mask}
+    >>> project = Project(mask * 200, crowd, method="vote", target="objects")
+    >>> project.exclude("third")
+    >>> project.fuse(progress=False)
+    <Result: 1 object from 2 workers, 60 × 40 px, by vote>
     """
 
     image_changed = Signal()
@@ -71,12 +120,49 @@ class Project:
     modified = Signal()
     """Follows every change to what a project file holds."""
 
-    def __init__(self, images: Iterable[ImageSource] = (), crowd: Crowd | None = None) -> None:
-        self._begin(Job([ImageWork(image) for image in images], crowd or Crowd()))
+    def __init__(
+        self,
+        images: Pictures = (),
+        crowd: Annotations | None = None,
+        *,
+        axes: str | None = None,
+        exclude: str | Collection[str] = (),
+        tissue: Pictures | None = None,
+        method: MethodName = Parameters.method,
+        target: Target = Parameters.target,
+        channel: int | None = None,
+        membrane_width: float | None = None,
+        cell_width: float | None = None,
+        shading_scale: float | None = None,
+        learning_sweeps: int = Parameters.learning_sweeps,
+        averaging_sweeps: int = Parameters.averaging_sweeps,
+        seed: int = Parameters.seed,
+        threads: int | None = None,
+    ) -> None:
+        parameters = Parameters(
+            method=method,
+            target=target,
+            channel=channel,
+            membrane_width=membrane_width,
+            cell_width=cell_width,
+            shading_scale=shading_scale,
+            learning_sweeps=learning_sweeps,
+            averaging_sweeps=averaging_sweeps,
+            seed=seed,
+            threads=threads,
+        )
+        crowd = collected(crowd)
+        sources = as_images(images, axes, crowd)
+        masks = as_tissue(tissue, sources)
+        ignore = [Path(tissue)] if isinstance(tissue, str | PathLike) else []
+        tasks = Crowd() if crowd is None else as_crowd(crowd, sources, ignore)
+        works = [ImageWork(image, tissue=masks.get(at)) for at, image in enumerate(sources)]
+        excluded = Exclusions(_worker_names([exclude], tasks.workers))
+        self._begin(Job(works, tasks, excluded, parameters))
 
     def _begin(self, job: Job) -> None:
         self._job, self._cache = job, FusionCache()
-        self._fused_from = _inputs(job)
+        self._fused_from = _without_results(job)
         self._editor: Editor | None = None
         self.revision = self._saved_revision = 0
         """Counts the changes."""
@@ -92,9 +178,9 @@ class Project:
         return project
 
     @classmethod
-    def open(cls, path: str | PathLike[str]) -> "Project":
+    def open(cls, path: File) -> "Project":
         """Open a project file, or a folder that `iastaple fuse` wrote."""
-        return cls.from_job(open_work(Path(path)))
+        return cls.from_job(open_work(_path(path)))
 
     @property
     def job(self) -> Job:
@@ -108,6 +194,7 @@ class Project:
 
     @property
     def images(self) -> list[ImageSource]:
+        """Each image or frame, with its `name` and `shape`; `load()` gives its pixels."""
         return [work.image for work in self._job.images]
 
     @property
@@ -117,16 +204,21 @@ class Project:
 
     @property
     def exclusions(self) -> Exclusions:
+        """The workers and single tasks that a fusion leaves out."""
         return self._job.exclusions
 
     @property
     def parameters(self) -> Parameters:
+        """The settings of the next fusion."""
         return self._job.parameters
 
     @property
     def result(self) -> Result:
         """The current image's result, with the corrections made since."""
-        return current_result(self._current())
+        work = self._current()
+        if work.result is None:
+            raise NotFusedError(f"{work.image.name} has not been fused yet.")
+        return current_result(work)
 
     @property
     def results(self) -> dict[str, Result]:
@@ -140,12 +232,18 @@ class Project:
 
     @property
     def unsaved(self) -> bool:
+        """Something has changed since the project was made, opened or saved."""
         return self.revision != self._saved_revision
 
     @property
     def outdated(self) -> bool:
         """The crowd, exclusions, parameters or tissue differ from those of the last fusion."""
-        return _inputs(self._job) != self._fused_from
+        now, then = self._job, self._fused_from
+        return (
+            now.crowd is not then.crowd
+            or (now.exclusions, now.parameters) != (then.exclusions, then.parameters)
+            or any(a.tissue is not b.tissue for a, b in zip(now.images, then.images, strict=True))
+        )
 
     def snapshot(self) -> Job:
         """A copy that another thread can read while the user goes on editing."""
@@ -156,50 +254,76 @@ class Project:
 
     def set_current(self, image: int | str) -> None:
         """Make an image current, by its index or its name."""
-        index = self._index(image)
+        index = image_index(image, self.images)
         if index != self._job.current:
             self._close_editor()
             self._job.current = index
             self.image_changed.emit()
 
-    def set_crowd(self, crowd: Crowd) -> None:
-        self._job.crowd = crowd
+    def set_crowd(self, crowd: Annotations) -> None:
+        """Replace the annotations, in any form that `fuse` takes. The exclusions stay."""
+        self._job.crowd = as_crowd(crowd, self.images)
         self._announce(self.crowd_changed)
 
     def set_parameters(self, **changes: Any) -> None:
-        """Change some fields of `Parameters`."""
+        """Change some fields of `Parameters`, as in `set_parameters(method="staple")`."""
+        for name in changes.keys() - SETTINGS.keys():
+            raise InputError(f"There is no setting {name!r}. Choose from {', '.join(SETTINGS)}.")
         earlier = self._job.parameters
         self._job.parameters = replace(earlier, **changes)
         if self._job.parameters != earlier:
             self._announce(self.parameters_changed, earlier)
 
-    def set_tissue(self, masks: Mapping[int, Mask]) -> None:
-        """Say where there may be cells, by image index. The other images have no such limit."""
+    def set_tissue(self, masks: Pictures | None) -> None:
+        """Say where there may be cells.
+
+        Parameters
+        ----------
+        masks
+            One mask or file for all images, a list or stack with one for each, or a dict by the
+            images' names or indices. An image without a mask has no such limit.
+        """
+        by_index = as_tissue(masks, self.images)
         for index, work in enumerate(self._job.images):
-            work.tissue = masks.get(index)
+            work.tissue = by_index.get(index)
         self._announce(self.tissue_changed)
 
-    def set_reference(self, reference: Labels | None, region: Mask | None = None) -> None:
-        """Give the current image its true cells, and the region in which they apply."""
+    def set_reference(self, reference: Picture | None, region: Picture | None = None) -> None:
+        """Give the current image its true cells, against which results and workers are scored.
+
+        Parameters
+        ----------
+        reference
+            A label image, a mask or a skeleton, as an array or a file. None removes it.
+        region
+            A mask of where the reference applies; everywhere by default.
+        """
         work = self._current()
-        work.reference, work.region = reference, region
+        cells = None
+        if reference is not None:
+            plane = as_plane(reference, "The reference", work.image)
+            cells = as_cells(plane, self.parameters.target)
+        within = None if region is None else as_mask(region, "The region", work.image)
+        work.reference, work.region = cells, within
         self._announce(self.reference_changed)
 
-    def exclude(self, *workers: str) -> None:
-        """Leave workers out of every later fusion."""
-        for name in sorted(set(workers) - set(self.crowd.workers)):
-            nearest = ", ".join(map(repr, get_close_matches(name, self.crowd.workers, cutoff=0)))
-            raise InputError(
-                f"There is no worker {name!r} to exclude. The nearest names: {nearest}."
-            )
-        self._set_exclusions(workers=self.exclusions.workers.union(workers))
+    def exclude(self, *workers: str | Iterable[str]) -> None:
+        """Leave workers out of every later fusion. Name each, or give a list."""
+        names = _worker_names(workers, self.crowd.workers)
+        self._set_exclusions(workers=self.exclusions.workers | names)
 
-    def include(self, *workers: str) -> None:
+    def include(self, *workers: str | Iterable[str]) -> None:
         """Take excluded workers back."""
-        self._set_exclusions(workers=self.exclusions.workers.difference(workers))
+        names = _worker_names(workers, self.exclusions.workers.union(self.crowd.workers))
+        self._set_exclusions(workers=self.exclusions.workers - names)
 
     def exclude_task(self, worker: str, task: str, image: int | str | None = None) -> None:
-        """Leave out one task on one image, which is the current one by default."""
+        """Leave out one task on one image, which is the current one by default.
+
+        The `worker` and `task` columns of `result.tasks` give the names.
+        """
+        if (worker, task) not in (each.key for each in self.crowd.tasks):
+            raise InputError(f"There is no task {task!r} by {worker!r}.")
         self._set_exclusions(tasks=self.exclusions.tasks | {(self._name(image), worker, task)})
 
     def include_task(self, worker: str, task: str, image: int | str | None = None) -> None:
@@ -207,12 +331,31 @@ class Project:
         self._set_exclusions(tasks=self.exclusions.tasks - {(self._name(image), worker, task)})
 
     def include_all(self) -> None:
+        """Take back every excluded worker and task."""
         self._set_exclusions(workers=frozenset(), tasks=frozenset())
 
-    def fuse(self, progress: pipeline.OnProgress | None = None) -> Result:
-        """Fuse every image, keeping the corrections, and return the current image's result."""
+    def fuse(self, progress: bool | pipeline.OnProgress | None = True) -> Result:
+        """Fuse every image, keeping the corrections, and return the current image's result.
+
+        Images without annotations are segmented with what the others taught. If one of several
+        images fails, the others go on, and their results' `messages` say why.
+
+        Parameters
+        ----------
+        progress
+            Whether to show a progress bar, or a function to call with each `Progress`.
+        """
+        if not (callable(progress) or progress is None or isinstance(progress, bool)):
+            raise InputError(f"progress must be True, False or a function, not {progress!r}.")
         pending = self.start_fusion()
-        self.adopt(pending, pending.run(progress))
+        if progress is True:
+            with progress_bar() as show:
+                results = pending.run(lambda report: show(report.phase, report.fraction))
+        else:
+            results = pending.run(progress or None)
+        self.adopt(pending, results)
+        if self._current().result is None:
+            self.set_current(min(results))
         return self.result
 
     def start_fusion(self) -> PendingFusion:
@@ -226,7 +369,7 @@ class Project:
     def adopt(self, pending: PendingFusion, results: dict[int, Result]) -> None:
         """The second half of `fuse`. Corrections that were made in between are kept too."""
         self._close_editor()
-        self.earlier_cells, self._fused_from = {}, _inputs(pending.job)
+        self.earlier_cells, self._fused_from = {}, _without_results(pending.job)
         for index, result in results.items():
             work = self._job.images[index]
             if work.cells is not None:
@@ -246,10 +389,20 @@ class Project:
         """Announce a change to the cells, such as napari's brush makes in place."""
         self._announce(self.cells_edited, window)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write one file that holds everything, the images too."""
-        save_project(self._job, path)
+    def save(self, path: File) -> list[str]:
+        """Write one file that holds everything, the images too.
+
+        Returns
+        -------
+        The names of any images that could not be read, and so are saved without their pixels. A
+        warning names them too.
+        """
+        unread = save_project(self._job, _path(path))
         self.mark_saved(self.revision)
+        if unread:
+            message = f"{path} lacks the pixels of {some_of(unread)}, which could not be read."
+            warnings.warn(message, stacklevel=2)
+        return unread
 
     def mark_saved(self, revision: int) -> None:
         """Note that the snapshot taken at a revision has been saved."""
@@ -257,16 +410,59 @@ class Project:
 
     def export(
         self,
-        folder: str | PathLike[str],
-        formats: Collection[str] = tuple(KINDS),
+        folder: File,
+        formats: str | Collection[str] = tuple(KINDS),
         *,
         pixel_size: float | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
-        """Write the corrected cells for other programs, and return the files."""
+        """Write the corrected cells for other programs, and return the files.
+
+        Parameters
+        ----------
+        folder
+            Where to write. It is made if need be.
+        formats
+            Any of "labels", "tissue-analyzer", "rois", "geojson" and "table"; all by default.
+        pixel_size
+            The width of a pixel in micrometres, in place of what the images say.
+        overwrite
+            Whether to replace files that are there already.
+        """
+        if pixel_size is not None and not (isinstance(pixel_size, Real) and 0 < pixel_size < inf):
+            raise InputError(f"The pixel size must be a number above 0, not {pixel_size!r}.")
+        if isinstance(formats, str) or not isinstance(formats, Collection):
+            formats = [str(formats)]
         return export_job(
-            self._job, Path(folder), formats, pixel_size=pixel_size, overwrite=overwrite
+            self._job, _path(folder), formats, pixel_size=pixel_size, overwrite=overwrite
         )
+
+    def __repr__(self) -> str:
+        return f"<{self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        work = self.work
+        if work is None or work.result is None:
+            return preview_html(self._summary())
+        cells = work.result.cells if work.cells is None else work.cells
+        pixels = None
+        # A result outlives its image's file.
+        with suppress(InputError):
+            pixels = work.image.load()
+        return preview_html(
+            self._summary(), cells, pixels, self.workers, work.result.messages, work.image.name
+        )
+
+    def _summary(self) -> str:
+        works, workers = self._job.images, count(len(self.crowd.workers), "worker")
+        if self.exclusions.workers:
+            workers += f" ({len(self.exclusions.workers)} excluded)"
+        fused = sum(work.result is not None for work in works)
+        state = "not fused" if not fused else "fused" if fused == len(works) else f"{fused} fused"
+        if fused and self.outdated:
+            state += " before the last change"
+        images, tasks = count(len(works), "image"), count(len(self.crowd.tasks), "task")
+        return f"Project: {images}, {workers}, {tasks}, {state}"
 
     def _current(self) -> ImageWork:
         if self.work is None:
@@ -278,14 +474,10 @@ class Project:
             self._editor.close()
             self._editor = None
 
-    def _index(self, image: int | str) -> int:
-        names = [each.name for each in self.images]
-        if image not in (*names, *range(len(names))):
-            raise InputError(f"The project has no image {image!r}.")
-        return names.index(image) if isinstance(image, str) else image
-
     def _name(self, image: int | str | None) -> str:
-        return (self._current().image if image is None else self.images[self._index(image)]).name
+        if image is None:
+            return self._current().image.name
+        return self.images[image_index(image, self.images)].name
 
     def _set_exclusions(self, **changes: Any) -> None:
         earlier = self.exclusions
@@ -299,5 +491,25 @@ class Project:
         self.modified.emit()
 
 
-def _inputs(job: Job) -> tuple[object, ...]:
-    return job.crowd, job.exclusions, job.parameters, [id(work.tissue) for work in job.images]
+def _without_results(job: Job) -> Job:
+    return replace(job, images=[ImageWork(work.image, tissue=work.tissue) for work in job.images])
+
+
+def _worker_names(given: Iterable[object], known: Collection[str]) -> frozenset[str]:
+    """The names, each given alone or in a list, if all are known."""
+    names: set[str] = set()
+    for each in given:
+        if isinstance(each, Iterable) and not isinstance(each, str):
+            names.update(map(str, each))
+        elif each is not None:
+            names.add(str(each))
+    for name in sorted(names.difference(known)):
+        nearest = ", ".join(map(repr, get_close_matches(name, known, cutoff=0)))
+        raise InputError(f"There is no worker {name!r}. The nearest names: {nearest or 'none'}.")
+    return frozenset(names)
+
+
+def _path(given: object) -> Path:
+    if not isinstance(given, str | PathLike):
+        raise InputError(f"A path is needed, not a value of type {type(given).__name__}.")
+    return Path(given)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.errors import count, size_text
 from napari_iastaple.parameters import Parameters
+from napari_iastaple.preview import preview_html
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -59,6 +61,19 @@ class Result:
     timings: dict[str, float] = field(default_factory=dict)
     stopped: bool = False
     """The run was stopped early, and this is the estimate so far."""
+
+    def __repr__(self) -> str:
+        return f"<{self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        return preview_html(self._summary(), self.cells, None, self.workers, self.messages)
+
+    def _summary(self) -> str:
+        cells = count(len(self.cell_table), self.parameters.target.removesuffix("s"))
+        return (
+            f"Result: {cells} from {count(len(self.workers), 'worker')}, "
+            f"{size_text(self.cells.shape)}, by {self.parameters.method}"
+        ) + ", stopped early" * self.stopped
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
 import pandas as pd
 
@@ -28,33 +27,46 @@ from napari_iastaple.evaluation.reference import (
 )
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.votes import cast_votes
-from napari_iastaple.io.images import read_labels
+from napari_iastaple.inputs import Annotations, Picture, as_crowd, as_plane
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.result import Result
 
-Picture = Array | str | PathLike[str]
-
 
 def score(
     result: Result | Picture,
-    reference: Picture,
+    reference: Result | Picture,
     *,
     target: Target | None = None,
     region: Picture | None = None,
     membrane_width: float | None = None,
-    crowd: Crowd | None = None,
+    crowd: Annotations | None = None,
 ) -> Scores:
     """Measure how well a result fits a reference.
 
-    Each is a (height, width) array or a file, and holds labels, a mask or a skeleton; the result
-    may also be what `fuse` returned. A reference of packed cells may cover a part of the image.
+    Parameters
+    ----------
+    result
+        What `fuse` returned, or a label image, a mask or a skeleton, as an array or a file.
+    reference
+        The true cells, in any of those forms. For packed cells it may cover a part of the image.
+    target
+        "cells" or "objects". By default that of the fusion, or told from how the cells lie.
+    region
+        A mask of the pixels that count.
+    membrane_width
+        The width in pixels at which both sides' membranes are drawn: the fusion's, or else 3.
+    crowd
+        The annotations, as `fuse` takes them. The scores then include those of the annotated
+        area, and the mean difference between the workers' estimated and true ranks.
 
-    `target` and `membrane_width` default to those of the fusion. For a plain image, the target is
-    told from how the cells lie, and the width is 3. Only the non-zero pixels of `region` count.
-    With the `crowd`, the scores include the annotated area's and the mean rank difference.
+    Returns
+    -------
+    Every measure as a field. Print it for a table.
 
+    Examples
+    --------
     >>> import numpy as np
     >>> score(np.array([[1, 1, 0, 0]]), np.array([[1, 0, 0, 0]]), target="objects").jaccard
     0.5
@@ -85,8 +97,10 @@ def score(
     scores = compare(found, truth, target, width, within).scores
     coverage = fused.coverage if fused else None
     if crowd is not None:
+        image = ArrayImage("the result", found.labels > 0)
+        crowd = as_crowd(crowd, [image])
         # Whatever one image the crowd names, the result stands for it.
-        image = ArrayImage(crowd.images[0] if len(crowd.images) == 1 else name, found.labels > 0)
+        image = replace(image, name=crowd.images[0] if len(crowd.images) == 1 else name)
         crowd = crowd_for_image(crowd, image, [image])
         if fused is None:
             coverage = cast_votes(crowd, image.shape, target, width).coverage()
@@ -103,11 +117,10 @@ def score(
     return replace(scores, annotated=compare(found, truth, target, width, annotated).scores)
 
 
-def _load(picture: Picture, role: str) -> tuple[Array, str]:
+def _load(picture: Result | Picture, role: str) -> tuple[Array, str]:
     """The pixels, and what to call them in a message."""
-    if isinstance(picture, str | PathLike):
-        return read_labels(Path(picture)), f"The {role} {picture}"
-    return picture, f"The {role}"
+    name = f"The {role} {picture}" if isinstance(picture, str | PathLike) else f"The {role}"
+    return as_plane(picture.cells if isinstance(picture, Result) else picture, name), name
 
 
 def job_tasks(job: Job) -> pd.DataFrame:

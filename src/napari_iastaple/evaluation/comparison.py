@@ -27,6 +27,7 @@ from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Target
 
 USUAL_MEMBRANE_WIDTH = 3.0
+SPECK_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Side:
     marked: Mask
     """Membrane, or foreground."""
     cells: Geometry
+    """The id, area, centroid and box of each cell."""
     counted: Mask
     """For each of `cells`: enough of it lies in the compared area to judge it."""
 
@@ -48,10 +50,13 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """A result laid over a reference: the scores, and what is needed to show each error."""
+
     scores: Scores
     window: Window
     """The part of the image that the arrays here cover."""
     judged: Mask
+    """The pixels that lie in the region, and that the reference covers."""
     scored: Mask
     """The part of `judged` that the pixel scores are taken on."""
     reference: Side
@@ -71,7 +76,20 @@ def compare(
     membrane_width: float,
     region: Mask | None = None,
 ) -> Comparison:
-    """Compare two images of one shape. Nothing outside the region has any say."""
+    """Match the cells of two label images of one shape, and take every measure.
+
+    Parameters
+    ----------
+    result, reference
+        The cells that were found, and the true ones.
+    target
+        With "cells", walls are shared out among their cells and membranes are compared. With
+        "objects", the foregrounds are compared.
+    membrane_width
+        The width in pixels at which both sides' membranes are drawn.
+    region
+        The pixels that count; all of them by default.
+    """
     everywhere = np.ones(reference.labels.shape, np.bool_)
     seen = judged = scored = everywhere if region is None else region
     if target == "cells":
@@ -127,6 +145,7 @@ def _objects(labels: Labels, seen: Mask) -> Side:
 
 
 def _cells(image: Segmentation, window: Window, seen: Mask, judged: Mask, width: float) -> Side:
+    """One side of a comparison of packed cells. A cell counts if most of it is judged."""
     labels = image.labels[window]
     segments = labels * seen
     empty = seen & ~image.extent[window]
@@ -143,6 +162,7 @@ def _cells(image: Segmentation, window: Window, seen: Mask, judged: Mask, width:
 
 
 def _unmatched(truth: Side, found: Side) -> tuple[Array, Array]:
+    """The indices of the reference's cells, and of the result's, that have no partner."""
     radii = np.sqrt(truth.cells.area / np.pi)
     pairs = match_close_cells(truth.cells.centroid, radii, found.cells.centroid)
     return (
@@ -152,6 +172,7 @@ def _unmatched(truth: Side, found: Side) -> tuple[Array, Array]:
 
 
 def _best_iou(truth: Side, found: Side, first: Array, second: Array, shared: Array) -> Array:
+    """For each reference cell, its highest intersection over union with a result cell."""
     real = (first >= 0) & (second >= 0)
     first, second, shared = first[real], second[real], shared[real]
     best = np.zeros(len(truth.counted))
@@ -197,6 +218,7 @@ def match_close_cells(reference: Array, radii: Array, result: Array) -> tuple[Ar
 
 
 def _assign(rows: Array, columns: Array, distances: Array) -> tuple[Array, Array]:
+    """The best matching among the allowed pairs, which are given as three parallel arrays."""
     if not rows.size:
         return rows, columns
     row_ids, rows = np.unique(rows, return_inverse=True)
@@ -208,9 +230,6 @@ def _assign(rows: Array, columns: Array, distances: Array) -> tuple[Array, Array
     rows, columns = min_weight_full_bipartite_matching(graph)
     real = columns < column_ids.size
     return row_ids[rows[real]], column_ids[columns[real]]
-
-
-SPECK_SHARE = 0.1
 
 
 def without_specks(cells: Labels, target: Target, cell_width: float) -> Labels:

@@ -17,14 +17,17 @@ class Mistake:
     """One error, which may leave several cells without a partner."""
 
     kind: str
+    """One of `KINDS`."""
     reference: tuple[int, ...]
     """Ids of the reference cells involved."""
     result: tuple[int, ...]
+    """Ids of the result's cells involved."""
     box: tuple[int, int, int, int]
     """Top, left, bottom and right in the full image."""
 
     @property
     def description(self) -> str:
+        """The error in a few words, for a list."""
         match self.kind:
             case "merge":
                 return f"Cell {self.result[0]} joins {len(self.reference)} reference cells"
@@ -41,9 +44,9 @@ def list_mistakes(comparison: Comparison) -> list[Mistake]:
     """Explain each cell without a partner by what covers most of it. Top to bottom, by kind."""
     truth, found = comparison.reference, comparison.result
     first, second, shared = comparison.overlap
-    in_result = _hosts(first, second, shared, len(truth.counted))
-    in_truth = _hosts(second, first, shared, len(found.counted))
-    joined, pieces = _guests(in_result, truth), _guests(in_truth, found)
+    in_result = _best_overlaps(first, second, shared, len(truth.counted))
+    in_truth = _best_overlaps(second, first, shared, len(found.counted))
+    joined, pieces = _group_by_overlap(in_result, truth), _group_by_overlap(in_truth, found)
 
     def explain(true: int, cell: int) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
         if cell < 0:
@@ -83,20 +86,21 @@ def pixel_errors(comparison: Comparison) -> Array:
     return ((truth ^ found) & comparison.scored) * (truth + np.uint8(1))
 
 
-def _hosts(own: Array, other: Array, shared: Array, count: int) -> Array:
+def _best_overlaps(own: Array, other: Array, shared: Array, count: int) -> Array:
     """For each cell, the index of the other side's cell that covers most of it, or -1."""
     order = np.lexsort((-shared, own))
     cells, largest = np.unique(own[order], return_index=True)
-    hosts = np.full(count, -1)
-    hosts[cells[cells >= 0]] = other[order][largest][cells >= 0]
-    return hosts
+    best = np.full(count, -1)
+    best[cells[cells >= 0]] = other[order][largest][cells >= 0]
+    return best
 
 
-def _guests(hosts: Array, side: Side) -> dict[int, list[int]]:
-    guests = defaultdict(list)
-    for guest in np.flatnonzero(side.counted).tolist():
-        guests[hosts[guest]].append(guest)
-    return guests
+def _group_by_overlap(best: Array, side: Side) -> dict[int, list[int]]:
+    """For each cell of the other side, this side's counted cells that lie mostly in it."""
+    groups = defaultdict(list)
+    for cell in np.flatnonzero(side.counted).tolist():
+        groups[best[cell]].append(cell)
+    return groups
 
 
 def _mistake(comparison: Comparison, kind: str, true: list[int], cells: list[int]) -> Mistake:

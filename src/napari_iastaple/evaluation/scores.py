@@ -11,11 +11,14 @@ UNDEFINED = "undefined"
 
 @dataclass(frozen=True)
 class Measure:
+    """How one score is named, explained and rounded."""
+
     title: str
     meaning: str
     digits: int
 
     def show(self, value: float) -> str:
+        """The value as text, or "undefined" for NaN."""
         return UNDEFINED if math.isnan(value) else f"{value:,.{self.digits}f}"
 
 

@@ -60,7 +60,7 @@ class FileImage:
                 )
         if pixels.dtype.kind in "fb":
             pixels = pixels.astype(np.uint8 if pixels.dtype == bool else np.int64)
-        return pixels if pixels.ndim == 2 else _number_colours(pixels)
+        return pixels if pixels.ndim == 2 else number_colours(pixels)
 
     def _colours_and_alpha(self) -> tuple[Array, Array | None]:
         with _opening(self.path) as reader:
@@ -175,7 +175,7 @@ def _without_copied_channels(pixels: Array) -> Array:
     return np.ascontiguousarray(first if gray else pixels)
 
 
-def _number_colours(pixels: Array) -> Array:
+def number_colours(pixels: Array) -> Array:
     numbers = np.zeros(pixels.shape[:2], np.int64)
     for channel in np.moveaxis(pixels, 2, 0):
         values, codes = np.unique(channel, return_inverse=True)
