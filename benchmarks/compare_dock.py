@@ -39,7 +39,7 @@ def measure() -> None:
         "Current view": lambda: dock.area.choice.setCurrentText("current view"),
         "Pan": lambda: workspace.layers.centre_on((500, 500, 800, 800)),
         "Paint wrong pixels": lambda: dock.errors.painting.setCurrentText("wrong pixels"),
-        "Run all methods": dock.rivals.start.click,
+        "Run all methods": dock.methods.start.click,
     }
     print(pulse.HEADING)
     for name, action in steps.items():

@@ -27,7 +27,7 @@ from napari_iastaple.crowd import Crowd, Outline
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.demo import arrange_docks
-from napari_iastaple.widgets.workers.agreement import ROLE
+from napari_iastaple.widgets.workers.dock import AGREEMENT
 from napari_iastaple.widgets.workspace import workspace_for
 from napari_iastaple.workflow.job import open_job
 
@@ -140,11 +140,11 @@ def measure(job: Job) -> None:
     with pulse.step("Select 20 workers") as figures:
         delays = []
         for row in np.linspace(0, len(job.crowd.workers) - 1, 20, dtype=int):
-            earlier = getattr(workspace.layers.get(ROLE), "data", None)
+            earlier = getattr(workspace.layers.get(AGREEMENT), "data", None)
             started, painted = perf_counter(), pulse.painting
             workers.table.selectRow(row)
             wait_until(
-                lambda was=earlier: getattr(workspace.layers.get(ROLE), "data", was) is not was
+                lambda was=earlier: getattr(workspace.layers.get(AGREEMENT), "data", was) is not was
             )
             delays.append(1000 * (perf_counter() - started - (pulse.painting - painted)))
             settle()

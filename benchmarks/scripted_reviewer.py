@@ -7,8 +7,8 @@ import numpy as np
 from skimage.measure import find_contours
 
 from benchmarks.cases import Case, judge
-from napari_iastaple.widgets.review.session import ReviewSession
 from napari_iastaple.widgets.review.tools import TOOLS
+from napari_iastaple.widgets.review_session import ReviewSession
 
 TOOL = {tool.title: tool for tool in TOOLS}
 

@@ -11,10 +11,10 @@ from napari.utils.interactions import (
 from qtpy.QtCore import Qt
 
 from napari_iastaple import score
+from napari_iastaple.evaluation.error_maps import VEIL
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.compare.dock import CompareDock
-from napari_iastaple.widgets.compare.verdict import VEIL
 from tests.evaluation.scenes import nine_cells, nuclei, one_merge, one_split
 
 
@@ -191,20 +191,20 @@ def test_each_image_of_a_job_has_its_own_reference(dock, workspace, viewer, pick
 def test_methods_stand_side_by_side(dock, fused, settle, sample, qtbot):
     fused.project.set_reference(sample.reference)
     result = fused.work.result
-    dock.tabs.setCurrentWidget(dock.rivals)
-    click(qtbot, dock.rivals.start)
+    dock.tabs.setCurrentWidget(dock.methods)
+    click(qtbot, dock.methods.start)
     settle()
-    table = dock.rivals.table.frame.set_index("method")
+    table = dock.methods.table.frame.set_index("method")
     assert list(table.index) == ["iastaple-plus", "iastaple", "staple", "staple-clean", "vote"]
     assert table.f1["iastaple-plus"] == score(result, sample.reference).f1
     assert fused.work.result is result
-    dock.rivals.annotated.setChecked(True)
+    dock.methods.annotated.setChecked(True)
     settle()
-    assert dock.rivals.table.frame.set_index("method").f1["vote"] > table.f1["vote"]
+    assert dock.methods.table.frame.set_index("method").f1["vote"] > table.f1["vote"]
     for _ in range(2):  # The second click cancels.
-        click(qtbot, dock.rivals.start)
+        click(qtbot, dock.methods.start)
     settle()
-    assert dock.rivals.table.frame.empty
+    assert dock.methods.table.frame.empty
 
 
 def test_the_button_writes_a_report(dock, fused, settle, dialogs, tmp_path, qtbot, sample):

@@ -19,6 +19,9 @@ def test_the_docks_follow_a_notebook(loaded, open_dock, settle, sample):
     settle()
     assert fuse.summary.counts.text().startswith("4 workers")
 
+    project.set_tissue({0: np.ones(sample.image.shape, bool)})
+    assert fuse.tissue.picker.currentText() == "the project's mask"
+
     project.fuse()
     settle()
     assert np.array_equal(loaded.layers.cells.data, project.result.cells)

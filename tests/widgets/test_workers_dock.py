@@ -6,9 +6,10 @@ import pytest
 from qtpy.QtCore import QPoint, Qt
 
 from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.evaluation.differences import changed_cells
 from napari_iastaple.plugin.styles import SHOWN, WORKER
-from napari_iastaple.widgets.workers import agreement, changes
-from napari_iastaple.widgets.workers.dock import WorkersDock
+from napari_iastaple.widgets.workers.dock import AGREEMENT, WorkersDock
+from napari_iastaple.widgets.workers.tabs import CHANGES
 from tests.widgets.clicks import LEFT, click, click_row
 from tests.widgets.conftest import PATIENCE_MS
 
@@ -87,7 +88,7 @@ def test_a_task_is_drawn_as_it_was_scored_with_the_camera_on_it(dock, fused, set
     for task in tasks[tasks.worker == SPAMMER].sort_values("accuracy").itertuples():
         click(dock.tasks.next)
         settle()
-        counts = np.bincount(fused.layers.get(agreement.ROLE).data.ravel(), minlength=4)
+        counts = np.bincount(fused.layers.get(AGREEMENT).data.ravel(), minlength=4)
         assert list(counts[1:]) == [task.true_membrane, task.false_membrane, task.missed_membrane]
         middle = (task.top + task.bottom - 1) / 2, (task.left + task.right - 1) / 2
         assert fused.viewer.scene.camera.center[-2:] == pytest.approx(middle)
@@ -102,7 +103,7 @@ def test_a_task_is_drawn_as_it_was_scored_with_the_camera_on_it(dock, fused, set
 
 def test_the_cells_come_back_when_the_dock_is_out_of_sight(dock, fused, settle):
     select(dock, SPAMMER, settle)
-    layers = fused.layers.get(agreement.ROLE), fused.layers.cells
+    layers = fused.layers.get(AGREEMENT), fused.layers.cells
     assert [layer.visible for layer in layers] == [True, False]
     dock.hide()
     assert [layer.visible for layer in layers] == [False, True]
@@ -194,7 +195,7 @@ def test_the_table_lists_workers_before_a_run_and_ranks_them_during_it(
 def test_changes_are_named_whatever_the_ids():
     before = np.array([[1, 1, 0, 2, 2, 0, 3, 3, 3, 3, 3, 0, 4, 4, 0, 5, 5, 0, 0, 0, 0, 6, 6, 6]])
     after = np.array([[1, 1, 1, 1, 1, 0, 3, 3, 0, 7, 7, 0, 9, 9, 0, 0, 0, 0, 8, 8, 0, 0, 0, 6]])
-    table = changes.changed_cells(before.astype(np.int32), after.astype(np.int32))
+    table = changed_cells(before.astype(np.int32), after.astype(np.int32))
     named = {1: "merged", 3: "split", 7: "split", 5: "gone", 8: "new", 6: "reshaped"}
     assert dict(zip(table.cell, table.change, strict=True)) == named
 
@@ -207,8 +208,8 @@ def test_changed_cells_are_marked_and_can_be_visited(dock, fused, settle):
     settle()
     assert dock.tabs.currentWidget() is dock.changes
     first = dock.changes.table.frame.iloc[0]
-    assert fused.layers.get(changes.ROLE).data[fused.work.cells == first.cell].all()
+    assert fused.layers.get(CHANGES).data[fused.work.cells == first.cell].all()
     click_row(dock.changes.table, 0)
     assert fused.cell == first.cell
     dock.tabs.setCurrentWidget(dock.tasks)
-    assert not fused.layers.get(changes.ROLE).visible
+    assert not fused.layers.get(CHANGES).visible

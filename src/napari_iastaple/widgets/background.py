@@ -1,15 +1,71 @@
-"""Running functions off the main thread."""
+"""Running functions off the main thread, and wording their errors for the docks."""
 
-from collections.abc import Callable, Hashable
+import logging
+import sys
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any, TypeVar
 
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Qt, Signal
 
-from napari_iastaple.widgets.advice import explain
-from napari_iastaple.widgets.turns import short_turns
+from napari_iastaple.errors import IastapleError, OptionError, Remedy
+
+DRAWN_HERE = "They were drawn on this image"
+
+_INSTRUCTIONS = {
+    "drawn_on": f"go to that image and press “{DRAWN_HERE}”",
+    "tiles": "open the manifest with the Tiles… button",
+    "axes": "drop the file on napari's canvas, and you will be asked",
+    "target": "set Target to “{}”",
+    "label": "type a class such as “{}” in the box “Label class to keep”",
+    "overwrite": "delete it first",
+}
+
+
+def _instruction(remedy: Remedy) -> str:
+    otherwise = f"set “{remedy.option.replace('_', ' ')}”"
+    return _INSTRUCTIONS.get(remedy.option, otherwise).format(remedy.value)
+
+
+def explain(error: BaseException) -> str:
+    """An error in the docks' words. The traceback of an unforeseen one goes to the log."""
+    if isinstance(error, OptionError):
+        return error.worded(_instruction)
+    if isinstance(error, IastapleError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{f'{error.filename}: ' if error.filename else ''}{error.strerror or error}"
+    if isinstance(error, MemoryError):
+        return "The computer ran out of memory."
+    logging.getLogger("napari_iastaple").error("Unexpected error", exc_info=error)
+    return f"Something unexpected went wrong ({type(error).__name__}: {error})."
+
+
+_SHORT_TURN = 1e-4
+_lock = Lock()
+_earlier: list[float] = []
+
+
+@contextmanager
+def short_turns() -> Iterator[None]:
+    """For work on other threads, such as a compilation, that is mostly Python.
+
+    Each of the hundreds of OpenGL calls in a repaint lets go of the lock, and by default waits
+    5 ms to get it back.
+    """
+    with _lock:
+        _earlier.append(sys.getswitchinterval())
+        sys.setswitchinterval(_SHORT_TURN)
+    try:
+        yield
+    finally:
+        with _lock:
+            sys.setswitchinterval(_earlier.pop())
+
 
 T = TypeVar("T")
 

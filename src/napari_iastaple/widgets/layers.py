@@ -6,12 +6,14 @@ from typing import Any, Literal
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
+from napari.viewer import Viewer
+from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.plugin.layers import plane_to_world, transform
 from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES, WORKER
-from napari_iastaple.widgets.canvas import guard_canvas
 
 Kind = Literal["image", "labels", "vectors", "points", "shapes"]
 Box = tuple[float, float, float, float]
@@ -198,3 +200,14 @@ def _level(role: str) -> int:
 def _corners(box: Box) -> Array:
     top, left, bottom, right = box
     return np.array([[top, left], [top, right], [bottom, left], [bottom, right]], float)
+
+
+def guard_canvas(viewer: ViewerModel) -> None:
+    """Make the canvas's OpenGL context the current one before any layer is deleted.
+
+    napari 0.10 frees a layer's buffers in whichever context is current. That is usually the one
+    in which Qt composes the window, and the canvas may then crash at its next repaint.
+    """
+    if isinstance(viewer, Viewer):
+        canvas = viewer.window.main_menu.window().centralWidget().findChild(QOpenGLWidget)
+        viewer.layers.events.removing.connect(lambda _: isalive(canvas) and canvas.makeCurrent())

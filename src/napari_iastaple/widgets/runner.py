@@ -1,24 +1,23 @@
 """Starting and stopping a fusion, and passing on its live estimate."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 from napari.qt.threading import create_worker
+from numba.core.event import Event, Listener, install_listener
+from pandas import DataFrame
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError
 from napari_iastaple.project import PendingFusion, Project
 from napari_iastaple.result import Progress, Result
-from napari_iastaple.widgets.advice import explain
-from napari_iastaple.widgets.turns import short_turns
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
+from napari_iastaple.widgets.background import explain, short_turns
 
 _FRAME_INTERVAL_MS = 40
 _FRAMES_PER_TABLE = 4
@@ -48,7 +47,7 @@ class _Run:
     fraction: float = 0.0
     changes: list[float] = field(default_factory=list)
     frame: tuple[str, Array, int] | None = None
-    table: "DataFrame | None" = None
+    table: DataFrame | None = None
     wants_frame: bool = True
     wants_table: bool = False
     results: dict[int, Result] = field(default_factory=dict)
@@ -66,7 +65,6 @@ class _Run:
             self.error = explain(error)
 
     def _fuse(self) -> None:
-        from napari_iastaple.widgets.compiling import on_compiling
 
         with on_compiling(lambda: setattr(self, "phase", _COMPILING)):
             self.results = self.pending.run(self._post, self.stop)
@@ -210,3 +208,19 @@ class Runner(QObject):
             run.project.adopt(run.pending, run.results)
             self.finished.emit()
         self.state_changed.emit()
+
+
+class _Listener(Listener):
+    def __init__(self, notify: Callable[[], object]) -> None:
+        self._notify = notify
+
+    def on_start(self, event: Event) -> None:
+        if event.data["dispatcher"].py_func.__module__.startswith("napari_iastaple"):
+            self._notify()
+
+    on_end = on_start
+
+
+def on_compiling(notify: Callable[[], object]) -> AbstractContextManager[object]:
+    """Inside this context, any thread that compiles a kernel of ours calls `notify`."""
+    return install_listener("numba:compile", _Listener(notify))

@@ -15,8 +15,8 @@ from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project
 from napari_iastaple.storage.recovery import abandoned_copies
+from napari_iastaple.widgets import saving
 from napari_iastaple.widgets.common.dock import Dock
-from napari_iastaple.widgets.project import keeper
 from napari_iastaple.widgets.review.dock import ReviewDock
 from tests.editing.scenes import grid, work_on
 
@@ -50,9 +50,9 @@ def test_save_asks_once_and_open_restores(dock, bar, workspace, dialogs, settle,
 
 
 def test_an_edit_during_a_save_stays_unsaved(dock, workspace, settle, tmp_path, monkeypatch):
-    edited, save = threading.Event(), keeper.save_project
-    monkeypatch.setattr(keeper, "save_project", lambda *args: edited.wait() and save(*args))
-    keeper.keeper_for(workspace).save(tmp_path / "wing.iastaple")
+    edited, save = threading.Event(), saving.save_project
+    monkeypatch.setattr(saving, "save_project", lambda *args: edited.wait() and save(*args))
+    saving.saver_for(workspace).save(tmp_path / "wing.iastaple")
     dock.session.next()
     dock.session.fix()
     edited.set()
@@ -82,7 +82,7 @@ def test_a_full_disk_is_reported_by_save_and_by_autosave(
     settle()
     assert "the disk is full" in dock.message_line.text()
     assert workspace.project.unsaved
-    keeper.keeper_for(workspace).autosave()
+    saving.saver_for(workspace).autosave()
     settle()
     assert dock.message_line.text().startswith("Autosave failed")
 
@@ -90,12 +90,12 @@ def test_a_full_disk_is_reported_by_save_and_by_autosave(
 def test_autosave_follows_an_edit_and_a_save_clears_it(
     dock, workspace, qtbot, settle, recovery_folder, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(keeper, "AUTOSAVE_SECONDS", 0.01)
+    monkeypatch.setattr(saving, "AUTOSAVE_SECONDS", 0.01)
     accept_one(dock)
     qtbot.waitUntil(lambda: any(recovery_folder.glob("[!.]*.iastaple")), timeout=30_000)
     (copy,) = recovery_folder.glob("*.iastaple")
     assert open_project(copy).images[0].accepted == {6}
-    keeper.keeper_for(workspace).save(tmp_path / "wing.iastaple")
+    saving.saver_for(workspace).save(tmp_path / "wing.iastaple")
     settle()
     assert not any(recovery_folder.iterdir())
 
@@ -137,10 +137,10 @@ def test_images_that_cannot_be_read_do_not_stop_a_save(dock, workspace, settle, 
         Project.from_job(Job([replace(work_on(grid()), image=fused), ImageWork(broken)]))
     )
     accept_one(dock)
-    keeper.keeper_for(workspace).autosave()
+    saving.saver_for(workspace).autosave()
     settle()
     (folder / "a.tif").unlink()
-    keeper.keeper_for(workspace).save(tmp_path / "wing.iastaple")
+    saving.saver_for(workspace).save(tmp_path / "wing.iastaple")
     settle()
     assert "1 image that cannot be read, such as b.tif" in dock.message_line.text()
     first, second = open_project(tmp_path / "wing.iastaple").images

@@ -1,11 +1,15 @@
-"""Buttons, rows and folding sections."""
+"""Buttons, rows, folding sections, and labels in which a name like `<b>` stays that text."""
 
 from collections.abc import Callable, Sequence
+from html import escape
+from pathlib import Path
 from typing import TypeVar
 
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtCore import QEvent, QObject, Qt, Signal
+from qtpy.QtGui import QDropEvent
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_iastaple.widgets.common.text import tooltip
+from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE, VERMILION
 
 T = TypeVar("T")
 
@@ -34,6 +38,16 @@ def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
     return holder
 
 
+def stack(
+    holder: QWidget, *widgets: QWidget, stretch: QWidget | None = None, margin: int = 0
+) -> None:
+    """Fill `holder` with widgets from the top down, of which `stretch` takes the spare height."""
+    layout = QVBoxLayout(holder)
+    layout.setContentsMargins(margin, margin, margin, margin)
+    for widget in widgets:
+        layout.addWidget(widget, int(widget is stretch))
+
+
 def heading(text: str) -> QLabel:
     label = QLabel(text)
     label.setStyleSheet("font-weight: bold; margin-top: 4px;")
@@ -41,7 +55,7 @@ def heading(text: str) -> QLabel:
 
 
 class Section(QWidget):
-    """Widgets that can be folded away under a title."""
+    """Widgets that can be folded away under a title. It starts closed."""
 
     def __init__(self, title: str, widgets: Sequence[QWidget]) -> None:
         super().__init__()
@@ -54,10 +68,7 @@ class Section(QWidget):
         self.toggle.setCheckable(True)
         self.toggle.setStyleSheet("text-align: left; background: none; padding: 2px;")
         self.toggle.toggled.connect(self._follow)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.toggle)
-        layout.addWidget(self._content)
+        stack(self, self.toggle, self._content)
         self.set_title(title)
 
     def set_title(self, title: str) -> None:
@@ -73,3 +84,58 @@ class Section(QWidget):
 def folded(title: str, *widgets: QWidget) -> Section:
     """A section that starts closed."""
     return Section(title, widgets)
+
+
+_EDGES = {"info": SKY_BLUE, "warning": ORANGE, "error": VERMILION}
+
+
+def tooltip(text: str) -> str:
+    """Plain text as a tooltip, which Qt then also wraps."""
+    return f"<qt>{escape(text).replace(chr(10), '<br>')}</qt>" if text else ""
+
+
+class PlainLabel(QLabel):
+    """Wrapping text that can be copied, and that never widens its dock."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setWordWrap(True)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.setText(text)
+
+
+class MessageLine(PlainLabel):
+    """A message with a coloured edge, hidden while there is none."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.level = "info"
+        self.hide()
+
+    def say(self, text: str, level: str = "info") -> None:
+        self.level = level
+        self.setText(text)
+        self.setStyleSheet(f"QLabel {{ border-left: 4px solid {_EDGES[level]}; padding: 3px; }}")
+        self.setVisible(bool(text))
+
+
+class Drops(QObject):
+    dropped = Signal(list)
+    """The paths of the local files and folders."""
+
+    def __init__(self, target: QWidget) -> None:
+        super().__init__(target)
+        target.setAcceptDrops(True)
+        target.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if not isinstance(event, QDropEvent) or (content := event.mimeData()) is None:
+            return False
+        paths = [Path(url.toLocalFile()) for url in content.urls() if url.isLocalFile()]
+        if paths:
+            event.acceptProposedAction()
+            if event.type() == QEvent.Type.Drop:
+                self.dropped.emit(paths)
+        return bool(paths)

@@ -1,12 +1,14 @@
-"""A list of the viewer's layers that stays current."""
+"""Choosing among the user's layers, and noticing when those are edited."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from napari.components import ViewerModel
-from napari.layers import Layer
-from qtpy.QtCore import QObject, Signal
-from qtpy.QtWidgets import QComboBox
+from napari.layers import Labels, Layer, Shapes
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtWidgets import QComboBox, QListWidget, QListWidgetItem
+
+from napari_iastaple.widgets.workspace import Workspace
 
 
 def follow_layer_list(viewer: ViewerModel, owner: QObject, refresh: Callable[[], None]) -> None:
@@ -59,3 +61,130 @@ class LayerPicker(QComboBox):
         self.set_layer(chosen)
         if chosen is not None and self.layer is None:
             self.picked.emit()
+
+
+_State = Qt.CheckState
+
+
+class LayerList(QListWidget):
+    changed = Signal()
+    """The user ticked or unticked a layer, or deleted a ticked one."""
+
+    def __init__(self, viewer: ViewerModel, accepts: Callable[[Layer], bool]) -> None:
+        super().__init__()
+        self._viewer, self._accepts = viewer, accepts
+        self._offered: list[Layer] = []
+        self.ticked: list[Layer] = []
+        self.setFixedHeight(96)
+        self.itemChanged.connect(self._on_tick)
+        follow_layer_list(viewer, self, self._refresh)
+        self._refresh()
+
+    def untick_all(self) -> None:
+        self.ticked = []
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._offered = [layer for layer in self._viewer.layers if self._accepts(layer)]
+        earlier, self.ticked = self.ticked, [each for each in self._offered if each in self.ticked]
+        self.clear()
+        for layer in self._offered:
+            item = QListWidgetItem(layer.name)
+            item.setCheckState(_State.Checked if layer in self.ticked else _State.Unchecked)
+            self.addItem(item)
+        if not self._offered:
+            hint = QListWidgetItem("Shapes and Labels layers are listed here.")
+            hint.setFlags(Qt.ItemFlag.NoItemFlags)
+            self.addItem(hint)
+        if len(self.ticked) != len(earlier):
+            self.changed.emit()
+
+    def _on_tick(self) -> None:
+        self.ticked = [
+            layer
+            for row, layer in enumerate(self._offered)
+            if (item := self.item(row)) and item.checkState() == _State.Checked
+        ]
+        self.changed.emit()
+
+
+# Undo in a Labels layer announces nothing but `set_data`.
+_EVENTS = ("data", "paint", "set_data", "name", "scale", "translate", "rotate", "affine")
+
+
+def is_drawing(workspace: Workspace, layer: Layer) -> bool:
+    """A Shapes or Labels layer that the plugin did not make."""
+    made = workspace.layers.role_of(layer) or any(
+        str(key).startswith("iastaple_") for key in layer.metadata
+    )
+    return isinstance(layer, Shapes | Labels) and not made
+
+
+class LayerWatch(QObject):
+    """Notices edits to some layers and, with `slicing`, that they show another plane."""
+
+    changed = Signal()
+    """Emitted once the user pauses."""
+
+    def __init__(self, parent: QObject, pause_ms: int = 400, slicing: bool = False) -> None:
+        super().__init__(parent)
+        self._slicing = slicing
+        self._timer = QTimer(self)
+        self._timer.setSingleShot(True)
+        self._timer.setInterval(pause_ms)
+        self._timer.timeout.connect(self.changed)
+        self._emitters: list[Any] = []
+        emitters, note = self._emitters, self._note
+        self.destroyed.connect(lambda: [emitter.disconnect(note) for emitter in emitters])
+
+    def watch(self, layers: Sequence[Layer]) -> None:
+        self._timer.stop()
+        for emitter in self._emitters:
+            emitter.disconnect(self._note)
+        self._emitters[:] = [
+            getattr(layer.events, name)
+            for layer in layers
+            for name in _EVENTS
+            if hasattr(layer.events, name)
+            and (name != "set_data" or self._slicing or isinstance(layer, Labels))
+        ]
+        for emitter in self._emitters:
+            emitter.connect(self._note)
+
+    def flush(self) -> None:
+        """Emit now what would be emitted after the pause."""
+        if self._timer.isActive():
+            self._timer.stop()
+            self.changed.emit()
+
+    def _note(self) -> None:
+        self._timer.start()
+
+
+class WatchedPicker(LayerPicker):
+    """Offers the user's own layers of some kinds."""
+
+    changed = Signal()
+    """Another entry was chosen, or the chosen layer was edited, moved or sliced anew."""
+
+    def __init__(self, workspace: Workspace, kinds: tuple[type, ...], nothing: str) -> None:
+        layers = workspace.layers
+
+        def offered(layer: Layer) -> bool:
+            theirs = layers.role_of(layer) is None and layer != layers.image
+            return isinstance(layer, kinds) and theirs
+
+        super().__init__(workspace.viewer, offered, nothing)
+        self._watch = LayerWatch(self, pause_ms=0, slicing=True)
+        self._watch.changed.connect(self.changed)
+        self.picked.connect(self._follow)
+        workspace.project_replaced.connect(self.refresh)
+
+    def forget(self) -> None:
+        """Go back to the first entry, without emitting `changed`."""
+        self.set_layer(None)
+        self._watch.watch([])
+
+    def _follow(self) -> None:
+        self._watch.watch([] if self.layer is None else [self.layer])
+        self.changed.emit()

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.plugin.styles import SKY_BLUE
-from napari_iastaple.widgets.common.text import tooltip
+from napari_iastaple.widgets.common.controls import tooltip
 
 _REACH = 8
 _Align = Qt.AlignmentFlag

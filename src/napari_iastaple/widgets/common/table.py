@@ -10,8 +10,7 @@ from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, Qt, Si
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHeaderView, QTableView
 
-from napari_iastaple.widgets.common.controls import present
-from napari_iastaple.widgets.common.text import tooltip
+from napari_iastaple.widgets.common.controls import present, tooltip
 
 _Role = Qt.ItemDataRole
 _ROOT = QModelIndex()

@@ -1,32 +1,43 @@
-"""The Compare dock."""
+"""The Compare dock, and its panel of scores."""
 
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from napari.components import ViewerModel
 from napari.layers import Image, Labels
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFormLayout, QTabWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFormLayout,
+    QGridLayout,
+    QLabel,
+    QTabWidget,
+    QWidget,
+)
 
 from napari_iastaple.arrays import Array
+from napari_iastaple.evaluation.error_maps import (
+    Criteria,
+    ErrorMap,
+    SegmentationReader,
+    find_errors,
+    segmentation_reader,
+)
+from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, Scores
 from napari_iastaple.parameters import SETTINGS, TARGETS, Target
-from napari_iastaple.widgets.common.controls import button, row
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
 from napari_iastaple.widgets.common.dialogs import ask_save
 from napari_iastaple.widgets.common.dock import Dock
-from napari_iastaple.widgets.common.text import PlainLabel, tooltip
-from napari_iastaple.widgets.compare.area import AreaChooser
-from napari_iastaple.widgets.compare.errors import ErrorList
-from napari_iastaple.widgets.compare.grid import Grid, grid_for
-from napari_iastaple.widgets.compare.reference import ReferenceChooser
-from napari_iastaple.widgets.compare.rivals import RivalList
-from napari_iastaple.widgets.compare.score_panel import ScorePanel
-from napari_iastaple.widgets.compare.source import Source
-from napari_iastaple.widgets.compare.terms import Lazy, Terms, lazily
-from napari_iastaple.widgets.workers.standings import Judge
-
-if TYPE_CHECKING:
-    from napari_iastaple.widgets.compare.verdict import Verdict
+from napari_iastaple.widgets.common.layer_picker import WatchedPicker
+from napari_iastaple.widgets.compare.inputs import (
+    AreaChooser,
+    PixelGrid,
+    ReferenceChooser,
+    grid_for,
+)
+from napari_iastaple.widgets.compare.tabs import ErrorList, MethodList
 
 
 class CompareDock(Dock):
@@ -35,16 +46,14 @@ class CompareDock(Dock):
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         # Both are made once in the background, and serve until a side changes.
-        self._found: Lazy | None = None
-        self._truth: Lazy | None = None
-        self._judge = Judge()
-        self._edits: dict[int, object] = {}
+        self._found: SegmentationReader | None = None
+        self._truth: SegmentationReader | None = None
         self._build()
         self._connect()
 
     def _build(self) -> None:
         workspace = self.workspace
-        self.result = Source(workspace, (Labels, Image), "the fused cells")
+        self.result = WatchedPicker(workspace, (Labels, Image), "the fused cells")
         self.reference = ReferenceChooser(workspace)
         self.area = AreaChooser(workspace)
         self.target = QComboBox()
@@ -53,10 +62,10 @@ class CompareDock(Dock):
         self.status = PlainLabel()
         self.scores = ScorePanel()
         self.errors = ErrorList(workspace)
-        self.rivals = RivalList(workspace)
+        self.methods = MethodList(workspace)
         self.tabs = QTabWidget()
         self.tabs.addTab(self.errors, "Errors")
-        self.tabs.addTab(self.rivals, "Methods")
+        self.tabs.addTab(self.methods, "Methods")
         self.tabs.setMinimumHeight(240)
         self.report = button(
             "Save report…",
@@ -81,24 +90,16 @@ class CompareDock(Dock):
     def _connect(self) -> None:
         workspace = self.workspace
         self.area.changed.connect(self._compare)
-        workspace.cells_edited.connect(self._on_edit)
         workspace.exclusions_changed.connect(self._rank)
-        workspace.project_replaced.connect(self._start_afresh)
         for signal in (
             self.on_show_changed,
             self.result.changed,
             self.reference.changed,
             self.target.currentTextChanged,
             workspace.result_changed,
+            workspace.cells_edited,
         ):
             signal.connect(self._refresh)
-
-    def _start_afresh(self) -> None:
-        self._judge, self._edits = Judge(), {}
-
-    def _on_edit(self) -> None:
-        self._edits[self.workspace.job.current] = object()
-        self._refresh()
 
     def _refresh(self) -> None:
         self._found = self._truth = None
@@ -115,28 +116,26 @@ class CompareDock(Dock):
         fused = work.result if work is not None else None
         target = self._target()
         if grid and not self._truth and (read := self.reference.reader(grid)):
-            self._truth = lazily(read, target, reference=True)
+            self._truth = segmentation_reader(read, target, reference=True)
         if grid and not self._found and (read := self._result_reader(grid)):
-            self._found = lazily(read, target, reference=False)
+            self._found = segmentation_reader(read, target, reference=False)
         truth, found = self._truth, self._found
         if grid is None or truth is None:
-            self.rivals.hold_against(None)
+            self.methods.set_criteria(None)
             self._clear("Choose a reference: labels, a membrane mask or a skeleton.")
             return
-        terms = self._terms(truth, grid)
-        self.rivals.hold_against(terms)
+        criteria = self._criteria(truth, grid)
+        self.methods.set_criteria(criteria)
         if found is None:
             self._clear("Run the fusion, or choose a layer as the result.")
             return
         coverage = None if fused is None else fused.coverage
 
-        def compare() -> "Verdict":
-            from napari_iastaple.widgets.compare.verdict import judge
-
-            return judge(found(), terms, coverage)
+        def compare() -> ErrorMap:
+            return find_errors(found(), criteria, coverage)
 
         self.scores.setEnabled(False)
-        self.run("compare", compare, lambda verdict: self._show(verdict, grid), self._clear)
+        self.run("compare", compare, lambda error_map: self._show(error_map, grid), self._clear)
 
     def _target(self) -> Target | None:
         work, chosen = self.workspace.work, self.target.currentIndex()
@@ -144,25 +143,25 @@ class CompareDock(Dock):
             return TARGETS[chosen - 1]
         return work.result.parameters.target if work and work.result else None
 
-    def _terms(self, truth: Lazy, grid: Grid) -> Terms:
+    def _criteria(self, truth: SegmentationReader, grid: PixelGrid) -> Criteria:
         work, area = self.workspace.work, self.area.reader(grid)
         width = work.result.model.membrane_width if work and work.result else None
-        return Terms(
+        return Criteria(
             truth, work.region if work else None, area and cache(area), self._target(), width
         )
 
-    def _result_reader(self, grid: Grid) -> Callable[[], Array] | None:
+    def _result_reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
         work = self.workspace.work
         if self.result.layer is not None:
             return grid.raster(self.result.layer)
         return None if work is None or work.cells is None else work.cells.copy
 
-    def _show(self, verdict: "Verdict", grid: Grid) -> None:
-        self.status.setText(verdict.scores.basis)
-        self.scores.show_scores(verdict.scores)
+    def _show(self, error_map: ErrorMap, grid: PixelGrid) -> None:
+        self.status.setText(error_map.scores.basis)
+        self.scores.show_scores(error_map.scores)
         self.scores.setEnabled(True)
-        self.errors.fill(verdict, grid)
-        self.tabs.setTabText(0, f"Errors ({len(verdict.mistakes):,})")
+        self.errors.fill(error_map, grid)
+        self.tabs.setTabText(0, f"Errors ({len(error_map.mistakes):,})")
 
     def _clear(self, reason: str) -> None:
         self.cancel("compare")
@@ -180,15 +179,14 @@ class CompareDock(Dock):
             self.cancel("rank")
             self.scores.show_rank_difference(None)
             return
-        job, judge, edits = self.workspace.job.copy(), self._judge, dict(self._edits)
-        show = self.scores.show_rank_difference
-        self.run("rank", lambda: judge.standings(job, edits).rank_difference, show)
+        rank, show = self.workspace.start_ranking(), self.scores.show_rank_difference
+        self.run("rank", lambda: rank().rank_difference, show)
 
     def _save_report(self) -> None:
         path = ask_save(self, "Save the report", "report.html", "Web pages (*.html)")
         if path is None:
             return
-        job, pseudonyms = self.workspace.job.copy(), self.pseudonyms.isChecked()
+        job, pseudonyms = self.workspace.project.snapshot(), self.pseudonyms.isChecked()
 
         def write() -> Path:
             from napari_iastaple.reports.report import write_report
@@ -198,3 +196,54 @@ class CompareDock(Dock):
 
         self.workspace.report(f"Writing {path.name}…")
         self.run(f"report {path}", write, lambda _: self.workspace.report(f"Wrote {path}."))
+
+
+_BLANK = "–"
+_LEADING = "wrong", "jaccard_sparse"
+_HEADINGS = {
+    "All": "The whole of the chosen area, as far as the reference reaches.",
+    "Annotated": "Only the pixels that some worker annotated: the paper's “-c” variants.",
+}
+
+
+class ScorePanel(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setVerticalSpacing(2)
+        self._grid.setHorizontalSpacing(14)
+        self._grid.setColumnStretch(0, 1)
+        self.whole: dict[str, QLabel] = {}
+        self.annotated: dict[str, QLabel] = {}
+        for column, (title, meaning) in enumerate(_HEADINGS.items(), 1):
+            self._label(0, column, title, meaning, bold=True).setMinimumWidth(64)
+        for line, (key, measure) in enumerate(MEASURES.items(), 1):
+            look = measure.meaning, key in _LEADING
+            self._label(line, 0, measure.title, *look)
+            self.whole[key] = self._label(line, 1, _BLANK, *look)
+            self.annotated[key] = self._label(line, 2, _BLANK, *look)
+        line = len(MEASURES) + 1
+        self._label(line, 0, RANK_DIFFERENCE.title, RANK_DIFFERENCE.meaning)
+        self.rank_difference = self._label(line, 1, _BLANK, RANK_DIFFERENCE.meaning)
+
+    def show_scores(self, scores: Scores | None) -> None:
+        for labels, each in (self.whole, scores), (self.annotated, scores and scores.annotated):
+            texts = each.shown() if each else {}
+            for key, label in labels.items():
+                label.setText(texts.get(key, _BLANK))
+
+    def show_rank_difference(self, difference: float | None) -> None:
+        text = _BLANK if difference is None else RANK_DIFFERENCE.show(difference)
+        self.rank_difference.setText(text)
+
+    def _label(self, line: int, column: int, text: str, tip: str, bold: bool = False) -> QLabel:
+        label = QLabel(text)
+        label.setToolTip(tooltip(tip))
+        label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        if bold:
+            label.setStyleSheet("QLabel { font-weight: bold; }")
+        if column:
+            label.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self._grid.addWidget(label, line, column)
+        return label

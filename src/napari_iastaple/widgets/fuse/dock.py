@@ -1,25 +1,32 @@
-"""The Fuse dock."""
+"""The Fuse dock, and its form for the parameters."""
 
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
+from magicgui.widgets import ComboBox, FloatSpinBox, SpinBox
 from napari.components import ViewerModel
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QFormLayout, QLabel, QWidget
 
-from napari_iastaple.parameters import MethodName
+from napari_iastaple.fusion.engine import warm_up
+from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Setting
 from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
-from napari_iastaple.widgets.common.controls import folded, heading
-from napari_iastaple.widgets.common.dock import Dock
-from napari_iastaple.widgets.common.drops import Drops
-from napari_iastaple.widgets.common.run_bar import RunBar
-from napari_iastaple.widgets.fuse.crowd_choice import CrowdChoice
-from napari_iastaple.widgets.fuse.form import ParameterForm
-from napari_iastaple.widgets.fuse.image_choice import ImageChoice
-from napari_iastaple.widgets.fuse.import_summary import ImportSummary
-from napari_iastaple.widgets.fuse.result_view import ResultView
-from napari_iastaple.widgets.fuse.target_hint import TargetHint
-from napari_iastaple.widgets.fuse.tissue_choice import TissueChoice
-from napari_iastaple.widgets.project.bar import ProjectBar
+from napari_iastaple.widgets.common.controls import (
+    Drops,
+    MessageLine,
+    button,
+    folded,
+    heading,
+    stack,
+    tooltip,
+)
+from napari_iastaple.widgets.common.dock import Dock, RunBar
+from napari_iastaple.widgets.common.project_bar import ProjectBar
+from napari_iastaple.widgets.fuse.annotations import CrowdChoice, ImportSummary
+from napari_iastaple.widgets.fuse.images import ImageChoice, TissueChoice
+from napari_iastaple.widgets.fuse.result import ResultView
+from napari_iastaple.widgets.workspace import Workspace
 
 
 class FuseDock(Dock):
@@ -110,6 +117,98 @@ class FuseDock(Dock):
 
 @cache
 def _load_kernels(method: MethodName) -> None:
-    from napari_iastaple.fusion.engine import warm_up
 
     warm_up((method,))
+
+
+class ParameterForm(QWidget):
+    """Either the basic or the advanced parameters. One step below its range, a number is None."""
+
+    def __init__(self, workspace: Workspace, *, advanced: bool) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.fields: dict[str, Any] = {}
+        layout = QFormLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setVerticalSpacing(3)
+        layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+        for name, setting in SETTINGS.items():
+            if setting.advanced == advanced:
+                field = self.fields[name] = _field(setting, getattr(Parameters, name) is None)
+                label = QLabel(setting.label)
+                label.setToolTip(field.tooltip)
+                layout.addRow(label, field.native)
+                field.changed.connect(self._on_edit)
+        workspace.project_replaced.connect(self._follow_job)
+        workspace.parameters_changed.connect(self._follow_job)
+        workspace.coverage.changed.connect(self._show_estimates)
+        self._follow_job()
+        self._show_estimates()
+
+    def _on_edit(self) -> None:
+        values: dict[str, Any] = {
+            name: None if _is_automatic(SETTINGS[name], field.value) else field.value
+            for name, field in self.fields.items()
+        }
+        self._workspace.project.set_parameters(**values)
+
+    def _follow_job(self) -> None:
+        for name, field in self.fields.items():
+            value = getattr(self._workspace.job.parameters, name)
+            with field.changed.blocked():
+                field.value = field.min if value is None else value
+
+    def _show_estimates(self) -> None:
+        measures = self._workspace.coverage.measures
+        for name, field in self.fields.items():
+            if getattr(Parameters, name) is None:
+                chosen = getattr(self._workspace.job.parameters, name) is not None
+                estimate = getattr(measures and measures.scales, name, None)
+                known = f" ({estimate:g} px)" if estimate and not chosen else ""
+                field.native.setSpecialValueText(f"automatic{known}")
+
+
+def _is_automatic(setting: Setting, value: Any) -> bool:
+    return not setting.choices and value < setting.lowest
+
+
+def _field(setting: Setting, optional: bool) -> Any:
+    tip = tooltip(setting.help)
+    if setting.choices:
+        return ComboBox(choices=setting.choices, tooltip=tip)
+    kind: Any = SpinBox if setting.kind is int else FloatSpinBox
+    lowest = setting.lowest - optional
+    field = kind(value=lowest, min=lowest, max=setting.highest, step=1, tooltip=tip)
+    field.native.setKeyboardTracking(False)
+    field.native.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+    if setting.kind is float:
+        field.native.setDecimals(1)
+        field.native.setSuffix(" px")
+    return field
+
+
+_WARNING = "These outlines enclose separate objects, such as nuclei, and not packed cells."
+
+
+class TargetHint(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        warning = MessageLine()
+        warning.say(_WARNING, "warning")
+        self.switch = button("Set the target to “objects”", self._switch)
+        stack(self, warning, self.switch)
+        workspace.coverage.changed.connect(self._refresh)
+        if not self._applies():
+            self.hide()
+
+    def _applies(self) -> bool:
+        measures = self._workspace.coverage.measures
+        return measures is not None and measures.apart
+
+    def _refresh(self) -> None:
+        self.setVisible(self._applies())
+
+    def _switch(self) -> None:
+        workspace = self._workspace
+        workspace.project.set_parameters(target="objects")

@@ -22,15 +22,13 @@ from napari_iastaple.editing.patches import among
 from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, review_progress
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common import dialogs
-from napari_iastaple.widgets.common.controls import button, heading, row
-from napari_iastaple.widgets.common.dock import Dock
-from napari_iastaple.widgets.common.run_bar import RunBar
+from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, tooltip
+from napari_iastaple.widgets.common.dock import Dock, RunBar
+from napari_iastaple.widgets.common.project_bar import ProjectBar
 from napari_iastaple.widgets.common.table import Column, Table
-from napari_iastaple.widgets.common.text import PlainLabel, tooltip
-from napari_iastaple.widgets.project.bar import ProjectBar
 from napari_iastaple.widgets.review.overlay import HATCHES, ReviewOverlay
-from napari_iastaple.widgets.review.session import ReviewSession, session_for
 from napari_iastaple.widgets.review.tools import TOOLS, Gestures, spell
+from napari_iastaple.widgets.review_session import ReviewSession, session_for
 
 LEGEND = "Every later fusion keeps the hatched cells:<br>" + " &nbsp; ".join(
     f"<b style='color:{HATCHES[kind]}'>{pattern}</b> {name}"

@@ -11,7 +11,7 @@ from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, corre
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.errors import InputError
 from napari_iastaple.plugin.styles import CELLS, GREEN, ORANGE, SHOWN, VERMILION, classes
-from napari_iastaple.widgets.review.session import ReviewSession
+from napari_iastaple.widgets.review_session import ReviewSession
 
 CORRECTIONS = "corrections"
 FOCUS = "cell in review"

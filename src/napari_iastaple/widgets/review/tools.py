@@ -15,7 +15,7 @@ from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.edits import cells_along, trace
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.editing.splitting import split_between
-from napari_iastaple.widgets.review.session import ReviewSession
+from napari_iastaple.widgets.review_session import ReviewSession
 
 LEFT, RIGHT = 1, 2
 

@@ -21,9 +21,8 @@ from napari_iastaple.io.names import stem_of
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.common import dialogs
-from napari_iastaple.widgets.common.controls import button, heading, row
+from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, tooltip
 from napari_iastaple.widgets.common.dock import Dock
-from napari_iastaple.widgets.common.text import PlainLabel, tooltip
 from napari_iastaple.widgets.tasks import planning
 from napari_iastaple.widgets.tasks.outlining import OutliningPage, warm_up
 

@@ -13,9 +13,8 @@ from napari_iastaple.crowdsourcing.steps import Turn
 from napari_iastaple.errors import count
 from napari_iastaple.plugin.layers import ring_of
 from napari_iastaple.plugin.styles import YELLOW
-from napari_iastaple.widgets.common.controls import button, row
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row
 from napari_iastaple.widgets.common.dialogs import confirm
-from napari_iastaple.widgets.common.text import PlainLabel
 from napari_iastaple.widgets.workspace import Workspace
 
 _HOW = (

@@ -24,8 +24,7 @@ from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
 from napari_iastaple.parameters import Setting
 from napari_iastaple.plugin.drawing import outline_vectors
 from napari_iastaple.plugin.styles import ORANGE, PINK, SKY_BLUE, tint
-from napari_iastaple.widgets.common.controls import folded
-from napari_iastaple.widgets.common.text import tooltip
+from napari_iastaple.widgets.common.controls import folded, tooltip
 from napari_iastaple.widgets.layers import Layers
 
 _MODES = {"passes": "Full passes", "doubt": "Where the fusion is in doubt"}

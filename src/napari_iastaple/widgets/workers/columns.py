@@ -1,8 +1,11 @@
 """The columns of the worker table."""
 
+import numpy as np
 import pandas as pd
 
+from napari_iastaple.crowd import Exclusions
 from napari_iastaple.job import Job
+from napari_iastaple.plugin.styles import GRAY, ORANGE
 from napari_iastaple.widgets.common.table import Column
 
 RANK = Column("rank", "Rank", "1 is the best. Ranks follow the accuracy.", "{:.0f}")
@@ -69,3 +72,21 @@ def for_target(scores: pd.DataFrame, job: Job) -> pd.DataFrame:
     """Objects have no membrane, so that score goes by another name."""
     objects = any(work.result and work.result.parameters.target == "objects" for work in job.images)
     return scores.rename(columns={"membrane_score": OBJECT_SCORE.name}) if objects else scores
+
+
+def decorate(workers: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
+    """Add the columns that exist only for the eye."""
+    excluded = workers.worker.isin(exclusions.workers)
+    flag = workers.get("flag", pd.Series("", workers.index)).fillna("")
+    workers = workers.assign(
+        flag=flag,
+        status=np.select([excluded, flag != ""], ["excluded", "flagged"], ""),
+        colour=np.select([excluded, flag != ""], [GRAY, ORANGE], ""),
+    )
+    if "accuracy" not in workers:
+        return workers
+    return workers.assign(
+        margin=workers.accuracy - workers.accuracy_low,
+        missed=1 - workers.sensitivity,
+        false=1 - workers.specificity,
+    )

@@ -1,25 +1,127 @@
-"""The Workers dock."""
+"""The Workers dock, with its plot and the layer of the selected worker."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from napari.components import ViewerModel
+from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QLabel, QLineEdit, QTabWidget
 
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.crowd import Crowd, Task
 from napari_iastaple.errors import count
-from napari_iastaple.widgets.common.controls import button, row
-from napari_iastaple.widgets.common.dock import Dock
-from napari_iastaple.widgets.common.run_bar import RunBar
+from napari_iastaple.evaluation.differences import (
+    AGREED,
+    FALSE,
+    MISSED,
+    edited_membranes,
+    paint_agreement,
+)
+from napari_iastaple.live_ranking import Ranking
+from napari_iastaple.plugin.styles import (
+    CELLS,
+    GRAY,
+    ORANGE,
+    PINK,
+    SKY_BLUE,
+    VERMILION,
+    YELLOW,
+    classes,
+)
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row
+from napari_iastaple.widgets.common.dock import Dock, RunBar
+from napari_iastaple.widgets.common.plot import Plot, Series
 from napari_iastaple.widgets.common.table import Table
-from napari_iastaple.widgets.common.text import PlainLabel
-from napari_iastaple.widgets.workers.agreement import AGREED, COLOURS, FALSE, MISSED, AgreementLayer
-from napari_iastaple.widgets.workers.cell_list import CellList
-from napari_iastaple.widgets.workers.changes import ChangeList
-from napari_iastaple.widgets.workers.columns import WORKER_COLUMNS, for_target
-from napari_iastaple.widgets.workers.scatter import Scatter
-from napari_iastaple.widgets.workers.standings import Judge, Standings, decorate
-from napari_iastaple.widgets.workers.task_list import TaskList
+from napari_iastaple.widgets.workers.columns import WORKER_COLUMNS, decorate, for_target
+from napari_iastaple.widgets.workers.tabs import CellList, ChangeList, TaskList
+from napari_iastaple.widgets.workspace import Workspace
+
+AGREEMENT = "selected worker"
+COLOURS = {AGREED: SKY_BLUE, FALSE: VERMILION, MISSED: YELLOW}
+_STYLE = classes("agreement", *COLOURS.values()) | {"opacity": 0.8}
+
+
+class AgreementLayer(QObject):
+    """While it shows, the coloured cells are hidden, since they would drown its colours."""
+
+    def __init__(self, workspace: Workspace, parent: QObject) -> None:
+        super().__init__(parent)
+        self._workspace = workspace
+        self._membranes: list[Mask] = []
+        self._hid_cells = False
+        self._plain = False
+        workspace.result_changed.connect(self._forget)
+        workspace.cells_edited.connect(self._forget)
+
+    def prepare(self) -> None:
+        """Get ready, so that the first worker shows as quickly as the next."""
+        work, layers = self._workspace.work, self._workspace.layers
+        if work is not None and work.result is not None and layers.get(AGREEMENT) is None:
+            layers.reserve(AGREEMENT, np.uint8, **_STYLE)
+
+    def show(self, tasks: list[Task]) -> None:
+        workspace, work = self._workspace, self._workspace.work
+        if not tasks:
+            self.hide()
+        elif work is None or work.result is None or work.cells is None:
+            outlines = workspace.polygons(tasks)
+            workspace.display.show_outlines(outlines, [SKY_BLUE] * len(outlines))
+            self._plain = True
+        else:
+            result, cells, kept = work.result, work.cells, self._membranes
+
+            def draw() -> Array:
+                if not kept:
+                    kept.append(edited_membranes(result, cells))
+                return paint_agreement(Crowd(tuple(tasks)), result, kept[0])
+
+            workspace.background.run(AGREEMENT, draw, self._draw, owner=self)
+
+    def hide(self) -> None:
+        self._workspace.background.cancel(AGREEMENT)
+        self._workspace.layers.set_visible(AGREEMENT, False)
+        if self._plain:
+            self._workspace.display.show_outlines([], [])
+        if self._hid_cells:
+            self._workspace.layers.set_visible(CELLS, True)
+        self._hid_cells = self._plain = False
+
+    def _forget(self) -> None:
+        self._membranes = []
+
+    def _draw(self, picture: Array) -> None:
+        layers = self._workspace.layers
+        layers.show(AGREEMENT, "image", picture, **_STYLE)
+        layers.set_visible(AGREEMENT, True)
+        layers.set_visible(CELLS, False)
+        self._hid_cells = True
+
+
+class Scatter(Plot):
+    def __init__(self) -> None:
+        super().__init__("Specificity", "Sensitivity", height=170)
+
+    def show_workers(self, workers: pd.DataFrame, selected: str | None) -> None:
+        if "sensitivity" not in workers:
+            self.set_series()
+            return
+        x, y = workers.specificity.to_numpy(), workers.sensitivity.to_numpy()
+        names, status = workers.worker.to_numpy(), workers.status.to_numpy()
+        groups = (
+            (names == selected, PINK, "selected", 7),
+            (status == "excluded", GRAY, "excluded", 3),
+            (status == "", SKY_BLUE, "", 3),
+            (status == "flagged", ORANGE, "flagged", 3),
+        )
+        self.set_series(
+            *(
+                Series(x[rows], y[rows], colour, label, radius, list(names[rows]))
+                for rows, colour, label, radius in groups
+            )
+        )
 
 
 class WorkersDock(Dock):
@@ -27,10 +129,8 @@ class WorkersDock(Dock):
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self._judge = Judge()
-        self._edits: dict[int, object] = {}
         self._stale = True
-        self._standings = Standings(pd.DataFrame(), pd.DataFrame())
+        self._ranking = Ranking(pd.DataFrame(), pd.DataFrame())
         self._agreement = AgreementLayer(self.workspace, self)
         self._build()
         self._connect()
@@ -89,10 +189,10 @@ class WorkersDock(Dock):
         workspace.fusion.ranked.connect(self._show_live)
         workspace.fusion.state_changed.connect(self._on_run_state)
         workspace.project_replaced.connect(self._start_afresh)
-        workspace.cells_edited.connect(self._on_edit)
         for signal in (
             workspace.crowd_changed,
             workspace.result_changed,
+            workspace.cells_edited,
             workspace.reference_changed,
             workspace.exclusions_changed,
         ):
@@ -117,30 +217,27 @@ class WorkersDock(Dock):
             yield from self.cell.on_press(viewer, event)
 
     def _start_afresh(self) -> None:
-        self._judge, self._edits = Judge(), {}
-        self._fill(Standings(pd.DataFrame(), pd.DataFrame()))
-
-    def _on_edit(self) -> None:
-        self._edits[self.workspace.job.current] = object()
-        self._refresh()
+        self._fill(Ranking(pd.DataFrame(), pd.DataFrame()))
 
     def _refresh(self) -> None:
         """Score in the background, or put that off until somebody looks."""
         self._stale = not self.on_show
         self._describe()
         if not self._stale:
-            job, judge, edits = self.workspace.job.copy(), self._judge, dict(self._edits)
-            self.run("standings", lambda: judge.standings(job, edits), self._fill)
+            self.run("ranking", self.workspace.start_ranking(), self._fill)
 
-    def _fill(self, standings: Standings) -> None:
-        self._standings = standings
-        self.table.set_frame(for_target(standings.workers, self.workspace.job))
+    def _fill(self, ranking: Ranking) -> None:
+        workers = ranking.workers
+        if len(workers):
+            workers = decorate(workers, self.workspace.job.exclusions)
+        self._ranking = replace(ranking, workers=workers)
+        self.table.set_frame(for_target(workers, self.workspace.job))
         self._agreement.prepare()
         self._on_selected()
 
     def _show_live(self, workers: pd.DataFrame) -> None:
         if self.on_show:
-            earlier, exclusions = self._standings.workers, self.workspace.job.exclusions
+            earlier, exclusions = self._ranking.workers, self.workspace.job.exclusions
             if not earlier.empty:
                 absent = earlier[~earlier.worker.isin(workers.worker)]
                 workers = pd.concat([workers, absent.drop(columns="rank", errors="ignore")])
@@ -158,9 +255,9 @@ class WorkersDock(Dock):
         worker = self.workspace.worker
         if worker not in self.table.selected_keys:
             self.table.select(worker)
-        self.tasks.fill(self._standings.tasks)
+        self.tasks.fill(self._ranking.tasks)
         self._show_worker()
-        self.plot.show_workers(self._standings.workers, worker)
+        self.plot.show_workers(self._ranking.workers, worker)
         self._describe()
         if worker is not None and self.tabs.currentWidget() is self.changes:
             self.tabs.setCurrentWidget(self.tasks)
@@ -180,7 +277,7 @@ class WorkersDock(Dock):
             self._agreement.show([each for each in tasks if task is None or each.name == task.task])
 
     def _describe(self) -> None:
-        workspace, workers = self.workspace, self._standings.workers
+        workspace, workers = self.workspace, self._ranking.workers
         chosen, excluded = self.table.selected_keys, workspace.job.exclusions.workers
         for each in (self.exclude, self.pin, self.deselect):
             each.setEnabled(bool(chosen))
@@ -188,7 +285,7 @@ class WorkersDock(Dock):
         pinned = chosen and all(map(workspace.worker_layers.is_pinned, chosen))
         self.pin.setText("Unpin" if pinned else "Pin as layer")
         self.exclude_flagged.setEnabled(bool(self._flagged()))
-        self.summary.setText(_summary(self._standings, len(self._flagged()), len(excluded)))
+        self.summary.setText(_summary(self._ranking, len(self._flagged()), len(excluded)))
         rows = workers[workers.worker == workspace.worker] if len(workers) else workers
         elsewhere = (
             len(workspace.job.images) > 1 and workspace.worker not in workspace.crowd.workers
@@ -204,7 +301,7 @@ class WorkersDock(Dock):
         self.legend.setText("&nbsp; ".join(keys))
 
     def _flagged(self) -> set[str]:
-        workers = self._standings.workers
+        workers = self._ranking.workers
         flagged = set(workers.worker[workers.flag != ""]) if len(workers) else set()
         return flagged - self.workspace.job.exclusions.workers
 
@@ -221,8 +318,8 @@ class WorkersDock(Dock):
         (layers.unpin if all(map(layers.is_pinned, chosen)) else layers.pin)(chosen)
 
 
-def _summary(standings: Standings, flagged: int, excluded: int) -> str:
-    workers = standings.workers
+def _summary(ranking: Ranking, flagged: int, excluded: int) -> str:
+    workers = ranking.workers
     if workers.empty:
         return "Add an image and annotations in the Fuse dock."
     text = count(len(workers), "worker")
@@ -233,8 +330,8 @@ def _summary(standings: Standings, flagged: int, excluded: int) -> str:
     text += f", {excluded} excluded." if excluded else "."
     if "rank" not in workers:
         text += " Run the fusion to rank them."
-    if pd.notna(standings.rank_difference):
-        text += f" On average a rank is {standings.rank_difference:.1f} from the true one."
+    if pd.notna(ranking.rank_difference):
+        text += f" On average a rank is {ranking.rank_difference:.1f} from the true one."
     return text
 
 

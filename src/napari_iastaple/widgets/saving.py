@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from weakref import WeakSet
@@ -14,7 +15,7 @@ from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.job import ArrayImage, Job
 from napari_iastaple.project import Project
-from napari_iastaple.storage.project_file import open_project, save_project, snapshot
+from napari_iastaple.storage.project_file import open_project, save_project
 from napari_iastaple.storage.recovery import Copy, abandoned_copies
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -27,7 +28,7 @@ class ProjectSaver(QObject):
     """All writing goes through one thread, in order. Python waits for it before it exits."""
 
     changed = Signal()
-    """`path`, `saving`, `offers` or the workspace's `unsaved` may differ."""
+    """`path`, `saving`, `offers` or the project's `unsaved` may differ."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -39,7 +40,7 @@ class ProjectSaver(QObject):
         self._postponed: set[Path] = set()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="iastaple-save")
         self._copy = _Autosaved(Copy.new())
-        self._revision = self._copied_revision = 0
+        self._copied_revision = -1
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self.autosave)
@@ -48,26 +49,25 @@ class ProjectSaver(QObject):
         workspace.project_replaced.connect(self._on_replaced)
         if (application := QCoreApplication.instance()) is not None:
             application.aboutToQuit.connect(self.hand_over)
-        _KEEPERS.add(self)
+        _SAVERS.add(self)
         if workspace.project.unsaved:
             self._on_modified()
         self.look_for_copies()
 
     def save(self, path: Path) -> None:
-        workspace, job, revision = self._workspace, self._workspace.job, self._revision
-        frozen, copy = snapshot(job), self._copy
+        workspace, project = self._workspace, self._workspace.project
+        frozen, revision, copy = project.snapshot(), project.revision, self._copy
 
         def write() -> list[str]:
             return save_project(copy.with_pixels(frozen), path)
 
         def saved(unread: list[str]) -> None:
             self.saving -= 1
-            if workspace.job is job:
+            project.mark_saved(revision)
+            if workspace.project is project:
                 self.path = path
-            if workspace.job is job and self._revision == revision:
-                workspace.project.mark_saved(workspace.project.revision)
-                self._copied_revision = revision
-                self._tend_copy(copy.discard)
+                if not project.unsaved:
+                    self._tend_copy(copy.discard)
             if unread:
                 lacking = f"{count(len(unread), 'image')} that cannot be read, such as {unread[0]}"
                 workspace.report(f"Saved {path} without the pixels of {lacking}.", "warning")
@@ -99,7 +99,6 @@ class ProjectSaver(QObject):
             # The copy stays, now as this job's own, until the user saves.
             self._copy = _Autosaved(copy.claimed())
             self._tend_copy(copy.claimed().write_note)
-            self._on_modified()
             self._workspace.report("The work is recovered. Save it as a project to keep it.")
             self.look_for_copies()
 
@@ -126,15 +125,12 @@ class ProjectSaver(QObject):
 
     def autosave(self) -> None:
         """Bring the recovery copy up to date, in the background."""
-        job = self._workspace.job
+        project = self._workspace.project
+        job, revision = project.job, project.revision
         worth_keeping = job.images and (job.crowd.tasks or any(w.result for w in job.images))
-        if (
-            self._workspace.project.unsaved
-            and worth_keeping
-            and self._copied_revision != self._revision
-        ):
-            self._copied_revision = self._revision
-            self._tend_copy(partial(self._copy.write, snapshot(job)))
+        if project.unsaved and worth_keeping and self._copied_revision != revision:
+            self._copied_revision = revision
+            self._tend_copy(partial(self._copy.write, project.snapshot()))
 
     def hand_over(self) -> None:
         """Leave what is unsaved in a copy that the next napari, or this one, will offer."""
@@ -159,14 +155,15 @@ class ProjectSaver(QObject):
             self._workspace.background.run(future, future.result, None, failed, owner=self)
 
     def _on_modified(self) -> None:
-        self._revision += 1
         if not self._timer.isActive():
             pause = max(AUTOSAVE_SECONDS, REST_PER_SECOND_SAVING * self._copy.seconds)
             self._timer.start(round(pause * 1000))
         self.changed.emit()
 
     def _on_replaced(self) -> None:
-        self.path, self._copy = None, _Autosaved(Copy.new())
+        self.path, self._copy, self._copied_revision = None, _Autosaved(Copy.new()), -1
+        if self._workspace.project.unsaved:
+            self._on_modified()
         self.look_for_copies()
         self.changed.emit()
 
@@ -181,14 +178,14 @@ class _Autosaved:
         self._held: dict[str, ArrayImage] = {}
 
     def with_pixels(self, job: Job) -> Job:
-        """Hold on to a snapshot's fused images, whose files may be gone by the next save."""
+        """The job with its fused images in memory, whose files may be gone by a later save."""
         for work in job.images:
             image = work.image
             if work.result is not None and image.name not in self._held:
                 with suppress(InputError):
                     self._held[image.name] = ArrayImage(image.name, image.load(), image.pixel_size)
-            work.image = self._held.get(image.name, image)
-        return job
+        images = [replace(w, image=self._held.get(w.image.name, w.image)) for w in job.images]
+        return replace(job, images=images)
 
     def write(self, job: Job) -> None:
         start = time.perf_counter()
@@ -202,15 +199,15 @@ class _Autosaved:
         self._copy.discard()
 
 
-_KEEPERS: WeakSet[ProjectSaver] = WeakSet()
+_SAVERS: WeakSet[ProjectSaver] = WeakSet()
 
 
 @atexit.register
 def _hand_over_all() -> None:
     """A script or a notebook may end without Qt ever quitting."""
-    for keeper in _KEEPERS:
-        keeper.hand_over()
+    for saver in _SAVERS:
+        saver.hand_over()
 
 
-def keeper_for(workspace: Workspace) -> ProjectSaver:
+def saver_for(workspace: Workspace) -> ProjectSaver:
     return workspace.findChild(ProjectSaver) or ProjectSaver(workspace)

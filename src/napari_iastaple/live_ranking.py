@@ -1,17 +1,24 @@
-"""The tables of the Workers dock, which follow exclusions, edits and the reference."""
+"""Ranking the workers between fusions, as exclusions, edits and references change."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.evaluation.ranking import (
+    mean_rank_difference,
+    task_table,
+    true_task_table,
+    with_true_ranks,
+    worker_table,
+)
+from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ImageWork, Job
-from napari_iastaple.plugin.styles import GRAY, ORANGE
 
 
 @dataclass(frozen=True, eq=False)
-class Standings:
+class Ranking:
     workers: pd.DataFrame
     """Every worker of the job, best first. Those who are left out come last, with no rank."""
     tasks: pd.DataFrame
@@ -19,24 +26,22 @@ class Standings:
     rank_difference: float = np.nan
 
 
-class Judge:
+class RankingCache:
     """Remembers each image's scores until something that they rest on is replaced."""
 
     def __init__(self) -> None:
         self._kept: dict[tuple[int, str], tuple[tuple[object, ...], pd.DataFrame]] = {}
 
-    def standings(self, job: Job, edits: dict[int, object]) -> Standings:
-        """`edits` holds, for each image, an object that is replaced at each edit of its cells."""
-        from napari_iastaple.evaluation.ranking import (
-            mean_rank_difference,
-            with_true_ranks,
-            worker_table,
-        )
+    def rank(self, job: Job, edits: dict[int, object]) -> Ranking:
+        """Score every task, excluded ones too, against the cells as they stand.
+
+        `edits` holds, for each image, an object that is replaced at each edit of its cells.
+        """
 
         fused = [index for index, work in enumerate(job.images) if work.result is not None]
         scored = [self._scores(job, index, edits.get(index)).assign(image=index) for index in fused]
         if not any(len(table) for table in scored):
-            return Standings(decorate(_counts(job.crowd), job.exclusions), pd.DataFrame())
+            return Ranking(_counts(job.crowd), pd.DataFrame())
         tasks = pd.concat(scored, ignore_index=True)
         names = [job.images[index].image.name for index in tasks.image]
         keys = pd.MultiIndex.from_arrays([names, tasks.worker, tasks.task])
@@ -54,7 +59,7 @@ class Judge:
         )
         truths = [self._truth(job, i) for i in fused if job.images[i].reference is not None]
         if not truths:
-            return Standings(decorate(workers, job.exclusions), tasks)
+            return Ranking(workers, tasks)
         truth, ranked = pd.concat(truths), workers["rank"].notna()
         workers = pd.concat(
             [
@@ -62,10 +67,9 @@ class Judge:
                 with_true_ranks(workers[~ranked], truth).drop(columns="true_rank"),
             ]
         )
-        return Standings(decorate(workers, job.exclusions), tasks, mean_rank_difference(workers))
+        return Ranking(workers, tasks, mean_rank_difference(workers))
 
     def _scores(self, job: Job, index: int, edit: object) -> pd.DataFrame:
-        from napari_iastaple.evaluation.ranking import task_table
 
         work = job.images[index]
         assert work.result is not None
@@ -84,7 +88,6 @@ class Judge:
         return table
 
     def _truth(self, job: Job, index: int) -> pd.DataFrame:
-        from napari_iastaple.evaluation.ranking import true_task_table
 
         work = job.images[index]
         assert work.result is not None
@@ -102,26 +105,7 @@ class Judge:
         return table if all(a is b for a, b in zip(earlier, basis, strict=True)) else None
 
 
-def decorate(workers: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
-    """Add the columns that exist only for the eye."""
-    excluded = workers.worker.isin(exclusions.workers)
-    flag = workers.get("flag", pd.Series("", workers.index)).fillna("")
-    workers = workers.assign(
-        flag=flag,
-        status=np.select([excluded, flag != ""], ["excluded", "flagged"], ""),
-        colour=np.select([excluded, flag != ""], [GRAY, ORANGE], ""),
-    )
-    if "accuracy" not in workers:
-        return workers
-    return workers.assign(
-        margin=workers.accuracy - workers.accuracy_low,
-        missed=1 - workers.sensitivity,
-        false=1 - workers.specificity,
-    )
-
-
 def _crowd_on(job: Job, work: ImageWork) -> Crowd:
-    from napari_iastaple.io.placement import crowd_for_image
 
     if not job.crowd.tasks:
         return job.crowd

@@ -1,23 +1,25 @@
-"""Gathering the crowd from files, folders and layers."""
+"""Gathering the crowd from files, folders and layers, and saying what was read."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qtpy.QtWidgets import QLineEdit, QVBoxLayout, QWidget
+import pandas as pd
+from qtpy.QtWidgets import QLineEdit, QWidget
 
-from napari_iastaple.crowd import Crowd
+from napari_iastaple.crowd import Crowd, Note
+from napari_iastaple.errors import count
 from napari_iastaple.io.annotations import is_manifest_file, read_crowd
 from napari_iastaple.io.placement import assign_image
 from napari_iastaple.io.tiles import read_tiles
 from napari_iastaple.job import ImageSource
 from napari_iastaple.plugin.joining import joined, without
 from napari_iastaple.plugin.layers import Drawing, read_layers
-from napari_iastaple.widgets.advice import DRAWN_HERE
-from napari_iastaple.widgets.common.controls import button, folded, row
+from napari_iastaple.widgets.background import DRAWN_HERE
+from napari_iastaple.widgets.common.controls import PlainLabel, button, folded, row, stack, tooltip
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_files, ask_folder, confirm
-from napari_iastaple.widgets.common.text import PlainLabel, tooltip
-from napari_iastaple.widgets.fuse.layer_list import LayerList
-from napari_iastaple.widgets.fuse.layer_watch import LayerWatch, is_drawing
+from napari_iastaple.widgets.common.layer_picker import LayerList, LayerWatch, is_drawing
+from napari_iastaple.widgets.common.table import Column, Table
 from napari_iastaple.widgets.workspace import Workspace
 
 _FILES, _LAYERS = "annotation files", "annotation layers"
@@ -63,13 +65,9 @@ class CrowdChoice(QWidget):
         self.label.setPlaceholderText("Label class to keep (all)")
         self.label.setToolTip(tooltip("If the files have several classes of outline, name one."))
         self.label.editingFinished.connect(self._on_label)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(row(self.files, self.folder, self.tiles, self.clear))
         self.more = folded("Use layers, or one label class", self.layers, self.label)
-        layout.addWidget(self.tiles_name)
-        layout.addWidget(self.place_here)
-        layout.addWidget(self.more)
+        buttons = row(self.files, self.folder, self.tiles, self.clear)
+        stack(self, buttons, self.tiles_name, self.place_here, self.more)
         workspace.crowd_changed.connect(self._offer_placing)
         self._offer_placing()
         workspace.project_replaced.connect(self._follow_job)
@@ -96,14 +94,14 @@ class CrowdChoice(QWidget):
             self._workspace.report_error(reason)
 
         self._wanted = files
-        images = [work.image for work in self._workspace.job.images]
+        images = self._workspace.project.images
         self._workspace.report("Reading the annotations…")
         self._workspace.background.run(_FILES, lambda: files.read(images), done, failed, owner=self)
 
     def _read_layers(self) -> None:
         workspace, layers = self._workspace, self.layers.ticked
         self.watch.watch(layers)
-        images = [work.image for work in workspace.job.images]
+        images = workspace.project.images
         if layers and not images:
             workspace.report("Choose the image too, so that the layers can be laid over it.")
             return
@@ -159,7 +157,8 @@ class CrowdChoice(QWidget):
         workspace.project.set_crowd(self._crowd)
 
     def _offer_placing(self) -> None:
-        self.place_here.setVisible(DRAWN_HERE in self._workspace.misfit)
+        remedies = self._workspace.remedies
+        self.place_here.setVisible(any(each.option == "drawn_on" for each in remedies))
 
     def _forget(self) -> None:
         for origin in self._shares:
@@ -202,3 +201,77 @@ class CrowdChoice(QWidget):
     def _ask_tiles(self) -> None:
         if path := ask_file(self, "Choose tiles.csv", "Tables (*.csv *.tsv *.txt);;All files (*)"):
             self.add([], path)
+
+
+_COLUMNS = (
+    Column("outcome", "Outcome"),
+    Column("reason", "Reason"),
+    Column("source", "File"),
+    Column("place", "Where"),
+)
+
+
+class ImportSummary(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._listed: tuple[Note, ...] = ()
+        self.counts = PlainLabel()
+        self.notes = Table(_COLUMNS, "key")
+        self.notes.setFixedHeight(130)
+        self.notes.selected.connect(self._spell_out)
+        self.note = PlainLabel()
+        self.section = folded("Import summary", self.notes, self.note)
+        stack(self, self.counts, self.section)
+        workspace.crowd_changed.connect(self._refresh)
+        workspace.coverage.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        workspace = self._workspace
+        self.counts.setText("\n".join(self._lines()))
+        # Laying the outlines over an image can add notes of its own.
+        notes = workspace.job.crowd.notes
+        notes += workspace.crowd.notes[len(notes) :]
+        self.section.setVisible(bool(notes))
+        if notes == self._listed:
+            return
+        self._listed = notes
+        outcomes = Counter(note.outcome for note in notes)
+        parts = [f"{outcomes[each]:,} {each}" for each in ("dropped", "repaired") if outcomes[each]]
+        self.section.set_title(f"Import summary: {', '.join(parts) or 'all kept'}")
+        rows = [(note.outcome, note.reason, Path(note.source).name, note.place) for note in notes]
+        frame = pd.DataFrame(rows, columns=[column.name for column in _COLUMNS])
+        frame = frame.sort_values("outcome", kind="stable", key=lambda each: each == "kept")
+        self.notes.set_frame(frame.reset_index(names="key"))
+        self.note.setText("")
+
+    def _spell_out(self, key: int) -> None:
+        note = self._listed[key]
+        self.note.setText(f"{', '.join(filter(None, (note.source, note.place)))}: {note.reason}")
+
+    def _lines(self) -> list[str]:
+        workspace, measures = self._workspace, self._workspace.coverage.measures
+        if not workspace.job.crowd.tasks:
+            return ["Drop exports, crowd tables or masks here, or a folder of them."]
+        lines = [f"{_counts(workspace.job.crowd)}."]
+        if len(workspace.job.images) > 1 and workspace.placed is not None:
+            here = f"On this image: {_counts(workspace.crowd)}."
+            lines.append(here if workspace.crowd.tasks else "Nobody drew on this image.")
+        if measures is not None:
+            cell, membrane = measures.scales.cell_width, measures.scales.membrane_width
+            sizes = f"Cells are {cell:.0f} px wide, and membranes {membrane:g} px."
+            if workspace.job.parameters.target == "objects":
+                sizes = f"Objects are {cell:.0f} px wide."
+            cover = f"{measures.share:.0%} of the image, {measures.depth:.1f} times on average"
+            lines.append(f"They cover {cover}. {sizes}")
+        return lines
+
+
+def _counts(crowd: Crowd) -> str:
+    numbers = {
+        "worker": len(crowd.workers),
+        "task": len(crowd.tasks),
+        "polygon": crowd.polygon_count,
+    }
+    return ", ".join(count(number, noun) for noun, number in numbers.items())

@@ -1,18 +1,115 @@
-"""A look at what the fusion learned: couplings, mixture and shading."""
+"""How the fusion settles, what came of it, and what it learned."""
+
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
+from scipy.ndimage import zoom
 
 from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.errors import count
 from napari_iastaple.fusion.models import FieldModel, IastapleModel, PlusModel
+from napari_iastaple.job import Job
 from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE
-from napari_iastaple.result import LearnedModel
-from napari_iastaple.widgets.common.controls import button, row
+from napari_iastaple.result import LearnedModel, Result
+from napari_iastaple.scoring import job_workers
+from napari_iastaple.widgets.common.controls import (
+    MessageLine,
+    PlainLabel,
+    button,
+    folded,
+    heading,
+    row,
+)
 from napari_iastaple.widgets.common.plot import Plot, Series
-from napari_iastaple.widgets.common.text import PlainLabel
+from napari_iastaple.widgets.common.table import Table
+from napari_iastaple.widgets.workers.columns import ACCURACY, FLAG, RANK, WORKER, decorate
 from napari_iastaple.widgets.workspace import Workspace
+
+_RANKING = "ranking"
+_MOST_POINTS = 500
+
+
+class ResultView(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.heading = heading("Result")
+        self.summary = PlainLabel()
+        self.messages = MessageLine()
+        self.spammers = MessageLine()
+        self.convergence = Plot(
+            "Sweep", "Pixels that each sweep changes", height=112, y_format="{:g}%"
+        )
+        self.workers = Table((RANK, WORKER, ACCURACY, replace(FLAG, title="Flag")), "worker")
+        self.workers.setMinimumHeight(130)
+        self.workers.selected.connect(workspace.select_worker)
+        self.model = ModelView(workspace)
+        self.model_section = folded("Learned model", self.model)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for widget in (self.heading, self.summary, self.messages, self.convergence, self.spammers):
+            layout.addWidget(widget)
+        layout.addWidget(self.workers, 1)
+        layout.addWidget(self.model_section)
+        layout.addStretch()
+        workspace.fusion.progressed.connect(self._plot)
+        workspace.fusion.state_changed.connect(self._plot)
+        workspace.fusion.ranked.connect(self._show_workers)
+        workspace.result_changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        workspace, work = self._workspace, self._workspace.work
+        result = None if work is None else work.result
+        self._plot()
+        self.model_section.setVisible(result is not None)
+        self.summary.setVisible(result is not None)
+        self.summary.setText("" if result is None else _summary(result))
+        self.messages.say("" if result is None else "\n".join(result.messages), "warning")
+        job = workspace.job.copy()
+        workspace.background.run(_RANKING, lambda: _ranking(job), self._show_workers, owner=self)
+
+    def _show_workers(self, workers: pd.DataFrame | None) -> None:
+        exclusions = self._workspace.job.exclusions
+        workers = None if workers is None else decorate(workers, exclusions)
+        self.workers.set_frame(workers)
+        self.workers.setVisible(workers is not None)
+        flagged = 0 if workers is None else int((workers.status == "flagged").sum())
+        self.spammers.say(
+            f"{count(flagged, 'likely spammer')}: see the Workers dock." * bool(flagged), "warning"
+        )
+
+    def _plot(self) -> None:
+        workspace = self._workspace
+        fused = any(work.result for work in workspace.job.images)
+        changes = np.array(workspace.fusion.changes if fused or workspace.fusion.running else [])
+        sweeps = np.arange(len(changes))[:: len(changes) // _MOST_POINTS + 1]
+        least_extent = Series([0, 10], [0, 1], colour="transparent")
+        self.convergence.set_series(Series(sweeps + 1, 100 * changes[sweeps]), least_extent)
+        self.convergence.setVisible(len(changes) > 1 or workspace.fusion.running)
+        self.heading.setVisible(fused or workspace.fusion.running)
+        if not fused and not workspace.fusion.running:
+            self._show_workers(None)
+
+
+def _ranking(job: Job) -> pd.DataFrame | None:
+    if not any(work.result for work in job.images):
+        return None
+
+    return job_workers(job)
+
+
+def _summary(result: Result) -> str:
+    noun = "cell" if result.parameters.target == "cells" else "object"
+    text = f"{count(len(result.cell_table), noun)} by {result.parameters.method}"
+    if seconds := sum(result.timings.values()):
+        text += f", in {seconds:.1f} s"
+    return f"{text}." + " Stopped early: this is the estimate so far." * result.stopped
+
 
 SHADING = "shading"
 _SHADING_SIDE = 512
@@ -110,7 +207,6 @@ def _mixture_curves(model: IastapleModel, names: tuple[str, str]) -> list[Series
 
 def _spread(coarse: Array, shape: Shape) -> tuple[Array, int]:
     """A grid that spans the image, resampled to square pixels, and their width."""
-    from scipy.ndimage import zoom
 
     step = -(-max(shape) // _SHADING_SIDE)
     factors = np.ceil(np.divide(shape, step)) / coarse.shape

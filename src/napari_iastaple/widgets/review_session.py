@@ -13,7 +13,7 @@ from napari_iastaple.editing.patches import EditError, Patch, locate
 from napari_iastaple.editing.queue import QueueEntry
 from napari_iastaple.errors import InputError
 from napari_iastaple.plugin.styles import CELLS
-from napari_iastaple.widgets.project.keeper import keeper_for
+from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
 VIEW_IN_CELLS = 5
@@ -35,7 +35,7 @@ class ReviewSession(QObject):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.workspace = workspace
-        keeper_for(workspace)  # Whatever can be edited must be autosaved.
+        saver_for(workspace)  # Whatever can be edited must be autosaved.
         self.editor: Editor | None = None
         self.layer: Labels | None = None
         """The layer that shows the editor's cells, unless the user has deleted it."""

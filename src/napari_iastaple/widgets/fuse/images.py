@@ -1,24 +1,24 @@
-"""Choosing the image: one of the viewer's layers, a file, or a folder."""
+"""Choosing the images, and the mask outside which they have no cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from napari.layers import Image, Layer
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QVBoxLayout, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
 
+from napari_iastaple.arrays import Mask
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, count
+from napari_iastaple.io.images import open_images
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.plugin.joining import without
-from napari_iastaple.plugin.layers import UnknownAxisError, layer_images
+from napari_iastaple.plugin.layers import Drawing, UnknownAxisError, layer_images, read_mask
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.common.controls import button, row
+from napari_iastaple.widgets.common.controls import Drops, PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_replace_job
-from napari_iastaple.widgets.common.drops import Drops
-from napari_iastaple.widgets.common.layer_picker import LayerPicker
-from napari_iastaple.widgets.common.text import PlainLabel
+from napari_iastaple.widgets.common.layer_picker import LayerPicker, LayerWatch, is_drawing
 from napari_iastaple.widgets.workspace import Workspace
 
 _KINDS = "Images (*.tif *.tiff *.png *.jpg *.jpeg *.bmp);;All files (*)"
@@ -44,11 +44,12 @@ class ImageChoice(QWidget):
         self.as_frames = button("Frames of a movie", lambda: self.use_layer(self._asked, "T"))
         self.as_channels = button("Channels", lambda: self.use_layer(self._asked, "C"))
         self._answers = row(self.as_frames, self.as_channels)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(row(self.picker, self.file, self.folder, stretch=self.picker))
-        layout.addWidget(self.question)
-        layout.addWidget(self._answers)
+        stack(
+            self,
+            row(self.picker, self.file, self.folder, stretch=self.picker),
+            self.question,
+            self._answers,
+        )
         Drops(self).dropped.connect(self._on_drop)
 
         # Layers are taken up after napari has finished adding them.
@@ -74,7 +75,6 @@ class ImageChoice(QWidget):
         """`add_annotations` brings the image's own, in place of those of the last image."""
 
         def read() -> list[ImageSource]:
-            from napari_iastaple.io.images import open_images
 
             return open_images(path)
 
@@ -177,3 +177,91 @@ class ImageChoice(QWidget):
     def _ask_folder(self) -> None:
         if path := ask_folder(self, "Open a folder of images, or an OME-Zarr"):
             self.open(path)
+
+
+_TISSUE = "tissue"
+
+
+class TissueChoice(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.setToolTip(tooltip("No cell is made outside this Shapes layer, Labels layer or mask."))
+        self.picker = LayerPicker(workspace.viewer, lambda layer: is_drawing(workspace, layer))
+        self.picker.picked.connect(self._read_layer)
+        self.watch = LayerWatch(self)
+        self.watch.changed.connect(self._read_layer)
+        self.file = button("File…", self._ask_file, "Open a mask that is 0 outside the tissue.")
+        self.remove = button("Clear", lambda: self.picker.pick(None), "Use no tissue mask.")
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(QLabel("Tissue"))
+        layout.addWidget(self.picker, 1)
+        layout.addWidget(self.file)
+        layout.addWidget(self.remove)
+        self._applying = False
+        workspace.project_replaced.connect(self._follow_job)
+        workspace.tissue_changed.connect(self._on_changed)
+        self._follow_job()
+
+    @property
+    def busy(self) -> bool:
+        return self._workspace.background.awaits(_TISSUE)
+
+    def _on_changed(self) -> None:
+        if not self._applying:
+            self._follow_job()
+
+    def _follow_job(self) -> None:
+        self._workspace.background.cancel(_TISSUE)
+        self._let_go("the project's mask")
+
+    def _let_go(self, name: str) -> None:
+        masked = any(work.tissue is not None for work in self._workspace.job.images)
+        self.picker.set_nothing(name if masked else "anywhere")
+        self.picker.set_layer(None)
+        self.watch.watch([])
+        self.remove.setEnabled(masked)
+
+    def _read_layer(self) -> None:
+        workspace, layer = self._workspace, self.picker.layer
+        images = workspace.project.images
+        if layer is None or not images:
+            workspace.background.cancel(_TISSUE)
+            self._apply({})
+            self._let_go("")
+            return
+        self.watch.watch([layer])
+        self.picker.set_nothing("anywhere")
+        drawing = Drawing.of(layer, workspace.layers.borrowed, images)
+        workspace.background.run(
+            _TISSUE, lambda: read_mask(drawing, images), self._apply, owner=self
+        )
+
+    def _ask_file(self) -> None:
+        workspace = self._workspace
+        images, target = (
+            workspace.project.images,
+            workspace.job.parameters.target,
+        )
+        if not images:
+            workspace.report_error("Choose an image first.")
+        elif path := ask_file(self, "Open a tissue mask"):
+
+            def read() -> dict[int, Mask | None]:
+                from napari_iastaple.workflow.job_masks import Masks, find_masks
+
+                masks = Masks(tissue=find_masks(path, images, shared=True))
+                return {i: masks.load(image, target).tissue for i, image in enumerate(images)}
+
+            def done(masks: dict[int, Mask | None]) -> None:
+                self._apply(masks)
+                self._let_go(path.name)
+
+            workspace.background.run(_TISSUE, read, done, owner=self)
+
+    def _apply(self, masks: Mapping[int, Mask | None]) -> None:
+        self.remove.setEnabled(bool(masks))
+        self._applying = True
+        self._workspace.project.set_tissue({i: m for i, m in masks.items() if m is not None})
+        self._applying = False

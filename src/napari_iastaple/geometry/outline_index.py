@@ -1,17 +1,19 @@
 """Finding the outlines that were drawn round a cell."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_iastaple.arrays import Labels, Window
 from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.geometry.trace import as_polygons
 
 _LEAST_SHARE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn:
+class OutlineAtCell:
     """An outline at a cell."""
 
     task: Task
@@ -21,17 +23,22 @@ class Drawn:
 
 
 class OutlineIndex:
-    """The bounding box of every outline on one image."""
+    """Every outline on one image as a polygon, with its bounding box."""
 
     def __init__(self, crowd: Crowd) -> None:
-        self._tasks = [task for task in crowd.tasks for _ in task.outlines]
-        self.outlines = [outline for task in crowd.tasks for outline in task.outlines]
+        self._by_task = {task: as_polygons(task.outlines) for task in crowd.tasks}
+        self._tasks = [task for task, polygons in self._by_task.items() for _ in polygons]
+        self.outlines = self.of_tasks(crowd.tasks)
         points = np.concatenate([np.zeros((0, 2)), *(each.points for each in self.outlines)])
         starts = np.cumsum([0, *(len(each.points) for each in self.outlines)])[:-1]
         self.lowest = np.minimum.reduceat(points, starts)
         self.highest = np.maximum.reduceat(points, starts)
 
-    def at_cell(self, cells: Labels, cell: int, window: Window) -> list[Drawn]:
+    def of_tasks(self, tasks: Iterable[Task]) -> list[Outline]:
+        """The polygons of some of the crowd's tasks."""
+        return [polygon for task in tasks for polygon in self._by_task[task]]
+
+    def at_cell(self, cells: Labels, cell: int, window: Window) -> list[OutlineAtCell]:
         """The outlines that hold much of the cell or lie largely in it, closest match first."""
         import shapely
 
@@ -46,5 +53,7 @@ class OutlineIndex:
             shared = int(shapely.contains_xy(polygon, x, y).sum())
             area = max(polygon.area, shared)
             if shared and shared >= _LEAST_SHARE * min(len(x), area):
-                found.append(Drawn(self._tasks[index], outline, shared / (len(x) + area - shared)))
+                found.append(
+                    OutlineAtCell(self._tasks[index], outline, shared / (len(x) + area - shared))
+                )
         return sorted(found, key=lambda drawn: -drawn.overlap)

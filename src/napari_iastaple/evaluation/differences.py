@@ -1,0 +1,76 @@
+"""Where a worker differs from the result, and where a fusion differs from the one before."""
+
+import numpy as np
+import pandas as pd
+
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.geometry.labels import draw_membranes, measure, overlaps
+from napari_iastaple.geometry.votes import CELL, MEMBRANE, cast_votes
+from napari_iastaple.result import Result
+
+AGREED, FALSE, MISSED = 1, 2, 3
+_SAME = 0.75
+"""Two cells whose intersection over union reaches this count as the same cell."""
+SIDES = ["top", "left", "bottom", "right"]
+
+
+def paint_agreement(crowd: Crowd, result: Result, membranes: Mask) -> Array:
+    """A uint8 image of `AGREED`, `FALSE` and `MISSED` membrane, and 0 elsewhere."""
+
+    width = result.model.membrane_width
+    votes = cast_votes(crowd, membranes.shape, result.parameters.target, width)
+    picture = votes.dense(range(len(crowd.tasks)))
+    verdicts = np.zeros((3, 2), np.uint8)
+    verdicts[MEMBRANE], verdicts[CELL, 1] = (FALSE, AGREED), MISSED
+    marked = np.flatnonzero(picture.view(np.bool_))
+    picture.put(marked, verdicts[picture.take(marked), membranes.take(marked).view(np.uint8)])
+    return picture
+
+
+def edited_membranes(result: Result, cells: Labels) -> Mask:
+    """The result's mask, drawn again if its cells have been edited."""
+
+    if np.array_equal(cells, result.cells):
+        return result.mask
+    if result.parameters.target == "objects":
+        return cells > 0
+    return draw_membranes(cells, result.model.membrane_width)
+
+
+def changed_cells(before: Labels, after: Labels) -> pd.DataFrame:
+    """A row for each cell that is merged, split, reshaped, new or gone, with its box."""
+
+    pairs = pd.DataFrame(dict(zip(("old", "new", "shared"), overlaps(before, after), strict=True)))
+    old_area = pairs.groupby("old").shared.transform("sum")
+    new_area = pairs.groupby("new").shared.transform("sum")
+    both = (pairs.old > 0) & (pairs.new > 0)
+    same = pairs[both & (pairs.shared >= _SAME * (old_area + new_area - pairs.shared))]
+    absorbed = pairs[both & (pairs.shared > old_area / 2)]
+    carved = pairs[both & (pairs.shared > new_area / 2)]
+    now, then = measure(after), measure(before)
+    change = np.select(
+        [
+            np.isin(now.ids, absorbed.new[absorbed.new.duplicated()]),
+            np.isin(now.ids, carved.new[carved.old.duplicated(keep=False)]),
+            np.isin(now.ids, same.new),
+            np.isin(now.ids, [*absorbed.new, *carved.new]),
+        ],
+        ["merged", "split", "", "reshaped"],
+        "new",
+    )
+    gone = np.where(np.isin(then.ids, [*absorbed.old, *carved.old]), "", "gone")
+    table = pd.DataFrame(np.concatenate([now.box, then.box]), columns=SIDES).assign(
+        cell=np.concatenate([now.ids, then.ids]), change=np.concatenate([change, gone])
+    )
+    return table[table.change != ""].reset_index(drop=True).reset_index(names="key")
+
+
+def paint_changes(before: Labels, after: Labels) -> tuple[pd.DataFrame, Array]:
+    """The table of `changed_cells`, and a uint8 image that is 1 in those cells."""
+    table = changed_cells(before, after)
+    picture = np.zeros(after.shape, np.uint8)
+    for each in table.itertuples():
+        window = np.s_[each.top : each.bottom, each.left : each.right]
+        picture[window] |= (before if each.change == "gone" else after)[window] == each.cell
+    return table, picture

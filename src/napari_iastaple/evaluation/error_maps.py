@@ -1,0 +1,88 @@
+"""Scoring a result within a chosen area, and painting its errors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, Comparison, compare
+from napari_iastaple.evaluation.mistakes import (
+    KINDS,
+    Mistake,
+    cell_errors,
+    list_mistakes,
+    pixel_errors,
+)
+from napari_iastaple.evaluation.reference import Segmentation, as_cells, as_result, guess_target
+from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.geometry.labels import wall_pixels
+from napari_iastaple.parameters import Target
+
+SegmentationReader = Callable[[], Segmentation]
+
+
+@dataclass(frozen=True, eq=False)
+class Criteria:
+    """What a result is compared with, and how. The functions do the slow reading."""
+
+    reference: SegmentationReader
+    applies: Mask | None
+    """The job's own limit on where the reference holds."""
+    area: Callable[[], Mask] | None
+    target: Target | None
+    membrane_width: float | None
+
+
+def segmentation_reader(
+    read: Callable[[], Array], target: Target | None, *, reference: bool
+) -> SegmentationReader:
+    """Read and measure one side on first use, and keep it while the area changes."""
+
+    @cache
+    def segmentation() -> Segmentation:
+
+        return Segmentation((as_cells if reference else as_result)(read(), target))
+
+    return segmentation
+
+
+REFERENCE_WALL, VEIL = len(KINDS) + 1, len(KINDS) + 2
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorMap:
+    scores: Scores
+    mistakes: list[Mistake]
+    wrong_cells: Array
+    """The whole image, with mistakes painted by kind, and the reference's walls."""
+    wrong_pixels: Array
+
+
+def find_errors(found: Segmentation, criteria: Criteria, coverage: Array | None) -> ErrorMap:
+    """Score a result and paint its errors. A `coverage` adds the annotated area's scores."""
+    comparison = compare_within(found, criteria)
+    scores, mistakes = comparison.scores, list_mistakes(comparison)
+    if coverage is not None:
+        scores = replace(scores, annotated=compare_within(found, criteria, coverage).scores)
+    pictures = cells, pixels = np.zeros((2, *found.labels.shape), np.uint8)
+    pixels[comparison.window] = pixel_errors(comparison)
+    window = cells[comparison.window]
+    window[:] = cell_errors(comparison, mistakes)
+    window[wall_pixels(comparison.reference.segments) & comparison.judged] = REFERENCE_WALL
+    # The cells' own random colours would drown those of the errors.
+    pictures[pictures == 0] = VEIL
+    return ErrorMap(scores, mistakes, cells, pixels)
+
+
+def compare_within(
+    found: Segmentation, criteria: Criteria, coverage: Array | None = None
+) -> Comparison:
+    """Within the chosen area and, given a `coverage`, only where that is annotated."""
+    area = None if criteria.area is None else criteria.area()
+    limits = criteria.applies, area, None if coverage is None else coverage > 0
+    masks = [mask for mask in limits if mask is not None]
+    region = np.logical_and.reduce(masks) if masks else None
+    truth, width = criteria.reference(), criteria.membrane_width or USUAL_MEMBRANE_WIDTH
+    return compare(found, truth, criteria.target or guess_target(found, truth), width, region)

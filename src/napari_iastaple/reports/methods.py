@@ -1,0 +1,78 @@
+"""Every fusion method on one image, scored side by side."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.error_maps import Criteria, compare_within
+from napari_iastaple.evaluation.ranking import (
+    mean_rank_difference,
+    true_task_table,
+    with_true_ranks,
+)
+from napari_iastaple.evaluation.reference import Segmentation
+from napari_iastaple.fusion import engine
+from napari_iastaple.job import Job
+from napari_iastaple.parameters import METHODS, Target
+from napari_iastaple.pipeline import image_crowd
+from napari_iastaple.reports.experiment import CLEAN_STAPLE, cleaned
+
+
+@dataclass(frozen=True, eq=False)
+class MethodResult:
+    """One method's fusion of the current image, without the user's corrections."""
+
+    method: str
+    found: Segmentation
+    coverage: Array
+    workers: pd.DataFrame
+    crowd: Crowd
+    target: Target
+    membrane_width: float
+
+
+def fuse_with_each_method(
+    job: Job, stop: threading.Event, say: Callable[[str], object]
+) -> list[MethodResult]:
+    """Fuse the current image with each method, and `say` which is running. Empty if stopped."""
+    work, crowd = job.images[job.current], image_crowd(job, job.current)
+    if not crowd.tasks:
+        raise InputError(f"There are no tasks on {work.image.name} to run the methods on.")
+    pixels, methods = work.image.load(), []
+    for method in METHODS:
+        if stop.is_set():
+            return []
+        say(f"Running {method}…")
+        settings = replace(job.parameters, method=method)
+        result = engine.finish(engine.run(pixels, crowd, settings, tissue=work.tissue, stop=stop))
+        results = {str(method): result}
+        if method == "staple":
+            results[CLEAN_STAPLE] = cleaned(result, crowd)
+        for name, each in results.items():
+            parts = Segmentation(each.cells), each.coverage, each.workers, crowd
+            methods.append(MethodResult(name, *parts, settings.target, each.model.membrane_width))
+    return methods
+
+
+def method_table(methods: list[MethodResult], criteria: Criteria, annotated: bool) -> pd.DataFrame:
+    """A row of scores for each method; with `annotated`, only where somebody drew."""
+    first = methods[0]
+    width = criteria.membrane_width or first.membrane_width
+    criteria = replace(criteria, target=criteria.target or first.target, membrane_width=width)
+    truth = criteria.reference().labels
+    tasks = true_task_table(
+        first.crowd, truth, first.target, first.membrane_width, criteria.applies
+    )
+
+    def row(fused: MethodResult) -> dict[str, Any]:
+        scores = compare_within(fused.found, criteria, fused.coverage if annotated else None).scores
+        difference = mean_rank_difference(with_true_ranks(fused.workers, tasks))
+        return {"method": fused.method, **vars(scores), "rank_difference": difference}
+
+    return pd.DataFrame([row(fused) for fused in methods])

@@ -1,0 +1,337 @@
+"""Choosing the reference and the area, and reading layers onto the compared pixels."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Shapes
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QComboBox, QHBoxLayout, QWidget
+from scipy.ndimage import affine_transform
+
+from napari_iastaple.arrays import Array, Mask, Shape
+from napari_iastaple.crowd import Outline
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.reference import as_cells, check_shapes
+from napari_iastaple.geometry.outlines import paint_outlines
+from napari_iastaple.io.images import read_labels
+from napari_iastaple.plugin.layers import full_size, plane_to_world, ring_of, transform
+from napari_iastaple.plugin.styles import GREEN
+from napari_iastaple.widgets.common.controls import button, tooltip
+from napari_iastaple.widgets.common.dialogs import ask_file
+from napari_iastaple.widgets.common.layer_picker import WatchedPicker
+from napari_iastaple.widgets.layers import Box
+from napari_iastaple.widgets.workspace import Workspace
+
+_AREA_SHAPES = ("rectangle", "polygon", "ellipse")
+
+
+@dataclass(frozen=True, eq=False)
+class PixelGrid:
+    """The pixels of the job's image or, where there is no job, those of the reference layer.
+
+    Its readers look at a layer on the main thread, and return the slow part for the background.
+    """
+
+    workspace: Workspace
+    shape: Shape
+    to_world: Array
+
+    @property
+    def to_image(self) -> Array:
+        """From these pixels to those in which the workspace places layers and the camera."""
+        return np.linalg.inv(self.workspace.layers.to_world) @ self.to_world
+
+    def image_box(self, box: Box) -> Box:
+        return _moved(box, self.to_image)
+
+    def raster(self, layer: Any) -> Callable[[], Array]:
+        """The layer's current plane. One with a place of its own is resampled, and 0 beyond it."""
+        data, name, rgb = full_size(layer), layer.name, getattr(layer, "rgb", False)
+        frame, own = self._frame(layer), plane_to_world(layer)
+        to_layer = np.linalg.inv(own) @ self.to_world
+
+        def read() -> Array:
+
+            plane = np.array(data[frame])
+            plane = plane[..., :3].max(axis=-1) if rgb else plane
+            # A file of the right size that was opened without the image's scale still fits it.
+            unplaced = plane.shape == self.shape and np.allclose(own, np.eye(3))
+            if not (unplaced or np.allclose(to_layer, np.eye(3), atol=1e-4)):
+                return affine_transform(
+                    plane, to_layer, output_shape=self.shape, order=0, mode="grid-constant"
+                )
+            if plane.shape != self.shape:
+                raise InputError(
+                    f"The layer “{name}” is {plane.shape[1]} × {plane.shape[0]} pixels, but "
+                    f"{self.shape[1]} × {self.shape[0]} are needed for this comparison."
+                )
+            return plane
+
+        return read
+
+    def region(self, layer: Any) -> Callable[[], Mask]:
+        """The inside of a layer's shapes, or its non-zero pixels."""
+        if not isinstance(layer, Shapes):
+            read = self.raster(layer)
+            return lambda: read() != 0
+        to_grid, frame = np.linalg.inv(self.to_world) @ plane_to_world(layer), self._frame(layer)
+        rings = [
+            transform(to_grid, ring_of(kind, points))
+            for points, kind in zip(layer.data, layer.shape_type, strict=True)
+            if kind in _AREA_SHAPES and np.allclose(points[0, :-2], frame)
+        ]
+        return lambda: self._inside(rings)
+
+    def lasso(self, world_points: Array) -> Callable[[], Mask]:
+        return lambda: self._inside([transform(np.linalg.inv(self.to_world), world_points)])
+
+    def view(self) -> Callable[[], Mask]:
+        box = _moved(self.workspace.layers.view_box(), np.linalg.inv(self.to_image))
+        top, left, bottom, right = (max(0, round(side)) for side in box)
+
+        def read() -> Mask:
+            mask = np.zeros(self.shape, np.bool_)
+            mask[top:bottom, left:right] = True
+            return mask
+
+        return read
+
+    def _inside(self, rings: Sequence[Array]) -> Mask:
+
+        return paint_outlines([Outline(ring[:, ::-1] + 0.5) for ring in rings], self.shape) > 0
+
+    def _frame(self, layer: Any) -> tuple[int, ...]:
+        """Which plane of a stack is meant: the job's current image, or else the one on show."""
+        job = self.workspace.job
+        frames = () if isinstance(layer, Shapes) else full_size(layer).shape[: layer.ndim - 2]
+        if frames == (len(job.images),):
+            return (job.current,)
+        shown = np.rint(layer.world_to_data(self.workspace.viewer.dims.point)[:-2]).astype(int)
+        return tuple(np.clip(shown, 0, np.array(frames) - 1) if frames else shown)
+
+
+def grid_for(workspace: Workspace, reference: Any) -> PixelGrid | None:
+    if workspace.work is not None:
+        return PixelGrid(workspace, workspace.work.image.shape, workspace.layers.to_world)
+    if reference is None:
+        return None
+    height, width = full_size(reference).shape[reference.ndim - 2 : reference.ndim]
+    return PixelGrid(workspace, (height, width), plane_to_world(reference))
+
+
+def _moved(box: Box, matrix: Array) -> Box:
+    corners = transform(matrix, np.reshape(box, (2, 2)) - 0.5) + 0.5
+    (top, left), (bottom, right) = corners.min(axis=0), corners.max(axis=0)
+    return top, left, bottom, right
+
+
+class ReferenceChooser(QWidget):
+    """Where there is a job, the choice becomes its reference, which other docks use too."""
+
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.source = WatchedPicker(workspace, (Labels, Image), "none")
+        self.open = button("Open…", self._open, "Read labels, a mask or a skeleton from a file.")
+        self.clear = button("Clear", self._clear, "Take the reference out of the job.")
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(4)
+        for widget in (self.source, self.open, self.clear):
+            layout.addWidget(widget, int(widget is self.source))
+        self.source.changed.connect(self._on_layer)
+        workspace.image_changed.connect(self._on_image)
+        workspace.reference_changed.connect(self._announce)
+        self._announce()
+
+    def reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
+        work = self._workspace.work
+        if work is None:
+            return grid.raster(self.source.layer)
+        reference = work.reference
+        return None if reference is None else lambda: reference
+
+    def _announce(self) -> None:
+        work = self._workspace.work
+        held = work is not None and work.reference is not None
+        self.source.set_nothing("the job's reference" if held else "none")
+        self.open.setEnabled(work is not None)
+        self.clear.setEnabled(held)
+        self.changed.emit()
+
+    def _on_image(self) -> None:
+        """A stack has a plane for each image, but a 2D layer was meant for the last one."""
+        layer, images = self.source.layer, self._workspace.job.images
+        if layer is not None and not (layer.ndim == 3 and len(images) > 1):
+            self.source.forget()
+        self._on_layer()
+
+    def _on_layer(self) -> None:
+        layer = self.source.layer
+        if layer is not None and self._workspace.work is not None:
+            grid = grid_for(self._workspace, layer)
+            assert grid is not None
+            self._adopt(grid.raster(layer), f"The layer “{layer.name}”")
+        else:
+            self._workspace.background.cancel(id(self))
+            self._announce()
+
+    def _open(self) -> None:
+        path = ask_file(self, "Open a reference", "Images (*.tif *.tiff *.png);;All files (*)")
+        if path is None:
+            return
+
+        def read() -> Array:
+
+            return read_labels(path)
+
+        self.source.forget()
+        self._adopt(read, str(path))
+
+    def _clear(self) -> None:
+        self.source.forget()
+        self._workspace.background.cancel(id(self))
+        self._workspace.project.set_reference(None)
+
+    def _adopt(self, read: Callable[[], Array], name: str) -> None:
+        workspace, work = self._workspace, self._workspace.work
+        assert work is not None
+        target = workspace.job.parameters.target
+
+        def convert() -> Array | None:
+
+            labels = as_cells(read(), target, name)
+            check_shapes({name: labels.shape, work.image.name: work.image.shape})
+            same = work.reference is not None and np.array_equal(labels, work.reference)
+            return None if same else labels
+
+        def install(labels: Array | None) -> None:
+            if labels is None:
+                self._announce()
+            else:
+                workspace.report("")
+                workspace.project.set_reference(labels)
+
+        workspace.background.run(id(self), convert, install, self._refuse, self)
+
+    def _refuse(self, message: str) -> None:
+        self.source.forget()
+        self._announce()
+        self._workspace.report_error(message)
+
+
+WHOLE, VIEW, DRAWN, LAYER = AREAS = "whole image", "current view", "drawn region", "a layer"
+REGION = "compared region"
+
+
+class AreaChooser(QWidget):
+    """Regions are drawn as vectors, since a first Shapes layer freezes napari for seconds."""
+
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._lasso: Array | None = None
+        self._active: Any = None
+        self.choice = QComboBox()
+        self.choice.addItems(AREAS)
+        self.choice.setToolTip(
+            tooltip(
+                "Choose the current view and zoom: accuracy changes with the amount of empty "
+                "background in sight, and Jaccard does not."
+            )
+        )
+        self.source = WatchedPicker(workspace, (Shapes, Labels, Image), "choose shapes or a mask")
+        self.redraw = button("Draw again", self._begin, "Drag around the part to compare.")
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for widget in (self.choice, self.source, self.redraw):
+            layout.addWidget(widget, 1)
+        self.choice.currentTextChanged.connect(self._on_choice)
+        self.source.changed.connect(self.changed)
+        workspace.layers.deleted.connect(self._on_deleted)
+        workspace.project_replaced.connect(self._reset)
+        events, on_camera = workspace.viewer.scene.camera.events, self._on_camera
+        events.connect(on_camera)
+        self.destroyed.connect(lambda: events.disconnect(on_camera))
+        self.destroyed.connect(lambda: workspace.layers.remove(REGION))
+        self._on_choice()
+
+    def reader(self, grid: PixelGrid) -> Callable[[], Mask] | None:
+        """What makes the chosen area's mask in the background; None for the whole image."""
+        area = self.choice.currentText()
+        if area == VIEW:
+            return grid.view()
+        if area == DRAWN and self._lasso is not None:
+            return grid.lasso(self._lasso)
+        if area == LAYER and self.source.layer is not None:
+            return grid.region(self.source.layer)
+        return None
+
+    def _on_choice(self) -> None:
+        area = self.choice.currentText()
+        self.source.setVisible(area == LAYER)
+        self.redraw.setVisible(area == DRAWN)
+        if area == DRAWN:
+            self._begin()
+        else:
+            self._lasso = None
+            self._workspace.layers.remove(REGION)
+        self.changed.emit()
+
+    def _on_camera(self) -> None:
+        if self.choice.currentText() == VIEW:
+            self.changed.emit()
+
+    def _on_deleted(self, role: str) -> None:
+        if role == REGION:
+            self._reset()
+
+    def _reset(self) -> None:
+        if self.choice.currentText() == DRAWN:
+            self.choice.setCurrentText(WHOLE)
+
+    def _begin(self) -> None:
+        selection = self._workspace.viewer.layers.selection
+        layer = self._outline(np.zeros((0, 2)))
+        if selection.active != layer:
+            self._active = selection.active
+        layer.mouse_drag_callbacks[:] = [self._on_drag]
+        layer.mouse_pan = False
+        selection.active = layer
+        self._workspace.report("Drag around the part of the image to compare.")
+
+    def _on_drag(self, layer: Any, event: Any) -> Iterator[None]:
+        points = [event.position[-2:]]
+        yield
+        while event.type == "mouse_move":
+            points.append(event.position[-2:])
+            self._outline(np.array(points))
+            yield
+        if len(points) < 3:
+            return
+        self._lasso = np.array(points)
+        layer.mouse_drag_callbacks.clear()
+        layer.mouse_pan = True
+        viewer = self._workspace.viewer
+        if self._active is not None and self._active in viewer.layers:
+            viewer.layers.selection.active = self._active
+        self._workspace.report("")
+        self.changed.emit()
+
+    def _outline(self, world_points: Array) -> Any:
+        layers = self._workspace.layers
+        points = transform(np.linalg.inv(layers.to_world), world_points)
+        edges = np.stack([points, np.roll(points, -1, axis=0) - points], axis=1)
+        layer = layers.show(
+            REGION, "vectors", edges, edge_color=GREEN, vector_style="line", opacity=1
+        )
+        # About two screen pixels, whatever the zoom.
+        pixel = np.linalg.norm(layers.to_world[:2, 0])
+        layer.edge_width = 2 / self._workspace.viewer.scene.camera.zoom / pixel
+        return layer

@@ -1,1 +1,0 @@
-"""Opening, saving and exporting from the docks, with autosave and recovery."""

@@ -1,0 +1,274 @@
+"""A project as one viewer shows it: its events, its current image, and the crowd laid over that."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image
+from qtpy.QtCore import QCoreApplication, QObject, Signal
+from superqt.utils import ensure_main_thread
+
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.geometry.outline_index import OutlineIndex
+from napari_iastaple.io.placement import crowd_for_image
+from napari_iastaple.job import ImageSource, ImageWork, Job
+from napari_iastaple.parameters import Parameters, Target
+from napari_iastaple.plugin.drawing import outline_raster
+from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
+from napari_iastaple.project import Project
+from napari_iastaple.widgets.background import Background, explain
+from napari_iastaple.widgets.layers import Layers
+from napari_iastaple.widgets.runner import Runner
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedCrowd:
+    """The crowd as it lies on one image, ready to be drawn."""
+
+    crowd: Crowd
+    """The tasks on this image, excluded ones too, with one outline for each cell of a mask."""
+    index: OutlineIndex
+    picture: Array
+    picture_step: float
+
+
+def place_crowd(
+    crowd: Crowd, image: ImageSource | None, images: Sequence[ImageSource], target: Target
+) -> PlacedCrowd:
+    """Without an image, the outlines are drawn on a sheet that just holds them."""
+
+    if image is not None and crowd.tasks:
+        crowd = interpret_masks(crowd_for_image(crowd, image, images), image.shape, target)
+    index = OutlineIndex(crowd)
+    shape = _sheet(index) if image is None else image.shape
+    return PlacedCrowd(crowd, index, *outline_raster(index.outlines, shape))
+
+
+def _sheet(index: OutlineIndex) -> Shape:
+    width, height = np.clip(index.highest.max(axis=0, initial=0), 1, 8191).astype(int) + 1
+    return int(height), int(width)
+
+
+_PLACING = "place the crowd"
+
+
+class ShownProject(QObject):
+    """Shows one `Project` in a viewer. Docks change the project, and redraw on the signals here.
+
+    The signals stay connected when the project is replaced, and always fire on the main thread.
+    """
+
+    project_closing = Signal()
+    """The project is about to be replaced, or its last dock has closed: the time to save it."""
+    project_replaced = Signal()
+    image_changed = Signal()
+    """Another image is current. Also follows `project_replaced`."""
+    image_loaded = Signal(object)
+    """The current image's pixels have been read."""
+    crowd_changed = Signal()
+    """`crowd` or `job.crowd` is new. The first is worked out in the background."""
+    exclusions_changed = Signal()
+    parameters_changed = Signal()
+    tissue_changed = Signal()
+    reference_changed = Signal()
+    result_changed = Signal()
+    """`work.result` and `work.cells` are other objects. Also follows `image_changed`."""
+    cells_touched = Signal()
+    """The project announced an edit. `cells_edited` follows once the gesture is over."""
+    cells_edited = Signal()
+    """The cells may have been edited in place, by any tool, undo or redo."""
+    worker_selected = Signal()
+    cell_selected = Signal()
+    modified = Signal()
+    """Something that a project file holds has changed."""
+    message = Signal(str, str)
+    """Text for the user, and "info", "warning" or "error". Empty text clears the line."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self.viewer = viewer
+        self.project = Project()
+        self.placed: PlacedCrowd | None = None
+        self.remedies: tuple[Remedy, ...] = ()
+        """What would help, while the crowd cannot be laid over the current image."""
+        self.worker: str | None = None
+        self.cell = 0
+        self._pixels: Array | None = None
+        self._unreadable = False
+        self.background = Background(self.report_error)
+        self.layers = Layers(viewer)
+        self.fusion = Runner()
+        self.fusion.failed.connect(self.report_error)
+        self.layers.deleted.connect(self._on_layer_deleted)
+        self._follow_project()
+        if (application := QCoreApplication.instance()) is not None:
+            application.aboutToQuit.connect(self.fusion.abandon)
+
+    @property
+    def job(self) -> Job:
+        """The project's state, for reading only."""
+        return self.project.job
+
+    @property
+    def work(self) -> ImageWork | None:
+        """The state of the current image, for reading only."""
+        return self.project.work
+
+    @property
+    def crowd(self) -> Crowd:
+        """The tasks on the current image, excluded ones too. Empty until `crowd_changed`."""
+        return Crowd() if self.placed is None else self.placed.crowd
+
+    @property
+    def placing(self) -> bool:
+        """The crowd is still being laid over the current image."""
+        return self.background.awaits(_PLACING)
+
+    @property
+    def pixels(self) -> Array | None:
+        """The current image, which is read now if the background has not yet done so."""
+        if self._pixels is None and self.work is not None:
+            self._pixels = self.work.image.load()
+        return self._pixels
+
+    def set_project(self, project: Project, image_layer: Image | None = None) -> None:
+        """Show another project. `image_layer` is the user's layer that shows its images."""
+        self.fusion.abandon()
+        self.project_closing.emit()
+        for signal, slot in self._relays:
+            signal.disconnect(slot)
+        self.project, self.worker, self.placed = project, None, None
+        self._follow_project()
+        self.fusion.changes = []
+        self.layers.reset(image_layer)
+        self.report("")
+        self.project_replaced.emit()
+        self._enter_image()
+
+    def polygons(self, tasks: Iterable[Task]) -> list[Outline]:
+        """The outlines of some tasks of `crowd`, with the painted ones traced."""
+        return [] if self.placed is None else self.placed.index.of_tasks(tasks)
+
+    def select_worker(self, worker: str | None) -> None:
+        self.worker = worker
+        self.worker_selected.emit()
+
+    def select_cell(self, cell: int) -> None:
+        """Show the outlines that were drawn at a cell; 0 shows none."""
+        self.cell = int(cell)
+        self.cell_selected.emit()
+
+    def fuse(self) -> None:
+        """Fuse every image in the background."""
+        if self.fusion.running:
+            return
+        self.report("")
+        if self.layers.image is None and self._pixels is not None:
+            self.image_loaded.emit(self._pixels)
+        self.fusion.start(self.project)
+
+    def report(self, text: str, level: str = "info") -> None:
+        self.message.emit(text, level)
+
+    def report_error(self, text: str) -> None:
+        self.report(text, "error")
+
+    def _follow_project(self) -> None:
+        project = self.project
+        self._relays: list[tuple[Any, Callable[..., object]]] = [
+            (project.image_changed, self._enter_image),
+            (project.crowd_changed, self._on_crowd),
+            (project.parameters_changed, self._on_parameters),
+            (project.result_changed, self._on_result),
+            (project.cells_edited, self._on_edit),
+            (project.exclusions_changed, self.exclusions_changed.emit),
+            (project.tissue_changed, self.tissue_changed.emit),
+            (project.reference_changed, self.reference_changed.emit),
+            (project.modified, self.modified.emit),
+        ]
+        for signal, slot in self._relays:
+            signal.connect(slot)
+
+    @ensure_main_thread
+    def _on_crowd(self) -> None:
+        self.report("")
+        if self.worker not in self.job.crowd.workers:
+            self.worker = None
+        self._place_crowd()
+
+    @ensure_main_thread
+    def _on_parameters(self, earlier: Parameters) -> None:
+        if self.job.parameters.target != earlier.target:
+            self._place_crowd()
+        self.parameters_changed.emit()
+
+    @ensure_main_thread
+    def _on_result(self) -> None:
+        self.cell = 0
+        self.result_changed.emit()
+
+    @ensure_main_thread
+    def _on_edit(self) -> None:
+        self.cells_touched.emit()
+
+    @ensure_main_thread
+    def _enter_image(self) -> None:
+        self._pixels, self.cell = None, 0
+        self.background.cancel("image")
+        if self._unreadable:
+            self._unreadable = False
+            self.report("")
+        if self.work is not None:
+            self.fusion.watch(self.work.image.name)
+            self.background.run("image", self.work.image.load, self._on_loaded, self._on_unreadable)
+        self._place_crowd()
+        self.image_changed.emit()
+        self.result_changed.emit()
+
+    def _on_loaded(self, pixels: Array) -> None:
+        self._pixels = pixels
+        self.image_loaded.emit(pixels)
+
+    def _on_unreadable(self, reason: str) -> None:
+        self._unreadable = True
+        self.layers.remove(IMAGE)  # It still shows the image before.
+        self.report_error(reason)
+
+    def _place_crowd(self) -> None:
+        crowd, target = self.job.crowd, self.job.parameters.target
+        image, images = None if self.work is None else self.work.image, self.project.images
+
+        def place() -> PlacedCrowd | OptionError:
+            try:
+                return place_crowd(crowd, image, images, target)
+            except OptionError as error:
+                return error
+
+        self.background.cancel(_PLACING)
+        if crowd.tasks:
+            self.background.run(_PLACING, place, self._on_placed, self._on_misfit)
+        self._set_placed(None)
+
+    def _on_placed(self, outcome: PlacedCrowd | OptionError) -> None:
+        if isinstance(outcome, OptionError):
+            self._on_misfit(explain(outcome), outcome.remedies)
+        else:
+            self._set_placed(outcome)
+
+    def _on_misfit(self, reason: str, remedies: tuple[Remedy, ...] = ()) -> None:
+        self._set_placed(None, remedies)
+        self.report_error(reason)
+
+    def _set_placed(self, placed: PlacedCrowd | None, remedies: tuple[Remedy, ...] = ()) -> None:
+        self.placed, self.remedies = placed, remedies
+        self.crowd_changed.emit()
+
+    def _on_layer_deleted(self, role: str) -> None:
+        if self.fusion.running and role in (IMAGE, PROBABILITY, CELLS):
+            self.fusion.abandon()
+            self.report(f"The run ended because its {role} layer was deleted.", "warning")

@@ -1,0 +1,232 @@
+"""The Workers dock's tabs: a worker's tasks, a cell's outlines, and a fusion's changes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.errors import count
+from napari_iastaple.evaluation.differences import SIDES, paint_changes
+from napari_iastaple.plugin.styles import GRAY, classes
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
+from napari_iastaple.widgets.common.table import Column, Table
+from napari_iastaple.widgets.workers.columns import OBJECT_SCORE, for_target
+from napari_iastaple.widgets.workspace import Workspace
+
+_TASK_COLUMNS = (
+    Column("task", "Task"),
+    Column("image_name", "Image"),
+    Column("accuracy", "Accuracy", "The share of its pixels that agree with the result.", "{:.1%}"),
+    Column("membrane_score", "Membrane", "How well its lines overlap the membranes.", "{:.2f}"),
+    OBJECT_SCORE,
+    Column("polygons", "Polygons"),
+    Column("status", "Status"),
+)
+
+
+class TaskList(QWidget):
+    changed = Signal()
+    """Another task, or none, is selected."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.table = Table(_TASK_COLUMNS, "key")
+        self.table.selected.connect(self._visit)
+        self.previous = button("◀ Previous", lambda: self._step(-1), "Go to their previous task.")
+        self.next = button("Next ▶", lambda: self._step(1), "Go through their tasks, worst first.")
+        self.exclude = button(
+            "Exclude task", self._toggle, "Leave out this one task, and keep their others."
+        )
+        stack(self, self.table, row(self.previous, self.next, self.exclude), margin=2)
+        self._enable()
+
+    @property
+    def current(self) -> Any:
+        """The selected row, or None."""
+        keys, frame = self.table.selected_keys, self.table.frame
+        return frame.iloc[list(frame.key).index(keys[0])] if keys else None
+
+    def fill(self, tasks: pd.DataFrame) -> None:
+        workspace = self._workspace
+        if tasks.empty:
+            self.table.set_frame(None)
+        else:
+            own = tasks[tasks.worker == workspace.worker].sort_values("accuracy", kind="stable")
+            own = own.assign(
+                key=list(zip(own.image, own.worker, own.task, strict=True)),
+                status=np.where(own.excluded, "excluded", ""),
+                colour=np.where(own.excluded, GRAY, ""),
+            )
+            if len(images := workspace.job.images) > 1:
+                own["image_name"] = [images[index].image.name for index in own.image]
+            self.table.set_frame(for_target(own, workspace.job))
+        self._enable()
+
+    def _step(self, by: int) -> None:
+        keys, selected = list(self.table.frame.key), self.table.selected_keys
+        place = keys.index(selected[0]) + by if selected else 0
+        self.table.select(keys[place])
+        self._visit()
+
+    def _visit(self) -> None:
+        task = self.current
+        self._workspace.project.set_current(int(task.image))
+        self._workspace.layers.centre_on((task.top, task.left, task.bottom, task.right))
+        self._enable()
+        self.changed.emit()
+
+    def _toggle(self) -> None:
+        task, project = self.current, self._workspace.project
+        change = project.include_task if self._is_excluded(task) else project.exclude_task
+        change(task.worker, task.task, int(task.image))
+        self._enable()
+
+    def _is_excluded(self, task: Any) -> bool:
+        job = self._workspace.job
+        return (job.images[task.image].image.name, task.worker, task.task) in job.exclusions.tasks
+
+    def _enable(self) -> None:
+        task, exclusions = self.current, self._workspace.job.exclusions
+        keys = list(self.table.frame.get("key", ()))
+        self.previous.setEnabled(task is not None and task.key != keys[0])
+        self.next.setEnabled(bool(keys) and (task is None or task.key != keys[-1]))
+        self.exclude.setEnabled(task is not None and task.worker not in exclusions.workers)
+        left_out = task is not None and self._is_excluded(task)
+        self.exclude.setText("Restore task" if left_out else "Exclude task")
+
+
+_CELL_COLUMNS = (
+    Column("worker", "Worker"),
+    Column("task", "Task"),
+    Column("overlap", "Overlap", "The area they share with the cell, over the union.", "{:.0%}"),
+    Column("status", "Status"),
+)
+_CLICK_SLACK = 4
+
+
+class CellList(QWidget):
+    clicked = Signal()
+    """The user clicked a cell in the image."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.caption = PlainLabel()
+        self.table = Table(_CELL_COLUMNS, "key")
+        self.table.selected.connect(self._choose)
+        stack(self, self.caption, self.table, margin=2)
+        workspace.display.outlines_found.connect(self._fill)
+        workspace.exclusions_changed.connect(self._fill)
+        self._fill()
+
+    def on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        """A napari drag callback that acts on a plain click, and leaves drags and tools alone."""
+        active = viewer.layers.selection.active
+        if event.button != 1 or event.modifiers or (active and active.mode != "pan_zoom"):
+            return
+        start, position = np.array(event.pos), tuple(event.position)
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - start).max() > _CLICK_SLACK:
+                return
+            yield
+        work = self._workspace.work
+        if work is not None and work.cells is not None:
+            row, column = (round(each) for each in self._workspace.layers.to_pixel(position))
+            inside = 0 <= row < work.cells.shape[0] and 0 <= column < work.cells.shape[1]
+            self._workspace.select_cell(work.cells[row, column] if inside else 0)
+            if self._workspace.cell:
+                self.clicked.emit()
+
+    def _fill(self) -> None:
+        workspace, display = self._workspace, self._workspace.display
+        image = workspace.work.image.name if workspace.work else None
+        rows = [
+            {
+                "key": (workspace.cell, place),
+                "worker": each.task.worker,
+                "task": each.task.name,
+                "overlap": each.overlap,
+                "status": "excluded" * workspace.job.exclusions.excludes(each.task, image),
+                "colour": display.colours[each.task.worker],
+            }
+            for place, each in enumerate(display.drawn)
+        ]
+        self.table.set_frame(pd.DataFrame(rows))
+        if not workspace.cell:
+            self.caption.setText("Click a cell in the image to see who outlined it.")
+        elif not rows:
+            self.caption.setText(f"Nobody outlined cell {workspace.cell}.")
+        else:
+            outlines, workers = count(len(rows), "outline"), count(len(display.colours), "worker")
+            self.caption.setText(f"Cell {workspace.cell}: {outlines} by {workers}.")
+
+    def _choose(self, key: tuple[int, int]) -> None:
+        self._workspace.select_worker(self._workspace.display.drawn[key[1]].task.worker)
+
+
+CHANGES = "changed cells"
+
+
+class ChangeList(QWidget):
+    compared = Signal(int)
+    """How many cells a fusion changed."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._picture: Array | None = None
+        self._marked = False
+        self.caption = PlainLabel()
+        self.table = Table((Column("cell", "Cell"), Column("change", "Change")), "key")
+        self.table.selected.connect(self._visit)
+        stack(self, self.caption, self.table, margin=2)
+        workspace.result_changed.connect(self._refresh)
+        self._refresh()
+
+    def set_marked(self, marked: bool) -> None:
+        """Whether the changed cells are white in the image."""
+        self._marked = marked
+        self._draw()
+
+    def _refresh(self) -> None:
+        workspace, work = self._workspace, self._workspace.work
+        before = workspace.project.earlier_cells.get(workspace.job.current)
+        self._picture = None
+        self._draw()
+        self.table.set_frame(None)
+        self.caption.setText("After you fuse again, the cells that changed are listed here.")
+        workspace.background.cancel(CHANGES)
+        if before is not None and work is not None and work.result is not None:
+            after = work.result.cells
+            workspace.background.run(
+                CHANGES, lambda: paint_changes(before, after), self._fill, owner=self
+            )
+
+    def _fill(self, found: tuple[pd.DataFrame, Array]) -> None:
+        table, picture = found
+        self._picture = picture if len(table) else None
+        self.table.set_frame(table)
+        self.caption.setText(
+            f"The last fusion changed {count(len(table), 'cell')}, shown in white."
+            if len(table)
+            else "The last fusion changed no cell, though walls may have moved a little."
+        )
+        self._draw()
+        self.compared.emit(len(table))
+
+    def _draw(self) -> None:
+        layers, shown = self._workspace.layers, self._marked and self._picture is not None
+        if shown:
+            layers.show(CHANGES, "image", self._picture, opacity=0.7, **classes("changes", "white"))
+        layers.set_visible(CHANGES, shown)
+
+    def _visit(self, key: int) -> None:
+        change = self.table.frame.loc[key]
+        self._workspace.layers.centre_on(tuple(change[SIDES]), context=5)
+        self._workspace.select_cell(0 if change.change == "gone" else change.cell)
