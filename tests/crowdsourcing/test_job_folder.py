@@ -234,6 +234,18 @@ def test_a_painted_answer_is_kept_as_polygons_and_shown_in_the_next_round(job):
     assert sorted(shown.points.tolist()) == [[20, 30], [20, 42], [35, 30], [35, 42]]
 
 
+def test_an_earlier_mask_of_membranes_gives_one_polygon_for_each_cell(tmp_path):
+    membranes = np.zeros(scenes.tissue().image.shape, np.uint8)
+    membranes[20:62:20, 20:81] = membranes[20:61, 20:82:20] = 255
+    tifffile.imwrite(tmp_path / "ann.tif", membranes)
+    image = ArrayImage("wing", scenes.tissue().image)
+    start_job(image, tmp_path / "job", earlier=read_crowd(tmp_path / "ann.tif"), cell_width=16)
+    (task,) = open_folder(tmp_path / "job").ledger.earlier
+    assert [np.ptp(outline.points, axis=0).tolist() for outline in task.outlines] == [
+        pytest.approx([20, 20], abs=1)
+    ] * 6
+
+
 def test_a_folder_of_the_first_release_opens_whole_and_goes_on(tmp_path):
     """Commit 81c1a9d wrote it for a simulated crowd. Its rounds lack the platforms' files."""
     job = tmp_path / "job"
