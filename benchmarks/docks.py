@@ -26,10 +26,10 @@ from benchmarks.cases import DATA
 from napari_iastaple.crowd import Crowd, Outline
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
+from napari_iastaple.storage.inputs import JobFiles
 from napari_iastaple.widgets.demo import arrange_docks
 from napari_iastaple.widgets.workers.dock import AGREEMENT
 from napari_iastaple.widgets.workspace import workspace_for
-from napari_iastaple.workflow.job import open_job
 
 
 class Pulse(QObject):
@@ -91,7 +91,7 @@ def wait_until(condition: Callable[[], object]) -> float:
 
 def mosaic(copies: int) -> Job:
     case = DATA / "cells" / "mosaic"
-    job = open_job(case / "image.tif", [case / "crowd.csv"])
+    job = JobFiles(case / "image.tif", [case / "crowd.csv"]).job()
     pixels, rows = job.images[0].image.load(), 2 - copies % 2
     tasks = []
     for row, column in np.ndindex(rows, copies // rows):

@@ -13,14 +13,14 @@ from benchmarks.cases import DATA
 from napari_iastaple import fuse, score
 from napari_iastaple.io.images import read_labels
 from napari_iastaple.pipeline import image_crowd
-from napari_iastaple.workflow.job import open_job
+from napari_iastaple.storage.inputs import JobFiles
 
 LIMIT = 2.0
 
 
 def main() -> None:
     case = DATA / "cells" / "mosaic"
-    job = open_job(case / "image.tif", [case / "crowd.csv"])
+    job = JobFiles(case / "image.tif", [case / "crowd.csv"]).job()
     crowd, reference = image_crowd(job, 0), read_labels(case / "reference.tif")
     result = fuse(job.images[0].image.load(), crowd)
     print(score(result, reference, crowd=crowd), end="\n\n")

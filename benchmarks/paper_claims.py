@@ -18,9 +18,9 @@ import pandas as pd
 
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.progress import progress_bar
-from napari_iastaple.reports.experiment import Plan, case_of, run_experiment
+from napari_iastaple.reports.experiment import Design, case_of, run_experiment
 from napari_iastaple.reports.experiment_figure import draw_figure
-from napari_iastaple.workflow.job import open_job
+from napari_iastaple.storage.inputs import JobFiles
 
 CASES = "embryo-0", "embryo-1", "embryo-2"
 OURS, BASELINES = ("iastaple-plus", "iastaple"), ("staple", "staple-clean")
@@ -29,15 +29,16 @@ MEASURES = "accuracy", "f1", "voi", "under_percent", "over_percent"
 COLUMNS = [name + suffix for suffix in ("", "_c") for name in MEASURES]
 
 
-def run_case(name: str, plan: Plan, folder: Path) -> pd.DataFrame:
+def run_case(name: str, design: Design, folder: Path) -> pd.DataFrame:
     source = Path(os.environ["IASTAPLE_TEST_DATA"]) / "cells" / name
-    job = open_job(source / "image.tif", [source / "crowd.csv"], parameters=Parameters(threads=1))
+    job = JobFiles(source / "image.tif", [source / "crowd.csv"]).job()
+    job.parameters = Parameters(threads=1)
     case = case_of(job, source / "reference.tif", source / "region.tif")
     if name != CASES[0]:
-        return run_experiment(case, plan, folder / name).assign(case=name)
+        return run_experiment(case, design, folder / name).assign(case=name)
     # The cases run side by side, so one progress bar stands for all.
     with progress_bar() as show:
-        return run_experiment(case, plan, folder / name, on_progress=show).assign(case=name)
+        return run_experiment(case, design, folder / name, on_progress=show).assign(case=name)
 
 
 def merit(table: pd.DataFrame) -> pd.DataFrame:
@@ -101,18 +102,18 @@ def with_every_task(runs: pd.DataFrame) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=Plan.draws)
-    parser.add_argument("--fractions", type=float, nargs="+", default=Plan.fractions)
+    parser.add_argument("--draws", type=int, default=Design.draws)
+    parser.add_argument("--fractions", type=float, nargs="+", default=Design.fractions)
     parser.add_argument("--keep", type=Path, help="a folder for the runs, so that they can resume")
     figure = Path(__file__).parents[1] / "docs" / "images" / "experiment.png"
     parser.add_argument("--figure", type=Path, default=figure)
     options = parser.parse_args()
-    plan = Plan(fractions=(*options.fractions, 1.0), draws=options.draws)
+    design = Design(fractions=(*options.fractions, 1.0), draws=options.draws)
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(len(CASES)) as pool:
-        one = partial(run_case, plan=plan, folder=options.keep or Path(scratch))
+        one = partial(run_case, design=design, folder=options.keep or Path(scratch))
         runs = pd.concat(pool.map(one, CASES), ignore_index=True)
 
-    title = f"Three embryo images with simulated crowds; draws of each: {plan.draws}"
+    title = f"Three embryo images with simulated crowds; draws of each: {design.draws}"
     print(f"{title}. `_c` is the annotated area; staple-clean is staple with specks removed.")
     shortfalls(runs)
     tasks_needed(runs)

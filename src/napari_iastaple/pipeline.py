@@ -7,14 +7,13 @@ takes the results, and in the `Executor` that does the work.
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Protocol
-
-import psutil
 
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Array, Mask
@@ -46,6 +45,13 @@ class Plan:
     """The tasks to fuse on each image that opens."""
     unreadable: dict[int, str]
     """Why each of the other images does not."""
+
+    @property
+    def placed_crowd(self) -> Crowd:
+        """The whole crowd, with the notes from reading it and from placing it on each image."""
+        crowd = self.job.crowd
+        later = (note for each in self.crowds.values() for note in each.notes[len(crowd.notes) :])
+        return replace(crowd, notes=(*crowd.notes, *later))
 
 
 class Store(Protocol):
@@ -121,6 +127,8 @@ class Threads:
     """This computer: an image for each core, or as many as fit in half of the free memory."""
 
     def slots(self, plan: Plan) -> int:
+        import psutil
+
         job = plan.job
         each = max(
             engine.memory_needed(job.images[index].image.shape, crowd, job.parameters)
@@ -160,15 +168,14 @@ class Cluster:
         cache: FusionCache | None,
         at_once: int,
     ) -> Result:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
         from distributed.client import ClosedClientError
 
         try:
             future = self.client.submit(_fuse_on_worker, fusion, __version__, pure=False)
             while not future.done():
                 on_progress(Progress("Fusing on the cluster", 0.0))
-                with suppress(TimeoutError):
-                    wait(future, timeout=0.2)
+                time.sleep(0.05)
             return future.result()
         except KilledWorker as error:
             cause = "each cluster worker that took it died, perhaps for lack of memory."
@@ -278,7 +285,10 @@ def run(
     state.for_each("Learning from", unlearned, state.learn)
     _require_tasks(plan.crowds, state.failures)
     if state.stop.is_set() and state.finished:
+        for index, (work, result) in state.estimates.items():
+            store.put_result(index, work, result)
         return None, state.failures
+    state.estimates.clear()
     taught_by = sorted(set(annotated) - state.failures.keys())
     pooled = reduce(pool_models, _models(store, taught_by))
     todo = store.begin([index for index in order if index not in state.failures], taught_by)
@@ -304,6 +314,8 @@ class _Run:
         self._plan, self._store, self._executor, self._cache = plan, store, executor, cache
         self._on_progress, self.stop = on_progress, stop
         self.failures = dict(plan.unreadable)
+        self.estimates: dict[int, tuple[ImageWork, Result]] = {}
+        """What to keep if the run is stopped while it learns."""
         self.steps = self.finished = 0
         self._stage, self._at_once = "", 1
         self._under_way: dict[int, float] = {}
@@ -320,7 +332,7 @@ class _Run:
                 self.finished += 1
 
         self._stage = stage
-        self._at_once = max(1, min(self._executor.slots(self._plan), len(indices)))
+        self._at_once = min(self._executor.slots(self._plan), len(indices)) if indices[1:] else 1
         if self._at_once == 1:
             for index in indices:
                 attempt(index)
@@ -336,10 +348,11 @@ class _Run:
 
     def learn(self, index: int) -> None:
         if done := self._attempt(index, None, learning=True):
-            if not done[1].stopped:
-                self._store.put_model(index, done[1].model)
-            elif done[0].result is None:
-                self._store.put_result(index, *done)
+            work, result = done
+            if not result.stopped:
+                self._store.put_model(index, result.model)
+            if work.result is None and (result.stopped or index == self._plan.job.current):
+                self.estimates[index] = done
 
     def fuse(self, index: int, pooled: LearnedModel | None) -> None:
         if done := self._attempt(index, pooled, learning=False):

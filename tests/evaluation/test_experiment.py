@@ -6,7 +6,7 @@ from PIL import Image
 
 from napari_iastaple import fuse, read_crowd, score
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.reports.experiment import Case, Plan, Trials
+from napari_iastaple.reports.experiment import Case, Design, Trials
 
 COMMAND = "experiment image.tif crowd.csv --reference reference.tif"
 QUICK = f"{COMMAND} --method staple --method staple-clean --fraction 0.3 --fraction 1"
@@ -37,7 +37,7 @@ def no_figure(monkeypatch):
 
 
 def test_the_default_plan_is_the_papers():
-    runs = pd.DataFrame(Plan().runs(), columns=["method", "fraction", "draw"])
+    runs = pd.DataFrame(Design().runs(), columns=["method", "fraction", "draw"])
     assert runs.nunique().tolist() == [5, 10, 10]
     assert (len(runs), runs.fraction.min(), runs.fraction.max()) == (500, 0.1, 1)
 

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 
-from napari_iastaple.cli.convert import command
+from napari_iastaple.cli.files import convert_command
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations import read_crowd
 from napari_iastaple.io.images import open_images
@@ -19,7 +19,11 @@ PLAIN = ["worker", "task", "polygon", "x", "y"]
 
 
 def convert(*arguments):
-    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False).output
+    return (
+        CliRunner()
+        .invoke(convert_command, list(map(str, arguments)), catch_exceptions=False)
+        .output
+    )
 
 
 @pytest.mark.parametrize("kind", ["crowd table", "COCO JSON", "ImageJ ROIs"])
@@ -41,9 +45,9 @@ def test_tiles_can_be_placed_after_converting(tmp_path):
 def test_files_are_replaced_only_on_request_and_never_read_back(tmp_path):
     source, out = scenes.geojson(tmp_path / "bob.geojson", [L_SHAPE]), tmp_path / "crowd.csv"
     earlier = scenes.crowd_table(out, [L_SHAPE]).read_bytes()
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="already exists"):
         convert(source, "--out", out)
-    with pytest.raises(InputError, match="also an input"):
+    with pytest.raises(InputError, match="would replace the input"):
         convert(out, "--out", out, "--overwrite")
     with pytest.raises(InputError, match="does not exist"):
         convert(tmp_path / "gone", "--out", out, "--overwrite")

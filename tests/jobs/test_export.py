@@ -223,7 +223,7 @@ def test_exports_are_replaced_only_on_request(corrected, tmp_path):
     assert contents(tmp_path) == {"labels.tif": b"mine"}
     export_job(corrected, tmp_path, ["labels"], overwrite=True)
     again = ("export", tmp_path / "labels.tif", "--out", tmp_path, "--overwrite")
-    assert "its own source" in iastaple(*again, fails=True)
+    assert "would replace the input" in iastaple(*again, fails=True)
 
 
 def test_a_bad_source_names_the_cause_and_writes_nothing(fused_movie, tmp_path):

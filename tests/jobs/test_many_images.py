@@ -10,19 +10,21 @@ import tifffile
 import zarr
 
 from napari_iastaple import score
-from napari_iastaple.fusion.engine import finish
-from napari_iastaple.parameters import Parameters
-from napari_iastaple.scoring import job_workers
-from napari_iastaple.storage.outputs import folder_names
-from napari_iastaple.storage.results import load_job
-from napari_iastaple.workflow.job import fuse_job, open_job
-from napari_iastaple.workflow.scheduling import Fusion
+from napari_iastaple.pipeline import Threads
+from napari_iastaple.project import Project
+from napari_iastaple.storage.inputs import JobFiles
+from napari_iastaple.storage.results import folder_names, load_job
 from tests.jobs import scenes
 from tests.jobs.scenes import QUICK, contents, iastaple, results, sample, share_found
 
 STAPLE = ("--method", "staple")
 PAPER = ("--method", "iastaple", *QUICK)
-PARAMETERS = Parameters(learning_sweeps=6, averaging_sweeps=4)
+
+
+def project_of(job, **settings):
+    project = Project.from_job(JobFiles(job[1], [job[2]]).job())
+    project.set_parameters(learning_sweeps=6, averaging_sweeps=4, **settings)
+    return project
 
 
 @pytest.fixture(scope="module")
@@ -54,15 +56,15 @@ def fusions(monkeypatch):
     class Count:
         started, interrupt_at = 0, None
 
-    real = Fusion.run
+    real = Threads.fuse
 
-    def run(fusion, on_progress=None):
+    def run(threads, fusion, *rest):
         Count.started += 1
         if Count.started == Count.interrupt_at:
             raise KeyboardInterrupt
-        return real(fusion, on_progress)
+        return real(threads, fusion, *rest)
 
-    monkeypatch.setattr(Fusion, "run", run)
+    monkeypatch.setattr(Threads, "fuse", run)
     return Count
 
 
@@ -100,23 +102,31 @@ def test_the_docks_and_one_thread_get_the_same_result(finished, job, tmp_path):
     iastaple(*job[:5], *QUICK, "--threads", "1")
     assert results(tmp_path / "out") == results(finished)
 
-    opened, fractions = open_job(job[1], [job[2]], parameters=PARAMETERS), []
-    opened.current = 1
-    fused = finish(fuse_job(opened), lambda progress: fractions.append(progress.fraction))
+    project, fractions = project_of(job), []
+    project.set_current(1)
+    pending = project.start_fusion()
+    fused = pending.run(lambda progress: fractions.append(progress.fraction))
     assert fractions == sorted(fractions)
-    assert all(work.result is None for work in opened.images)
+    assert not project.results
     for index, work in enumerate(load_job(finished).images):
         np.testing.assert_array_equal(fused[index].probability, work.result.probability)
-        opened.images[index].result = fused[index]
-    assert list(job_workers(opened).worker) == list(pd.read_csv(finished / "workers.csv").worker)
+    project.adopt(pending, fused)
+    assert list(project.workers.worker) == list(pd.read_csv(finished / "workers.csv").worker)
 
 
 def test_stop_keeps_the_image_on_show(job):
-    opened, stop = open_job(job[1], [job[2]], parameters=PARAMETERS), threading.Event()
-    opened.current = 1
-    fused = finish(fuse_job(opened, stop=stop), lambda report: report.change and stop.set())
+    project, stop = project_of(job, threads=1), threading.Event()
+    project.set_current(1)
+    fused = project.start_fusion().run(lambda report: report.change and stop.set(), stop)
     assert list(fused) == [1]
     assert fused[1].stopped
+
+
+def test_stop_while_another_image_teaches_keeps_the_image_on_show(job):
+    project, stop = project_of(job, threads=1), threading.Event()
+    fused = project.start_fusion().run(lambda at: at.image == "wing1.tif" and stop.set(), stop)
+    assert fused[0].cells.any()
+    assert 2 not in fused
 
 
 def test_a_movie_gives_the_same_as_tiff_as_ome_zarr_and_with_stated_axes(tmp_path):
@@ -178,7 +188,7 @@ def test_references_in_a_folder_go_by_name(job, tmp_path):
 @pytest.mark.parametrize(("interrupt_at", "left"), [(2, 4), (5, 1)])
 def test_an_interrupted_job_resumes(unbroken, job, tmp_path, fusions, interrupt_at, left):
     fusions.interrupt_at = interrupt_at
-    iastaple(*job, "--threads", "1", fails=True)
+    assert "same command to resume" in iastaple(*job, "--threads", "1", fails=True)
     iastaple(*job)
     assert fusions.started == interrupt_at + left
     assert results(tmp_path / "out") == unbroken
@@ -216,7 +226,7 @@ def test_an_unreadable_image_costs_only_itself(unbroken, job, tmp_path, fusions,
     assert "wing2.tif was not fused" in iastaple(*job, fails=True)
     assert list(pd.read_csv(out / "images.csv").status) == ["annotated", "annotated", "failed"]
     assert (out / "workers.csv").read_bytes() == unbroken["workers.csv"]
-    fused = finish(fuse_job(open_job(job[1], [job[2]], parameters=Parameters(method="staple"))))
+    fused = project_of(job, method="staple").start_fusion().run()
     assert sorted(fused) == [0, 1]
     assert "wing2.tif" in fused[0].messages[-1]
 
@@ -254,16 +264,16 @@ def test_overwriting_removes_only_the_earlier_jobs_own_files(job, tmp_path):
 
 
 def test_finished_images_leave_memory(tmp_path, monkeypatch):
-    arrays, most, real = [], [], Fusion.run
+    arrays, most, real = [], [], Threads.fuse
 
-    def run(fusion, on_progress=None):
-        result = real(fusion, on_progress)
+    def run(threads, fusion, *rest):
+        result = real(threads, fusion, *rest)
         arrays.extend([weakref.ref(fusion.pixels), weakref.ref(result.probability)])
         gc.collect(1)
         most.append(sum(array() is not None for array in arrays))
         return result
 
-    monkeypatch.setattr(Fusion, "run", run)
+    monkeypatch.setattr(Threads, "fuse", run)
     images, crowd = scenes.folder_of_images(tmp_path, count=6, annotated=2)
     iastaple("fuse", images, crowd, "--out", tmp_path / "out", "--threads", "2", *QUICK)
     assert len(most) == 8

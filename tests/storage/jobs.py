@@ -47,8 +47,7 @@ def assert_same(first, second):
     assert type(first) is type(second)
     if is_dataclass(first):
         for field in fields(first):
-            if field.name != "reusable":
-                assert_same(getattr(first, field.name), getattr(second, field.name))
+            assert_same(getattr(first, field.name), getattr(second, field.name))
     elif isinstance(first, pd.DataFrame):
         pd.testing.assert_frame_equal(first, second, check_exact=True)
     elif isinstance(first, np.ndarray):

@@ -21,6 +21,7 @@ from napari_iastaple.errors import IastapleError, InputError
 from napari_iastaple.io.values import pack_tasks, unpack_tasks
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import METHODS, Parameters
+from napari_iastaple.project import Project
 from napari_iastaple.storage import project_file as archive
 from napari_iastaple.storage.project_file import open_project, save_project, snapshot
 from napari_iastaple.storage.run_record import crowd_hash
@@ -262,10 +263,8 @@ def test_a_file_of_version_1_opens_whole():
 
 def test_the_work_in_a_file_of_version_1_can_go_on(tmp_path):
     from napari_iastaple.editing.queue import ReviewQueue
-    from napari_iastaple.fusion.engine import finish
     from napari_iastaple.reports.report import write_report
     from napari_iastaple.storage.export import export_job
-    from napari_iastaple.workflow.job import fuse_job
 
     job = open_project(VERSION_1)
     (work,) = job.images
@@ -273,6 +272,6 @@ def test_the_work_in_a_file_of_version_1_can_go_on(tmp_path):
     export_job(job, tmp_path)
     assert pd.read_csv(tmp_path / "measurements.csv").reviewed.sum() == 2
     write_report(job, tmp_path / "report.html")
-    cells = finish(fuse_job(job))[0].cells
+    cells = Project.from_job(job).fuse().cells
     np.testing.assert_array_equal(cells == 60, work.cells == 60)
     assert not cells[work.erased].any()

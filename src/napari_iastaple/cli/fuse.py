@@ -1,27 +1,32 @@
-"""`iastaple fuse`."""
+"""`iastaple fuse`, and `iastaple demo`, which fuses the sample."""
 
+import os
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_iastaple.cli.options import parameter_options
-from napari_iastaple.errors import some_of
-from napari_iastaple.parameters import SETTINGS, Parameters
+from napari_iastaple.cli.options import FOLDER, parameter_options, project_from
+from napari_iastaple.errors import ClusterError, InputError, some_of
+from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.progress import progress_bar
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from napari_iastaple.evaluation.scores import Scores
-    from napari_iastaple.result import Result
-    from napari_iastaple.workflow.campaign import Outcome
+    from napari_iastaple.pipeline import Plan
+    from napari_iastaple.result import Progress, Result
+    from napari_iastaple.storage.results import ResultsFolder
+
 
 _PATH = click.Path(path_type=Path)
 _MOST_LINES = 10
 
 
-@click.command()
+@click.command("fuse")
 @click.argument("image", type=_PATH)
 @click.argument("annotations", type=_PATH, nargs=-1, required=True)
 @click.option("--out", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
@@ -41,7 +46,9 @@ _MOST_LINES = 10
 @click.option("--axes", help="The axes of a stack that does not state them, such as TYX or CYX.")
 @click.option("--scheduler", metavar="ADDRESS", help="Fuse on this dask cluster.")
 @parameter_options(*(name for name in SETTINGS if name not in ("method", "target")))
-def command(out: Path, overwrite: bool, scheduler: str | None, **options: Any) -> None:
+def fuse_command(
+    out: Path, overwrite: bool, scheduler: str | None, exclude: tuple[str, ...], **options: Any
+) -> None:
     """Fuse the outlines of an image, a movie or a folder of images.
 
     IMAGE is a TIFF, PNG, JPEG or OME-Zarr, or a folder of them. ANNOTATIONS are files or folders in
@@ -50,30 +57,48 @@ def command(out: Path, overwrite: bool, scheduler: str | None, **options: Any) -
     With several images, each gets a folder in DIR, and the workers get one ranking. If such a job
     is interrupted, the same command takes it up where it stopped.
     """
-    parameters = Parameters(**{name: options.pop(name) for name in SETTINGS})
+    if options["region"] and not options["reference"]:
+        raise InputError("--region says where the reference applies, so it needs --reference.")
 
+    from napari_iastaple import pipeline
     from napari_iastaple.io.reading import summarise
-    from napari_iastaple.workflow.request import Request
+    from napari_iastaple.storage.inputs import JobFiles
+    from napari_iastaple.storage.results import ResultsFolder
 
-    inputs = Request(parameters=parameters, **options).open()
-    click.echo(summarise(inputs.crowd_as_placed))
-    if excluded := inputs.job.exclusions.workers:
+    settings = {name: options.pop(name) for name in SETTINGS}
+    files = JobFiles(**options)
+    project = project_from(files, exclude, settings)
+    plan = pipeline.plan_job(project.job)
+    click.echo(summarise(plan.placed_crowd))
+    if excluded := project.exclusions.workers:
         click.echo(f"Excluded: {', '.join(sorted(excluded))}")
-    if len(inputs.job.images) == 1:
-        from napari_iastaple.workflow.one_image import fuse_one_image
-
-        with progress_bar() as show:
-            fused = fuse_one_image(inputs, out, show, overwrite=overwrite, address=scheduler)
-        _report_image(*fused, out)
+    folder = ResultsFolder(out, files, plan, overwrite=overwrite)
+    _run(plan, folder, scheduler)
+    if folder.only_result:
+        _report_image(*folder.only_result, out)
     else:
-        from napari_iastaple.workflow.campaign import fuse_many_images
+        _report_images(folder)
 
-        try:
-            with progress_bar() as show:
-                done = fuse_many_images(inputs, out, show, overwrite=overwrite, address=scheduler)
-        except KeyboardInterrupt:
-            raise click.ClickException("Interrupted. Run the same command to resume.") from None
-        _report_images(done, out)
+
+def _run(plan: "Plan", folder: "ResultsFolder", scheduler: str | None) -> None:
+    from napari_iastaple import pipeline
+
+    images = len(plan.job.images)
+    with progress_bar() as show:
+
+        def report(progress: "Progress") -> None:
+            # Several images report at once, and their own phases would flood a log.
+            overall = f"Fusing the images: {len(folder.done)} of {images} done"
+            show(overall if progress.image else progress.phase, progress.fraction)
+
+        with pipeline.connect(scheduler, report) if scheduler else nullcontext() as cluster:
+            try:
+                folder.finish(*pipeline.run(plan, folder, executor=cluster, on_progress=report))
+            except (KeyboardInterrupt, ClusterError) as error:
+                if images == 1:
+                    raise
+                cause = str(error) or "Interrupted."
+                raise click.ClickException(f"{cause} Run the same command to resume.") from None
 
 
 def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
@@ -89,15 +114,18 @@ def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
     click.echo(f"Found {len(result.cell_table):,} {parameters.target}. The results are in {out}")
 
 
-def _report_images(outcome: "Outcome", out: Path) -> None:
-    images = outcome.images
+def _report_images(folder: "ResultsFolder") -> None:
+    from napari_iastaple.io.tables import read_table
+
+    out = folder.path
+    images = read_table(out / "images.csv", ["image", "notes"])
     failed = images[images.status == "failed"]
     fused = images.drop(failed.index)
-    if outcome.resumed:
-        click.echo(f"Resumed: {outcome.resumed} of the images were already done.")
+    if folder.resumed:
+        click.echo(f"Resumed: {folder.resumed} of the images were already done.")
     noted = fused[fused.notes != ""].groupby("notes", sort=False).image
     _echo_lines([f"{some_of(list(names), 5)}: {notes}" for notes, names in noted], "images.csv")
-    _report_workers(outcome.workers)
+    _report_workers(read_table(out / "workers.csv"))
     click.echo(f"Fused {len(fused):,} of {len(images):,} images. The results are in {out}")
     if len(failed):
         _echo_lines(list(failed.notes), "images.csv", err=True)
@@ -116,3 +144,33 @@ def _echo_lines(lines: list[str], rest_in: str = "run.json", *, err: bool = Fals
         click.echo(line, err=err)
     if len(lines) > _MOST_LINES:
         click.echo(f"{rest_in} has {len(lines) - _MOST_LINES} more.", err=err)
+
+
+@click.command("demo")
+@click.option(
+    "--out",
+    type=FOLDER,
+    help="Write the results and a picture to this folder, and open no window. With no display "
+    "they go to iastaple-demo.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace results that are already in the folder.")
+def demo_command(out: Path | None, overwrite: bool) -> None:
+    """Fuse a synthetic epithelium and its simulated crowd, live in napari."""
+    if out is None and _has_display():
+        from napari_iastaple.widgets.demo import run_demo
+
+        run_demo()
+        return
+    from napari_iastaple.reports.demo import unused_folder, write_demo
+
+    if out is None:
+        out = Path("iastaple-demo") if overwrite else unused_folder(Path("iastaple-demo"))
+        click.echo("There is no display, so the results go to files.", err=True)
+    click.echo(write_demo(out, overwrite=overwrite))
+
+
+def _has_display() -> bool:
+    if os.environ.get("QT_QPA_PLATFORM") == "offscreen":
+        return False
+    named = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return sys.platform in ("win32", "darwin") or bool(named)

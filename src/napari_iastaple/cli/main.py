@@ -1,25 +1,33 @@
 """The entry point, which finds subcommands and turns errors into short messages."""
 
 import gc
-from importlib import import_module
+from pkgutil import resolve_name
+from shlex import quote
 from typing import Any
 
 import click
 
 from napari_iastaple import __version__
-from napari_iastaple.errors import IastapleError
+from napari_iastaple.errors import IastapleError, OptionError, Remedy
 
-COMMANDS = (
-    "demo",
-    "fuse",
-    "score",
-    "report",
-    "export",
-    "convert",
-    "tasks",
-    "simulate",
-    "experiment",
-)
+COMMANDS = {
+    "demo": "fuse:demo_command",
+    "fuse": "fuse:fuse_command",
+    "score": "evaluate:score_command",
+    "report": "evaluate:report_command",
+    "export": "files:export_command",
+    "convert": "files:convert_command",
+    "tasks": "tasks:command",
+    "simulate": "tasks:simulate",
+    "experiment": "evaluate:experiment_command",
+}
+"""Where each subcommand lies in this package. Each loads its libraries only when it runs."""
+
+
+def instruction(remedy: Remedy) -> str:
+    """How to set an option on the command line, such as "add --axes TYX"."""
+    option = f"--{remedy.option.replace('_', '-')}"
+    return f"add {option}" if remedy.value is True else f"add {option} {quote(str(remedy.value))}"
 
 
 class _Commands(click.Group):
@@ -29,13 +37,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if cmd_name == "simulate":
-            return import_module("napari_iastaple.cli.tasks").simulate
-        return import_module(f"napari_iastaple.cli.{cmd_name}").command
+        return resolve_name(f"{__package__}.{COMMANDS[cmd_name]}")
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except OptionError as error:
+            raise click.ClickException(error.worded(instruction)) from error
         except IastapleError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:

@@ -1,15 +1,21 @@
-"""Options that several subcommands share."""
+"""Options that several subcommands share, and the project that they describe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from napari_iastaple.parameters import SETTINGS, Parameters, Setting
 
+if TYPE_CHECKING:
+    from napari_iastaple.project import Project
+    from napari_iastaple.storage.inputs import JobFiles
+
 Command = Callable[..., Any]
 EXISTING = click.Path(exists=True, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -33,3 +39,16 @@ def parameter_options(*names: str) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def project_from(files: "JobFiles", exclude: Iterable[str], settings: dict[str, Any]) -> "Project":
+    """Read the files, leave out the excluded workers, and take the options that are parameters."""
+    from napari_iastaple.project import Project
+
+    # A mistyped number is refused before the long reading.
+    Parameters(**settings)
+    project = Project.from_job(files.job())
+    project.set_parameters(**settings)
+    project.exclude(*exclude)
+    files.check_reference(project.job)
+    return project

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from napari_iastaple import pipeline
+from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.io.writers import write_labels, write_plane
 from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
 from napari_iastaple.simulate.sample import Sample, make_sample
-from napari_iastaple.storage import outputs
-from napari_iastaple.workflow.one_image import fuse_one_image
-from napari_iastaple.workflow.request import Request
+from napari_iastaple.storage.inputs import JobFiles
+from napari_iastaple.storage.results import IMAGE_FILES, ResultsFolder
 
 PICTURE = "demo.png"
 _INPUTS = ("image.tif", "crowd.csv", "reference.tif")
@@ -27,19 +28,23 @@ def unused_folder(folder: Path) -> Path:
 
 def write_demo(folder: Path, *, overwrite: bool = False) -> str:
     """Fuse the sample into a folder, as `iastaple fuse` would, and say how that went."""
-    taken = outputs.existing(folder, (*_INPUTS, PICTURE, *outputs.IMAGE_FILES))
-    if taken and not overwrite:
-        raise outputs.refusal(taken[0])
+    check_outputs(
+        (folder / name for name in (*_INPUTS, PICTURE, *IMAGE_FILES)), overwrite=overwrite
+    )
     sample = make_sample()
     image, crowd, reference = (folder / name for name in _INPUTS)
-    with outputs.drafting(folder) as draft:
+    with drafting(folder) as draft:
         write_plane(draft / image.name, sample.image, None)
         write_crowd(sample.crowd, draft / crowd.name)
         write_labels(draft / reference.name, sample.reference, None)
-    inputs = Request(image=image, annotations=(crowd,), reference=reference).open()
+    files = JobFiles(image, [crowd], reference=reference)
+    plan = pipeline.plan_job(files.job())
+    store = ResultsFolder(folder, files, plan, overwrite=overwrite)
     with progress_bar() as show:
-        result, scores = fuse_one_image(inputs, folder, show, overwrite=overwrite)
-    with outputs.drafting(folder) as draft:
+        store.finish(*pipeline.run(plan, store, on_progress=lambda at: show(at.phase, at.fraction)))
+    assert store.only_result is not None
+    result, scores = store.only_result
+    with drafting(folder) as draft:
         _picture(sample, result).savefig(draft / PICTURE)
     return (
         f"Fused the outlines of {len(sample.crowd.workers)} simulated workers into "

@@ -15,7 +15,7 @@ import pandas as pd
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.evaluation.comparison import compare, without_specks
 from napari_iastaple.evaluation.ranking import (
     mean_rank_difference,
@@ -144,10 +144,11 @@ class Trials:
 SETUP, RUNS, SUMMARY = "experiment.json", "runs.csv", "summary.csv"
 FIGURES = "figure.png", "figure.pdf"
 KEY = ["method", "fraction", "draw"]
+_START_AFRESH = Remedy("To start afresh,", "overwrite")
 
 
 @dataclass(frozen=True)
-class Plan:
+class Design:
     methods: tuple[str, ...] = CONTENDERS
     fractions: tuple[float, ...] = tuple(tenths / 10 for tenths in range(1, 11))
     draws: int = 10
@@ -162,30 +163,32 @@ class Plan:
 
 def run_experiment(
     case: Case,
-    plan: Plan,
+    design: Design,
     folder: Path,
     *,
     overwrite: bool = False,
     on_progress: Callable[[str, float], object] = lambda phase, fraction: None,
 ) -> pd.DataFrame:
-    """Carry out the runs that `folder` lacks, write its files, and return the plan's runs.
+    """Carry out the runs that `folder` lacks, write its files, and return the design's runs.
 
     Each run is saved as it ends. The folder of another experiment is reused only with `overwrite`.
     """
     trials = Trials(case)
     rows = _resume(folder, _setup(case), overwrite)
     done = {tuple(row[name] for name in KEY) for row in rows}
-    wanted = list(plan.runs())
+    wanted = list(design.runs())
     for step, (method, fraction, draw) in enumerate(wanted):
         if (method, fraction, draw) not in done:
-            phase = f"Draw {draw + 1} of {plan.draws}, {fraction:.0%} of the tasks"
+            phase = f"Draw {draw + 1} of {design.draws}, {fraction:.0%} of the tasks"
             on_progress(phase, step / len(wanted))
             rows.append(trials.run(method, fraction, draw))
             write_table(pd.DataFrame(rows), folder / RUNS)
 
     runs = pd.DataFrame(wanted, columns=KEY).merge(pd.DataFrame(rows))
     write_table(summarise(runs), folder / SUMMARY)
-    figure = draw_figure(runs, f"{case.name}: {len(case.crowd.tasks):,} tasks, {plan.draws} draws")
+    figure = draw_figure(
+        runs, f"{case.name}: {len(case.crowd.tasks):,} tasks, {design.draws} draws"
+    )
     for name in FIGURES:
         with replacing(folder / name) as temporary:
             figure.savefig(temporary)
@@ -200,7 +203,7 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _setup(case: Case) -> dict[str, Any]:
-    """All that the rows depend on. The plan is left out, so that it can grow later."""
+    """All that the rows depend on. The design is left out, so that it can grow later."""
     digest = hashlib.sha256(crowd_hash(case.crowd).encode())
     for array in case.pixels, case.reference, case.region:
         if array is not None:
@@ -215,9 +218,10 @@ def _resume(folder: Path, setup: dict[str, Any], overwrite: bool) -> list[dict[s
     present = [name for name in (SETUP, RUNS, SUMMARY, *FIGURES) if (folder / name).exists()]
     if present and not overwrite:
         if SETUP not in present or (folder / SETUP).read_bytes() != text.encode():
-            raise InputError(
+            raise OptionError(
                 f"{folder} already holds {present[0]}, made from other inputs, settings or another "
-                "version. Choose another folder, or pass --overwrite to start afresh."
+                "version.",
+                _START_AFRESH,
             )
         return _saved_rows(folder / RUNS) if RUNS in present else []
     for name in present:
@@ -230,5 +234,5 @@ def _resume(folder: Path, setup: dict[str, Any], overwrite: bool) -> list[dict[s
 def _saved_rows(path: Path) -> list[dict[str, Any]]:
     table = read_table(path)
     if list(table.columns[:3]) != KEY or len(table.select_dtypes(exclude="number").columns) > 1:
-        raise InputError(f"{path} was changed since it was written. Pass --overwrite to redo it.")
+        raise OptionError(f"{path} was changed since it was written.", _START_AFRESH)
     return table.to_dict("records")

@@ -22,6 +22,7 @@ from napari_iastaple.evaluation.ranking import mean_rank_difference
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, UNDEFINED, Scores
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.pictures import data_url
 from napari_iastaple.job import ImageWork, Job
@@ -249,7 +250,7 @@ def overview(shown: Array, cells: Labels) -> str:
 
 
 def snapshot(shown: Array, task: Task) -> Snapshot:
-    rings = [ring for outline in task.outlines for ring in (outline.points, *outline.holes)]
+    rings = [ring for outline in as_polygons(task.outlines) for ring in outline.rings]
     size = np.array(shown.shape[1::-1])
     points = np.concatenate(rings).clip(0, size)
     side = np.minimum(np.ceil(1.1 * np.ptp(points, axis=0).max() + 8), size).astype(int)

@@ -11,14 +11,14 @@ from napari_iastaple.arrays import Labels
 from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import as_result
+from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.export_kinds import KINDS, Finished, Kind
 from napari_iastaple.io.images import FileImage, open_frames
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table
 from napari_iastaple.job import ImageWork, Job
-from napari_iastaple.storage.outputs import drafting, folder_names, refusal
 from napari_iastaple.storage.project_file import SUFFIX, open_project
-from napari_iastaple.storage.results import saved_results
+from napari_iastaple.storage.results import folder_names, saved_results
 
 __all__ = ["KINDS", "existing_exports", "export_file", "export_job", "finished"]
 
@@ -69,10 +69,9 @@ def export_file(
         images = _of_results(source)
     else:
         images = {each.name: _of_labels(each) for each in open_frames(source, axes)}
-    if any((folder / place).resolve() == source.resolve() for place in _plan(images, kinds)):
-        raise InputError(
-            f"The export would replace its own source, {source}. Choose another --out."
-        )
+    check_outputs(
+        (folder / place for place in _plan(images, kinds)), overwrite=True, inputs=[source]
+    )
     missing = [name for name, image in images.items() if image is None]
     return _export(images, folder, kinds, pixel_size, overwrite, on_progress), missing
 
@@ -139,11 +138,7 @@ def _export(
         raise InputError(
             "There is nothing to export: " + ("fuse first." if kinds else "no format is chosen.")
         )
-    for place in plan:
-        if (folder / place).is_dir():
-            raise InputError(f"{folder / place} is a folder, where an export must go.")
-        if (folder / place).exists() and not overwrite:
-            raise refusal(folder / place)
+    check_outputs((folder / place for place in plan), overwrite=overwrite)
     with drafting(folder) as draft:
         for done, (place, (kind, content)) in enumerate(plan.items()):
             if on_progress is not None:

@@ -1,23 +1,349 @@
-"""Reading back what `iastaple fuse` wrote."""
+"""A folder of results: writing it an image at a time, taking it up again, and reading it back.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+The files of a job's only image lie in the folder itself. With several images each has a subfolder,
+and the job can be resumed: every saved model and result carries a fingerprint of all that went into
+it, and is taken up again only by a run that would compute the very same thing.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
+import pandas as pd
 
+from napari_iastaple import __version__
 from napari_iastaple.arrays import Labels
+from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.ranking import (
+    join_tasks,
+    mean_rank_difference,
+    true_task_table,
+    with_true_ranks,
+    worker_table,
+)
+from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.io.atomic import DRAFT_PREFIX, check_outputs, drafting, replacing, safe_name
 from napari_iastaple.io.images import open_frames, read_labels
-from napari_iastaple.io.tables import read_table
-from napari_iastaple.job import Job
+from napari_iastaple.io.names import stem_of
+from napari_iastaple.io.tables import read_table, table_text, write_table
+from napari_iastaple.io.writers import write_labels, write_plane
+from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.result import Result
-from napari_iastaple.storage.outputs import earlier_folders
+from napari_iastaple.pipeline import Plan
+from napari_iastaple.result import LearnedModel, Result
+from napari_iastaple.scoring import score
+from napari_iastaple.storage.inputs import READING_OPTIONS, JobFiles, with_masks
 from napari_iastaple.storage.project_file import open_project
-from napari_iastaple.storage.run_record import RECORD, Record, read_record, unpack_model
-from napari_iastaple.workflow.request import recorded_request
+from napari_iastaple.storage.run_record import (
+    PROGRAM,
+    RECORD,
+    Record,
+    as_json,
+    crowd_hash,
+    describe_path,
+    describe_result,
+    fingerprint,
+    pack_model,
+    read_record,
+    unpack_model,
+    write_record,
+)
+
+IMAGE_FILES = (
+    *("probability.tif", "mask.tif", "cells.tif", "coverage.tif"),
+    *("workers.csv", "cells.csv", "walls.csv", "tasks.csv", "true_tasks.csv"),
+    RECORD,
+)
+JOB_FILES = ("workers.csv", "images.csv", RECORD)
+MODELS = ".iastaple-models"
+"""The subfolder that holds what each image taught, until the job is complete."""
+_OTHER_JOB = "is from a run with other inputs or settings"
+
+
+class ResultsFolder:
+    """A `pipeline.Store` on disk, which holds no finished image of a larger job in memory.
+
+    It refuses at once a folder that has results, unless they are this job's unfinished ones or
+    `overwrite` is set. Call `finish` with what `pipeline.run` returned.
+
+    Attributes
+    ----------
+    only_result
+        The result of a job's only image, and its scores if it has a reference.
+    done, resumed
+        The indices of the images whose files are written, and how many an earlier run wrote.
+    """
+
+    def __init__(self, path: Path, files: JobFiles, plan: Plan, *, overwrite: bool = False) -> None:
+        self.path, self._files, self._plan, self._overwrite = path, files, plan, overwrite
+        self.only_result: tuple[Result, Scores | None] | None = None
+        self.done: set[int] = set()
+        self.resumed = 0
+        self._started = self._learned = perf_counter()
+        self._names = [work.image.name for work in plan.job.images]
+        self._several = len(self._names) > 1
+        self._folders = [path / name for name in folder_names(self._names)] if self._several else []
+        self._record = _describe_job(files, plan, path)
+        parameters = vars(replace(plan.job.parameters, threads=None))
+        self._settings = fingerprint(__version__, parameters, self._record["options"])
+
+        earlier = read_record(path) or {}
+        self._earlier_folders = set(_image_folders(path, earlier))
+        self._top_files = [
+            *(IMAGE_FILES if "image" in earlier or not self._several else ()),
+            *(JOB_FILES if "folders" in earlier or self._several else ()),
+        ]
+        unfinished = self._several and earlier.get("complete") is False
+        self._resuming = unfinished and earlier.get("settings") == self._settings
+        inside = sorted(self._earlier_folders.union(self._folders))
+        check_outputs(
+            [path / name for name in self._top_files]
+            + [folder / name for folder in inside for name in IMAGE_FILES],
+            overwrite=overwrite or self._resuming,
+            inputs=files.all_read(),
+            why=_OTHER_JOB if unfinished else "already exists",
+        )
+        self._keys = {index: self._fingerprint(index) for index in plan.crowds if self._several}
+        self._result_keys: dict[int, str] = {}
+
+    def work(self, index: int) -> ImageWork:
+        job = self._plan.job
+        return with_masks(job.images[index], self._files.masks, job.parameters.target)
+
+    def model(self, index: int) -> LearnedModel | None:
+        file = self._model_file(index)
+        return unpack_model(json.loads(file.read_bytes())) if file.exists() else None
+
+    def put_model(self, index: int, model: LearnedModel) -> None:
+        with replacing(self._model_file(index)) as draft:
+            draft.write_text(as_json(pack_model(model)), encoding="utf-8")
+
+    def begin(self, wanted: Sequence[int], taught_by: Sequence[int]) -> Sequence[int]:
+        """Clear away results that this run would not give, and return the images left to do."""
+        self._learned = perf_counter()
+        if not self._several:
+            # Its earlier files stay until the new ones are complete.
+            return wanted
+        lessons = fingerprint([self._keys[index] for index in taught_by])
+        self._result_keys = {index: fingerprint(self._keys[index], lessons) for index in wanted}
+        self.done = {index for index in wanted if self._resuming and self._holds(index)}
+        self.resumed = len(self.done)
+        others = self._earlier_folders.union(self._folders) - {self._folders[i] for i in self.done}
+        for folder in sorted(others):
+            # Without `run.json`, they are the remains of a write that was cut short.
+            remains = folder in self._earlier_folders and read_record(folder) is None
+            found = [folder / name for name in IMAGE_FILES]
+            check_outputs(found, overwrite=self._overwrite or remains, why=_OTHER_JOB)
+        for folder in (self.path, *others):
+            for draft in folder.glob(f"{DRAFT_PREFIX}*"):
+                shutil.rmtree(draft)
+        for folder in others:
+            _remove_image_files(folder)
+        # `run.json` is replaced and never absent, or the finished images could not be resumed.
+        outdated = [name for name in self._top_files if name != RECORD]
+        with drafting(self.path, replaces=outdated) as draft:
+            write_record(draft, self._job_record(complete=False))
+        return [index for index in wanted if index not in self.done]
+
+    def put_result(self, index: int, work: ImageWork, result: Result) -> None:
+        crowd = self._plan.crowds[index]
+        if self._several:
+            record = self._image_record(index)
+            _write_image(self._folders[index], work, crowd, result, record, IMAGE_FILES)
+        else:
+            scores = _write_image(self.path, work, crowd, result, self._record, self._top_files)
+            self.only_result = result, scores
+        self.done.add(index)
+
+    def finish(self, pooled: LearnedModel | None, failures: dict[int, str]) -> None:
+        """Write what concerns the whole job: `images.csv`, the ranking and the pooled model."""
+        if not self._several:
+            for folder in self._earlier_folders:
+                _remove_image_files(folder)
+            return
+        images = pd.DataFrame([self._row(index, failures) for index in range(len(self._names))])
+        workers = worker_table(join_tasks(self._tables("tasks.csv")))
+        if true_tasks := self._tables("true_tasks.csv"):
+            workers = with_true_ranks(workers, join_tasks(true_tasks))
+        timings = {
+            "Learning": round(self._learned - self._started, 3),
+            "Fusing": round(perf_counter() - self._learned, 3),
+        }
+        record = self._job_record(complete=not failures)
+        with drafting(self.path, last=RECORD) as draft:
+            write_table(images.astype({"tasks": "Int64", "cells": "Int64"}), draft / "images.csv")
+            write_table(workers, draft / "workers.csv")
+            write_record(
+                draft, record | {"timings": timings, "model": pooled and pack_model(pooled)}
+            )
+        if not failures:
+            shutil.rmtree(self.path / MODELS)
+
+    def _model_file(self, index: int) -> Path:
+        return self.path / MODELS / f"{self._keys[index]}.json"
+
+    def _fingerprint(self, index: int) -> str:
+        """Of everything that the image's own model depends on."""
+        files, name = self._files, self._names[index]
+        masks = [by_image.get(name) for by_image in files.masks.values()]
+        return fingerprint(
+            self._settings,
+            name,
+            files.hash_of(files.image_file(index)),
+            [mask and (files.hash_of(mask.path), mask.frame) for mask in masks],
+            crowd_hash(self._plan.crowds[index]),
+        )
+
+    def _holds(self, index: int) -> bool:
+        folder = self._folders[index]
+        whole = all((folder / name).exists() for name in IMAGE_FILES if name != "true_tasks.csv")
+        return whole and (read_record(folder) or {}).get("fingerprint") == self._result_keys[index]
+
+    def _job_record(self, *, complete: bool) -> Record:
+        folders = {name: path.name for name, path in zip(self._names, self._folders, strict=True)}
+        return self._record | {"complete": complete, "settings": self._settings, "folders": folders}
+
+    def _image_record(self, index: int) -> Record:
+        """The job's record, as seen from one image's folder and with only that image's file."""
+        folder, file = self._folders[index], self._files.image_file(index)
+        image: Record = {"role": "image", "path": file, "sha256": self._files.hash_of(file)}
+        entries = [
+            {"role": e["role"], **describe_path(Path(e["path"]), folder), "sha256": e["sha256"]}
+            for e in [image, *self._record["inputs"][1:]]
+        ]
+        record = self._record | {"inputs": entries, "fingerprint": self._result_keys[index]}
+        del record["import_notes"]
+        return record
+
+    def _tables(self, name: str) -> list[tuple[str, pd.DataFrame]]:
+        files = zip(self._names, (folder / name for folder in self._folders), strict=True)
+        return [(image, read_table(file)) for image, file in files if file.exists()]
+
+    def _row(self, index: int, failures: dict[int, str]) -> Record:
+        row = {"image": self._names[index], "folder": "", "status": "failed"}
+        if index in failures:
+            return row | {"tasks": None, "cells": None, "notes": failures[index]}
+        record = _record_in(self._folders[index])
+        image = record["image"]
+        row |= {
+            "folder": self._folders[index].name,
+            "status": "annotated" if image["annotated"] else "not annotated",
+            "tasks": image["tasks"],
+            "cells": image["cells"],
+            "notes": " ".join(record["messages"]),
+        }
+        return row | ({"wrong": record["scores"]["wrong"]} if "scores" in record else {})
+
+
+def folder_names(images: Sequence[str]) -> list[str]:
+    """A folder name for each image: its stem, numbered where two would otherwise share one."""
+    taken = set(JOB_FILES)
+    names = []
+    for image in images:
+        name = stem = safe_name(stem_of(image))
+        copies = 1
+        # Windows and macOS do not tell letter cases apart.
+        while name.casefold() in taken:
+            copies += 1
+            name = safe_name(f"({copies}) {stem}")
+        taken.add(name.casefold())
+        names.append(name)
+    return names
+
+
+def _describe_job(files: JobFiles, plan: Plan, folder: Path) -> Record:
+    """The start of every `run.json` of the job."""
+    job = plan.job
+    options = {name: getattr(files, name) for name in READING_OPTIONS}
+    return {
+        "program": PROGRAM,
+        "version": __version__,
+        "seed": job.parameters.seed,
+        "parameters": asdict(job.parameters),
+        "options": {"exclude": sorted(job.exclusions.workers), **options},
+        "inputs": files.describe(folder),
+        "import_notes": [asdict(note) for note in plan.placed_crowd.notes],
+    }
+
+
+def _write_image(
+    folder: Path,
+    work: ImageWork,
+    crowd: Crowd,
+    result: Result,
+    record: Record,
+    replaces: Sequence[str],
+) -> Scores | None:
+    """Write all of one image's files in place of any earlier ones, or else none of them.
+
+    `record` is the start of `run.json`. The scores come back if the image has a reference.
+    """
+    image, scores = work.image, None
+    planes = {
+        "probability.tif": result.probability,
+        "mask.tif": result.mask.astype(np.uint8),
+        "coverage.tif": result.coverage,
+    }
+    tables = {
+        "workers.csv": result.workers,
+        "cells.csv": result.cell_table,
+        "walls.csv": result.walls,
+        "tasks.csv": result.tasks,
+    }
+    if work.reference is not None:
+        scores, judged = _against_reference(work, crowd, result)
+        tables |= judged
+        record = record | {"scores": scores.as_dict()}
+    with drafting(folder, replaces=replaces, last=RECORD) as draft:
+
+        def write_tables() -> None:
+            for name, table in tables.items():
+                (draft / name).write_bytes(table_text(table).encode())
+
+        def write_images() -> None:
+            write_labels(draft / "cells.tif", result.cells, image.pixel_size)
+            for name, plane in planes.items():
+                write_plane(draft / name, plane, image.pixel_size)
+
+        # Compression releases the GIL, so the two overlap.
+        each(lambda write: write(), [write_tables, write_images])
+        write_record(draft, record | describe_result(image, result))
+    return scores
+
+
+def _against_reference(
+    work: ImageWork, crowd: Crowd, result: Result
+) -> tuple[Scores, dict[str, pd.DataFrame]]:
+    assert work.reference is not None
+    scores = score(result, work.reference, region=work.region)
+    if not crowd.tasks:
+        return replace(scores, annotated=None), {}
+    tasks = true_task_table(
+        crowd, work.reference, result.parameters.target, result.model.membrane_width, work.region
+    )
+    workers = with_true_ranks(result.workers, tasks)
+    scores = replace(scores, rank_difference=mean_rank_difference(workers))
+    return scores, {"workers.csv": workers, "true_tasks.csv": tasks}
+
+
+def _image_folders(folder: Path, record: Record) -> list[Path]:
+    """The images' folders, if `record` is that of a job of several images."""
+    return [folder / safe_name(name) for name in record.get("folders", {}).values()]
+
+
+def _remove_image_files(folder: Path) -> None:
+    """Remove our own files, and the folder too unless the user keeps something else in it."""
+    for name in (RECORD, *IMAGE_FILES):
+        (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()
 
 
 @dataclass(frozen=True)
@@ -64,7 +390,7 @@ def saved_results(folder: Path) -> dict[str, SavedResult | None]:
         if "folders" not in record:
             return {record["image"]["name"]: SavedResult(folder, record["image"])}
         saved: dict[str, SavedResult | None] = {}
-        for name, place in zip(record["folders"], earlier_folders(folder, record), strict=True):
+        for name, place in zip(record["folders"], _image_folders(folder, record), strict=True):
             own = read_record(place)
             saved[name] = SavedResult(place, own["image"]) if own else None
         return saved
@@ -77,14 +403,15 @@ def load_job(folder: str | Path) -> Job:
     if "fingerprint" in record:
         raise InputError(f"{folder} is one image of a larger job. Name the folder above it.")
     with _reading(folder):
-        inputs = recorded_request(record, folder).open()
-        for then, now in zip(record["inputs"], inputs.describe(folder)["inputs"], strict=True):
-            if then["sha256"] != now["sha256"]:
-                raise InputError(f"{now['path']} has changed since {folder} was made from it.")
-        job, saved = inputs.job, saved_results(folder)
+        files, saved = JobFiles.from_record(record, folder), saved_results(folder)
+        job = replace(
+            files.job(),
+            exclusions=Exclusions(frozenset(record["options"]["exclude"])),
+            parameters=Parameters(**record["parameters"]),
+        )
         for index, work in enumerate(job.images):
             if found := saved.get(work.image.name):
-                work = job.images[index] = inputs.masks.load(work.image, job.parameters.target)
+                work = job.images[index] = with_masks(work, files.masks, job.parameters.target)
                 work.result = found.load()
                 work.cells = work.result.cells.copy()
     job.current = next((index for index, work in enumerate(job.images) if work.result), 0)

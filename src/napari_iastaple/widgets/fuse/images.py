@@ -249,10 +249,13 @@ class TissueChoice(QWidget):
         elif path := ask_file(self, "Open a tissue mask"):
 
             def read() -> dict[int, Mask | None]:
-                from napari_iastaple.workflow.job_masks import Masks, find_masks
+                from napari_iastaple.storage.inputs import find_masks, with_masks
 
-                masks = Masks(tissue=find_masks(path, images, shared=True))
-                return {i: masks.load(image, target).tissue for i, image in enumerate(images)}
+                masks = {"tissue": find_masks(path, images, "tissue")}
+                return {
+                    i: with_masks(ImageWork(image), masks, target).tissue
+                    for i, image in enumerate(images)
+                }
 
             def done(masks: dict[int, Mask | None]) -> None:
                 self._apply(masks)

@@ -1,0 +1,108 @@
+"""`iastaple export` and `convert`: the commands that write files for other programs."""
+
+from pathlib import Path
+
+import click
+
+from napari_iastaple.cli.options import EXISTING, FILE, FOLDER
+from napari_iastaple.io.export_kinds import KINDS
+from napari_iastaple.progress import progress_bar
+
+
+@click.command("export")
+@click.argument("source", type=EXISTING)
+@click.option(
+    "--out",
+    type=FOLDER,
+    required=True,
+    metavar="DIR",
+    help="The folder for the files.",
+)
+@click.option(
+    "--format",
+    "kinds",
+    type=click.Choice(list(KINDS), case_sensitive=False),
+    multiple=True,
+    help="What to write; repeatable. All of them by default.",
+)
+@click.option(
+    "--pixel-size",
+    type=float,
+    metavar="UM",
+    help="The width of a pixel in micrometres, in place of what the image states.",
+)
+@click.option("--axes", help="The axes of a label stack that does not state them: TYX.")
+@click.option("--overwrite", is_flag=True, help="Replace exports that are already in DIR.")
+def export_command(
+    source: Path,
+    out: Path,
+    kinds: tuple[str, ...],
+    pixel_size: float | None,
+    axes: str | None,
+    overwrite: bool,
+) -> None:
+    """Write cells for Fiji, Tissue Analyzer, QuPath or a spreadsheet.
+
+    SOURCE is a project file with your corrections, a folder from `iastaple fuse`, or a label image.
+    """
+    if pixel_size is not None and not 1e-6 <= pixel_size <= 1e6:
+        raise click.BadParameter(
+            "give a width from 0.000001 to 1000000.", param_hint="--pixel-size"
+        )
+
+    from napari_iastaple.storage.export import export_file
+
+    with progress_bar() as show:
+        files, missing = export_file(
+            source,
+            out,
+            kinds or tuple(KINDS),
+            pixel_size=pixel_size,
+            axes=axes,
+            overwrite=overwrite,
+            on_progress=show,
+        )
+    if missing:
+        click.echo(f"Left out, for lack of a result: {', '.join(missing)}", err=True)
+    click.echo(f"Wrote {', '.join(dict.fromkeys(file.name for file in files))} in {out}")
+
+
+@click.command("convert")
+@click.argument("annotations", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=FILE, help="The crowd table to write (CSV).")
+@click.option("--tiles", type=FILE, help="The manifest that places each tile in the full image.")
+@click.option("--label", help="Keep only the shapes of this class.")
+@click.option(
+    "--drawn-on",
+    metavar="IMAGE",
+    help="The image, or the frame counted from 0, that the annotations lie on.",
+)
+@click.option("--all-notes", is_flag=True, help="List every repair and omission, not five of each.")
+@click.option("--overwrite", is_flag=True, help="Replace the table if it exists.")
+def convert_command(
+    annotations: tuple[Path, ...],
+    out: Path,
+    tiles: Path | None,
+    label: str | None,
+    drawn_on: str | None,
+    all_notes: bool,
+    overwrite: bool,
+) -> None:
+    """Turn annotation files into one crowd table.
+
+    ANNOTATIONS are files or folders from MTurk, Zooniverse, Label Studio, CVAT, COCO, LabelMe,
+    QuPath, ImageJ or napari, or masks. The format is recognised from the content.
+    """
+    from napari_iastaple.io.annotations import convert
+    from napari_iastaple.io.atomic import check_outputs
+    from napari_iastaple.io.reading import EXAMPLES, summarise
+
+    check_outputs([out], overwrite=overwrite, inputs=filter(None, (*annotations, tiles)))
+    crowd = convert(annotations, out, tiles=tiles, label=label, drawn_on=drawn_on)
+    click.echo(summarise(crowd, None if all_notes else EXAMPLES))
+    if crowd.images and tiles is None and drawn_on is None:
+        click.echo(
+            "The column `image` says which picture each outline was drawn on. If those are tiles, "
+            "give their manifest with --tiles, here or when you fuse."
+        )
+    click.echo(f"Wrote {out}")
