@@ -9,7 +9,7 @@ import pytest
 
 from napari_iastaple import __version__, fuse, score
 from napari_iastaple.crowd import Crowd, Exclusions
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import NotFusedError
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.reports.report import write_report
 from napari_iastaple.storage.project_file import save_project
@@ -133,7 +133,7 @@ def test_several_images_of_which_one_is_not_fused(job, page_of, sample):
 
 def test_nothing_is_written_before_a_fusion(job, tmp_path):
     job.images[0].result = None
-    with pytest.raises(InputError, match="Nothing has been fused"):
+    with pytest.raises(NotFusedError, match="Nothing has been fused"):
         write_report(job, tmp_path / "page.html")
     assert not list(tmp_path.iterdir())
 
