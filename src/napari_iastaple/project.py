@@ -10,7 +10,7 @@ from math import inf
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from psygnal import Signal
@@ -19,7 +19,6 @@ from napari_iastaple import pipeline
 from napari_iastaple.arrays import Labels, Window
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.editing.corrections import adopt_result, current_result
-from napari_iastaple.editing.editor import Editor
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
 from napari_iastaple.evaluation.reference import as_cells
 from napari_iastaple.fusion.problem import FusionCache
@@ -42,10 +41,13 @@ from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
 from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
-from napari_iastaple.scoring import job_workers
 from napari_iastaple.storage.export import export_job
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.storage.results import open_work
+
+# Editing and scoring load scikit-image and SciPy, which `iastaple fuse` does without.
+if TYPE_CHECKING:
+    from napari_iastaple.editing.editor import Editor
 
 
 @dataclass(eq=False)
@@ -228,6 +230,8 @@ class Project:
     @property
     def workers(self) -> pd.DataFrame:
         """One ranking over all images."""
+        from napari_iastaple.scoring import job_workers
+
         return job_workers(self._job)
 
     @property
@@ -377,10 +381,12 @@ class Project:
             adopt_result(work, result)
         self._announce(self.result_changed)
 
-    def editor(self) -> Editor:
+    def editor(self) -> "Editor":
         """The one editor of the current image's cells, until the next fusion or image."""
         work = self._current()
         if self._editor is None or self._editor.cells is not work.cells:
+            from napari_iastaple.editing.editor import Editor
+
             self._editor = Editor(work)
             self._editor.changed.connect(self.note_edit)
         return self._editor

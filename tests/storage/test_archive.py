@@ -23,7 +23,7 @@ from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import METHODS, Parameters
 from napari_iastaple.project import Project
 from napari_iastaple.storage import project_file as archive
-from napari_iastaple.storage.project_file import open_project, save_project, snapshot
+from napari_iastaple.storage.project_file import open_project, save_project
 from napari_iastaple.storage.run_record import crowd_hash
 from tests.storage.jobs import assert_same, full_job
 
@@ -120,7 +120,7 @@ def test_a_crowds_hash_follows_its_content_and_not_its_file(change):
 
 def test_a_snapshot_does_not_follow_later_edits():
     job = replace(full_job(), current=0)
-    frozen = snapshot(job)
+    frozen = Project.from_job(job).snapshot()
     job.images[0].cells[:] = 0
     job.images[0].accepted.clear()
     assert_same(frozen, replace(full_job(), current=0))

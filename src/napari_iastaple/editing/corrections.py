@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Loads ndimage on first use, which a plain fusion never makes.
 
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, box_of_points, widened
 from napari_iastaple.editing.patches import (
@@ -144,7 +144,7 @@ def revert(fused: Labels, cells: Labels, pixel: tuple[int, int]) -> Patch:
 
 def without_area(erased: Mask, pixel: tuple[int, int]) -> Mask | None:
     """The deleted areas less the one at a pixel, or None if no other is left."""
-    areas, _ = ndimage.label(erased)
+    areas, _ = scipy.ndimage.label(erased)
     rest = erased & (areas != areas[pixel])
     return rest if rest.any() else None
 

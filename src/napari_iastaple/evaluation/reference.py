@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Loads ndimage on first use, which a plain fusion never makes.
 
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.errors import InputError
@@ -98,8 +98,6 @@ def _refuse_gray_values(values: Labels, name: str) -> None:
         )
 
 
-
-
 def _to_the_edge(skeleton: Mask) -> Mask:
     """Thinning leaves lines a pixel short of the image's edge, which would join the cells there."""
     closed = skeleton.copy()
@@ -150,8 +148,8 @@ class Segmentation:
     def extent(self) -> Mask:
         """The cells with their walls, which is where a partial reference of cells applies."""
         size = 2 * self.wall + 1
-        too_wide = ndimage.minimum_filter(self.labels == 0, size, mode="constant")
-        covered = ~ndimage.maximum_filter(too_wide, size, mode="constant")
+        too_wide = scipy.ndimage.minimum_filter(self.labels == 0, size, mode="constant")
+        covered = ~scipy.ndimage.maximum_filter(too_wide, size, mode="constant")
         return covered | wall_pixels(self.labels) if self.wall else covered
 
 

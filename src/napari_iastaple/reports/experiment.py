@@ -24,17 +24,17 @@ from napari_iastaple.evaluation.ranking import (
     with_true_ranks,
     worker_table,
 )
-from napari_iastaple.evaluation.reference import Segmentation, as_cells, as_region, check_shapes
+from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion import engine
 from napari_iastaple.fusion.scales import estimate_scales
 from napari_iastaple.io.atomic import replacing
-from napari_iastaple.io.images import read_labels
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.job import Job
 from napari_iastaple.parameters import METHODS, MethodName, Parameters
-from napari_iastaple.pipeline import image_crowd
+from napari_iastaple.pipeline import plan_job
 from napari_iastaple.reports.experiment_figure import draw_figure
 from napari_iastaple.result import Result
+from napari_iastaple.storage.inputs import find_masks, with_masks
 from napari_iastaple.storage.run_record import crowd_hash
 
 CLEAN_STAPLE = "staple-clean"
@@ -66,22 +66,18 @@ class Case:
 
 
 def case_of(job: Job, reference: Path, region: Path | None = None) -> Case:
+    """The job's only image, with the tasks that a fusion would use and the masks read in."""
     if len(job.images) != 1:
         raise InputError(f"An experiment takes one image, and this job has {len(job.images)}.")
-    image, name = job.images[0].image, f"The reference {reference}"
-    labels = as_cells(read_labels(reference), job.parameters.target, name)
-    shapes = {f"The image {image.name}": image.shape, name: labels.shape}
-    mask = None
-    if region is not None:
-        mask = as_region(read_labels(region))
-        shapes[f"The region {region}"] = mask.shape
-    check_shapes(shapes)
+    image, paths = job.images[0].image, {"reference": reference, "region": region}
+    masks = {role: find_masks(path, [image], role) for role, path in paths.items()}
+    work = with_masks(job.images[0], masks, job.parameters.target)
+    labels, mask = work.reference, work.region
+    assert labels is not None
     if not (labels.any() if mask is None else labels[mask].any()):
-        raise InputError(f"{name} has no cells{'' if mask is None else ' in the region'}.")
-    crowd = image_crowd(job, 0)
-    if not crowd.tasks:
-        raise InputError(f"No task is left on {image.name}, so there is nothing to fuse.")
-    return Case(image.name, image.load(), crowd, labels, mask, job.parameters)
+        where = "" if mask is None else " in the region"
+        raise InputError(f"The reference {reference} has no cells{where}.")
+    return Case(image.name, image.load(), plan_job(job).crowds[0], labels, mask, job.parameters)
 
 
 def cleaned(result: Result, crowd: Crowd) -> Result:

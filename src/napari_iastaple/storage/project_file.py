@@ -35,14 +35,6 @@ LARGEST_PROJECT = 2**36
 """Both limits are in bytes, unpacked."""
 
 
-def snapshot(job: Job) -> Job:
-    """A copy of the job that another thread can save while the user goes on editing."""
-    job = job.copy()
-    if job.images and (cells := job.images[job.current].cells) is not None:
-        job.images[job.current].cells = cells.copy()
-    return job
-
-
 def save_project(job: Job, path: str | PathLike[str]) -> list[str]:
     """Write the whole job to `path`. Whatever goes wrong, an earlier file there stays intact.
 

@@ -38,7 +38,6 @@ from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
-from napari_iastaple.scoring import score
 from napari_iastaple.storage.inputs import READING_OPTIONS, JobFiles, with_masks
 from napari_iastaple.storage.project_file import open_project
 from napari_iastaple.storage.run_record import (
@@ -321,6 +320,9 @@ def _write_image(
 def _against_reference(
     work: ImageWork, crowd: Crowd, result: Result
 ) -> tuple[Scores, dict[str, pd.DataFrame]]:
+    # It loads much of SciPy, which a fusion without a reference does not need.
+    from napari_iastaple.scoring import score
+
     assert work.reference is not None
     scores = score(result, work.reference, region=work.region)
     if not crowd.tasks:
