@@ -26,7 +26,7 @@ from benchmarks.cases import DATA
 from napari_iastaple.crowd import Crowd, Outline
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
-from napari_iastaple.storage.inputs import JobFiles
+from napari_iastaple.storage.job_files import JobFiles
 from napari_iastaple.widgets.demo import arrange_docks
 from napari_iastaple.widgets.workers.dock import AGREEMENT
 from napari_iastaple.widgets.workspace import workspace_for

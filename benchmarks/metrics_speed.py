@@ -13,7 +13,7 @@ from benchmarks.cases import DATA
 from napari_iastaple import fuse, score
 from napari_iastaple.io.images import read_labels
 from napari_iastaple.pipeline import image_crowd
-from napari_iastaple.storage.inputs import JobFiles
+from napari_iastaple.storage.job_files import JobFiles
 
 LIMIT = 2.0
 

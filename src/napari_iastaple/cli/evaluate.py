@@ -109,7 +109,7 @@ def report_command(
     """
     from napari_iastaple.io.atomic import check_outputs
     from napari_iastaple.reports.report import write_report
-    from napari_iastaple.storage.inputs import find_masks, with_masks
+    from napari_iastaple.storage.job_files import find_masks, with_masks
     from napari_iastaple.storage.results import open_work
 
     check_outputs([out], overwrite=overwrite, inputs=filter(None, (work, reference, region)))
@@ -188,7 +188,7 @@ def experiment_command(
         case_of,
         run_experiment,
     )
-    from napari_iastaple.storage.inputs import JobFiles
+    from napari_iastaple.storage.job_files import JobFiles
 
     files = JobFiles(image, annotations, tiles=tiles, reference=reference, region=region)
     case = case_of(project_from(files, exclude, settings).job, reference, region)

@@ -62,7 +62,7 @@ def fuse_command(
 
     from napari_iastaple import pipeline
     from napari_iastaple.io.reading import summarise
-    from napari_iastaple.storage.inputs import JobFiles
+    from napari_iastaple.storage.job_files import JobFiles
     from napari_iastaple.storage.results import ResultsFolder
 
     settings = {name: options.pop(name) for name in SETTINGS}

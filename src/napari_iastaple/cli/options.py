@@ -10,7 +10,7 @@ from napari_iastaple.parameters import SETTINGS, Parameters, Setting
 
 if TYPE_CHECKING:
     from napari_iastaple.project import Project
-    from napari_iastaple.storage.inputs import JobFiles
+    from napari_iastaple.storage.job_files import JobFiles
 
 Command = Callable[..., Any]
 EXISTING = click.Path(exists=True, path_type=Path)

@@ -13,7 +13,7 @@ from napari_iastaple.io.writers import write_labels, write_plane
 from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
 from napari_iastaple.simulate.sample import Sample, make_sample
-from napari_iastaple.storage.inputs import JobFiles
+from napari_iastaple.storage.job_files import JobFiles
 from napari_iastaple.storage.results import IMAGE_FILES, ResultsFolder
 
 PICTURE = "demo.png"

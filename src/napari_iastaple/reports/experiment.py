@@ -34,7 +34,7 @@ from napari_iastaple.parameters import METHODS, MethodName, Parameters
 from napari_iastaple.pipeline import plan_job
 from napari_iastaple.reports.experiment_figure import draw_figure
 from napari_iastaple.result import Result
-from napari_iastaple.storage.inputs import find_masks, with_masks
+from napari_iastaple.storage.job_files import find_masks, with_masks
 from napari_iastaple.storage.run_record import crowd_hash
 
 CLEAN_STAPLE = "staple-clean"

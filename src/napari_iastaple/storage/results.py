@@ -38,7 +38,7 @@ from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
-from napari_iastaple.storage.inputs import READING_OPTIONS, JobFiles, with_masks
+from napari_iastaple.storage.job_files import READING_OPTIONS, JobFiles, with_masks
 from napari_iastaple.storage.project_file import open_project
 from napari_iastaple.storage.run_record import (
     PROGRAM,

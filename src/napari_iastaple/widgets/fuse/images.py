@@ -249,7 +249,7 @@ class TissueChoice(QWidget):
         elif path := ask_file(self, "Open a tissue mask"):
 
             def read() -> dict[int, Mask | None]:
-                from napari_iastaple.storage.inputs import find_masks, with_masks
+                from napari_iastaple.storage.job_files import find_masks, with_masks
 
                 masks = {"tissue": find_masks(path, images, "tissue")}
                 return {
