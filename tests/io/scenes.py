@@ -27,10 +27,14 @@ def square(x, y, side=4):
 
 
 def enclosed(outlines, shape):
-    """The pixels whose centres the outlines enclose, according to shapely."""
+    """The pixels whose centres the outlines enclose, according to shapely, or paint."""
     rows, columns = np.indices(shape) + 0.5
     mask = np.zeros(shape, bool)
     for outline in outlines:
+        if outline.runs is not None:
+            for row, start, stop in outline.runs:
+                mask[row, start:stop] = True
+            continue
         mask |= shapely.contains_xy(shapely.Polygon(outline.points, outline.holes), columns, rows)
     return mask
 

@@ -22,6 +22,7 @@ L_COMPRESSED = "63202N000000002"
 def painted(path, shape=SHAPE):
     (task,) = read_crowd(path).tasks
     assert task.painted
+    assert all(outline.runs is not None for outline in task.outlines)
     return enclosed(task.outlines, shape)
 
 
@@ -209,7 +210,8 @@ def test_touching_labels_stay_apart_even_if_they_fill_a_byte(tmp_path):
     labels = np.kron(np.arange(256).reshape(16, 16), np.ones((4, 4))).astype(np.uint8)
     path = scenes.write_png(tmp_path / "ann.png", np.pad(labels, 30))
     assert read_crowd(path).polygon_count == 255
-    assert set(rings(read_crowd(path, label="1"))[0]) == set(square(34, 30))
+    (first,) = read_crowd(path, label="1").tasks[0].outlines
+    assert first.runs.tolist() == [[row, 34, 38] for row in range(30, 34)]
 
 
 def test_a_photograph_is_not_a_mask(tmp_path):

@@ -100,7 +100,8 @@ def test_an_l_is_unmoved_and_unflipped(tmp_path, kind):
 @pytest.mark.parametrize("dtype", [bool, np.uint8, ">u2", np.int64, np.float32])
 def test_a_painted_l_is_unmoved_and_unflipped(tmp_path, dtype):
     tifffile.imwrite(tmp_path / "ann.tif", L_MASK.astype(dtype))
-    assert set(rings(read_crowd(tmp_path / "ann.tif"))[0]) == set(L_SHAPE)
+    (outline,) = read_crowd(tmp_path / "ann.tif").tasks[0].outlines
+    assert outline.runs.tolist() == [[1, 1, 3], [2, 1, 3], [3, 1, 8]]
 
 
 @pytest.mark.parametrize("kind", ["crowd table", "MTurk batch results", "COCO JSON", "CVAT XML"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from napari_iastaple.errors import InputError
@@ -91,6 +91,7 @@ def test_the_summary_holds_no_terminal_codes(tmp_path):
 
 @pytest.mark.parametrize("kind", scenes.WRITERS)
 @given(start=st.integers(0, 600), length=st.integers(0, 30), filler=st.binary(max_size=2))
+@example(start=0, length=0, filler=b"")
 def test_damage_gives_a_crowd_or_a_clear_error(tmp_path_factory, kind, start, length, filler):
     path = scenes.write_as(kind, tmp_path_factory.mktemp("damaged"), [L_SHAPE])
     content = path.read_bytes()
@@ -101,6 +102,8 @@ def test_damage_gives_a_crowd_or_a_clear_error(tmp_path_factory, kind, start, le
     except InputError as error:
         outcome = str(error)
     assert path.name in outcome
+    if path.read_bytes() == content:
+        assert outcome.startswith("Read 1 worker, 1 task and 1 polygon")
 
 
 def test_a_huge_stranger_in_a_folder_is_passed_over(tmp_path, monkeypatch):

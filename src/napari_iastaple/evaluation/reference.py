@@ -9,11 +9,11 @@ from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.errors import InputError
 from napari_iastaple.geometry.labels import cells_from_membranes, components, measure, wall_pixels
 from napari_iastaple.geometry.masks import shows_membranes
+from napari_iastaple.geometry.photographs import is_photograph
 from napari_iastaple.parameters import Target
 
 # A piece at the image's edge that is this many times the largest cell is the space around a mesh.
 OUTSIDE_RATIO = 3
-FEW_CHANGES = 500
 # Higher ids are numbered afresh, which leaves room in an int32 to number empty areas too.
 HIGHEST_ID = 2**30
 
@@ -88,10 +88,7 @@ def _whole_numbers(values: Array, name: str) -> Labels:
 
 
 def _refuse_gray_values(values: Labels, name: str) -> None:
-    """In a label image most pixels have the value of their neighbour."""
-    left, right = values[::4, :-1], values[::4, 1:]
-    lit = (left != 0) & (right != 0)
-    if np.count_nonzero(lit & (left != right)) > max(np.count_nonzero(lit) / 2, FEW_CHANGES):
+    if is_photograph(values):
         raise InputError(
             f"{name} looks like a gray-value image: most of its pixels differ from their "
             "neighbour. Use a label image or a mask."

@@ -1,5 +1,6 @@
 """Reading annotations of any format, from files and folders, into one crowd."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,7 @@ import pandas as pd
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError, count, some_of
+from napari_iastaple.geometry.runs import encode
 from napari_iastaple.io import limits
 from napari_iastaple.io.authorship import assign_authors
 from napari_iastaple.io.crowd_table import write_crowd
@@ -38,7 +40,7 @@ from napari_iastaple.io.reading import (
     Reading,
     describe_task,
     explain_nothing_read,
-    trace_mask,
+    mask_outlines,
 )
 from napari_iastaple.io.tables import table_text
 from napari_iastaple.io.tiles import place_on_tile, read_tiles
@@ -47,6 +49,8 @@ from napari_iastaple.job import ImageSource
 AnyPath = str | os.PathLike[str]
 
 _GLIMPSED_FILES = 20
+
+_ALWAYS_NAME_THE_IMAGE = (COCO.name, CVAT.name, LABELME.name)
 
 
 def read_crowd(
@@ -100,11 +104,11 @@ def read_crowd(
 
     authored = assign_authors({path: each.tasks for path, each in readings.items()}, pictures)
     for path, tasks in authored.items():
-        readings[path].tasks = [t if t.name else _named(t, path) for t in tasks]
+        readings[path].tasks = [_named(t, path.name) for t in tasks]
         if tasks:
             readings[path].notes.insert(0, _receipt(path, read_as[path], tasks))
     _check_label(label, readings.values())
-    crowd = merge_readings(list(readings.values()), manifest, pictures)
+    crowd = _merge_readings(list(readings.values()), manifest, pictures)
     if not crowd.tasks and not keep_empty:
         raise InputError(explain_nothing_read(given, crowd.notes))
     return crowd if drawn_on is None else assign_image(crowd, drawn_on)
@@ -124,8 +128,8 @@ def read_frame(frame: pd.DataFrame, source: str = "the table") -> Crowd:
         )
     reading = Reading(source)
     CROWD_TABLE.read(found[1], reading)
-    reading.tasks = [t if t.name else replace(t, name=t.image or source) for t in reading.tasks]
-    crowd = merge_readings([reading], [], reading.pictures)
+    reading.tasks = [_named(t, source) for t in reading.tasks]
+    crowd = _merge_readings([reading], [], reading.pictures)
     if not crowd.tasks:
         raise InputError(explain_nothing_read([source], crowd.notes))
     return crowd
@@ -149,15 +153,54 @@ def is_manifest_file(path: AnyPath) -> bool:
 
 
 def task_from_mask(worker: str, mask: Array, source: str = "") -> Task:
-    """A painted task from a 2D mask, label image or skeleton, in which 0 is unpainted."""
-    mask = np.asarray(mask)
-    whole = mask.dtype.kind in "biu" or (mask.dtype.kind == "f" and (mask == np.rint(mask)).all())
-    if mask.ndim != 2 or not whole:
+    """A painted task from a 2D mask, label image or skeleton.
+
+    0 is unpainted. Pixels that are NaN, or masked in a masked array, were not annotated.
+    """
+    values, unseen = np.ma.getdata(mask, subok=False), np.ma.getmaskarray(mask)
+    if values.dtype.kind == "f":
+        unseen = unseen | np.isnan(values)
+    if unseen.any():
+        values = np.where(unseen, values.dtype.type(0), values)
+    if values.dtype.kind == "f" and (np.isfinite(values) & (values == np.rint(values))).all():
+        values = values.astype(np.int64)
+    if values.ndim != 2 or values.dtype.kind not in "biu":
         raise InputError(f"{source or worker} is not a 2D mask or label image of whole numbers.")
-    labels = mask.astype(np.int64) if mask.dtype.kind == "f" else mask
-    outlines = tuple(trace_mask(labels, source or worker))
-    canvas = mask.shape[0], mask.shape[1]
-    return Task(worker, "mask", outlines, painted=True, canvas=canvas, source=source)
+    return Task(
+        worker,
+        "mask",
+        mask_outlines(values, source or worker),
+        painted=True,
+        canvas=(values.shape[0], values.shape[1]),
+        source=source,
+        ignored=encode(unseen)[0] if unseen.any() else None,
+    )
+
+
+def joined(crowd: Crowd, added: Crowd) -> Crowd:
+    """Both crowds as one. A repeated task counts once, and a namesake gets a new name."""
+    tasks = {(task.image, task.key): task for task in crowd.tasks}
+    notes = [*crowd.notes, *added.notes]
+    for task in added.tasks:
+        for number in itertools.count(1):
+            named = task if number == 1 else replace(task, name=f"{task.name} ({number})")
+            there = tasks.setdefault((named.image, named.key), named)
+            if there is named:
+                break
+            if [*map(_fingerprint, there.outlines)] == [*map(_fingerprint, task.outlines)]:
+                reason = "This task is in the job already."
+                notes.append(Note("dropped", task.source, f"task {task.name}", reason))
+                break
+    return Crowd(tuple(tasks.values()), tuple(notes))
+
+
+def without(crowd: Crowd, part: Crowd) -> Crowd:
+    """The crowd less the very tasks and notes of `part`."""
+    gone = {id(each) for each in (*part.tasks, *part.notes)}
+    return Crowd(
+        tuple(task for task in crowd.tasks if id(task) not in gone),
+        tuple(note for note in crowd.notes if id(note) not in gone),
+    )
 
 
 def _is_folder(path: Path) -> bool:
@@ -232,8 +275,8 @@ def _receipt(path: Path, kind: Format, tasks: list[Task]) -> Note:
     return Note("kept", str(path), place, f"read as {kind.name}")
 
 
-def _named(task: Task, path: Path) -> Task:
-    return replace(task, name=task.image or path.name)
+def _named(task: Task, file_name: str) -> Task:
+    return task if task.name else replace(task, name=task.image or file_name)
 
 
 def _check_label(label: str | None, readings: Iterable[Reading]) -> None:
@@ -241,9 +284,6 @@ def _check_label(label: str | None, readings: Iterable[Reading]) -> None:
     if label is not None and label.casefold() not in {name.casefold() for name in labels}:
         offered = f"The labels are: {', '.join(labels[:20])}." if labels else "They have no labels."
         raise InputError(f'No annotation has the label "{label}". {offered}')
-
-
-_ALWAYS_NAME_THE_IMAGE = (COCO.name, CVAT.name, LABELME.name)
 
 
 def convert(
@@ -254,7 +294,7 @@ def convert(
     label: str | None = None,
     drawn_on: str | None = None,
 ) -> Crowd:
-    """Write the table, and return the crowd that it holds."""
+    """Write any annotations to `out` as one crowd table, and return the crowd that it holds."""
     # An earlier table in one of the folders would count everybody twice.
     crowd = read_crowd(paths, tiles=tiles, label=label, drawn_on=drawn_on, ignore=[out])
     if len(crowd.images) == 1 and drawn_on is None and not any(t.tile for t in crowd.tasks):
@@ -262,13 +302,21 @@ def convert(
         # One image needs no column. A platform's one picture may be a tile, so it keeps its name.
         if all(recognise(source) in _ALWAYS_NAME_THE_IMAGE for source in sources):
             crowd = replace(crowd, tasks=tuple(replace(task, image=None) for task in crowd.tasks))
+    if len({outline.class_name for task in crowd.tasks for outline in task.outlines}) == 1:
+        # Nor does one class need a column.
+        crowd = replace(crowd, tasks=tuple(map(_without_classes, crowd.tasks)))
     write_crowd(crowd, out)
     return crowd
 
 
-def merge_readings(
+def _without_classes(task: Task) -> Task:
+    return replace(task, outlines=tuple(replace(each, class_name="") for each in task.outlines))
+
+
+def _merge_readings(
     readings: Sequence[Reading], manifest: Sequence[Tile], pictures: NameIndex
 ) -> Crowd:
+    """Join the files of a job: tiles are placed, and nothing counts twice."""
     notes = [note for reading in readings for note in reading.notes]
     tasks = [task for reading in readings for task in reading.tasks]
     offered = {outline for reading in readings for outline in reading.preloaded}
@@ -325,7 +373,7 @@ def _each_answer_once(tasks: list[Task], notes: list[Note]) -> dict[int, Task]:
     for position, task in enumerate(tasks):
         key = task.key, task.image
         if repeats[key] > 1:
-            content = key, tuple(_fingerprint(outline) for outline in task.outlines)
+            content = key, tuple(map(_fingerprint, task.outlines))
             if content in seen:
                 reason = "the same answer was read before"
                 notes.append(Note("dropped", task.source, describe_task(task), reason))
@@ -366,5 +414,7 @@ def _without_returned_outlines(
 
 
 def _fingerprint(outline: Outline) -> bytes:
+    if outline.runs is not None:
+        return outline.runs.tobytes()
     # The odd shift keeps round numbers away from the points where rounding flips.
     return np.floor(outline.points * 10 + 0.4371).astype(np.int64).tobytes()

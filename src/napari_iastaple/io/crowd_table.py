@@ -1,5 +1,7 @@
 """The crowd table, with one vertex a row: reading it and writing it."""
 
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.errors import InputError
+from napari_iastaple.io import limits
 from napari_iastaple.io.names import frame_reference
 from napari_iastaple.io.reading import (
     BAD_VERTEX,
@@ -27,12 +30,18 @@ _COLUMNS = {
     "polygon": ("polygonid", "outline", "outlineid", "cell", "cellid", "roi"),
     "image": ("imagename", "imagefile"),
     "vertex": ("vertexindex",),
-    **dict.fromkeys(("frame", "label", "hole", "painted", "image_width", "image_height"), ()),
+    **dict.fromkeys(
+        ("frame", "label", "hole", "painted", "ignored", "image_width", "image_height"), ()
+    ),
     **dict.fromkeys(("tile", "tile_x", "tile_y", "tile_width", "tile_height", "x", "y"), ()),
 }
 _TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
 _CANVAS = ("image_width", "image_height")
 _NAMES = ("worker", "task", "image", "frame", "tile")
+_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX)
+_USUAL = ("worker", "task", "polygon", "x", "y")
+_FURTHER = ("image", *_CANVAS, "painted", "tile", *_TILE_BOX, "label", "ignored")
+_DECIMALS = 6
 
 
 def lacking_columns(headings: list[str]) -> list[str]:
@@ -49,7 +58,7 @@ class _Rows:
         blank = np.zeros(len(self.frame), np.int32), [""]
         self._texts = {
             name: texts(self.frame[name]) if name in self.frame else blank
-            for name in (*_NAMES, "polygon", "hole", "painted", "label", OVERFLOW)
+            for name in (*_NAMES, "polygon", "hole", "painted", "ignored", "label", OVERFLOW)
         }
 
     def codes(self, name: str) -> Array:
@@ -82,7 +91,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     in_polygon = named & (rows.codes("polygon") > 0) & (rows.codes(OVERFLOW) == 0)
     if "task" in rows.frame and rows.codes("task").any():
         in_polygon &= rows.codes("task") > 0
-    painted = rows.flags("painted")
+    painted, ignored = rows.flags("painted"), rows.flags("ignored")
     empty_mask = named & painted & (rows.codes("polygon") == 0) & ~usable
     stray = ~in_polygon & ~empty_mask
     _refuse_ditto_rows(rows, stray & usable)
@@ -95,9 +104,9 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     task_of = _groups(*(rows.codes(name) for name in _NAMES))
     polygon_of = _groups(task_of, rows.codes("polygon"))
     order = _in_drawing_order(rows, np.flatnonzero(in_polygon), polygon_of)
-    outlines: dict[int, list[Outline]] = {task: [] for task in task_of[empty_mask].tolist()}
+    outlines: dict[int, list[tuple[int, Outline]]] = {t: [] for t in task_of[empty_mask].tolist()}
     for row, outline in _outlines(rows, order, polygon_of[order], usable, reading):
-        outlines.setdefault(task_of[row], []).append(outline)
+        outlines.setdefault(task_of[row], []).append((row, outline))
 
     kept = np.flatnonzero(~stray)
     heads = kept[~pd.Series(task_of[kept]).duplicated().to_numpy()]
@@ -106,12 +115,44 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
         if (drawn := outlines.get(task_of[row])) is not None:
             image, tile = _picture(rows, row, box)
             worker, name = rows.text("worker", row), rows.text("task", row)
-            size = canvas_of(*canvas)
-            reading.tasks.append(
-                Task(
-                    worker, name, tuple(drawn), tile, image, bool(painted[row]), size, sheet.source
-                )
+            votes = [(outline, painted[at]) for at, outline in drawn if not ignored[at]]
+            unseen = _pixels([outline for at, outline in drawn if ignored[at]], sheet.source)
+            task = Task(
+                worker,
+                name,
+                _as_drawn(votes, sheet.source),
+                tile,
+                image,
+                painted=all(is_painted for _, is_painted in votes),
+                canvas=canvas_of(*canvas),
+                source=sheet.source,
+                ignored=_in_reading_order(unseen) if unseen else None,
             )
+            reading.tasks.append(task)
+
+
+def _as_drawn(polygons: list[tuple[Outline, bool]], source: str) -> tuple[Outline, ...]:
+    """Each polygon as it is, or as pixels if it only traces what was painted."""
+    outlines: list[Outline] = []
+    for painted, group in groupby(polygons, key=itemgetter(1)):
+        alike = [outline for outline, _ in group]
+        outlines += _pixels(alike, source) if painted else alike
+    return tuple(outlines)
+
+
+def _pixels(polygons: list[Outline], source: str) -> tuple[Outline, ...]:
+    if not polygons:
+        return ()
+    from napari_iastaple.geometry.outlines import as_painted  # Loads numba.
+
+    width, height = np.concatenate([each.points for each in polygons]).max(axis=0).clip(1)
+    limits.check_pixels(int(height), int(width), f"A mask in {source}")
+    return as_painted(polygons)
+
+
+def _in_reading_order(painted: tuple[Outline, ...]) -> Array:
+    runs = np.concatenate([each.runs for each in painted if each.runs is not None])
+    return runs[np.lexsort(runs.T[::-1])]
 
 
 def _groups(*columns: Array) -> Array:
@@ -140,15 +181,17 @@ def _outlines(
     starts = np.flatnonzero(np.diff(polygon_of, prepend=-1))
     ends = np.append(starts[1:], len(order))
     labelled = "label" in rows.frame
-    wanted = np.array([not labelled or reading.wants([text]) for text in rows.distinct("label")])
-    wanted = wanted[rows.codes("label")[order[starts]]]
+    classes, labels = rows.distinct("label"), rows.codes("label")[order[starts]]
+    wanted = np.array([not labelled or reading.wants([text]) for text in classes])[labels]
+    wanted |= rows.flags("ignored")[order[starts]]
     ordinary = wanted & (ends - starts >= 3) & (points[starts] != points[ends - 1]).any(axis=1)
     ordinary &= np.logical_and.reduceat(usable & ~holes, starts)
     found = []
-    columns = (order[starts], starts, ends, ordinary, wanted)
-    for row, start, end, is_ordinary, is_wanted in zip(*(c.tolist() for c in columns), strict=True):
+    columns = (order[starts], starts, ends, ordinary, wanted, labels)
+    polygons = zip(*(column.tolist() for column in columns), strict=True)
+    for row, start, end, is_ordinary, is_wanted, label in polygons:
         if is_ordinary:
-            found.append((row, Outline(points[start:end])))
+            found.append((row, Outline(points[start:end], class_name=classes[label])))
             continue
         good = start + np.flatnonzero(usable[start:end])
         outer = without_closing_vertex(points[good[~holes[good]]])
@@ -160,7 +203,8 @@ def _outlines(
         inner = good[holes[good]]
         breaks = np.flatnonzero(np.diff(rows.codes("hole")[order[inner]])) + 1
         rings = (without_closing_vertex(ring) for ring in np.split(points[inner], breaks))
-        found.append((row, Outline(outer, tuple(ring for ring in rings if len(ring) >= 3))))
+        kept = tuple(ring for ring in rings if len(ring) >= 3)
+        found.append((row, Outline(outer, kept, class_name=classes[label])))
     return found
 
 
@@ -197,41 +241,55 @@ def _refuse_ditto_rows(rows: _Rows, unnamed: Array) -> None:
         )
 
 
-_DECIMALS = 6
-
-
 def write_crowd(crowd: Crowd, path: str | Path) -> None:
+    """Write the table. Columns beyond the usual five appear only where they are needed."""
     write_table(crowd_frame(crowd), path)
 
 
 def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     """One vertex a row. An empty mask, which is an answer too, has one row with no vertex."""
     tasks = [task for task in crowd.tasks if task.outlines or task.painted]
-    rings, keys = [np.empty((0, 2))], [(0, 0, 0)]
+    rings, keys, classes = [np.empty((0, 2))], [(0, 0, 0, 0, 0, 0)], {"": 0}
     for index, task in enumerate(tasks):
-        if not task.outlines:
+        polygons = _polygons(task)
+        if not polygons:
             rings.append(np.full((1, 2), np.nan))
-            keys.append((index, 0, 0))
-        for number, outline in enumerate(task.outlines, 1):
+            keys.append((index, 0, 0, 1, 0, 0))
+        for number, (outline, painted, ignored) in enumerate(polygons, 1):
+            label = classes.setdefault(outline.class_name, len(classes))
             for hole, ring in _path(outline):
                 rings.append(ring)
-                keys.append((index, number, hole))
-    task_of, polygon, hole_of = np.repeat(keys, [len(ring) for ring in rings], axis=0).T
+                keys.append((index, number, hole, painted, ignored, label))
+    sizes = [len(ring) for ring in rings]
+    task_of, polygon, hole_of, painted_of, ignored_of, label_of = np.repeat(keys, sizes, axis=0).T
     x, y = np.concatenate(rings).round(_DECIMALS).T
 
+    def blank_at_zero(values: Array) -> pd.arrays.IntegerArray:
+        return pd.arrays.IntegerArray(values, values == 0)
+
     about = pd.DataFrame([_describe(task) for task in tasks], columns=list(_ABOUT), dtype=object)
-    frame = about[["worker", "task"]].astype("category").iloc[task_of].reset_index(drop=True)
-    frame = frame.assign(polygon=pd.arrays.IntegerArray(polygon, polygon == 0), x=x, y=y)
-    for name in _ABOUT[2:]:
-        if about[name].notna().any():
-            frame[name] = about[name].astype("category").array.take(task_of)
+    columns = {name: about[name].astype("category").array.take(task_of) for name in _ABOUT}
+    columns |= {"polygon": blank_at_zero(polygon), "x": x, "y": y}
+    columns |= {"painted": blank_at_zero(painted_of), "ignored": blank_at_zero(ignored_of)}
+    columns["label"] = pd.Categorical.from_codes(label_of - 1, pd.Index(list(classes)[1:]))
+    frame = pd.DataFrame(columns)
+    frame = frame[[*_USUAL, *(name for name in _FURTHER if frame[name].notna().any())]]
     return frame.assign(hole=hole_of) if hole_of.any() else frame
 
 
-_ABOUT = (
-    *("worker", "task", "image", "image_width", "image_height", "painted"),
-    *("tile", "tile_x", "tile_y", "tile_width", "tile_height"),
-)
+def _polygons(task: Task) -> list[tuple[Outline, bool, bool]]:
+    """Each polygon to write, whether it traces paint, and whether it traces what is ignored."""
+    if task.ignored is None and all(outline.runs is None for outline in task.outlines):
+        return [(outline, task.painted, False) for outline in task.outlines]
+    from napari_iastaple.geometry.trace import as_polygons  # Loads numba.
+
+    unseen = [] if task.ignored is None else as_polygons([Outline(runs=task.ignored)])
+    votes = [
+        (polygon, task.painted or outline.runs is not None, False)
+        for outline in task.outlines
+        for polygon in as_polygons([outline])
+    ]
+    return votes + [(polygon, True, True) for polygon in unseen]
 
 
 def _describe(task: Task) -> tuple[object, ...]:
@@ -239,7 +297,7 @@ def _describe(task: Task) -> tuple[object, ...]:
     size = task.canvas[::-1] if task.canvas and sized else (None, None)
     tile = task.tile
     box = (tile.name, tile.x, tile.y, tile.width, tile.height) if tile else (None,) * 5
-    return task.worker, task.name, task.image, *size, 1 if task.painted else None, *box
+    return task.worker, task.name, task.image, *size, *box
 
 
 def _path(outline: Outline) -> list[tuple[int, Array]]:

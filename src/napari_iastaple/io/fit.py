@@ -17,13 +17,24 @@ _FEW = 3
 _STRAY_SHARE = 0.15
 _TINY = 1.5
 
+_FEWEST_OUTLINES = 30
+
+# Real crowds score 1.4 to 3.3, and misplaced outlines about 0.1.
+_UNALIGNED = 0.35
+_ALIGNED = 0.9
+_SAMPLE = 200
+_SCALES_TRIED = 300
+
 
 class _Drawn:
-    """The outer rings of some tasks, end to end."""
+    """The outer rings of some tasks, end to end. A painted outline counts as its box."""
 
     def __init__(self, tasks: list[Task]) -> None:
-        rings = [outline.points for task in tasks for outline in task.outlines]
+        rings = [_outer_ring(outline) for task in tasks for outline in task.outlines]
         self.rings = rings
+        self.painted = np.array(
+            [t.painted or o.runs is not None for t in tasks for o in t.outlines]
+        )
         self.sizes = np.array([len(ring) for ring in rings])
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.points = np.concatenate(rings)
@@ -41,6 +52,13 @@ class _Drawn:
         return np.logical_or.reduceat(flags, self.starts)
 
 
+def _outer_ring(outline: Outline) -> Array:
+    if outline.runs is None:
+        return outline.points
+    (left, top), (right, bottom) = outline.bounds
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+
+
 def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> list[Task]:
     """Refuse outlines that were plainly drawn for other axes or another scale; mend the rest."""
     if not any(task.outlines for task in tasks):
@@ -49,17 +67,16 @@ def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> li
     outside = _outside(drawn.low, drawn.high, image.shape)
     sources, source_of = np.unique([task.source for task in tasks], return_inverse=True)
     source_of = source_of[drawn.task]
-    unpainted = ~np.array([task.painted for task in tasks])[drawn.task]
     pixels = cache(image.load)
     order = np.argsort(source_of, kind="stable")
     for group in np.split(order, np.flatnonzero(np.diff(source_of[order])) + 1):
         source = sources[source_of[group[0]]] or "the annotations"
-        group = group[unpainted[group]]
+        group = group[~drawn.painted[group]]
         if len(group):
             _check_bounds(drawn.low[group], drawn.high[group], outside[group], source, image)
         # Swapped or shrunken outlines may stay in bounds. Then the image has to tell.
         rings = [drawn.rings[i] for i in group[~outside[group]].tolist()]
-        if len(rings) >= FEWEST_OUTLINES and (mistake := find_mistake(rings, pixels())):
+        if len(rings) >= _FEWEST_OUTLINES and (mistake := _find_mistake(rings, pixels())):
             cause = f"They follow nothing in it, but they would {mistake}."
             raise _misfit(source, drawn.high[group], image, cause)
     if outside.all():
@@ -112,16 +129,17 @@ def _mended(
         task, first = tasks[index], np.searchsorted(drawn.task, index)
         kept = []
         for number, outline in enumerate(task.outlines):
-            ring = _without_spikes(outline.points) if suspect[first + number] else outline.points
+            given = drawn.rings[first + number]
+            ring = _without_spikes(given) if suspect[first + number] else given
             place = f"{describe_task(task)}, polygon {number + 1}"
             if outside[first + number] or len(ring) < 3:
                 reason = "it has no area" if len(ring) < 3 else "it lies wholly outside the image"
                 notes.append(Note("dropped", task.source, place, reason))
-            elif ring is outline.points:
+            elif ring is given:
                 kept.append(outline)
             else:
                 notes.append(Note("repaired", task.source, place, "a spike was cut off"))
-                kept.append(Outline(ring, outline.holes))
+                kept.append(replace(outline, points=ring))
         mended[index] = replace(task, outlines=tuple(kept)) if kept else None
     return [task for task in mended if task is not None]
 
@@ -160,15 +178,6 @@ def _without_spikes(ring: Array) -> Array:
     return np.array([(point.real, point.imag) for point in path[first:]])
 
 
-FEWEST_OUTLINES = 30
-
-# Real crowds score 1.4 to 3.3, and misplaced outlines about 0.1.
-_UNALIGNED = 0.35
-_ALIGNED = 0.9
-_SAMPLE = 200
-_SCALES_TRIED = 300
-
-
 class _Probes:
     """Points on some outlines, each paired with one halfway to its outline's centre."""
 
@@ -188,7 +197,7 @@ class _Probes:
         return float(np.max(np.abs(contrast.mean(axis=0)) / (contrast.std(axis=0) + 0.05)))
 
 
-def find_mistake(rings: Sequence[Array], pixels: Array) -> str | None:
+def _find_mistake(rings: Sequence[Array], pixels: Array) -> str | None:
     """The change, in words, that would make outlines follow an image that they now ignore.
 
     Outlines that follow nothing whatever is tried get None: they are a bad worker's, not a mistake.

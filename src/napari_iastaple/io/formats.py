@@ -14,7 +14,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, LimitError
 from napari_iastaple.io import limits
 from napari_iastaple.io.crowd_table import lacking_columns
 from napari_iastaple.io.limits import decode, read_bytes
@@ -23,6 +23,11 @@ from napari_iastaple.io.pictures import picture_format
 from napari_iastaple.io.reading import MALFORMED, Reading
 from napari_iastaple.io.tables import Sheet, find_sheet
 from napari_iastaple.io.tiles import is_manifest
+
+_ROI, _ZIP, _GZIP, _OLD_EXCEL = b"Iout", b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
+_ARCHIVED = re.compile(r"annotations\.xml|instances\w*\.json|.*\.(coco\.json|geojson)|result\.json")
+_CVAT_MARKS = r"<annotations[\s>]", r"<(image|track|meta)\b"
+_GLIMPSE_BYTES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -127,10 +132,7 @@ def identify(text: str, source: str) -> tuple[Format, str | Sheet] | None:
         weak = [(kind, mark) for kind in FORMATS[::-1] for mark in kind.marks[1:]]
         return next(((kind, text) for kind, mark in sure + weak if re.search(mark, text)), None)
     if re.match(r"\s*<", text):
-        is_cvat = re.search(r"<annotations[\s>]", text) and re.search(
-            r"<(image|track|meta)\b", text
-        )
-        return (CVAT, text) if is_cvat else None
+        return (CVAT, text) if all(re.search(mark, text) for mark in _CVAT_MARKS) else None
     return find_sheet(text, source, _table_format)
 
 
@@ -155,11 +157,6 @@ def _nearly_a_crowd_table(headings: list[str]) -> str | None:
     return " and ".join(lacking) if len(lacking) <= 2 else None
 
 
-_ROI, _ZIP, _GZIP, _OLD_EXCEL = b"Iout", b"PK\3\4", b"\x1f\x8b", b"\xd0\xcf\x11\xe0"
-_ARCHIVED = re.compile(r"annotations\.xml|instances\w*\.json|.*\.(coco\.json|geojson)|result\.json")
-_GLIMPSE_BYTES = 1 << 17
-
-
 class UnknownFormatError(InputError):
     """The file is nobody's annotation, so a folder that holds it can still be read."""
 
@@ -177,7 +174,7 @@ def files_in(folder: Path) -> list[Path]:
     for visited, (root, folders, names) in enumerate(os.walk(folder)):
         here = Path(root)
         if len(here.parts) - len(folder.parts) > limits.FOLDER_DEPTH:
-            raise InputError(
+            raise LimitError(
                 f"{folder} has subfolders deeper than the limit of {limits.FOLDER_DEPTH} levels."
             )
         if here != folder and {"run.json", "workers.csv"} <= set(names):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.arrays import Array, Shape
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, LimitError
 from napari_iastaple.io import limits
 from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order
 from napari_iastaple.io.pictures import Layout, PictureFormat, picture_format
@@ -141,7 +141,7 @@ def open_frames(path: Path, axes: str | None = None) -> list[FileImage]:
     if layout.frames == 1:
         return [FileImage(path, layout)]
     if layout.frames > limits.FILES:
-        raise InputError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
+        raise LimitError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
     return [FileImage(path, layout, frame) for frame in range(layout.frames)]
 
 

@@ -4,12 +4,15 @@ Each limit is far beyond any real job, and is checked first.
 """
 
 import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from charset_normalizer import from_bytes
 
-from napari_iastaple.errors import InputError
+from napari_iastaple.arrays import Array
+from napari_iastaple.errors import InputError, LimitError
 
 FILE_BYTES = 500_000_000
 """One annotation file, or all that one archive unpacks to."""
@@ -30,7 +33,7 @@ COORDINATE = 1e7
 
 def check_bytes(size: int, source: object) -> None:
     if size > FILE_BYTES:
-        raise InputError(
+        raise LimitError(
             f"{source} holds {size / 1e6:,.0f} MB, and the limit for one annotation file is "
             f"{FILE_BYTES / 1e6:,.0f} MB. Export it in several parts."
         )
@@ -38,23 +41,38 @@ def check_bytes(size: int, source: object) -> None:
 
 def check_file_count(count: int, source: object) -> None:
     if count > FILES:
-        raise InputError(f"{source} holds more than the limit of {FILES:,} files.")
+        raise LimitError(f"{source} holds more than the limit of {FILES:,} files.")
 
 
 def check_pixels(height: int, width: int, source: object) -> None:
     if height < 1 or width < 1:
         raise InputError(f"{source} has no pixels: its size is {width} x {height}.")
     if height * width > PIXELS:
-        raise InputError(
+        raise LimitError(
             f"{source} is {width} x {height} px, and the limit is {PIXELS / 1e6:,.0f} megapixels."
         )
 
 
-def too_deep(source: object) -> InputError:
-    return InputError(f"{source} is nested more deeply than the limit of {NESTING} levels.")
+def check_patches(mask: Array, source: object) -> None:
+    corners = (mask[1:, 1:] != mask[:-1, 1:]) & (mask[1:, 1:] != mask[1:, :-1])
+    if np.count_nonzero(corners) > MASK_CORNERS:
+        raise LimitError(
+            f"{source} is too speckled for a mask: its patches have over the limit of "
+            f"{MASK_CORNERS:,} top-left corners."
+        )
 
 
-CUT_SHORT = "its JSON is broken; spreadsheets cut cells at 32,767 characters, so use the download"
+def check_nesting(root: Any, children: Callable[[Any], Iterable[Any]], source: object) -> None:
+    level = [root]
+    for _ in range(NESTING):
+        if not (level := [child for node in level for child in children(node)]):
+            return
+    raise too_deep(source)
+
+
+def too_deep(source: object) -> LimitError:
+    return LimitError(f"{source} is nested more deeply than the limit of {NESTING} levels.")
+
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
@@ -80,15 +98,15 @@ def decode(content: bytes, source: object) -> str:
 
 
 def parse_json(text: str, source: object) -> Any:
-    """Raises ValueError for broken JSON, and InputError for JSON that is nested too deeply."""
+    """Raises JSONDecodeError for broken JSON, and LimitError for JSON that is nested too deeply."""
     try:
         data = json.loads(text, strict=False)
     except RecursionError:
         raise too_deep(source) from None
-    level: list[Any] = [[data]]
-    for _ in range(NESTING + 1):
-        children = (node.values() if isinstance(node, dict) else node for node in level)
-        level = [child for group in children for child in group if isinstance(child, dict | list)]
-        if not level:
-            return data
-    raise too_deep(source)
+    check_nesting(data, _containers_in, source)
+    return data
+
+
+def _containers_in(node: Any) -> list[Any]:
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return [child for child in children if isinstance(child, dict | list)]

@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 
 from napari_iastaple.arrays import Array, Shape
-from napari_iastaple.errors import InputError, OptionError, Remedy
+from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy
 from napari_iastaple.io import limits
 
 if TYPE_CHECKING:
@@ -28,6 +28,12 @@ MICROMETRES = {
     **dict.fromkeys(("m", "meter"), 1e6),
     **dict.fromkeys(("å", "angstrom"), 1e-4),
 }
+
+# Programs fill in a printing resolution, such as 72 or 600 dpi, when they know no pixel size.
+_COARSEST_MICROSCOPE_PIXEL = 20.0
+_RESOLUTION_UNITS = {2: 25_400.0, 3: 1e4, 4: 1e3, 5: 1.0}
+
+_AXIS_TYPES = {"time": "T", "channel": "C"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ class Layout:
             )
         limits.check_pixels(*layout.shape, source)
         if layout.size("CS") > limits.CHANNELS:
-            raise InputError(
+            raise LimitError(
                 f"{source} has {layout.size('CS')} channels, and the limit is {limits.CHANNELS}."
             )
         return layout
@@ -100,11 +106,6 @@ class Layout:
         spare = iter(letter for letter in "TCZ" if letter in unknown or letter not in long)
         example = "".join(next(spare, "Z") if axis in unknown else axis for axis in long)
         return example.replace("S", "C")
-
-
-# Programs fill in a printing resolution, such as 72 or 600 dpi, when they know no pixel size.
-_COARSEST_MICROSCOPE_PIXEL = 20.0
-_RESOLUTION_UNITS = {2: 25_400.0, 3: 1e4, 4: 1e3, 5: 1.0}
 
 
 def _tiff_layout(path: Path) -> Layout:
@@ -228,9 +229,6 @@ def _palette_indices(path: Path) -> Array | None:
     if blank.any() and not blank[indices == 0].any():
         return np.where(blank, 0, indices.astype(np.int32) + 1)
     return indices
-
-
-_AXIS_TYPES = {"time": "T", "channel": "C"}
 
 
 def _zarr_layout(path: Path) -> Layout:

@@ -9,7 +9,7 @@ from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
 from napari_iastaple.io.fit import fit_to_image
 from napari_iastaple.io.names import NameIndex, is_bare_frame
 from napari_iastaple.io.reading import describe_task
-from napari_iastaple.io.tiles import moved
+from napari_iastaple.io.tiles import moved_task
 from napari_iastaple.job import ImageSource
 
 _GIVE_TILES = Remedy(
@@ -130,7 +130,7 @@ def _check_renamed(tasks: list[Task], image: ImageSource) -> None:
     if all(task.canvas == image.shape for task in tasks):
         return
     if not any(task.canvas for task in tasks):
-        corners = [outline.points.max(axis=0) for task in tasks for outline in task.outlines]
+        corners = [outline.bounds[1] for task in tasks for outline in task.outlines]
         reach = [max(corner[axis] for corner in corners) for axis in (1, 0)] if corners else [0, 0]
         if all(far > 0.8 * whole for far, whole in zip(reach, image.shape, strict=True)):
             return
@@ -158,4 +158,4 @@ def _at_image_size(task: Task, image: ImageSource, notes: list[Note]) -> Task:
         )
     reason = f"the image was shown at {shown_width} x {shown_height} px; the outlines were scaled"
     notes.append(Note("repaired", task.source, describe_task(task), reason))
-    return replace(task, outlines=moved(task.outlines, scale), canvas=image.shape)
+    return replace(moved_task(task, scale), canvas=image.shape)

@@ -12,7 +12,7 @@ import numpy as np
 from napari_iastaple.arrays import Array, Shape, box_of
 from napari_iastaple.crowd import Crowd, Note, Outline, Task
 from napari_iastaple.errors import InputError, count, some_of
-from napari_iastaple.geometry.runs import moved_outline
+from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.io import limits
 from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, frame_reference
 
@@ -21,6 +21,7 @@ TOO_FEW_POINTS = "a polygon needs three points that have numbers for x and y"
 OTHER_LABEL = "it has another label than the chosen one"
 EMPTY_ANSWER = "the answer was submitted empty, which is no vote"
 UNTOUCHED = "nobody has annotated this image"
+CUT_SHORT = "its JSON is broken; spreadsheets cut cells at 32,767 characters, so use the download"
 PRELOADED = "the outline was preloaded for the worker, and came back unchanged"
 
 MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError)
@@ -30,9 +31,13 @@ MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, TypeError, Val
 _LOOP_GAP = 0.1
 _UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}|[0-9a-f]{32})(?:-|__)(?=.)")
 
+EXAMPLES = 5
+
 
 @dataclass
 class Reading:
+    """One file being read: the user's options, and what its reader has found so far."""
+
     source: str
     label: str | None = None
     keep_empty: bool = False
@@ -63,6 +68,7 @@ class Reading:
             self.drop(place, cause)
 
     def wants(self, labels: Iterable[object]) -> bool:
+        """Whether a shape with these labels is to be kept."""
         names = {str(label).strip() for label in labels if label is not None}
         self.labels |= names - {""}
         return self.label is None or self.label.casefold() in {name.casefold() for name in names}
@@ -94,7 +100,8 @@ class Answer:
     image: str | None = None
     canvas: Shape | None = None
     outlines: list[Outline] = field(default_factory=list)
-    _traced: int = 0
+    class_name: str = ""
+    """The class of the shapes that are being added."""
     _offered: int = 0
 
     @property
@@ -111,8 +118,17 @@ class Answer:
         with self.reading.record(place):
             yield
 
-    def wants(self, place: str, *labels: object) -> bool:
-        if not (wanted := self.reading.wants(labels)):
+    def wants(self, place: str, *classes: object, name: object = None) -> bool:
+        """Whether the chosen label admits the shape to come, whose class this records.
+
+        A shape can be chosen by its own `name` too, which is no class.
+        """
+        names = [str(each).strip() for each in classes if each is not None]
+        chosen = (
+            each for each in names if each.casefold() == (self.reading.label or "").casefold()
+        )
+        self.class_name = next(chosen, "") or next(iter(names), "")
+        if not (wanted := self.reading.wants([*names, name])):
             self.skip(place, OTHER_LABEL)
         return wanted
 
@@ -122,7 +138,8 @@ class Answer:
             self.skip(place, TOO_FEW_POINTS)
             return
         inner = (self._ring(place, hole) for hole in holes)
-        self.outlines.append(Outline(outer, tuple(ring for ring in inner if len(ring) >= 3)))
+        kept = tuple(ring for ring in inner if len(ring) >= 3)
+        self.outlines.append(Outline(outer, kept, class_name=self.class_name))
 
     def add_line(self, place: str, points: Any) -> None:
         """Keep a line that was drawn right round something."""
@@ -134,12 +151,12 @@ class Answer:
         else:
             self.skip(place, "an open line is not an outline")
 
-    def add_mask(self, place: str, mask: Array, left: float = 0, top: float = 0) -> None:
-        outlines = trace_mask(mask, f"{self.reading.source}, {place}", left, top)
+    def add_mask(self, place: str, mask: Array, left: int = 0, top: int = 0) -> None:
+        source = f"{self.reading.source}, {place}"
+        outlines = mask_outlines(mask, source, left, top, self.class_name)
         if not outlines:
             self.skip(place, "the mask is empty")
         self.outlines += outlines
-        self._traced += len(outlines)
 
     def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
         if not self.outlines and not (self.reading.keep_empty and if_empty == EMPTY_ANSWER):
@@ -151,7 +168,7 @@ class Answer:
             self.name,
             tuple(self.outlines),
             image=self.image,
-            painted=0 < self._traced == len(self.outlines),
+            painted={outline.runs is not None for outline in self.outlines} == {True},
             canvas=self.canvas,
             source=self.reading.source,
         )
@@ -190,23 +207,15 @@ class FrameAnswers:
             self.on(None).finish()
 
 
-def trace_mask(mask: Array, source: object, left: float = 0, top: float = 0) -> list[Outline]:
-    from napari_iastaple.geometry.trace import trace_labels
-
+def mask_outlines(
+    mask: Array, source: object, left: int = 0, top: int = 0, class_name: str = ""
+) -> tuple[Outline, ...]:
+    """The runs of each connected patch of a mask whose first pixel lies at (`left`, `top`)."""
     window = box_of(mask != 0)
     if window is None:
-        return []
-    box = mask[window]
-    corners = (box[1:, 1:] != box[:-1, 1:]) & (box[1:, 1:] != box[1:, :-1])
-    if np.count_nonzero(corners) > limits.MASK_CORNERS:
-        raise InputError(
-            f"{source} is too speckled for a mask: its patches have over the limit of "
-            f"{limits.MASK_CORNERS:,} top-left corners."
-        )
-    outlines = (outline for parts in trace_labels(box).values() for outline in parts)
-    return [
-        moved_outline(o, (1, 1), (left + window[1].start, top + window[0].start)) for o in outlines
-    ]
+        return ()
+    limits.check_patches(mask[window], source)
+    return label_outlines(mask[window], (top + window[0].start, left + window[1].start), class_name)
 
 
 def as_points(points: Sequence[Any] | Array) -> Array:
@@ -241,9 +250,6 @@ def _point(point: Any) -> tuple[float, float]:
         return (np.nan, np.nan) if isinstance(point, str) else (float(x), float(y))
     except MALFORMED:
         return np.nan, np.nan
-
-
-EXAMPLES = 5
 
 
 def summarise(crowd: Crowd, examples: int | None = EXAMPLES) -> str:

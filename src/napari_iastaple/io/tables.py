@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, LimitError
 from napari_iastaple.io import limits
 from napari_iastaple.io.atomic import replacing
 
@@ -25,6 +25,22 @@ TEXT_COLUMNS = ("worker", "task", "image", "tile", "flag", "reason", "fix")
 
 # Text that already starts with apostrophes gains one more, so that reading undoes writing.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+
+Kind = TypeVar("Kind")
+Spellings = Mapping[str, tuple[str, ...]]
+"""For each column, the other headings that it may have."""
+
+OVERFLOW = " overflow"
+"""The column of cells that lie beyond the header."""
+
+_HEADER_WITHIN_LINES = 100
+_LINE = re.compile(r"([^\r\n]{0,100000})(?:\r\n|\r|\n|\Z)?")
+
+_TIDY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"} | dict.fromkeys("'’"))
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)\s(?=\d{3}\b)|\s?px$")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?")
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 def shield(text: str) -> str:
@@ -74,17 +90,6 @@ def _shield_cell(cell: object) -> object:
         return cell
     # The CSV writer does not quote a lone carriage return, which would start a new row.
     return shield(cell).replace("\r", "\n")
-
-
-Kind = TypeVar("Kind")
-Spellings = Mapping[str, tuple[str, ...]]
-"""For each column, the other headings that it may have."""
-
-OVERFLOW = " overflow"
-"""The column of cells that lie beyond the header."""
-
-_HEADER_WITHIN_LINES = 100
-_LINE = re.compile(r"([^\r\n]{0,100000})(?:\r\n|\r|\n|\Z)?")
 
 
 @dataclass(frozen=True)
@@ -168,7 +173,7 @@ def find_sheet(
             headings = [heading_key(cell) for cell in cells]
             if kind := identify(headings):
                 if len(headings) > limits.COLUMNS:
-                    raise InputError(f"{source} has over the limit of {limits.COLUMNS} columns.")
+                    raise LimitError(f"{source} has over the limit of {limits.COLUMNS} columns.")
                 while not headings[-1]:
                     headings.pop()
                 return kind, Sheet(source, headings, delimiter, row, text[line.end() :])
@@ -195,13 +200,6 @@ def texts(column: pd.Series, tidy: Callable[[str], str] = tidy_name) -> tuple[Ar
     distinct = {"": 0}
     positions = [distinct.setdefault(tidy(str(c)), len(distinct)) for c in cells.tolist()]
     return np.array([*positions, 0], np.int32)[codes], list(distinct)
-
-
-_TIDY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-"} | dict.fromkeys("'’"))
-_SPACED_THOUSANDS = re.compile(r"(?<=\d)\s(?=\d{3}\b)|\s?px$")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d*)?")
-_OTHER_MARK = {".": ",", ",": "."}
 
 
 def read_numbers(

@@ -1,6 +1,6 @@
 """The manifest `tiles.csv`, and moving answers from their tile into the full image."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -10,11 +10,11 @@ import pandas as pd
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Outline, Task, Tile
 from napari_iastaple.errors import InputError
+from napari_iastaple.geometry.runs import moved_outline, moved_runs
 from napari_iastaple.io import limits
 from napari_iastaple.io.limits import decode, read_bytes
 from napari_iastaple.io.tables import (
     OVERFLOW,
-    Sheet,
     find_sheet,
     missing,
     read_numbers,
@@ -38,16 +38,14 @@ def is_manifest(headings: list[str]) -> bool:
 
 
 def read_tiles(path: str | Path) -> list[Tile]:
+    """The tiles that a manifest lists."""
     source = str(path)
     found = find_sheet(decode(read_bytes(Path(path)), path), source, is_manifest)
     if found is None:
         raise InputError(
             f"{path} is not a tile manifest, which has the columns tile, x, y, width and height."
         )
-    return tiles_of(found[1])
-
-
-def tiles_of(sheet: Sheet) -> list[Tile]:
+    sheet = found[1]
     frame = sheet.read(sheet.find(_COLUMNS))
     boxes = read_numbers(sheet, frame, _BOX, whole=True)
     names, images, beyond = (_cells(frame, name) for name in ("tile", "image", OVERFLOW))
@@ -91,24 +89,29 @@ def place_on_tile(task: Task, tile: Tile) -> Task:
             f"{tile.width} x {tile.height}. Its width and height seem to be swapped."
         )
     if task.canvas is None and len(task.outlines) > 2:
-        beyond = [(o.points.min(axis=0) > (width, height)).any() for o in task.outlines]
+        beyond = [(o.bounds[0] > (width, height)).any() for o in task.outlines]
         if np.mean(beyond) > 0.5:
             raise InputError(
                 f"In {task.source}, most outlines on {tile.name} lie beyond its {width} x {height} "
                 "px, and the file does not say at what size the tile was shown."
             )
     scale = (tile.width / width, tile.height / height)
-    outlines = moved(task.outlines, scale, (tile.x, tile.y))
-    return replace(task, outlines=outlines, tile=tile, image=tile.image, canvas=None)
+    moved = moved_task(task, scale, (tile.x, tile.y))
+    return replace(moved, tile=tile, image=tile.image, canvas=None)
 
 
-def moved(
-    outlines: Iterable[Outline], scale: tuple[float, float], shift: tuple[float, float] = (0, 0)
+def moved_task(task: Task, scale: Sequence[float], shift: Sequence[float] = (0, 0)) -> Task:
+    """A task with all that it holds stretched and then shifted by (x, y)."""
+    ignored = None if task.ignored is None else moved_runs(task.ignored, scale, shift)
+    return replace(task, outlines=moved_outlines(task.outlines, scale, shift), ignored=ignored)
+
+
+def moved_outlines(
+    outlines: Iterable[Outline], scale: Sequence[float], shift: Sequence[float] = (0, 0)
 ) -> tuple[Outline, ...]:
-    return tuple(
-        Outline(each.points * scale + shift, tuple(hole * scale + shift for hole in each.holes))
-        for each in outlines
-    )
+    """Outlines stretched and then shifted, less the painted specks that shrink to nothing."""
+    moved = (moved_outline(each, scale, shift) for each in outlines)
+    return tuple(each for each in moved if each.runs is None or len(each.runs))
 
 
 def _cells(frame: pd.DataFrame, name: str) -> list[str]:

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 _FASTEST = {"level": 1}
 _LARGEST_POCKET = 4
 
+_MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4
+"""The steps of a path in a composite ROI."""
+
+_REVIEW_COLUMNS = ["support", "suspicion", "reviewed"]
+
 
 def _label_type(highest: int) -> np.dtype[Any]:
     return np.dtype(np.uint16 if highest < 2**16 else np.uint32)
@@ -95,10 +100,6 @@ def write_tissue_analyzer(path: Path, images: Sequence[Finished]) -> None:
     write_plane(path, walls.astype(np.uint8) * 255, image.pixel_size)
 
 
-_MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4
-"""The steps of a path in a composite ROI."""
-
-
 def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
     with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         for image in images:
@@ -115,7 +116,7 @@ def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
 def _roi(parts: list[Outline]) -> "ImagejRoi":
     from roifile import ROI_TYPE, ImagejRoi  # Only this export needs it.
 
-    rings = [ring for part in parts for ring in (part.points, *part.holes)]
+    rings = [ring for part in parts for ring in part.rings]
     corners = np.concatenate(rings).astype(np.int32)
     if len(rings) == 1:
         roi = ImagejRoi.frompoints(corners, name="")
@@ -148,7 +149,7 @@ def write_geojson(path: Path, images: Sequence[Finished]) -> None:
 
 
 def _feature(cell: int, parts: list[Outline], frame: int | None) -> dict[str, Any]:
-    polygons = [[_closed(ring) for ring in (part.points, *part.holes)] for part in parts]
+    polygons = [[_closed(ring) for ring in part.rings] for part in parts]
     geometry: dict[str, Any] = {"type": "MultiPolygon", "coordinates": polygons}
     if len(polygons) == 1:
         geometry = {"type": "Polygon", "coordinates": polygons[0]}
@@ -161,9 +162,6 @@ def _feature(cell: int, parts: list[Outline], frame: int | None) -> dict[str, An
 def _closed(ring: Array) -> list[list[int]]:
     corners = ring.astype(int).tolist()
     return [*corners, corners[0]]
-
-
-_REVIEW_COLUMNS = ["support", "suspicion", "reviewed"]
 
 
 def write_measurements(path: Path, images: Sequence[Finished]) -> None:

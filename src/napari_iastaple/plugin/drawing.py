@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.crowd import Outline
+from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.parallel import kernel
 
 _FINE_PIXELS = 1_200_000
@@ -16,11 +17,12 @@ _FINE_PIXELS = 1_200_000
 
 def outline_vectors(outlines: Sequence[Outline]) -> tuple[Array, Array]:
     """Every edge as napari's (n, 2, 2) start and step, and the index of its outline."""
-    rings = [ring for outline in outlines for ring in (outline.points, *outline.holes)]
+    rings_of = [[ring for part in as_polygons([each]) for ring in part.rings] for each in outlines]
+    rings = [ring for own in rings_of for ring in own]
     if not rings:
         return np.zeros((0, 2, 2), np.float32), np.zeros(0, np.intp)
     sizes = np.array([len(ring) for ring in rings])
-    owners = np.repeat(np.arange(len(outlines)), [1 + len(each.holes) for each in outlines])
+    owners = np.repeat(np.arange(len(outlines)), [len(own) for own in rings_of])
     starts = np.concatenate(rings)[:, ::-1].astype(np.float32) - 0.5
     ends = np.cumsum(sizes)
     following = np.arange(1, len(starts) + 1)

@@ -13,6 +13,8 @@ from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
+from napari_iastaple.io.annotations import task_from_mask
+from napari_iastaple.io.images import open_frames
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.pictures import Layout
 from napari_iastaple.job import ImageSource
@@ -22,6 +24,15 @@ if TYPE_CHECKING:
 
 
 _ELLIPSE_VERTICES = 48
+
+_AXIS_LETTERS = {
+    **dict.fromkeys(("t", "time", "frame", "frames"), "T"),
+    **dict.fromkeys(("c", "ch", "channel", "channels"), "C"),
+    **dict.fromkeys(("z", "depth"), "Z"),
+}
+
+LAYER_SOURCE = "the layer "
+"""How the `source` of a task that came from a layer starts."""
 
 
 def plane_to_world(layer: "Layer") -> Array:
@@ -62,13 +73,6 @@ def pixel_size(scale: Sequence[float], units: Sequence[Any]) -> float | None:
     ]
     square = len(sizes) == 2 and isclose(sizes[0], sizes[1], rel_tol=1e-3)
     return float(sizes[1]) if square else None
-
-
-_AXIS_LETTERS = {
-    **dict.fromkeys(("t", "time", "frame", "frames"), "T"),
-    **dict.fromkeys(("c", "ch", "channel", "channels"), "C"),
-    **dict.fromkeys(("z", "depth"), "Z"),
-}
 
 
 class UnknownAxisError(InputError):
@@ -157,16 +161,10 @@ def _leading_axes(
 
 
 def _stored_layout(path: Path | None) -> Layout | None:
-    from napari_iastaple.io.images import open_frames
-
     # napari opens files that we cannot, and ones whose axes we refuse; the user is then asked.
     with suppress(InputError):
         return open_frames(path)[0].layout if path else None
     return None
-
-
-LAYER_SOURCE = "the layer "
-"""How the `source` of a task that came from a layer starts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,8 +248,6 @@ def _within(frame: int, frames: int, drawing: Drawing, notes: list[Note]) -> boo
 
 
 def _read_labels(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[tuple[int, Task]]:
-    from napari_iastaple.io.annotations import task_from_mask
-
     size = np.array(drawing.data.shape[-2:])
     corners = transform(drawing.to_image, np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * size - 0.5)
     box = np.rint([corners.min(axis=0) + 0.5, corners.max(axis=0) + 0.5]).astype(int)

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.errors import InputError
+from napari_iastaple.geometry.photographs import FEW_SHADES
 from napari_iastaple.io.annotations import is_manifest_file, read_crowd, recognise
 from napari_iastaple.io.images import open_images
 from napari_iastaple.io.names import PICTURE_SUFFIX
 from napari_iastaple.io.pictures import picture_format
-from napari_iastaple.plugin.styles import YELLOW
-from napari_iastaple.storage.project_file import SUFFIX
+from napari_iastaple.plugin.styles import YELLOW, displayable
+from napari_iastaple.storage.project_file import SUFFIX, open_project
 
-_FEW_SHADES = 16
+PLUGIN = "napari-iastaple"
+Paths = str | list[str]
+LayerData = list[tuple[Any, ...]]
 
 
 @dataclass
@@ -52,7 +55,7 @@ def find_image(pictures: Sequence[Path]) -> Path | None:
 
 def _has_many_shades(path: Path) -> bool:
     with suppress(InputError):
-        return len(np.unique(open_images(path)[0].load()[::2, ::2])) > _FEW_SHADES
+        return len(np.unique(open_images(path)[0].load()[::2, ::2])) > FEW_SHADES
     return False
 
 
@@ -69,11 +72,6 @@ def _holds_pictures(path: Path) -> bool:
             PICTURE_SUFFIX.search(each.name) for each in inside
         )
     return False
-
-
-PLUGIN = "napari-iastaple"
-Paths = str | list[str]
-LayerData = list[tuple[Any, ...]]
 
 
 def get_reader(path: Paths) -> Callable[[Paths], LayerData] | None:
@@ -99,10 +97,7 @@ def read(path: Paths) -> LayerData:
 
 def _as_layers(paths: list[Path]) -> LayerData:
     """For scripts that have no window: the outlines, and a project's current image and cells."""
-    from napari_iastaple.io.annotations import read_crowd
     from napari_iastaple.plugin.drawing import outline_vectors
-    from napari_iastaple.plugin.styles import displayable
-    from napari_iastaple.storage.project_file import open_project
 
     dropped = sort_paths(paths)
     if dropped.project is None:

@@ -28,6 +28,10 @@ BLUE = "#0072b2"
 GRAY = "#8b9198"
 PALETTE = (SKY_BLUE, ORANGE, GREEN, YELLOW, PINK, VERMILION, BLUE)
 
+_SAMPLE_SIDE = 256
+# Green and magenta come first, because red and green look alike to many people.
+_CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.6, 0]], np.float32)
+
 
 def tint(name: str, colour: str) -> dict[str, Any]:
     """A colormap from clear to `colour`."""
@@ -54,11 +58,6 @@ STYLES: dict[str, dict[str, Any]] = {
     CELLS: {"opacity": 0.4},
     SHOWN: {"vector_style": "line", "opacity": 1.0},
 }
-
-
-_SAMPLE_SIDE = 256
-# Green and magenta come first, because red and green look alike to many people.
-_CHANNEL_COLOURS = np.array([[0, 1, 0], [1, 0, 1], [0, 0.6, 1], [1, 0.6, 0]], np.float32)
 
 
 def contrast_limits(picture: Array) -> tuple[float, float]:

@@ -1,15 +1,15 @@
 """Label Studio exports: JSON, the flat JSON-MIN and CSV, and single stored annotations."""
 
 from contextlib import suppress
+from json import JSONDecodeError
 from typing import Any
 
-from napari_iastaple.errors import InputError
-from napari_iastaple.io.limits import CUT_SHORT, parse_json
+from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.names import file_name
 from napari_iastaple.io.readers.masks import brush_counts, from_counts, from_png
-from napari_iastaple.io.reading import UNTOUCHED, Answer, Reading, as_points, canvas_of
+from napari_iastaple.io.reading import CUT_SHORT, UNTOUCHED, Answer, Reading, as_points, canvas_of
 from napari_iastaple.io.tables import Sheet, tidy_name
-from napari_iastaple.io.tiles import moved
+from napari_iastaple.io.tiles import moved_outlines
 
 Json = dict[str, Any]
 
@@ -34,9 +34,7 @@ def _tasks_of_table(sheet: Sheet, reading: Reading) -> list[Json]:
         try:
             cells = {name: text for name, text in row.items() if text.startswith("[{")}
             tasks.append(task | {name: parse_json(t, sheet.source) for name, t in cells.items()})
-        except InputError:
-            raise
-        except ValueError:
+        except JSONDecodeError:
             reading.drop(f"row {number}", CUT_SHORT)
     return tasks
 
@@ -129,7 +127,7 @@ def _read_region(region: Json, place: str, answer: Answer) -> None:
         mask, top = from_counts(counts, *canvas, answer.reading.source)
         answer.add_mask(place, mask, top=top)
         scale = width / canvas[1], height / canvas[0]
-        answer.outlines[before:] = moved(answer.outlines[before:], scale)
+        answer.outlines[before:] = moved_outlines(answer.outlines[before:], scale)
     elif "imageDataURL" in value:
         answer.add_mask(place, from_png(value["imageDataURL"], answer.reading.source))
     else:

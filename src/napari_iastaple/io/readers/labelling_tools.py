@@ -51,11 +51,8 @@ def _parse_xml(text: str, source: str) -> Element:
         raise InputError(f"{source} declares XML entities, which are never expanded.") from error
     except ParseError as error:
         raise ValueError(error) from error
-    level = [root]
-    for _ in range(limits.NESTING):
-        if not (level := [child for element in level for child in element]):
-            return root
-    raise limits.too_deep(source)
+    limits.check_nesting(root, iter, source)
+    return root
 
 
 def _read_cvat_shape(shape: Element, label: str | None, place: str, answer: Answer) -> None:

@@ -4,12 +4,12 @@ import hashlib
 import html
 from collections.abc import Iterator
 from contextlib import suppress
+from json import JSONDecodeError
 from typing import Any
 
 from napari_iastaple.arrays import Shape
-from napari_iastaple.errors import InputError
-from napari_iastaple.io.limits import CUT_SHORT, parse_json
-from napari_iastaple.io.reading import PRELOADED, Answer, Reading, as_points, canvas_of
+from napari_iastaple.io.limits import parse_json
+from napari_iastaple.io.reading import CUT_SHORT, PRELOADED, Answer, Reading, as_points, canvas_of
 from napari_iastaple.io.tables import Sheet
 
 _JSON_COLUMNS = ("annotations", "subject_data", "metadata")
@@ -17,6 +17,10 @@ _ZOONIVERSE_COLUMNS = dict.fromkeys(
     ("user_name", "classification_id", "subject_ids", *_JSON_COLUMNS), ()
 )
 _ANONYMOUS = "not-logged-in-"
+
+_MTURK_COLUMNS = dict.fromkeys(
+    ("WorkerId", "HITId", "AssignmentId", "AssignmentStatus", "Reject"), ()
+)
 
 
 def read_zooniverse(sheet: Sheet, reading: Reading) -> None:
@@ -28,9 +32,7 @@ def read_zooniverse(sheet: Sheet, reading: Reading) -> None:
             continue
         try:
             cells = [parse_json(row.get(name) or "{}", reading.source) for name in _JSON_COLUMNS]
-        except InputError:
-            raise
-        except ValueError:
+        except JSONDecodeError:
             reading.drop(place, CUT_SHORT)
             continue
         with reading.record(place):
@@ -113,11 +115,6 @@ def _worker(user_name: str) -> str:
     return _ANONYMOUS + hashlib.sha256(user_name.encode()).hexdigest()[:8]
 
 
-_MTURK_COLUMNS = dict.fromkeys(
-    ("WorkerId", "HITId", "AssignmentId", "AssignmentStatus", "Reject"), ()
-)
-
-
 def read_mturk(sheet: Sheet, reading: Reading) -> None:
     own = {h: i for i, h in enumerate(sheet.headings) if h.startswith(("input.", "answer."))}
     for number, row in sheet.records(sheet.find(_MTURK_COLUMNS) | own):
@@ -152,9 +149,7 @@ def _read_assignment(row: dict[str, str], place: str, reading: Reading) -> None:
     for heading, text in fields.items():
         try:
             nodes += _objects(parse_json(text or "[]", reading.source))
-        except InputError:
-            raise
-        except ValueError:
+        except JSONDecodeError:
             if heading.endswith(("polygons", "taskanswers")) or "vertices" in text:
                 answer.skip(place, CUT_SHORT)
         if heading.endswith("pngimagedata") and text:

@@ -16,6 +16,9 @@ from napari_iastaple.io.tables import Sheet, read_numbers, texts
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
 _LINES = (ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE)
 
+_AXES = ("axis-0", "axis-1", "axis-2", "axis-3")
+_SHAPES_COLUMNS = dict.fromkeys(("index", "shape-type", "vertex-index", *_AXES), ())
+
 
 def read_imagej(rois: list[tuple[str, bytes]], reading: Reading) -> None:
     frames = FrameAnswers(reading)
@@ -81,15 +84,17 @@ def read_geojson(text: str, reading: Reading) -> None:
             plane = geometry.get("plane") or {}
             answer = frames.on(plane.get("t") or plane.get("z") or None)
             with answer.shape(place):
-                if answer.wants(place, *_classes(feature.get("properties") or {})):
+                properties = feature.get("properties") or {}
+                given = properties.get("classification")
+                name = None if given else properties.get("name")
+                if answer.wants(place, *_classes(given), name=name):
                     _read_geometry(geometry, place, answer)
     frames.finish()
 
 
-def _classes(properties: dict[str, Any]) -> list[Any]:
-    given = properties.get("classification")
+def _classes(given: Any) -> list[Any]:
     if not isinstance(given, dict):
-        return [given or properties.get("name")]
+        return [given]
     return given.get("names") or [given.get("name")]
 
 
@@ -106,10 +111,6 @@ def _read_geometry(geometry: dict[str, Any], place: str, answer: Answer) -> None
         answer.add_line(place, geometry["coordinates"])
     else:
         answer.skip(place, f"a shape of type {kind} is not an outline")
-
-
-_AXES = ("axis-0", "axis-1", "axis-2", "axis-3")
-_SHAPES_COLUMNS = dict.fromkeys(("index", "shape-type", "vertex-index", *_AXES), ())
 
 
 def read_napari_shapes(sheet: Sheet, reading: Reading) -> None:

@@ -9,11 +9,10 @@ from qtpy.QtWidgets import QLineEdit, QWidget
 
 from napari_iastaple.crowd import Crowd, Note
 from napari_iastaple.errors import count
-from napari_iastaple.io.annotations import is_manifest_file, read_crowd
+from napari_iastaple.io.annotations import is_manifest_file, joined, read_crowd, without
 from napari_iastaple.io.placement import assign_image
 from napari_iastaple.io.tiles import read_tiles
 from napari_iastaple.job import ImageSource
-from napari_iastaple.plugin.joining import joined, without
 from napari_iastaple.plugin.layers import Drawing, read_layers
 from napari_iastaple.widgets.background import DRAWN_HERE
 from napari_iastaple.widgets.common.controls import PlainLabel, button, folded, row, stack, tooltip

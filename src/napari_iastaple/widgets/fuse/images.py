@@ -11,9 +11,9 @@ from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
 from napari_iastaple.arrays import Mask
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, count
+from napari_iastaple.io.annotations import without
 from napari_iastaple.io.images import open_images
 from napari_iastaple.job import ImageSource, ImageWork, Job
-from napari_iastaple.plugin.joining import without
 from napari_iastaple.plugin.layers import Drawing, UnknownAxisError, layer_images, read_mask
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.common.controls import Drops, PlainLabel, button, row, stack, tooltip
