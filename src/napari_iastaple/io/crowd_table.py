@@ -91,7 +91,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     in_polygon = named & (rows.codes("polygon") > 0) & (rows.codes(OVERFLOW) == 0)
     if "task" in rows.frame and rows.codes("task").any():
         in_polygon &= rows.codes("task") > 0
-    painted, ignored = rows.flags("painted"), rows.flags("ignored")
+    painted = rows.flags("painted")
     empty_mask = named & painted & (rows.codes("polygon") == 0) & ~usable
     stray = ~in_polygon & ~empty_mask
     _refuse_ditto_rows(rows, stray & usable)
@@ -104,26 +104,28 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     task_of = _groups(*(rows.codes(name) for name in _NAMES))
     polygon_of = _groups(task_of, rows.codes("polygon"))
     order = _in_drawing_order(rows, np.flatnonzero(in_polygon), polygon_of)
-    outlines: dict[int, list[tuple[int, Outline]]] = {t: [] for t in task_of[empty_mask].tolist()}
-    for row, outline in _outlines(rows, order, polygon_of[order], usable, reading):
-        outlines.setdefault(task_of[row], []).append((row, outline))
+    firsts, polygons = _outlines(rows, order, polygon_of[order], usable, reading)
+    is_painted, ignored = painted[firsts].tolist(), rows.flags("ignored")[firsts].tolist()
+    members: dict[int, list[int]] = {task: [] for task in task_of[empty_mask].tolist()}
+    for index, owner in enumerate(task_of[firsts].tolist()):
+        members.setdefault(owner, []).append(index)
 
     kept = np.flatnonzero(~stray)
     heads = kept[~pd.Series(task_of[kept]).duplicated().to_numpy()]
     boxes, canvases = (rows.whole_numbers(names, heads) for names in (_TILE_BOX, _CANVAS))
     for row, box, canvas in zip(heads.tolist(), boxes, canvases, strict=True):
-        if (drawn := outlines.get(task_of[row])) is not None:
+        if (drawn := members.get(task_of[row])) is not None:
             image, tile = _picture(rows, row, box)
             worker, name = rows.text("worker", row), rows.text("task", row)
-            votes = [(outline, painted[at]) for at, outline in drawn if not ignored[at]]
-            unseen = _pixels([outline for at, outline in drawn if ignored[at]], sheet.source)
+            votes = [(polygons[i], is_painted[i]) for i in drawn if not ignored[i]]
+            unseen = _pixels([polygons[i] for i in drawn if ignored[i]], sheet.source)
             task = Task(
                 worker,
                 name,
                 _as_drawn(votes, sheet.source),
                 tile,
                 image,
-                painted=all(is_painted for _, is_painted in votes),
+                painted=all(traces for _, traces in votes),
                 canvas=canvas_of(*canvas),
                 source=sheet.source,
                 ignored=_in_reading_order(unseen) if unseen else None,
@@ -173,10 +175,10 @@ def _in_drawing_order(rows: _Rows, chosen: Array, polygon_of: Array) -> Array:
 
 def _outlines(
     rows: _Rows, order: Array, polygon_of: Array, usable: Array, reading: Reading
-) -> list[tuple[int, Outline]]:
-    """Each polygon with its first row. Only the unusual ones are looked at one by one."""
+) -> tuple[list[int], list[Outline]]:
+    """The polygons' first rows, and the polygons. Only unusual ones are looked at one by one."""
     if not len(order):
-        return []
+        return [], []
     points, usable, holes = rows.points[order], usable[order], rows.flags("hole")[order]
     starts = np.flatnonzero(np.diff(polygon_of, prepend=-1))
     ends = np.append(starts[1:], len(order))
@@ -186,12 +188,13 @@ def _outlines(
     wanted |= rows.flags("ignored")[order[starts]]
     ordinary = wanted & (ends - starts >= 3) & (points[starts] != points[ends - 1]).any(axis=1)
     ordinary &= np.logical_and.reduceat(usable & ~holes, starts)
-    found = []
+    firsts, found = [], []
     columns = (order[starts], starts, ends, ordinary, wanted, labels)
     polygons = zip(*(column.tolist() for column in columns), strict=True)
     for row, start, end, is_ordinary, is_wanted, label in polygons:
         if is_ordinary:
-            found.append((row, Outline(points[start:end], class_name=classes[label])))
+            firsts.append(row)
+            found.append(Outline(points[start:end], (), None, classes[label]))
             continue
         good = start + np.flatnonzero(usable[start:end])
         outer = without_closing_vertex(points[good[~holes[good]]])
@@ -204,8 +207,9 @@ def _outlines(
         breaks = np.flatnonzero(np.diff(rows.codes("hole")[order[inner]])) + 1
         rings = (without_closing_vertex(ring) for ring in np.split(points[inner], breaks))
         kept = tuple(ring for ring in rings if len(ring) >= 3)
-        found.append((row, Outline(outer, kept, class_name=classes[label])))
-    return found
+        firsts.append(row)
+        found.append(Outline(outer, kept, class_name=classes[label]))
+    return firsts, found
 
 
 def _picture(rows: _Rows, row: int, box: Array) -> tuple[str | None, Tile | None]:
