@@ -95,6 +95,7 @@ def test_a_corrected_project_fuses_alike_open_and_reopened(method, tmp_path):
     merged = correct(project)
     project.exclude(busiest())
     unfused = reopened(project, tmp_path)
+    assert unfused.outdated
     result = project.fuse(progress=False)
     np.testing.assert_array_equal(result.cells == result.cells[merged][0], merged)
     assert_same(result, unfused.fuse(progress=False))
@@ -178,6 +179,7 @@ def test_what_changes_nothing_is_not_announced():
         (lambda project: project.set_reference(np.ones((3, 4))), "reference is 4 × 3"),
         (lambda project: project.set_reference(sample().reference, [[1]]), "region is 1 × 1"),
         (lambda project: project.save(None), "path"),
+        (lambda project: project.save("."), "is a folder"),
         (lambda project: project.export("out", "gif"), "no export 'gif'"),
         (lambda project: project.export("out", pixel_size=0), "pixel size"),
     ],

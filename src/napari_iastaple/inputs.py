@@ -1,7 +1,7 @@
 """What a Python user passes, turned into images, a crowd and masks, or refused with the cause."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import replace
 from numbers import Integral, Number
 from os import PathLike
@@ -35,7 +35,7 @@ _DIMENSIONS = {"time": "T", "channel": "C", "s": "C"} | {axis.lower(): axis for 
 
 def collected(given: Any) -> Any:
     """An iterator, a set or a dict's values as a list, and anything else as it is."""
-    if not isinstance(given, Iterator | Set | MappingView):
+    if not isinstance(given, Iterator | Set | ValuesView):
         return given
     items = list(given)
     # The order of a folder's listing must not decide the result.
@@ -212,7 +212,7 @@ def _array_frames(
     given: Any, name: str, axes: str | None, mask_shapes: set[tuple[int, ...]]
 ) -> list[ImageSource]:
     what = "The image" if name == "image" else f"The image {name}"
-    pixels = np.asarray(_array(given, what))
+    pixels: Array = np.asarray(_array(given, what))
     if pixels.ndim < 2 or not pixels.size:
         raise InputError(f"{what} must have rows and columns, not the shape {pixels.shape}.")
     if axes is None:
@@ -229,7 +229,7 @@ def _array_frames(
     missing = "".join(axis for axis in "TZC" if axis not in axes)
     order = [(axes + missing).index(axis) for axis in "TZYXC"]
     pixels = pixels.reshape(pixels.shape + (1,) * len(missing)).transpose(order)
-    _, depth, height, width, channels = pixels.shape
+    depth, height, width, channels = (pixels.shape[axis] for axis in range(1, 5))
     if depth > 1:
         raise InputError(
             f"{what} is a 3D volume of {depth} slices, and only 2D images and movies can be "

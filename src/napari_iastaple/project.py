@@ -245,6 +245,8 @@ class Project:
         now, then = self._job, self._fused_from
         return (
             now.crowd is not then.crowd
+            # A project may have been saved between an exclusion and the next fusion.
+            or any(_holds_excluded_work(work, now.exclusions) for work in now.images)
             or (now.exclusions, now.parameters) != (then.exclusions, then.parameters)
             or any(a.tissue is not b.tissue for a, b in zip(now.images, then.images, strict=True))
         )
@@ -326,13 +328,15 @@ class Project:
 
         The `worker` and `task` columns of `result.tasks` give the names.
         """
+        worker, task = str(worker), str(task)
         if (worker, task) not in (each.key for each in self.crowd.tasks):
             raise InputError(f"There is no task {task!r} by {worker!r}.")
         self._set_exclusions(tasks=self.exclusions.tasks | {(self._name(image), worker, task)})
 
     def include_task(self, worker: str, task: str, image: int | str | None = None) -> None:
         """Take an excluded task back."""
-        self._set_exclusions(tasks=self.exclusions.tasks - {(self._name(image), worker, task)})
+        key = self._name(image), str(worker), str(task)
+        self._set_exclusions(tasks=self.exclusions.tasks - {key})
 
     def include_all(self) -> None:
         """Take back every excluded worker and task."""
@@ -403,7 +407,9 @@ class Project:
         The names of any images that could not be read, and so are saved without their pixels. A
         warning names them too.
         """
-        unread = save_project(self._job, _path(path))
+        if _path(path).is_dir():
+            raise InputError(f"{path} is a folder. Name a file, such as wing.iastaple.")
+        unread = save_project(self._job, path)
         self.mark_saved(self.revision)
         if unread:
             message = f"{path} lacks the pixels of {some_of(unread)}, which could not be read."
@@ -437,8 +443,8 @@ class Project:
         """
         if pixel_size is not None and not (isinstance(pixel_size, Real) and 0 < pixel_size < inf):
             raise InputError(f"The pixel size must be a number above 0, not {pixel_size!r}.")
-        if isinstance(formats, str) or not isinstance(formats, Collection):
-            formats = [str(formats)]
+        several = isinstance(formats, Iterable) and not isinstance(formats, str)
+        formats = list(map(str, formats)) if several else [str(formats)]
         return export_job(
             self._job, _path(folder), formats, pixel_size=pixel_size, overwrite=overwrite
         )
@@ -499,6 +505,15 @@ class Project:
 
 def _without_results(job: Job) -> Job:
     return replace(job, images=[ImageWork(work.image, tissue=work.tissue) for work in job.images])
+
+
+def _holds_excluded_work(work: ImageWork, exclusions: Exclusions) -> bool:
+    if work.result is None or exclusions == Exclusions():
+        return False
+    return any(
+        worker in exclusions.workers or (work.image.name, worker, task) in exclusions.tasks
+        for worker, task in zip(work.result.tasks.worker, work.result.tasks.task, strict=True)
+    )
 
 
 def _worker_names(given: Iterable[object], known: Collection[str]) -> frozenset[str]:
