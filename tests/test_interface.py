@@ -241,6 +241,16 @@ def test_tissue_and_exclusions():
     np.testing.assert_array_equal(vote(exclude=["worker_0", "worker_1"]).mask, MASKS[2] > 0)
 
 
+def test_tissue_from_a_file_or_a_folder(tmp_path):
+    paths = saved(tmp_path)
+    images = {"c": IMAGE, "other": IMAGE}
+    for work in ia.Project(images, tissue=paths[0]).job.images:
+        np.testing.assert_array_equal(work.tissue, MAJORITY)
+    named, other = ia.Project(images, tissue=tmp_path).job.images
+    np.testing.assert_array_equal(named.tissue, MASKS[2] > 0)
+    assert other.tissue is None
+
+
 def test_progress_is_a_bar_or_a_function_or_nothing(capsys):
     reports = []
     vote(progress=reports.append)

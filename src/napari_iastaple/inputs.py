@@ -135,9 +135,6 @@ def as_tissue(given: Pictures | None, images: Sequence[ImageSource]) -> dict[int
     """Tissue masks by image index, from one for all images, or a list, dict or stack of them."""
     if given is None:
         return {}
-    if _is_file(given):
-        frames = [frame.load_labels() for frame in open_frames(Path(given))]
-        given = frames if len(frames) > 1 else frames[0]
     if _is_array(given):
         given = _array(given, "The tissue mask")
         if len(images) == 1 or given.ndim == 2:

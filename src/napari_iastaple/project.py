@@ -16,7 +16,7 @@ import pandas as pd
 from psygnal import Signal
 
 from napari_iastaple import pipeline
-from napari_iastaple.arrays import Labels, Window
+from napari_iastaple.arrays import Labels, Mask, Window
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
@@ -155,7 +155,7 @@ class Project:
         )
         crowd = collected(crowd)
         sources = as_images(images, axes, crowd)
-        masks = as_tissue(tissue, sources)
+        masks = _tissue_masks(tissue, sources)
         ignore = [Path(tissue)] if isinstance(tissue, str | PathLike) else []
         tasks = Crowd() if crowd is None else as_crowd(crowd, sources, ignore)
         works = [ImageWork(image, tissue=masks.get(at)) for at, image in enumerate(sources)]
@@ -230,7 +230,8 @@ class Project:
     @property
     def workers(self) -> pd.DataFrame:
         """One ranking over all images."""
-        from napari_iastaple.scoring import job_workers
+        from napari_iastaple.storage.job_files import find_masks
+from napari_iastaple.scoring import job_workers
 
         return job_workers(self._job)
 
@@ -286,10 +287,11 @@ class Project:
         Parameters
         ----------
         masks
-            One mask or file for all images, a list or stack with one for each, or a dict by the
-            images' names or indices. An image without a mask has no such limit.
+            One mask or file for all images, a list or stack with one for each, a dict by the
+            images' names or indices, or a folder of files that are named after their images. An
+            image without a mask has no such limit.
         """
-        by_index = as_tissue(masks, self.images)
+        by_index = _tissue_masks(masks, self.images)
         for index, work in enumerate(self._job.images):
             work.tissue = by_index.get(index)
         self._announce(self.tissue_changed)
@@ -505,6 +507,13 @@ class Project:
 
 def _without_results(job: Job) -> Job:
     return replace(job, images=[ImageWork(work.image, tissue=work.tissue) for work in job.images])
+
+
+def _tissue_masks(given: Pictures | None, images: list[ImageSource]) -> dict[int, Mask]:
+    if isinstance(given, str | PathLike):
+        files = find_masks(Path(given), images, "tissue")
+        given = {name: file.load_labels() for name, file in files.items()}
+    return as_tissue(given, images)
 
 
 def _holds_excluded_work(work: ImageWork, exclusions: Exclusions) -> bool:
