@@ -101,6 +101,11 @@ def test_masks_in_files(tmp_path):
     assert set(result.workers.worker) == set("xyz")
 
 
+def test_read_crowd_says_where_arrays_go():
+    with pytest.raises(ia.InputError, match="straight to `fuse`"):
+        ia.read_crowd(list(MASKS))
+
+
 def test_a_dataframe_is_read_as_its_file_is(tmp_path):
     TABLE.to_csv(tmp_path / "crowd.csv", index=False)
     np.testing.assert_array_equal(vote(crowd=TABLE).mask, MASKS[0] == 1)
@@ -165,6 +170,12 @@ def test_each_mask_reaches_its_own_image(form):
     np.testing.assert_array_equal(project.results["right"].mask, MAJORITY[::-1])
 
 
+def test_a_frame_of_nan_is_an_image_that_nobody_annotated():
+    project = ia.Project([IMAGE, IMAGE], {"a": [MASKS[0], MASKS[0] * np.nan]})
+    assert project.crowd.images == ("image_0",)
+    assert "no pixel is annotated" in [note.reason for note in project.crowd.notes]
+
+
 def test_the_names_of_images(tmp_path):
     def names(images, **options):
         return [each.name for each in ia.Project(images, **options).images]
@@ -203,6 +214,8 @@ def test_the_names_of_images(tmp_path):
         ({"crowd": {"": MASKS[0]}}, "name is empty"),
         ({"crowd": {1: MASKS[0], "1": MASKS[1]}}, "twice"),
         ({"crowd": np.moveaxis(MASKS, 0, -1)}, "first axis"),
+        ({"crowd": [IMAGE]}, "photograph"),
+        ({"crowd": MASKS * np.nan}, "annotations first"),
         ({"crowd": MASKS / 7}, "whole numbers|fractions"),
         ({"crowd": ["missing.csv"]}, "missing.csv"),
         ({"crowd": TABLE[["x"]]}, "the table"),

@@ -13,8 +13,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from napari_iastaple.arrays import Array, Mask, Shape
-from napari_iastaple.crowd import Crowd
+from napari_iastaple.crowd import Crowd, Note
 from napari_iastaple.errors import InputError, OptionError, Remedy, count, size_text, some_of
+from napari_iastaple.geometry.photographs import is_photograph
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations import read_crowd, read_frame, task_from_mask
 from napari_iastaple.io.images import number_colours, open_frames, open_images, read_labels
@@ -354,7 +355,12 @@ def _worker_crowd(
         return replace(crowd, tasks=tuple(tasks))
     what = f"The mask of {worker}"
     if len(images) == 1 and not (isinstance(given, Mapping) or _is_list(given)):
-        return Crowd((task_from_mask(worker, as_plane(given, what, images[0]), what),))
+        mask = as_plane(given, what, images[0])
+        if (np.ma.getmaskarray(mask) | np.isnan(np.ma.getdata(mask))).all():
+            return Crowd((), (Note("dropped", what, "", "no pixel is annotated"),))
+        if is_photograph(np.nan_to_num(np.ma.filled(mask, 0))):
+            raise InputError(f"{what} looks like a photograph, not a mask or label image.")
+        return Crowd((task_from_mask(worker, mask, what),))
     if _is_plane(given):
         raise InputError(
             f"{what} does not say on which of the {len(images)} images it was drawn. Give each "

@@ -42,6 +42,7 @@ from napari_iastaple.preview import preview_html
 from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
 from napari_iastaple.storage.export import export_job
+from napari_iastaple.storage.job_files import find_masks
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.storage.results import open_work
 
@@ -230,8 +231,7 @@ class Project:
     @property
     def workers(self) -> pd.DataFrame:
         """One ranking over all images."""
-        from napari_iastaple.storage.job_files import find_masks
-from napari_iastaple.scoring import job_workers
+        from napari_iastaple.scoring import job_workers
 
         return job_workers(self._job)
 

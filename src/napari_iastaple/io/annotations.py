@@ -73,10 +73,17 @@ def read_crowd(
 
     The crowd's `notes` list all that was repaired or dropped.
 
-    >>> read_crowd("batch.csv", tiles="tiles.csv")  # doctest: +SKIP
-    <Crowd: 12 workers, 35 tasks, 590 polygons>
+    >>> rows = ["worker,task,polygon,x,y", "w1,1,1,0,0", "w1,1,1,9,0", "w1,1,1,9,9"]
+    >>> _ = Path("crowd.csv").write_text("\\n".join(rows))
+    >>> read_crowd("crowd.csv").workers
+    ('w1',)
     """
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    try:
+        given = list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    except TypeError as error:
+        raise InputError(
+            "`read_crowd` takes files and folders. Give arrays straight to `fuse` or `Project`."
+        ) from error
     if not given:
         raise InputError("No annotation files were given.")
     named = {path for path in given if not _is_folder(path)}
