@@ -5,6 +5,7 @@ from threading import Thread
 import numpy as np
 
 from napari_iastaple.editing.patches import Patch
+from napari_iastaple.plugin.styles import OUTLINES, SHOWN, WORKER
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.fuse.dock import FuseDock
 from napari_iastaple.widgets.workers.dock import WorkersDock
@@ -56,3 +57,20 @@ def test_a_replaced_project_is_no_longer_followed(loaded, qtbot, sample):
     loaded.set_project(Project())
     with qtbot.assertNotEmitted(loaded.modified):
         earlier.exclude(sample.crowd.workers[0])
+
+
+def test_painted_masks_are_drawn_and_found_at_a_cell(workspace, open_dock, settle, sample):
+    dock, cells = open_dock(WorkersDock), sample.reference
+    workspace.set_project(Project(sample.image, {"first": cells, "second": cells}))
+    settle()
+    assert workspace.layers.get(OUTLINES).data.any()
+    assert len(workspace.layers.get(WORKER + "first").data) >= 4 * cells.max()
+
+    workspace.project.set_parameters(method="vote")
+    workspace.project.fuse()
+    workspace.select_cell(workspace.work.cells[60:68, 76:84].max())
+    settle()
+    rows = dock.cell.table.frame
+    assert sorted(rows.worker) == ["first", "second"]
+    assert rows.overlap.min() > 0.7
+    assert workspace.layers.get(SHOWN).visible

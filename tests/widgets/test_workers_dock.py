@@ -7,7 +7,9 @@ from qtpy.QtCore import QPoint, Qt
 
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.evaluation.differences import changed_cells
+from napari_iastaple.job import ArrayImage
 from napari_iastaple.plugin.styles import SHOWN, WORKER
+from napari_iastaple.project import Project
 from napari_iastaple.widgets.workers.dock import AGREEMENT, WorkersDock
 from napari_iastaple.widgets.workers.tabs import CHANGES
 from tests.widgets.clicks import LEFT, click, click_row
@@ -213,3 +215,22 @@ def test_changed_cells_are_marked_and_can_be_visited(dock, fused, settle):
     assert fused.cell == first.cell
     dock.tabs.setCurrentWidget(dock.tasks)
     assert not fused.layers.get(CHANGES).visible
+
+
+def test_excluding_a_task_spares_its_namesake_on_another_image(dock, fused, settle):
+    names, pixels, tasks = ("a", "b"), fused.pixels, fused.job.crowd.tasks
+    crowd = Crowd(tuple(replace(task, image=name) for name in names for task in tasks))
+    project = Project([ArrayImage(name, pixels) for name in names], crowd)
+    project.set_parameters(method="vote")
+    project.fuse()
+    fused.set_project(project)
+    settle()
+    select(dock, SPAMMER, settle)
+    click(dock.tasks.next)
+    task = dock.tasks.current
+    click(dock.tasks.exclude)
+    settle()
+    assert project.exclusions.tasks == {(task.image_name, SPAMMER, task.task)}
+    rows = dock.tasks.table.frame
+    assert sorted(rows.status[rows.task == task.task]) == ["", "excluded"]
+    assert dock.tasks.exclude.text() == "Restore task"

@@ -96,7 +96,7 @@ def test_an_error_in_mid_run_is_shown_and_nothing_sticks(loaded, settle, monkeyp
     heard = []
     loaded.message.connect(lambda text, level: heard.append((level, text)))
     with monkeypatch.context() as patch:
-        patch.setattr("napari_iastaple.fusion.engine.conclude", fail)
+        patch.setattr("napari_iastaple.fusion.engine.build_result", fail)
         fuse_quickly(loaded, settle)
     assert heard[-1][0] == "error"
     assert "out of luck" in heard[-1][1]
@@ -186,7 +186,7 @@ from napari_iastaple.simulate.sample import make_sample
 application, viewer = QApplication([]), ViewerModel()
 sample, workspace = make_sample(shape=(128, 160), workers=6), workspace_for(viewer)
 labels = viewer.add_labels(np.arange(10**6, dtype=np.int32).reshape(1000, 1000))
-workspace.set_project(Project.from_job(Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd)))
+workspace.set_project(Project(sample.image, sample.crowd))
 workspace.fuse()
 while workspace.fusion.running:
     labels.refresh()

@@ -138,8 +138,7 @@ class RunBar(QWidget):
         self.run = button(
             "Run",
             start or workspace.fuse,
-            "Fuse the outlines. A later run starts from the last result, and keeps your "
-            "corrections.",
+            "Fuse the outlines. A later run keeps your corrections.",
         )
         self.run.setStyleSheet("font-weight: bold; padding: 6px;")
         self.stop = button("Stop", workspace.fusion.stop, "End now, and keep the estimate so far.")
