@@ -177,9 +177,6 @@ import numba, numpy as np
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
 from napari_iastaple.widgets.workspace import workspace_for
-from napari_iastaple.job import ArrayImage
-from napari_iastaple.project import Project
-from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.simulate.sample import make_sample
 

@@ -21,10 +21,10 @@ def paint_agreement(crowd: Crowd, result: Result, membranes: Mask) -> Array:
     width = result.model.membrane_width
     votes = cast_votes(crowd, membranes.shape, result.parameters.target, width)
     picture = votes.dense(range(len(crowd.tasks)))
-    verdicts = np.zeros((3, 2), np.uint8)
-    verdicts[MEMBRANE], verdicts[CELL, 1] = (FALSE, AGREED), MISSED
+    codes = np.zeros((3, 2), np.uint8)
+    codes[MEMBRANE], codes[CELL, 1] = (FALSE, AGREED), MISSED
     marked = np.flatnonzero(picture.view(np.bool_))
-    picture.put(marked, verdicts[picture.take(marked), membranes.take(marked).view(np.uint8)])
+    picture.put(marked, codes[picture.take(marked), membranes.take(marked).view(np.uint8)])
     return picture
 
 

@@ -40,7 +40,7 @@ class OutlineIndex:
 
     def at_cell(self, cells: Labels, cell: int, window: Window) -> list[OutlineAtCell]:
         """The outlines that hold much of the cell or lie largely in it, closest match first."""
-        import shapely
+        import shapely  # Not needed until the first click, so the docks open without it.
 
         rows, columns = np.nonzero(cells[window] == cell)
         x, y = columns + window[1].start + 0.5, rows + window[0].start + 0.5

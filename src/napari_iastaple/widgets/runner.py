@@ -32,7 +32,7 @@ _COMPILING = "Compiling for this computer. It takes a minute or so, and only the
 
 
 @dataclass(eq=False, repr=False)  # napari takes the repr of a finished worker's function.
-class _Run:
+class _Mailbox:
     """The mailbox between one fusion's thread and the main thread.
 
     It holds only the latest report. Yields would queue without limit behind a busy window.
@@ -104,7 +104,7 @@ class Runner(QObject):
 
     def __init__(self) -> None:
         super().__init__()
-        self._run: _Run | None = None
+        self._run: _Mailbox | None = None
         self._threads = 0
         self._frames = 0
         self._last_tick = self._next_frame = self._first_frame = 0.0
@@ -140,7 +140,7 @@ class Runner(QObject):
             self.failed.emit(explain(error))
             return
         job = pending.job
-        run = self._run = _Run(project, pending, job.images[job.current].image.name)
+        run = self._run = _Mailbox(project, pending, job.images[job.current].image.name)
         self.changes, self._frames = run.changes, 0
         worker = create_worker(run.work, _start_thread=False)
         worker.finished.connect(lambda: self._finish(run))
@@ -197,7 +197,7 @@ class Runner(QObject):
         elif now >= max(self._next_frame, self._first_frame):
             run.wants_frame = True
 
-    def _finish(self, run: _Run) -> None:
+    def _finish(self, run: _Mailbox) -> None:
         self._threads -= 1
         if run is not self._run:
             return

@@ -189,6 +189,7 @@ class CompareDock(Dock):
         job, pseudonyms = self.workspace.project.snapshot(), self.pseudonyms.isChecked()
 
         def write() -> Path:
+            # Imported here, so that the dock opens without the template engine.
             from napari_iastaple.reports.report import write_report
 
             write_report(job, path, pseudonyms=pseudonyms)

@@ -16,6 +16,7 @@ from napari_iastaple.io.images import open_images
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.plugin.layers import Drawing, UnknownAxisError, layer_images, read_mask
 from napari_iastaple.project import Project
+from napari_iastaple.storage.job_files import find_masks, with_masks
 from napari_iastaple.widgets.common.controls import Drops, PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_replace_job
 from napari_iastaple.widgets.common.layer_picker import LayerPicker, LayerWatch, is_drawing
@@ -239,32 +240,25 @@ class TissueChoice(QWidget):
         )
 
     def _ask_file(self) -> None:
-        workspace = self._workspace
-        images, target = (
-            workspace.project.images,
-            workspace.job.parameters.target,
-        )
+        project = self._workspace.project
+        images, target = project.images, project.parameters.target
         if not images:
-            workspace.report_error("Choose an image first.")
+            self._workspace.report_error("Choose an image first.")
         elif path := ask_file(self, "Open a tissue mask"):
 
-            def read() -> dict[int, Mask | None]:
-                from napari_iastaple.storage.job_files import find_masks, with_masks
+            def read() -> dict[int, Mask]:
+                files = {"tissue": find_masks(path, images, "tissue")}
+                masks = (with_masks(ImageWork(image), files, target).tissue for image in images)
+                return {index: mask for index, mask in enumerate(masks) if mask is not None}
 
-                masks = {"tissue": find_masks(path, images, "tissue")}
-                return {
-                    i: with_masks(ImageWork(image), masks, target).tissue
-                    for i, image in enumerate(images)
-                }
-
-            def done(masks: dict[int, Mask | None]) -> None:
+            def done(masks: dict[int, Mask]) -> None:
                 self._apply(masks)
                 self._let_go(path.name)
 
-            workspace.background.run(_TISSUE, read, done, owner=self)
+            self._workspace.background.run(_TISSUE, read, done, owner=self)
 
-    def _apply(self, masks: Mapping[int, Mask | None]) -> None:
+    def _apply(self, masks: Mapping[int, Mask]) -> None:
         self.remove.setEnabled(bool(masks))
         self._applying = True
-        self._workspace.project.set_tissue({i: m for i, m in masks.items() if m is not None})
+        self._workspace.project.set_tissue(masks)
         self._applying = False
