@@ -73,7 +73,7 @@ def test_fuse_fix_exclude_fuse_again_save_reopen_and_export(
 
     hands.open_tab("Review")
     review = docks["Review"]
-    hands.click_row(review.table, review.session.queue.position_of(merged))
+    hands.click_row(review.table, review.session.editor.queue.position_of(merged))
     settle()
     hands.drag(twins, RIGHT, CONTROL)
     halves = ids_of_twins(work.cells)
