@@ -227,7 +227,7 @@ def _array_frames(
     missing = "".join(axis for axis in "TZC" if axis not in axes)
     order = [(axes + missing).index(axis) for axis in "TZYXC"]
     pixels = pixels.reshape(pixels.shape + (1,) * len(missing)).transpose(order)
-    depth, height, width, channels = np.shape(pixels)[1:]
+    depth, height, width, channels = list[int](pixels.shape)[1:]
     if depth > 1:
         raise InputError(
             f"{what} is a 3D volume of {depth} slices, and only 2D images and movies can be "
