@@ -12,22 +12,17 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
-from unittest.mock import patch
 
-import numba
 import numpy as np
 import pandas as pd
 import tifffile
 
 from benchmarks.cases import DATA, load
 from benchmarks.process import iastaple
-from napari_iastaple.arrays import Array
-from napari_iastaple.crowd import Crowd, Exclusions
-from napari_iastaple.fusion import iastaple as published
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.fusion.engine import finish, memory_needed, run, warm_up
-from napari_iastaple.fusion.plus import settling
+from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.geometry.votes import MEMBRANE, cast_votes
-from napari_iastaple.parallel import THREADS
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Corrections
 
@@ -69,47 +64,21 @@ def simpleitk(scratch: Path) -> None:
             print(f"    {spent:5.2f} s  {phase}")
 
 
-@numba.njit
-def memory_pass(labels: Array, unary: Array, pair: Array) -> None:
-    for pixel in range(len(labels)):
-        labels[pixel] ^= 1
-        unary[pixel] += 1
-        pair[pixel] += 1
 
 
-def sweep(_scratch: Path) -> None:
-    """Each method's own chain as it stands at the end of a fusion, on one thread."""
-    case = load("mosaic")
-    for method, module in ("iastaple", published), ("iastaple-plus", settling):
-        with patch.object(module, "average", wraps=published.average) as spy:
-            finish(run(case.image, case.crowd(), Parameters(method=method)))
-        chain, token = spy.call_args.args[0], THREADS.set(1)
-        arrays = [np.zeros(case.image.size, kind) for kind in (np.uint8, np.int16, np.int16)]
-        ours, memory = (
-            1e9 * seconds_of(work, 31) / case.image.size
-            for work in (chain.sweep, lambda arrays=arrays: memory_pass(*arrays))
-        )
-        print(
-            f"{method}: a sweep takes {ours:.2f} ns a pixel and flips {chain.sweep():.1%}; "
-            f"a memory pass takes {memory:.2f}; ratio {ours / memory:.1f}"
-        )
-        THREADS.reset(token)
 
 
 def again(_scratch: Path) -> None:
-    case = load("mosaic")
+    case, cache = load("mosaic"), FusionCache()
     crowd, parameters = case.crowd(), Parameters()
 
-    def fusion(crowd: Crowd, **extras: object) -> float:
+    def fusion(**extras: object) -> float:
         return seconds_of(lambda: finish(run(case.image, crowd, parameters, **extras)), 3)
 
-    first = finish(run(case.image, crowd, parameters))
-    fewer = crowd.without(Exclusions(frozenset(first.workers.worker[-1:])))
+    first = finish(run(case.image, crowd, parameters, cache=cache))
     corrections = Corrections(first.cells * (first.cells == 1000), first.cells == 2000)
-    full, excluded = fusion(crowd), fusion(fewer, previous=first)
-    corrected = fusion(crowd, previous=first, corrections=corrections)
-    print(f"In process: {full:.2f} s in full, {excluded / full:.0%} of that after an exclusion,")
-    print(f"and {corrected / full:.0%} after a correction")
+    full, corrected = fusion(), fusion(previous=first, corrections=corrections, cache=cache)
+    print(f"In process: {full:.2f} s in full, {corrected / full:.0%} of that after a correction")
 
 
 def start(scratch: Path) -> None:
@@ -146,7 +115,7 @@ def large(scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (simpleitk, sweep, again, start, large)}
+    parts = {each.__name__: each for each in (simpleitk, again, start, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     names = parser.parse_args().parts
