@@ -114,6 +114,8 @@ class Crowd:
 
     tasks: tuple[Task, ...] = ()
     notes: tuple[Note, ...] = ()
+    drafts: tuple[Task, ...] = ()
+    """A machine's segmentations: a starting point that people overrule, and no worker's."""
 
     @cached_property
     def workers(self) -> tuple[str, ...]:

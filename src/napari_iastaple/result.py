@@ -59,6 +59,8 @@ class Result:
     messages: tuple[str, ...] = ()
     """What the user should know about this result, in whole sentences."""
     timings: dict[str, float] = field(default_factory=dict)
+    count_interval: tuple[int, int] | None = None
+    """Between which the true number of cells lies, with about 95% confidence."""
     stopped: bool = False
     """The run was stopped early, and this is the estimate so far."""
 

@@ -165,19 +165,22 @@ _FINE = "Nothing looks wrong."
 
 
 @dataclass(frozen=True, eq=False)
-class _Findings:
+class Findings:
     """Indexed by cell id."""
 
     suspicion: Array
     reason: Array
     fix: Array
     fix_with: Array
+    more: float = 0.0
+    fewer: float = 0.0
+    """How many cells are expected to be missing from the count, and to be too many in it."""
 
 
 def doubts(
     features: ErrorFeatures, problem: Problem, method: Method
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The cell table and the wall table.
+) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
+    """The cell table, the wall table, and an interval for the number of cells.
 
     `suspicion` is the chance that a cell is wrong. `support` is "workers" if a credible outline
     fits it, and otherwise "image". `fix` is "merge" (with the cell `fix_with`), "split", "delete"
@@ -210,12 +213,19 @@ def doubts(
         "length": features.length,
         "probability": 1 - false,
     }
-    return pd.DataFrame(cells), pd.DataFrame(walls)
+    return pd.DataFrame(cells), pd.DataFrame(walls), _count_interval(len(ids), found)
+
+
+def _count_interval(count: int, found: Findings) -> tuple[int, int]:
+    """Two standard deviations, given that each expectation may itself be off by a third."""
+    spread = 2 * np.sqrt(found.more + found.fewer + (found.more**2 + found.fewer**2) / 9)
+    middle = count + found.more - found.fewer
+    return max(0, min(count, round(middle - spread))), max(count, round(middle + spread))
 
 
 def _of_packed(
     features: ErrorFeatures, wrong_cell: Logistic, false: Array, by_image: Array
-) -> _Findings:
+) -> Findings:
     size, lower, higher = len(features.outlines), features.lower, features.higher
     # A false wall is one error, which its two cells share.
     share = np.tile(false * np.minimum(features.stake[lower], features.stake[higher]) / 2, 2)
@@ -250,10 +260,17 @@ def _of_packed(
     reason = np.select(list(reasons.values()), list(reasons), _FINE)
     split = np.isin(reason, [_SPLIT_BY_SOME, _FAINT_INSIDE, _TOO_LARGE])
     fix = np.select([worth & merge, split], ["merge", "split"], "")
-    return _Findings(suspicion, reason, fix, partner * (fix == "merge"))
+    return Findings(
+        suspicion,
+        reason,
+        fix,
+        partner * (fix == "merge"),
+        float(inside[features.geometry.ids].sum()),
+        float(share.sum()),
+    )
 
 
-def _of_objects(features: ErrorFeatures, coverage: Array) -> _Findings:
+def _of_objects(features: ErrorFeatures, coverage: Array) -> Findings:
     """An object is in doubt as far as those who saw the place did not draw it."""
     seen = np.zeros(len(features.outlines))
     seen[features.geometry.ids] = coverage[tuple(np.rint(features.geometry.centroid).astype(int).T)]
@@ -263,4 +280,4 @@ def _of_objects(features: ErrorFeatures, coverage: Array) -> _Findings:
     reasons = {_IMAGE_ONLY: seen == 0, _SPLIT_BY_SOME: split, _MISSED_BY_SOME: drawn < seen}
     reason = np.select(list(reasons.values()), list(reasons), _FINE)
     fix = np.select([split, drawn < seen / 2], ["split", "delete"], "")
-    return _Findings(suspicion, reason, fix, np.zeros(len(seen), np.int64))
+    return Findings(suspicion, reason, fix, np.zeros(len(seen), np.int64))

@@ -197,6 +197,9 @@ def prepare(
         stop=Event(),
         channel_weights=weights,
         stages=Stages(),
+        draft=crowd_outlines(Crowd(crowd.drafts), shape, parameters.target)
+        if crowd.drafts
+        else None,
     )
 
 
@@ -224,7 +227,7 @@ def _key(
             content(task.ignored),
             [content(each.runs, *each.rings) for each in task.outlines],
         )
-        for task in crowd.tasks
+        for task in (*crowd.tasks, *crowd.drafts)
     ]
     image = pixels.shape, pixels.dtype, zlib.crc32(np.ascontiguousarray(pixels).data)
     return image, tasks, replace(parameters, threads=1), pickle.dumps(pooled)

@@ -37,22 +37,33 @@ class IastapleModel(FieldModel):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PlusModel(FieldModel):
+class PlusModel(LearnedModel):
     """With the pixel classifier of iastaple-plus."""
 
     network: Array | None = None
     """The classifier's weights; None if the outlines taught it nothing."""
     image_offset: Array | None = None
     """The (x, y) shift from the image's ridges to where the crowd draws them."""
+    wall_weights: Array | None = None
+    """What the job taught about its walls; see `plus.walls`."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FieldPlusModel(PlusModel, FieldModel):
+    """In files of version 1, iastaple-plus has a Markov random field over the pixels too."""
 
 
 def restore_model(values: Mapping[str, Any]) -> LearnedModel:
-    """The model with these saved fields, as the fullest type that they allow."""
+    """The model with these saved fields, as the simplest type that holds the most of them."""
     given = {name: value for name, value in values.items() if value is not None}
     given["workers"] = tuple(given.get("workers", ()))
-    for kind in (IastapleModel, PlusModel, LearnedModel):
-        if all(each.name in given for each in fields(kind) if each.default is MISSING):
-            break
+    complete = (
+        kind
+        for kind in (LearnedModel, PlusModel, FieldPlusModel, IastapleModel)
+        if kind is LearnedModel
+        or all(f.name in given for f in fields(kind) if f.default is MISSING)
+    )
+    kind = max(complete, key=lambda kind: sum(each.name in given for each in fields(kind)))
     return kind(**{each.name: given[each.name] for each in fields(kind) if each.name in given})
 
 

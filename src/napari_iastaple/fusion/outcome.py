@@ -60,7 +60,7 @@ def build_result(
     trust = estimate.trust
     if trust is None:
         trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
-    cell_table, walls = doubts(
+    cell_table, walls, count_interval = doubts(
         error_features(cells, mask, estimate, covered, trust), problem, method
     )
     return Result(
@@ -75,6 +75,7 @@ def build_result(
         model=estimate.model,
         parameters=problem.parameters,
         messages=(*_unannotated(problem, method), *estimate.messages),
+        count_interval=count_interval,
         stopped=problem.stop.is_set(),
     )
 

@@ -69,6 +69,8 @@ class Problem:
     stop: Event
     channel_weights: Array
     stages: Stages
+    draft: Outlines | None = None
+    """A machine's instances."""
 
     @property
     def shape(self) -> Shape:
@@ -104,6 +106,7 @@ class Problem:
             scales=Scales(
                 scales.membrane_width / step, scales.cell_width / step, scales.shading_scale / step
             ),
+            draft=None if self.draft is None else self.draft.shrunk(step),
             known=sample(self.known, step),
             corrected=None if self.corrected is None else sample(self.corrected, step),
         )

@@ -7,7 +7,7 @@ import numpy as np
 from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
 from napari_iastaple.fusion.iastaple import average, prior_parts
-from napari_iastaple.fusion.models import PlusModel, known_counts
+from napari_iastaple.fusion.models import FieldPlusModel, known_counts
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE, Tally
 from napari_iastaple.fusion.plus.oversegmentation import (
     IMAGE_WEIGHT,
@@ -46,7 +46,7 @@ def fuse_cells(problem: Problem) -> Steps:
     cells = watershed(decision.region.astype(np.int32)[fragments.labels], fragments.height)
     is_cell = _are_cells(problem, found, decision, weight)
     model = problem.model(
-        PlusModel,
+        FieldPlusModel,
         confusion=counts,
         network=found.network,
         image_offset=found.image_offset,

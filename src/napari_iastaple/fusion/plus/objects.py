@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.iastaple import prior_parts
-from napari_iastaple.fusion.models import PlusModel, known_counts
+from napari_iastaple.fusion.models import FieldPlusModel, known_counts
 from napari_iastaple.fusion.plus.cells import sample_marginals
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE, PixelClassifier, Tally
 from napari_iastaple.fusion.plus.trust import originality, trust_by_peers
@@ -43,7 +43,9 @@ def fuse_objects(problem: Problem) -> Steps:
     blend = blur(tally.blended(chance, _IMAGE_WEIGHT), 0.07 * problem.scales.cell_width)
     probability, prior = yield from sample_marginals(problem, _balanced(blend.clip(0, 1)), 0.6, 1)
     _fade_specks(probability, problem)
-    model = problem.model(PlusModel, confusion=counts, network=looks.weights, **prior_parts(prior))
+    model = problem.model(
+        FieldPlusModel, confusion=counts, network=looks.weights, **prior_parts(prior)
+    )
     return Estimate(probability, model, trust=trust[polygons.task])
 
 
