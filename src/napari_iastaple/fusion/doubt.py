@@ -156,7 +156,6 @@ _IMAGE_ONLY = "Image only: no worker outlined it."
 _UNMATCHED = "Workers disagree: no outline fits it."
 _SPLIT_BY_SOME = "Workers disagree: some drew a smaller cell in it."
 _JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
-_MISSED_BY_SOME = "Workers disagree: some did not outline it."
 _FAINT_AROUND = "Faint wall: one of its walls may not be real."
 _FAINT_INSIDE = "Faint wall: there may be one inside it."
 _TOO_LARGE = "Odd size or shape: it may be two cells."
@@ -178,7 +177,7 @@ class Findings:
 
 
 def doubts(
-    features: ErrorFeatures, problem: Problem, method: Method
+    features: ErrorFeatures, problem: Problem, method: Method, found: Findings | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
     """The cell table, the wall table, and an interval for the number of cells.
 
@@ -190,10 +189,8 @@ def doubts(
     # Without the image, even a cell that no outline fits can only have come from the votes.
     by_image = (features.outlines == 0) & method.reads_image
     false = sigmoid(models["false_wall"].log_odds(features.of_walls))
-    if problem.packed:
+    if found is None:
         found = _of_packed(features, models["wrong_cell"], false, by_image)
-    else:
-        found = _of_objects(features, problem.coverage)
     ids, centroid = features.geometry.ids, features.geometry.centroid
     cells = {
         "cell": ids,
@@ -268,16 +265,3 @@ def _of_packed(
         float(inside[features.geometry.ids].sum()),
         float(share.sum()),
     )
-
-
-def _of_objects(features: ErrorFeatures, coverage: Array) -> Findings:
-    """An object is in doubt as far as those who saw the place did not draw it."""
-    seen = np.zeros(len(features.outlines))
-    seen[features.geometry.ids] = coverage[tuple(np.rint(features.geometry.centroid).astype(int).T)]
-    drawn = np.minimum(features.outlines, seen)
-    suspicion = (1 - (drawn + 0.5) / (seen + 1)) ** 2
-    split = features.cut > np.maximum(features.agree, 1.5)
-    reasons = {_IMAGE_ONLY: seen == 0, _SPLIT_BY_SOME: split, _MISSED_BY_SOME: drawn < seen}
-    reason = np.select(list(reasons.values()), list(reasons), _FINE)
-    fix = np.select([split, drawn < seen / 2], ["split", "delete"], "")
-    return Findings(suspicion, reason, fix, np.zeros(len(seen), np.int64))

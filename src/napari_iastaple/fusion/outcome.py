@@ -1,10 +1,13 @@
 """Turns a method's estimate into a result that obeys the user's corrections and tissue mask."""
 
 import numpy as np
+import pandas as pd
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.evaluation.ranking import pixel_table, with_outlines, worker_table
 from napari_iastaple.fusion.doubt import doubts, error_features
+from napari_iastaple.fusion.instances import split_mask
+from napari_iastaple.fusion.object_doubt import object_findings
 from napari_iastaple.fusion.plus.trust import credibility
 from napari_iastaple.fusion.problem import Estimate, Method, Problem
 from napari_iastaple.geometry.labels import (
@@ -39,13 +42,15 @@ def build_result(
     if estimate.cells is None:
         cells = _regions(mask, probability, problem)
     else:
-        cells = _connected(estimate.cells)
+        cells = _connected(estimate.cells) if problem.packed else estimate.cells
     if (background := estimate.background) is not None:
         cells = (np.arange(len(background), dtype=np.int32) * ~background)[cells]
     cells = make_room(cells, corrections, tissue, problem.packed)
     cells = number_cells(cells, previous, corrections)
     if estimate.cells is not None:
         mask = draw_membranes(cells, problem.scales.membrane_width) if problem.packed else cells > 0
+    elif not problem.packed:
+        mask |= cells > 0
 
     polygons = problem.polygons
     covered = cover(polygons, cells)
@@ -60,9 +65,13 @@ def build_result(
     trust = estimate.trust
     if trust is None:
         trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
-    cell_table, walls, count_interval = doubts(
-        error_features(cells, mask, estimate, covered, trust), problem, method
-    )
+    features = error_features(cells, mask, estimate, covered, trust)
+    found = support = None
+    if not problem.packed:
+        found, support = object_findings(cells, features, estimate, problem.coverage)
+    cell_table, walls, count_interval = doubts(features, problem, method, found)
+    if support is not None:
+        cell_table["support"] = pd.array(support[features.geometry.ids], dtype="str")
     return Result(
         probability=probability,
         mask=mask,
@@ -105,7 +114,7 @@ def _connected(cells: Labels) -> Labels:
 def _regions(mask: Mask, probability: Array, problem: Problem) -> Labels:
     """The paper's cells: connected interiors, grown to the middle of the membranes."""
     if not problem.packed:
-        return components(mask)
+        return split_mask(mask, problem.polygons, problem.coverage)
     unanswered = np.isnan(probability)
     seeds = components(~(mask | unanswered))
     # Where there is no answer grows too, so that the rim lies in the middle of its membrane.

@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd
+from napari_iastaple.fusion.instances import Pairs
 from napari_iastaple.fusion.scales import Scales
 from napari_iastaple.geometry.filters import enlarge, repeat, sample, shrink
 from napari_iastaple.geometry.labels import watershed
@@ -152,6 +153,24 @@ class Verdicts:
 
 
 @dataclass(frozen=True, eq=False)
+class Beliefs:
+    """What a method that weighs separate objects made of each candidate; i has the label i + 1."""
+
+    chosen: Mask
+    exists: Array
+    """The chance of an object at its place."""
+    marginal: Array
+    """The chance that this candidate, and no rival, is that object."""
+    votes: Array
+    """The weight of the people's outlines of it."""
+    source: Array
+    """Who proposed it: "workers", "draft" or "image"."""
+    rivals: Pairs
+    missed: float
+    """How many objects are expected that nobody proposed."""
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """A method's answer. What it leaves as None follows from the probability."""
 
@@ -168,6 +187,7 @@ class Estimate:
     messages: tuple[str, ...] = ()
     rates: Array | None = None
     """(workers, 2, 2): the method's own confusion rates, if the ranking should show those."""
+    beliefs: Beliefs | None = None
 
 
 Steps = Generator[Step, None, Estimate]

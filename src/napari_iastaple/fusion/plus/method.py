@@ -18,4 +18,6 @@ class IastaplePlus(Method):
     objects: Callable[[Problem], Steps] = fuse_objects
 
     def estimate(self, problem: Problem) -> Steps:
-        return on_working_grid(self.cells if problem.packed else self.objects, problem)
+        if not problem.packed:
+            return self.objects(problem)
+        return on_working_grid(self.cells, problem)

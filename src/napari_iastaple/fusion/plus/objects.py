@@ -1,83 +1,291 @@
-"""iastaple-plus for separate objects.
+"""iastaple-plus for separate objects: a posterior over which candidate objects are real.
 
-STAPLE can explain any disagreement as a miss, and so drifts towards the union of the votes. Here a
-worker's votes for and against weigh the same, the image votes too, and the result covers
-as much as the trusted workers do on average.
+People's outlines, a machine's draft and detections in the image all propose candidates. An outline
+speaks for its candidate as far as its task is trusted, and a task's silence speaks against one as
+far as the task is complete.
 """
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
-from napari_iastaple.arrays import Array
-from napari_iastaple.fusion.iastaple import prior_parts
-from napari_iastaple.fusion.models import FieldPlusModel, known_counts
-from napari_iastaple.fusion.plus.cells import sample_marginals
-from napari_iastaple.fusion.plus.classifier import TOO_LITTLE, PixelClassifier, Tally
-from napari_iastaple.fusion.plus.trust import originality, trust_by_peers
-from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
-from napari_iastaple.geometry.filters import blur
-from napari_iastaple.geometry.labels import components
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.fusion.baselines import sigmoid
+from napari_iastaple.fusion.instances import Pairs, from_labels, gather, joined
+from napari_iastaple.fusion.models import PlusModel
+from napari_iastaple.fusion.plus.detection import Detector, borrowed_networks
+from napari_iastaple.fusion.plus.witnesses import Witnesses, looked_at, sightings, weigh
+from napari_iastaple.fusion.problem import Beliefs, Estimate, Problem, Step, Steps
+from napari_iastaple.geometry.outlines import Outlines
 
-_IMAGE_WEIGHT = 2.0
-_LOWEST_LEVEL = 0.4
+_FALSE_RATE = 0.15
+"""How often a false candidate is drawn, compared with a real one."""
+_POLYGON_SILENCE = 0.5
+"""The silence of a set of polygons counts this much of a whole mask's."""
+_RIVAL_NOISE = 0.15
+"""The scale of the noise on the log support, by which a weaker rival sometimes wins."""
+_LEAST_UNSEEN = 0.005
+_IMAGE_IS_NO_HELP = (
+    "The outlines are too few, or do not follow anything that shows in the image, so no objects "
+    "were added where nobody worked."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """The instances of a draft or of the detector, judged by the people's consensus."""
+
+    name: str
+    outlines: Outlines
+    precision: Array
+    """For each instance, the chance that it is right."""
+    recall: float
+    allowed: Mask
+    """For each instance, whether it may become an object without a person's outline."""
+
+
+class Posterior:
+    """The candidates, and the evidence on each."""
+
+    def __init__(self, problem: Problem, people: Witnesses, machines: list[Machine]) -> None:
+        polygons = problem.polygons
+        outlines = joined(polygons, *(each.outlines for each in machines))
+        sizes = [len(polygons), *(len(each.outlines) for each in machines)]
+        source = np.repeat(np.arange(len(sizes)), sizes)
+        person = source == 0
+        task = np.r_[polygons.task, len(people.trust) + source[~person]].astype(np.int64)
+        precision = np.concatenate([np.zeros(len(polygons)), *(m.precision for m in machines)])
+        weight = 0.7 * precision**2 + 1e-3
+        weight[person] = people.trust[polygons.task] * people.independence
+        pairs = Pairs.of(outlines) if machines else people.pairs
+        # A detailed outline is a careful one. Machines shape only what no person drew.
+        detail = (outlines.perimeter**2 / (4 * np.pi * outlines.area.clip(min=1))).clip(1, 4)
+        shape_weight = weight * np.where(person, detail, 1e-6)
+        self.found = found = gather(outlines, pairs, task, weight, shape_weight)
+        self.seen = seen = sightings(polygons, people.hulls, found, pairs, weight)
+        self.votes, self.drawn = found.total(weight * person), found.total(person)
+        self._support = found.total(weight)
+
+        credit = found.total(np.r_[people.trust[polygons.task], np.zeros(sum(sizes[1:]))])
+        self._for = np.log(1 / _FALSE_RATE) * np.maximum(self._support, credit.clip(max=1))
+        self._for += 2.5 * np.log(credit.clip(1e-3, 1))
+        self.source = np.full(len(found), "workers")
+        by_machines, allowed = np.zeros(len(found)), np.zeros(len(found), np.bool_)
+        for index, machine in reversed(list(enumerate(machines, 1))):
+            own = source == index
+            chance = found.total(precision * own)
+            odds = np.log(chance.clip(0.01) / (1 - chance))
+            by_machines += np.where(chance > 0, odds + 1, 0.5 * np.log1p(-machine.recall))
+            may = np.zeros(len(own))
+            may[own] = machine.allowed
+            allowed |= found.total(may) > 0
+            self.source[(found.total(may) > 0) & (self.drawn == 0)] = machine.name
+        by_machines = np.where(allowed, by_machines - 1, -np.inf)
+        self._for = np.where(self.drawn > 0, np.maximum(self._for, by_machines), by_machines)
+
+        self._painted = np.array([each.painted for each in problem.crowd.tasks], np.bool_)
+        tasks = len(people.trust)
+        outlined = np.diff(polygons.task_starts)
+        alone = (np.bincount(polygons.task, people.independence, tasks) + 1e-9) / (outlined + 1e-9)
+        say = people.trust * alone * np.where(self._painted, 1, _POLYGON_SILENCE)
+        self._silence = say[seen.task] * ~seen.marked
+        self._others = (self._support[seen.candidate] - seen.own).clip(min=0) * seen.attention
+        self._strength = np.log(self._support) - self._oddness()
+
+    def _oddness(self) -> Array:
+        """How unusual each candidate's size is in this job."""
+        size = np.log(self.found.shapes.area.clip(min=1))
+        if not self.votes.any():
+            return np.zeros(len(size))
+        middle = np.average(size, weights=self.votes)
+        spread = np.average((size - middle) ** 2, weights=self.votes) + 0.05
+        return 0.1 * np.log1p((size - middle) ** 2 / spread)
+
+    def tally(self, real: Array) -> Array:
+        """(tasks, 2): of the others' outlines of real objects, those it shares and those it lacks."""
+        seen, tasks = self.seen, len(self._painted)
+        weight = self._others * real[seen.candidate]
+        return np.bincount(2 * seen.task + ~seen.marked, weight, 2 * tasks).reshape(-1, 2)
+
+    def existence(self, real: Array) -> Array:
+        """The chance of an object at each candidate's place, given which others are `real`."""
+        seen = self.seen
+        held, lacked = self.tally(real)[seen.task].T
+        # A task's silence on a candidate must not excuse itself.
+        lacked = (lacked - self._others * real[seen.candidate]).clip(min=0)
+        complete = seen.attention * (held + 0.7) / (held + lacked + 1)
+        complete = complete.clip(max=0.95)
+        against = self._silence * np.log((1 - complete) / (1 - _FALSE_RATE * complete))
+        return sigmoid(self._for + np.bincount(seen.candidate, against, len(self.found)))
+
+    def draw(self, exists: Array, random: np.random.Generator) -> tuple[Mask, Array]:
+        """A sample of the objects, and each candidate's chance given its rivals' draws."""
+        rivals, size = self.found.rivals, len(exists)
+        strength = self._strength + random.logistic(0, _RIVAL_NOISE, size)
+        present = random.random(size) < exists
+        taken = self.found.winners(strength, present)
+        blockers = np.bincount(rivals.own, taken[rivals.other], size)
+        free = present[rivals.other] & (blockers[rivals.other] <= taken[rivals.own])
+        bar = np.full(size, -np.inf)
+        np.maximum.at(bar, rivals.own[free], strength[rivals.other[free]])
+        return taken, exists * sigmoid((self._strength - bar) / _RIVAL_NOISE)
+
+    def decide(self, exists: Array, marginal: Array) -> Mask:
+        """The likeliest candidate at each place that more likely than not holds an object."""
+        return self.found.winners(marginal, exists > 0.5)
+
+    def picture(self, exists: Array, marginal: Array) -> tuple[Labels, Array]:
+        chosen = self.decide(exists, marginal)
+        return self.found.paint(chosen, np.where(chosen, exists, marginal))
+
+    def consensus(self) -> tuple[Mask, Array]:
+        """The chosen candidates and the chances of existence, by EM without sampling."""
+        exists = np.ones(len(self.found))
+        for _ in range(15):
+            chosen = self.found.winners(self._strength, exists > 0.5)
+            exists = self.existence(exists * chosen)
+        return self.found.winners(self._strength, exists > 0.5), exists
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """The costly stage, which no correction changes."""
+
+    people: Witnesses
+    posterior: Posterior
+    networks: Array | None
+    missed: float
+    """How many objects the detector is expected to have overlooked."""
+    messages: tuple[str, ...]
 
 
 def fuse_objects(problem: Problem) -> Steps:
     yield Step("Weighing workers", 0.0)
-    polygons = problem.polygons
-    trust, counts = trust_by_peers(problem, known_counts(polygons.workers, problem.pooled))
-    tally = Tally.of(problem.votes, trust * _independence(problem))
-    yield Step("Learning the image", 0.1)
-    looks = PixelClassifier(problem)
-    chance = looks.learn_and_check(tally, 300)
-    if chance is not None and not problem.stop.is_set():
-        looks.learn(tally, 1000)
-        chance = looks.chance()
-    elif chance is None and looks.borrow():
-        chance = looks.chance()
-
-    if chance is None:
-        share = tally.blended(np.zeros(problem.shape, np.float32), 1e-3)
-        model = problem.model(confusion=counts)
-        return Estimate(share.clip(0, 1), model, trust=trust[polygons.task], messages=(TOO_LITTLE,))
-    # A light blur rounds off the corners where the workers' outlines cross.
-    blend = blur(tally.blended(chance, _IMAGE_WEIGHT), 0.07 * problem.scales.cell_width)
-    probability, prior = yield from sample_marginals(problem, _balanced(blend.clip(0, 1)), 0.6, 1)
-    _fade_specks(probability, problem)
-    model = problem.model(
-        FieldPlusModel, confusion=counts, network=looks.weights, **prior_parts(prior)
+    proposals = problem.stages.get(Proposals)
+    if proposals is None:
+        proposals = yield from _propose(problem)
+        if not problem.stop.is_set():
+            problem.stages.put(proposals)
+    posterior, parameters = proposals.posterior, problem.parameters
+    random = np.random.default_rng(parameters.seed)
+    learning, sweeps = parameters.learning_sweeps, parameters.averaging_sweeps
+    sweeps += learning
+    real = posterior.consensus()[0].astype(np.float64)
+    means = np.zeros((2, len(real)))
+    for sweep in range(sweeps):
+        exists = posterior.existence(real)
+        taken, chance = posterior.draw(exists, random)
+        if sweep < learning:
+            real += (taken - real) / (sweep + 4)
+        # The later sweeps count more while the rates are being learned, and then all alike.
+        rate = 2 / (sweep + 2) if sweep < learning else 1 / (sweep - learning / 2 + 1)
+        before, means = means, means + rate * (np.stack([exists, chance]) - means)
+        picture = cache(partial(posterior.picture, *means))
+        change = float(abs(means - before).sum() / max(means.size, 1))
+        phase = "Learning the model" if sweep < learning else "Averaging"
+        yield Step(phase, 0.5 + 0.5 * (sweep + 1) / sweeps, partial(_frame, picture), change)
+        if problem.stop.is_set():
+            break
+    cells, probability = picture()
+    polygons, people = problem.polygons, proposals.people
+    completeness = problem.votes.by_worker(posterior.tally(real))
+    counts = np.stack([people.counts, completeness[:, ::-1]], axis=1)
+    chosen = posterior.decide(*means)
+    return Estimate(
+        probability.copy(),
+        problem.model(PlusModel, confusion=counts, network=proposals.networks),
+        cells=cells,
+        trust=people.trust[polygons.task],
+        messages=proposals.messages,
+        beliefs=Beliefs(
+            chosen,
+            *means,
+            posterior.votes,
+            posterior.source,
+            posterior.found.rivals,
+            proposals.missed,
+        ),
     )
-    return Estimate(probability, model, trust=trust[polygons.task])
 
 
-def _fade_specks(probability: Array, problem: Problem) -> None:
-    """Where loose outlines overlap by chance, they leave islands that nobody would have drawn."""
-    drawn = problem.polygons.area[problem.polygons.area > 0]
-    usual = np.quantile(drawn, 0.05) if len(drawn) else problem.scales.cell_width**2 / 4
-    islands = components(probability > 0.5)
-    specks = np.bincount(islands.reshape(-1)) < usual / 3
-    specks[0] = False
-    probability[specks[islands]] = 0.5
+def _frame(picture: Callable[[], tuple[Labels, Array]]) -> Array:
+    return picture()[1]
 
 
-def _independence(problem: Problem) -> Array:
-    """For each task: a worker's tasks over one place share one opinion, and copies count little."""
-    polygons = problem.polygons
-    share = np.ones(len(polygons.task_worker))
-    for worker in np.flatnonzero(np.bincount(polygons.task_worker) > 1):
-        own = np.flatnonzero(polygons.task_worker == worker)
-        boxes = polygons.task_box[own]
-        for task, box in zip(own, boxes, strict=True):
-            sides = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
-            share[task] = max(np.prod(box[2:] - box[:2]), 1) / max(
-                sides.clip(min=0).prod(axis=1).sum(), 1
+def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
+    polygons, width = problem.polygons, problem.scales.cell_width
+    people = weigh(problem)
+    alone = Posterior(problem, people, [])
+    chosen, exists = alone.consensus()
+    labels, probability = alone.found.paint(chosen, exists * chosen)
+    consensus = from_labels(labels)
+    machines = [] if problem.draft is None else [_judged_draft(problem.draft, consensus)]
+
+    trusted = people.trust > 0.5
+    painted = np.array([task.painted for task in problem.crowd.tasks], np.bool_)
+    tiled = (polygons.task_box != [0, 0, *problem.shape]).any(axis=1)
+    complete = painted & (alone.seen.thoroughness > 0.5)
+    looked = looked_at(polygons, people.hulls, trusted, complete | tiled, 0)
+    unseen = 1 - looked.mean()
+    networks, missed, messages = None, 0.0, ()
+    several_images = any(task.image is not None for task in problem.crowd.tasks)
+    if not problem.stop.is_set() and (unseen > _LEAST_UNSEEN or several_images):
+        yield Step("Learning the image", 0.1, lambda: probability)
+        detector = Detector(problem)
+        known = looked_at(polygons, people.hulls, trusted, complete, 0.15 * width)
+        for machine in machines:
+            if machine.recall > 0.5:
+                known &= machine.outlines.painted() == 0
+        networks = yield from detector.learn(labels, known | (labels > 0))
+        networks = borrowed_networks(problem) if networks is None else networks
+        if unseen > _LEAST_UNSEEN and networks is not None:
+            found = detector.detect(networks)
+            machine = _judged_detections(
+                from_labels(found.labels), found.confidence, consensus, looked
             )
-    copied = np.bincount(polygons.task, 1 - originality(problem), len(share))
-    return share * (1 - copied / np.diff(polygons.task_starts).clip(min=1))
+            machines.append(machine)
+            missed = machine.precision[machine.allowed].sum() * (1 / machine.recall - 1)
+        elif unseen > 0.5 and not machines and not problem.stop.is_set():
+            messages = (_IMAGE_IS_NO_HELP,)
+    posterior = Posterior(problem, people, machines) if machines else alone
+    return Proposals(people, posterior, networks, missed, messages)
 
 
-def _balanced(chance: Array) -> Array:
-    """Raise the odds a little, so that the pixels above a half number as many as expected."""
-    expected = round(float(chance.sum(dtype=np.float64)))
-    likely = np.sort(chance[chance > _LOWEST_LEVEL])[::-1]
-    level = np.float32(min(likely[expected] if expected < len(likely) else _LOWEST_LEVEL, 0.5))
-    return chance * (1 - level) / (chance * (1 - level) + (1 - chance) * level)
+def _compared(instances: Outlines, consensus: Outlines) -> tuple[Mask, Mask]:
+    """For each instance, whether it matches an object of the consensus, and overlaps one."""
+    pairs, size = Pairs.of(joined(instances, consensus)), len(instances)
+    pairs = pairs.where(pairs.other >= size)
+    return pairs.highest(pairs.iou)[:size] > 0.45, pairs.highest(pairs.of_smaller)[:size] > 0.3
+
+
+def _judged_draft(draft: Outlines, consensus: Outlines) -> Machine:
+    matched, tested = _compared(draft, consensus)
+    recall = min((matched.sum() + 0.8) / (np.count_nonzero(consensus.area) + 1), 0.95)
+    precision = (matched.sum() + min(2 * recall, 0.9)) / (tested.sum() + 1)
+    everywhere = np.ones(len(draft), np.bool_)
+    return Machine("draft", draft, everywhere * min(precision, 0.98), recall, everywhere)
+
+
+def _judged_detections(
+    found: Outlines, confidence: Array, consensus: Outlines, looked: Mask
+) -> Machine:
+    """Where people looked, learn how a detection's confidence and size foretell that it is real."""
+    matched, overlapping = _compared(found, consensus)
+    x, y = found.centres.astype(int).T
+    tested = looked[y, x] | overlapping
+    drawn = consensus.area[consensus.area > 0]
+    sizes = np.log(drawn if len(drawn) else np.append(found.area, 1))
+    low, high = np.quantile(sizes, [0.05, 0.95] if len(drawn) else [0.3, 0.9])
+    size = np.log(found.area.clip(min=1))
+    odd = np.maximum(low - size, size - high).clip(min=0)
+    features = np.c_[np.ones(len(found)), confidence - 0.7, odd]
+    prior = np.array([0.7, 6.0, -3.0])
+    weights, stiffness = prior.copy(), np.diag([1.0, 0.2, 0.5])
+    x, truth = features[tested], matched[tested]
+    for _ in range(30):
+        slope = x.T @ (truth - sigmoid(x @ weights)) - stiffness @ (weights - prior)
+        weights += np.linalg.solve(x.T @ x / 4 + stiffness, slope)
+    recall = float(np.clip((matched.sum() + 0.9) / (len(drawn) + 1), 0.2, 0.95))
+    return Machine("image", found, sigmoid(features @ weights).clip(0.01, 0.98), recall, ~tested)

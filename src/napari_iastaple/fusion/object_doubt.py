@@ -1,0 +1,92 @@
+"""Says how likely each separate object is to be wrong, why, and what might mend it."""
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.fusion.doubt import ErrorFeatures, Findings
+from napari_iastaple.fusion.problem import Beliefs, Estimate
+from napari_iastaple.geometry.labels import overlaps
+
+_IMAGE_ONLY = "Image only: no worker outlined it."
+_DRAFT_ONLY = "Draft only: no worker outlined it."
+_SPLIT_BY_SOME = "Workers disagree: some drew a smaller cell in it."
+_JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
+_MISSED_BY_SOME = "Workers disagree: some did not outline it."
+_UNCONFIRMED = "One outline only: nobody confirmed it."
+_FINE = "Nothing looks wrong."
+
+
+def object_findings(
+    cells: Labels, features: ErrorFeatures, estimate: Estimate, coverage: Array
+) -> tuple[Findings, Array | None]:
+    """The findings, and if the method knows it, who proposed each object. Both are by cell id."""
+    if estimate.beliefs is None or estimate.cells is None:
+        return _from_votes(features, coverage), None
+    cell, label, _ = overlaps(cells, estimate.cells)
+    origin = np.zeros(len(features.outlines), np.int64)
+    origin[cell[label > 0]] = label[label > 0]
+    origin[0] = 0
+    return _from_posterior(estimate.beliefs, origin)
+
+
+def _from_posterior(beliefs: Beliefs, origin: Array) -> tuple[Findings, Array]:
+    """`origin` is each cell's candidate plus 1, or 0 for a cell that the user drew."""
+    rivals, marginal, exists = beliefs.rivals, beliefs.marginal, beliefs.exists
+    size, area = len(marginal), rivals.area
+    cell = np.zeros(size + 1, np.int64)
+    cell[origin] = np.arange(len(origin))
+    cell = cell[1:]
+    # Only a rival that is another object altogether makes this one wrong.
+    rivals = rivals.where(rivals.iou < 0.5)
+    other_reading = rivals.highest(marginal[rivals.other])
+    split = rivals.highest(marginal[rivals.other] * (area[rivals.other] < area[rivals.own]))
+    drawn = beliefs.source == "workers"
+    # Even a real object's outline may miss it, the less often the more people drew it.
+    astray = drawn * 0.08 / np.maximum(beliefs.votes, 1) ** 2
+    suspicion = 1 - exists * (1 - other_reading) * (1 - astray)
+
+    partner = np.zeros(size, np.int64)
+    held = rivals.where((cell[rivals.other] > 0) & (area[rivals.own] > area[rivals.other]))
+    first = np.flatnonzero(held.own[1:] == held.own[:-1])
+    first = first[np.argsort(marginal[held.own[first]], kind="stable")]
+    partner[held.other[first + 1]] = cell[held.other[first]]
+    partner[held.other[first]] = cell[held.other[first + 1]]
+
+    disputed = other_reading > np.maximum(1 - exists, 0.02)
+    reasons = {
+        _IMAGE_ONLY: beliefs.source == "image",
+        _DRAFT_ONLY: beliefs.source == "draft",
+        _SPLIT_BY_SOME: disputed & (split == other_reading),
+        _JOINED_BY_SOME: disputed,
+        _MISSED_BY_SOME: (exists < 0.8) | ((exists < 0.95) & (beliefs.votes > 1.01)),
+        _UNCONFIRMED: beliefs.votes <= 1.01,
+    }
+    reason = np.select(list(reasons.values()), list(reasons), _FINE)
+    fixes = [disputed & (split == other_reading), disputed & (partner > 0), exists < 0.7]
+    fix = np.select(fixes, ["split", "merge", "delete"], "")
+    more = marginal[~beliefs.chosen].sum() + beliefs.missed
+    fewer = (1 - marginal)[cell > 0].sum()
+    findings = Findings(
+        np.r_[0, suspicion][origin],
+        np.append(_FINE, reason)[origin],
+        np.append("", fix)[origin],
+        np.r_[0, partner * (fix == "merge")][origin],
+        float(more),
+        float(fewer),
+    )
+    return findings, np.append("workers", beliefs.source)[origin]
+
+
+def _from_votes(features: ErrorFeatures, coverage: Array) -> Findings:
+    """An object is in doubt as far as those who saw the place did not draw it."""
+    ids, seen = features.geometry.ids, np.zeros(len(features.outlines))
+    seen[ids] = coverage[tuple(np.rint(features.geometry.centroid).astype(int).T)]
+    drawn = np.minimum(features.outlines, seen)
+    suspicion = (1 - (drawn + 0.5) / (seen + 1)) ** 2
+    split = features.cut > np.maximum(features.agree, 1.5)
+    reasons = {_IMAGE_ONLY: seen == 0, _SPLIT_BY_SOME: split, _MISSED_BY_SOME: drawn < seen}
+    reason = np.select(list(reasons.values()), list(reasons), _FINE)
+    fix = np.select([split, drawn < seen / 2], ["split", "delete"], "")
+    # The votes say nothing on which way the count errs.
+    either = float(suspicion[ids].sum())
+    return Findings(suspicion, reason, fix, np.zeros(len(seen), np.int64), either, either)
