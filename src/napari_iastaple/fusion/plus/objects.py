@@ -104,7 +104,7 @@ class Posterior:
         return 0.1 * np.log1p((size - middle) ** 2 / spread)
 
     def tally(self, real: Array) -> Array:
-        """(tasks, 2): of the others' outlines of real objects, those it shares and those it lacks."""
+        """(tasks, 2): the others' outlines of real objects that it shares, and that it lacks."""
         seen, tasks = self.seen, len(self._painted)
         weight = self._others * real[seen.candidate]
         return np.bincount(2 * seen.task + ~seen.marked, weight, 2 * tasks).reshape(-1, 2)
