@@ -62,6 +62,11 @@ class ImageWork:
     """Where there may be cells."""
     queue_position: int = 0
 
+    @property
+    def crowd_shift(self) -> Array | None:
+        """By how much the latest fusion moved the outlines to fit the image."""
+        return None if self.result is None else self.result.model.crowd_shift
+
 
 @dataclass(eq=False)
 class Job:

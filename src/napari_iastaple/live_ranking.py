@@ -13,6 +13,7 @@ from napari_iastaple.evaluation.ranking import (
     with_true_ranks,
     worker_table,
 )
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ImageWork, Job
 
@@ -106,10 +107,10 @@ class RankingCache:
 
 
 def _crowd_on(job: Job, work: ImageWork) -> Crowd:
-
     if not job.crowd.tasks:
         return job.crowd
-    return crowd_for_image(job.crowd, work.image, [each.image for each in job.images])
+    crowd = crowd_for_image(job.crowd, work.image, [each.image for each in job.images])
+    return shifted_crowd(crowd, work.crowd_shift)
 
 
 def _counts(crowd: Crowd) -> pd.DataFrame:

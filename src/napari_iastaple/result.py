@@ -32,6 +32,8 @@ class LearnedModel:
     iastaple-plus fuses cells."""
     channel_weights: Array | None = None
     """How the channels were mixed into one gray image."""
+    crowd_shift: Array | None = None
+    """The whole pixels (x, y) by which all outlines were moved to fit the image, if they were."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -26,6 +26,7 @@ from napari_iastaple.evaluation.reference import (
     guess_target,
 )
 from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import cast_votes
 from napari_iastaple.inputs import Annotations, Picture, as_crowd, as_plane
 from napari_iastaple.io.placement import crowd_for_image
@@ -102,6 +103,7 @@ def score(
         # Whatever one image the crowd names, the result stands for it.
         image = replace(image, name=crowd.images[0] if len(crowd.images) == 1 else name)
         crowd = crowd_for_image(crowd, image, [image])
+        crowd = shifted_crowd(crowd, fused.model.crowd_shift if fused else None)
         if fused is None:
             coverage = cast_votes(crowd, image.shape, target, width).coverage()
         workers = (
@@ -139,10 +141,11 @@ def job_workers(job: Job) -> pd.DataFrame:
 
 
 def fused_crowd(job: Job, work: ImageWork, result: Result) -> Crowd:
-    """The tasks behind a result, whatever has been excluded or added since."""
+    """The tasks behind a result as they were fused, whatever has been excluded or added since."""
     crowd = crowd_for_image(job.crowd, work.image, [each.image for each in job.images])
     keys = set(zip(result.tasks.worker, result.tasks.task, strict=True))
-    return replace(crowd, tasks=tuple(task for task in crowd.tasks if task.key in keys))
+    tasks = tuple(task for task in crowd.tasks if task.key in keys)
+    return shifted_crowd(replace(crowd, tasks=tasks), result.model.crowd_shift)
 
 
 def ranked_workers(job: Job) -> pd.DataFrame:

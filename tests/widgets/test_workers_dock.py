@@ -7,6 +7,7 @@ from qtpy.QtCore import QPoint, Qt
 
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.evaluation.differences import changed_cells
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.job import ArrayImage
 from napari_iastaple.plugin.styles import SHOWN, WORKER
 from napari_iastaple.project import Project
@@ -234,3 +235,16 @@ def test_excluding_a_task_spares_its_namesake_on_another_image(dock, fused, sett
     rows = dock.tasks.table.frame
     assert sorted(rows.status[rows.task == task.task]) == ["", "excluded"]
     assert dock.tasks.exclude.text() == "Restore task"
+
+
+def test_the_outlines_on_show_follow_a_shift_that_the_fusion_undid(dock, fused, settle):
+    def first_ring():
+        return fused.crowd.tasks[0].outlines[0].points
+
+    in_place = first_ring()
+    fused.project.set_crowd(shifted_crowd(fused.job.crowd, np.array([4, 5])))
+    settle()
+    assert first_ring() == pytest.approx(in_place + np.array([4, 5]))
+    fused.fuse()
+    settle()
+    assert first_ring() == pytest.approx(in_place, abs=1.01)

@@ -18,6 +18,7 @@ from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, size_text
 from napari_iastaple.evaluation.ranking import pixel_table, worker_table
+from napari_iastaple.fusion.hot_pixels import mend_pixels
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.outcome import build_result, known_labels
 from napari_iastaple.fusion.problem import (
@@ -27,6 +28,7 @@ from napari_iastaple.fusion.problem import (
     Stages,
     Step,
 )
+from napari_iastaple.fusion.registration import describe_shift, find_shift
 from napari_iastaple.fusion.scales import (
     Scales,
     channel_weights,
@@ -35,6 +37,7 @@ from napari_iastaple.fusion.scales import (
     to_gray,
 )
 from napari_iastaple.geometry.outlines import Outlines
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
 from napari_iastaple.parallel import THREADS
 from napari_iastaple.parameters import MethodName, Parameters
@@ -178,11 +181,15 @@ def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
 def prepare(
     pixels: Array, crowd: Crowd, parameters: Parameters, pooled: LearnedModel | None
 ) -> Problem:
-    """Measure the scales and cast the votes. The problem has no corrections yet."""
+    """Mend the inputs, measure the scales and cast the votes. There are no corrections yet."""
     shape = pixels.shape[0], pixels.shape[1]
     polygons = crowd_outlines(crowd, shape, parameters.target)
     if pooled is None:
         _check_outlines(crowd, polygons, parameters)
+    pixels, messages = mend_pixels(pixels)
+    if (shift := find_shift(pixels, polygons, parameters)) is not None:
+        crowd, messages = shifted_crowd(crowd, shift), (*messages, describe_shift(shift))
+        polygons = crowd_outlines(crowd, shape, parameters.target)
     gray, weights, scales = _measure(pixels, polygons, parameters, pooled)
     return Problem(
         gray=gray,
@@ -197,6 +204,8 @@ def prepare(
         stop=Event(),
         channel_weights=weights,
         stages=Stages(),
+        crowd_shift=shift,
+        messages=messages,
         draft=crowd_outlines(Crowd(crowd.drafts), shape, parameters.target)
         if crowd.drafts
         else None,

@@ -74,7 +74,7 @@ def pool_models(*models: LearnedModel) -> LearnedModel:
     images with no annotations of their own.
     """
     workers = tuple(sorted({name for model in models for name in model.workers}))
-    best = max(models, key=lambda model: model.outlines_seen)
+    best = replace(max(models, key=lambda model: model.outlines_seen), crowd_shift=None)
     if isinstance(best, IastapleModel):
         best = replace(best, shading=None)
     if all(model.confusion is None for model in models):

@@ -83,7 +83,7 @@ def build_result(
         walls=walls,
         model=estimate.model,
         parameters=problem.parameters,
-        messages=(*_unannotated(problem, method), *estimate.messages),
+        messages=(*problem.messages, *_unannotated(problem, method), *estimate.messages),
         count_interval=count_interval,
         stopped=problem.stop.is_set(),
     )

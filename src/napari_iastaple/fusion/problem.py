@@ -72,6 +72,10 @@ class Problem:
     stages: Stages
     draft: Outlines | None = None
     """A machine's instances."""
+    crowd_shift: Array | None = None
+    """By how much `crowd` was moved to fit the image; see `registration`."""
+    messages: tuple[str, ...] = ()
+    """What the user should know about how the inputs were taken."""
 
     @property
     def shape(self) -> Shape:
@@ -117,6 +121,7 @@ class Problem:
             **vars(self.scales),
             workers=self.polygons.workers,
             channel_weights=self.channel_weights,
+            crowd_shift=self.crowd_shift,
             outlines_seen=len(self.polygons),
             **parts,
         )

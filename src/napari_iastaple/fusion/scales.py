@@ -7,6 +7,7 @@ import numpy as np
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError
+from napari_iastaple.fusion.hot_pixels import mend_pixels
 from napari_iastaple.geometry.outlines import Outlines, pack
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.geometry.votes import crowd_outlines
@@ -28,12 +29,13 @@ class Scales:
 def estimate_scales(pixels: Array, crowd: Crowd, parameters: Parameters) -> Scales:
     """The scales that a fusion would use: those in `parameters`, and estimates of the rest."""
     polygons = crowd_outlines(crowd, pixels.shape[:2], parameters.target)
+    pixels, _ = mend_pixels(pixels)
     weights = channel_weights(pixels, polygons, parameters)
     return measure_scales(to_gray(pixels, weights), polygons, parameters)
 
 
 def measure_scales(gray: Array, polygons: Outlines, parameters: Parameters) -> Scales:
-    cell = parameters.cell_width or _cell_width(polygons)
+    cell = parameters.cell_width or usual_cell_width(polygons)
     membrane = parameters.membrane_width
     if membrane is None:
         measurable = parameters.target == "cells" and polygons.area.any()
@@ -56,7 +58,7 @@ def channel_weights(pixels: Array, polygons: Outlines, parameters: Parameters) -
     if channels == 1 or not polygons.area.any():
         return evenly
     on, inward = probes(polygons)
-    depth = _cell_width(polygons) / 4
+    depth = usual_cell_width(polygons) / 4
     inner, outer = (0, depth) if parameters.target == "cells" else (depth, -depth)
     marked, rest = (
         np.nan_to_num(nearest(pixels, on + inward * shift), posinf=0, neginf=0)
@@ -82,7 +84,7 @@ def to_gray(pixels: Array, weights: Array) -> Array:
     return gray
 
 
-def _cell_width(polygons: Outlines) -> float:
+def usual_cell_width(polygons: Outlines) -> float:
     """Four times area over perimeter: a disc's diameter, and near a long cell's short side."""
     seen = polygons.area > 0
     if not seen.any():

@@ -5,11 +5,12 @@ column and the column after the last. They stand in reading order.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from napari_iastaple.arrays import Array, Mask
-from napari_iastaple.crowd import Outline
+from napari_iastaple.crowd import Crowd, Outline, Task
 
 
 def encode(values: Array) -> tuple[Array, Array]:
@@ -93,3 +94,20 @@ def moved_outline(
         return Outline(runs=moved_runs(outline.runs, scale, shift), class_name=outline.class_name)
     outer, *holes = (ring * scale + shift for ring in outline.rings)
     return Outline(outer, tuple(holes), class_name=outline.class_name)
+
+
+def shifted_crowd(crowd: Crowd, shift: Array | None) -> Crowd:
+    """The people's tasks, with their tiles, moved by whole pixels (x, y). Drafts stay."""
+    if shift is None:
+        return crowd
+    x, y = map(int, shift)
+
+    def shifted(task: Task) -> Task:
+        return replace(
+            task,
+            outlines=tuple(moved_outline(each, (1, 1), (x, y)) for each in task.outlines),
+            tile=task.tile and replace(task.tile, x=task.tile.x + x, y=task.tile.y + y),
+            ignored=None if task.ignored is None else moved_runs(task.ignored, (1, 1), (x, y)),
+        )
+
+    return replace(crowd, tasks=tuple(map(shifted, crowd.tasks)))

@@ -27,6 +27,7 @@ from napari_iastaple.evaluation.ranking import (
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion import engine
 from napari_iastaple.fusion.scales import estimate_scales
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.job import Job
@@ -84,6 +85,7 @@ def cleaned(result: Result, crowd: Crowd) -> Result:
     """The cells of a result without their specks, and the workers ranked against those."""
     target, model = result.parameters.target, result.model
     cells = without_specks(result.cells, target, model.cell_width)
+    crowd = shifted_crowd(crowd, model.crowd_shift)
     workers = worker_table(task_table(crowd, cells, target, model.membrane_width))
     return replace(result, cells=cells, workers=workers)
 
@@ -117,7 +119,8 @@ class Trials:
             annotated &= case.region
         whole = compare(found, self._truth, target, self._width, case.region).scores
         covered = compare(found, self._truth, target, self._width, annotated).scores
-        true_tasks = true_task_table(crowd, case.reference, target, width, case.region)
+        fused_crowd = shifted_crowd(crowd, result.model.crowd_shift)
+        true_tasks = true_task_table(fused_crowd, case.reference, target, width, case.region)
         return {
             "method": method,
             "fraction": fraction,

@@ -18,6 +18,7 @@ from napari_iastaple.evaluation.ranking import (
 )
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion import engine
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.job import Job
 from napari_iastaple.parameters import METHODS, Target
 from napari_iastaple.pipeline import image_crowd
@@ -54,8 +55,9 @@ def fuse_with_each_method(
         results = {str(method): result}
         if method == "staple":
             results[CLEAN_STAPLE] = cleaned(result, crowd)
+        fused_crowd = shifted_crowd(crowd, result.model.crowd_shift)
         for name, each in results.items():
-            parts = Segmentation(each.cells), each.coverage, each.workers, crowd
+            parts = Segmentation(each.cells), each.coverage, each.workers, fused_crowd
             methods.append(MethodResult(name, *parts, settings.target, each.model.membrane_width))
     return methods
 

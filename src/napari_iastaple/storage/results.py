@@ -28,6 +28,7 @@ from napari_iastaple.evaluation.ranking import (
     worker_table,
 )
 from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.atomic import DRAFT_PREFIX, check_outputs, drafting, replacing, safe_name
 from napari_iastaple.io.images import open_frames, read_labels
 from napari_iastaple.io.names import stem_of
@@ -327,6 +328,7 @@ def _against_reference(
     scores = score(result, work.reference, region=work.region)
     if not crowd.tasks:
         return replace(scores, annotated=None), {}
+    crowd = shifted_crowd(crowd, result.model.crowd_shift)
     tasks = true_task_table(
         crowd, work.reference, result.parameters.target, result.model.membrane_width, work.region
     )

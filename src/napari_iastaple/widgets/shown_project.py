@@ -15,6 +15,7 @@ from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import OptionError, Remedy
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outline_index import OutlineIndex
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.parameters import Parameters, Target
@@ -38,12 +39,17 @@ class PlacedCrowd:
 
 
 def place_crowd(
-    crowd: Crowd, image: ImageSource | None, images: Sequence[ImageSource], target: Target
+    crowd: Crowd,
+    image: ImageSource | None,
+    images: Sequence[ImageSource],
+    target: Target,
+    shift: Array | None,
 ) -> PlacedCrowd:
     """Without an image, the outlines are drawn on a sheet that just holds them."""
 
     if image is not None and crowd.tasks:
-        crowd = interpret_masks(crowd_for_image(crowd, image, images), image.shape, target)
+        crowd = shifted_crowd(crowd_for_image(crowd, image, images), shift)
+        crowd = interpret_masks(crowd, image.shape, target)
     index = OutlineIndex(crowd)
     shape = _sheet(index) if image is None else image.shape
     return PlacedCrowd(crowd, index, *outline_raster(index.outlines, shape))
@@ -99,6 +105,7 @@ class ShownProject(QObject):
         self.worker: str | None = None
         self.cell = 0
         self._pixels: Array | None = None
+        self._placed_shift: Array | None = None
         self._unreadable = False
         self.background = Background(self.report_error)
         self.layers = Layers(viewer)
@@ -210,6 +217,8 @@ class ShownProject(QObject):
     @ensure_main_thread
     def _on_result(self) -> None:
         self.cell = 0
+        if not np.array_equal(np.asarray(self._crowd_shift()), np.asarray(self._placed_shift)):
+            self._place_crowd()
         self.result_changed.emit()
 
     @ensure_main_thread
@@ -239,13 +248,17 @@ class ShownProject(QObject):
         self.layers.remove(IMAGE)  # It still shows the image before.
         self.report_error(reason)
 
+    def _crowd_shift(self) -> Array | None:
+        return None if self.work is None else self.work.crowd_shift
+
     def _place_crowd(self) -> None:
         crowd, target = self.job.crowd, self.job.parameters.target
         image, images = None if self.work is None else self.work.image, self.project.images
+        shift = self._placed_shift = self._crowd_shift()
 
         def place() -> PlacedCrowd | OptionError:
             try:
-                return place_crowd(crowd, image, images, target)
+                return place_crowd(crowd, image, images, target, shift)
             except OptionError as error:
                 return error
 
