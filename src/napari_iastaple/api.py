@@ -17,6 +17,7 @@ def fuse(
     axes: str | None = None,
     exclude: str | Collection[str] = (),
     tissue: Picture | None = None,
+    draft: Annotations | None = None,
     method: MethodName = Parameters.method,
     target: Target = Parameters.target,
     channel: int | None = None,
@@ -48,11 +49,15 @@ def fuse(
         Workers to leave out. Those of a list or stack are called "worker_0", "worker_1" and so on.
     tissue
         A mask, or its file, outside which there are no cells.
+    draft
+        A machine's segmentation, as a label image or a file. It is a starting point that people
+        overrule, and is not ranked among them. Only "iastaple-plus" takes one.
     method
         "iastaple-plus" makes the fewest errors, and "iastaple" is the method as published.
         "staple" and "vote" ignore the image.
     target
         "cells" for packed cells parted by membranes, or "objects" for things on a background.
+        "auto" tells which from the outlines, and `result.parameters.target` is its choice.
     channel
         The channel to use, counted from 0. By default the channels are mixed to fit the outlines.
     membrane_width, cell_width
@@ -84,7 +89,7 @@ def fuse(
     >>> masks[:, 10:20, 10:20] = True
     >>> masks[0, 25:35, 40:50] = True
     >>> fuse(masks.mean(axis=0), masks, method="vote", target="objects", progress=False)
-    <Result: 1 object from 3 workers, 60 × 40 px, by vote>
+    <Result: 1 object ...from 3 workers, 60 × 40 px, by vote>
     """
     project = Project(
         image,
@@ -92,6 +97,7 @@ def fuse(
         axes=axes,
         exclude=exclude,
         tissue=tissue,
+        draft=draft,
         method=method,
         target=target,
         channel=channel,

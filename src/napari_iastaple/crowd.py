@@ -126,6 +126,11 @@ class Crowd:
         return tuple(sorted({task.image for task in self.tasks if task.image is not None}))
 
     @cached_property
+    def draft(self) -> "Crowd":
+        """The drafts as a crowd of their own, to place and to read as tasks are."""
+        return Crowd(self.drafts)
+
+    @cached_property
     def polygon_count(self) -> int:
         return sum(len(task.outlines) for task in self.tasks)
 
@@ -141,4 +146,5 @@ class Crowd:
 
     def __repr__(self) -> str:
         workers, tasks = len(self.workers), len(self.tasks)
-        return f"<Crowd: {workers} workers, {tasks} tasks, {self.polygon_count} polygons>"
+        draft = ", and a draft" * bool(self.drafts)
+        return f"<Crowd: {workers} workers, {tasks} tasks, {self.polygon_count} polygons{draft}>"

@@ -18,8 +18,15 @@ from napari_iastaple.errors import InputError, OptionError, Remedy, count, size_
 from napari_iastaple.geometry.photographs import is_photograph
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations import read_crowd, read_frame, task_from_mask
-from napari_iastaple.io.images import number_colours, open_frames, open_images, read_labels
+from napari_iastaple.io.images import (
+    UnreadableImage,
+    number_colours,
+    open_frames,
+    open_images,
+    read_labels,
+)
 from napari_iastaple.io.names import frame_name, is_bare_frame
+from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageSource
 
 File: TypeAlias = str | PathLike[str]
@@ -71,10 +78,10 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
         if _is_array(each):
             images += _array_frames(each, name, axes, mask_shapes)
         elif _is_file(each) and renamed:
-            frames = open_frames(Path(each), axes)
+            frames = open_frames(limits.as_path(each), axes)
             images += _named_frames([one.load() for one in frames], name, frames[0].pixel_size)
         elif _is_file(each):
-            images += open_images(Path(each), axes=axes)
+            images += open_images(limits.as_path(each), axes=axes)
         elif hasattr(each, "load") and hasattr(each, "pixel_size"):
             images.append(each)
         else:
@@ -132,6 +139,51 @@ def as_crowd(
     return _concatenate(parts)
 
 
+def as_draft(
+    given: Annotations | None, images: Sequence[ImageSource], drawn_on: str | None = None
+) -> Crowd:
+    """A machine's segmentation as the tasks of one author, checked against the images.
+
+    Parameters
+    ----------
+    given
+        A label image; a file or folder in any annotation format, or what `read_crowd` made of it;
+        or a stack, list or dict with one of those for each image.
+    images
+        The images of the job.
+    drawn_on
+        The image on which it lies, if it names none.
+    """
+    if given is None:
+        return Crowd()
+    if not images:
+        raise InputError("Choose an image first.")
+    read = _read_draft(collected(given), images)
+    authors = {(task.image or drawn_on, task.worker) for task in read.tasks}
+    places = [place for place, _ in authors]
+    if None in places and len(images) > 1 and not drawn_on:
+        raise InputError(
+            f"The draft does not say on which of the {len(images)} images it lies. Give a movie of "
+            "the same length, or a folder of files that are named after their images."
+        )
+    if len(set(places)) < len(places):
+        names = some_of(sorted({worker for _, worker in authors}))
+        raise InputError(f"The draft must be one segmentation, but it holds those of {names}.")
+    if not read.polygon_count:
+        raise InputError("The draft is empty: it holds no cells.")
+    draft = Crowd(
+        tuple(
+            replace(task, worker="draft", name=str(number), image=task.image or drawn_on)
+            for number, task in enumerate(read.tasks, 1)
+        ),
+        tuple(note for note in read.notes if note.outcome != "kept"),
+    )
+    for image in images:
+        if not isinstance(image, UnreadableImage):
+            crowd_for_image(draft, image, images)
+    return draft
+
+
 def as_tissue(given: Pictures | None, images: Sequence[ImageSource]) -> dict[int, Mask]:
     """Tissue masks by image index, from one for all images, or a list, dict or stack of them."""
     if given is None:
@@ -164,7 +216,7 @@ def as_plane(given: object, what: str, image: ImageSource | None = None) -> Arra
     image
         The image whose size it must have.
     """
-    values = read_labels(Path(given)) if _is_file(given) else _array(given, what)
+    values = read_labels(limits.as_path(given)) if _is_file(given) else _array(given, what)
     if values.ndim > 2:
         values = values.squeeze()
     if values.ndim == 3 and values.shape[2] in (3, 4):
@@ -335,7 +387,11 @@ def _is_by_image(given: Any, images: Sequence[ImageSource]) -> bool:
 def _on_image(crowd: Crowd, image: ImageSource) -> Crowd:
     if len(crowd.images) > 1:
         raise InputError(f"The crowd of {image.name} was drawn on {some_of(crowd.images)}.")
-    return replace(crowd, tasks=tuple(replace(task, image=image.name) for task in crowd.tasks))
+    tasks, drafts = (
+        tuple(replace(task, image=image.name) for task in each)
+        for each in (crowd.tasks, crowd.drafts)
+    )
+    return Crowd(tasks, crowd.notes, drafts)
 
 
 def _worker_crowd(
@@ -377,7 +433,24 @@ def _concatenate(parts: Sequence[Crowd]) -> Crowd:
     tasks = tuple(task for part in parts for task in part.tasks)
     if twice := _repeated([(task.image, *task.key) for task in tasks]):
         raise InputError(f"The crowd holds the task {twice[2]!r} of {twice[1]!r} twice.")
-    return Crowd(tasks, tuple(note for part in parts for note in part.notes))
+    notes = tuple(note for part in parts for note in part.notes)
+    return Crowd(tasks, notes, tuple(draft for part in parts for draft in part.drafts))
+
+
+def _read_draft(given: Any, images: Sequence[ImageSource]) -> Crowd:
+    if isinstance(given, pd.DataFrame):
+        return read_frame(given, "the draft")
+    if _is_file(given) or _is_table(given):
+        return as_crowd(given, images)
+    if isinstance(given, Mapping) or _is_list(given) or (images[1:] and not _is_plane(given)):
+        pairs = by_image(given, images, "The draft").items()
+        return _concatenate(
+            [_on_image(_read_draft(e, [images[at]]), images[at]) for at, e in pairs]
+        )
+    labels = as_plane(given, "The draft", images[0])
+    if is_photograph(np.nan_to_num(np.ma.filled(labels, 0))):
+        raise InputError("The draft looks like a photograph, not a mask or label image.")
+    return Crowd((task_from_mask("draft", labels, "The draft"),))
 
 
 def _colour_labels(pixels: Array) -> Array:

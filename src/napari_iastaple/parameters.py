@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args
 from napari_iastaple.errors import InputError
 
 MethodName = Literal["iastaple-plus", "iastaple", "staple", "vote"]
-Target = Literal["cells", "objects"]
+Target = Literal["auto", "cells", "objects"]
+"""A fusion settles "auto" before it reads the outlines, so no result has that target."""
 METHODS: tuple[MethodName, ...] = get_args(MethodName)
-TARGETS: tuple[Target, ...] = get_args(Target)
+TARGETS: tuple[Target, ...] = ("cells", "objects")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Setting:
 
     def check(self, value: Any) -> None:
         if self.choices:
-            if value not in self.choices:
+            if not isinstance(value, str) or value not in self.choices:
                 choices = ", ".join(self.choices)
                 raise InputError(f"{self.label} must be one of {choices}, not {value!r}.")
             return
@@ -57,12 +58,12 @@ class Parameters:
         advanced=False,
     )
     target: Target = _setting(
-        "cells",
+        "auto",
         "Target",
         "cells: packed cells parted by membranes. objects: separate things on a background, such "
-        "as nuclei.",
+        "as nuclei. auto tells which from the outlines and the image.",
         str,
-        choices=TARGETS,
+        choices=get_args(Target),
         advanced=False,
     )
     channel: int | None = _setting(

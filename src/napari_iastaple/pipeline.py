@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Protocol
@@ -21,11 +21,13 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import ClusterError, IastapleError, InputError
 from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.models import pool_models
 from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.fusion.target import TargetChoice, choose_target
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ImageSource, ImageWork, Job
-from napari_iastaple.parameters import SETTINGS, Parameters
+from napari_iastaple.parameters import SETTINGS, Parameters, Target
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
 
 if TYPE_CHECKING:
@@ -45,6 +47,14 @@ class Plan:
     """The tasks to fuse on each image that opens."""
     unreadable: dict[int, str]
     """Why each of the other images does not."""
+    choice: TargetChoice
+    """What the outlines of the whole job look like."""
+
+    @property
+    def parameters(self) -> Parameters:
+        """The job's settings, with its target settled."""
+        asked = self.job.parameters
+        return replace(asked, target=self.choice.settle(asked.target))
 
     @property
     def placed_crowd(self) -> Crowd:
@@ -213,6 +223,7 @@ def plan_job(job: Job) -> Plan:
     remaining = job.crowd.without(job.exclusions)
     if job.crowd.tasks and not remaining.tasks:
         raise InputError(_ALL_EXCLUDED)
+    engine.check_draft(job.crowd, METHODS[job.parameters.method])
     crowds, unreadable = {}, {}
     for index, image in enumerate(images):
         try:
@@ -227,7 +238,25 @@ def plan_job(job: Job) -> Plan:
     if job.exclusions.tasks and not unreadable and not any(c.tasks for c in crowds.values()):
         raise InputError(_ALL_EXCLUDED)
     _require_tasks(crowds, unreadable)
-    return Plan(job, crowds, unreadable)
+    choice = choose_target((images[index], crowd) for index, crowd in crowds.items())
+    return Plan(job, crowds, unreadable, choice)
+
+
+def job_choice(job: Job) -> TargetChoice:
+    """What the job's outlines look like, as `plan_job` finds. Any that do not fit have no say."""
+
+    def placed() -> Iterator[tuple[ImageSource, Crowd]]:
+        for index, work in enumerate(job.images):
+            with suppress(InputError):
+                yield work.image, image_crowd(job, index)
+
+    return choose_target(placed())
+
+
+def job_target(job: Job) -> Target:
+    """The target of the job's next fusion. It stays "auto" while there are no tasks to tell by."""
+    asked = job.parameters.target
+    return job_choice(job).target if asked == "auto" and job.crowd.tasks else asked
 
 
 def image_crowd(job: Job, index: int) -> Crowd:
@@ -365,13 +394,16 @@ class _Run:
         try:
             work = self._store.work(index)
             crowd = self._plan.crowds[index]
-            fusion = Fusion(work.image.load(), crowd, job.parameters, work.tissue, pooled)
+            fusion = Fusion(work.image.load(), crowd, self._plan.parameters, work.tissue, pooled)
             if not learning:
                 corrections = collect_corrections(work)
                 fusion = replace(fusion, previous=work.result, corrections=corrections)
             cache = self._cache if index == job.current and not learning else None
             report = partial(self._report, index)
-            return work, self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
+            result = self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
+            asked = job.parameters.target
+            messages = (*self._plan.choice.warnings(asked), *result.messages)
+            return work, replace(result, messages=messages, auto_target=asked == "auto")
         except (ClusterError, CancelledError):
             raise
         # Whatever one image does to the engine, the others go on.

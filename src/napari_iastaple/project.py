@@ -28,6 +28,7 @@ from napari_iastaple.inputs import (
     Picture,
     Pictures,
     as_crowd,
+    as_draft,
     as_images,
     as_mask,
     as_plane,
@@ -36,6 +37,8 @@ from napari_iastaple.inputs import (
     image_index,
 )
 from napari_iastaple.io.export_kinds import KINDS
+from napari_iastaple.io.limits import as_path
+from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
@@ -93,6 +96,8 @@ class Project:
         Workers to leave out.
     tissue
         Where there may be cells; see `set_tissue`.
+    draft
+        A machine's segmentation to start from; see `set_draft`.
 
     The other keywords are the settings that `fuse` explains.
 
@@ -105,7 +110,7 @@ class Project:
     >>> project = Project(mask * 200, crowd, method="vote", target="objects")
     >>> project.exclude("third")
     >>> project.fuse(progress=False)
-    <Result: 1 object from 2 workers, 60 × 40 px, by vote>
+    <Result: 1 object ...from 2 workers, 60 × 40 px, by vote>
     """
 
     image_changed = Signal()
@@ -131,6 +136,7 @@ class Project:
         axes: str | None = None,
         exclude: str | Collection[str] = (),
         tissue: Pictures | None = None,
+        draft: Annotations | None = None,
         method: MethodName = Parameters.method,
         target: Target = Parameters.target,
         channel: int | None = None,
@@ -157,8 +163,10 @@ class Project:
         crowd = collected(crowd)
         sources = as_images(images, axes, crowd)
         masks = _tissue_masks(tissue, sources)
-        ignore = [Path(tissue)] if isinstance(tissue, str | PathLike) else []
+        ignore = [_path(each) for each in (tissue, draft) if isinstance(each, str | PathLike)]
         tasks = Crowd() if crowd is None else as_crowd(crowd, sources, ignore)
+        if draft is not None:
+            tasks = with_draft(tasks, as_draft(draft, sources))
         works = [ImageWork(image, tissue=masks.get(at)) for at, image in enumerate(sources)]
         excluded = Exclusions(_worker_names([exclude], tasks.workers))
         self._begin(Job(works, tasks, excluded, parameters))
@@ -242,11 +250,12 @@ class Project:
 
     @property
     def outdated(self) -> bool:
-        """The crowd, exclusions, parameters or tissue differ from those of the last fusion."""
+        """The crowd, draft, exclusions, parameters or tissue differ from the last fusion's."""
         now, then = self._job, self._fused_from
         return (
             now.crowd is not then.crowd
-            # A project may have been saved between an exclusion and the next fusion.
+            # A project may have been saved between a change and the next fusion.
+            or any(_has_other_settings(work, now.parameters) for work in now.images)
             or any(_holds_excluded_work(work, now.exclusions) for work in now.images)
             or (now.exclusions, now.parameters) != (then.exclusions, then.parameters)
             or any(a.tissue is not b.tissue for a, b in zip(now.images, then.images, strict=True))
@@ -268,8 +277,23 @@ class Project:
             self.image_changed.emit()
 
     def set_crowd(self, crowd: Annotations) -> None:
-        """Replace the annotations, in any form that `fuse` takes. The exclusions stay."""
-        self._job.crowd = as_crowd(crowd, self.images)
+        """Replace the annotations, in any form that `fuse` takes. Exclusions and draft stay."""
+        given, draft = as_crowd(crowd, self.images), self.crowd.draft
+        if given.drafts:
+            given, draft = replace(given, drafts=()), given.draft
+        self._job.crowd = with_draft(given, draft)
+        self._announce(self.crowd_changed)
+
+    def set_draft(self, draft: Annotations | None) -> None:
+        """Give the fusion a machine's segmentation, as a starting point that people overrule.
+
+        Parameters
+        ----------
+        draft
+            A label image, or a file in any annotation format. For many images: a movie, a folder
+            of files that are named after their images, or a stack, list or dict. None removes it.
+        """
+        self._job.crowd = with_draft(self.crowd, as_draft(draft, self.images))
         self._announce(self.crowd_changed)
 
     def set_parameters(self, **changes: Any) -> None:
@@ -310,7 +334,7 @@ class Project:
         cells = None
         if reference is not None:
             plane = as_plane(reference, "The reference", work.image)
-            cells = as_cells(plane, self.parameters.target)
+            cells = as_cells(plane, pipeline.job_target(self._job))
         within = None if region is None else as_mask(region, "The region", work.image)
         work.reference, work.region = cells, within
         self._announce(self.reference_changed)
@@ -511,9 +535,15 @@ def _without_results(job: Job) -> Job:
 
 def _tissue_masks(given: Pictures | None, images: list[ImageSource]) -> dict[int, Mask]:
     if isinstance(given, str | PathLike):
-        files = find_masks(Path(given), images, "tissue")
+        files = find_masks(_path(given), images, "tissue")
         given = {name: file.load_labels() for name, file in files.items()}
     return as_tissue(given, images)
+
+
+def _has_other_settings(work: ImageWork, parameters: Parameters) -> bool:
+    if work.result is None:
+        return False
+    return replace(work.result.asked_parameters, threads=parameters.threads) != parameters
 
 
 def _holds_excluded_work(work: ImageWork, exclusions: Exclusions) -> bool:
@@ -542,4 +572,4 @@ def _worker_names(given: Iterable[object], known: Collection[str]) -> frozenset[
 def _path(given: object) -> Path:
     if not isinstance(given, str | PathLike):
         raise InputError(f"A path is needed, not a value of type {type(given).__name__}.")
-    return Path(given)
+    return as_path(given)

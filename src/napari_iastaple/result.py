@@ -1,7 +1,7 @@
 """What a fusion gives back, while it runs and at its end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from napari_iastaple.arrays import Array, Labels, Mask
@@ -65,6 +65,20 @@ class Result:
     """Between which the true number of cells lies, with about 95% confidence."""
     stopped: bool = False
     """The run was stopped early, and this is the estimate so far."""
+    auto_target: bool = False
+    """The target was left on "auto", and `parameters.target` is what was chosen."""
+
+    @property
+    def asked_parameters(self) -> Parameters:
+        """The settings as they were given, before any target was chosen."""
+        return replace(self.parameters, target="auto") if self.auto_target else self.parameters
+
+    @property
+    def count_text(self) -> str:
+        """Such as "270 cells (probably 266 to 275)"."""
+        found = count(len(self.cell_table), self.parameters.target.removesuffix("s"))
+        low, high = self.count_interval or (0, 0)
+        return found + f" (probably {low:,} to {high:,})" * (low < high)
 
     def __repr__(self) -> str:
         return f"<{self._summary()}>"
@@ -73,9 +87,8 @@ class Result:
         return preview_html(self._summary(), self.cells, None, self.workers, self.messages)
 
     def _summary(self) -> str:
-        cells = count(len(self.cell_table), self.parameters.target.removesuffix("s"))
         return (
-            f"Result: {cells} from {count(len(self.workers), 'worker')}, "
+            f"Result: {self.count_text} from {count(len(self.workers), 'worker')}, "
             f"{size_text(self.cells.shape)}, by {self.parameters.method}"
         ) + ", stopped early" * self.stopped
 

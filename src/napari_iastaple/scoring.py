@@ -73,6 +73,7 @@ def score(
     0.5
     """
     Parameters(target=target or "cells", membrane_width=membrane_width)  # Checks both.
+    target = None if target == "auto" else target
     fused = result if isinstance(result, Result) else None
     if isinstance(result, Result):
         target = target or result.parameters.target

@@ -43,7 +43,8 @@ def test_the_default_plan_is_the_papers():
 
 
 def test_draws_differ_and_shares_nest(sample):
-    trials = Trials(Case("", sample.image, sample.crowd, sample.reference, None, Parameters()))
+    settings = Parameters(target="cells")
+    trials = Trials(Case("", sample.image, sample.crowd, sample.reference, None, settings))
     small, large = set(trials.share(0.3, 0).tasks), set(trials.share(0.6, 0).tasks)
     assert small < large
     assert len(large) == round(0.6 * len(sample.crowd.tasks))

@@ -61,6 +61,7 @@ def is_the_grid(cells):
 
 
 def fused(image, tasks, **settings):
+    settings.setdefault("target", "cells")
     names = {"previous", "corrections", "tissue", "pooled", "cache"} & settings.keys()
     extras = {name: settings.pop(name) for name in names}
     return finish(run(image, Crowd(tuple(tasks)), Parameters(**settings), **extras))

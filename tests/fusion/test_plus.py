@@ -5,7 +5,6 @@ import pytest
 from scipy import ndimage
 
 from napari_iastaple.crowd import Outline, Task, Tile
-from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
 from napari_iastaple.fusion.plus.matmul import matmul
 from napari_iastaple.geometry.filters import blur
@@ -169,17 +168,10 @@ def test_objects_do_not_drift_to_the_union_of_the_masks():
     assert result.mask.sum() == pytest.approx(nuclei(6, 15).sum(), rel=0.25)
 
 
-@pytest.mark.parametrize("image", [nuclei(), photograph(nuclei(), 0.5)], ids=["sharp", "noisy"])
-def test_objects_fused_as_cells_are_refused_with_the_remedy(image):
-    tasks = [painted(f"{radius}", nuclei(radius)) for radius in (5, 6)]
-    with pytest.raises(InputError, match="target='objects'"):
-        fused(image, tasks)
-
-
 @pytest.mark.parametrize("size", [1, 0.6])
 def test_scattered_outlines_of_packed_cells_are_not_taken_for_objects(size):
     apart = careful(2, [each for each in ALL if each[0] % 2 and each[1] % 2])
-    assert len(fused(photograph(), shrunken(apart, size)).cell_table) >= 9
+    assert len(fused(photograph(), shrunken(apart, size), target="auto").cell_table) >= 9
 
 
 def test_an_empty_task_does_no_harm():

@@ -64,5 +64,5 @@ def test_planted_widths_are_measured(sign, width):
     from scipy.ndimage import maximum_filter
 
     image = sign * photograph(maximum_filter(walls(), width))
-    scales = estimate_scales(image, Crowd(tuple(careful())), Parameters())
+    scales = estimate_scales(image, Crowd(tuple(careful())), Parameters(target="cells"))
     assert (scales.membrane_width, round(scales.cell_width)) == (width, 20)

@@ -43,7 +43,7 @@ def test_from_dropped_files_to_the_cells_that_the_function_gives(dock, files, se
     assert workspace.layers.get(OUTLINES).visible
     assert workspace.layers.get(COVERAGE).visible
     assert set(crowd.workers) <= {layer.name for layer in workspace.viewer.layers}
-    assert not dock.target_hint.isVisible()
+    assert dock.target_hint.line.text().startswith("Chose the target cells")
     estimate = dock.advanced.fields["membrane_width"].native.text()
 
     click(dock.run_bar.run)
@@ -99,7 +99,7 @@ def test_the_sample_makes_way_for_files_dropped_on_the_canvas(
     assert set(dock.workspace.job.crowd.workers) == set(sample.crowd.workers)
 
 
-def test_masks_of_nuclei_dropped_with_their_image_prompt_for_the_target(dock, settle, tmp_path):
+def test_masks_of_nuclei_dropped_with_their_image_are_taken_for_objects(dock, settle, tmp_path):
     rows, columns = np.mgrid[:120, :120] % 40 - 20
     nuclei = np.hypot(rows, columns) < 6
     noise = np.random.default_rng(0).integers(0, 90, nuclei.shape)
@@ -111,10 +111,54 @@ def test_masks_of_nuclei_dropped_with_their_image_prompt_for_the_target(dock, se
     drop(dock, *tmp_path.iterdir())
     settle()
     assert (dock.workspace.work.image.name, len(dock.workspace.crowd.workers)) == ("dapi.tif", 2)
+    assert dock.target_hint.line.text().startswith("Chose the target objects")
+    assert "Objects are" in dock.summary.counts.text()
+    dock.form.fields["target"].value = "cells"
+    settle()
+    assert "but the outlines look like separate objects" in dock.target_hint.line.text()
     click(dock.target_hint.switch)
     settle()
-    assert dock.form.fields["target"].value == "objects"
-    assert not dock.target_hint.isVisible()
+    assert dock.form.fields["target"].value == "auto"
+    assert not dock.target_hint.switch.isVisible()
+
+
+def test_a_layer_or_a_file_is_the_draft_and_no_worker(dock, files, viewer, sample, settle, dialogs):
+    workspace = dock.workspace
+    drop(dock, *files)
+    settle()
+    layer = viewer.add_labels(sample.reference.copy(), name="machine")
+    tick(dock, layer)
+    settle()
+    dock.draft.picker.pick(layer)
+    settle()
+    assert workspace.job.crowd.workers == sample.crowd.workers
+    cells = workspace.crowd.draft.polygon_count
+    layer.data = layer.data * (layer.data != layer.data.max())
+    dock.draft.watch.flush()
+    settle()
+    assert workspace.crowd.draft.polygon_count == cells - 1
+    assert dock.draft.picker.currentText() == "machine"
+
+    tifffile.imwrite(file := files[0].with_name("cellpose.tif"), sample.reference)
+    dialogs.paths.append(str(file))
+    click(dock.draft.file)
+    settle()
+    assert dock.draft.picker.currentText() == "cellpose.tif"
+    dock.form.fields["method"].value = "vote"
+    click(dock.run_bar.run)
+    settle()
+    assert "set Method to “iastaple-plus”" in dock.message_line.text()
+    click(dock.draft.remove)
+    assert not workspace.job.crowd.drafts
+
+
+def test_an_edit_through_the_layer_is_announced_once(fused, settle):
+    windows, editor = [], fused.project.editor()
+    editor.write_pixels = fused.layers.cells.data_setitem
+    fused.project.cells_edited.connect(windows.append)
+    editor.delete(int(editor.cells.max()))
+    settle()
+    assert len(windows) == 1
 
 
 def test_run_says_what_is_missing(dock, viewer, sample, settle):

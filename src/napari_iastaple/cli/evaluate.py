@@ -117,9 +117,9 @@ def report_command(
     images = [each.image for each in job.images]
     paths = {"reference": reference, "region": region}
     masks = {role: find_masks(path, images, role) for role, path in paths.items()}
-    job = replace(
-        job, images=[with_masks(each, masks, job.parameters.target) for each in job.images]
-    )
+    fused = (each.result.parameters for each in job.images if each.result)
+    target = next(fused, job.parameters).target
+    job = replace(job, images=[with_masks(each, masks, target) for each in job.images])
     write_report(job, out, pseudonyms=pseudonyms)
     click.echo(f"Wrote {out}.")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from napari_iastaple.cli.options import FOLDER, parameter_options, project_from
-from napari_iastaple.errors import ClusterError, InputError, some_of
+from napari_iastaple.errors import ClusterError, InputError, count, some_of
 from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.progress import progress_bar
 
@@ -32,6 +32,12 @@ _MOST_LINES = 10
 @click.option("--out", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
 @click.option("--overwrite", is_flag=True, help="Replace results that are already in DIR.")
 @parameter_options("method", "target")
+@click.option(
+    "--draft",
+    type=_PATH,
+    help="A machine's segmentation to start from, which people overrule. For many images, a movie "
+    "or a folder.",
+)
 @click.option("--tiles", type=_PATH, help="A tiles.csv, which says where each tile lies.")
 @click.option(
     "--drawn-on",
@@ -61,6 +67,7 @@ def fuse_command(
         raise InputError("--region says where the reference applies, so it needs --reference.")
 
     from napari_iastaple import pipeline
+    from napari_iastaple.fusion.target import announce
     from napari_iastaple.io.reading import summarise
     from napari_iastaple.storage.job_files import JobFiles
     from napari_iastaple.storage.results import ResultsFolder
@@ -72,6 +79,10 @@ def fuse_command(
     click.echo(summarise(plan.placed_crowd))
     if excluded := project.exclusions.workers:
         click.echo(f"Excluded: {', '.join(sorted(excluded))}")
+    if files.draft:
+        click.echo(f"Draft: {count(project.crowd.draft.polygon_count, 'outline')} in {files.draft}")
+    if project.parameters.target == "auto":
+        click.echo(announce(plan.parameters.target))
     folder = ResultsFolder(out, files, plan, overwrite=overwrite)
     _run(plan, folder, scheduler)
     if folder.only_result:
@@ -111,7 +122,7 @@ def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
     _report_workers(result.workers)
     if scores is not None:
         click.echo(f"\n{scores}\n")
-    click.echo(f"Found {len(result.cell_table):,} {parameters.target}. The results are in {out}")
+    click.echo(f"Found {result.count_text}. The results are in {out}")
 
 
 def _report_images(folder: "ResultsFolder") -> None:

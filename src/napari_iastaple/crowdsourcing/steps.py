@@ -131,7 +131,9 @@ def start_job(
         )
         job = JobFolder(draft, setup, ledger)
         folder.write_start(job, pixels, image.pixel_size)
-        planned = plan_round(ledger, pixels, Parameters(channel=channel), feedback, show)
+        planned = plan_round(
+            ledger, pixels, Parameters(target="cells", channel=channel), feedback, show
+        )
         if isinstance(planned, str):
             raise InputError(f"There are no tasks to hand out for {image.name}. {planned}")
         job = _publish(job, planned, gray, show)
@@ -196,7 +198,9 @@ def next_round(
     setup = job.setup if url is None else replace(job.setup, url=_checked_url(url))
     job = JobFolder(job.path, setup, replace(job.ledger, rules=rules))
     pixels = job.open_image().load()
-    planned = plan_round(job.ledger, pixels, Parameters(channel=setup.channel), feedback, show)
+    planned = plan_round(
+        job.ledger, pixels, Parameters(target="cells", channel=setup.channel), feedback, show
+    )
     if isinstance(planned, Round):
         job = _publish(job, planned, gray_image(pixels, setup.channel), show)
     folder.write_settings(job)

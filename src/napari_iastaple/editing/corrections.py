@@ -208,6 +208,7 @@ def with_cells(result: Result, cells: Labels) -> Result:
         mask=mask,
         cell_table=_follow_cells(result.cell_table, cells, edited),
         walls=_follow_walls(result.walls, cells),
+        count_interval=None,
     )
 
 

@@ -135,8 +135,10 @@ class Segmentation:
         widest = max(2.0, WIDEST_WALL * float(np.median(chords))) if chords.size else 0
         narrow = gaps[gaps <= widest]
         open_edges = np.count_nonzero(gaps > widest) + np.count_nonzero(margins > widest)
-        self.packed = bool(narrow.size > open_edges or labels.all())
-        """Most of the cells' edges face another cell, across a wall at most."""
+        edges = max(narrow.size + int(open_edges), 1)
+        self.contact = 1.0 if labels.all() else narrow.size / edges
+        """The share of the cells' edges that face another cell, across a wall at most."""
+        self.packed = self.contact > 0.5
         walls = narrow[narrow > 0]
         self.wall = int(np.median(walls)) if walls.size > narrow.size / 10 else 0
         """The usual width of a wall in pixels; 0 where cells touch."""

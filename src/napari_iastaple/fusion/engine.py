@@ -33,12 +33,13 @@ from napari_iastaple.fusion.scales import (
     Scales,
     channel_weights,
     measure_scales,
-    outline_separate_objects,
     to_gray,
 )
+from napari_iastaple.fusion.target import choose_target
 from napari_iastaple.geometry.outlines import Outlines
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
+from napari_iastaple.job import ArrayImage
 from napari_iastaple.parallel import THREADS
 from napari_iastaple.parameters import MethodName, Parameters
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
@@ -89,12 +90,14 @@ def run(
     def steps() -> Generator[Progress, None, Result]:
         yield Progress("Reading the outlines", 0.0)
         _check_inputs(pixels, crowd, parameters, corrections, tissue)
+        check_draft(crowd, chosen)
         stages = (
             Stages() if cache is None else cache.stages(_key(pixels, crowd, parameters, pooled))
         )
         problem = stages.get(Problem) or prepare(pixels, crowd, parameters, pooled)
         stages.put(problem)
-        problem = replace(problem, parameters=parameters, stop=stop or Event(), stages=stages)
+        settled = replace(parameters, target=problem.parameters.target)
+        problem = replace(problem, parameters=settled, stop=stop or Event(), stages=stages)
         problem = _with_corrections(problem, corrections)
         yield _progress(problem, Step("Reading the outlines", 0.0, problem.vote_share))
         with closing(chosen.estimate(problem)) as reports:
@@ -118,7 +121,7 @@ def run(
                 progress = context.run(next, fusion)
             except StopIteration as end:
                 timings[phase] = timings.get(phase, 0) + perf_counter() - started
-                return replace(end.value, timings=timings)
+                return replace(end.value, timings=timings, auto_target=parameters.target == "auto")
             phase = phase or progress.phase
             timings[phase] = timings.get(phase, 0) + perf_counter() - started
             phase = progress.phase
@@ -152,7 +155,9 @@ def warm_up(methods: Iterable[MethodName] = METHODS) -> None:
     lines = np.arange(65) % 16 == 0
     pixels = (lines | lines[:, None]).astype(np.float32)
     for method in methods:
-        parameters = Parameters(method=method, learning_sweeps=1, averaging_sweeps=1)
+        parameters = Parameters(
+            method=method, target="cells", learning_sweeps=1, averaging_sweeps=1
+        )
         finish(run(pixels, Crowd(tasks), parameters))
 
 
@@ -181,7 +186,10 @@ def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
 def prepare(
     pixels: Array, crowd: Crowd, parameters: Parameters, pooled: LearnedModel | None
 ) -> Problem:
-    """Mend the inputs, measure the scales and cast the votes. There are no corrections yet."""
+    """Settle the target, mend the inputs, measure and cast the votes; all before corrections."""
+    if parameters.target == "auto":
+        choice = choose_target([(ArrayImage("", pixels), crowd)])
+        parameters = replace(parameters, target=choice.target)
     shape = pixels.shape[0], pixels.shape[1]
     polygons = crowd_outlines(crowd, shape, parameters.target)
     if pooled is None:
@@ -206,9 +214,7 @@ def prepare(
         stages=Stages(),
         crowd_shift=shift,
         messages=messages,
-        draft=crowd_outlines(Crowd(crowd.drafts), shape, parameters.target)
-        if crowd.drafts
-        else None,
+        draft=crowd_outlines(crowd.draft, shape, parameters.target) if crowd.drafts else None,
     )
 
 
@@ -239,7 +245,7 @@ def _key(
         for task in (*crowd.tasks, *crowd.drafts)
     ]
     image = pixels.shape, pixels.dtype, zlib.crc32(np.ascontiguousarray(pixels).data)
-    return image, tasks, replace(parameters, threads=1), pickle.dumps(pooled)
+    return image, tasks, len(crowd.drafts), replace(parameters, threads=1), pickle.dumps(pooled)
 
 
 def _measure(
@@ -253,9 +259,7 @@ def _measure(
         scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
         return to_gray(pixels, weights), weights, scales
     gray = to_gray(pixels, weights)
-    scales = measure_scales(gray, polygons, parameters)
-    _check_target(gray, polygons, scales, parameters)
-    return gray, weights, scales
+    return gray, weights, measure_scales(gray, polygons, parameters)
 
 
 def _check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) -> None:
@@ -270,14 +274,13 @@ def _check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) ->
         raise InputError("The annotations hold no outlines of cells: every one is empty.")
 
 
-def _check_target(gray: Array, polygons: Outlines, scales: Scales, parameters: Parameters) -> None:
-    """The methods that read the image would cut the whole background into invented cells."""
-    invents = parameters.target == "cells" and METHODS[parameters.method].reads_image
-    if invents and outline_separate_objects(gray, polygons, scales.cell_width):
+def check_draft(crowd: Crowd, method: Method) -> None:
+    """Refuse a draft that the method would ignore."""
+    if crowd.drafts and not method.takes_draft:
+        able = next(name for name, each in METHODS.items() if each.takes_draft)
         raise OptionError(
-            "The outlines enclose separate objects on a background, such as nuclei, and not packed "
-            "cells parted by membranes.",
-            Remedy("To fuse them as they are,", "target", "objects"),
+            "This method cannot start from a draft.",
+            Remedy("Leave the draft out, or", "method", able),
         )
 
 

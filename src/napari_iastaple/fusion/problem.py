@@ -203,6 +203,8 @@ class Method(Protocol):
 
     reads_image: ClassVar[bool] = False
     """If not, it has no answer where nobody drew."""
+    takes_draft: ClassVar[bool] = False
+    """If not, a draft is refused."""
     bytes_per_pixel: ClassVar[int] = 35
     """Of memory at its peak, as measured at several sizes."""
     doubt_weights: ClassVar[str] = "doubt"

@@ -168,22 +168,6 @@ def nearest(image: Array, at: Array) -> Array:
     return image[rows, columns].astype(np.float64)
 
 
-def outline_separate_objects(gray: Array, polygons: Outlines, cell_width: float) -> bool:
-    """Whether the outlines plainly enclose things on a background, and not packed cells.
-
-    Such outlines follow a step in brightness, not a ridge, and have few neighbours.
-    """
-    on, inward = probes(polygons)
-    # Far enough out to pass the membrane, even for outlines that keep well inside their cells.
-    depths = np.linspace(-1.2, 0.4, 33)[:, None, None] * cell_width
-    profiles = nearest(gray, on + inward * depths)
-    step, mean = profiles[-1] - profiles[0], profiles.mean(axis=1)
-    ridge = np.ptp(mean) - abs(step.mean())
-    if abs(step.mean()) <= max(3 * ridge, step.std() / 4):
-        return False
-    return bool(np.mean(nearest(polygons.painted(), on - inward * cell_width / 2) > 0) < 0.6)
-
-
 def common_inset(gray: Array, polygons: Outlines, cell_width: float) -> float:
     """How far inside the middle of the membranes the outlines run on average; 0 if none show."""
     if not polygons.drawn.any():

@@ -79,7 +79,9 @@ def read_crowd(
     ('w1',)
     """
     try:
-        given = list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+        given = list(
+            map(limits.as_path, [paths] if isinstance(paths, str | os.PathLike) else paths)
+        )
     except TypeError as error:
         raise InputError(
             "`read_crowd` takes files and folders. Give arrays straight to `fuse` or `Project`."
@@ -198,7 +200,7 @@ def joined(crowd: Crowd, added: Crowd) -> Crowd:
                 reason = "This task is in the job already."
                 notes.append(Note("dropped", task.source, f"task {task.name}", reason))
                 break
-    return Crowd(tuple(tasks.values()), tuple(notes))
+    return Crowd(tuple(tasks.values()), tuple(notes), added.drafts or crowd.drafts)
 
 
 def without(crowd: Crowd, part: Crowd) -> Crowd:
@@ -207,6 +209,7 @@ def without(crowd: Crowd, part: Crowd) -> Crowd:
     return Crowd(
         tuple(task for task in crowd.tasks if id(task) not in gone),
         tuple(note for note in crowd.notes if id(note) not in gone),
+        crowd.drafts,
     )
 
 
@@ -253,7 +256,7 @@ def _glimpse(path: Path) -> Format | None:
 
 def _manifest(tiles: AnyPath | Iterable[Tile] | None, found: list[Path]) -> list[Tile]:
     if isinstance(tiles, str | os.PathLike):
-        return read_tiles(Path(tiles))
+        return read_tiles(limits.as_path(tiles))
     if tiles is not None:
         return list(tiles)
     listed: dict[str, Tile] = {}

@@ -5,6 +5,7 @@ Each limit is far beyond any real job, and is checked first.
 
 import json
 from collections.abc import Callable, Iterable
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -110,3 +111,10 @@ def parse_json(text: str, source: object) -> Any:
 def _containers_in(node: Any) -> list[Any]:
     children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return [child for child in children if isinstance(child, dict | list)]
+
+
+def as_path(given: str | PathLike[str]) -> Path:
+    """A user's path, unless it is one that no system allows."""
+    if "\0" in str(path := Path(given)):
+        raise InputError(f"The path {str(path)!r} holds a NUL character, which no file's name can.")
+    return path

@@ -1,5 +1,6 @@
 """Which tasks belong to which image."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -20,7 +21,7 @@ _GIVE_TILES = Remedy(
 
 
 def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSource]) -> Crowd:
-    """The tasks drawn on one of a job's `images`, checked against it and ready to fuse.
+    """The tasks and drafts on one of a job's `images`, checked against it and ready to fuse.
 
     Its notes are the crowd's, followed by what this step repaired or dropped.
     """
@@ -42,7 +43,28 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
             reason = f"outlines drawn on {renamed[0].image} are taken to lie on {image.name}"
             notes.append(Note("kept", renamed[0].source, "", reason))
         tasks = fit_to_image([_at_image_size(task, image, notes) for task in tasks], image, notes)
-    return Crowd(tuple(tasks), (*crowd.notes, *notes))
+    draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
+    return Crowd(tuple(tasks), (*crowd.notes, *notes, *draft.notes), draft.tasks)
+
+
+def with_draft(crowd: Crowd, draft: Crowd) -> Crowd:
+    """The crowd with the tasks of `draft` as its drafts, in place of any that it had.
+
+    A file or layer that is the draft is no worker, even if it was read as one.
+    """
+    if not crowd.drafts and not draft.tasks:
+        return crowd
+    own = {os.path.realpath(task.source) for task in draft.tasks if task.source}
+    sources = {task.source for task in crowd.tasks}
+    twice = sorted(each for each in sources if each and os.path.realpath(each) in own)
+    tasks = tuple(task for task in crowd.tasks if task.source not in twice)
+    outdated = {task.source for task in crowd.drafts}.union(twice)
+    notes = (
+        *(note for note in crowd.notes if note.source not in outdated),
+        *(Note("dropped", each, "", "this is the draft, and no worker") for each in twice),
+        *draft.notes,
+    )
+    return Crowd(tasks if twice else crowd.tasks, notes, draft.tasks)
 
 
 def assign_image(crowd: Crowd, name: str) -> Crowd:
@@ -57,8 +79,8 @@ def _index(names: tuple[str, ...]) -> NameIndex:
     return NameIndex(names)
 
 
-# A job asks for each of its images in turn.
-@lru_cache(maxsize=2)
+# A job asks for each of its images in turn, of its tasks and of its drafts.
+@lru_cache(maxsize=4)
 def _sorted_by_image(
     crowd: Crowd, names: tuple[str, ...]
 ) -> tuple[dict[str, list[Task]], list[Task]]:

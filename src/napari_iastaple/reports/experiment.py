@@ -56,7 +56,7 @@ RECORDED = (
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One image with its tasks and its reference."""
+    """One image with its tasks, its reference, and settings whose target is settled."""
 
     name: str
     pixels: Array
@@ -72,13 +72,14 @@ def case_of(job: Job, reference: Path, region: Path | None = None) -> Case:
         raise InputError(f"An experiment takes one image, and this job has {len(job.images)}.")
     image, paths = job.images[0].image, {"reference": reference, "region": region}
     masks = {role: find_masks(path, [image], role) for role, path in paths.items()}
-    work = with_masks(job.images[0], masks, job.parameters.target)
+    plan = plan_job(job)
+    work = with_masks(job.images[0], masks, plan.parameters.target)
     labels, mask = work.reference, work.region
     assert labels is not None
     if not (labels.any() if mask is None else labels[mask].any()):
         where = "" if mask is None else " in the region"
         raise InputError(f"The reference {reference} has no cells{where}.")
-    return Case(image.name, image.load(), plan_job(job).crowds[0], labels, mask, job.parameters)
+    return Case(image.name, image.load(), plan.crowds[0], labels, mask, plan.parameters)
 
 
 def cleaned(result: Result, crowd: Crowd) -> Result:

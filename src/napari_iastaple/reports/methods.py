@@ -18,10 +18,11 @@ from napari_iastaple.evaluation.ranking import (
 )
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.job import Job
-from napari_iastaple.parameters import METHODS, Target
-from napari_iastaple.pipeline import image_crowd
+from napari_iastaple.parameters import Target
+from napari_iastaple.pipeline import image_crowd, job_target
 from napari_iastaple.reports.experiment import CLEAN_STAPLE, cleaned
 
 
@@ -45,13 +46,14 @@ def fuse_with_each_method(
     work, crowd = job.images[job.current], image_crowd(job, job.current)
     if not crowd.tasks:
         raise InputError(f"There are no tasks on {work.image.name} to run the methods on.")
-    pixels, methods = work.image.load(), []
-    for method in METHODS:
+    pixels, target, methods = work.image.load(), job_target(job), []
+    for method, fuser in METHODS.items():
         if stop.is_set():
             return []
         say(f"Running {method}…")
-        settings = replace(job.parameters, method=method)
-        result = engine.finish(engine.run(pixels, crowd, settings, tissue=work.tissue, stop=stop))
+        settings = replace(job.parameters, method=method, target=target)
+        given = crowd if fuser.takes_draft else replace(crowd, drafts=())
+        result = engine.finish(engine.run(pixels, given, settings, tissue=work.tissue, stop=stop))
         results = {str(method): result}
         if method == "staple":
             results[CLEAN_STAPLE] = cleaned(result, crowd)

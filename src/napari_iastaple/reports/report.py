@@ -40,6 +40,7 @@ class _Section:
 
     name: str
     cells: int
+    count_text: str
     reviewed: int
     annotated: float
     messages: list[str] = field(default_factory=list)
@@ -92,6 +93,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
             tasks,
             left_out=max(0, len(job.crowd.tasks) - len(tasks)),
             reviewed=sum(section.reviewed for section in sections),
+            drafted=bool(job.crowd.drafts),
         ),
         citation=CITATION,
     )
@@ -114,7 +116,9 @@ def _template() -> jinja2.Template:
 def _section(work: ImageWork, shown: Array | None) -> _Section:
     result = current_result(work)
     table, annotated = result.cell_table, float((result.coverage > 0).mean())
-    section = _Section(work.image.name, len(table), int(table.reviewed.sum()), annotated)
+    section = _Section(
+        work.image.name, len(table), result.count_text, int(table.reviewed.sum()), annotated
+    )
     if shown is not None:
         section.picture = overview(shown, result.cells)
     if work.reference is not None:
@@ -175,7 +179,11 @@ _SCALES = "membrane_width", "cell_width", "shading_scale"
 
 
 def methods_paragraph(
-    results: Sequence[Result], tasks: pd.DataFrame, left_out: int, reviewed: int
+    results: Sequence[Result],
+    tasks: pd.DataFrame,
+    left_out: int,
+    reviewed: int,
+    drafted: bool = False,
 ) -> str:
     """`left_out` counts the tasks that were not fused, and `reviewed` the cells checked by hand."""
     parameters = results[0].parameters
@@ -185,6 +193,8 @@ def methods_paragraph(
         f"fused with napari-iastaple {__version__}, using {_METHODS[parameters.method]}.",
         f"The settings were: {'; '.join(_settings(results))}.",
     ]
+    if drafted:
+        sentences.append("The fusion started from an automatic segmentation, given as a draft.")
     if left_out:
         sentences.append(f"The fusion left out {count(left_out, 'further task')}.")
     if any(result.stopped for result in results):

@@ -120,7 +120,11 @@ def simulate_job(
     def plan(ledger: Ledger) -> Round | str:
         done = (ledger.rounds[-1].pass_number or 1) - 1 if ledger.rounds else 0
         show("Simulating the workers", done / rules.passes)
-        return next_in_pass(ledger) if pixels is None else plan_round(ledger, pixels, Parameters())
+        return (
+            next_in_pass(ledger)
+            if pixels is None
+            else plan_round(ledger, pixels, Parameters(target="cells"))
+        )
 
     start = Ledger(truth.shape, rules, truth.tissue)
     ledger, ending = answer_rounds(start, truth, workers, seed, plan)

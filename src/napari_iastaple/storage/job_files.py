@@ -9,9 +9,11 @@ from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.evaluation.reference import as_cells, check_shapes
+from napari_iastaple.inputs import as_draft
 from napari_iastaple.io.annotations import read_crowd
 from napari_iastaple.io.images import FileImage, KeptImage, UnreadableImage, open_images
 from napari_iastaple.io.names import NameIndex
+from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.parameters import Target
 from napari_iastaple.storage.run_record import (
@@ -40,6 +42,7 @@ class JobFiles:
     tissue: Path | None = None
     reference: Path | None = None
     region: Path | None = None
+    draft: Path | None = None
     label: str | None = None
     axes: str | None = None
     drawn_on: str | None = None
@@ -69,15 +72,16 @@ class JobFiles:
 
     @cached_property
     def crowd(self) -> Crowd:
-        return read_crowd(
+        crowd = read_crowd(
             self.annotations,
             tiles=self.tiles,
             label=self.label,
             drawn_on=self.drawn_on,
             images=self.images,
             # They are no workers, even if they lie among the annotations.
-            ignore=filter(None, (self.tissue, self.region)),
+            ignore=filter(None, (self.tissue, self.region, self.draft)),
         )
+        return with_draft(crowd, as_draft(self.draft, self.images, self.drawn_on))
 
     @cached_property
     def masks(self) -> MaskFiles:
@@ -132,7 +136,7 @@ class JobFiles:
 
     def _named(self) -> list[tuple[str, Path]]:
         named = [("image", self.image), *(("annotations", path) for path in self.annotations)]
-        others = [(role, getattr(self, role)) for role in ("tiles", *MASK_ROLES)]
+        others = [(role, getattr(self, role)) for role in ("tiles", "draft", *MASK_ROLES)]
         return named + [(role, path) for role, path in others if path is not None]
 
     def _read_for(self, role: str, path: Path) -> list[Path]:
@@ -142,6 +146,8 @@ class JobFiles:
             used = set(map(self.image_file, range(len(self.images))))
         elif role == "annotations":
             used = {Path(note.source) for note in self.crowd.notes if note.outcome == "kept"}
+        elif role == "draft":
+            used = {Path(task.source) for task in self.crowd.drafts}
         else:
             used = {mask.path for mask in self.masks[role].values()}
         return sorted(file for file in used if file.is_relative_to(path))

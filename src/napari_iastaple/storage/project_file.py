@@ -155,6 +155,7 @@ def _pack_job(job: Job, put: Put) -> dict[str, Any]:
         "current": job.current,
         "crowd": pack_tasks(job.crowd.tasks, "crowd", put)
         | {"notes": list(map(asdict, job.crowd.notes))},
+        "draft": pack_tasks(job.crowd.drafts, "draft", put) if job.crowd.drafts else None,
         "images": [_pack_work(work, f"images/{at}", put) for at, work in enumerate(job.images)],
     }
 
@@ -162,9 +163,10 @@ def _pack_job(job: Job, put: Put) -> dict[str, Any]:
 def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
     """Raises KeyError, TypeError or ValueError if the parts are missing or do not fit together."""
     notes = tuple(unpack_fields(Note, note, get) for note in saved["crowd"]["notes"])
+    drafts = unpack_tasks(saved["draft"], get) if saved.get("draft") else ()
     job = Job(
         images=[_unpack_work(work, get) for work in saved["images"]],
-        crowd=Crowd(unpack_tasks(saved["crowd"], get), notes),
+        crowd=Crowd(unpack_tasks(saved["crowd"], get), notes, drafts),
         exclusions=Exclusions(
             frozenset(saved["excluded_workers"]), frozenset(map(tuple, saved["excluded_tasks"]))
         ),

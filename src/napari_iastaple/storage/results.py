@@ -64,6 +64,7 @@ IMAGE_FILES = (
 JOB_FILES = ("workers.csv", "images.csv", RECORD)
 MODELS = ".iastaple-models"
 """The subfolder that holds what each image taught, until the job is complete."""
+_COUNTS = "tasks", "cells", "cells_low", "cells_high"
 _OTHER_JOB = "is from a run with other inputs or settings"
 
 
@@ -91,7 +92,7 @@ class ResultsFolder:
         self._several = len(self._names) > 1
         self._folders = [path / name for name in folder_names(self._names)] if self._several else []
         self._record = _describe_job(files, plan, path)
-        parameters = vars(replace(plan.job.parameters, threads=None))
+        parameters = vars(replace(plan.parameters, threads=None))
         self._settings = fingerprint(__version__, parameters, self._record["options"])
 
         earlier = read_record(path) or {}
@@ -114,8 +115,8 @@ class ResultsFolder:
         self._result_keys: dict[int, str] = {}
 
     def work(self, index: int) -> ImageWork:
-        job = self._plan.job
-        return with_masks(job.images[index], self._files.masks, job.parameters.target)
+        plan = self._plan
+        return with_masks(plan.job.images[index], self._files.masks, plan.parameters.target)
 
     def model(self, index: int) -> LearnedModel | None:
         file = self._model_file(index)
@@ -178,7 +179,7 @@ class ResultsFolder:
         }
         record = self._job_record(complete=not failures)
         with drafting(self.path, last=RECORD) as draft:
-            write_table(images.astype({"tasks": "Int64", "cells": "Int64"}), draft / "images.csv")
+            write_table(images.astype(dict.fromkeys(_COUNTS, "Int64")), draft / "images.csv")
             write_table(workers, draft / "workers.csv")
             write_record(
                 draft, record | {"timings": timings, "model": pooled and pack_model(pooled)}
@@ -227,16 +228,19 @@ class ResultsFolder:
         return [(image, read_table(file)) for image, file in files if file.exists()]
 
     def _row(self, index: int, failures: dict[int, str]) -> Record:
-        row = {"image": self._names[index], "folder": "", "status": "failed"}
+        row: Record = {"image": self._names[index], "folder": "", "status": "failed"}
         if index in failures:
-            return row | {"tasks": None, "cells": None, "notes": failures[index]}
+            return row | dict.fromkeys(_COUNTS) | {"notes": failures[index]}
         record = _record_in(self._folders[index])
         image = record["image"]
+        low, high = image.get("count_interval") or (None, None)
         row |= {
             "folder": self._folders[index].name,
             "status": "annotated" if image["annotated"] else "not annotated",
             "tasks": image["tasks"],
             "cells": image["cells"],
+            "cells_low": low,
+            "cells_high": high,
             "notes": " ".join(record["messages"]),
         }
         return row | ({"wrong": record["scores"]["wrong"]} if "scores" in record else {})
@@ -266,7 +270,8 @@ def _describe_job(files: JobFiles, plan: Plan, folder: Path) -> Record:
         "program": PROGRAM,
         "version": __version__,
         "seed": job.parameters.seed,
-        "parameters": asdict(job.parameters),
+        "parameters": asdict(plan.parameters),
+        "target_asked": job.parameters.target,
         "options": {"exclude": sorted(job.exclusions.workers), **options},
         "inputs": files.describe(folder),
         "import_notes": [asdict(note) for note in plan.placed_crowd.notes],
@@ -366,6 +371,7 @@ class SavedResult:
     def load(self) -> Result:
         folder, record = self.folder, _record_in(self.folder)
         workers = read_table(folder / "workers.csv")
+        interval = record["image"].get("count_interval")
         return Result(
             probability=open_frames(folder / "probability.tif")[0].load(),
             mask=read_labels(folder / "mask.tif") != 0,
@@ -379,6 +385,8 @@ class SavedResult:
             parameters=Parameters(**record["parameters"]),
             messages=tuple(record["messages"]),
             timings=record["timings"],
+            count_interval=interval and tuple(interval),
+            auto_target=record.get("target_asked") == "auto",
         )
 
 
@@ -408,14 +416,15 @@ def load_job(folder: str | Path) -> Job:
         raise InputError(f"{folder} is one image of a larger job. Name the folder above it.")
     with _reading(folder):
         files, saved = JobFiles.from_record(record, folder), saved_results(folder)
+        used = Parameters(**record["parameters"])
         job = replace(
             files.job(),
             exclusions=Exclusions(frozenset(record["options"]["exclude"])),
-            parameters=Parameters(**record["parameters"]),
+            parameters=replace(used, target=record.get("target_asked", used.target)),
         )
         for index, work in enumerate(job.images):
             if found := saved.get(work.image.name):
-                work = job.images[index] = with_masks(work, files.masks, job.parameters.target)
+                work = job.images[index] = with_masks(work, files.masks, used.target)
                 work.result = found.load()
                 work.cells = work.result.cells.copy()
     job.current = next((index for index, work in enumerate(job.images) if work.result), 0)

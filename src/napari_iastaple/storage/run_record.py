@@ -32,12 +32,13 @@ def file_hash(path: Path) -> str:
 
 
 def crowd_hash(crowd: Crowd) -> str:
-    """The SHA-256 of the tasks, whatever files they were read from."""
+    """The SHA-256 of the tasks and drafts, whatever files they were read from."""
 
     def put(name: str, array: Array) -> object:
         return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
 
-    return fingerprint(pack_tasks([replace(task, source="") for task in crowd.tasks], put=put))
+    tasks = pack_tasks([replace(task, source="") for task in crowd.tasks], put=put)
+    return fingerprint(tasks, crowd_hash(crowd.draft)) if crowd.drafts else fingerprint(tasks)
 
 
 def fingerprint(*values: object) -> str:
@@ -71,6 +72,7 @@ def describe_result(image: ImageSource, result: Result) -> Record:
             "annotated": not result.tasks.empty,
             "tasks": len(result.tasks),
             "cells": len(result.cell_table),
+            "count_interval": result.count_interval,
         },
         "messages": result.messages,
         "timings": {phase: round(seconds, 3) for phase, seconds in result.timings.items()},

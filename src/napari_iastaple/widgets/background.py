@@ -21,6 +21,7 @@ _INSTRUCTIONS = {
     "tiles": "open the manifest with the Tiles… button",
     "axes": "drop the file on napari's canvas, and you will be asked",
     "target": "set Target to “{}”",
+    "method": "set Method to “{}”",
     "label": "type a class such as “{}” in the box “Label class to keep”",
     "overwrite": "delete it first",
 }

@@ -1,6 +1,7 @@
 """Keeping the layers and the frame slider in step with the project."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ class Display(QObject):
         """Follow an edit that the project announced, which may have bypassed the layer."""
         if not self._stroked and (cells := self._layers.cells) is not None:
             cells.refresh(thumbnail=False, extent=False)
-            self._stroked = False
+        self._stroked = False
         self._edit_timer.start()
 
     def show_outlines(self, outlines: Sequence[Outline], colours: Sequence[str]) -> None:
@@ -223,7 +224,7 @@ class Display(QObject):
 
 
 class CoverageLayer(QObject):
-    """Coverage the crowd in the background, and draws how many tasks saw each pixel."""
+    """Measures the crowd in the background, and draws how many tasks saw each pixel."""
 
     changed = Signal()
 
@@ -246,7 +247,7 @@ class CoverageLayer(QObject):
             return
         # A result knows its own coverage, unless the crowd has changed since.
         result = None if shown.project.outdated else work.result
-        given = work.image, shown.crowd, shown.job.parameters, result
+        given = work.image, shown.crowd, replace(shown.job.parameters, target=shown.target), result
         shown.background.run(COVERAGE, lambda: measure_coverage(*given), self._show)
 
     def _show(self, measures: Coverage) -> None:

@@ -1,6 +1,6 @@
 """A project as one viewer shows it: its events, its current image, and the crowd laid over that."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,14 @@ from superqt.utils import ensure_main_thread
 from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.fusion.target import TargetChoice
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outline_index import OutlineIndex
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.placement import crowd_for_image
-from napari_iastaple.job import ImageSource, ImageWork, Job
+from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import Parameters, Target
+from napari_iastaple.pipeline import job_choice
 from napari_iastaple.plugin.drawing import outline_raster
 from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
 from napari_iastaple.project import Project
@@ -36,23 +38,21 @@ class PlacedCrowd:
     index: OutlineIndex
     picture: Array
     picture_step: float
+    choice: TargetChoice
+    """What the outlines of the whole job look like."""
 
 
-def place_crowd(
-    crowd: Crowd,
-    image: ImageSource | None,
-    images: Sequence[ImageSource],
-    target: Target,
-    shift: Array | None,
-) -> PlacedCrowd:
-    """Without an image, the outlines are drawn on a sheet that just holds them."""
-
+def place_crowd(job: Job) -> PlacedCrowd:
+    """Lay the crowd on the current image, or else on a sheet that just holds its outlines."""
+    crowd, images, choice = job.crowd, [work.image for work in job.images], job_choice(job)
+    image = images[job.current] if images else None
     if image is not None and crowd.tasks:
+        shift = job.images[job.current].crowd_shift
         crowd = shifted_crowd(crowd_for_image(crowd, image, images), shift)
-        crowd = interpret_masks(crowd, image.shape, target)
+        crowd = interpret_masks(crowd, image.shape, choice.settle(job.parameters.target))
     index = OutlineIndex(crowd)
     shape = _sheet(index) if image is None else image.shape
-    return PlacedCrowd(crowd, index, *outline_raster(index.outlines, shape))
+    return PlacedCrowd(crowd, index, *outline_raster(index.outlines, shape), choice)
 
 
 def _sheet(index: OutlineIndex) -> Shape:
@@ -132,6 +132,12 @@ class ShownProject(QObject):
         return Crowd() if self.placed is None else self.placed.crowd
 
     @property
+    def target(self) -> Target:
+        """The target of the next fusion. It stays "auto" until there is a crowd to tell by."""
+        asked = self.job.parameters.target
+        return asked if self.placed is None else self.placed.choice.settle(asked)
+
+    @property
     def placing(self) -> bool:
         """The crowd is still being laid over the current image."""
         return self.background.awaits(_PLACING)
@@ -193,7 +199,7 @@ class ShownProject(QObject):
             (project.parameters_changed, self._on_parameters),
             (project.result_changed, self._on_result),
             (project.cells_edited, self._on_edit),
-            (project.exclusions_changed, self.exclusions_changed.emit),
+            (project.exclusions_changed, self._on_exclusions),
             (project.tissue_changed, self.tissue_changed.emit),
             (project.reference_changed, self.reference_changed.emit),
             (project.modified, self.modified.emit),
@@ -207,6 +213,16 @@ class ShownProject(QObject):
         if self.worker not in self.job.crowd.workers:
             self.worker = None
         self._place_crowd()
+
+    @ensure_main_thread
+    def _on_exclusions(self) -> None:
+        def follow(choice: TargetChoice) -> None:
+            if self.placed is not None and choice != self.placed.choice:
+                self._place_crowd()
+
+        job = self.job.copy()
+        self.background.run("choose the target", lambda: job_choice(job), follow)
+        self.exclusions_changed.emit()
 
     @ensure_main_thread
     def _on_parameters(self, earlier: Parameters) -> None:
@@ -252,18 +268,16 @@ class ShownProject(QObject):
         return None if self.work is None else self.work.crowd_shift
 
     def _place_crowd(self) -> None:
-        crowd, target = self.job.crowd, self.job.parameters.target
-        image, images = None if self.work is None else self.work.image, self.project.images
-        shift = self._placed_shift = self._crowd_shift()
+        job, self._placed_shift = self.job.copy(), self._crowd_shift()
 
         def place() -> PlacedCrowd | OptionError:
             try:
-                return place_crowd(crowd, image, images, target, shift)
+                return place_crowd(job)
             except OptionError as error:
                 return error
 
         self.background.cancel(_PLACING)
-        if crowd.tasks:
+        if job.crowd.tasks:
             self.background.run(_PLACING, place, self._on_placed, self._on_misfit)
         self._set_placed(None)
 

@@ -11,6 +11,7 @@ from napari_iastaple.fusion.problem import Method, Problem, Steps, on_working_gr
 @dataclass(frozen=True)
 class IastaplePlus(Method):
     reads_image = True
+    takes_draft = True
     bytes_per_pixel = 65
     doubt_weights = "doubt-plus"
 

@@ -200,7 +200,7 @@ class ReferenceChooser(QWidget):
     def _adopt(self, read: Callable[[], Array], name: str) -> None:
         workspace, work = self._workspace, self._workspace.work
         assert work is not None
-        target = workspace.job.parameters.target
+        target = workspace.target
 
         def convert() -> Array | None:
 

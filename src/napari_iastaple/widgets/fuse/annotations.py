@@ -126,9 +126,10 @@ class CrowdChoice(QWidget):
         self._crowd = joined(rest, crowd)
         self._shares[origin] = without(self._crowd, rest)
         self._workspace.project.set_crowd(self._crowd)
+        self._crowd = self._workspace.job.crowd
 
     def _follow_job(self) -> None:
-        if self._workspace.job.crowd is not self._crowd:
+        if self._workspace.job.crowd.tasks is not self._crowd.tasks:
             # Files that are still being read were dropped together with the new image.
             unread = [path for path in self._wanted.paths if path not in self._files.paths]
             tiles = self._wanted.tiles
@@ -260,7 +261,7 @@ class ImportSummary(QWidget):
         if measures is not None:
             cell, membrane = measures.scales.cell_width, measures.scales.membrane_width
             sizes = f"Cells are {cell:.0f} px wide, and membranes {membrane:g} px."
-            if workspace.job.parameters.target == "objects":
+            if workspace.target == "objects":
                 sizes = f"Objects are {cell:.0f} px wide."
             cover = f"{measures.share:.0%} of the image, {measures.depth:.1f} times on average"
             lines.append(f"They cover {cover}. {sizes}")

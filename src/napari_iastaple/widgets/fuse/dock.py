@@ -10,6 +10,7 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QFormLayout, QLabel, QWidget
 
 from napari_iastaple.fusion.engine import warm_up
+from napari_iastaple.fusion.target import announce
 from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Setting
 from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
 from napari_iastaple.widgets.common.controls import (
@@ -24,6 +25,7 @@ from napari_iastaple.widgets.common.controls import (
 from napari_iastaple.widgets.common.dock import Dock, RunBar
 from napari_iastaple.widgets.common.project_bar import ProjectBar
 from napari_iastaple.widgets.fuse.annotations import CrowdChoice, ImportSummary
+from napari_iastaple.widgets.fuse.draft import DraftChoice
 from napari_iastaple.widgets.fuse.images import ImageChoice, TissueChoice
 from napari_iastaple.widgets.fuse.result import ResultView
 from napari_iastaple.widgets.workspace import Workspace
@@ -39,6 +41,7 @@ class FuseDock(Dock):
         self.project_bar = ProjectBar(workspace)
         self.crowd = CrowdChoice(workspace)
         self.summary = ImportSummary(workspace)
+        self.draft = DraftChoice(workspace)
         self.form = ParameterForm(workspace, advanced=False)
         self.target_hint = TargetHint(workspace)
         self.advanced = ParameterForm(workspace, advanced=True)
@@ -53,6 +56,7 @@ class FuseDock(Dock):
             heading("Annotations"),
             self.crowd,
             self.summary,
+            self.draft,
             heading("Fusion"),
             self.form,
             self.target_hint,
@@ -100,8 +104,9 @@ class FuseDock(Dock):
         """Run on the latest input, which may still be on its way."""
         self.crowd.watch.flush()
         self.tissue.watch.flush()
+        self.draft.watch.flush()
         sorting = any(map(self.workspace.background.awaits, self._drops))
-        if sorting or self.image.busy or self.crowd.busy or self.tissue.busy:
+        if sorting or any(each.busy for each in (self.image, self.crowd, self.tissue, self.draft)):
             self._retry.start()
         else:
             self.workspace.fuse()
@@ -187,28 +192,27 @@ def _field(setting: Setting, optional: bool) -> Any:
     return field
 
 
-_WARNING = "These outlines enclose separate objects, such as nuclei, and not packed cells."
-
-
 class TargetHint(QWidget):
+    """Says what "auto" chooses, or offers to switch from a target that the outlines belie."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        warning = MessageLine()
-        warning.say(_WARNING, "warning")
-        self.switch = button("Set the target to “objects”", self._switch)
-        stack(self, warning, self.switch)
-        workspace.coverage.changed.connect(self._refresh)
-        if not self._applies():
-            self.hide()
-
-    def _applies(self) -> bool:
-        measures = self._workspace.coverage.measures
-        return measures is not None and measures.apart
+        self.line = MessageLine()
+        self.switch = button("Set the target to “auto”", self._switch)
+        stack(self, self.line, self.switch)
+        workspace.crowd_changed.connect(self._refresh)
+        self._refresh()
 
     def _refresh(self) -> None:
-        self.setVisible(self._applies())
+        workspace = self._workspace
+        placed, asked = workspace.placed, workspace.job.parameters.target
+        warnings = () if placed is None else placed.choice.warnings(asked)
+        self.switch.setVisible(bool(warnings))
+        if placed is not None and workspace.work is not None and asked == "auto":
+            self.line.say(announce(workspace.target), "info")
+        else:
+            self.line.say(" ".join(warnings), "warning")
 
     def _switch(self) -> None:
-        workspace = self._workspace
-        workspace.project.set_parameters(target="objects")
+        self._workspace.project.set_parameters(target="auto")

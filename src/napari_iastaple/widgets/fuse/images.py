@@ -13,6 +13,7 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.io.annotations import without
 from napari_iastaple.io.images import open_images
+from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.plugin.layers import Drawing, UnknownAxisError, layer_images, read_mask
 from napari_iastaple.project import Project
@@ -114,6 +115,7 @@ class ImageChoice(QWidget):
         elif not afresh and not any(work.result for work in earlier.images):
             # Annotations may come before their image, but those of a finished job belong to it.
             job.crowd, job.exclusions = earlier.crowd, earlier.exclusions
+        job.crowd = with_draft(job.crowd, Crowd())  # A draft belongs to its image.
         workspace.set_project(Project.from_job(job), layer)
         if self._sample is None:
             marks, layers = {_CROWD, _REFERENCE}, workspace.viewer.layers

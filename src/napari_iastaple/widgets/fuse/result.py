@@ -104,8 +104,7 @@ def _ranking(job: Job) -> pd.DataFrame | None:
 
 
 def _summary(result: Result) -> str:
-    noun = "cell" if result.parameters.target == "cells" else "object"
-    text = f"{count(len(result.cell_table), noun)} by {result.parameters.method}"
+    text = f"{result.count_text} by {result.parameters.method}"
     if seconds := sum(result.timings.values()):
         text += f", in {seconds:.1f} s"
     return f"{text}." + " Stopped early: this is the estimate so far." * result.stopped

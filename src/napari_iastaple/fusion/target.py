@@ -1,0 +1,174 @@
+"""Tells from a job's outlines whether they are of packed cells or of separate objects.
+
+Each sign gives evidence: above 0 for packed cells, below 0 for separate objects, and 1 in size
+where it is plain. The weights were set by hand on the data of docs/accuracy.md.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.crowd import Crowd, Task
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.reference import Segmentation
+from napari_iastaple.fusion.scales import nearest, probes
+from napari_iastaple.geometry.masks import shows_membranes
+from napari_iastaple.geometry.outlines import Outlines, pack
+from napari_iastaple.job import ImageSource
+from napari_iastaple.parameters import Target
+
+_KINDS = {
+    "cells": "packed cells parted by membranes",
+    "objects": "separate objects on a background",
+}
+_MOST_IMAGES = 8
+_MOST_TASKS = 16
+_CLEAR = 0.8
+_PARTITION = 0.85
+"""Outlines with this much contact tile their region, whatever the image shows."""
+_EVEN_CONTACT = 0.35
+"""Patches of packed cells mostly have more contact, and clumps of objects less."""
+
+
+@dataclass(frozen=True)
+class TargetChoice:
+    """The target that the outlines suggest, and whether they leave little doubt."""
+
+    target: Target
+    clear: bool
+
+    def settle(self, asked: Target) -> Target:
+        return self.target if asked == "auto" else asked
+
+    def warnings(self, asked: Target) -> tuple[str, ...]:
+        """A sentence, if the user named a target that the outlines plainly belie."""
+        if not self.clear or asked in ("auto", self.target):
+            return ()
+        return (f"The target is {asked}, but the outlines look like {_KINDS[self.target]}.",)
+
+
+def announce(chosen: Target) -> str:
+    """The sentence that tells the user what "auto" chose."""
+    return f"Chose the target {chosen}: the outlines look like {_KINDS[chosen]}."
+
+
+def choose_target(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:
+    """One choice for a whole job, from its first few annotated images and the tasks on each."""
+    annotated = (each for each in placed if each[1].polygon_count)
+    total = weight = 0.0
+    for image, crowd in islice(annotated, _MOST_IMAGES):
+        say = np.sqrt(crowd.polygon_count)
+        total += say * np.clip(_evidence(image, crowd), -1, 1)
+        weight += say
+    return TargetChoice("cells" if total >= 0 else "objects", bool(abs(total) > _CLEAR * weight))
+
+
+def _evidence(image: ImageSource, crowd: Crowd) -> float:
+    tasks, each_task = _sample(crowd.tasks, image.shape)
+    if not tasks:
+        return 0
+    contact = _mean_contact(tasks, each_task)
+    if crowd.drafts:
+        contact = max(contact, _mean_contact(*_sample(crowd.drafts, image.shape)))
+    if contact > _PARTITION:
+        return 1
+    evidence = (contact - _EVEN_CONTACT) / 2
+    if evidence < 0 and _outline_one_thing(each_task):
+        return -_CLEAR / 2
+    # An image that cannot be read is reported when it is fused.
+    with suppress(InputError):
+        evidence += _image_evidence(image.load(), pack(Crowd(tasks), image.shape))
+    return evidence
+
+
+def _sample(tasks: Sequence[Task], shape: Shape) -> tuple[tuple[Task, ...], list[Outlines]]:
+    """Some tasks that enclose pixels of the image, and the outlines of each."""
+    drawn = [task for task in tasks if task.outlines]
+    packed = {task: pack(Crowd((task,)), shape) for task in drawn[:: len(drawn) // _MOST_TASKS + 1]}
+    kept = tuple(task for task, outlines in packed.items() if outlines.area.any())
+    return kept, [packed[task] for task in kept]
+
+
+def _mean_contact(tasks: Sequence[Task], each_task: Sequence[Outlines]) -> float:
+    """Without the lowest third, since scribbles have no contact."""
+    shares = sorted(map(_contact, each_task, (task.painted for task in tasks)))
+    return float(np.mean(shares[len(shares) // 3 :])) if shares else 0
+
+
+def _contact(outlines: Outlines, painted: bool) -> float:
+    """The share of a task's edges that face another of its outlines. A mesh counts as all."""
+    boxes = outlines.boxes[outlines.area > 0]
+    size = int(np.median(boxes[:, 2:] - boxes[:, :2]))
+    # A part of a large task tells as much as the whole.
+    middle = boxes[np.argmin(abs(boxes - np.median(boxes, axis=0)).sum(axis=1))]
+    reach, margin = max(200, 8 * size), size // 2 + 3
+    top, left = np.maximum(boxes[:, :2].min(axis=0) - margin, middle[:2] - reach).clip(min=0)
+    bottom, right = np.minimum(boxes[:, 2:].max(axis=0) + margin, middle[2:] + reach)
+    labels = outlines.painted()[top:bottom, left:right].copy()
+    contact = Segmentation(labels).contact
+    if contact < _PARTITION:
+        return 1 if painted and shows_membranes(labels > 0, None) else contact
+    # Some tools give the background a label too, which then touches every object.
+    if len(boxes) > 8 and 2 * outlines.area.max() > outlines.area.sum():
+        labels[labels == outlines.area.argmax() + 1] = 0
+        if (rest := Segmentation(labels).contact) < _EVEN_CONTACT / 2:
+            return rest
+    return contact
+
+
+def _outline_one_thing(each_task: Sequence[Outlines]) -> bool:
+    """Whether most tasks hold one thing, specks apart, and the same one."""
+    if np.median([np.count_nonzero(4 * each.area > each.area.max()) for each in each_task]) > 2:
+        return False
+    boxes = np.array([each.boxes[each.area.argmax()] for each in each_task])
+    usual = np.median(boxes, axis=0)
+    return bool(np.median(abs(boxes - usual).max(axis=1)) < (usual[2:] - usual[:2]).max() / 2)
+
+
+_DEPTHS = np.arange(-32, 9) / 20
+"""Of the profiles across the outlines, inwards and in cell widths."""
+_INSIDE, _EDGE = _DEPTHS >= 0.25, abs(_DEPTHS + 0.05) < 0.26
+_OUTSIDE, _BEYOND = abs(_DEPTHS + 0.75) < 0.26, _DEPTHS <= -0.5
+
+
+def _image_evidence(pixels: Array, outlines: Outlines) -> float:
+    """What the image shows across the outlines. A channel counts as far as it shows anything."""
+    seen = outlines.area > 0
+    width = max(4, np.median(4 * outlines.area[seen] / outlines.perimeter[seen]))
+    on, inward = (each[::3] for each in probes(outlines))
+    nearby = on + np.random.default_rng(0).uniform(-4, 4, (4, *on.shape)) * width
+    nearby = nearby[((nearby >= 0) & (nearby < outlines.shape[::-1])).all(axis=2)]
+    if not len(nearby):
+        return 0
+    profiles, around = (
+        np.nan_to_num(nearest(np.atleast_3d(pixels), at), posinf=0, neginf=0).T
+        for at in (on + inward * _DEPTHS[:, None, None] * width, nearby)
+    )
+    evidence, weights = np.transpose(list(map(_channel_evidence, profiles, around)))
+    return float(evidence @ weights / max(weights.sum(), 1))
+
+
+def _channel_evidence(profiles: Array, around: Array) -> tuple[float, float]:
+    """The evidence and its weight, from a profile in each row and gray values from nearby."""
+    low, high = np.percentile(profiles, [1, 99])
+    if low == high:
+        return 0, 0
+    profiles, around = ((each.clip(low, high) - low) / (high - low) for each in (profiles, around))
+    mean, spread = profiles.mean(axis=0), profiles.std()
+    flanks = mean[_INSIDE].mean(), mean[_OUTSIDE].mean()
+    # A membrane is a ridge or a valley between like cells, and an object's edge is a step.
+    ridge = max(mean[_EDGE].max() - max(flanks), min(flanks) - mean[_EDGE].min(), 0)
+    contrast = ridge + abs(flanks[0] - flanks[1])
+    if not contrast:
+        return 0, 0
+    # Packed cells look like their surroundings, which are more of the same.
+    standing_out = abs(mean[_DEPTHS >= 0].mean() - around.mean()) / max(around.std(), 1e-9)
+    # A halo is a ridge too, but there is nothing like it further out.
+    far, near = (np.median(np.ptp(profiles[:, at], axis=1)) for at in (_BEYOND, _DEPTHS >= -0.7))
+    calm = max(0, 0.75 - far / near) if near else 0
+    evidence = 4 * (ridge / contrast - 0.55) + 2 * (0.4 - min(standing_out, 0.8)) - 8 * calm
+    return evidence, float(np.clip((contrast / spread - 0.08) / 0.15, 0, 1))

@@ -1,0 +1,99 @@
+"""Telling packed cells from separate objects."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import napari_iastaple as ia
+from napari_iastaple.crowd import Crowd, Outline
+from napari_iastaple.fusion.target import choose_target
+from napari_iastaple.job import ArrayImage
+from napari_iastaple.pipeline import job_target
+from tests.fusion.scenes import ALL, SHAPE, careful, fused, painted, photograph, scribbler, walls
+
+SCATTERED = [each for each in ALL if each[0] % 2 and each[1] % 2]
+DISTANCE = np.hypot(*(np.indices(SHAPE) % 40 - 20))
+NUCLEI = DISTANCE < 8
+BLANK = np.zeros(SHAPE)
+
+
+def chosen(image, tasks):
+    return choose_target([(ArrayImage("", image), Crowd(tuple(tasks)))]).target
+
+
+def inset(tasks):
+    def smaller(outline):
+        middle = outline.points.mean(axis=0)
+        return Outline(middle + 0.8 * (outline.points - middle))
+
+    return [replace(task, outlines=tuple(map(smaller, task.outlines))) for task in tasks]
+
+
+@pytest.mark.parametrize(
+    ("image", "tasks"),
+    [
+        (photograph(), careful()),
+        (-photograph(), careful(2, SCATTERED)),
+        (photograph(), inset(careful(2, SCATTERED))),
+        (photograph(), [*careful(1), scribbler("vandal")]),
+        (np.dstack([BLANK, photograph(), BLANK]), careful(2, SCATTERED)),
+        (BLANK, careful()),
+        (BLANK, [painted("mesh", walls())]),
+        (BLANK, [painted("insides", ndimage.label(~walls())[0])]),
+    ],
+)
+def test_packed_cells(image, tasks):
+    assert chosen(image, tasks) == "cells"
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        (photograph(NUCLEI), NUCLEI),
+        (-photograph(NUCLEI), NUCLEI),
+        (BLANK, NUCLEI),
+        (photograph(abs(DISTANCE - 8) < 1), NUCLEI),
+        (photograph(NUCLEI), NUCLEI + 1),
+    ],
+    ids=["bright", "dark", "blank", "halos", "background with a label"],
+)
+def test_separate_objects(image, mask):
+    assert chosen(image, [painted("ada", mask), painted("ben", mask)]) == "objects"
+
+
+def test_the_engine_settles_auto():
+    result = fused(photograph(NUCLEI), [painted("ada", NUCLEI)], method="vote", target="auto")
+    assert (result.parameters.target, result.asked_parameters.target) == ("objects", "auto")
+
+
+def test_a_named_target_is_obeyed_with_a_warning():
+    result = ia.fuse(photograph(NUCLEI), [NUCLEI], target="cells", progress=False)
+    assert (result.parameters.target, result.auto_target) == ("cells", False)
+    assert "look like separate objects" in result.messages[0]
+
+
+def test_one_choice_holds_for_every_image():
+    images = {"tissue": photograph(), "nuclei": photograph(NUCLEI)}
+    crowds = {"tissue": Crowd(tuple(careful())), "nuclei": Crowd((painted("ada", NUCLEI),))}
+    project = ia.Project(images, crowds, method="vote")
+    project.fuse(progress=False)
+    assert [each.parameters.target for each in project.results.values()] == ["cells", "cells"]
+    assert project.parameters.target == "auto"
+    assert not project.outdated
+
+
+@pytest.mark.parametrize(
+    ("folder", "target"),
+    [
+        *((each, "cells") for each in ("harder", "people/neurites", "people/photos")),
+        *((each, "objects") for each in ("objects", "people/nuclei-crowd", "people/single-cells")),
+    ],
+)
+def test_real_images(data, folder, target):
+    found = set()
+    for case in (data / folder).iterdir():
+        crowd = case / "masks" if (case / "masks").exists() else case / "crowd.csv"
+        found.add(job_target(ia.Project(case / "image.tif", crowd).job))
+    assert found == {target}
