@@ -46,7 +46,8 @@ def preview_html(
         source = f"data:image/png;base64,{base64.b64encode(_png(cells, pixels)).decode()}"
         parts.append(f'<p><img src="{source}" alt="The cells"><br>{escape(caption)}</p>')
     if workers is not None and len(workers):
-        best = workers[["rank", "worker", "accuracy"]].head(_WORKERS_SHOWN)
+        score = "overlap" if "overlap" in workers else "accuracy"
+        best = workers[["rank", "worker", score]].head(_WORKERS_SHOWN)
         parts.append(best.to_html(index=False, escape=True, float_format="{:.3f}".format))
     parts += [f"<p>{escape(message)}</p>" for message in messages]
     return f"<div>{''.join(parts)}</div>"

@@ -147,7 +147,7 @@ def _report_images(folder: "ResultsFolder") -> None:
 
 def _report_workers(workers: "DataFrame") -> None:
     if flagged := list(workers.worker[workers.flag != ""][::-1]):
-        click.echo(f"Likely spammers: {some_of(flagged, 5)}. workers.csv says why.")
+        click.echo(f"Flagged workers: {some_of(flagged, 5)}. workers.csv says why.")
 
 
 def _echo_lines(lines: list[str], rest_in: str = "run.json", *, err: bool = False) -> None:

@@ -10,11 +10,13 @@ from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.geometry.labels import draw_membranes, fill_walls
-from napari_iastaple.geometry.outlines import Outlines, copies, cover
+from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover
+from napari_iastaple.geometry.runs import encode
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.parameters import Target
 
 COUNTS = ["true_membrane", "false_membrane", "missed_membrane", "true_cell"]
+OBJECT_COUNTS = ["iou_sum", "objects_judged", "objects_outlined", "objects_seen", "specks"]
 
 
 def task_table(
@@ -29,13 +31,18 @@ def task_table(
     `accuracy` is the share of the task's votes that agree, `membrane_score` is the F1 score of its
     membrane votes, and `cells_matched` is the share of its outlines that fit a cell with IoU above
     0.5. `copied` counts outlines that repeat another worker's, vertex for vertex. `COUNTS` are in
-    pixels, and `top`, `left`, `bottom` and `right` bound the outlines.
+    pixels, and `top`, `left`, `bottom` and `right` bound the outlines. For objects, see also
+    `with_objects`.
     """
     polygons = crowd_outlines(crowd, cells.shape, target)
     mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
     table = pixel_table(crowd, rasterize(polygons, target, membrane_width), mask, region)
-    iou = cover(polygons, cells).best_iou(len(polygons), np.bincount(cells.reshape(-1)))
-    return with_outlines(table, polygons, iou)
+    covered = cover(polygons, cells)
+    iou = covered.best_iou(len(polygons), np.bincount(cells.reshape(-1)))
+    table = with_outlines(table, polygons, iou)
+    if target == "objects":
+        return with_objects(table, crowd, polygons, covered, cells, region)
+    return table
 
 
 def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = None) -> pd.DataFrame:
@@ -81,6 +88,99 @@ def with_outlines(table: pd.DataFrame, polygons: Outlines, iou: Array) -> pd.Dat
     )
 
 
+_OUTLINED = 0.25
+"""An outline stands for the object that it fits best, if their IoU is above this."""
+_SPECK = 0.25
+"""A speck lies in an object, and has less than this share of its area."""
+
+
+def with_objects(
+    table: pd.DataFrame,
+    crowd: Crowd,
+    polygons: Outlines,
+    covered: Cover,
+    objects: Labels,
+    region: Mask | None = None,
+) -> pd.DataFrame:
+    """Add the scores for separate objects, to which empty background adds nothing.
+
+    `overlap` is the summed IoU of a task's outlines, each with the object that it fits best, over
+    their number. A whole mask claims that there is nothing else, so there each missed object
+    counts as an outline with an IoU of 0. `completeness` is the share of the objects in the region
+    seen that the task outlined. `OBJECT_COUNTS` are the sums behind these, and the number of
+    outlines that are far smaller than an object in which they lie.
+    """
+    tasks, area = len(table), np.bincount(objects.reshape(-1))
+    judged = polygons.area > 0
+    if region is not None:
+        column, row = polygons.centres.clip(0, np.array(region.shape[::-1]) - 1).astype(int).T
+        judged &= region[row, column]
+    outline, ids = covered.polygon, covered.cell
+    owner, size = polygons.task[outline], polygons.area[outline]
+    # `Cover.iou` takes every 0 for a wall, and would forgive an outline for enclosing background.
+    iou = covered.pixels / (size + area[ids] - covered.pixels)
+    best = np.zeros(len(polygons))
+    np.maximum.at(best, outline, iou * judged[outline])
+    stands_for = (iou == best[outline]) & (iou > _OUTLINED)
+    speck = judged[outline] & (covered.pixels > size / 2) & (size < _SPECK * area[ids])
+
+    pairs = np.unique(np.c_[owner, ids][stands_for], axis=0)
+    outlined = np.bincount(pairs[:, 0], minlength=tasks)
+    missed = _missed(polygons, objects, region, np.split(pairs[:, 1], np.cumsum(outlined)))
+    whole_mask = np.array([task.painted for task in crowd.tasks], np.bool_)
+    table = table.assign(
+        cells_matched=np.bincount(polygons.task, best > 0.5, tasks) / table.polygons,
+        iou_sum=np.bincount(polygons.task, best, tasks),
+        objects_judged=np.bincount(polygons.task[judged], minlength=tasks) + missed * whole_mask,
+        objects_outlined=outlined,
+        objects_seen=outlined + missed,
+        specks=np.bincount(owner[speck], minlength=tasks),
+    )
+    return table.assign(**_object_scores(table))
+
+
+def _missed(
+    polygons: Outlines, objects: Labels, region: Mask | None, outlined: list[Array]
+) -> Array:
+    """For each task, the objects whose centre it saw and whose id is not in its `outlined`."""
+    runs, run_ids = encode(objects)
+    ids, owner = np.unique(run_ids, return_inverse=True)
+    length = runs[:, 2] - runs[:, 1]
+    row, column = (
+        (np.bincount(owner, length * middle) / np.bincount(owner, length)).astype(np.int64)
+        for middle in (runs[:, 0] + 0.5, runs[:, 1:].mean(axis=1))
+    )
+    counted = np.ones(len(ids), np.bool_) if region is None else region[row, column]
+    missed, width = np.zeros(len(polygons.task_box), np.int64), objects.shape[1]
+    for task, (top, left, bottom, right) in enumerate(polygons.task_box):
+        seen = counted & (top <= row) & (row < bottom) & (left <= column) & (column < right)
+        ignored = polygons.ignored[slice(*polygons.ignored_starts[task : task + 2])]
+        if len(ignored):
+            # A pixel lies in a run if an odd number of the runs' ends come before it.
+            ends = np.sort(ignored[:, :1] * width + ignored[:, 1:], axis=None)
+            seen &= np.searchsorted(ends, row * width + column, side="right") % 2 == 0
+        seen[np.searchsorted(ids, outlined[task])] = False
+        missed[task] = seen.sum()
+    return missed
+
+
+def _object_scores(counts: pd.DataFrame) -> dict[str, pd.Series]:
+    return {
+        "overlap": counts.iou_sum / counts.objects_judged,
+        "completeness": counts.objects_outlined / counts.objects_seen,
+    }
+
+
+def leading_score(table: pd.DataFrame) -> str:
+    """The column by which a table of tasks or of workers is ranked: "overlap" or "accuracy".
+
+    Only tables of objects have the first, and not those in files of version 1.
+    """
+    if "objects_judged" in table:
+        return "overlap" if table.objects_judged.notna().all() else "accuracy"
+    return "overlap" if "overlap" in table else "accuracy"
+
+
 _PRIOR_TASKS = 3
 """The crowd's spread from task to task counts as this many of a worker's own tasks."""
 
@@ -90,18 +190,22 @@ _FEWEST_TO_FLAG = 3
 def worker_table(tasks: pd.DataFrame) -> pd.DataFrame:
     """A row for each worker, best first, from one or several task tables joined.
 
-    The rank follows the paper's score, `accuracy`; a tie goes to the first name in alphabetical
-    order, and workers with nothing to score come last. `accuracy_low` and `accuracy_high` bound it
-    with about 95% confidence. `flag` is empty, or the reason to suspect a spammer.
+    The rank follows the paper's score, `accuracy`, for packed cells, and `overlap` for objects. A
+    tie goes to the first name in alphabetical order, and workers with nothing to score come last.
+    `accuracy_low` and `accuracy_high` bound the accuracy with about 95% confidence. `flag` is
+    empty, or the reason to look at their work.
     """
     tasks = tasks.reset_index(drop=True)
     tasks = tasks.assign(matched=tasks.cells_matched * tasks.polygons)
     grouped = tasks.groupby("worker")
-    sums = grouped[[*COUNTS, "polygons", "copied", "matched"]].sum(min_count=1)
+    leading = leading_score(tasks)
+    counts = COUNTS + OBJECT_COUNTS if leading == "overlap" else COUNTS
+    sums = grouped[[*counts, "polygons", "copied", "matched"]].sum(min_count=1)
     scores = pixel_scores(sums)
     margin = _margin(tasks, scores["accuracy"])
     table = pd.DataFrame(
         {
+            **(_object_scores(sums) if leading == "overlap" else {}),
             "accuracy": scores["accuracy"],
             "accuracy_low": (scores["accuracy"] - margin).clip(lower=0),
             "accuracy_high": (scores["accuracy"] + margin).clip(upper=1),
@@ -113,8 +217,8 @@ def worker_table(tasks: pd.DataFrame) -> pd.DataFrame:
             "polygons": sums.polygons,
         }
     )
-    table["flag"] = _flags(table, sums.copied)
-    table = table.sort_values("accuracy", ascending=False, kind="stable").reset_index()
+    table["flag"] = _flags(table, sums)
+    table = table.sort_values(leading, ascending=False, kind="stable").reset_index()
     table.insert(1, "rank", np.arange(1, len(table) + 1))
     return table
 
@@ -131,29 +235,59 @@ def _margin(tasks: pd.DataFrame, accuracy: pd.Series) -> pd.Series:
     return 2 * (variance / effective) ** 0.5
 
 
-def _flags(table: pd.DataFrame, copied: pd.Series) -> pd.Series:
-    # The upper quartile still describes honest work when half of the crowd cheats.
-    matched, membrane = table.cells_matched.quantile(0.75), table.membrane_score.quantile(0.75)
+def _flags(table: pd.DataFrame, sums: pd.DataFrame) -> pd.Series:
+    """Why each worker's work needs a look, or "". Outlining few or many is no reason."""
+    hit, false, missed, clear = (sums[name].astype(float) for name in COUNTS)
+    # Both are 0 for work at random. The first forgives what is added, and the second what is left
+    # out. Their usual names are informedness and markedness.
+    finds = table.sensitivity + table.specificity - 1
+    is_right = hit / (hit + false) + clear / (clear + missed) - 1
+
+    def good(scores: pd.Series) -> float:
+        # The upper quartile still describes honest work when half of the crowd cheats.
+        return scores.quantile(0.75)
+
+    def reaches(share: float) -> pd.Series:
+        return (finds > share * max(good(finds), 0.2)) | (
+            is_right > share * max(good(is_right), 0.2)
+        )
+
+    specks = pd.Series(0, table.index)
+    if "specks" in sums:
+        found = sums.matched / sums.objects_seen
+        # Whoever finds the result's objects may outline others besides.
+        excused = (found > good(found) / 2) | (table.completeness > 0.9)
+        specks = sums.specks
+    else:
+        # Finer or coarser cells than the result's still share its walls.
+        excused = reaches(0.5)
+    matched, membrane = good(table.cells_matched), good(table.membrane_score)
+    unmatched = (table.cells_matched < matched / 2) & ~excused
 
     def reason(worker: Any) -> str:
+        if worker.unmatched and worker.specks >= max(2, worker.polygons / 2):
+            return (
+                f"{worker.specks} of their {worker.polygons} outlines are far smaller than the "
+                "objects that they lie in. They may have outlined spots, and not whole objects."
+            )
         if worker.polygons >= _FEWEST_TO_FLAG:
-            if worker.cells_matched < matched / 2:
+            if worker.unmatched:
                 return (
                     f"Only {worker.cells_matched:.0%} of their outlines match a cell; "
                     f"good workers reach {matched:.0%}."
                 )
             if worker.copied > worker.polygons / 2:
                 return f"{worker.copied} of their outlines are copies of someone else's."
-        if worker.membrane_score < 0.4 * membrane:
+        if worker.astray:
             return (
                 f"Their outlines hardly overlap the result: they score {worker.membrane_score:.2f}"
                 f", and good workers {membrane:.2f}."
             )
         return ""
 
-    return pd.Series(
-        list(map(reason, table.assign(copied=copied).itertuples())), table.index, dtype="str"
-    )
+    astray = (table.membrane_score < 0.4 * membrane) & ~reaches(0.4)
+    workers = table.assign(copied=sums.copied, specks=specks, unmatched=unmatched, astray=astray)
+    return pd.Series(list(map(reason, workers.itertuples())), table.index, dtype="str")
 
 
 def true_task_table(
@@ -176,14 +310,17 @@ def true_task_table(
 def with_true_ranks(workers: pd.DataFrame, true_tasks: pd.DataFrame) -> pd.DataFrame:
     """A copy of a worker table, with `true_accuracy` and `true_rank` from `true_task_table`.
 
-    Both are missing for a worker who drew nothing where the reference applies.
+    Workers who are ranked by overlap get `true_overlap` too, which their true rank follows. These
+    are missing for a worker who drew nothing where the reference applies.
     """
-    accuracy = pixel_scores(true_tasks.groupby("worker")[COUNTS].sum())["accuracy"]
     # Sorted by name, so that ties fall as they do in the estimated ranking.
-    accuracy = accuracy[accuracy.index.isin(workers.worker)].sort_index()
-    ranks = accuracy.rank(ascending=False, method="first")
+    grouped = true_tasks[true_tasks.worker.isin(workers.worker)].groupby("worker")
+    scores = {"accuracy": pixel_scores(grouped[COUNTS].sum())["accuracy"]}
+    if leading_score(workers) == leading_score(true_tasks) == "overlap":
+        scores["overlap"] = _object_scores(grouped[OBJECT_COUNTS].sum())["overlap"]
+    ranks = scores.get("overlap", scores["accuracy"]).rank(ascending=False, method="first")
     return workers.assign(
-        true_accuracy=workers.worker.map(accuracy).astype(float),
+        **{f"true_{name}": workers.worker.map(each).astype(float) for name, each in scores.items()},
         true_rank=workers.worker.map(ranks).astype("Int64"),
     )
 

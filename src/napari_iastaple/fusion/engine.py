@@ -17,7 +17,7 @@ import psutil
 from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, size_text
-from napari_iastaple.evaluation.ranking import pixel_table, worker_table
+from napari_iastaple.evaluation.ranking import pixel_table, with_objects, worker_table
 from napari_iastaple.fusion.hot_pixels import mend_pixels
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.outcome import build_result, known_labels
@@ -36,7 +36,8 @@ from napari_iastaple.fusion.scales import (
     to_gray,
 )
 from napari_iastaple.fusion.target import choose_target
-from napari_iastaple.geometry.outlines import Outlines
+from napari_iastaple.geometry.labels import components
+from napari_iastaple.geometry.outlines import Outlines, cover
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
 from napari_iastaple.job import ArrayImage
@@ -167,7 +168,14 @@ def _progress(problem: Problem, step: Step) -> Progress:
         return Progress(step.phase, fraction)
 
     def workers() -> pd.DataFrame:
-        return worker_table(pixel_table(problem.crowd, problem.votes, probability() > 0.5))
+        crowd, polygons, mask = problem.crowd, problem.polygons, probability() > 0.5
+        tasks = pixel_table(crowd, problem.votes, mask)
+        if problem.packed:
+            return worker_table(tasks)
+        objects = components(mask)
+        tasks = with_objects(tasks, crowd, polygons, cover(polygons, objects), objects)
+        # A mask joins objects that touch, so good outlines may not match yet.
+        return worker_table(tasks).assign(flag="")
 
     return Progress(step.phase, fraction, probability, workers, step.change)
 

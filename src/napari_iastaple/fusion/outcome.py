@@ -4,7 +4,12 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
-from napari_iastaple.evaluation.ranking import pixel_table, with_outlines, worker_table
+from napari_iastaple.evaluation.ranking import (
+    pixel_table,
+    with_objects,
+    with_outlines,
+    worker_table,
+)
 from napari_iastaple.fusion.doubt import doubts, error_features
 from napari_iastaple.fusion.instances import split_mask
 from napari_iastaple.fusion.object_doubt import object_findings
@@ -57,6 +62,8 @@ def build_result(
     iou = covered.best_iou(len(polygons), np.bincount(cells.reshape(-1)))
     tasks = pixel_table(problem.crowd, problem.votes, mask)
     tasks = with_outlines(tasks, polygons, iou)
+    if not problem.packed:
+        tasks = with_objects(tasks, problem.crowd, polygons, covered, cells)
     workers = worker_table(tasks)
     if estimate.rates is not None:
         order = np.searchsorted(problem.crowd.workers, workers.worker)

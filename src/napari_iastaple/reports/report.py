@@ -18,7 +18,7 @@ from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.crowd import Task
 from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.ranking import mean_rank_difference
+from napari_iastaple.evaluation.ranking import leading_score, mean_rank_difference
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, UNDEFINED, Scores
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
@@ -79,6 +79,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
         sections=sections,
         not_fused=[work.image.name for work in job.images if work.result is None],
         target=fused[0][1].parameters.target,
+        by_overlap=leading_score(workers) == "overlap",
         task_count=len(tasks),
         measures=MEASURES,
         workers=workers.assign(worker=workers.worker.map(names)).to_dict("records"),
@@ -134,9 +135,10 @@ def _without_names(result: Result, names: list[str]) -> list[str]:
 
 def _extremes(tasks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The best tasks of the best workers, and the worst of the worst. No task is in both."""
-    tasks = tasks[(tasks.polygons > 0) & tasks.accuracy.notna()]
+    tasks = tasks.assign(score=tasks[leading_score(tasks)])
+    tasks = tasks[(tasks.polygons > 0) & tasks.score.notna()]
     # One lucky or unlucky outline says little about a worker.
-    tasks = tasks[tasks.polygons >= tasks.polygons.median() / 3].sort_values("accuracy")
+    tasks = tasks[tasks.polygons >= tasks.polygons.median() / 3].sort_values("score")
     better, worse = tasks.iloc[len(tasks) // 2 :][::-1], tasks.iloc[: len(tasks) // 2]
     best, worst = (half.drop_duplicates("worker").head(EXAMPLES) for half in (better, worse))
     return best, worst
@@ -153,7 +155,7 @@ def _example(
     return {
         "worker": worker,
         "task": row.task,
-        "accuracy": row.accuracy,
+        "score": row.score,
         "cells_matched": row.cells_matched,
         "polygons": row.polygons,
         # A task may have been removed from the job since the fusion.
@@ -202,8 +204,11 @@ def methods_paragraph(
     if reviewed:
         sentences.append(f"{count(reviewed, 'cell')} had a manual check or correction.")
     sentences.append(
-        "Workers were ranked by their pixel accuracy against the fused result (Schlesinger et al., "
-        "2017)."
+        "Workers were ranked by the mean intersection over union of their outlines with the fused "
+        "objects; in whole masks, each missed object counted as 0."
+        if leading_score(tasks) == "overlap"
+        else "Workers were ranked by their pixel accuracy against the fused result (Schlesinger et "
+        "al., 2017)."
     )
     return " ".join(sentences)
 

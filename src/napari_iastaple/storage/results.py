@@ -377,7 +377,9 @@ class SavedResult:
             mask=read_labels(folder / "mask.tif") != 0,
             cells=self.cells(),
             coverage=read_labels(folder / "coverage.tif"),
-            workers=workers.drop(columns=["true_accuracy", "true_rank"], errors="ignore"),
+            workers=workers.drop(
+                columns=["true_accuracy", "true_overlap", "true_rank"], errors="ignore"
+            ),
             tasks=read_table(folder / "tasks.csv"),
             cell_table=read_table(folder / "cells.csv", ["support"]),
             walls=read_table(folder / "walls.csv"),

@@ -26,7 +26,7 @@ from napari_iastaple.widgets.common.controls import (
 )
 from napari_iastaple.widgets.common.plot import Plot, Series
 from napari_iastaple.widgets.common.table import Table
-from napari_iastaple.widgets.workers.columns import ACCURACY, FLAG, RANK, WORKER, decorate
+from napari_iastaple.widgets.workers.columns import ACCURACY, FLAG, OVERLAP, RANK, WORKER, decorate
 from napari_iastaple.widgets.workspace import Workspace
 
 _RANKING = "ranking"
@@ -44,7 +44,9 @@ class ResultView(QWidget):
         self.convergence = Plot(
             "Sweep", "Pixels that each sweep changes", height=112, y_format="{:g}%"
         )
-        self.workers = Table((RANK, WORKER, ACCURACY, replace(FLAG, title="Flag")), "worker")
+        self.workers = Table(
+            (RANK, WORKER, OVERLAP, ACCURACY, replace(FLAG, title="Flag")), "worker"
+        )
         self.workers.setMinimumHeight(130)
         self.workers.selected.connect(workspace.select_worker)
         self.model = ModelView(workspace)
@@ -80,7 +82,7 @@ class ResultView(QWidget):
         self.workers.setVisible(workers is not None)
         flagged = 0 if workers is None else int((workers.status == "flagged").sum())
         self.spammers.say(
-            f"{count(flagged, 'likely spammer')}: see the Workers dock." * bool(flagged), "warning"
+            f"{count(flagged, 'flagged worker')}: see the Workers dock." * bool(flagged), "warning"
         )
 
     def _plot(self) -> None:

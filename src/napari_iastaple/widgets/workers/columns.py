@@ -8,7 +8,12 @@ from napari_iastaple.job import Job
 from napari_iastaple.plugin.styles import GRAY, ORANGE
 from napari_iastaple.widgets.common.table import Column
 
-RANK = Column("rank", "Rank", "1 is the best. Ranks follow the accuracy.", "{:.0f}")
+RANK = Column(
+    "rank",
+    "Rank",
+    "1 is the best. Ranks follow the accuracy for packed cells, and the overlap for objects.",
+    "{:.0f}",
+)
 WORKER = Column("worker", "Worker")
 ACCURACY = Column(
     "accuracy",
@@ -16,7 +21,17 @@ ACCURACY = Column(
     "The paper's score: the share of the pixels they marked that agree with the fused result.",
     "{:.1%}",
 )
-FLAG = Column("flag", "Why flagged", "The reason to suspect a spammer.")
+OVERLAP = Column(
+    "overlap",
+    "Overlap",
+    "How well their outlines fit the fused objects (mean IoU), from 0 to 1. In a whole mask, each "
+    "missed object counts as 0. The empty background earns nothing.",
+    "{:.2f}",
+)
+COMPLETENESS = Column(
+    "completeness", "Complete", "The share of the objects in view that they outlined.", "{:.0%}"
+)
+FLAG = Column("flag", "Why flagged", "The reason to look at their work.")
 OBJECT_SCORE = Column(
     "object_score",
     "Objects",
@@ -28,9 +43,9 @@ OBJECT_SCORE = Column(
 WORKER_COLUMNS = (
     RANK,
     WORKER,
-    Column(
-        "status", "Status", "Flagged as a likely spammer, or excluded by you.", widest="excluded"
-    ),
+    Column("status", "Status", "Flagged for a look, or excluded by you.", widest="excluded"),
+    OVERLAP,
+    COMPLETENESS,
     ACCURACY,
     Column(
         "margin",
@@ -62,6 +77,7 @@ WORKER_COLUMNS = (
     Column("cells_matched", "Matched", "The share of their outlines that fit a cell.", "{:.0%}"),
     Column("tasks", "Tasks", format="{:.0f}"),
     Column("polygons", "Polygons", format="{:.0f}"),
+    Column("true_overlap", "True overlap", "Their overlap with the reference.", "{:.2f}"),
     Column("true_accuracy", "True accuracy", "Their accuracy against the reference.", "{:.1%}"),
     Column("true_rank", "True rank", "Their rank against the reference.", "{:.0f}"),
     FLAG,

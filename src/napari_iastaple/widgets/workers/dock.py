@@ -143,7 +143,7 @@ class WorkersDock(Dock):
         self.filter.setPlaceholderText("Filter by name, or type “flagged”")
         self.filter.setClearButtonEnabled(True)
         self.exclude_flagged = button(
-            "Exclude flagged", self._exclude_flagged, "Leave out every likely spammer."
+            "Exclude flagged", self._exclude_flagged, "Leave out every flagged worker."
         )
         self.table = Table(WORKER_COLUMNS, "worker", many=True)
         self.table.setMinimumHeight(150)
@@ -324,7 +324,7 @@ def _summary(ranking: Ranking, flagged: int, excluded: int) -> str:
         return "Add an image and annotations in the Fuse dock."
     text = count(len(workers), "worker")
     if flagged:
-        text += f", {count(flagged, 'likely spammer')} flagged"
+        text += f", {flagged} flagged"
     elif "rank" in workers and not excluded:
         text += ", none flagged"
     text += f", {excluded} excluded." if excluded else "."
@@ -338,6 +338,8 @@ def _summary(ranking: Ranking, flagged: int, excluded: int) -> str:
 def _details(worker: pd.Series) -> str:
     tasks, polygons = count(int(worker.tasks), "task"), count(int(worker.polygons), "polygon")
     text = f"{worker.worker}: {tasks}, {polygons}"
-    if pd.notna(worker.get("accuracy_low")):
+    if pd.notna(worker.get("overlap")):
+        text += f", overlap {worker.overlap:.2f}"
+    elif pd.notna(worker.get("accuracy_low")):
         text += f", accuracy from {worker.accuracy_low:.1%} to {worker.accuracy_high:.1%}"
     return f"{text}. {worker.flag}".strip()

@@ -11,15 +11,18 @@ from qtpy.QtWidgets import QWidget
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import count
 from napari_iastaple.evaluation.differences import SIDES, paint_changes
+from napari_iastaple.evaluation.ranking import leading_score
 from napari_iastaple.plugin.styles import GRAY, classes
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.common.table import Column, Table
-from napari_iastaple.widgets.workers.columns import OBJECT_SCORE, for_target
+from napari_iastaple.widgets.workers.columns import COMPLETENESS, OBJECT_SCORE, OVERLAP, for_target
 from napari_iastaple.widgets.workspace import Workspace
 
 _TASK_COLUMNS = (
     Column("task", "Task"),
     Column("image_name", "Image"),
+    OVERLAP,
+    COMPLETENESS,
     Column("accuracy", "Accuracy", "The share of its pixels that agree with the result.", "{:.1%}"),
     Column("membrane_score", "Membrane", "How well its lines overlap the membranes.", "{:.2f}"),
     OBJECT_SCORE,
@@ -56,7 +59,8 @@ class TaskList(QWidget):
         if tasks.empty:
             self.table.set_frame(None)
         else:
-            own = tasks[tasks.worker == workspace.worker].sort_values("accuracy", kind="stable")
+            own = tasks[tasks.worker == workspace.worker]
+            own = own.sort_values(leading_score(tasks), kind="stable")
             own = own.assign(
                 key=list(zip(own.image, own.worker, own.task, strict=True)),
                 status=np.where(own.excluded, "excluded", ""),
