@@ -116,3 +116,10 @@ def test_an_embryo_that_was_cropped_after_it_was_outlined(data):
         for cells in (whole.cells[5:, 5:], cropped.cells)
     )
     assert found.voi == pytest.approx(expected.voi, abs=0.02)
+
+
+def test_a_shift_does_not_mislead_the_choice_of_target(data):
+    folder = data / "cells" / "epicure-0"
+    image = tifffile.imread(folder / "image.tif")[5:, 5:]
+    result = fuse(image, folder / "crowd.csv", method="vote", progress=False)
+    assert result.parameters.target == "cells"

@@ -15,11 +15,13 @@ from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.crowd import Crowd, Task
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import Segmentation
+from napari_iastaple.fusion.registration import find_shift
 from napari_iastaple.fusion.scales import nearest, probes
 from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.geometry.outlines import Outlines, pack
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.job import ImageSource
-from napari_iastaple.parameters import Target
+from napari_iastaple.parameters import Parameters, Target
 
 _KINDS = {
     "cells": "packed cells parted by membranes",
@@ -81,7 +83,15 @@ def _evidence(image: ImageSource, crowd: Crowd) -> float:
         return -_CLEAR / 2
     # An image that cannot be read is reported when it is fused.
     with suppress(InputError):
-        evidence += _image_evidence(image.load(), pack(Crowd(tasks), image.shape))
+        pixels, outlines = image.load(), pack(Crowd(tasks), image.shape)
+        shown = _image_evidence(pixels, outlines)
+        # Outlines that are all shifted cross something else than what was outlined.
+        if (
+            shown * evidence < 0
+            and (shift := find_shift(pixels, outlines, Parameters())) is not None
+        ):
+            shown = _image_evidence(pixels, pack(shifted_crowd(Crowd(tasks), shift), image.shape))
+        evidence += shown
     return evidence
 
 
