@@ -219,6 +219,7 @@ def test_a_task_that_is_excluded_on_the_jobs_image_is_not_shown(job):
     tasks("import", job, export(job))
     ledger = open_folder(job).ledger
     first, project = ledger.answers[0], Project([ArrayImage("wing", scenes.tissue().image)])
+    project.set_crowd(ledger.crowd)
     project.exclude_task(*first.key)
     requests = next_round(job, feedback=Feedback.of(project.job))[0].ledger.rounds[1].requests
     assert (requests[0].box[:2], requests[0].shown) == ((first.tile.x, first.tile.y), ())
