@@ -1,25 +1,24 @@
 """Counts wrong cells, and prints the Markdown tables of docs/accuracy.md.
 
-    IASTAPLE_TEST_DATA=... python -m benchmarks.accuracy [methods additions variants ...]
+    IASTAPLE_TEST_DATA=... python -m benchmarks.accuracy [methods harder variants ...]
 
-All crowds are simulated, but for the experts.
+All of its crowds are simulated. `benchmarks.people` has real people's.
 """
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from functools import cache
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import SimpleITK as sitk
-from PIL import Image
+from scipy import ndimage
+from skimage.morphology import h_minima
+from skimage.segmentation import watershed
 
 from benchmarks.cases import (
     DATA,
     DRAWS,
+    HARDER_CASES,
     SMALL_CASES,
     VARIANTS,
     Case,
@@ -28,9 +27,9 @@ from benchmarks.cases import (
     load,
     synthetic,
 )
-from napari_iastaple import fuse, read_crowd
+from napari_iastaple import fuse
 from napari_iastaple.arrays import Array
-from napari_iastaple.fusion.plus import looks, merging, packed, survey
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.geometry.labels import draw_membranes, part_cells
 from napari_iastaple.parameters import METHODS
 from napari_iastaple.result import Result
@@ -44,8 +43,10 @@ def runs(cases: Iterable[Case], fraction: float, draws: int = DRAWS, **settings:
     found = []
     for case in cases:
         for draw in range(draws if fraction < 1 else 1):
-            result = fuse(case.image, case.crowd(fraction, draw), progress=False, **settings)
-            found.append((case, replace(result, reusable=None), judge(result.cells, case)))
+            result = fuse(
+                case.image, case.crowd(fraction, draw), target="cells", progress=False, **settings
+            )
+            found.append((case, result, judge(result.cells, case)))
     return found
 
 
@@ -81,73 +82,34 @@ def methods() -> None:
     table(["Method", *SHARES, "IoU at 100%", "Errors queued at 30%"], map(row, METHODS))
 
 
-def _without() -> Iterator[tuple[str, AbstractContextManager]]:
-    def gray_value(self: looks.PixelClassifier) -> Array:
-        return 1 / (1 + np.exp(-3 * (looks._normalised(self._problem) - 0.4)))
+def harder() -> None:
+    def row(names: Sequence[str]) -> list[str]:
+        return [", ".join(names), *(wrong(runs(map(load, names), each)) for each in FRACTIONS)]
 
-    def by_brightness(graph: merging.Graph, _cell_width: float) -> Array:
-        features = np.zeros((len(graph.lower), len(packed.WALL_WEIGHTS)))
-        features[:, 0] = 12 * (graph.sums[:, 1] / graph.sums[:, 0] - 0.6) / packed.WALL_WEIGHTS[0]
-        return features
-
-    yield "Nothing", nullcontext()
-    yield (
-        "The network (gray value in its place)",
-        patch.object(looks.PixelClassifier, "chance", gray_value),
-    )
-    yield "Undoing a shared inset", patch.object(survey, "common_inset", lambda *_: 0.0)
-    yield "Snapping", patch.object(survey, "snap", lambda outlines, *_, **__: outlines)
-    yield (
-        "The crowd's shared shift",
-        patch.object(
-            survey.Offset,
-            "learned",
-            lambda drawn, _, __, width: survey.Offset.uniform(None, drawn, width),
-        ),
-    )
-    yield (
-        "Trust in tasks",
-        patch.object(
-            survey, "trust_by_image", lambda polygons, _: np.ones(len(polygons.task_worker))
-        ),
-    )
-    yield (
-        "Outlines' word on walls",
-        patch.object(packed, "word_weights", lambda counts: np.zeros((len(counts), 2))),
-    )
-    yield (
-        "Each worker's own error rates",
-        patch.object(
-            packed, "wall_counts", lambda *given: np.zeros((len(given[-1].workers), 2, 2))
-        ),
-    )
-    yield "Shapes beside a wall", patch.object(merging, "wall_features", by_brightness)
-    yield "Opening small cells", patch.object(survey, "open_small_cells", lambda *_: None)
+    table(["Images", *SHARES], map(row, (HARDER_CASES[:3], HARDER_CASES[3:], HARDER_CASES)))
 
 
-def additions() -> None:
-    """The variants are of the embryos, at 30% of the tasks, and give the IoU too."""
-    embryos = [load(name) for name in SMALL_CASES[:3]]
-    variants = (
-        "Cells 8 px wide",
-        "Everyone 2 px inside",
-        "A quarter more cheats",
-        "Noise, and a third merging cells",
-    )
+def drafts() -> None:
+    """Wrong cells from one worker's task, from a draft, and from both."""
 
-    def row(name: str, removed: AbstractContextManager) -> list[str]:
-        with removed:
-            found = [runs(map(load, SMALL_CASES), fraction) for fraction in FRACTIONS]
-            hard = [runs(map(VARIANTS[each], embryos), 0.3) for each in variants]
-        return [
-            name,
-            *map(wrong, found),
-            iou(found[0]),
-            *(f"{wrong(each)}, {iou(each)}" for each in hard),
-        ]
+    def rows(name: str, polarity: int) -> Iterator[list[object]]:
+        case = load(name)
+        few, image = Crowd(case.tasks[:1]), polarity * case.image.astype(float)
+        ridges = ndimage.gaussian_filter(image, 1.5) - ndimage.gaussian_filter(image, 15)
+        basins = {
+            f"Watershed, depth {depth}": watershed(
+                ridges, ndimage.label(h_minima(ridges / ridges.std(), depth))[0]
+            )
+            for depth in (0.1, 0.4)
+        }
+        alone = judge(fuse(case.image, few, target="cells", progress=False).cells, case).errors
+        for kind, draft in {"The reference": case.reference, **basins}.items():
+            both = fuse(case.image, few, draft=draft, target="cells", progress=False)
+            errors = (judge(cells, case).errors for cells in (part_cells(draft), both.cells))
+            yield [name, few.polygon_count, kind, alone, *errors]
 
-    header = ["`iastaple-plus` without", *SHARES, "IoU at 100%", *variants]
-    table(header, (row(*each) for each in _without()))
+    header = ["Image", "Outlines", "Draft", "Outlines alone", "Draft alone", "Both"]
+    table(header, [*rows("embryo-0", 1), *rows("neurites-5", -1)])
 
 
 def variants() -> None:
@@ -194,33 +156,6 @@ def calibration() -> None:
     _reliability("A pixel is membrane", *np.concatenate(pixels).T, [0, 0.1, 0.35, 0.65, 0.9, 1])
 
 
-def experts() -> None:
-    """Four experts are fused, and compared with the fifth."""
-    scores = []
-    for folder in sorted((DATA / "experts").iterdir()):
-        crowd = read_crowd(folder / "masks")
-        paths = {worker: folder / "masks" / f"{worker}.png" for worker in crowd.workers}
-        masks = {
-            worker: np.array(Image.open(path).convert("L")) > 0 for worker, path in paths.items()
-        }
-        for worker, truth in masks.items():
-            others = [
-                sitk.GetImageFromArray(np.uint8(masks[each])) for each in masks if each != worker
-            ]
-            found = {"SimpleITK's STAPLE": sitk.GetArrayFromImage(sitk.STAPLE(others)) > 0.5}
-            for method in METHODS:
-                settings = {"method": method, "target": "objects", "progress": False}
-                found[f"`{method}`"] = fuse(
-                    folder / "image.png", crowd, exclude=worker, **settings
-                ).mask
-            dice = {
-                name: 2 * (mask & truth).sum() / (mask.sum() + truth.sum())
-                for name, mask in found.items()
-            }
-            scores.append(dice)
-    table(["Method", "Dice"], pd.DataFrame(scores).mean().map("{:.3f}".format).items())
-
-
 def ranking() -> None:
     case = load("mosaic")
     true = pd.read_csv(DATA / "cells" / "mosaic" / "true_workers.csv").set_index("worker")
@@ -247,8 +182,7 @@ def ranking() -> None:
 
 def main() -> None:
     parts = {
-        each.__name__: each
-        for each in (methods, additions, variants, calibration, experts, ranking)
+        each.__name__: each for each in (methods, harder, variants, calibration, drafts, ranking)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -15,11 +15,12 @@ from scipy import ndimage
 from napari_iastaple import read_crowd
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd, Outline, Task
-from napari_iastaple.geometry.labels import fill_walls, overlaps, wall_pixels
+from napari_iastaple.geometry.labels import fill_walls, overlaps, pieces, wall_pixels
 from napari_iastaple.simulate.sample import make_sample
 
 DATA = Path(os.environ["IASTAPLE_TEST_DATA"])
 SMALL_CASES = ("embryo-0", "embryo-1", "embryo-2", "epicure-0", "epicure-10", "larva")
+HARDER_CASES = ("cornea-3", "cornea-6", "cornea-9", "neurites-0", "neurites-5")
 DRAWS = 3
 
 
@@ -41,7 +42,7 @@ class Case:
 
 @cache
 def load(name: str) -> Case:
-    folder = DATA / "cells" / name
+    folder = DATA / ("harder" if name in HARDER_CASES else "cells") / name
     reference = fill_walls(tifffile.imread(folder / "reference.tif").astype(np.int32))
     reference *= tifffile.imread(folder / "region.tif") > 0
     return Case(
@@ -264,17 +265,31 @@ VARIANTS: dict[str, Callable[[Case], Case]] = {
 }
 
 
-def curriculum(*further: Callable[[Case], Case]) -> Iterator[tuple[str, Case, float, int]]:
-    """The name, case, share of the tasks and draw of each run that fixed weights are fitted on.
+def curriculum() -> Iterator[tuple[str, Case, float, int]]:
+    """The tissue, case, share of the tasks and draw of each run that weights are fitted on."""
+    few = [(each, draw) for each in (0.2, 0.1) for draw in range(DRAWS)]
+    for name in (*SMALL_CASES, *HARDER_CASES):
+        # There are only a dozen tasks on each image of neurites.
+        shares = [(2.5 * each, draw) for each, draw in few] if "neurites" in name else few
+        yield from ((name.split("-")[0], load(name), *draw) for draw in [(1, 0), *shares])
+    small = VARIANTS["Cells 8 px wide"]
+    for name in SMALL_CASES[1::3]:
+        for turn, change in enumerate((thick, noisy, small, cheated, on_background, timid, shaky)):
+            case = change(load(name))
+            yield from ((name.split("-")[0], case, share, turn % DRAWS) for share in (0.6, 0.15))
+    for case in map(synthetic, range(2)):
+        yield from (("synthetic", case, *draw) for draw in [(1, 0), (0.3, 1), (0.15, 2)])
 
-    `further` are variants to add to the usual ones.
-    """
-    draws = [(1, 0), (0.6, 1), *((each, draw) for each in (0.3, 0.2, 0.1) for draw in range(3))]
-    for name in SMALL_CASES:
-        yield from ((name, load(name), *draw) for draw in draws)
-    changes = thick, noisy, VARIANTS["Cells 8 px wide"], cheated, on_background, *further
-    hard = [
-        (f"{name}-hard", change(load(name))) for name in SMALL_CASES[1::3] for change in changes
-    ]
-    for name, case in [*hard, ("synthetic", synthetic(0)), ("synthetic", synthetic(1))]:
-        yield from ((name, case, *draw) for draw in [(1, 0), (0.3, 1), (0.2, 2)])
+
+FITTED_ON = (
+    "Simulated crowds on the images in cells/ (but mosaic) and harder/, on variants of two of "
+    "them, and on two synthetic tissues"
+)
+
+
+def proofreaders() -> Iterator[Case]:
+    """Five real people's label images of neurites, all corrected from one machine's draft."""
+    for folder in sorted((DATA / "people" / "neurites").iterdir()):
+        reference = pieces(tifffile.imread(folder / "reference.tif"))
+        crowd = read_crowd(sorted((folder / "masks").iterdir()))
+        yield Case(tifffile.imread(folder / "image.tif"), crowd.tasks, reference)

@@ -1,8 +1,9 @@
-"""Fits the weights behind `suspicion`, and checks them on tissue that the fit has not seen.
+"""Fits the weights behind `suspicion` for packed cells, and writes them to `fusion/weights`.
 
     IASTAPLE_TEST_DATA=... python -m benchmarks.fit_doubt
 
-Paste what it prints into `fusion/doubt_weights.py`, after any change to the clues or the methods.
+It also prints, for each tissue, the errors that are expected when that tissue is left out of this
+fit, beside those that there are.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,41 +13,55 @@ from unittest.mock import patch
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.cases import SMALL_CASES, Case, Verdict, curriculum, judge, load
+from benchmarks.cases import (
+    FITTED_ON,
+    SMALL_CASES,
+    Case,
+    Verdict,
+    curriculum,
+    judge,
+    load,
+    proofreaders,
+)
 from napari_iastaple import fuse
 from napari_iastaple.arrays import Array
 from napari_iastaple.fusion import doubt, outcome
-from napari_iastaple.fusion.doubt import Clues, Logistic, Odds
-from napari_iastaple.fusion.problem import Problem
+from napari_iastaple.fusion.error_features import ErrorFeatures
+from napari_iastaple.fusion.weights import Logistic, save_weights
+
+SCRIPT = "benchmarks/fit_doubt.py"
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     tissue: str
-    as_given: bool
-    fraction: float
-    clues: Clues
-    problem: Problem
+    features: ErrorFeatures
     verdict: Verdict
 
     def examples(self) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        """Clues and answers for the cells, then for the walls, where the reference applies."""
-        clues, verdict = self.clues, self.verdict
-        ids = np.arange(len(clues.outlines))
+        """Features and answers for the cells, then for the walls, where the reference applies."""
+        features, verdict = self.features, self.verdict
+        ids, lower, higher = np.arange(len(features.outlines)), features.lower, features.higher
         judged, home = np.isin(ids, verdict.judged), np.resize(verdict.home, len(ids))
-        walls = judged[clues.lower] & judged[clues.higher]
-        false = walls & (home[clues.lower] == home[clues.higher]) & (home[clues.lower] > 0)
+        walls = judged[lower] & judged[higher]
+        false = walls & (home[lower] == home[higher]) & (home[lower] > 0)
         wrong = np.isin(ids, verdict.at_fault)
-        wrong[np.r_[clues.lower[false], clues.higher[false]]] = False
-        of_cells, of_walls = (np.c_[*each.values()] for each in (clues.of_cells, clues.of_walls))
+        wrong[np.r_[lower[false], higher[false]]] = False
+        of_cells, of_walls = (
+            np.c_[*each.values()] for each in (features.of_cells, features.of_walls)
+        )
         return (of_cells[judged], wrong[judged]), (of_walls[walls], false[walls])
 
+    def expected(self, models: dict[str, Logistic]) -> float:
+        found = doubt.cell_findings(self.features, models, reads_image=True)
+        return found.suspicion[self.verdict.judged[self.verdict.judged > 0]].sum()
 
-def run(name: str, case: Case, fraction: float, draw: int, method: str) -> Run:
+
+def run(tissue: str, case: Case, fraction: float, draw: int, method: str = "iastaple-plus") -> Run:
+    crowd = case.crowd(fraction, draw)
     with patch.object(outcome, "doubts", wraps=doubt.doubts) as spy:
-        result = fuse(case.image, case.crowd(fraction, draw), method=method, progress=False)
-    tissue, as_given = name.split("-")[0], name in SMALL_CASES
-    return Run(tissue, as_given, fraction, *spy.call_args.args, judge(result.cells, case))
+        result = fuse(case.image, crowd, method=method, target="cells", progress=False)
+    return Run(tissue, spy.call_args.args[0], judge(result.cells, case))
 
 
 def other_runs() -> Iterator[Run]:
@@ -55,33 +70,34 @@ def other_runs() -> Iterator[Run]:
             yield from (run(name, load(name), fraction, 1, method) for fraction in (1, 0.3))
 
 
-def fit(runs: Sequence[Run]) -> Odds:
-    models, first = [], runs[0].clues
+def fit(runs: Sequence[Run]) -> dict[str, Logistic]:
+    models, first = {}, runs[0].features
     parts = zip(*(each.examples() for each in runs), strict=True)
-    for names, examples in zip((first.of_cells, first.of_walls), parts, strict=True):
-        clues, answers = map(np.concatenate, zip(*examples, strict=True))
-        found = LogisticRegression(C=3, solver="newton-cholesky").fit(clues, answers)
-        weights = dict(zip(names, found.coef_[0].round(2).tolist(), strict=True))
-        models.append(Logistic(round(float(found.intercept_[0]), 2), weights))
-    return Odds(*models)
-
-
-def errors_in_queue(each: Run, odds: Odds) -> int:
-    with patch.object(doubt, "OF_PLUS", odds):
-        table = doubt.doubts(each.clues, each.problem)[0]
-    return each.verdict.errors_near(each.verdict.head_of(table))
+    names = {"wrong_cell": first.of_cells, "false_wall": first.of_walls}
+    for (model, columns), examples in zip(names.items(), parts, strict=True):
+        features, answers = map(np.concatenate, zip(*examples, strict=True))
+        found = LogisticRegression(C=3, solver="newton-cholesky").fit(features, answers)
+        weights = dict(zip(columns, found.coef_[0].round(2).tolist(), strict=True))
+        models[model] = Logistic(round(float(found.intercept_[0]), 2), weights)
+    return models
 
 
 def main() -> None:
-    runs = [run(*lesson, "iastaple-plus") for lesson in curriculum()]
-    print(f"OF_PLUS = {fit(runs)}\nOF_OTHERS = {fit(list(other_runs()))}\n")
-    tissues = {each.tissue for each in runs}
-    without = {tissue: fit([each for each in runs if each.tissue != tissue]) for tissue in tissues}
-    for fraction in (0.3, 0.2, 0.1):
-        chosen = [each for each in runs if each.as_given and each.fraction == fraction]
-        found = sum(errors_in_queue(each, without[each.tissue]) for each in chosen)
-        errors = sum(each.verdict.errors for each in chosen)
-        print(f"{fraction:.0%} of the tasks, tissue left out: {found} of {errors} errors queued")
+    runs = [run(*lesson) for lesson in curriculum()]
+    runs += [run("neurites, real people", case, 1, 0) for case in proofreaders()]
+    save_weights("doubt-plus", fit(runs), SCRIPT, f"{FITTED_ON}; real people on people/neurites")
+    others = "Simulated crowds on the images in cells/ (but mosaic), fused by iastaple and staple"
+    save_weights("doubt", fit(list(other_runs())), SCRIPT, others)
+    print("| Tissue | Wrong cells | Expected | Expected, with the tissue left out |")
+    print("| --- " * 4 + "|")
+    for tissue in sorted({each.tissue for each in runs}):
+        own = [each for each in runs if each.tissue == tissue]
+        rest = [each for each in runs if not tissue.startswith(each.tissue.split(",")[0])]
+        expected = [sum(each.expected(models) for each in own) for models in (fit(runs), fit(rest))]
+        print(
+            f"| {tissue} | {sum(each.verdict.errors for each in own)} |",
+            *(f"{each:.0f} |" for each in expected),
+        )
 
 
 if __name__ == "__main__":

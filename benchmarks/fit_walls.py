@@ -1,51 +1,100 @@
-"""Fits the weights by which iastaple-plus judges a wall from the image and the shapes beside it.
+"""Fits the network by which iastaple-plus judges a wall, and writes `fusion/weights/walls.json`.
 
-    IASTAPLE_TEST_DATA=... python -m benchmarks.fit_walls
+    IASTAPLE_TEST_DATA=... python -m benchmarks.fit_walls [--check]
 
-Paste what it prints into `fusion/plus/wall_model.py`, and then run `fit_doubt`. The examples are
-the walls that the present weights drop or keep in the end, so a second round differs a little.
+The examples are the walls that an agglomeration drops or keeps in the end. Those depend on the
+network, so there are several rounds, each of which adds its examples to the earlier ones. `--check`
+writes nothing, and counts the wrong cells on each tissue when that tissue is left out of the fit.
+Run `fit_doubt` afterwards.
 """
 
-from collections.abc import Iterator
-from unittest.mock import patch
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from benchmarks.cases import Case, curriculum, shaky, timid
-from napari_iastaple import fuse
+from benchmarks.cases import FITTED_ON, Case, curriculum
 from napari_iastaple.arrays import Array
-from napari_iastaple.fusion.plus import merging
+from napari_iastaple.fusion.engine import finish, prepare
+from napari_iastaple.fusion.plus.agglomeration import agglomerate, weakest
+from napari_iastaple.fusion.plus.cells import first_judge
 from napari_iastaple.fusion.plus.fragments import Graph
-from napari_iastaple.fusion.plus.walls import IMAGE_LIMIT, WALL_WEIGHTS, wall_features
+from napari_iastaple.fusion.plus.oversegmentation import oversegment
+from napari_iastaple.fusion.plus.partitions import WallJudge, learn_from_job
+from napari_iastaple.fusion.plus.walls import FEATURES, IMAGE_LIMIT
+from napari_iastaple.fusion.weights import Network, save_network
 from napari_iastaple.geometry.filters import sample
 from napari_iastaple.geometry.labels import overlaps, unique_pairs
+from napari_iastaple.parameters import Parameters
 
-RIDGE = 3.0
+UNITS, RIDGE, ROUNDS = 3, 3.0, 3
+Examples = tuple[Array, Array, Array, Array]
+"""The walls' features, the votes' log odds, whether each is real, and its weight in the fit."""
 
 
-def examples(case: Case, fraction: float, draw: int) -> Iterator[tuple[Array, Array, Array]]:
-    """For each round of merging: the walls' features, the outlines' log odds, and the answers."""
-    with (
-        patch.object(merging, "hear", wraps=merging.boundary_votes_of) as heard,
-        patch.object(merging, "_weakest", wraps=merging._weakest) as weighed,
-    ):
-        result = fuse(case.image, case.crowd(fraction, draw), progress=False)
-    survey, step = result.reusable.survey, result.model.step
-    if survey is None:
-        return
-    cell, fragment, pixels = overlaps(sample(case.reference, step), survey.fragments.labels)
-    for hearing, weighing in zip(heard.call_args_list, weighed.call_args_list, strict=True):
-        (_, region, graph), (_, log_odds) = hearing.args, weighing.args
-        true, found, pair = unique_pairs(cell, region[fragment])
-        judged, real = _answers(graph, true, found, np.bincount(pair, pixels))
-        dropped = merging._weakest(graph, log_odds)
-        walls = dropped if len(dropped) else np.arange(len(log_odds))
-        walls = walls[judged[walls]]
-        features = wall_features(graph, result.model.cell_width / step)[walls]
-        seen = IMAGE_LIMIT * np.tanh(features @ WALL_WEIGHTS / IMAGE_LIMIT)
-        yield features, log_odds[walls] - seen, real[walls]
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """One run's fragments, and the pixels that each shares with each reference cell."""
+
+    tissue: str
+    graph: Graph
+    judge: WallJudge
+    cell: Array
+    fragment: Array
+    pixels: Array
+
+    def judged_by(self, network: Network) -> WallJudge:
+        return replace(self.judge, classifier=replace(self.judge.classifier, network=network))
+
+    def overlaps(self, region: Array) -> tuple[Array, Array, Array]:
+        true, found, pair = unique_pairs(self.cell, region[self.fragment])
+        return true, found, np.bincount(pair, self.pixels)
+
+    def examples(self, network: Network) -> list[Examples]:
+        judge, rounds = self.judged_by(network), []
+
+        def recording(graph: Graph, region: Array) -> Array:
+            features, votes = judge.classifier.features(graph), judge.votes(graph, region)
+            log_odds = votes + judge.classifier.log_odds(features)
+            judged, real = _answers(graph, *self.overlaps(region))
+            dropped = weakest(graph, log_odds)
+            walls = dropped if len(dropped) else np.arange(len(log_odds))
+            walls = walls[judged[walls]]
+            # Most walls are plain. One in ten of those stands for the rest.
+            plain = (abs(log_odds[walls]) > 4.5) & ((log_odds[walls] > 0) == real[walls])
+            chosen = ~plain | (walls % 10 == 0)
+            walls, weight = walls[chosen], np.where(plain, 10.0, 1.0)[chosen]
+            rounds.append((features[walls, : len(FEATURES)], votes[walls], real[walls], weight))
+            return log_odds
+
+        agglomerate(self.graph, recording)
+        return rounds
+
+    def errors(self, network: Network) -> Array:
+        """The number of wrong cells, and of reference cells."""
+        judge = self.judged_by(network)
+        classifier, counts = learn_from_job(self.graph, judge)
+        taught = replace(judge, classifier=classifier, counts=counts)
+        true, found, shared = self.overlaps(agglomerate(self.graph, taught).region)
+        true, shared, found = (each[found > 0] for each in (true, shared, found))
+        true_area, found_area = np.bincount(true, shared), np.bincount(found, shared)
+        right = (true > 0) & (3 * shared > true_area[true] + found_area[found])
+        inside = np.bincount(found, shared * (true > 0)) > found_area / 2
+        cells = np.count_nonzero(true_area[1:])
+        return np.array([cells + inside.sum() - 2 * right.sum(), cells])
+
+
+def lessons(runs: Iterator[tuple[str, Case, float, int]]) -> Iterator[Lesson]:
+    for tissue, case, fraction, draw in runs:
+        whole = prepare(case.image, case.crowd(fraction, draw), Parameters(target="cells"), None)
+        problem = whole.shrunk()
+        found = finish(oversegment(problem))
+        if found.network is not None:
+            shared = overlaps(sample(case.reference, whole.step), found.fragments.labels)
+            yield Lesson(tissue, found.fragments.graph, first_judge(problem, found), *shared)
 
 
 def _answers(graph: Graph, true: Array, found: Array, shared: Array) -> tuple[Array, Array]:
@@ -62,21 +111,63 @@ def _answers(graph: Graph, true: Array, found: Array, shared: Array) -> tuple[Ar
     return judged, (home[lower] != home[higher]) & ~of_crumb
 
 
-def fit(features: Array, heard: Array, real: Array) -> Array:
-    def loss(weights: Array) -> tuple[float, Array]:
-        seen = np.tanh(features @ weights / IMAGE_LIMIT)
-        log_odds = heard + IMAGE_LIMIT * seen
-        surprise = (np.logaddexp(0, log_odds) - real * log_odds).sum()
-        slope = features.T @ ((expit(log_odds) - real) * (1 - seen**2))
-        return surprise + RIDGE * weights @ weights / 2, slope + RIDGE * weights
+def fit(examples: Sequence[Examples], start: Network, rounds: int) -> Network:
+    features, votes, real, weight = map(np.concatenate, zip(*examples, strict=True))
+    features, weight = np.c_[features, np.ones(len(real))].astype(np.float32), weight / rounds
 
-    return minimize(loss, WALL_WEIGHTS, jac=True, method="L-BFGS-B").x
+    def network(flat: Array) -> Network:
+        return Network(flat[:-UNITS].reshape(-1, UNITS + 1), flat[-UNITS:])
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        first, second = vars(network(flat.astype(np.float32))).values()
+        inner = features @ first
+        hidden = np.tanh(inner[:, :-1])
+        seen = np.tanh((hidden @ second + inner[:, -1]) / IMAGE_LIMIT)
+        log_odds = votes + IMAGE_LIMIT * seen
+        error = (weight * (expit(log_odds) - real) * (1 - seen**2)).astype(np.float32)
+        back = np.c_[(1 - hidden**2) * second, np.ones_like(error)] * error[:, None]
+        slope = np.r_[(features.T @ back).ravel(), error @ hidden] + RIDGE * flat
+        surprise = weight @ (np.logaddexp(0, log_odds) - real * log_odds)
+        return surprise + RIDGE * flat @ flat / 2, slope
+
+    flat = np.r_[start.first.ravel(), start.second]
+    return network(minimize(loss, flat, jac=True, method="L-BFGS-B", options={"maxiter": 150}).x)
+
+
+def first_guess() -> Network:
+    """A wall is likely if it is bright, and does not bound a crumb."""
+    random = np.random.default_rng(0)
+    first = random.normal(0, 0.2, (len(FEATURES) + 1, UNITS + 1))
+    first[:, -1] = 0
+    for name, weight in {"membrane log odds": 2.5, "crumb": 3, "joined size": 2}.items():
+        first[FEATURES.index(name), -1] = weight
+    return Network(first, random.normal(0, 0.05, UNITS))
+
+
+def train(chosen: Sequence[Lesson]) -> Network:
+    network, examples = first_guess(), []
+    for turn in range(ROUNDS):
+        examples += [each for lesson in chosen for each in lesson.examples(network)]
+        network = fit(examples, network, turn + 1)
+    return network
+
+
+def check(given: Sequence[Lesson]) -> None:
+    everything = train(given)
+    print("| Tissue | Wrong cells per 100, fitted with it | Without it |\n| --- | --- | --- |")
+    for tissue in sorted({each.tissue for each in given}):
+        networks = everything, train([each for each in given if each.tissue != tissue])
+        own = [each for each in given if each.tissue == tissue]
+        counts = [sum(each.errors(network) for each in own) for network in networks]
+        print(f"| {tissue} |", *(f"{100 * wrong / cells:.1f} |" for wrong, cells in counts))
 
 
 def main() -> None:
-    rounds = [each for _, *lesson in curriculum(timid, shaky) for each in examples(*lesson)]
-    weights = fit(*map(np.concatenate, zip(*rounds, strict=True)))
-    print(f"WALL_WEIGHTS = np.array({weights.round(1).tolist()})")
+    given = list(lessons(curriculum()))
+    if "--check" in sys.argv:
+        check(given)
+    else:
+        save_network("walls", train(given), FEATURES, "benchmarks/fit_walls.py", FITTED_ON)
 
 
 if __name__ == "__main__":

@@ -64,10 +64,6 @@ def simpleitk(scratch: Path) -> None:
             print(f"    {spent:5.2f} s  {phase}")
 
 
-
-
-
-
 def again(_scratch: Path) -> None:
     case, cache = load("mosaic"), FusionCache()
     crowd, parameters = case.crowd(), Parameters()

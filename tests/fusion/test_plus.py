@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_iastaple.crowd import Outline, Task, Tile
+from napari_iastaple.crowd import Crowd, Outline, Task, Tile
+from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.plus.cells import PackedCells
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
 from napari_iastaple.fusion.plus.matmul import matmul
+from napari_iastaple.fusion.plus.method import IastaplePlus
 from napari_iastaple.geometry.filters import blur
+from napari_iastaple.parameters import Parameters
 from tests.fusion.scenes import (
     ALL,
     SHAPE,
@@ -191,3 +195,109 @@ def test_the_matrix_product_is_numpys():
     out = np.empty((12, 64), np.float32)
     matmul(left, right, out)
     assert out == pytest.approx(left @ right, abs=1e-5)
+
+
+def test_the_only_workers_wall_stands_though_the_image_lacks_it():
+    assert is_the_grid(fused(without_the_pairs_wall(), [task("only")]).cells)
+
+
+def test_a_wall_that_nobody_disputes_is_not_removed_in_silence():
+    halves = [(2, 2, 1, 0.5), (2, 2.5, 1, 0.5)]
+    others = [each for each in ALL if each != (2, 2)]
+    result = fused(photograph(), [task("a", [*others, *halves]), *careful(2, others)])
+    first = result.cell_table.nlargest(1, "suspicion").iloc[0]
+    assert is_the_grid(result.cells)
+    assert (first.cell, first.fix) == (result.cells[middle(2, 2)], "split")
+    assert first.reason.startswith("Overruled")
+    assert any("In 1 cell, a wall that a worker drew was removed" in m for m in result.messages)
+
+
+def test_a_wound_that_nobody_outlined_is_no_cell():
+    lines = walls()
+    lines[41:100, 41:100] = False
+    around = [(row, column) for row, column in ALL if not (2 <= row < 5 and 2 <= column < 5)]
+    cells = fused(photograph(lines), careful(3, around)).cells
+    assert not cells[45:96, 45:96].any()
+    assert len(np.unique(cells)) == len(around) + 1
+
+
+def test_the_sizes_of_cells_come_from_the_job():
+    """A blank of six squares is a wound among even cells, and a cell among uneven ones."""
+    lines = walls()
+    lines[81:120, 81:140] = lines[1:40, 1:60] = False
+    squares = [(r, c) for r, c in ALL if not ((r >= 4 and c >= 4) or (r < 2 and c < 3))]
+    even, uneven = (
+        fused(photograph(lines), careful(3, b)) for b in (squares, [*squares, (0, 0, 2, 3)])
+    )
+    assert even.cells[100, 110] == 0
+    assert uneven.cells[100, 110] > 0
+
+
+def test_whole_partitions_give_the_majoritys_regions_whatever_the_image():
+    rows, columns = np.indices((60, 90))
+    thirds = 1 + columns // 30
+    finer, coarser = thirds + 3 * (rows // 30), np.minimum(thirds, 2)
+    inset = np.where((abs(rows - 30) < 10) & (abs(columns - 45) < 10), 2, 1)
+    noise = np.random.default_rng(0).normal(size=rows.shape)
+    for masks, regions in (([thirds, finer, coarser], 3), ([inset] * 3, 2)):
+        cells = fused(noise, [painted(f"{at}", mask) for at, mask in enumerate(masks)]).cells
+        assert cells.max() == regions
+        assert np.mean(cells[cells > 0] == masks[0][cells > 0]) > 0.99
+        assert np.mean(cells > 0) > 0.96
+
+
+def test_the_probability_is_the_samplers_and_its_cut_is_the_mask():
+    image, tasks = without_the_pairs_wall(), [task("a"), task("b", JOINED)]
+    on_the_wall = {
+        sweeps: fused(image, tasks, averaging_sweeps=sweeps).probability[45:56, 58:63].max()
+        for sweeps in (1, 40)
+    }
+    assert on_the_wall[1] < 0.02 or on_the_wall[1] > 0.9
+    assert 0.02 < on_the_wall[40] < 0.9
+    result = fused(image, tasks)
+    assert np.mean((result.probability > 0.5) == result.mask) > 0.97
+
+
+def test_the_count_has_an_interval_that_widens_with_doubt():
+    sure = fused(photograph(), careful()).count_interval
+    low, high = fused(without_the_pairs_wall(), careful(2, ALL[21:])).count_interval
+    assert sure[0] <= len(ALL) <= sure[1]
+    assert low <= len(ALL) <= high
+    assert high - low > sure[1] - sure[0]
+
+
+def with_draft(image, tasks, draft):
+    crowd = Crowd(tuple(tasks), drafts=(painted("machine", draft),))
+    return finish(run(image, crowd, Parameters(target="cells")))
+
+
+def test_a_good_draft_supplies_a_wall_that_the_image_lacks():
+    result = with_draft(without_the_pairs_wall(), careful(1, ALL[21:]), ndimage.label(~walls())[0])
+    assert is_the_grid(result.cells)
+    assert result.cell_table.support.value_counts().to_dict() == {"draft": 21, "workers": 21}
+    assert result.workers.worker.tolist() == ["careful 0"]
+
+
+def test_one_person_overrules_a_draft():
+    lines = walls()
+    lines[41:60, 60] = False
+    result = with_draft(photograph(), [task("only", [*PAIR, *ALL[28:]])], ndimage.label(~lines)[0])
+    assert is_the_grid(result.cells)
+
+
+def test_a_bad_draft_changes_nothing_and_is_reported():
+    rows, columns = np.indices(SHAPE)
+    image, tasks = photograph(noise=0.2), careful(1, ALL[:14])
+    result = with_draft(image, tasks, 1 + rows // 13 * 20 + columns // 13)
+    assert np.array_equal(result.cells, fused(image, tasks).cells)
+    assert "draft was not used" in result.messages[0]
+
+
+def test_a_stage_can_be_swapped():
+    def learn_nothing(graph, judge):
+        return judge.classifier, np.zeros_like(judge.counts)
+
+    method = IastaplePlus(cells=PackedCells(learn=learn_nothing))
+    inputs = photograph(), Crowd(tuple(careful())), Parameters(target="cells")
+    assert not finish(run(*inputs, method=method)).model.wall_weights.any()
+    assert finish(run(*inputs)).model.wall_weights.any()

@@ -42,10 +42,13 @@ class PlusModel(LearnedModel):
 
     network: Array | None = None
     """The classifier's weights; None if the outlines taught it nothing."""
+    skill: float | None = None
+    """The classifier's correlation with votes that it was not trained on."""
     image_offset: Array | None = None
     """The (x, y) shift from the image's ridges to where the crowd draws them."""
     wall_weights: Array | None = None
-    """What the job taught about its walls; see `plus.walls`."""
+    cell_shapes: Array | None = None
+    """What the job taught about its walls and its cells; see `plus.walls.WallClassifier`."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels
-from napari_iastaple.fusion.doubt import ErrorFeatures, Findings
+from napari_iastaple.fusion.doubt import Findings
+from napari_iastaple.fusion.error_features import ErrorFeatures
 from napari_iastaple.fusion.problem import Beliefs, Estimate
 from napari_iastaple.geometry.labels import overlaps
 

@@ -10,7 +10,8 @@ from napari_iastaple.evaluation.ranking import (
     with_outlines,
     worker_table,
 )
-from napari_iastaple.fusion.doubt import doubts, error_features
+from napari_iastaple.fusion.doubt import doubts, overruled_walls
+from napari_iastaple.fusion.error_features import error_features
 from napari_iastaple.fusion.instances import split_mask
 from napari_iastaple.fusion.object_doubt import object_findings
 from napari_iastaple.fusion.plus.trust import credibility
@@ -72,7 +73,7 @@ def build_result(
     trust = estimate.trust
     if trust is None:
         trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
-    features = error_features(cells, mask, estimate, covered, trust)
+    features = error_features(cells, mask, estimate, polygons, covered, trust)
     found = support = None
     if not problem.packed:
         found, support = object_findings(cells, features, estimate, problem.coverage)
@@ -90,7 +91,12 @@ def build_result(
         walls=walls,
         model=estimate.model,
         parameters=problem.parameters,
-        messages=(*problem.messages, *_unannotated(problem, method), *estimate.messages),
+        messages=(
+            *problem.messages,
+            *_unannotated(problem, method),
+            *estimate.messages,
+            *(overruled_walls(features) if estimate.verdicts else ()),
+        ),
         count_interval=count_interval,
         stopped=problem.stop.is_set(),
     )

@@ -96,6 +96,9 @@ class Problem:
         cell, membrane = self.scales.cell_width, self.scales.membrane_width
         if not self.packed:
             return max(1, int(cell / 24))
+        if not self.polygons.drawn.any() and self.polygons.area.sum() > self.gray.size / 2:
+            # Masks of the whole image say where each wall is to the pixel.
+            return 1
         return max(1, min(round(np.sqrt(cell / 20 * membrane / 3)), int(cell / 14)))
 
     def shrunk(self) -> "Problem":
@@ -153,8 +156,14 @@ class Verdicts:
     higher: Array
     """The cells on the two sides of each kept wall, in rising order of pair."""
     kept: Array
+    seen: Array
+    """For each kept wall: the log odds from all evidence, and from the image and shapes alone."""
     hidden: Array
     """For each cell, the likeliest wall that was dropped inside it."""
+    drafted: Mask
+    """For each cell, whether it is one of the draft's."""
+    image_skill: float | None
+    """How well the image foretells the outlines, from 0 to 1; None if it was not used."""
 
 
 @dataclass(frozen=True, eq=False)

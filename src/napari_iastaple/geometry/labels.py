@@ -192,7 +192,11 @@ def wall_pixels(labels: Labels) -> Mask:
 
 def draw_membranes(labels: Labels, width: float) -> Mask:
     """The walls and the rim, drawn `width` pixels wide."""
-    walls = wall_pixels(labels)
+    return draw_lines(wall_pixels(labels).view(np.uint8), width) > 0
+
+
+def draw_lines(levels: Array, width: float) -> Array:
+    """One-pixel lines of uint8 levels, drawn `width` pixels wide. The higher level wins."""
     # A wall is a staircase, which a pen would draw too wide. So the pen is moved to the mean of
     # the wall pixels around it, in thirds of a pixel. The nudge lets an even width come out even.
     reach = int(width / 2) + 1
@@ -200,12 +204,12 @@ def draw_membranes(labels: Labels, width: float) -> Mask:
     squares = (steps - shifts) ** 2
     pens = squares[:, None, :, None] + squares[None, :, None, :] < (width / 2) ** 2
     pens[:, :, reach, reach] = True
-    drawn = np.zeros(np.add(labels.shape, 2 * reach), np.uint8)
-    arguments = np.pad(walls, 1).view(np.uint8), pens.view(np.uint8), drawn
+    drawn = np.zeros(np.add(levels.shape, 2 * reach), np.uint8)
+    arguments = np.pad(levels, 1), pens.view(np.uint8), drawn
     # A band draws on its neighbours' rows too, so neighbours take turns.
     for turn in range(2):
-        each(partial(_draw, *arguments), range(turn * _BAND, len(labels), 2 * _BAND))
-    return drawn[reach:-reach, reach:-reach] > 0
+        each(partial(_draw, *arguments), range(turn * _BAND, len(levels), 2 * _BAND))
+    return drawn[reach:-reach, reach:-reach]
 
 
 def wall_contacts(labels: Labels) -> tuple[Array, Array, Array]:
@@ -219,6 +223,17 @@ def unique_pairs(first: Array, second: Array) -> tuple[Array, Array, Array]:
     """The distinct pairs in rising order, and for each input the index of its pair."""
     keys, index = np.unique(first.astype(np.int64) << 32 | second, return_inverse=True)
     return keys >> 32, keys & 0xFFFFFFFF, index
+
+
+def wall_index(lower: Array, higher: Array, first: Array, second: Array) -> Array:
+    """The index of the wall between each `first` and `second`, or -1.
+
+    The walls, `lower` and `higher`, are in rising order of pair.
+    """
+    keys = np.append(lower << 32 | higher, np.iinfo(np.int64).max)
+    wanted = np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+    place = np.searchsorted(keys, wanted)
+    return np.where(keys[place] == wanted, place, -1)
 
 
 def neighbours(labels: Labels) -> tuple[Array, Array, Array]:
@@ -276,13 +291,14 @@ def _draw(walls: Array, pens: Array, drawn: Array, top: int) -> None:
             if here[column + 1]:
                 down = right = 0
                 for step in range(3):
-                    down += np.int64(below[column + step]) - above[column + step]
+                    down += np.int64(below[column + step] > 0) - (above[column + step] > 0)
                     line = walls[row + step]
-                    right += np.int64(line[column + 2]) - line[column]
+                    right += np.int64(line[column + 2] > 0) - (line[column] > 0)
                 pen = pens[1 + np.sign(down), 1 + np.sign(right)]
                 for y in range(size):
                     for x in range(size):
-                        drawn[np.uint32(row + y), np.uint32(column + x)] |= pen[y, x]
+                        place = np.uint32(row + y), np.uint32(column + x)
+                        drawn[place] = max(drawn[place], pen[y, x] * here[column + 1])
 
 
 @kernel

@@ -60,7 +60,7 @@ def _as_cells(task: Task, shape: Shape) -> Task:
     parts = paint_outlines(task.outlines, shape)[start[0] : end[0], start[1] : end[1]]
     touching = (part_cells(parts) != parts).sum() > len(task.outlines)
     lines = not touching and shows_membranes(parts > 0, "cells")
-    cells = _rooms(parts) if lines else _with_rim(parts)
+    cells = _rooms(parts) if lines else _with_rim(parts, two_valued=not touching)
     # Where a tile cuts a cell, the edge of the paint is no membrane.
     edges = (cells[0], cells[:, 0], cells[-1], cells[:, -1])
     inner = (*(start > 0), *(end < shape))
@@ -100,7 +100,7 @@ def _without_surroundings(cells: Labels) -> Labels:
     return np.where(surroundings[cells], _OUTSIDE, cells)
 
 
-def _with_rim(parts: Labels) -> Labels:
+def _with_rim(parts: Labels, two_valued: bool) -> Labels:
     """Painted cells, with all that lies beyond a wall's width of them set aside."""
     from scipy import ndimage
 
@@ -123,6 +123,6 @@ def _with_rim(parts: Labels) -> Labels:
     wall = np.percentile(gaps, 40) if len(gaps) > len(areas) * cell_width / 4 else 0
     # Dark lines on white paper make one more part, which surrounds the others.
     border = np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
-    if np.bincount(border)[1:].max(initial=0) > len(border) / 2:
+    if two_valued and np.bincount(border)[1:].max(initial=0) > len(border) / 2:
         cells = _without_surroundings(cells)
     return np.where(distance > wall + 0.5, _OUTSIDE, cells)

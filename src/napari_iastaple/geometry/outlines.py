@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.geometry.labels import unique_pairs
 from napari_iastaple.parallel import in_pieces, kernel
 
 
@@ -316,6 +317,12 @@ class Cover:
     polygon: Array
     cell: Array
     pixels: Array
+
+    def over(self, region: Array) -> "Cover":
+        """After each cell has become part of a region."""
+        polygon, cell, index = unique_pairs(self.polygon, region[self.cell])
+        pixels = np.bincount(index, self.pixels, len(polygon))
+        return Cover(*(each.astype(np.int32) for each in (polygon, cell, pixels)))
 
     def iou(self, polygon_count: int, cell_area: Array) -> Array:
         """Intersection over union for each row, leaving walls out of both."""

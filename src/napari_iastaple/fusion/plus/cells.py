@@ -1,163 +1,269 @@
-"""iastaple-plus for packed cells."""
+"""iastaple-plus for packed cells: cut the image into fragments, and sample how they join."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Labels
-from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
-from napari_iastaple.fusion.iastaple import average, prior_parts
-from napari_iastaple.fusion.models import FieldPlusModel, known_counts
-from napari_iastaple.fusion.plus.classifier import TOO_LITTLE, Tally
-from napari_iastaple.fusion.plus.oversegmentation import (
-    IMAGE_WEIGHT,
-    Oversegmentation,
-    oversegmentation,
+from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.fusion.models import PlusModel, known_counts
+from napari_iastaple.fusion.plus.agglomeration import Partition, agglomerate
+from napari_iastaple.fusion.plus.boundary_votes import Voters
+from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
+from napari_iastaple.fusion.plus.draft import MOST_LOG_ODDS, draft_log_odds
+from napari_iastaple.fusion.plus.fragments import Fragments
+from napari_iastaple.fusion.plus.oversegmentation import Oversegmentation, along_draft, oversegment
+from napari_iastaple.fusion.plus.partitions import (
+    PartitionSampler,
+    WallJudge,
+    join_plainly_false,
+    learn_from_job,
 )
-from napari_iastaple.fusion.plus.trust import duplicate_weight
-from napari_iastaple.fusion.plus.walls import (
-    WALL_WEIGHTS,
-    Decision,
-    decide,
-    wall_counts,
-    word_weights,
-)
-from napari_iastaple.fusion.prior import PriorLearner, disc_offsets, neighbourhood_radius
+from napari_iastaple.fusion.plus.walls import WallClassifier, cell_shapes
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps, Verdicts
-from napari_iastaple.geometry.labels import overlaps, unique_pairs, watershed
-from napari_iastaple.geometry.outlines import Cover
+from napari_iastaple.fusion.weights import load_network
+from napari_iastaple.geometry.filters import blur
+from napari_iastaple.geometry.labels import draw_lines, overlaps, wall_index, watershed
+from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 
-_CORRECTION_WEIGHT = 30.0
+_SHOWN_STEP = 0.25
+"""While the sampler learns, the live layer moves this far towards each sample."""
 
 
-def fuse_cells(problem: Problem) -> Steps:
-    found = problem.stages.get(Oversegmentation) or (yield from oversegmentation(problem))
-    if not problem.stop.is_set():
-        problem.stages.put(found)
-    weight = found.trust * duplicate_weight(problem)
-    blind = found.network is None
+@dataclass(frozen=True, eq=False)
+class _Learned:
+    """What the outlines taught about walls and workers."""
 
-    blend = Tally.of(found.votes, weight).blended(found.membrane, 0.01 if blind else IMAGE_WEIGHT)
-    marginals, prior = yield from sample_marginals(problem, blend, 0.6, 0.85)
+    found: Oversegmentation
+    judge: WallJudge
+    elsewhere: Array
+    """The part of the judge's counts that comes from other images."""
 
-    yield Step("Deciding walls", 0.85)
-    decision, counts = _decide(problem, found, weight)
-    fragments = found.fragments
-    cells = watershed(decision.region.astype(np.int32)[fragments.labels], fragments.height)
-    is_cell = _are_cells(problem, found, decision, weight)
-    model = problem.model(
-        FieldPlusModel,
-        confusion=counts,
-        network=found.network,
-        image_offset=found.image_offset,
-        **prior_parts(prior),
+
+@dataclass(frozen=True)
+class PackedCells:
+    """Its fields are its stages."""
+
+    oversegment: Callable[[Problem], Generator[Step, None, Oversegmentation]] = oversegment
+    learn: Callable[..., tuple[WallClassifier, Array]] = learn_from_job
+    sampler: Callable[..., PartitionSampler] = PartitionSampler
+
+    def __call__(self, problem: Problem) -> Steps:
+        learned = problem.stages.get(_Learned)
+        if learned is None:
+            found = yield from self.oversegment(problem)
+            yield Step("Learning the walls", 0.6)
+            learned = _with_draft(problem, self._learned(problem, found))
+            if not problem.stop.is_set():
+                problem.stages.put(learned)
+
+        found = learned.found
+        fragments = found.fragments
+        judge = _with_corrections(learned.judge, fragments.labels, problem.corrected)
+        pieces = join_plainly_false(fragments.graph, judge)
+        judge = judge.over(pieces.region)
+        sampler = self.sampler(pieces.graph, judge, problem.parameters.seed)
+        is_cell = _are_cells(found, judge, pieces, sampler.mode)[sampler.mode.region]
+        probability = _painter(fragments, pieces, is_cell, sampler, problem.scales.membrane_width)
+        yield from _sample(problem, sampler, probability)
+
+        cells = sampler.consensus()
+        is_cell = _are_cells(found, judge, pieces, cells)
+        model = problem.model(
+            PlusModel,
+            confusion=(sampler.counts - learned.elsewhere).clip(min=0),
+            network=found.network,
+            skill=found.skill,
+            image_offset=found.image_offset,
+            wall_weights=judge.classifier.weights,
+            cell_shapes=judge.classifier.shapes,
+        )
+        labels = cells.region[pieces.region].astype(np.int32)[fragments.labels]
+        return Estimate(
+            probability(),
+            model,
+            cells=watershed(labels, fragments.height),
+            background=~is_cell,
+            landscape=fragments.height,
+            verdicts=_verdicts(judge, pieces, sampler, cells, found),
+            trust=found.weight,
+            messages=(*_messages(problem, learned), *_blanks(found, cells, is_cell)),
+        )
+
+    def _learned(self, problem: Problem, found: Oversegmentation) -> _Learned:
+        judge = first_judge(problem, found)
+        classifier, counts = self.learn(found.fragments.graph, judge)
+        taught = replace(judge, classifier=classifier, counts=counts + judge.counts)
+        return _Learned(found, taught, judge.counts)
+
+
+def first_judge(problem: Problem, found: Oversegmentation) -> WallJudge:
+    """Before the job's walls have taught it anything. It knows what other images taught."""
+    outlines, width, pooled = problem.polygons, problem.scales.cell_width, problem.pooled
+    shapes = cell_shapes(found.fragments.graph, found.cover, found.weight, width)
+    network = None if found.network is None else load_network("walls")
+    classifier = WallClassifier.untaught(network, width, shapes)
+    if isinstance(pooled, PlusModel) and not found.weight.any() and network is not None:
+        weights, shapes = pooled.wall_weights, pooled.cell_shapes
+        if weights is not None and shapes is not None:
+            classifier = replace(classifier, weights=weights, shapes=shapes)
+    people, counts = _voters(outlines, found.cover, problem), known_counts(outlines.workers, pooled)
+    return WallJudge(people, outlines.worker, found.weight, counts, classifier)
+
+
+def _with_draft(problem: Problem, learned: _Learned) -> _Learned:
+    """A draft that is no better than the image changes nothing at all."""
+    if (draft := problem.draft) is None:
+        return learned
+    found, judge = learned.found, learned.judge
+    cells = agglomerate(found.fragments.graph, judge)
+    skill = None if found.network is None else found.skill
+    if not (weight := draft_log_odds(judge, cells, cover(draft, found.fragments.labels), skill)):
+        return learned
+    found = along_draft(found, draft, 0.75 * weight / MOST_LOG_ODDS)
+    judge = replace(
+        judge,
+        people=_voters(problem.polygons, found.cover, problem),
+        draft=_voters(draft, cover(draft, found.fragments.labels), problem),
+        draft_weight=weight,
     )
-    return Estimate(
-        marginals,
-        model,
-        cells=cells,
-        background=~is_cell,
-        landscape=fragments.height,
-        verdicts=Verdicts(
-            decision.graph.lower, decision.graph.higher, decision.kept, decision.hidden
-        ),
-        trust=weight,
-        messages=(TOO_LITTLE,) if blind else (),
-    )
+    return replace(learned, found=found, judge=judge)
 
 
-def _decide(problem: Problem, found: Oversegmentation, weight: Array) -> tuple[Decision, Array]:
-    """Decide the walls, learn from that how each worker errs, and decide again."""
-    polygons, graph = problem.polygons, found.fragments.graph
-    elsewhere = known_counts(polygons.workers, problem.pooled)
-    cover, corrections = _with_corrections(found, problem.corrected, len(polygons))
-    wall_weights = None if found.network is None else WALL_WEIGHTS
-
-    def decided(counts: Array) -> Decision:
-        words = word_weights(counts + elsewhere)[polygons.worker] * weight[:, None]
-        words = np.concatenate([words, np.full((corrections, 2), _CORRECTION_WEIGHT)])
-        return decide(graph, cover, words, wall_weights, problem.scales.cell_width)
-
-    first = decided(np.zeros_like(elsewhere))
-    counts = wall_counts(
-        first.boundary_votes, _cover_of_regions(found.cover, first), first.graph, polygons
-    )
-    return decided(counts), counts
+def _voters(outlines: Outlines, covered: Cover, problem: Problem) -> Voters:
+    """A polygon strays by a share of its size, up to that of a usual cell; paint by less."""
+    enclosed = np.bincount(covered.polygon, covered.pixels, len(outlines))
+    scales = problem.scales
+    most = np.where(outlines.drawn, 1.5 * scales.cell_width**2, 10 * scales.membrane_width**2)
+    return Voters(covered, outlines.task, 0.3 * np.minimum(enclosed, most).clip(min=1))
 
 
-def _with_corrections(
-    found: Oversegmentation, corrected: Labels | None, outlines: int
-) -> tuple[Cover, int]:
-    """The outlines' cover with the corrected cells as further outlines, and how many those are."""
-    own = found.cover
+def _with_corrections(judge: WallJudge, fragments: Labels, corrected: Labels | None) -> WallJudge:
+    """The corrected cells vote as further outlines."""
     if corrected is None or not corrected.any():
-        return own, 0
-    cell, fragment, pixels = overlaps(corrected, found.fragments.labels)
-    inside = (cell > 0) & (fragment > 0)
+        return judge
+    cell, fragment, pixels = overlaps(corrected, fragments)
+    inside, own = (cell > 0) & (fragment > 0), judge.people
     ids, index = np.unique(cell[inside], return_inverse=True)
-    added = outlines + index, fragment[inside], pixels[inside]
-    columns = zip((own.polygon, own.cell, own.pixels), added, strict=True)
-    return Cover(*(np.concatenate(pair).astype(np.int32) for pair in columns)), len(ids)
+    added = len(own.task) + index, fragment[inside], pixels[inside]
+    columns = zip(vars(own.cover).values(), added, strict=True)
+    people = Voters(
+        Cover(*(np.concatenate(pair).astype(np.int32) for pair in columns)),
+        np.append(own.task, np.full(len(ids), -1, own.task.dtype)),
+        np.append(own.aim, 0.3 * np.bincount(index, pixels[inside], len(ids))),
+    )
+    return replace(judge, people=people)
 
 
-def _cover_of_regions(cover: Cover, decision: Decision) -> Cover:
-    polygon, region, index = unique_pairs(cover.polygon, decision.region[cover.cell])
-    return Cover(polygon, region, np.bincount(index, cover.pixels, len(polygon)))
+def _messages(problem: Problem, learned: _Learned) -> tuple[str, ...]:
+    if problem.draft is None:
+        return (TOO_LITTLE,) if learned.found.network is None else ()
+    unused = "The draft was not used, since it seems to make more errors than the image alone."
+    return (unused,) if learned.judge.draft is None else ()
+
+
+def _blanks(found: Oversegmentation, cells: Partition, is_cell: Mask) -> tuple[str, ...]:
+    area = cells.graph.moments[1:, 0]
+    share = area[~is_cell[1:]].sum() / max(area.sum(), 1)
+    if found.network is None or not share:
+        return ()
+    return (
+        f"{share:.1%} of the image has no cells: nobody outlined it, and it is blank or too large "
+        "for a cell, as a wound is.",
+    )
+
+
+def _sample(
+    problem: Problem, sampler: PartitionSampler, probability: Callable[[], Array]
+) -> Generator[Step, None, None]:
+    learning, averaging = problem.parameters.learning_sweeps, problem.parameters.averaging_sweeps
+    noise = np.concatenate([sampler.noise(learning), sampler.noise(averaging)])
+    for sweep, draw in enumerate(noise):
+        if problem.stop.is_set():
+            return
+        learn, before = sweep < learning, sampler.marginals > 0.5
+        averaged = sweep + 1 if learn else sweep + 1 - learning
+        sampler.sweep(draw, max(1 / averaged, _SHOWN_STEP * learn), learn)
+        change = float(np.mean(before != (sampler.marginals > 0.5))) if len(before) else 0.0
+        fraction = 0.7 + 0.3 * (sweep + 1) / len(noise)
+        yield Step("Learning the workers" if learn else "Averaging", fraction, probability, change)
+
+
+def _painter(
+    fragments: Fragments, pieces: Partition, is_cell: Mask, sampler: PartitionSampler, width: float
+) -> Callable[[], Array]:
+    """A function that draws each wall as wide as a membrane, and as bright as it is probable."""
+    graph, piece = pieces.graph, pieces.region
+    walls = fragments.graph
+    wall = wall_index(graph.lower, graph.higher, piece[walls.lower], piece[walls.higher])
+    wall[~(is_cell[piece[walls.lower]] | is_cell[piece[walls.higher]])] = -1
+    shown = wall[fragments.contact_wall] >= 0
+    pixel, wall = fragments.contact_pixel[shown], wall[fragments.contact_wall[shown]]
+
+    def paint() -> Array:
+        levels = np.zeros(fragments.labels.shape, np.uint8)
+        np.maximum.at(
+            levels.reshape(-1), pixel, np.rint(255 * sampler.marginals).astype("u1")[wall]
+        )
+        sharp = draw_lines(levels, width) * np.float32(0.5 / 255)
+        # Where exactly a membrane ends is in doubt too.
+        return np.minimum(sharp + blur(sharp, 0.8), 1, out=sharp)
+
+    return paint
+
+
+def _verdicts(
+    judge: WallJudge,
+    pieces: Partition,
+    sampler: PartitionSampler,
+    cells: Partition,
+    found: Oversegmentation,
+) -> Verdicts:
+    graph, region, hidden = cells.graph, cells.region, np.full(len(cells.hidden), -np.inf)
+    np.maximum.at(
+        hidden, region, np.maximum(pieces.hidden, sampler.mode.hidden[sampler.mode.region])
+    )
+    inner = region[pieces.graph.lower] == region[pieces.graph.higher]
+    odds = sampler.marginals[inner].clip(1e-9, 0.5)
+    np.maximum.at(hidden, region[pieces.graph.lower[inner]], np.log(odds / (1 - odds)))
+    skill = None if found.network is None else found.skill
+    drafted = _drafted(judge.over(region), graph.moments[:, 0])
+    seen = judge.classifier.log_odds(judge.classifier.features(graph))
+    kept = seen + judge.votes(graph, region)
+    return Verdicts(graph.lower, graph.higher, kept, seen, hidden, drafted, skill)
+
+
+def _drafted(judge: WallJudge, area: Array) -> Mask:
+    """For each region, whether it is one of the draft's cells."""
+    drafted = np.zeros(len(area), np.bool_)
+    if (draft := judge.draft) is not None:
+        drafted[draft.cover.cell[draft.cover.iou(len(draft.task), area) > 0.5]] = True
+    return drafted
 
 
 def _are_cells(
-    problem: Problem, found: Oversegmentation, decision: Decision, weight: Array
-) -> Array:
+    found: Oversegmentation, judge: WallJudge, pieces: Partition, cells: Partition
+) -> Mask:
     """For each region, whether it is a cell and not the empty space around or within the tissue."""
-    area, cover = decision.graph.moments[:, 0], _cover_of_regions(found.cover, decision)
-    held = np.bincount(cover.cell, cover.pixels * weight[cover.polygon].clip(max=1), len(area))
+    area, judge = cells.graph.moments[:, 0], judge.over(cells.region)
+    under = judge.people.cover
+    weight = np.append(
+        found.weight.clip(max=1), np.ones(len(judge.people.task) - len(found.weight))
+    )
+    held = np.bincount(under.cell, under.pixels * weight[under.polygon], len(area))
     outlined = held > area * 0.3
+    drafted = _drafted(judge, area)
     if found.network is None:
-        return outlined
-    largest = np.quantile(area[outlined], 0.99) if outlined.any() else 0
-    largest = max(largest, 3 * problem.scales.cell_width**2)
-    labels = found.fragments.labels
-    at_edge = np.zeros(len(area), np.bool_)
-    at_edge[decision.region[np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]]] = True
-    empty = np.bincount(decision.region[labels[found.empty]], minlength=len(area)) > 0.3 * area
-    return outlined | (~empty & (area < largest * np.where(at_edge, 4, 10)))
+        return outlined | drafted
+    empty = np.bincount(cells.region[pieces.region], found.empty, len(area)) > 0.3 * area
+    return outlined | (~(empty & ~drafted) & (area < _largest_cell(judge, area[outlined])))
 
 
-_TEMPER = 0.3
-"""The network has already looked at the neighbours. At full strength the prior would count them
-again, and freeze every marginal at 0 or 1."""
-_ONE_SIDED = 0.8
-"""An outline can say "membrane" just outside itself but never "cell", which swells every membrane
-by about these log odds."""
-
-
-def sample_marginals(
-    problem: Problem, chance: Array, start: float, end: float
-) -> Generator[Step, None, tuple[Array, Prior]]:
-    """The marginals, given each pixel's own chance of label 1, and the prior that was learned."""
-    labels, seed = chance > 0.5, problem.parameters.seed
-    prior = problem.stages.get(Prior)
-    if prior is None:
-        annotated = problem.coverage > 0 if problem.coverage.any() else np.ones_like(labels)
-        offsets = disc_offsets(neighbourhood_radius(problem.scales.cell_width))
-        prior = PriorLearner(labels, annotated, offsets, seed).learn(labels, 300, 0.05)
-        if not problem.stop.is_set():
-            problem.stages.put(prior)
-    # Centred on a half and with no bias, the prior favours neither label, so nothing drifts.
-    chain = Chain(labels, Prior(prior.offsets, _TEMPER * prior.couplings, 0.0, 0.5), seed)
-    held = chance.clip(0.001, 0.999)
-    evidence = np.log(np.divide(held, 1 - held, out=held), out=held)
-    evidence -= np.float32(_ONE_SIDED * problem.packed)
-    np.copyto(evidence, problem.known * np.float32(CERTAIN), where=problem.known != 0)
-    chain.set_evidence(evidence)
-
-    # All is learned by now, so the chain needs only a few sweeps to forget where it began.
-    sweeps, middle = -(-problem.parameters.learning_sweeps // 6), (4 * start + end) / 5
-    for sweep in range(sweeps):
-        if problem.stop.is_set():
-            break
-        change = chain.sweep()
-        fraction = start + (middle - start) * sweep / sweeps
-        yield Step("Sampling", fraction, chain.conditionals, change)
-    sweeps = problem.parameters.averaging_sweeps
-    return (yield from average(chain, sweeps, problem.stop, middle, end)), prior
+def _largest_cell(judge: WallJudge, outlined: Array) -> float:
+    """The area above which a region that nobody outlined is a wound or a gap in the tissue."""
+    (middle, spread, *_), width = judge.classifier.shapes, judge.classifier.cell_width
+    # A few outlines tell little of how large cells can be.
+    deviations = 3 + 30 / max(judge.weight.sum(), 10)
+    seen = np.quantile(outlined, 0.995) if len(outlined) else 0
+    # However even the cells are, three that the image ran together are no wound.
+    return max(width**2 * np.exp(middle) * max(np.exp(deviations * spread), 3.5), 1.3 * seen)

@@ -52,13 +52,20 @@ class PixelClassifier:
         self._context = Context(_normalised(problem))
         self._seed = problem.parameters.seed
         self.weights = untrained(self._seed)
+        self.skill = 0.0
+        """Its correlation with votes that it was not trained on."""
+
+    @property
+    def smoothed(self) -> Array:
+        """The normalised image, lightly blurred."""
+        return self._context.smoothed
 
     def borrow(self) -> bool:
         """Take the network that other images taught, if there is one."""
         pooled = self._problem.pooled
         if not isinstance(pooled, PlusModel) or np.shape(pooled.network) != WEIGHTS_SHAPE:  # type: ignore
             return False
-        self.weights = np.array(pooled.network, np.float32)
+        self.weights, self.skill = np.array(pooled.network, np.float32), pooled.skill or 0.0
         return True
 
     def chance(self) -> Array:
@@ -72,7 +79,8 @@ class PixelClassifier:
         """Learn from four fifths of the votes, and give the chances if they foretell the rest."""
         pixels, targets = self._examples(tally)
         rows, columns = np.divmod(pixels, self._problem.shape[1])
-        held = (rows // _BLOCK + 2 * (columns // _BLOCK)) % 5 == 0
+        block = max(_BLOCK, round(0.6 * self._problem.scales.cell_width))
+        held = (rows // block + 2 * (columns // block)) % 5 == 0
         if min(held.sum(), (~held).sum()) < 100:
             return None
         self._train(pixels[~held], targets[~held], steps)
@@ -83,6 +91,7 @@ class PixelClassifier:
         skill = np.mean((guess - guess.mean()) * (truth - truth.mean())) / guess.std() / truth.std()
         # Neighbouring pixels err together, so luck shrinks only with the number of blocks.
         luck = 2 * np.sqrt(_BLOCK / held.sum())
+        self.skill = float(skill)
         return chance if skill > max(_LEAST_SKILL, luck) else None
 
     def _examples(self, tally: Tally) -> tuple[Array, Array]:
@@ -161,6 +170,11 @@ class Context:
                 for flip_x in (1, -1)
             ]
         )
+
+    @property
+    def smoothed(self) -> Array:
+        """The image, lightly blurred."""
+        return self._planes[1, _MARGIN : _MARGIN + self.shape[0], _MARGIN : _MARGIN + self.shape[1]]
 
     def train(
         self, weights: Array, pixels: Array, targets: Array, steps: int, seed: int, vary: bool

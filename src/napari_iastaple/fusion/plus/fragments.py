@@ -19,11 +19,19 @@ class Graph:
     """Regions and the walls between them. All its sums add up when regions merge."""
 
     moments: Array
-    """(regions, 7): the sums of 1, y, x, y², x², xy and the image's membrane probability."""
+    """(regions, 8): the sums of 1, y, x, y², x², xy, membrane probability and gray value."""
     lower: Array
     higher: Array
     sums: Array
-    """(walls, 4): the sums of 1 and of the image's membrane probability p, log p and log odds."""
+    """(walls, 5): the sums of 1, the membrane probability p, log p, log odds and the gray value."""
+
+    def carrying(self, values: Array) -> "Graph":
+        """With a further value on each wall, which `carried` gives back after any merging."""
+        return replace(self, sums=np.c_[self.sums[:, :5], values * self.sums[:, 0]])
+
+    def carried(self) -> Array:
+        """The mean of the carried values along each wall."""
+        return self.sums[:, 5] / self.sums[:, 0]
 
     def merged(self, region: Array) -> "Graph":
         """The graph after renumbering the regions."""
@@ -32,8 +40,8 @@ class Graph:
         lower, higher, index = unique_pairs(
             np.minimum(first, second)[stays], np.maximum(first, second)[stays]
         )
-        moments = _add_up(region, self.moments, region.max() + 1)
-        return Graph(moments, lower, higher, _add_up(index, self.sums[stays], len(lower)))
+        moments = add_up(region, self.moments, region.max() + 1)
+        return Graph(moments, lower, higher, add_up(index, self.sums[stays], len(lower)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +50,9 @@ class Fragments:
     height: Array
     """The uint8 landscape that was flooded."""
     graph: Graph
+    contact_pixel: Array
+    contact_wall: Array
+    """The flat index of each pixel of each wall, and which of the graph's walls that is."""
 
 
 def open_small_cells(height: Array, outlines: Outlines, weight: Array, line: float) -> None:
@@ -56,8 +67,11 @@ def open_small_cells(height: Array, outlines: Outlines, weight: Array, line: flo
     _scale_spans(height, spans, (1 - 0.25 * weight)[owners_of(starts)])
 
 
-def cut(height: Array, membrane: Array) -> Fragments:
-    """Flood a landscape of 0 to 1 from each of its hollows; `membrane` is the image's own view."""
+def cut(height: Array, membrane: Array, gray: Array) -> Fragments:
+    """Flood a landscape of 0 to 1 from each of its hollows.
+
+    `membrane` is the pixel classifier's probability. `gray` is near 1 on walls and 0 in cells.
+    """
     hollows = np.empty(height.shape, np.bool_)
     in_pieces(_hollows, len(height), np.pad(height, 1, mode="edge"), hollows)
     landscape = (height * np.float32(255)).astype(np.uint8)
@@ -65,10 +79,16 @@ def cut(height: Array, membrane: Array) -> Fragments:
     first, second, pixel = wall_contacts(labels)
     lower, higher, wall = unique_pairs(first, second)
     chance = membrane.reshape(-1)[pixel].clip(0.02, 0.99)
-    values = np.c_[np.ones(len(pixel)), chance, np.log(chance), np.log(chance / (1 - chance))]
-    moments = _moments(labels, membrane, int(labels.max()) + 1)
-    graph = Graph(moments, lower, higher, _add_up(wall, values, len(lower)))
-    return Fragments(labels, landscape, graph)
+    values = np.c_[
+        np.ones(len(pixel)),
+        chance,
+        np.log(chance),
+        np.log(chance / (1 - chance)),
+        gray.reshape(-1)[pixel],
+    ]
+    moments = _moments(labels, membrane, gray, int(labels.max()) + 1)
+    graph = Graph(moments, lower, higher, add_up(wall, values, len(lower)))
+    return Fragments(labels, landscape, graph, pixel, wall)
 
 
 @kernel
@@ -79,7 +99,8 @@ def _scale_spans(image: Array, spans: Array, factors: Array) -> None:
 
 
 @kernel
-def _add_up(group: Array, values: Array, groups: int) -> Array:
+def add_up(group: Array, values: Array, groups: int) -> Array:
+    """The sum of the rows of `values` in each group."""
     sums = np.zeros((groups, values.shape[1]))
     for row in range(len(group)):
         for column in range(values.shape[1]):
@@ -99,20 +120,22 @@ def _hollows(top: int, bottom: int, padded: Array, hollows: Mask) -> None:
 
 
 @kernel
-def _moments(labels: Labels, membrane: Array, count: int) -> Array:
-    sums = np.zeros((count, 7))
+def _moments(labels: Labels, membrane: Array, gray: Array, count: int) -> Array:
+    sums = np.zeros((count, 8))
     for y in range(labels.shape[0]):
         line, stop = labels[y], 0
         while stop < len(line):
-            start, region, total = stop, line[stop], 0.0
+            start, region, total, shade = stop, line[stop], 0.0, 0.0
             while stop < len(line) and line[stop] == region:
                 total += membrane[y, stop]
+                shade += gray[y, stop]
                 stop += 1
             length, x = stop - start, (start + stop - 1) / 2
             squares = x * x + (length * length - 1) / 12
             for column, mean in enumerate((1.0, 1.0 * y, x, 1.0 * y * y, squares, x * y)):
                 sums[region, column] += mean * length
             sums[region, 6] += total
+            sums[region, 7] += shade
     return sums
 
 

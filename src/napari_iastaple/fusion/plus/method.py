@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from napari_iastaple.fusion.plus.cells import fuse_cells
+from napari_iastaple.fusion.plus.cells import PackedCells
 from napari_iastaple.fusion.plus.objects import fuse_objects
 from napari_iastaple.fusion.problem import Method, Problem, Steps, on_working_grid
 
@@ -15,7 +15,7 @@ class IastaplePlus(Method):
     bytes_per_pixel = 65
     doubt_weights = "doubt-plus"
 
-    cells: Callable[[Problem], Steps] = fuse_cells
+    cells: Callable[[Problem], Steps] = PackedCells()
     objects: Callable[[Problem], Steps] = fuse_objects
 
     def estimate(self, problem: Problem) -> Steps:

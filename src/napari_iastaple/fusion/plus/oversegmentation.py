@@ -19,8 +19,9 @@ from napari_iastaple.fusion.plus.trust import (
 from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.fusion.scales import common_inset
 from napari_iastaple.geometry.filters import blur
+from napari_iastaple.geometry.labels import wall_pixels
 from napari_iastaple.geometry.outlines import Cover, Outlines, cover, owners_of
-from napari_iastaple.geometry.votes import Votes, rasterize
+from napari_iastaple.geometry.votes import rasterize
 
 IMAGE_WEIGHT = 2.0
 """In placing a wall, the image counts as this many outlines."""
@@ -34,35 +35,42 @@ _DRAWN_SHARE = 0.3
 class Oversegmentation:
     """On the shrunk grid. Arrays with a row for each outline follow `problem.polygons`."""
 
-    membrane: Array
-    """The chance of membrane by the image alone; 0 if it taught nothing."""
-    empty: Mask
-    """Where there is no tissue."""
-    network: Array | None
-    image_offset: Array
-    trust: Array
-    votes: Votes
-    """The snapped outlines' votes, with each outline as a task of its own."""
     fragments: Fragments
+    empty: Array
+    """For each fragment, how many of its pixels lie where there is no tissue."""
+    network: Array | None
+    """The pixel classifier's weights; None if the image taught nothing."""
+    skill: float
+    image_offset: Array
+    weight: Array
+    """For each outline, how much its vote counts, from 0 to 1."""
     cover: Cover
+    """Of the fragments by the snapped outlines."""
+    lesson: "_Lesson | None"
+    """Kept only if there is a draft, along whose walls the image may be cut again."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Lesson:
     membrane: Array
+    gray: Array
+    """Normalised, and scaled to about 1 on walls and 0 in cells."""
     network: Array | None
+    skill: float
     image_offset: Array
     trust: Array
     outlines: Outlines
     """Moved to where the walls are thought to be."""
 
 
-def oversegmentation(problem: Problem) -> Generator[Step, None, Oversegmentation]:
+def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
     line, share = min(problem.scales.membrane_width, _WIDEST_LINE), duplicate_weight(problem)
     lesson = yield from _learn(problem, share, line)
     membrane, weight, blind = lesson.membrane, lesson.trust * share, lesson.network is None
+    # With no image to snap to, only wide lines close the gaps between polygons.
+    loose = blind and problem.polygons.drawn.any()
     votes = rasterize(
-        lesson.outlines.apart(), "cells", problem.scales.membrane_width if blind else line
+        lesson.outlines.apart(), "cells", problem.scales.membrane_width if loose else line
     )
     tally, empty = Tally.of(votes, weight), np.zeros(problem.shape, np.bool_)
     if not blind:
@@ -74,17 +82,31 @@ def oversegmentation(problem: Problem) -> Generator[Step, None, Oversegmentation
     yield Step("Finding walls", 0.45, height.copy)
     height = blur(height, 0.7).clip(0, 1)
     open_small_cells(height, problem.polygons, weight, line)
-    fragments = cut(height, membrane)
-    covered = cover(lesson.outlines, fragments.labels)
+    return _cut(height, lesson, weight, empty, keep=problem.draft is not None)
+
+
+def along_draft(found: Oversegmentation, draft: Outlines, share: float) -> Oversegmentation:
+    """Cut again, in a landscape of which a draft's walls make up a share."""
+    assert found.lesson is not None
+    walls = blur(wall_pixels(draft.painted()), 0.6)
+    height = (1 - share) / 255 * found.fragments.height + share * (1.5 * walls).clip(max=1)
+    empty = (found.empty > found.fragments.graph.moments[:, 0] / 2)[found.fragments.labels]
+    return _cut(height.astype(np.float32), found.lesson, found.weight, empty, keep=False)
+
+
+def _cut(
+    height: Array, lesson: _Lesson, weight: Array, empty: Mask, keep: bool
+) -> Oversegmentation:
+    fragments = cut(height, lesson.membrane, lesson.gray)
     return Oversegmentation(
-        membrane,
-        empty,
-        lesson.network,
-        lesson.image_offset,
-        lesson.trust,
-        votes,
         fragments,
-        covered,
+        np.bincount(fragments.labels[empty], minlength=len(fragments.graph.moments)),
+        lesson.network,
+        lesson.skill,
+        lesson.image_offset,
+        weight,
+        cover(lesson.outlines, fragments.labels),
+        lesson if keep else None,
     )
 
 
@@ -93,19 +115,24 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
     yield Step("Learning the image", 0.0)
     width = problem.scales.membrane_width
     polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
-    looks, chance, drawn = PixelClassifier(problem), None, resample(polygons, 2.0)
+    classifier, chance, drawn = PixelClassifier(problem), None, resample(polygons, 2.0)
     if len(polygons) >= _FEWEST_OUTLINES:
         # The network would take an inset that all share for the look of a membrane.
         drawn = grown(drawn, common_inset(problem.gray, polygons, cell_width))
         repute = reputation(problem)[polygons.task_worker]
-        chance = looks.learn_and_check(Tally.of(rasterize(drawn, "cells", width), repute), 300)
+        chance = classifier.learn_and_check(Tally.of(rasterize(drawn, "cells", width), repute), 300)
     taught = chance is not None
-    if chance is None and looks.borrow():
-        chance = looks.chance()
+    if chance is None and classifier.borrow():
+        chance = classifier.chance()
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
         return _Lesson(
-            np.zeros(problem.shape, np.float32), None, np.zeros(2), trust, resample(polygons, 2.0)
+            *np.zeros((2, *problem.shape), np.float32),
+            None,
+            0.0,
+            np.zeros(2),
+            trust,
+            resample(polygons, 2.0),
         )
 
     yield Step("Snapping outlines to membranes", 0.15, chance.copy)
@@ -118,14 +145,18 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
         )
     if taught and not problem.stop.is_set():
         yield Step("Learning the image again", 0.3)
-        looks.learn(Tally.of(rasterize(snapped.apart(), "cells", line), trust * share), 1000)
-        chance = looks.chance()
-    weights = looks.weights
-    del looks
+        classifier.learn(Tally.of(rasterize(snapped.apart(), "cells", line), trust * share), 1000)
+        chance = classifier.chance()
+    weights, skill, gray = (
+        classifier.weights,
+        classifier.skill,
+        _like_membrane(classifier.smoothed, chance),
+    )
+    del classifier
     moved = snapped.points + offset.at(snapped.centres)[owners_of(snapped.point_starts)]
     moved += _DRAWN_SHARE * (drawn.points - moved)
     outlines = replace(snapped, points=moved)
-    return _Lesson(offset.applied_to(chance), weights, offset.overall, trust, outlines)
+    return _Lesson(offset.applied_to(chance), gray, weights, skill, offset.overall, trust, outlines)
 
 
 def _judge_and_snap(problem: Problem, drawn: Outlines, ridge: Array) -> tuple[Array, Outlines]:
@@ -134,6 +165,14 @@ def _judge_and_snap(problem: Problem, drawn: Outlines, ridge: Array) -> tuple[Ar
     trust = trust_by_image(problem.polygons, lift)[drawn.task]
     reach = float(np.clip(0.16 * problem.scales.cell_width, 2, 5))
     return trust, snap(drawn, ridge, reach, pull=0.2, bend=0.02)
+
+
+def _like_membrane(gray: Array, membrane: Array) -> Array:
+    some, share = gray[::3, ::3], membrane[::3, ::3]
+    wall, cell = (np.average(some, weights=each**2 + 1e-9) for each in (share, 1 - share))
+    # The floor is for walls that are steps in brightness, and no ridges.
+    contrast = np.copysign(max(abs(wall - cell), 0.5 * some.std(), 1e-6), wall - cell)
+    return (gray - np.float32(cell)) / np.float32(contrast)
 
 
 def _usual(image: Array, within: Array) -> float:

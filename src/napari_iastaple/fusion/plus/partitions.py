@@ -1,0 +1,204 @@
+"""The distribution over ways to join fragments into cells: what it learns, and samples from it.
+
+A sample is an agglomeration in which each wall's log odds carry logistic noise (perturb-and-MAP).
+Only the places that are in doubt are sampled, so a sweep costs little however large the image is.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.fusion.plus.agglomeration import Partition, agglomerate, weakest
+from napari_iastaple.fusion.plus.boundary_votes import Voters, vote_log_odds
+from napari_iastaple.fusion.plus.fragments import Graph
+from napari_iastaple.fusion.plus.walls import WallClassifier
+from napari_iastaple.geometry.outlines import Cover
+
+CERTAIN = 30.0
+"""The log odds of a corrected cell's vote."""
+SURE = 4.0
+"""A wall with log odds beyond this, either way, is not sampled."""
+_ALONE = 2.0
+_MOST_EXAMPLES = 20_000
+_FITS = 0.7
+"""An outline vouches for a cell with which its IoU is above this."""
+_WORKER_STEP = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class WallJudge:
+    """Gives each wall its log odds: the outlines' votes, plus the wall classifier's view."""
+
+    people: Voters
+    """The workers' outlines, and after them any corrected cells."""
+    worker: Array
+    weight: Array
+    """For each worker's outline: whose it is, and its share of one opinion."""
+    counts: Array
+    """The workers' confusion counts."""
+    classifier: WallClassifier
+    draft: Voters | None = None
+    draft_weight: float = 0.0
+
+    def __call__(self, graph: Graph, region: Array) -> Array:
+        return self.votes(graph, region) + self.classifier.log_odds(self.classifier.features(graph))
+
+    def votes(self, graph: Graph, region: Array) -> Array:
+        """The log odds that outlines and the draft give each wall."""
+        walls, log_odds = len(graph.lower), np.full((len(self.people.task), 2), CERTAIN)
+        log_odds[: len(self.worker)] = vote_log_odds(self.counts)[self.worker]
+        log_odds[: len(self.worker)] *= self.weight[:, None]
+        if len(self.counts) == 1:
+            # With nobody to dispute it, a wall that is drawn from both sides outweighs the image.
+            log_odds[:, 1] *= _ALONE
+        votes = self.people.vote(graph, region)
+        total = votes.total(log_odds, walls)
+        if self.draft is not None:
+            stance = self.draft.vote(graph, region).total(np.ones((len(self.draft.task), 2)), walls)
+            # A draft has no say on a wall that a person has voted on.
+            silence = (1 - votes.total(log_odds * [-1, 1], walls)).clip(min=0)
+            total = total + self.draft_weight * stance.clip(-1, 1) * silence
+        return total
+
+    def vouched(self, cells: Partition) -> Array:
+        """For each region, up to 1: the weight of the workers' outlines that fit it."""
+        cover, area = self.people.cover.over(cells.region), cells.graph.moments[:, 0]
+        fits = cover.iou(len(self.weight), area) > _FITS
+        return np.bincount(cover.cell, fits * self.weight[cover.polygon], len(area)).clip(max=1)
+
+    def over(self, region: Array) -> "WallJudge":
+        """The same judge, after the regions are renumbered."""
+        draft = self.draft and self.draft.over(region)
+        return replace(self, people=self.people.over(region), draft=draft)
+
+    def count_errors(self, partition: Partition) -> Array:
+        arguments = partition.graph, partition.region, self.worker, len(self.counts)
+        return self.people.count_errors(*arguments)
+
+
+def wall_examples(graph: Graph, judge: WallJudge) -> tuple[Partition, Array, Array]:
+    """Agglomerate, and collect the walls that this decides.
+
+    Returns the partition; the features of each wall that was dropped, and then of each that stands;
+    and for each of the dropped ones, the region that it ended in.
+    """
+    features, inside = [], []
+
+    def recording(graph: Graph, region: Array) -> Array:
+        own = judge.classifier.features(graph)
+        log_odds = judge.votes(graph, region) + judge.classifier.log_odds(own)
+        dropped = weakest(graph, log_odds)
+        features.append(own[dropped] if len(dropped) else own)
+        member = np.empty(len(graph.moments), np.int64)
+        member[region] = np.arange(len(region))
+        inside.append(member[graph.lower[dropped]])
+        return log_odds
+
+    partition = agglomerate(graph, recording)
+    return partition, np.concatenate(features), partition.region[np.concatenate(inside)]
+
+
+def learn_from_job(graph: Graph, judge: WallJudge) -> tuple[WallClassifier, Array]:
+    """The wall classifier and the workers' counts, from one agglomeration.
+
+    The classifier learns from the cells that an outline fits: from the walls dropped inside them,
+    and the walls that stand round them.
+    """
+    partition, features, inside = wall_examples(graph, judge)
+    counts, graph = judge.count_errors(partition), partition.graph
+    if judge.classifier.network is None:
+        return judge.classifier, counts
+    vouched, area = judge.vouched(partition), graph.moments[:, 0]
+    smaller = np.where(area[graph.lower] < area[graph.higher], graph.lower, graph.higher)
+    weight = np.r_[vouched[inside], vouched[smaller]]
+    real = np.arange(len(weight)) >= len(inside)
+    some = np.flatnonzero(weight)
+    some = some[:: len(some) // _MOST_EXAMPLES + 1]
+    return judge.classifier.taught(features[some], real[some], weight[some]), counts
+
+
+def join_plainly_false(graph: Graph, judge: WallJudge) -> Partition:
+    """The pieces that are left when only the walls that no sample would keep are dropped."""
+    return agglomerate(graph, judge, -SURE)
+
+
+class PartitionSampler:
+    """Samples how the pieces of a graph join into cells, and averages which walls stand."""
+
+    def __init__(self, graph: Graph, judge: WallJudge, seed: int) -> None:
+        self._graph, self._whole, self._random = graph, judge, np.random.default_rng(seed)
+        self.mode = mode = agglomerate(graph, judge)
+        """The partition with no noise."""
+        standing = mode.region[graph.lower] != mode.region[graph.higher]
+        self.marginals = standing.astype(np.float64)
+        """For each wall of the graph, the share of the samples in which it stands."""
+
+        doubtful = mode.hidden > -np.inf
+        doubtful[np.r_[mode.graph.lower, mode.graph.higher][np.tile(mode.kept < SURE, 2)]] = True
+        self._walls, self._part, self._judge = _excerpt(graph, judge, doubtful[mode.region])
+        self._counted = self._judge.count_errors(self._draw(np.zeros(len(self._walls))))
+        self._elsewhere = judge.counts - self._counted
+
+    @property
+    def counts(self) -> Array:
+        return self._judge.counts
+
+    def noise(self, sweeps: int) -> Array:
+        """(sweeps, walls). Each wall meets evenly spaced quantiles, so few sweeps go far."""
+        shares = np.tile((np.arange(sweeps) + 0.5)[:, None] / sweeps, len(self._walls))
+        shares = self._random.permuted(shares, axis=0)
+        return np.log(shares / (1 - shares))
+
+    def sweep(self, noise: Array, weight: float, learn: bool) -> None:
+        """Draw a partition, and move the marginals towards it by `weight`."""
+        sample, part = self._draw(noise), self._part
+        standing = sample.region[part.lower] != sample.region[part.higher]
+        self.marginals[self._walls] += weight * (standing - self.marginals[self._walls])
+        if learn:
+            self._counted += _WORKER_STEP * (self._judge.count_errors(sample) - self._counted)
+            counts = (self._elsewhere + self._counted).clip(min=0)
+            self._judge = replace(self._judge, counts=counts)
+
+    def consensus(self) -> Partition:
+        """Pieces joined, by average linkage, while most samples have no wall between them.
+
+        A crumb that joins now one neighbour and now another has a majority for each of its walls,
+        so the walls that are left are judged once more.
+        """
+        voted = self._graph.carrying(self.marginals - 0.5)
+        first = agglomerate(voted, lambda graph, _: graph.carried())
+        second = agglomerate(first.graph, self._whole.over(first.region))
+        return replace(second, region=second.region[first.region])
+
+    def _draw(self, noise: Array) -> Partition:
+        def perturbed(graph: Graph, region: Array) -> Array:
+            return self._judge(graph, region) + graph.carried()
+
+        return agglomerate(self._part.carrying(np.where(self._frozen, 1e6, noise)), perturbed)
+
+    @property
+    def _frozen(self) -> Mask:
+        return self._part.carried() > 0
+
+
+def _excerpt(graph: Graph, judge: WallJudge, chosen: Mask) -> tuple[Array, Graph, WallJudge]:
+    """The walls of some regions, as a graph of their own with its judge.
+
+    The neighbours come too, since a wall's features look at them. The graph carries 1 on each wall
+    that leads to one.
+    """
+    walls = np.flatnonzero(chosen[graph.lower] | chosen[graph.higher])
+    lower, higher = graph.lower[walls], graph.higher[walls]
+    present = np.union1d([0], np.r_[lower, higher])
+    number = np.zeros(len(chosen), np.int64)
+    number[present] = np.arange(len(present))
+    part = Graph(graph.moments[present], number[lower], number[higher], graph.sums[walls])
+
+    def nearby(voters: Voters) -> Voters:
+        cover = voters.cover
+        rows = np.isin(cover.polygon, cover.polygon[chosen[cover.cell]])
+        return replace(voters, cover=Cover(*(each[rows] for each in vars(cover).values())))
+
+    judge = replace(judge, people=nearby(judge.people), draft=judge.draft and nearby(judge.draft))
+    return walls, part.carrying(~(chosen[lower] & chosen[higher])), judge.over(number)
