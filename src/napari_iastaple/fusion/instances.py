@@ -20,6 +20,8 @@ SAME_OBJECT = 0.4
 _RIVALRY = 0.4
 """Candidates are rivals if they share more than this much of the smaller one."""
 _INSIDE = 128
+_USUAL_SIDE = 24
+"""An object with the area of a square this many pixels wide is cut at half of its vote."""
 
 
 def from_runs(shape: Shape, starts: Array, runs: Array) -> Outlines:
@@ -269,8 +271,6 @@ def _vote(
             say[index] = weight[own[index]]
         for each in say:
             voters += each > 0.05 * say.max()
-        # People draw loosely, outside the object, so a larger group needs a clearer majority.
-        cut = 0.5 + 0.15 * max(1 - 2 / voters, 0.0)
         area = 0
         for turn in range(3):
             vote[:] = 0
@@ -290,19 +290,27 @@ def _vote(
                     for column in range(runs[run, 1], runs[run, 2]):
                         size += 1
                         shared += vote[runs[run, 0] - top, column - left] >= 0.499
-                say[index] = weight[own[index]] * ((shared + 0.1) / (size + area - shared)) ** 3
-        flat, smooth = vote.reshape(-1), vote.reshape(-1)
+                say[index] = weight[own[index]] * ((shared + 0.1) / (size + area - shared)) ** 1.5
+        flat, smooth, cut = vote.reshape(-1), vote.reshape(-1), 0.5
         if voters > 1:
-            sigma = max(0.02 * np.sqrt(area), 0.6)
+            # People draw loosely round large objects, and cut the corners of small ones.
+            lean = min(max(np.log(np.sqrt(area + 1) / _USUAL_SIDE) * 0.3, -0.4), 0.16)
+            majority = 0.5 + lean * (1 - 1 / voters)
+            sigma = max(0.02 * np.sqrt(area), 1.5)
             smooth = _blurred_across(_blurred_across(vote, sigma), sigma).reshape(-1)
-        inside = 0
-        for pixel in range(len(flat)):
-            # What all agree on is not smoothed away.
-            if abs(flat[pixel] - 0.5) > 0.499:
-                smooth[pixel] = flat[pixel]
-            inside += smooth[pixel] >= cut
-        if inside <= area / 2:
-            smooth, cut = flat, min(0.499, flat.max() * 0.99)
+            # The blur rounds the shape. It neither changes its area nor undoes what all agree on.
+            wanted = 0.0
+            for pixel in range(len(flat)):
+                wanted += min(max((flat[pixel] - majority) * voters + 0.5, 0.0), 1.0)
+                if abs(flat[pixel] - 0.5) > 0.499:
+                    smooth[pixel] = flat[pixel]
+            low, high = 0.002, 0.998
+            for _ in range(12):
+                cut, inside = (low + high) / 2, 0
+                for value in smooth:
+                    inside += value >= cut
+                low, high = (cut, high) if inside >= max(wanted - 0.5, 1) else (low, cut)
+            cut = low
         for pixel in range(len(flat)):
             above = smooth[pixel] - cut
             level = _INSIDE + above * (127.4 / (1 - cut) if above >= 0 else _INSIDE / cut)

@@ -32,7 +32,7 @@ def object_findings(
 
 def _from_posterior(beliefs: Beliefs, origin: Array) -> tuple[Findings, Array]:
     """`origin` is each cell's candidate plus 1, or 0 for a cell that the user drew."""
-    rivals, marginal, exists = beliefs.rivals, beliefs.marginal, beliefs.exists
+    rivals, marginal, sound = beliefs.rivals, beliefs.marginal, beliefs.sound
     size, area = len(marginal), rivals.area
     cell = np.zeros(size + 1, np.int64)
     cell[origin] = np.arange(len(origin))
@@ -41,10 +41,7 @@ def _from_posterior(beliefs: Beliefs, origin: Array) -> tuple[Findings, Array]:
     rivals = rivals.where(rivals.iou < 0.5)
     other_reading = rivals.highest(marginal[rivals.other])
     split = rivals.highest(marginal[rivals.other] * (area[rivals.other] < area[rivals.own]))
-    drawn = beliefs.source == "workers"
-    # Even a real object's outline may miss it, the less often the more people drew it.
-    astray = drawn * 0.08 / np.maximum(beliefs.votes, 1) ** 2
-    suspicion = 1 - exists * (1 - other_reading) * (1 - astray)
+    suspicion = 1 - sound * (1 - other_reading)
 
     partner = np.zeros(size, np.int64)
     held = rivals.where((cell[rivals.other] > 0) & (area[rivals.own] > area[rivals.other]))
@@ -53,20 +50,20 @@ def _from_posterior(beliefs: Beliefs, origin: Array) -> tuple[Findings, Array]:
     partner[held.other[first + 1]] = cell[held.other[first]]
     partner[held.other[first]] = cell[held.other[first + 1]]
 
-    disputed = other_reading > np.maximum(1 - exists, 0.02)
+    disputed = other_reading > np.maximum((1 - sound) / 4, 0.002)
     reasons = {
         _IMAGE_ONLY: beliefs.source == "image",
         _DRAFT_ONLY: beliefs.source == "draft",
         _SPLIT_BY_SOME: disputed & (split == other_reading),
         _JOINED_BY_SOME: disputed,
-        _MISSED_BY_SOME: (exists < 0.8) | ((exists < 0.95) & (beliefs.votes > 1.01)),
+        _MISSED_BY_SOME: sound < np.where(beliefs.votes > 1.01, 0.95, 0.7),
         _UNCONFIRMED: beliefs.votes <= 1.01,
     }
     reason = np.select(list(reasons.values()), list(reasons), _FINE)
-    fixes = [disputed & (split == other_reading), disputed & (partner > 0), exists < 0.7]
+    fixes = [disputed & (split == other_reading), disputed & (partner > 0), sound < 0.7]
     fix = np.select(fixes, ["split", "merge", "delete"], "")
     more = marginal[~beliefs.chosen].sum() + beliefs.missed
-    fewer = (1 - marginal)[cell > 0].sum()
+    fewer = suspicion[cell > 0].sum()
     findings = Findings(
         np.r_[0, suspicion][origin],
         np.append(_FINE, reason)[origin],

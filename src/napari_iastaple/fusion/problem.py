@@ -171,10 +171,10 @@ class Beliefs:
     """What a method that weighs separate objects made of each candidate; i has the label i + 1."""
 
     chosen: Mask
-    exists: Array
-    """The chance of an object at its place."""
+    sound: Array
+    """The chance that it is real and outlined about right, leaving its rivals aside."""
     marginal: Array
-    """The chance that this candidate, and no rival, is that object."""
+    """The share of the posterior in which it is an object, and no rival is."""
     votes: Array
     """The weight of the people's outlines of it."""
     source: Array

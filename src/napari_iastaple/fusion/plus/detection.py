@@ -1,29 +1,44 @@
 """Finds objects in the image with two networks that the consensus taught.
 
-One tells foreground from background. The other marks the core of each object, which parts those
-that touch. The foreground is then flooded from the cores.
+One tells foreground from background, and the other marks the core of each object. Objects that
+touch are parted by a watershed on the depth inside the foreground, raised at the cores.
 """
 
 from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
-from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.arrays import Array, Labels, Mask, Window
 from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.classifier import WEIGHTS_SHAPE, Context, untrained
 from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.geometry.filters import blur, enlarge, local_mean, repeat, sample, shrink
-from napari_iastaple.geometry.labels import BARRED, components, pieces, watershed
+from napari_iastaple.geometry.labels import (
+    BARRED,
+    components,
+    pieces,
+    root_of,
+    wall_contacts,
+    watershed,
+)
+from napari_iastaple.parallel import kernel
 
 NETWORK_SHAPE = (2, *WEIGHTS_SHAPE)
-_WIDTH = 12
-"""The image is shrunk as long as objects stay this wide."""
-_CORE = 0.45
+_WIDTH = 20
+"""The image is shrunk until objects are about this wide."""
+_CORE = 0.4
 """An object's core is deeper inside it than this share of its greatest depth."""
-_LEAST_SKILL = 0.5
-_MOST_EXAMPLES = 400_000
-_STEPS = 1200
+_FOREGROUND = 0.35
+_SADDLE = 0.88
+"""Two hills are two objects if the saddle between them is below this share of the lower one."""
+_ZOOMS = 0.55, 0.75, 1, 1.5
+_LEAST_SKILL = 0.4
+_LESSON_SIDE = 1024
+_EXAMPLES = 300_000
+_STEPS = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +47,8 @@ class Detections:
     """Numbered from 1 without gaps."""
     confidence: Array
     """For each label from 1, the networks' own belief in it."""
+    looks: Array
+    """A row for each label from 1, which describes the image in and around it."""
 
 
 class Detector:
@@ -39,64 +56,157 @@ class Detector:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._step = max(1, int(problem.scales.cell_width / _WIDTH))
-        gray = shrink(problem.gray, self._step)
-        detail = gray - local_mean(gray, 2 * problem.scales.shading_scale / self._step)
+        self._step = step = max(1, round(problem.scales.cell_width / _WIDTH))
+        self._width = problem.scales.cell_width / step
+        gray = shrink(problem.gray, step)
+        detail = gray - local_mean(gray, 2 * problem.scales.shading_scale / step)
         detail /= abs(detail).max() or 1
-        self._context = Context(np.arcsinh(detail / (detail.std() or 1)))
+        self._image = np.arcsinh(detail / (detail.std() or 1))
+        self._context = Context(self._image)
 
-    def learn(self, labels: Labels, known: Mask) -> Generator[Step, None, Array | None]:
-        """The networks, from the `known` pixels; None if they cannot foretell held-out ones."""
-        from scipy import ndimage
+    def learn(
+        self, labels: Labels, known: Mask, gappy: bool
+    ) -> Generator[Step, None, Array | None]:
+        """The networks, or None if they cannot foretell pixels that were held out.
 
-        context, seed = self._context, self._problem.parameters.seed
-        labels, pixels = sample(labels, self._step), np.flatnonzero(sample(known, self._step))
-        if len(pixels) > _MOST_EXAMPLES:
-            pixels = np.sort(np.random.default_rng(seed).choice(pixels, _MOST_EXAMPLES))
+        What is `known` and has no label is background. If the crowd is `gappy`, it may also be
+        an object that everybody passed over.
+        """
+        seed, stop = self._problem.parameters.seed, self._problem.stop
+        labels = sample(labels, self._step)
+        window = _busiest(labels > 0)
+        labels, image = labels[window], self._image[window]
+        context = Context(image)
         inside = labels > 0
+        rim = ndimage.maximum_filter(inside, 2 * max(1, round(0.2 * self._width)) + 1)
+        known = sample(known, self._step)[window] | rim
+        pixels = np.flatnonzero(known)
         wanted = inside.reshape(-1)[pixels]
-        block = max(4, round(self._problem.scales.cell_width / self._step))
-        rows, columns = np.divmod(pixels, labels.shape[1])
-        held = (rows // block + 2 * (columns // block)) % 5 == 0
+        rows, columns = np.array(np.divmod(pixels, labels.shape[1])) // max(4, round(self._width))
+        held = (rows + 2 * columns) % 5 == 0
         if min(np.bincount(2 * held + wanted, minlength=4)) < 10:
             return None
-        front = context.train(untrained(seed), pixels[~held], wanted[~held], 300, seed, True)
-        guess = context.chance(front).reshape(-1)[pixels[held]]
+        front = context.train(untrained(seed), pixels[~held], wanted[~held], 200, seed, True)
+        chance = context.chance(front)
+        guess = chance.reshape(-1)[pixels[held]]
         if guess.std() < 0.01 or np.corrcoef(guess, wanted[held])[0, 1] < _LEAST_SKILL:
             return None
-        yield Step("Learning the image", 0.2)
-        if self._problem.stop.is_set():
-            return None
-        front = context.train(front, pixels, wanted, _STEPS // 2, seed + 1, True)
-        yield Step("Learning the image", 0.35)
-        if self._problem.stop.is_set():
-            return None
+        if gappy:
+            known &= rim | (blur(chance, 1.0) < 0.4)
+
         apart = ndimage.maximum_filter(labels, 2) == labels
         depth, deepest = ndimage.distance_transform_edt(inside & apart), np.zeros(labels.max() + 1)
         np.maximum.at(deepest, labels[inside], depth[inside])
-        core = (depth > _CORE * deepest[labels]).reshape(-1)[pixels]
+        core = depth > _CORE * deepest[labels]
         # Small objects have few pixels, and would otherwise hardly be learned.
-        area = np.bincount(labels.reshape(-1))
-        share = np.where(
-            wanted, np.sqrt(np.median(area[area > 0]) / area[labels.reshape(-1)[pixels]]), 0.5
+        area = np.bincount(labels.reshape(-1)).clip(min=1)
+        often = (
+            np.where(
+                inside, np.sqrt(np.median(area[np.unique(labels[inside])]) / area)[labels], 0.6
+            )
+            * known
         )
-        drawn = np.random.default_rng(seed).choice(
-            len(pixels), _MOST_EXAMPLES, p=share / share.sum()
-        )
-        cores = context.train(front, pixels[drawn], core[drawn], _STEPS, seed + 2, True)
-        return np.stack([front, cores])
+        lesson = Context(_zoomed(image, 1))
+        often = _zoomed(often, 0, weigh=True).reshape(-1)
+        pixels = np.random.default_rng(seed).choice(len(often), _EXAMPLES, p=often / often.sum())
+        networks = [front]
+        for index, target in enumerate((inside, core), 1):
+            yield Step("Learning the image", 0.15 * index)
+            if stop.is_set():
+                return None
+            wanted = _zoomed(target, 1).reshape(-1)[pixels]
+            networks.append(lesson.train(networks[-1], pixels, wanted, _STEPS, seed + index, True))
+        return np.stack(networks[1:])
 
     def detect(self, networks: Array) -> Detections:
+        """The objects in the whole image, at its full size."""
         step, shape = self._step, self._problem.shape
         front, core = (self._context.chance(np.array(each, np.float32)) for each in networks)
+        inside = front > _FOREGROUND
+        gaps = components(~inside)
+        holes = np.bincount(gaps.reshape(-1)) < self._width**2 * 0.5
+        inside |= holes[gaps]
         core = blur(core, 0.7)
-        seeds = repeat(components(core > 0.4), step, shape).astype(np.int32)
-        front, core = enlarge(front, step, shape), enlarge(core, step, shape)
-        seeds[(front < 0.5) & (seeds == 0)] = BARRED
-        labels = pieces(watershed(seeds, (255 - 127 * (front + core)).astype(np.uint8)))
-        confidence = np.zeros(labels.max() + 1, np.float32)
-        np.maximum.at(confidence, labels[labels > 0], core[labels > 0])
-        return Detections(labels, confidence[1:])
+        height = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
+        height = blur(height * (0.5 + core), 1.0)
+        seeds = _summits(height, inside)
+        fine = enlarge(front, step, shape)
+        seeds = repeat(seeds, step, shape).astype(np.int32)
+        seeds[(fine <= _FOREGROUND) & ~repeat(holes[gaps] & (gaps > 0), step, shape)] = BARRED
+        labels = pieces(watershed(seeds, (255 - 255 * fine).astype(np.uint8)))
+        return self._described(labels, fine, repeat(core, step, shape))
+
+    def _described(self, labels: Labels, front: Array, core: Array) -> Detections:
+        size, own = labels.max() + 1, labels > 0
+        image = repeat(self._image, self._step, labels.shape)
+        reach = max(2, round(0.2 * self._width * self._step))
+        around = ndimage.maximum_filter(labels, 2 * reach + 1) * ~own
+
+        def mean(regions: Labels, values: Array) -> Array:
+            flat = regions.reshape(-1)
+            return np.bincount(flat, values.reshape(-1), size) / np.bincount(flat, None, size).clip(
+                1
+            )
+
+        peak = np.zeros(size, np.float32)
+        np.maximum.at(peak, labels[own], core[own])
+        looks = [mean(around, front), peak - mean(labels, front)]
+        for regions in (labels, around):
+            level = mean(regions, image)
+            looks += [level, np.sqrt((mean(regions, image * image) - level**2).clip(min=0))]
+        return Detections(labels, (peak + mean(labels, front))[1:] / 2, np.transpose(looks)[1:])
+
+
+def _busiest(inside: Mask) -> Window:
+    """The part of a large image with the most foreground, which is enough to learn from."""
+    side = _LESSON_SIDE // 32
+    sums = shrink(inside.astype(np.float32), 32)
+    for axis in range(2):
+        sums = sliding_window_view(sums, min(side, sums.shape[axis]), axis).sum(axis=-1)
+    top, left = 32 * np.array(np.unravel_index(sums.argmax(), sums.shape))
+    return slice(top, top + _LESSON_SIDE), slice(left, left + _LESSON_SIDE)
+
+
+def _zoomed(image: Array, order: int, weigh: bool = False) -> Array:
+    """Copies at several sizes, one above the other, which teach sizes that nobody drew."""
+    copies = [ndimage.zoom(image.astype(np.float32), zoom, order=order) for zoom in _ZOOMS]
+    if weigh:
+        copies = [copy / np.float32(zoom**2) for copy, zoom in zip(copies, _ZOOMS, strict=True)]
+    widest = max(copy.shape[1] for copy in copies)
+    mode = "constant" if weigh else "symmetric"
+    padded = [np.pad(copy, ((6, 6), (0, widest - copy.shape[1])), mode) for copy in copies]
+    return np.concatenate(padded).astype(np.float64 if weigh else np.float32)
+
+
+def _summits(height: Array, inside: Mask) -> Labels:
+    """The hills of a landscape; two are one unless a clear saddle parts them."""
+    seeds = components(inside & (height == ndimage.maximum_filter(height, 3)))
+    tops = np.zeros(seeds.max() + 1)
+    tops[seeds[seeds > 0]] = height[seeds > 0]
+    seeds[~inside] = BARRED
+    level = np.sqrt(height.clip(0) / max(height.max(), 1e-6))
+    hills = watershed(seeds, (255 - 255 * level).astype(np.uint8))
+    first, second, pixel = wall_contacts(hills)
+    saddle = (height * inside).reshape(-1)[pixel]
+    order = np.argsort(-saddle, kind="stable")
+    root = _joined_hills(first[order], second[order], saddle[order], tops, _SADDLE)
+    hills = root[hills]
+    hills[~inside] = BARRED
+    return watershed(hills, np.zeros(hills.shape, np.uint8))
+
+
+@kernel
+def _joined_hills(first: Array, second: Array, saddle: Array, tops: Array, ratio: float) -> Array:
+    parent = np.arange(len(tops)).astype(np.int32)
+    for wall in range(len(saddle)):
+        low, high = root_of(parent, first[wall]), root_of(parent, second[wall])
+        if tops[low] > tops[high]:
+            low, high = high, low
+        if saddle[wall] > ratio * tops[low]:
+            parent[low] = high
+    for hill in range(len(parent)):
+        parent[hill] = root_of(parent, hill)
+    return parent
 
 
 def borrowed_networks(problem: Problem) -> Array | None:

@@ -15,18 +15,22 @@ from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.fusion.baselines import sigmoid
 from napari_iastaple.fusion.instances import Pairs, from_labels, gather, joined
 from napari_iastaple.fusion.models import PlusModel
-from napari_iastaple.fusion.plus.detection import Detector, borrowed_networks
-from napari_iastaple.fusion.plus.witnesses import Witnesses, looked_at, sightings, weigh
+from napari_iastaple.fusion.plus.detection import Detections, Detector, borrowed_networks
+from napari_iastaple.fusion.plus.witnesses import Witnesses, scrutiny, sightings, weigh
 from napari_iastaple.fusion.problem import Beliefs, Estimate, Problem, Step, Steps
 from napari_iastaple.geometry.outlines import Outlines
 
 _FALSE_RATE = 0.15
 """How often a false candidate is drawn, compared with a real one."""
-_POLYGON_SILENCE = 0.5
-"""The silence of a set of polygons counts this much of a whole mask's."""
-_RIVAL_NOISE = 0.15
+_MASK_SILENCE, _POLYGON_SILENCE = 0.9, 0.5
+"""How much of its log odds a task's silence counts, since tasks do not err independently."""
+_RIVAL_NOISE = 0.2
 """The scale of the noise on the log support, by which a weaker rival sometimes wins."""
 _LEAST_UNSEEN = 0.005
+_LOOKED = 1.15
+"""People looked at a place if the chance that all would miss an object is below exp(-this)."""
+_GAPPY = 0.2
+"""A crowd is gappy if its tasks lack this share of the objects that others drew among theirs."""
 _IMAGE_IS_NO_HELP = (
     "The outlines are too few, or do not follow anything that shows in the image, so no objects "
     "were added where nobody worked."
@@ -62,7 +66,7 @@ class Posterior:
         pairs = Pairs.of(outlines) if machines else people.pairs
         # A detailed outline is a careful one. Machines shape only what no person drew.
         detail = (outlines.perimeter**2 / (4 * np.pi * outlines.area.clip(min=1))).clip(1, 4)
-        shape_weight = weight * np.where(person, detail, 1e-6)
+        shape_weight = weight * np.where(person, np.sqrt(detail), 1e-6)
         self.found = found = gather(outlines, pairs, task, weight, shape_weight)
         self.seen = seen = sightings(polygons, people.hulls, found, pairs, weight)
         self.votes, self.drawn = found.total(weight * person), found.total(person)
@@ -89,10 +93,11 @@ class Posterior:
         tasks = len(people.trust)
         outlined = np.diff(polygons.task_starts)
         alone = (np.bincount(polygons.task, people.independence, tasks) + 1e-9) / (outlined + 1e-9)
-        say = people.trust * alone * np.where(self._painted, 1, _POLYGON_SILENCE)
+        say = people.trust * alone * np.where(self._painted, _MASK_SILENCE, _POLYGON_SILENCE)
         self._silence = say[seen.task] * ~seen.marked
         self._others = (self._support[seen.candidate] - seen.own).clip(min=0) * seen.attention
-        self._strength = np.log(self._support) - self._oddness()
+        # Of a whole and its parts with equal support, the parts are likelier.
+        self._strength = np.log(self._support / found.shapes.area**0.15) - self._oddness()
 
     def _oddness(self) -> Array:
         """How unusual each candidate's size is in this job."""
@@ -112,13 +117,34 @@ class Posterior:
     def existence(self, real: Array) -> Array:
         """The chance of an object at each candidate's place, given which others are `real`."""
         seen = self.seen
-        held, lacked = self.tally(real)[seen.task].T
+        tally = self.tally(real)
+        held, lacked = tally[seen.task].T
         # A task's silence on a candidate must not excuse itself.
         lacked = (lacked - self._others * real[seen.candidate]).clip(min=0)
         complete = seen.attention * (held + 0.7) / (held + lacked + 1)
         complete = complete.clip(max=0.95)
         against = self._silence * np.log((1 - complete) / (1 - _FALSE_RATE * complete))
-        return sigmoid(self._for + np.bincount(seen.candidate, against, len(self.found)))
+        index = 2 * seen.candidate + self._painted[seen.task]
+        polygons, masks = np.bincount(index, -against, 2 * len(self.found)).reshape(-1, 2).T
+        # Those who pick their objects pass over the same ones, so further silence says less,
+        # and the less the more of a pick the crowd's polygons are.
+        share = (tally[~self._painted, 0].sum() + 5) / (tally[~self._painted].sum() + 5)
+        return sigmoid(self._for - masks - 3.4 * share**2 * np.log1p(polygons / 2.5))
+
+    def soundness(self, exists: Array, slip: float) -> Array:
+        """The chance that each candidate is a real object with about the right outline.
+
+        `slip` is how often, in this job, a trusted outline misses the object that others drew.
+        """
+        seen, votes = self.seen, self.votes.clip(min=0.3)
+        silent = np.bincount(seen.candidate, self._silence * seen.attention, len(votes))
+        # People tend to miss the same faint objects, so even a clear majority leaves some doubt.
+        dissent = (silent / (silent + votes)) ** 2 / votes
+        unopposed = sigmoid(self._for).clip(min=0.85)
+        drawn = (
+            exists / unopposed * (1 - min(slip, 0.5) / votes.clip(min=1) ** 2) * (1 - dissent / 3)
+        )
+        return np.where(self.drawn > 0, drawn, exists).clip(0, 1)
 
     def draw(self, exists: Array, random: np.random.Generator) -> tuple[Mask, Array]:
         """A sample of the objects, and each candidate's chance given its rivals' draws."""
@@ -192,7 +218,6 @@ def fuse_objects(problem: Problem) -> Steps:
     polygons, people = problem.polygons, proposals.people
     completeness = problem.votes.by_worker(posterior.tally(real))
     counts = np.stack([people.counts, completeness[:, ::-1]], axis=1)
-    chosen = posterior.decide(*means)
     return Estimate(
         probability.copy(),
         problem.model(PlusModel, confusion=counts, network=proposals.networks),
@@ -200,12 +225,13 @@ def fuse_objects(problem: Problem) -> Steps:
         trust=people.trust[polygons.task],
         messages=proposals.messages,
         beliefs=Beliefs(
-            chosen,
-            *means,
-            posterior.votes,
-            posterior.source,
-            posterior.found.rivals,
-            proposals.missed,
+            chosen=posterior.decide(*means),
+            sound=posterior.soundness(means[0], people.slip),
+            marginal=means[1],
+            votes=posterior.votes,
+            source=posterior.source,
+            rivals=posterior.found.rivals,
+            missed=proposals.missed,
         ),
     )
 
@@ -227,30 +253,47 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
     painted = np.array([task.painted for task in problem.crowd.tasks], np.bool_)
     tiled = (polygons.task_box != [0, 0, *problem.shape]).any(axis=1)
     complete = painted & (alone.seen.thoroughness > 0.5)
-    looked = looked_at(polygons, people.hulls, trusted, complete | tiled, 0)
+    care = _care(alone, chosen, complete | tiled) * trusted
+    among, beside = (
+        scrutiny(polygons, people.hulls, care, complete | tiled, margin * width)
+        for margin in (-0.25, 0.5)
+    )
+    looked = among + 0.15 * beside > _LOOKED
     unseen = 1 - looked.mean()
-    networks, missed, messages = None, 0.0, ()
+    networks, missed = None, 0.0
+    messages: tuple[str, ...] = ()
+    # Tasks that name their image may be part of a job whose other images need the networks.
     several_images = any(task.image is not None for task in problem.crowd.tasks)
-    if not problem.stop.is_set() and (unseen > _LEAST_UNSEEN or several_images):
+    wanted = unseen > _LEAST_UNSEEN or (several_images and problem.pooled is None)
+    if wanted and not problem.stop.is_set():
         yield Step("Learning the image", 0.1, lambda: probability)
         detector = Detector(problem)
-        known = looked_at(polygons, people.hulls, trusted, complete, 0.15 * width)
+        known = scrutiny(polygons, people.hulls, care, complete, -0.25 * width) > 0
+        held, lacked = alone.tally(chosen)[trusted & ~complete].sum(axis=0)
+        gappy = lacked > _GAPPY * (held + lacked + 5)
         for machine in machines:
             if machine.recall > 0.5:
                 known &= machine.outlines.painted() == 0
-        networks = yield from detector.learn(labels, known | (labels > 0))
+        networks = yield from detector.learn(labels, known, gappy)
         networks = borrowed_networks(problem) if networks is None else networks
         if unseen > _LEAST_UNSEEN and networks is not None:
             found = detector.detect(networks)
-            machine = _judged_detections(
-                from_labels(found.labels), found.confidence, consensus, looked
-            )
+            machine = _judged_detections(found, consensus, looked, gappy)
             machines.append(machine)
             missed = machine.precision[machine.allowed].sum() * (1 / machine.recall - 1)
         elif unseen > 0.5 and not machines and not problem.stop.is_set():
             messages = (_IMAGE_IS_NO_HELP,)
     posterior = Posterior(problem, people, machines) if machines else alone
     return Proposals(people, posterior, networks, missed, messages)
+
+
+def _care(posterior: Posterior, chosen: Mask, whole: Mask) -> Array:
+    """For each task, minus the log of the chance that it overlooks an object among its own."""
+    seen = posterior.seen
+    in_sight = chosen[seen.candidate] * seen.attention
+    held = np.bincount(seen.task, in_sight * seen.marked, len(whole))
+    share = (held + 0.9) / (np.bincount(seen.task, in_sight, len(whole)) + 1)
+    return -np.log1p(-np.where(whole, 0.9, share.clip(max=0.9)))
 
 
 def _compared(instances: Outlines, consensus: Outlines) -> tuple[Mask, Mask]:
@@ -269,23 +312,33 @@ def _judged_draft(draft: Outlines, consensus: Outlines) -> Machine:
 
 
 def _judged_detections(
-    found: Outlines, confidence: Array, consensus: Outlines, looked: Mask
+    detections: Detections, consensus: Outlines, looked: Mask, gappy: bool
 ) -> Machine:
-    """Where people looked, learn how a detection's confidence and size foretell that it is real."""
+    """Where people looked, learn by logistic regression which detections are real."""
+    found = from_labels(detections.labels)
     matched, overlapping = _compared(found, consensus)
     x, y = found.centres.astype(int).T
     tested = looked[y, x] | overlapping
     drawn = consensus.area[consensus.area > 0]
     sizes = np.log(drawn if len(drawn) else np.append(found.area, 1))
-    low, high = np.quantile(sizes, [0.05, 0.95] if len(drawn) else [0.3, 0.9])
+    low, high = np.quantile(sizes, [0.03, 0.97] if len(drawn) else [0.3, 0.9])
     size = np.log(found.area.clip(min=1))
-    odd = np.maximum(low - size, size - high).clip(min=0)
-    features = np.c_[np.ones(len(found)), confidence - 0.7, odd]
-    prior = np.array([0.7, 6.0, -3.0])
-    weights, stiffness = prior.copy(), np.diag([1.0, 0.2, 0.5])
-    x, truth = features[tested], matched[tested]
-    for _ in range(30):
+    odd = np.maximum(low - size - 0.7 * gappy, size - high).clip(min=0)
+    ragged = np.log(found.perimeter**2 / (4 * np.pi * found.area))
+    looks = np.c_[detections.looks, size, ragged]
+    if len(looks):
+        looks = (looks - looks.mean(axis=0)) / (looks.std(axis=0) + 0.05)
+    features = np.c_[np.ones(len(found)), detections.confidence - 0.7, odd, looks]
+    prior = np.r_[0.7, 6, -2, np.zeros(looks.shape[1])]
+    weights = prior.copy()
+    stiffness = np.diag(np.r_[1, 0.2, 0.5, np.full(looks.shape[1], 4.0)])
+    # A detection that overlaps nothing may be an object that a gappy crowd passed over.
+    rows = tested & (overlapping | (not gappy))
+    x, truth = features[rows], matched[rows]
+    for _ in range(40):
         slope = x.T @ (truth - sigmoid(x @ weights)) - stiffness @ (weights - prior)
         weights += np.linalg.solve(x.T @ x / 4 + stiffness, slope)
     recall = float(np.clip((matched.sum() + 0.9) / (len(drawn) + 1), 0.2, 0.95))
-    return Machine("image", found, sigmoid(features @ weights).clip(0.01, 0.98), recall, ~tested)
+    # A gappy crowd's outlines are themselves a poor check, which fails many real detections.
+    precision = sigmoid(features @ weights + gappy).clip(0.01, 0.98)
+    return Machine("image", found, precision, recall, ~tested)

@@ -32,6 +32,8 @@ class Witnesses:
     """For each outline, its share of one opinion: repeats split it, and copies get little."""
     counts: Array
     """For each worker, how many outlines matched another's, and how many overlapped in vain."""
+    slip: float
+    """How often a trusted outline that overlaps another's does not match it."""
     hulls: Array
     """(tasks, 8, 2): the least and the greatest position of each task's pixels on each axis."""
 
@@ -63,9 +65,11 @@ def weigh(problem: Problem) -> Witnesses:
         matched, tested = peers.highest(say * match), peers.highest(say)
         trust = _relative(polygons, _by_task(polygons, matched, tested, 0.85 * expected, elsewhere))
     counts = [np.bincount(worker, each, len(elsewhere)) for each in (matched, tested - matched)]
-    return Witnesses(
-        pairs, trust.clip(min=_LEAST_TRUST), independence, np.transpose(counts), _hulls(polygons)
-    )
+    credible = trust[task] * tested
+    astray = peers.highest(peers.iou * (say > 0.5)) < SAME_OBJECT
+    slip = float((credible @ astray + 0.3) / (credible.sum() + 3))
+    trust = trust.clip(min=_LEAST_TRUST)
+    return Witnesses(pairs, trust, independence, np.transpose(counts), slip, _hulls(polygons))
 
 
 def _by_task(
@@ -232,25 +236,29 @@ def _in_sight(
     return rows[:total], thoroughness
 
 
-def looked_at(polygons: Outlines, hulls: Array, tasks: Mask, whole: Mask, margin: float) -> Mask:
-    """The pixels within `margin` of these tasks' hulls, and the regions of the `whole` ones."""
-    looked = np.zeros(polygons.shape, np.bool_)
+def scrutiny(polygons: Outlines, hulls: Array, weight: Array, whole: Mask, margin: float) -> Array:
+    """For each pixel, the summed weight of the tasks whose hull lies within `margin` of it.
+
+    The `whole` tasks count all over their region.
+    """
+    total = np.zeros(polygons.shape, np.float32)
     grown = hulls + np.array([-margin, margin])
     grown[whole] = -np.inf, np.inf
-    chosen = np.flatnonzero(tasks & (grown[:, 0, 0] < grown[:, 0, 1]))
-    _fill(chosen, grown, _AXES, polygons.task_box, *_ignored(polygons)[:2], looked)
-    return looked
+    tasks = np.flatnonzero((weight > 0) & (grown[:, 0, 0] < grown[:, 0, 1]))
+    _fill(tasks, weight, grown, _AXES, polygons.task_box, *_ignored(polygons)[:2], total)
+    return total
 
 
 @kernel
 def _fill(
     tasks: Array,
+    weight: Array,
     hulls: Array,
     axes: Array,
     boxes: Array,
     ignored_starts: Array,
     ignored: Array,
-    looked: Array,
+    total: Array,
 ) -> None:
     for task in tasks:
         top, left, bottom, right = boxes[task]
@@ -265,4 +273,4 @@ def _fill(
                 while run < last and (ignored[run, 0], ignored[run, 2]) <= (row, column):
                     run += 1
                 if run == last or ignored[run, 0] > row or ignored[run, 1] > column:
-                    looked[row, column] = True
+                    total[row, column] += weight[task]

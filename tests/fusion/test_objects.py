@@ -1,0 +1,295 @@
+"""Separate objects, on a grid of discs that can be checked by eye."""
+
+from dataclasses import replace
+from threading import Event
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from napari_iastaple import fuse, read_crowd
+from napari_iastaple.crowd import Crowd, Outline, Task, Tile
+from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.instances import Pairs, from_labels, joined
+from napari_iastaple.fusion.models import PlusModel
+from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.geometry.outlines import paint_outlines
+from napari_iastaple.geometry.runs import encode
+from napari_iastaple.parameters import METHODS, Parameters
+from napari_iastaple.result import Corrections
+from tests.fusion.scenes import fused, painted
+
+SHAPE = 150, 180
+EVERY = range(30)
+"""Five rows of six discs, in reading order."""
+LEFT = [index for index in EVERY if index % 6 < 3]
+BLANK = np.zeros(SHAPE)
+every_method = pytest.mark.parametrize("method", METHODS)
+
+
+def centre(index):
+    return 15 + 30 * (index // 6), 15 + 30 * (index % 6)
+
+
+def discs(which=EVERY, radius=8):
+    labels, (rows, columns) = np.zeros(SHAPE, np.int32), np.indices(SHAPE)
+    for index in which:
+        row, column = centre(index)
+        labels[np.hypot(rows - row, columns - column) <= radius] = index + 1
+    return labels
+
+
+def photograph(labels):
+    noise = np.random.default_rng(0).normal(0, 0.1, SHAPE)
+    return ndimage.gaussian_filter((labels > 0).astype(float), 1) + noise
+
+
+def polygons(worker, which=EVERY, radius=8, name="1", **more):
+    random = np.random.default_rng(list(f"{worker}/{name}".encode()))
+    angles = np.arange(12) * np.pi / 6
+    ring = radius * np.c_[np.cos(angles), np.sin(angles)] + 0.5
+    rings = (ring + centre(index)[::-1] + random.normal(0, 0.4, (12, 2)) for index in which)
+    return Task(worker, name, tuple(map(Outline, rings)), **more)
+
+
+def masks(worker, which=EVERY):
+    return painted(worker, discs(which))
+
+
+def objects(image, tasks, drafts=(), **settings):
+    parameters = Parameters(target="objects", **settings)
+    return finish(run(image, Crowd(tuple(tasks), drafts=tuple(drafts)), parameters))
+
+
+def found(result, support=None):
+    """The discs that are objects of their own. There must be no other objects."""
+    ids = {int(result.cells[centre(index)]): index for index in EVERY}
+    table = result.cell_table
+    assert set(table.cell) == set(ids) - {0}
+    return sorted(ids[cell] for cell in table.cell[(table.support == support) | (not support)])
+
+
+def row_of(result, place):
+    return result.cell_table.set_index("cell").loc[result.cells[place]]
+
+
+def three_in_a_row():
+    labels = np.zeros((30, 56), np.int32)
+    labels[8:22, 7:49] = np.repeat([1, 2, 3], 14)
+    return labels
+
+
+def test_overlaps_are_those_of_the_pixels():
+    random = np.random.default_rng(0)
+    first, second = (random.integers(0, 6, (6, 9)).repeat(3, axis=1) for _ in range(2))
+    pairs = Pairs.of(joined(from_labels(first), from_labels(second)))
+    shared = np.zeros((10, 10), int)
+    shared[pairs.own, pairs.other] = pairs.shared
+    expected = [[np.sum((first == a) & (second == b)) for b in range(1, 6)] for a in range(1, 6)]
+    assert shared[:5, 5:].tolist() == shared[5:, :5].T.tolist() == expected
+
+
+@every_method
+def test_touching_objects_that_people_kept_apart_stay_apart(method):
+    labels = three_in_a_row()
+    result = objects(labels > 0, [painted(name, labels) for name in "abc"], method=method)
+    assert sorted(result.cells[15, [14, 28, 42]]) == [1, 2, 3]
+    assert len(result.cell_table) == 3
+
+
+@every_method
+@pytest.mark.parametrize("parting", [1, 2])
+def test_the_majority_decides_between_a_clump_and_its_parts(method, parting):
+    labels = three_in_a_row()
+    tasks = [painted(f"{index}", labels if index < parting else labels > 0) for index in range(3)]
+    assert len(objects(labels > 0, tasks, method=method).cell_table) == (1, 3)[parting - 1]
+
+
+@pytest.mark.parametrize(("parting", "fix"), [(1, "split"), (2, "merge")])
+def test_the_reading_that_lost_is_offered_as_a_fix(parting, fix):
+    labels = three_in_a_row()
+    tasks = [painted(f"{index}", labels if index < parting else labels > 0) for index in range(3)]
+    result = objects(labels > 0, tasks)
+    row = row_of(result, (15, 14))
+    assert (row.fix, row.fix_with) == (fix, result.cells[15, 28] * (fix == "merge"))
+
+
+@every_method
+def test_one_pixel_that_all_drew_survives_beside_large_objects(method):
+    labels = np.zeros((140, 300), np.int32)
+    labels[10:130, 10:130], labels[10:130, 160:280], labels[70, 145] = 1, 2, 3
+    result = objects(labels > 0, [painted(name, labels) for name in "abc"], method=method)
+    assert len(result.cell_table) == 3
+    assert result.cells[70, 145] > 0
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_outlines_that_nobody_disputes_come_back_as_drawn(workers):
+    star = np.array([[5, 5], [30, 9], [55, 5], [50, 30], [54, 52], [30, 46], [6, 54], [10, 28.0]])
+    tasks = [Task(f"{index}", "1", (Outline(star),)) for index in range(workers)]
+    drawn = paint_outlines(tasks[0].outlines, (60, 60))
+    assert np.array_equal(objects(np.zeros((60, 60)), tasks).cells, drawn)
+
+
+@pytest.mark.parametrize("draw", [polygons, masks])
+@pytest.mark.parametrize(
+    "thirds",
+    [[EVERY[start::3] for start in range(3)], [EVERY[:10], EVERY[10:20], EVERY[20:]]],
+    ids=["interleaved", "apart"],
+)
+def test_three_workers_who_each_outline_a_third_give_all(draw, thirds):
+    tasks = [draw(name, third) for name, third in zip("abc", thirds, strict=True)]
+    assert found(objects(photograph(discs()), tasks), "workers") == list(EVERY)
+
+
+@pytest.mark.parametrize("draw", [polygons, masks])
+def test_what_thorough_workers_pass_over_is_neither_kept_nor_invented(draw):
+    usual = [index for index in EVERY if index not in (8, 15)]
+    tasks = [*(draw(name, usual) for name in "abc"), draw("d", [*usual, 8])]
+    assert found(objects(photograph(discs()), tasks)) == usual
+
+
+def test_ignored_pixels_and_the_outside_of_a_tile_are_not_silence():
+    but_one = [index for index in EVERY if index != 8]
+    ignored = encode(discs([8], 12))[0]
+    tasks = [replace(masks(name, but_one), ignored=ignored) for name in "abc"]
+    assert found(objects(BLANK, [*tasks, masks("d")])) == list(EVERY)
+    tasks = [
+        replace(masks(name, EVERY[:24]), tile=Tile("top", x=0, y=0, width=180, height=120))
+        for name in "abc"
+    ]
+    assert found(objects(BLANK, [*tasks, masks("d")])) == list(EVERY)
+
+
+def test_where_nobody_worked_the_image_finds_objects_and_says_so():
+    result = objects(photograph(discs()), [polygons(name, LEFT) for name in "ab"])
+    assert found(result, "workers") == LEFT
+    assert found(result, "image") == sorted(set(EVERY) - set(LEFT))
+    assert row_of(result, centre(5)).suspicion > row_of(result, centre(0)).suspicion
+
+
+def test_the_image_parts_objects_that_touch():
+    labels = discs(LEFT)
+    labels += np.roll(discs([16]), -7, axis=1) + np.roll(discs([16]), 8, axis=1)
+    result = objects(photograph(labels), [polygons(name, LEFT) for name in "ab"])
+    assert len({0, result.cells[75, 128], result.cells[75, 143]}) == 3
+
+
+def test_an_image_that_shows_nothing_adds_nothing():
+    result = objects(photograph(BLANK), [polygons(name, LEFT) for name in "ab"])
+    assert found(result) == LEFT
+    assert "no objects were added" in result.messages[0]
+
+
+def test_whole_masks_need_no_training():
+    model = objects(photograph(discs()), [masks(name) for name in "abc"]).model
+    assert type(model) is PlusModel
+    assert model.network is None
+
+
+def test_a_worker_who_outlines_spots_is_overruled():
+    tasks = [polygons("a", EVERY[:20]), polygons("b", EVERY[10:]), polygons("spots", radius=3)]
+    result = objects(photograph(discs()), tasks)
+    assert found(result) == list(EVERY)
+    assert result.cell_table.area.min() > 150
+
+
+def test_a_scribbler_whom_nobody_overlaps_is_told_by_the_image():
+    random = np.random.default_rng(0)
+    places = [(x, y) for x in (120, 150) for y in range(30, 150, 30)]
+    rings = (random.uniform(-7, 7, (3, 2)) + place for place in places * 2)
+    tasks = [polygons("a", LEFT), Task("scribbler", "1", tuple(map(Outline, rings)))]
+    assert found(objects(photograph(discs()), tasks)) == list(EVERY)
+
+
+def test_repeats_by_one_worker_are_one_opinion():
+    labels = three_in_a_row()
+    repeats = [replace(painted("a", labels > 0), name=f"{index}") for index in range(5)]
+    tasks = [*repeats, painted("b", labels), painted("c", labels)]
+    assert len(objects(labels > 0, tasks).cell_table) == 3
+
+
+def disputed():
+    random = np.random.default_rng(1)
+    clumps = discs()
+    clumps[7:24, 15:46] = 1
+    tasks = [masks(name, random.choice(30, 21, replace=False)) for name in "ab"]
+    return [*tasks, painted("c", clumps)]
+
+
+def test_the_live_layer_settles_on_the_result():
+    frames = []
+    parameters = Parameters(target="objects", learning_sweeps=12, averaging_sweeps=15)
+    result = finish(
+        run(BLANK, Crowd(tuple(disputed())), parameters),
+        lambda progress: progress.change is None or frames.append(progress.probability()),
+    )
+    changes = abs(np.diff(frames, axis=0)).sum(axis=(1, 2))
+    assert len(frames) == 27
+    assert changes[:5].mean() > 3 * changes[-5:].mean() > 0
+    assert np.array_equal(frames[-1], result.probability)
+    assert np.array_equal(result.probability > 0.5, result.cells > 0)
+
+
+def test_a_stopped_run_gives_the_consensus_so_far():
+    stop = Event()
+    stop.set()
+    crowd = Crowd(tuple(polygons(name, LEFT) for name in "ab"))
+    result = finish(run(photograph(discs()), crowd, Parameters(target="objects"), stop=stop))
+    assert result.stopped
+    assert found(result) == LEFT
+
+
+def test_a_cache_changes_nothing_after_a_correction():
+    image, tasks, cache = photograph(discs()), [polygons("a", LEFT)], FusionCache()
+    corrections = Corrections(cells=discs([0], 5), erased=discs([5], 12) > 0)
+    fused(image, tasks, target="objects", cache=cache)
+    again, fresh = (
+        fused(image, tasks, target="objects", cache=each, corrections=corrections)
+        for each in (cache, None)
+    )
+    assert np.array_equal(again.cells, fresh.cells)
+    assert found(again) == [index for index in EVERY if index != 5]
+
+
+def test_an_object_is_the_more_suspect_the_fewer_drew_it():
+    gone = {"a": [], "b": [], "e": [], "c": [8], "d": [8, 9]}
+    tasks = [masks(name, set(EVERY) - set(left_out)) for name, left_out in gone.items()]
+    result = objects(BLANK, tasks)
+    fewest, fewer, everybody = (row_of(result, centre(index)) for index in (8, 9, 10))
+    assert fewest.suspicion > fewer.suspicion > everybody.suspicion
+    assert "did not outline" in fewest.reason
+    assert result.count_interval[0] <= 30 <= result.count_interval[1]
+
+
+FEW = [0, 1, 6, 7, 12, 13]
+
+
+@pytest.mark.parametrize("image", [BLANK, photograph(discs())], ids=["blank", "clear"])
+def test_a_perfect_draft_fills_in_what_people_left(image):
+    result = objects(image, [polygons("a", FEW)], [masks("machine")])
+    assert found(result, "workers") == FEW
+    assert found(result, "draft") == sorted(set(EVERY) - set(FEW))
+
+
+def test_people_and_the_image_mend_a_mediocre_draft():
+    draft = discs([index for index in EVERY if index not in (6, 22)])
+    draft[7:24, 15:46] = 1
+    draft[draft == 2] = 1
+    result = objects(photograph(discs()), [polygons("a", FEW)], [painted("machine", draft)])
+    assert found(result) == list(EVERY)
+    assert row_of(result, centre(22)).support == "image"
+
+
+def test_a_terrible_draft_does_no_harm():
+    draft = painted("machine", np.roll(discs(), (11, 11), axis=(0, 1)))
+    assert found(objects(photograph(discs()), [polygons("a", FEW)], [draft])) == list(EVERY)
+    assert found(objects(BLANK, [polygons("a", FEW)], [draft])) == FEW
+
+
+def test_touching_labels_from_files_give_their_eighteen_objects(data):
+    case = data / "faults" / "touching-labels"
+    for method in METHODS:
+        crowd = read_crowd(case / "masks")
+        result = fuse(case / "nuclei.tif", crowd, target="objects", method=method, progress=False)
+        assert len(result.cell_table) == 18
