@@ -107,7 +107,8 @@ def test_the_majority_decides_between_a_clump_and_its_parts(method, parting):
 
 @pytest.mark.parametrize(("parting", "fix"), [(1, "split"), (2, "merge")])
 def test_the_reading_that_lost_is_offered_as_a_fix(parting, fix):
-    labels = three_in_a_row()
+    labels = discs(EVERY[6:])
+    labels[:30, :56] = three_in_a_row()
     tasks = [painted(f"{index}", labels if index < parting else labels > 0) for index in range(3)]
     result = objects(labels > 0, tasks)
     row = row_of(result, (15, 14))

@@ -271,7 +271,7 @@ def _vote(
             say[index] = weight[own[index]]
         for each in say:
             voters += each > 0.05 * say.max()
-        area = 0
+        area, alike = 0, 0.0
         for turn in range(3):
             vote[:] = 0
             share = say / say.sum()
@@ -284,15 +284,18 @@ def _vote(
                 area += value >= 0.499
             if turn == 2 or voters < 3:
                 break
+            alike = 0.0
             for index in range(len(own)):
                 size = shared = 0
                 for run in range(run_starts[own[index]], run_starts[own[index] + 1]):
                     for column in range(runs[run, 1], runs[run, 2]):
                         size += 1
                         shared += vote[runs[run, 0] - top, column - left] >= 0.499
+                alike += share[index] * (shared == size == area)
                 say[index] = weight[own[index]] * ((shared + 0.1) / (size + area - shared)) ** 1.5
         flat, smooth, cut = vote.reshape(-1), vote.reshape(-1), 0.5
-        if voters > 1:
+        # Where most drew exactly the same, that is the shape.
+        if voters > 1 and alike < 0.6:
             # People draw loosely round large objects, and cut the corners of small ones.
             lean = min(max(np.log(np.sqrt(area + 1) / _USUAL_SIDE) * 0.3, -0.4), 0.16)
             majority = 0.5 + lean * (1 - 1 / voters)

@@ -31,14 +31,14 @@ _WIDTH = 20
 """The image is shrunk until objects are about this wide."""
 _CORE = 0.4
 """An object's core is deeper inside it than this share of its greatest depth."""
-_FOREGROUND = 0.35
+_FOREGROUND = 0.3
 _SADDLE = 0.88
 """Two hills are two objects if the saddle between them is below this share of the lower one."""
 _ZOOMS = 0.55, 0.75, 1, 1.5
 _LEAST_SKILL = 0.4
 _LESSON_SIDE = 1024
 _EXAMPLES = 300_000
-_STEPS = 1500
+_STEPS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,14 +168,19 @@ def _busiest(inside: Mask) -> Window:
 
 
 def _zoomed(image: Array, order: int, weigh: bool = False) -> Array:
-    """Copies at several sizes, one above the other, which teach sizes that nobody drew."""
+    """Copies at several sizes, one above the other, which teach sizes that nobody drew.
+
+    With `weigh`, the image holds weights, and every copy gets the same total.
+    """
     copies = [ndimage.zoom(image.astype(np.float32), zoom, order=order) for zoom in _ZOOMS]
-    if weigh:
-        copies = [copy / np.float32(zoom**2) for copy, zoom in zip(copies, _ZOOMS, strict=True)]
-    widest = max(copy.shape[1] for copy in copies)
-    mode = "constant" if weigh else "symmetric"
-    padded = [np.pad(copy, ((6, 6), (0, widest - copy.shape[1])), mode) for copy in copies]
-    return np.concatenate(padded).astype(np.float64 if weigh else np.float32)
+    widest, padded = max(copy.shape[1] for copy in copies), []
+    for copy, zoom in zip(copies, _ZOOMS, strict=True):
+        margins = (6, 6), (0, widest - copy.shape[1])
+        if weigh:
+            padded.append(np.pad(copy.astype(np.float64) / zoom**2, margins))
+        else:
+            padded.append(np.pad(copy, margins, "symmetric"))
+    return np.concatenate(padded)
 
 
 def _summits(height: Array, inside: Mask) -> Labels:

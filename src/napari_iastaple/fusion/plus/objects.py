@@ -146,8 +146,8 @@ class Posterior:
         )
         return np.where(self.drawn > 0, drawn, exists).clip(0, 1)
 
-    def draw(self, exists: Array, random: np.random.Generator) -> tuple[Mask, Array]:
-        """A sample of the objects, and each candidate's chance given its rivals' draws."""
+    def draw(self, exists: Array, random: np.random.Generator) -> tuple[Mask, Mask, Array]:
+        """A sample of what exists and of what wins, and each one's chance given its rivals'."""
         rivals, size = self.found.rivals, len(exists)
         strength = self._strength + random.logistic(0, _RIVAL_NOISE, size)
         present = random.random(size) < exists
@@ -156,7 +156,7 @@ class Posterior:
         free = present[rivals.other] & (blockers[rivals.other] <= taken[rivals.own])
         bar = np.full(size, -np.inf)
         np.maximum.at(bar, rivals.own[free], strength[rivals.other[free]])
-        return taken, exists * sigmoid((self._strength - bar) / _RIVAL_NOISE)
+        return present, taken, exists * sigmoid((self._strength - bar) / _RIVAL_NOISE)
 
     def decide(self, exists: Array, marginal: Array) -> Mask:
         """The likeliest candidate at each place that more likely than not holds an object."""
@@ -199,20 +199,24 @@ def fuse_objects(problem: Problem) -> Steps:
     learning, sweeps = parameters.learning_sweeps, parameters.averaging_sweeps
     sweeps += learning
     real = posterior.consensus()[0].astype(np.float64)
-    means = np.zeros((2, len(real)))
+    means = samples = shown = np.zeros((2, len(real)))
     for sweep in range(sweeps):
         exists = posterior.existence(real)
-        taken, chance = posterior.draw(exists, random)
+        present, taken, chance = posterior.draw(exists, random)
         if sweep < learning:
             real += (taken - real) / (sweep + 4)
         # The later sweeps count more while the rates are being learned, and then all alike.
         rate = 2 / (sweep + 2) if sweep < learning else 1 / (sweep - learning / 2 + 1)
-        before, means = means, means + rate * (np.stack([exists, chance]) - means)
-        picture = cache(partial(posterior.picture, *means))
-        change = float(abs(means - before).sum() / max(means.size, 1))
+        means = means + rate * (np.stack([exists, chance]) - means)
+        samples = samples + rate * (np.stack([present, taken]) - samples)
+        # The live layer begins with the samples, and passes over to the smoother conditionals.
+        last = problem.stop.is_set() or sweep + 1 == sweeps
+        before, shown = shown, means + (samples - means) * (not last) * (1 - sweep / sweeps)
+        picture = cache(partial(posterior.picture, *shown))
+        change = float(abs(shown - before).sum() / max(shown.size, 1))
         phase = "Learning the model" if sweep < learning else "Averaging"
         yield Step(phase, 0.5 + 0.5 * (sweep + 1) / sweeps, partial(_frame, picture), change)
-        if problem.stop.is_set():
+        if last:
             break
     cells, probability = picture()
     polygons, people = problem.polygons, proposals.people
