@@ -39,8 +39,12 @@ def _from_posterior(beliefs: Beliefs, origin: Array) -> tuple[Findings, Array]:
     cell = cell[1:]
     # Only a rival that is another object altogether makes this one wrong.
     rivals = rivals.where(rivals.iou < 0.5)
-    other_reading = rivals.highest(marginal[rivals.other])
-    split = rivals.highest(marginal[rivals.other] * (area[rivals.other] < area[rivals.own]))
+    # The sampler takes people as independent, and so all but rules out a minority's reading.
+    votes = beliefs.votes
+    minority = votes[rivals.other] / (votes[rivals.own] + votes[rivals.other]).clip(min=1)
+    instead = np.maximum(marginal[rivals.other], minority.clip(max=0.5) ** 3)
+    other_reading = rivals.highest(instead)
+    split = rivals.highest(instead * (area[rivals.other] < area[rivals.own]))
     suspicion = 1 - sound * (1 - other_reading)
 
     partner = np.zeros(size, np.int64)
