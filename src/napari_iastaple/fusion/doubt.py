@@ -80,7 +80,7 @@ def doubts(
 
 def overruled_walls(features: ErrorFeatures) -> tuple[str, ...]:
     """A message, if walls that nobody disputes were removed."""
-    if not (number := np.count_nonzero(features.overruled[features.geometry.ids])):
+    if not (number := int(features.overruled[features.geometry.ids].sum())):
         return ()
     return (
         f"In {count(number, 'cell')}, a wall that a worker drew was removed, because the image "

@@ -26,6 +26,8 @@ _REST = 6
 """After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
 _LONGEST_REST = 1.5
 _QUICK_RUN = 0.9
+_SWEEP_SECONDS, _SLOWED_SWEEPS, _SMALL_IMAGE = 0.02, 50, 1_000_000
+"""On a small image a first run would be over before anyone could see it settle."""
 _TIMER_SLACK = 0.02
 """On Windows a timer can be late by 16 ms with nothing else to do."""
 _COMPILING = "Compiling for this computer. It takes a minute or so, and only the first time"
@@ -52,7 +54,9 @@ class _Mailbox:
     wants_table: bool = False
     results: dict[int, Result] = field(default_factory=dict)
     error: str = ""
+    slowed: bool = False
     _busy_until: float = 0.0
+    _last_sweep: float = 0.0
 
     def work(self) -> None:
         # napari's workers swallow a RuntimeError without a signal, so nothing may escape.
@@ -75,6 +79,9 @@ class _Mailbox:
         self.phase, self.fraction = progress.phase, progress.fraction
         if progress.change is not None:
             self.changes.append(progress.change)
+            if self.slowed and len(self.changes) <= _SLOWED_SWEEPS:
+                self.stop.wait(max(self._last_sweep + _SWEEP_SECONDS - perf_counter(), 0))
+                self._last_sweep = perf_counter()
         watched, started = self.watched, perf_counter()
         if progress.image not in (None, watched) or started < self._busy_until:
             return
@@ -150,6 +157,8 @@ class Runner(QObject):
         if job.images[job.current].result is not None:
             # Fusing again is often over in a moment, and the cells should not flash away for that.
             run.wants_frame, self._first_frame = False, self._last_tick + _QUICK_RUN
+        elif len(job.images) == 1:
+            run.slowed = bool(np.prod(job.images[0].image.shape) < _SMALL_IMAGE)
         self._timer.start()
         worker.start()
 

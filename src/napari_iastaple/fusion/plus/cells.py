@@ -104,9 +104,9 @@ def first_judge(problem: Problem, found: Oversegmentation) -> WallJudge:
     network = None if found.network is None else load_network("walls")
     classifier = WallClassifier.untaught(network, width, shapes)
     if isinstance(pooled, PlusModel) and not found.weight.any() and network is not None:
-        weights, shapes = pooled.wall_weights, pooled.cell_shapes
-        if weights is not None and shapes is not None:
-            classifier = replace(classifier, weights=weights, shapes=shapes)
+        weights, taught = pooled.wall_weights, pooled.cell_shapes
+        if weights is not None and taught is not None:
+            classifier = replace(classifier, weights=weights, shapes=taught)
     people, counts = _voters(outlines, found.cover, problem), known_counts(outlines.workers, pooled)
     return WallJudge(people, outlines.worker, found.weight, counts, classifier)
 

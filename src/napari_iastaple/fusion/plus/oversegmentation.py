@@ -126,14 +126,8 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
         chance = classifier.chance()
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
-        return _Lesson(
-            *np.zeros((2, *problem.shape), np.float32),
-            None,
-            0.0,
-            np.zeros(2),
-            trust,
-            resample(polygons, 2.0),
-        )
+        blank = np.zeros(problem.shape, np.float32)
+        return _Lesson(blank, blank, None, 0.0, np.zeros(2), trust, resample(polygons, 2.0))
 
     yield Step("Snapping outlines to membranes", 0.15, chance.copy)
     trust, snapped = _judge_and_snap(problem, drawn, blur(chance, 0.6))

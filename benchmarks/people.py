@@ -1,0 +1,124 @@
+"""Scores the default on real people's annotations, and on separate objects. Prints Markdown.
+
+    IASTAPLE_TEST_DATA=... python -m benchmarks.people [NAME ...]
+
+Where a set has no reference, each person in turn is the judge, and the others are fused. Beside the
+default stand one of those others, on average, and the method `vote`.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from skimage.metrics import variation_of_information
+
+from benchmarks.cases import DATA, DRAWS, Case
+from napari_iastaple import Crowd, fuse, read_crowd
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.geometry.labels import fill_walls, overlaps
+from napari_iastaple.geometry.outlines import paint_outlines
+from napari_iastaple.io.images import open_images, read_labels
+
+MISREAD = "w02"
+"""This worker outlined the bright spots in the nuclei. They are fused, but never judge or rival."""
+Measure = Callable[[Labels, Labels], Array]
+"""From a result and the truth to one figure, or to one for each true object."""
+
+
+def matched(found: Labels, truth: Labels) -> Array:
+    """For each true object, whether a found one overlaps it with IoU above 0.5."""
+    true, own, shared = overlaps(truth, found)
+    union = np.bincount(true, shared)[true] + np.bincount(own, shared)[own] - shared
+    return np.isin(np.unique(true[true > 0]), true[(own > 0) & (2 * shared > union)])
+
+
+def object_f1(found: Labels, truth: Labels) -> Array:
+    hits = matched(found, truth)
+    return np.array([2 * hits.sum() / (len(hits) + len(np.unique(found[found > 0])))])
+
+
+def jaccard(found: Labels, truth: Labels) -> Array:
+    return np.array([np.sum((found > 0) & (truth > 0)) / np.sum((found > 0) | (truth > 0))])
+
+
+def information(found: Labels, truth: Labels) -> Array:
+    judged = truth > 0
+    return variation_of_information(truth[judged], fill_walls(found)[judged]).sum(keepdims=True)
+
+
+@dataclass(frozen=True)
+class Set:
+    folder: str
+    target: str
+    measure: Measure
+    title: str
+    judges: int = 0
+    """How many people are left out in turn; with 0 there is a reference."""
+
+    def trials(self) -> Iterator[tuple[Array, Crowd, Labels]]:
+        for case in sorted(each for each in (DATA / self.folder).iterdir() if each.is_dir()):
+            image = open_images(next(case.glob("image.*")))[0].load()
+            crowd = read_crowd(case / "masks" if (case / "masks").exists() else case / "crowd.csv")
+            if not self.judges:
+                yield image, crowd, read_labels(case / "reference.tif").astype(np.int32)
+            for judge in [each for each in crowd.workers if each != MISREAD][: self.judges]:
+                yield image, crowd.by(set(crowd.workers) - {judge}), drawn(crowd, judge, image)
+
+    def figures(self) -> list[float]:
+        default, person, vote = [], [], []
+        for image, crowd, truth in self.trials():
+            for scores, method in ((default, "iastaple-plus"), (vote, "vote")):
+                result = fuse(image, crowd, method=method, target=self.target, progress=False)
+                scores.extend(self.measure(result.cells, truth))
+            others = (drawn(crowd, each, image) for each in crowd.workers if each != MISREAD)
+            person.extend(np.mean([self.measure(each, truth) for each in others], axis=0))
+        return [np.mean(each) for each in (default, person, vote)]
+
+
+SETS = {
+    "nuclei-crowd": Set("people/nuclei-crowd", "objects", matched, "Share found ↑", judges=5),
+    "single-cells": Set("people/single-cells", "objects", jaccard, "IoU ↑"),
+    "experts": Set("experts", "objects", object_f1, "F1 of objects ↑", judges=5),
+    "neurites": Set("people/neurites", "cells", information, "Variation of information ↓"),
+    "photos": Set("people/photos", "cells", information, "Variation of information ↓", judges=2),
+}
+
+
+def drawn(crowd: Crowd, worker: str, image: Array) -> Labels:
+    outlines = [outline for task in crowd.by({worker}).tasks for outline in task.outlines]
+    return paint_outlines(outlines, image.shape[:2])
+
+
+def simulated_objects(folder: Path, fraction: float) -> Array:
+    """Missed plus extra objects per 100, their number, and the number that was expected."""
+    image, truth = (
+        open_images(folder / "image.tif")[0].load(),
+        read_labels(folder / "reference.tif"),
+    )
+    case, rows = Case(image, read_crowd(folder / "crowd.csv").tasks, truth.astype(np.int32)), []
+    for draw in range(DRAWS if fraction < 1 else 1):
+        result = fuse(image, case.crowd(fraction, draw), target="objects", progress=False)
+        hits = matched(result.cells, case.reference)
+        errors = len(hits) + len(result.cell_table) - 2 * hits.sum()
+        rows.append([100 * errors / len(hits), errors, result.cell_table.suspicion.sum()])
+    return np.mean(rows, axis=0)
+
+
+def main() -> None:
+    names = sys.argv[1:] or [*SETS, "objects"]
+    print("| Set | Measure | Default | One person | `vote` |\n" + "| --- " * 5 + "|")
+    for name in (each for each in names if each in SETS):
+        figures = (f"{each:.3f} |" for each in SETS[name].figures())
+        print(f"| `{name}` | {SETS[name].title} |", *figures, flush=True)
+    if "objects" in names:
+        print("\n| Image | Tasks | Wrong per 100 | Wrong | Expected |\n" + "| --- " * 5 + "|")
+        for folder in sorted((DATA / "objects").iterdir()):
+            for fraction in (1, 0.3, 0.1):
+                figures = (f"{each:.1f} |" for each in simulated_objects(folder, fraction))
+                print(f"| `{folder.name}` | {fraction:.0%} |", *figures, flush=True)
+
+
+if __name__ == "__main__":
+    main()
