@@ -104,7 +104,7 @@ class Progress:
     workers: "Callable[[], DataFrame] | None" = None
     """Makes the worker table for this estimate, under the same rule."""
     change: float | None = None
-    """The share of the pixels that the estimate relabelled in the last sweep."""
+    """The share of the pixels, walls or objects that the last sweep changed in the estimate."""
     image: str | None = None
     """Which image this is about, in a job of several."""
 

@@ -26,8 +26,8 @@ _REST = 6
 """After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
 _LONGEST_REST = 1.5
 _QUICK_RUN = 0.9
-_SWEEP_SECONDS, _SLOWED_SWEEPS, _SMALL_IMAGE = 0.02, 50, 1_000_000
-"""On a small image a first run would be over before anyone could see it settle."""
+_SMALL_IMAGE, _SHOWN_SWEEPS, _SHOWN_SECONDS = 1_000_000, (1, 2, 4, 8, 16, 31, 33, 36, 42), 0.1
+"""On a small image a first run would be over before anyone could see it settle, so it pauses."""
 _TIMER_SLACK = 0.02
 """On Windows a timer can be late by 16 ms with nothing else to do."""
 _COMPILING = "Compiling for this computer. It takes a minute or so, and only the first time"
@@ -56,7 +56,6 @@ class _Mailbox:
     error: str = ""
     slowed: bool = False
     _busy_until: float = 0.0
-    _last_sweep: float = 0.0
 
     def work(self) -> None:
         # napari's workers swallow a RuntimeError without a signal, so nothing may escape.
@@ -79,9 +78,10 @@ class _Mailbox:
         self.phase, self.fraction = progress.phase, progress.fraction
         if progress.change is not None:
             self.changes.append(progress.change)
-            if self.slowed and len(self.changes) <= _SLOWED_SWEEPS:
-                self.stop.wait(max(self._last_sweep + _SWEEP_SECONDS - perf_counter(), 0))
-                self._last_sweep = perf_counter()
+            sweep = len(self.changes)
+            if self.slowed and progress.probability is not None and sweep in _SHOWN_SWEEPS:
+                self.frame = self.watched, progress.probability(), 1
+                self.stop.wait(_SHOWN_SECONDS)
         watched, started = self.watched, perf_counter()
         if progress.image not in (None, watched) or started < self._busy_until:
             return

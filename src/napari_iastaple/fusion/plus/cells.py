@@ -181,10 +181,10 @@ def _sample(
     for sweep, draw in enumerate(noise):
         if problem.stop.is_set():
             return
-        learn, before = sweep < learning, sampler.marginals > 0.5
+        learn, before = sweep < learning, sampler.marginals.copy()
         averaged = sweep + 1 if learn else sweep + 1 - learning
         sampler.sweep(draw, max(1 / averaged, _SHOWN_STEP * learn), learn)
-        change = float(np.mean(before != (sampler.marginals > 0.5))) if len(before) else 0.0
+        change = float(np.mean(abs(sampler.marginals - before))) if len(before) else 0.0
         fraction = 0.7 + 0.3 * (sweep + 1) / len(noise)
         yield Step("Learning the workers" if learn else "Averaging", fraction, probability, change)
 

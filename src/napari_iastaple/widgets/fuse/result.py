@@ -42,7 +42,7 @@ class ResultView(QWidget):
         self.messages = MessageLine()
         self.spammers = MessageLine()
         self.convergence = Plot(
-            "Sweep", "Pixels that each sweep changes", height=112, y_format="{:g}%"
+            "Sweep", "How much each sweep changes", height=112, y_format="{:g}%"
         )
         self.workers = Table(
             (RANK, WORKER, OVERLAP, ACCURACY, replace(FLAG, title="Flag")), "worker"
