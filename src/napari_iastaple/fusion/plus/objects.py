@@ -62,6 +62,9 @@ class Posterior:
         task = np.r_[polygons.task, len(people.trust) + source[~person]].astype(np.int64)
         precision = np.concatenate([np.zeros(len(polygons)), *(m.precision for m in machines)])
         weight = 0.7 * precision**2 + 1e-3
+        if len(machines) == 2:
+            # A draft's reading beats the detector's only if it has nearly all that people drew.
+            weight[source == (2 if machines[0].recall > 0.9 else 1)] /= 4
         weight[person] = people.trust[polygons.task] * people.independence
         pairs = Pairs.of(outlines) if machines else people.pairs
         # A detailed outline is a careful one. Machines shape only what no person drew.
@@ -80,8 +83,10 @@ class Posterior:
         for index, machine in reversed(list(enumerate(machines, 1))):
             own = source == index
             chance = found.total(precision * own)
+            # The detector was judged on the outlines that taught it, which flatters its recall.
+            heed = 1.3 * machine.recall**3 if machine.name == "draft" else 0.5
             odds = np.log(chance.clip(0.01) / (1 - chance))
-            by_machines += np.where(chance > 0, odds + 1, 0.5 * np.log1p(-machine.recall))
+            by_machines += np.where(chance > 0, odds + 1, np.log1p(-machine.recall) * heed)
             may = np.zeros(len(own))
             may[own] = machine.allowed
             allowed |= found.total(may) > 0
