@@ -45,7 +45,9 @@ def _from_posterior(beliefs: Beliefs, origin: Array) -> tuple[Findings, Array]:
     instead = np.maximum(marginal[rivals.other], minority.clip(max=0.5) ** 3)
     other_reading = rivals.highest(instead)
     split = rivals.highest(instead * (area[rivals.other] < area[rivals.own]))
-    suspicion = 1 - sound * (1 - other_reading)
+    # On a very small object, a slip of one pixel is enough to miss it.
+    slip = ((8 / area.clip(min=1)) ** 2).clip(max=0.2)
+    suspicion = 1 - sound * (1 - other_reading) * (1 - slip)
 
     partner = np.zeros(size, np.int64)
     held = rivals.where((cell[rivals.other] > 0) & (area[rivals.own] > area[rivals.other]))
