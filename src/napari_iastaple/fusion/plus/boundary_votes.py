@@ -15,8 +15,8 @@ from napari_iastaple.parallel import kernel
 
 _USUAL_COUNTS = np.array([[20.0, 1.0], [1.0, 40.0]])
 """Pseudo-counts, [wall is real, drawn]: people split or merge a few cells in a hundred."""
-_DISCOUNT = 0.7
-"""People tend to err at the same faint walls, so their votes are not quite independent."""
+_DISCOUNT, _MOST = 0.7, 2.5
+"""People tend to err at the same faint walls, so a vote is discounted, and has a limit."""
 _SAME_ACT = 0.7
 """A task's outlines on the two sides of a wall are, by this share, one act of seeing it."""
 _WHOLE = 0.65
@@ -86,7 +86,7 @@ def vote_log_odds(counts: Array) -> Array:
     """(workers, 2): the log odds that a worker's vote carries against a wall, and for one."""
     padded = counts + _USUAL_COUNTS
     rates = padded / padded.sum(axis=2, keepdims=True)
-    return (np.log(rates[:, 1] / rates[:, 0]) * [-_DISCOUNT, _DISCOUNT]).clip(min=0)
+    return (np.log(rates[:, 1] / rates[:, 0]) * [-_DISCOUNT, _DISCOUNT]).clip(0, _MOST)
 
 
 @kernel

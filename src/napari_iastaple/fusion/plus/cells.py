@@ -26,6 +26,8 @@ from napari_iastaple.geometry.filters import blur
 from napari_iastaple.geometry.labels import draw_lines, overlaps, wall_index, watershed
 from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 
+_PAINTED_WEIGHT = 1.5
+"""A mask's cell counts as this many polygons, since its walls lie just where they were meant."""
 _SHOWN_STEP = 0.25
 """While the sampler learns, the live layer moves this far towards each sample."""
 
@@ -108,7 +110,8 @@ def first_judge(problem: Problem, found: Oversegmentation) -> WallJudge:
         if weights is not None and taught is not None:
             classifier = replace(classifier, weights=weights, shapes=taught)
     people, counts = _voters(outlines, found.cover, problem), known_counts(outlines.workers, pooled)
-    return WallJudge(people, outlines.worker, found.weight, counts, classifier)
+    weight = found.weight * np.where(outlines.drawn, 1, _PAINTED_WEIGHT)
+    return WallJudge(people, outlines.worker, weight, counts, classifier)
 
 
 def _with_draft(problem: Problem, learned: _Learned) -> _Learned:
