@@ -8,8 +8,8 @@ from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # Its parts load on first use, which packed cells never come to.
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
 
 from napari_iastaple.arrays import Array, Labels, Mask, Window
 from napari_iastaple.fusion.models import PlusModel
@@ -78,7 +78,7 @@ class Detector:
         labels, image = labels[window], self._image[window]
         context = Context(image)
         inside = labels > 0
-        rim = ndimage.maximum_filter(inside, 2 * max(1, round(0.2 * self._width)) + 1)
+        rim = scipy.ndimage.maximum_filter(inside, 2 * max(1, round(0.2 * self._width)) + 1)
         known = sample(known, self._step)[window] | rim
         pixels = np.flatnonzero(known)
         wanted = inside.reshape(-1)[pixels]
@@ -94,8 +94,11 @@ class Detector:
         if gappy:
             known &= rim | (blur(chance, 1.0) < 0.4)
 
-        apart = ndimage.maximum_filter(labels, 2) == labels
-        depth, deepest = ndimage.distance_transform_edt(inside & apart), np.zeros(labels.max() + 1)
+        apart = scipy.ndimage.maximum_filter(labels, 2) == labels
+        depth, deepest = (
+            scipy.ndimage.distance_transform_edt(inside & apart),
+            np.zeros(labels.max() + 1),
+        )
         np.maximum.at(deepest, labels[inside], depth[inside])
         core = depth > _CORE * deepest[labels]
         # Small objects have few pixels, and would otherwise hardly be learned.
@@ -127,7 +130,7 @@ class Detector:
         holes = np.bincount(gaps.reshape(-1)) < self._width**2 * 0.5
         inside |= holes[gaps]
         core = blur(core, 0.7)
-        height = ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
+        height = scipy.ndimage.distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
         height = blur(height * (0.5 + core), 1.0)
         seeds = _summits(height, inside)
         fine = enlarge(front, step, shape)
@@ -140,7 +143,7 @@ class Detector:
         size, own = labels.max() + 1, labels > 0
         image = repeat(self._image, self._step, labels.shape)
         reach = max(2, round(0.2 * self._width * self._step))
-        around = ndimage.maximum_filter(labels, 2 * reach + 1) * ~own
+        around = scipy.ndimage.maximum_filter(labels, 2 * reach + 1) * ~own
 
         def mean(regions: Labels, values: Array) -> Array:
             flat = regions.reshape(-1)
@@ -172,7 +175,7 @@ def _zoomed(image: Array, order: int, weigh: bool = False) -> Array:
 
     With `weigh`, the image holds weights, and every copy gets the same total.
     """
-    copies = [ndimage.zoom(image.astype(np.float32), zoom, order=order) for zoom in _ZOOMS]
+    copies = [scipy.ndimage.zoom(image.astype(np.float32), zoom, order=order) for zoom in _ZOOMS]
     widest, padded = max(copy.shape[1] for copy in copies), []
     for copy, zoom in zip(copies, _ZOOMS, strict=True):
         margins = (6, 6), (0, widest - copy.shape[1])
@@ -185,7 +188,7 @@ def _zoomed(image: Array, order: int, weigh: bool = False) -> Array:
 
 def _summits(height: Array, inside: Mask) -> Labels:
     """The hills of a landscape; two are one unless a clear saddle parts them."""
-    seeds = components(inside & (height == ndimage.maximum_filter(height, 3)))
+    seeds = components(inside & (height == scipy.ndimage.maximum_filter(height, 3)))
     tops = np.zeros(seeds.max() + 1)
     tops[seeds[seeds > 0]] = height[seeds > 0]
     seeds[~inside] = BARRED
