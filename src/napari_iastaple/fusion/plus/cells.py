@@ -26,7 +26,7 @@ from napari_iastaple.geometry.filters import blur
 from napari_iastaple.geometry.labels import draw_lines, overlaps, wall_index, watershed
 from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 
-_PAINTED_WEIGHT = 1.5
+_PAINTED_WEIGHT = 2.0
 """A mask's cell counts as this many polygons, since its walls lie just where they were meant."""
 _SHOWN_STEP = 0.25
 """While the sampler learns, the live layer moves this far towards each sample."""

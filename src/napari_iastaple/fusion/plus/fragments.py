@@ -59,12 +59,12 @@ def open_small_cells(height: Array, outlines: Outlines, weight: Array, line: flo
     """Dent the landscape inside outlines so small that a line of this width fills them in."""
     owner, centres = owners_of(outlines.point_starts), outlines.centres
     # The others shrink to a point, and so enclose nothing.
-    scale = 0.7 * (outlines.area < 8 * line**2)
+    scale = 0.85 * (outlines.area < 8 * line**2)
     points = centres[owner] + scale[owner, None] * (outlines.points - centres[owner])
     starts, spans = replace(
         outlines, points=points, runs=outlines.runs[:0], run_starts=0 * outlines.run_starts
     ).spans
-    _scale_spans(height, spans, (1 - 0.25 * weight)[owners_of(starts)])
+    _scale_spans(height, spans, (1 - 0.35 * weight)[owners_of(starts)])
 
 
 def cut(height: Array, membrane: Array, gray: Array) -> Fragments:
