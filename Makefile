@@ -4,7 +4,7 @@ BIN := .venv/bin
 # With Xvfb the GUI tests get a screen of their own, so no window opens on yours.
 SCREEN = $(if $(shell command -v xvfb-run),QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1600x1000x24")
 
-.PHONY: help demo test lint pytest test-install test-label-studio
+.PHONY: help demo test lint pytest test-install test-label-studio test-lowest
 .NOTPARALLEL:
 
 help:  ## List these targets
@@ -33,12 +33,15 @@ test-label-studio: .venv/has-test .venv-label-studio/ready  ## A round trip with
 	IASTAPLE_LABEL_STUDIO="$(CURDIR)/.venv-label-studio/bin/label-studio" \
 		$(BIN)/pytest tests/platforms/test_label_studio_server.py
 
+test-lowest: .venv-lowest/ready system-packages  ## The tests, on the lowest versions that are allowed
+	$(SCREEN) .venv-lowest/bin/pytest $(ARGS)
+
 # A target of its own, because SCREEN is worked out before the first line of a recipe runs.
 .PHONY: system-packages
 system-packages:
 	@sh scripts/system-packages.sh --for-tests
 
-.venv/bin/pip .venv-label-studio/bin/pip:
+.venv/bin/pip .venv-label-studio/bin/pip .venv-lowest/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "Python 3.11 or newer is needed. Name it like this: make PYTHON=python3.12"; exit 1; }
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/system-packages.sh --for-venv
@@ -53,6 +56,12 @@ system-packages:
 	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[all,test]"
 	@$(BIN)/python -m compileall -q src
 	@touch .venv/has-all $@
+
+.venv-lowest/ready: pyproject.toml scripts/lowest_versions.py | .venv-lowest/bin/pip
+	.venv-lowest/bin/python scripts/lowest_versions.py > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --disable-pip-version-check \
+		--constraint .venv-lowest/lowest.txt --editable ".[all,test]"
+	@touch $@
 
 .venv-label-studio/ready: | .venv-label-studio/bin/pip
 	.venv-label-studio/bin/python -m pip install --disable-pip-version-check label-studio

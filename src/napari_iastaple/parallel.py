@@ -5,15 +5,19 @@ the default threading layer. Work is cut into pieces that do not depend on the n
 so neither does any result.
 """
 
+import hashlib
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
 from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import intrinsic
 
 Item = TypeVar("Item")
@@ -28,14 +32,45 @@ _BAND_ROWS = 128
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code between runs."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    return _cached(numba.njit(nogil=True, error_model="numpy")(function))
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums the compiler may reorder, in order to use vector instructions."""
     options = {"reassoc", "contract", "nsz", "arcp", "nnan"}
-    compile_ = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=options)
-    return cast(Function, compile_(function))
+    return _cached(numba.njit(nogil=True, error_model="numpy", fastmath=options)(function))
+
+
+class _KernelCache(FunctionCache):
+    """numba's own cache misses a change to a kernel that is called from another file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        name = self._impl.filename_base
+        self._cache_file = IndexDataCacheFile(self.cache_path, name, _kernel_sources())
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        # A full disk costs the next run some time, and must not end this one.
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def _cached(dispatcher: Any) -> Any:
+    # numba raises this if it can write nowhere. Then every process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher._cache = _KernelCache(dispatcher.py_func)
+    return dispatcher
+
+
+@cache
+def _kernel_sources() -> str:
+    """A hash of this file, and of all that import it."""
+    own = Path(__file__)
+    digest = hashlib.sha256(own.read_bytes())
+    for file in sorted(own.parent.rglob("*.py")):
+        if f"from {__name__} import".encode() in (source := file.read_bytes()):
+            digest.update(source)
+    return digest.hexdigest()
 
 
 def inlined(function: Function) -> Function:

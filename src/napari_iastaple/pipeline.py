@@ -15,6 +15,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Protocol
 
+import psutil
+
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd
@@ -27,6 +29,7 @@ from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.fusion.target import TargetChoice, choose_target
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ImageSource, ImageWork, Job
+from napari_iastaple.memory import memory_limit
 from napari_iastaple.parameters import SETTINGS, Parameters, Target
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
 
@@ -137,14 +140,13 @@ class Threads:
     """This computer: an image for each core, or as many as fit in half of the free memory."""
 
     def slots(self, plan: Plan) -> int:
-        import psutil
-
         job = plan.job
         each = max(
             engine.memory_needed(job.images[index].image.shape, crowd, job.parameters)
             for index, crowd in plan.crowds.items()
         )
-        return max(1, min(_cores(job.parameters), psutil.virtual_memory().available // (2 * each)))
+        free = min(psutil.virtual_memory().available, memory_limit()[0])
+        return max(1, min(_cores(job.parameters), free // (2 * each)))
 
     def fuse(
         self,

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
@@ -41,6 +40,7 @@ from napari_iastaple.geometry.outlines import Outlines, cover
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
 from napari_iastaple.job import ArrayImage
+from napari_iastaple.memory import require_memory
 from napari_iastaple.parallel import THREADS
 from napari_iastaple.parameters import MethodName, Parameters
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
@@ -292,6 +292,19 @@ def check_draft(crowd: Crowd, method: Method) -> None:
         )
 
 
+def check_size(shape: Shape, crowd: Crowd, parameters: Parameters) -> None:
+    """Refuse an image that has too many pixels, or whose fusion would not fit in memory."""
+    if shape[0] * shape[1] > MOST_PIXELS:
+        raise LimitError(
+            f"The image is {size_text(shape)}, over the limit of {MOST_PIXELS:,} pixels."
+        )
+    require_memory(
+        memory_needed(shape, crowd, parameters),
+        f"Fusing this image of {size_text(shape)}",
+        "Crop the image, or run with more memory.",
+    )
+
+
 def _check_inputs(
     pixels: Array,
     crowd: Crowd,
@@ -306,17 +319,7 @@ def _check_inputs(
             f"not {pixels.dtype} of shape {pixels.shape}."
         )
     shape = pixels.shape[0], pixels.shape[1]
-    if shape[0] * shape[1] > MOST_PIXELS:
-        raise LimitError(
-            f"The image is {size_text(shape)}, over the limit of {MOST_PIXELS:,} pixels."
-        )
-    needed, installed = memory_needed(shape, crowd, parameters), psutil.virtual_memory().total
-    if needed > 0.9 * installed:
-        raise LimitError(
-            f"Fusing this image of {size_text(shape)} needs about {needed / 1e9:.1f} GB of "
-            f"memory, and this computer has {installed / 1e9:.1f} GB. Crop the image, or use a "
-            "larger computer."
-        )
+    check_size(shape, crowd, parameters)
     corrected = None if corrections is None else corrections.cells
     for name, layer in (("tissue mask", tissue), ("layer of corrected cells", corrected)):
         if layer is not None and layer.shape != shape:
