@@ -441,7 +441,8 @@ def _read_draft(given: Any, images: Sequence[ImageSource]) -> Crowd:
     if isinstance(given, pd.DataFrame):
         return read_frame(given, "the draft")
     if _is_file(given) or _is_table(given):
-        return as_crowd(given, images)
+        crowd = as_crowd(given, images)
+        return Crowd(crowd.tasks + crowd.drafts, crowd.notes)
     if isinstance(given, Mapping) or _is_list(given) or (images[1:] and not _is_plane(given)):
         pairs = by_image(given, images, "The draft").items()
         return _concatenate(

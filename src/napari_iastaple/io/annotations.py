@@ -118,7 +118,7 @@ def read_crowd(
             readings[path].notes.insert(0, _receipt(path, read_as[path], tasks))
     _check_label(label, readings.values())
     crowd = _merge_readings(list(readings.values()), manifest, pictures)
-    if not crowd.tasks and not keep_empty:
+    if not crowd.tasks and not crowd.drafts and not keep_empty:
         raise InputError(explain_nothing_read(given, crowd.notes))
     return crowd if drawn_on is None else assign_image(crowd, drawn_on)
 
@@ -273,7 +273,7 @@ def _read_file(path: Path, reading: Reading) -> Format:
             kind.read(content, reading)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
-    if not reading.tasks and not reading.notes:
+    if not reading.tasks and not reading.drafts and not reading.notes:
         reading.drop("", "the file holds no annotations")
     return kind
 
@@ -340,7 +340,26 @@ def _merge_readings(
         tasks = _without_returned_outlines(tasks, [unchanged[index] for index in kept], notes)
         if not any(reading.keep_empty for reading in readings):
             tasks = [task for task in tasks if task.outlines or task.painted]
-    return Crowd(tuple(tasks), tuple(notes))
+    drafts = [draft for reading in readings for draft in reading.drafts]
+    drafts = _one_draft(_placed(drafts, manifest, pictures) if manifest else drafts, notes)
+    return Crowd(tuple(tasks), tuple(notes), drafts)
+
+
+def _one_draft(drafts: list[Task], notes: list[Note]) -> tuple[Task, ...]:
+    """The fullest of the machine's answers on each picture, as the work of one author."""
+    kept: dict[object, Task] = {}
+    for draft in sorted(drafts, key=lambda each: -len(each.outlines)):
+        place = count(len(draft.outlines), "polygon")
+        if kept.setdefault((draft.image, draft.tile), draft) is draft:
+            reason = "a machine made these outlines, so they are the draft and nobody's vote"
+            notes.append(Note("kept", draft.source, place, reason))
+        else:
+            reason = "a machine made these outlines, and their picture has a draft already"
+            notes.append(Note("dropped", draft.source, place, reason))
+    return tuple(
+        replace(draft, worker="draft", name=str(number))
+        for number, draft in enumerate(kept.values(), 1)
+    )
 
 
 def _placed(tasks: list[Task], manifest: Sequence[Tile], pictures: NameIndex) -> list[Task]:

@@ -45,6 +45,8 @@ class Reading:
     """The names of the tiles and images of the job, as far as they are known."""
     tasks: list[Task] = field(default_factory=list)
     """A task whose worker is "" is named after its file later."""
+    drafts: list[Task] = field(default_factory=list)
+    """The answers that a machine made."""
     notes: list[Note] = field(default_factory=list)
     labels: set[str] = field(default_factory=set)
     preloaded: set[Outline] = field(default_factory=set)
@@ -102,6 +104,8 @@ class Answer:
     outlines: list[Outline] = field(default_factory=list)
     class_name: str = ""
     """The class of the shapes that are being added."""
+    machine: bool = False
+    """A machine drew it, so it is a draft and nobody's vote."""
     _offered: int = 0
 
     @property
@@ -159,6 +163,8 @@ class Answer:
         self.outlines += outlines
 
     def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
+        if self.machine and not self.outlines:
+            return
         if not self.outlines and not (self.reading.keep_empty and if_empty == EMPTY_ANSWER):
             if not self._offered:
                 self.reading.drop(self.place, if_empty)
@@ -172,7 +178,7 @@ class Answer:
             canvas=self.canvas,
             source=self.reading.source,
         )
-        self.reading.tasks.append(task)
+        (self.reading.drafts if self.machine else self.reading.tasks).append(task)
 
     def _ring(self, place: str, points: Any) -> Array:
         ring = as_points(points)
