@@ -5,6 +5,7 @@ takes the results, and in the `Executor` that does the work.
 """
 
 import logging
+import math
 import os
 import threading
 import time
@@ -240,6 +241,9 @@ def plan_job(job: Job) -> Plan:
     if job.exclusions.tasks and not unreadable and not any(c.tasks for c in crowds.values()):
         raise InputError(_ALL_EXCLUDED)
     _require_tasks(crowds, unreadable)
+    # If any image fits, the others fail in their turn.
+    smallest = min(crowds, key=lambda index: math.prod(images[index].shape))
+    engine.check_size(images[smallest].shape, crowds[smallest], job.parameters)
     choice = choose_target((images[index], crowd) for index, crowd in crowds.items())
     return Plan(job, crowds, unreadable, choice)
 
