@@ -51,14 +51,14 @@ def _vertices(ring):
 
 def mturk(round_path, drawn, path):
     rows = []
-    for hit in _rows(round_path / "mturk" / "input.csv"):
-        name = hit["image_url"].rsplit("/")[-1]
+    for subject in _rows(round_path / "tiles" / "manifest.csv"):
+        name = subject["filename"]
         worker, rings, (width, height) = drawn[name]
         polygons = [{"label": "cell", "vertices": _vertices(ring)} for ring in rings]
         rows.append(
             {"HITId": f"H{name}", "AssignmentId": f"A{name}", "WorkerId": worker}
             | {"AssignmentStatus": "Submitted"}
-            | {f"Input.{key}": value for key, value in hit.items()}
+            | {"Input.image_url": f"https://example.org/{name}", "Input.request": subject["request"]}
             | {
                 "Answer.annotatedResult.inputImageProperties.height": height,
                 "Answer.annotatedResult.inputImageProperties.width": width,

@@ -116,12 +116,8 @@ def test_the_files_of_a_round_agree_with_each_other(job):
     folder = job / "round-01"
     names = sorted(path.name for path in (folder / "tiles").glob("*.png"))
     assert all(re.fullmatch(r"[a-z0-9-]+\.png", name) for name in names)
-    hits = pd.read_csv(folder / "mturk/input.csv")
     assert list(pd.read_csv(folder / "tiles/manifest.csv")["filename"]) == names
-    assert list(hits["image_url"]) == names
-    template = (folder / "mturk/template.html").read_text()
-    assert set(re.findall(r"\$\{(\w+)\}", template)) == set(hits.columns)
-    assert len(template.encode()) < 60_000  # MTurk takes questions of up to 64 kB.
+    assert not re.search("turk", (folder / "README.txt").read_text("utf-8"), re.IGNORECASE)
     config = ElementTree.parse(folder / "label-studio/config.xml")
     used = {tag.get("value")[1:] for tag in config.iter() if tag.get("value", "").startswith("$")}
     assert used <= set(json.loads((folder / "label-studio/tasks.json").read_text())[0]["data"])
@@ -132,11 +128,8 @@ def test_the_files_of_a_round_agree_with_each_other(job):
 
 def test_a_web_address_goes_before_each_tile(image, tmp_path):
     tasks("start", image, "--out", tmp_path / "job", "--url", "https://example.org/wing")
-    folder = tmp_path / "job/round-01"
-    assert pd.read_csv(folder / "mturk/input.csv")["image_url"][0].startswith(
-        "https://example.org/wing/flgel1-"
-    )
-    assert 'src="${image_url}"' in (folder / "mturk/template.html").read_text()
+    first = json.loads((tmp_path / "job/round-01/label-studio/tasks.json").read_text())[0]
+    assert first["data"]["image"].startswith("https://example.org/wing/flgel1-")
 
 
 def test_the_doubt_mode_starts_from_earlier_outlines(image, tmp_path):

@@ -27,7 +27,8 @@ def rule_options(*names: str, defaults: bool = True) -> Callable[[Command], Comm
 
 
 _URL = click.option(
-    "--url", help="The web address at which you will put the tiles. Only MTurk needs one."
+    "--url",
+    help="A web address from which Label Studio loads the tiles. By default its tasks hold them.",
 )
 
 

@@ -1,4 +1,4 @@
-"""The files of one round, with instructions, for Label Studio, Zooniverse and Mechanical Turk."""
+"""The files of one round, with instructions, for Label Studio and Zooniverse."""
 
 import json
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def write_handout(
     """Write the job's latest round into `folder`."""
     ledger, url = job.ledger, job.setup.url
     requests = ledger.rounds[-1].requests
-    for name in ("tiles", "label-studio", "zooniverse", "mturk"):
+    for name in ("tiles", "label-studio", "zooniverse"):
         (folder / name).mkdir()
     rows, studio = [], []
     for done, request in enumerate(requests):
@@ -58,8 +58,6 @@ def write_handout(
     # Zooniverse wants its manifest beside the images, and hides the columns that start with #.
     subjects = pd.DataFrame(rows, columns=["filename", "request", "#width", "#height"])
     write_table(subjects, folder / "tiles" / "manifest.csv")
-    hits = pd.DataFrame({"image_url": url + subjects["filename"], "request": subjects["request"]})
-    write_table(hits, folder / "mturk" / "input.csv")
 
     marked = bool(requests[0].marks)
     examples = _make_examples(marked=marked, dark=job.setup.dark)
@@ -69,7 +67,6 @@ def write_handout(
         "number": ledger.rounds[-1].number,
         "tasks": len(requests),
         "cells": ledger.rules.cells_per_task,
-        "price": ledger.rules.price,
         "marked": marked,
         "lines": "dark" if job.setup.dark else "bright",
         "examples": examples,

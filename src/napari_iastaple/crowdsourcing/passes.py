@@ -115,7 +115,6 @@ def count_in(mask: Mask, boxes: Sequence[Box]) -> Array:
     return np.array([np.count_nonzero(mask[y : y + h, x : x + w]) for x, y, w, h in boxes])
 
 
-MTURK_FEE = 0.2
 SECONDS_A_CELL = 10
 """An assumption, not a measurement."""
 
@@ -146,8 +145,8 @@ def describe_cost(ledger: Ledger) -> str:
     hourly = rules.price * 3600 / (rules.cells_per_task * SECONDS_A_CELL)
     return (
         f"This round: {bill(len(requests))}\n{whole}\n"
-        f"A task pays {rules.price:.2f}, and MTurk adds {MTURK_FEE:.0%}. At {SECONDS_A_CELL} s a "
-        f"cell that is {hourly:.2f} an hour, and the round takes up to {minutes:,} min."
+        f"A task pays {rules.price:.2f}. At {SECONDS_A_CELL} s a cell that is {hourly:.2f} an "
+        f"hour, and the round takes up to {minutes:,} min."
     )
 
 

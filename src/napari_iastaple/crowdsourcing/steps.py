@@ -93,7 +93,7 @@ def start_job(
     channel
         The channel that the workers see; by default the mean of all.
     url
-        The web address at which the tiles will be, which only MTurk needs.
+        The web address from which Label Studio loads the tiles. By default its tasks hold them.
     feedback
         The user's exclusions and corrections.
     show
