@@ -12,6 +12,8 @@ Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 Labels = NDArray[np.int32]
 Shape = tuple[int, int]
+Spacing = tuple[float, ...]
+"""The distance between pixels along each axis of space, in array order and in micrometres."""
 Window = tuple[slice, slice]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from napari_iastaple.arrays import Array, Mask, Shape
+from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Note
 from napari_iastaple.errors import InputError, OptionError, Remedy, count, size_text, some_of
 from napari_iastaple.geometry.photographs import is_photograph
@@ -79,10 +79,10 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
             images += _array_frames(each, name, axes, mask_shapes)
         elif _is_file(each) and renamed:
             frames = open_frames(limits.as_path(each), axes)
-            images += _named_frames([one.load() for one in frames], name, frames[0].pixel_size)
+            images += _named_frames([one.load() for one in frames], name, frames[0].spacing)
         elif _is_file(each):
             images += open_images(limits.as_path(each), axes=axes)
-        elif hasattr(each, "load") and hasattr(each, "pixel_size"):
+        elif hasattr(each, "load") and hasattr(each, "spacing"):
             images.append(each)
         else:
             raise InputError(f"An image must be an array or a file, not {_kind(each)}.")
@@ -293,10 +293,12 @@ def _array_frames(
     return _named_frames([np.ascontiguousarray(frame, dtype) for frame in frames], name)
 
 
-def _named_frames(frames: list[Array], name: str, size: float | None = None) -> list[ImageSource]:
+def _named_frames(
+    frames: list[Array], name: str, spacing: Spacing | None = None
+) -> list[ImageSource]:
     if len(frames) == 1:
-        return [ArrayImage(name, frames[0], size)]
-    return [ArrayImage(frame_name(name, at), frame, size) for at, frame in enumerate(frames)]
+        return [ArrayImage(name, frames[0], spacing)]
+    return [ArrayImage(frame_name(name, at), frame, spacing) for at, frame in enumerate(frames)]
 
 
 def _named_axes(given: Any) -> str | None:

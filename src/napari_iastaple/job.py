@@ -1,12 +1,33 @@
 """The state of a user's work, as plain data. Only a `Project` changes it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from math import inf
+from numbers import Real
+from typing import Any, Protocol
 
-from napari_iastaple.arrays import Array, Labels, Mask, Shape
+from napari_iastaple.arrays import Array, Labels, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.errors import InputError
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Result
+
+
+def as_spacing(pixel_size: Any) -> Spacing | None:
+    """A pixel size as users and stored files give it: none, one number, or (height, width)."""
+    if pixel_size is None:
+        return None
+    sizes = pixel_size if isinstance(pixel_size, tuple | list) else (pixel_size,) * 2
+    if len(sizes) != 2 or not all(isinstance(n, Real) and 0 < float(n) < inf for n in sizes):
+        raise InputError(
+            "The pixel size must be a number above 0, or two for its height and width, "
+            f"not {pixel_size!r}."
+        )
+    return tuple(map(float, sizes))
+
+
+def as_pixel_size(spacing: Spacing | None) -> float | Spacing | None:
+    """The inverse of `as_spacing`: one number if the pixels are square."""
+    return spacing[0] if spacing and len(set(spacing)) == 1 else spacing
 
 
 class ImageSource(Protocol):
@@ -20,8 +41,8 @@ class ImageSource(Protocol):
     def shape(self) -> Shape: ...
 
     @property
-    def pixel_size(self) -> float | None:
-        """The width of a pixel in micrometres, where known."""
+    def spacing(self) -> Spacing | None:
+        """The height and width of a pixel in micrometres, where known."""
 
     def load(self) -> Array:
         """The pixels, as (height, width) or (height, width, channels)."""
@@ -33,7 +54,7 @@ class ArrayImage:
 
     name: str
     pixels: Array
-    pixel_size: float | None = None
+    spacing: Spacing | None = None
 
     @property
     def shape(self) -> Shape:

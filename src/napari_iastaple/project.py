@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from math import inf
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,7 +37,7 @@ from napari_iastaple.inputs import (
 from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.placement import with_draft
-from napari_iastaple.job import ImageSource, ImageWork, Job
+from napari_iastaple.job import ImageSource, ImageWork, Job, as_spacing
 from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
 from napari_iastaple.progress import progress_bar
@@ -451,7 +449,7 @@ class Project:
         folder: File,
         formats: str | Collection[str] = tuple(KINDS),
         *,
-        pixel_size: float | None = None,
+        pixel_size: float | tuple[float, float] | None = None,
         overwrite: bool = False,
     ) -> list[Path]:
         """Write the corrected cells for other programs, and return the files.
@@ -463,16 +461,14 @@ class Project:
         formats
             Any of "labels", "tissue-analyzer", "rois", "geojson" and "table"; all by default.
         pixel_size
-            The width of a pixel in micrometres, in place of what the images say.
+            In micrometres, in place of what the images say: one number, or (height, width).
         overwrite
             Whether to replace files that are there already.
         """
-        if pixel_size is not None and not (isinstance(pixel_size, Real) and 0 < pixel_size < inf):
-            raise InputError(f"The pixel size must be a number above 0, not {pixel_size!r}.")
         several = isinstance(formats, Iterable) and not isinstance(formats, str)
         formats = list(map(str, formats)) if several else [str(formats)]
         return export_job(
-            self._job, _path(folder), formats, pixel_size=pixel_size, overwrite=overwrite
+            self._job, _path(folder), formats, spacing=as_spacing(pixel_size), overwrite=overwrite
         )
 
     def __repr__(self) -> str:

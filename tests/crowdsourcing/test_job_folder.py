@@ -146,10 +146,10 @@ def test_the_doubt_mode_starts_from_earlier_outlines(image, tmp_path):
 @pytest.mark.parametrize("channels", [2, 3, 5])
 def test_the_folder_keeps_the_image_as_it_was(tmp_path, channels):
     pixels = np.dstack([scenes.tissue().image // (1 + i) for i in range(channels)])
-    start_job(ArrayImage("wing", pixels, 0.25), tmp_path, channel=1, cell_width=30)
+    start_job(ArrayImage("wing", pixels, (0.5, 0.25)), tmp_path, channel=1, cell_width=30)
     kept = open_folder(tmp_path).open_image()
     assert np.array_equal(kept.load(), pixels)
-    assert kept.pixel_size == pytest.approx(0.25)
+    assert kept.spacing == pytest.approx((0.5, 0.25))
 
 
 def test_any_name_can_submit_and_nobody_overwrites_another(job):
@@ -248,7 +248,7 @@ def test_a_folder_of_the_first_release_opens_whole_and_goes_on(tmp_path):
     ledger, image = opened.ledger, opened.open_image()
     assert (opened.setup.image, opened.setup.url) == ("wing.tif", "https://example.org/wing/")
     assert fingerprint(image.load()) == opened.setup.fingerprint
-    assert image.pixel_size == pytest.approx(0.25)
+    assert image.spacing == pytest.approx((0.25, 0.25))
     assert (ledger.rules.tile_size, ledger.rules.passes, ledger.rules.price) == (80, 2, 0.4)
     assert ledger.tissue.sum() == 80 * 94
     assert [[len(r.shown) for r in each.requests] for each in ledger.rounds] == [[0, 0], [4, 4]]

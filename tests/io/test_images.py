@@ -134,7 +134,7 @@ def test_planes_appended_one_by_one_are_not_cut_to_the_first(tmp_path):
 )
 def test_pixel_size(tmp_path, options, size):
     tifffile.imwrite(tmp_path / "a.tif", GRAY, **options)
-    assert open_images(tmp_path / "a.tif")[0].pixel_size == pytest.approx(size)
+    assert open_images(tmp_path / "a.tif")[0].spacing == pytest.approx(size and (size, size))
 
 
 def write_ome_zarr(path, letters, version):
@@ -153,7 +153,7 @@ def write_ome_zarr(path, letters, version):
 def test_ome_zarr(tmp_path, version):
     path = write_ome_zarr(tmp_path / "wing.ome.zarr", "tcyx", version)
     frame = open_images(tmp_path)[1]
-    assert (frame.name, frame.pixel_size) == ("wing_t001.zarr", 0.2)
+    assert (frame.name, frame.spacing) == ("wing_t001.zarr", (0.2, 0.2))
     np.testing.assert_array_equal(loaded(path), np.moveaxis(MOVIE, 1, -1))
     with pytest.raises(InputError, match="3D volume"):
         open_images(write_ome_zarr(path, "tzyx", version))

@@ -21,6 +21,7 @@ from skimage.measure import points_in_poly, regionprops
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.export_kinds import KINDS, Finished
+from napari_iastaple.job import as_spacing
 from napari_iastaple.storage.export import existing_exports, export_job
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.storage.results import load_job
@@ -44,7 +45,9 @@ SCENE = np.array(
 
 def write(kind, folder, cells, pixel_size=None):
     path = folder / KINDS[kind].file_name
-    image = Finished(name="wing.tif", shape=cells.shape, cells=lambda: cells, pixel_size=pixel_size)
+    image = Finished(
+        name="wing.tif", shape=cells.shape, cells=lambda: cells, spacing=as_spacing(pixel_size)
+    )
     KINDS[kind].write(path, [image])
     return path
 

@@ -89,9 +89,9 @@ def test_a_layer_from_a_file_has_the_files_name_axes_and_pixel_size(tmp_path):
     PluginManager.instance().discover()  # napari does so only when it opens a window.
     (layer,) = ViewerModel().open(tmp_path / "a.tif")
     images = layer_images(layer)
-    assert [(each.name, each.pixel_size) for each in images] == [
-        ("a_t000.tif", 0.25),
-        ("a_t001.tif", 0.25),
+    assert [(each.name, each.spacing) for each in images] == [
+        ("a_t000.tif", (0.25, 0.25)),
+        ("a_t001.tif", (0.25, 0.25)),
     ]
     np.testing.assert_array_equal(images[1].load(), stack[1])
 

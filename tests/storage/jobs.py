@@ -29,7 +29,7 @@ def full_job():
     learned = {"workers": ("007",), "confusion": np.ones((1, 2, 2)), "bias": 0.25}
     model = FieldFieldPlusModel(**vars(work.result.model) | field | learned)
     work.result = replace(work.result, model=model, messages=("Few.",), timings={"votes": 0.5})
-    work.image = replace(work.image, pixel_size=0.21)
+    work.image = replace(work.image, spacing=(0.42, 0.21))
     work.cells, work.accepted, work.queue_position = merged_grid(), {1, 12}, 3
     work.erased, work.tissue, work.region = grid() == 0, grid() > 0, grid() > 4
     work.reference = grid()

@@ -250,7 +250,11 @@ VERSION_1 = Path(__file__).with_name("version-1.iastaple")
 def test_a_file_of_version_1_opens_whole():
     job = open_project(VERSION_1)
     (work,) = job.images
-    assert (work.image.name, work.image.shape, work.image.pixel_size) == ("sample", (72, 88), 0.25)
+    assert (work.image.name, work.image.shape, work.image.spacing) == (
+        "sample",
+        (72, 88),
+        (0.25, 0.25),
+    )
     assert (len(job.crowd.workers), len(job.crowd.tasks), job.crowd.polygon_count) == (4, 12, 50)
     assert job.exclusions == Exclusions({"w004"}, {("sample", "w004", "tile-r01-0001")})
     assert (job.parameters.method, work.accepted, work.queue_position) == ("iastaple-plus", {60}, 2)

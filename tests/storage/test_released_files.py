@@ -80,7 +80,7 @@ def test_a_movie_opens_whole(source):
     frames = tifffile.imread("movie.tif")
     for work, task, pixels in zip(project.job.images, painted, frames, strict=True):
         np.testing.assert_array_equal(work.image.load(), pixels)
-        assert work.image.pixel_size == 0.25
+        assert work.image.spacing == (0.25, 0.25)
         assert_painted_as(task, f"masks/painter/{work.image.name}")
         assert_holds(work.result, Path("movie-results", Path(work.image.name).stem))
 

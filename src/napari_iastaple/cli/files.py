@@ -9,6 +9,13 @@ from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.progress import progress_bar
 
 
+def _spacing(text: str) -> tuple[float, float]:
+    sizes = [float(each) for each in text.lower().split("x")]
+    if len(sizes) > 2 or not all(1e-6 <= size <= 1e6 for size in sizes):
+        raise ValueError("give a width from 0.000001 to 1000000, or a width and a height.")
+    return sizes[-1], sizes[0]
+
+
 @click.command("export")
 @click.argument("source", type=EXISTING)
 @click.option(
@@ -27,9 +34,10 @@ from napari_iastaple.progress import progress_bar
 )
 @click.option(
     "--pixel-size",
-    type=float,
+    "spacing",
+    type=_spacing,
     metavar="UM",
-    help="The width of a pixel in micrometres, in place of what the image states.",
+    help="In micrometres, in place of what the image states: 0.2, or width by height as 0.2x0.4.",
 )
 @click.option("--axes", help="The axes of a label stack that does not state them: TYX.")
 @click.option("--overwrite", is_flag=True, help="Replace exports that are already in DIR.")
@@ -37,7 +45,7 @@ def export_command(
     source: Path,
     out: Path,
     kinds: tuple[str, ...],
-    pixel_size: float | None,
+    spacing: tuple[float, float] | None,
     axes: str | None,
     overwrite: bool,
 ) -> None:
@@ -45,11 +53,6 @@ def export_command(
 
     SOURCE is a project file with your corrections, a folder from `iastaple fuse`, or a label image.
     """
-    if pixel_size is not None and not 1e-6 <= pixel_size <= 1e6:
-        raise click.BadParameter(
-            "give a width from 0.000001 to 1000000.", param_hint="--pixel-size"
-        )
-
     from napari_iastaple.storage.export import export_file
 
     with progress_bar() as show:
@@ -57,7 +60,7 @@ def export_command(
             source,
             out,
             kinds or tuple(KINDS),
-            pixel_size=pixel_size,
+            spacing=spacing,
             axes=axes,
             overwrite=overwrite,
             on_progress=show,

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import tifffile
 
-from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.arrays import Array, Mask, Spacing
 from napari_iastaple.crowd import Outline, Task, Tile
 from napari_iastaple.crowdsourcing.ledger import Ledger, Request, Round
 from napari_iastaple.crowdsourcing.rules import Rules
@@ -65,9 +65,9 @@ def fingerprint(pixels: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:16]
 
 
-def write_start(job: JobFolder, pixels: Array, pixel_size: float | None) -> None:
+def write_start(job: JobFolder, pixels: Array, spacing: Spacing | None) -> None:
     """The files that a job has before its first round."""
-    resolution = None if pixel_size is None else (1e4 / pixel_size,) * 2
+    resolution = (1e4 / spacing[-1], 1e4 / spacing[-2]) if spacing else None
     tifffile.imwrite(
         job.path / "image.tif",
         np.moveaxis(pixels, 2, 0) if pixels.ndim == 3 else pixels,

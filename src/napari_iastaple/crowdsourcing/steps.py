@@ -130,7 +130,7 @@ def start_job(
             url=_checked_url(url),
         )
         job = JobFolder(draft, setup, ledger)
-        folder.write_start(job, pixels, image.pixel_size)
+        folder.write_start(job, pixels, image.spacing)
         planned = plan_round(
             ledger, pixels, Parameters(target="cells", channel=channel), feedback, show
         )

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from napari_iastaple.arrays import Labels, Shape
+    from napari_iastaple.arrays import Labels, Shape, Spacing
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,7 +23,7 @@ class Finished:
     cells: Callable[[], "Labels"]
     review: Callable[[], "pd.DataFrame"] | None = None
     """Columns `cell`, `support`, `suspicion` and `reviewed`. None for a plain label image."""
-    pixel_size: float | None = None
+    spacing: "Spacing | None" = None
     frame: int | None = None
     """Its place in a movie, counted from 0."""
     frames: int = 1

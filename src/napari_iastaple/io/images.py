@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.arrays import Array, Shape, Spacing
 from napari_iastaple.errors import InputError, LimitError
 from napari_iastaple.io import limits
 from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order
@@ -34,8 +34,8 @@ class FileImage:
         return self.layout.shape
 
     @property
-    def pixel_size(self) -> float | None:
-        return self.layout.pixel_size
+    def spacing(self) -> Spacing | None:
+        return self.layout.spacing
 
     def load(self) -> Array:
         pixels, _ = self._colours_and_alpha()
@@ -92,7 +92,7 @@ class UnreadableImage:
 
     path: Path
     problem: str
-    pixel_size = None
+    spacing = None
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tifffile
 
-from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.arrays import Array, Shape, Spacing
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy
 from napari_iastaple.io import limits
 
@@ -42,7 +42,7 @@ class Layout:
 
     axes: str
     sizes: tuple[int, ...]
-    pixel_size: float | None = None
+    spacing: Spacing | None = None
 
     def size(self, letters: str) -> int:
         return prod(n for axis, n in zip(self.axes, self.sizes, strict=True) if axis in letters)
@@ -98,7 +98,7 @@ class Layout:
             )
         letters = iter(stated)
         axes = "".join(next(letters) if n > 1 else "Q" for n in self.sizes)
-        return Layout(axes, self.sizes, self.pixel_size)
+        return Layout(axes, self.sizes, self.spacing)
 
     def _as_movie(self, *unknown: str) -> str:
         """The axes that a user would state, if the first unknown one is time."""
@@ -121,7 +121,7 @@ def _tiff_layout(path: Path) -> Layout:
             axes = {"SYX": "QYX"}.get(axes, axes)
             if len(sizes) == 3 and sizes[2] <= 4 < min(sizes[:2]):
                 axes = "YXS"
-        return Layout(axes, tuple(sizes), _pixel_size(file))
+        return Layout(axes, tuple(sizes), (size, size) if (size := _pixel_size(file)) else None)
 
 
 def _tiff_frame(path: Path, layout: Layout, frame: int) -> Array:
@@ -245,7 +245,7 @@ def _zarr_layout(path: Path) -> Layout:
     for level in (multiscale, multiscale["datasets"][0]):
         for step in level.get("coordinateTransformations", ()):
             pixel_size *= step["scale"][x] if "scale" in step else 1
-    return Layout(letters, array.shape, pixel_size or None)
+    return Layout(letters, array.shape, (pixel_size,) * 2 if pixel_size else None)
 
 
 def _zarr_frame(path: Path, layout: Layout, frame: int) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import tifffile
 
-from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.arrays import Array, Labels, Spacing
 from napari_iastaple.crowd import Outline
 from napari_iastaple.geometry.labels import components, measure, neighbours, part_cells, wall_pixels
 from napari_iastaple.geometry.trace import trace_labels
@@ -35,8 +35,8 @@ def _label_type(highest: int) -> np.dtype[Any]:
     return np.dtype(np.uint16 if highest < 2**16 else np.uint32)
 
 
-def write_plane(path: Path, plane: Array, pixel_size: float | None) -> None:
-    _write_planes(path, [plane], plane.shape, plane.dtype, pixel_size)
+def write_plane(path: Path, plane: Array, spacing: Spacing | None) -> None:
+    _write_planes(path, [plane], plane.shape, plane.dtype, spacing)
 
 
 def _write_planes(
@@ -44,7 +44,7 @@ def _write_planes(
     planes: Iterable[Array],
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
-    pixel_size: float | None,
+    spacing: Spacing | None,
 ) -> None:
     """Write a (height, width) image or a (frames, height, width) movie, a plane at a time.
 
@@ -52,7 +52,7 @@ def _write_planes(
     """
     frames = shape[0] if len(shape) == 3 else 1
     header = tifffile.imagej_description(shape, "TYX"[-len(shape) :])
-    header += "unit=um\n" if pixel_size else ""
+    header += "unit=um\n" if spacing else ""
     # Probabilities shrink little, and compressing them costs more than a whole STAPLE run.
     packed = dtype.kind != "f"
     with tifffile.TiffWriter(path, bigtiff=prod(shape) * dtype.itemsize > 2**32 - 2**25) as file:
@@ -62,23 +62,23 @@ def _write_planes(
                 photometric="minisblack",
                 compression="zlib" if packed else None,
                 compressionargs=_FASTEST if packed else None,
-                resolution=(1 / pixel_size,) * 2 if pixel_size else None,
+                resolution=(1 / spacing[-1], 1 / spacing[-2]) if spacing else None,
                 resolutionunit="NONE",
                 description=None if frame else header,
                 metadata=None,
             )
 
 
-def write_labels(path: Path, cells: Labels, pixel_size: float | None) -> None:
+def write_labels(path: Path, cells: Labels, spacing: Spacing | None) -> None:
     """16 bits where the ids fit, and otherwise 32."""
-    _write_planes(path, [cells], cells.shape, _label_type(int(cells.max(initial=0))), pixel_size)
+    _write_planes(path, [cells], cells.shape, _label_type(int(cells.max(initial=0))), spacing)
 
 
 def write_label_tiff(path: Path, images: Sequence[Finished]) -> None:
     """One image, or the frames of a movie as a stack. A frame that is missing stays empty."""
     first = images[0]
     if first.frame is None:
-        write_labels(path, first.cells(), first.pixel_size)
+        write_labels(path, first.cells(), first.spacing)
         return
     kind = _label_type(max(int(image.cells().max(initial=0)) for image in images))
     by_frame = {image.frame: image for image in images}
@@ -86,7 +86,7 @@ def write_label_tiff(path: Path, images: Sequence[Finished]) -> None:
         by_frame[frame].cells() if frame in by_frame else np.zeros(first.shape, kind)
         for frame in range(first.frames)
     )
-    _write_planes(path, planes, (first.frames, *first.shape), kind, first.pixel_size)
+    _write_planes(path, planes, (first.frames, *first.shape), kind, first.spacing)
 
 
 def write_tissue_analyzer(path: Path, images: Sequence[Finished]) -> None:
@@ -97,7 +97,7 @@ def write_tissue_analyzer(path: Path, images: Sequence[Finished]) -> None:
     # Tissue Analyzer would count a few pixels left inside a junction as a cell.
     pockets = components((cells == 0) & ~walls)
     walls |= (np.bincount(pockets.ravel()) <= _LARGEST_POCKET)[pockets] & (pockets > 0)
-    write_plane(path, walls.astype(np.uint8) * 255, image.pixel_size)
+    write_plane(path, walls.astype(np.uint8) * 255, image.spacing)
 
 
 def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
@@ -181,20 +181,23 @@ def measurements(image: Finished) -> pd.DataFrame:
         beside[a].append(b)
         beside[b].append(a)
     y, x = shapes.centroid.T + 0.5
-    size = image.pixel_size or np.nan
+    height, width = image.spacing or (np.nan, np.nan)
+    # A pixel's left and right edges are as long as it is high, and each run of pixels has two.
+    starts = cells[np.diff(cells, axis=1, prepend=0) != 0]
+    upright = np.unique_counts(starts[starts > 0]).counts * np.pi / 2
     table = pd.DataFrame(
         {
             "image": image.name,
             "frame": image.frame,
             "cell": shapes.ids,
             "area_px": shapes.area,
-            "area_um2": _significant(shapes.area * size**2),
+            "area_um2": _significant(shapes.area * height * width),
             "perimeter_px": shapes.perimeter.round(2),
-            "perimeter_um": _significant(shapes.perimeter * size),
+            "perimeter_um": _significant(upright * height + (shapes.perimeter - upright) * width),
             "x_px": x.round(2),
             "y_px": y.round(2),
-            "x_um": _significant(x * size),
-            "y_um": _significant(y * size),
+            "x_um": _significant(x * width),
+            "y_um": _significant(y * height),
             "neighbours": [len(others) for others in beside.values()],
             "neighbour_ids": [" ".join(map(str, sorted(others))) for others in beside.values()],
             "at_edge": ((shapes.box[:, :2] == 0) | (shapes.box[:, 2:] == cells.shape)).any(axis=1),

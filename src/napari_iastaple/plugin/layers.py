@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Mask, Shape
+from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
@@ -64,15 +63,14 @@ def full_size(layer: "Layer") -> Any:
     return layer.data[0] if layer.multiscale else layer.data
 
 
-def pixel_size(scale: Sequence[float], units: Sequence[Any]) -> float | None:
-    """A layer's scale in micrometres, if its pixels are square and its unit is a length."""
+def layer_spacing(scale: Sequence[float], units: Sequence[Any]) -> Spacing | None:
+    """A layer's scale in micrometres, if its unit is a length."""
     sizes = [
         (abs(step) * unit).to("micrometer").magnitude
         for step, unit in zip(scale[-2:], units[-2:], strict=False)
         if unit.is_compatible_with("micrometer")
     ]
-    square = len(sizes) == 2 and isclose(sizes[0], sizes[1], rel_tol=1e-3)
-    return float(sizes[1]) if square else None
+    return tuple(map(float, sizes)) if len(sizes) == 2 else None
 
 
 class UnknownAxisError(InputError):
@@ -93,8 +91,8 @@ class LayerImage:
         return self.layout.shape
 
     @property
-    def pixel_size(self) -> float | None:
-        return self.layout.pixel_size
+    def spacing(self) -> Spacing | None:
+        return self.layout.spacing
 
     def load(self) -> Array:
         pixels = self.layout.arrange(np.asarray(self.data[self.layout.frame_index(self.frame)]))
@@ -118,8 +116,8 @@ def layer_images(layer: "Image", unknown: str | None = None) -> list[ImageSource
     path = Path(layer.source.path) if layer.source.path else None
     stored = _stored_layout(path)
     axes = _leading_axes(layer, data.shape, stored, unknown) + "YX" + "S" * layer.rgb
-    size = pixel_size(layer.scale, layer.units) or (stored.pixel_size if stored else None)
-    layout = Layout(axes, tuple(data.shape), size)
+    spacing = layer_spacing(layer.scale, layer.units) or (stored.spacing if stored else None)
+    layout = Layout(axes, tuple(data.shape), spacing)
     limits.check_pixels(*layout.shape, f"The layer {layer.name}")
     # Annotation files name the image's file, which is more than the layer's name tells.
     name = path.name if path and stored else layer.name

@@ -10,7 +10,7 @@ from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.export_kinds import KINDS, Finished
-from napari_iastaple.plugin.layers import pixel_size
+from napari_iastaple.plugin.layers import layer_spacing
 from napari_iastaple.storage.export import finished
 
 Meta = dict[str, Any]
@@ -63,13 +63,13 @@ def _are_cells(labels: Array) -> bool:
 
 def _describe(cells: Array, meta: Meta) -> Finished:
     """The docks' cells layer leads to the job, which knows what supports each cell."""
-    size = pixel_size(meta.get("scale", ()), meta.get("units", ()))
+    spacing = layer_spacing(meta.get("scale", ()), meta.get("units", ()))
     if get_job := meta.get("metadata", {}).get("iastaple_job"):
         job = get_job()
         work = job.images[job.current] if job.images else None
         if work and work.result and work.result.cells.shape == cells.shape:
             described = finished(replace(work, cells=cells))
             assert described is not None
-            return replace(described, pixel_size=described.pixel_size or size)
+            return replace(described, spacing=described.spacing or spacing)
     name = str(meta.get("name", ""))
-    return Finished(name=name, shape=cells.shape, cells=lambda: cells, pixel_size=size)
+    return Finished(name=name, shape=cells.shape, cells=lambda: cells, spacing=spacing)

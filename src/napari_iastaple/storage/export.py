@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_iastaple.arrays import Labels
+from napari_iastaple.arrays import Labels, Spacing
 from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import as_result
@@ -16,7 +16,7 @@ from napari_iastaple.io.export_kinds import KINDS, Finished, Kind
 from napari_iastaple.io.images import FileImage, open_frames
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table
-from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.job import ImageWork, Job, as_spacing
 from napari_iastaple.storage.project_file import SUFFIX, open_project
 from napari_iastaple.storage.results import folder_names, saved_results
 
@@ -32,16 +32,16 @@ def export_job(
     folder: str | Path,
     kinds: Collection[str] = tuple(KINDS),
     *,
-    pixel_size: float | None = None,
+    spacing: Spacing | None = None,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
 ) -> list[Path]:
     """Write the cells as the user has edited them, and return the files.
 
-    `kinds` are keys of `KINDS`. `pixel_size`, in micrometres, replaces that of the images. A
+    `kinds` are keys of `KINDS`. `spacing` replaces that of the images. A
     failure leaves the folder as it was.
     """
-    return _export(_of_job(job), Path(folder), kinds, pixel_size, overwrite, on_progress)
+    return _export(_of_job(job), Path(folder), kinds, spacing, overwrite, on_progress)
 
 
 def existing_exports(job: Job, folder: str | Path, kinds: Collection[str]) -> list[Path]:
@@ -54,7 +54,7 @@ def export_file(
     folder: Path,
     kinds: Collection[str] = tuple(KINDS),
     *,
-    pixel_size: float | None = None,
+    spacing: Spacing | None = None,
     axes: str | None = None,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
@@ -73,7 +73,7 @@ def export_file(
         (folder / place for place in _plan(images, kinds)), overwrite=True, inputs=[source]
     )
     missing = [name for name, image in images.items() if image is None]
-    return _export(images, folder, kinds, pixel_size, overwrite, on_progress), missing
+    return _export(images, folder, kinds, spacing, overwrite, on_progress), missing
 
 
 def finished(work: ImageWork) -> Finished | None:
@@ -85,7 +85,7 @@ def finished(work: ImageWork) -> Finished | None:
         shape=cells.shape,
         cells=lambda: cells,
         review=partial(current_cell_table, work),
-        pixel_size=work.image.pixel_size,
+        spacing=work.image.spacing,
     )
 
 
@@ -104,7 +104,7 @@ def _of_results(folder: Path) -> Images:
                 shape=tuple(saved.image["shape"]),
                 cells=saved.cells,
                 review=partial(_unreviewed, saved.folder / "cells.csv"),
-                pixel_size=saved.image["pixel_size"],
+                spacing=as_spacing(saved.image["pixel_size"]),
             )
         )
     return images
@@ -118,21 +118,19 @@ def _of_labels(image: FileImage) -> Finished:
     def cells() -> Labels:
         return as_result(image.load_labels(), None, str(image.path))
 
-    return Finished(name=image.name, shape=image.shape, cells=cells, pixel_size=image.pixel_size)
+    return Finished(name=image.name, shape=image.shape, cells=cells, spacing=image.spacing)
 
 
 def _export(
     images: Images,
     folder: Path,
     kinds: Collection[str],
-    pixel_size: float | None,
+    spacing: Spacing | None,
     overwrite: bool,
     on_progress: OnProgress | None,
 ) -> list[Path]:
-    if pixel_size is not None:
-        images = {
-            key: each and replace(each, pixel_size=pixel_size) for key, each in images.items()
-        }
+    if spacing is not None:
+        images = {key: each and replace(each, spacing=spacing) for key, each in images.items()}
     plan = _plan(images, kinds)
     if not plan:
         raise InputError(

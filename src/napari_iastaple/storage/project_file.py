@@ -21,7 +21,7 @@ from napari_iastaple.errors import IastapleError, InputError
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.images import UnreadableImage
 from napari_iastaple.io.values import Get, Put, pack_fields, pack_tasks, unpack_fields, unpack_tasks
-from napari_iastaple.job import ArrayImage, ImageSource, ImageWork, Job
+from napari_iastaple.job import ArrayImage, ImageSource, ImageWork, Job, as_pixel_size, as_spacing
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Result
 from napari_iastaple.storage.run_record import pack_model, unpack_model
@@ -197,13 +197,14 @@ def _pack_image(image: ImageSource, place: str, put: Put) -> dict[str, Any]:
         pixels = np.asarray(image.load())
     except InputError as error:  # One bad file must not keep the rest of a job from being saved.
         return {"name": image.name, "problem": str(error)}
-    return pack_fields(ArrayImage(image.name, pixels, image.pixel_size), place, put)
+    stored = put(f"{place}/pixels", pixels)
+    return {"name": image.name, "pixels": stored, "pixel_size": as_pixel_size(image.spacing)}
 
 
 def _unpack_image(saved: dict[str, Any], get: Get) -> ImageSource:
     if "problem" in saved:
         return UnreadableImage(Path(saved["name"]), saved["problem"])
-    return unpack_fields(ArrayImage, saved, get)
+    return unpack_fields(ArrayImage, saved, get, spacing=as_spacing(saved.get("pixel_size")))
 
 
 def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:

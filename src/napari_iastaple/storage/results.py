@@ -313,9 +313,9 @@ def _write_image(
                 (draft / name).write_bytes(table_text(table).encode())
 
         def write_images() -> None:
-            write_labels(draft / "cells.tif", result.cells, image.pixel_size)
+            write_labels(draft / "cells.tif", result.cells, image.spacing)
             for name, plane in planes.items():
-                write_plane(draft / name, plane, image.pixel_size)
+                write_plane(draft / name, plane, image.spacing)
 
         # Compression releases the GIL, so the two overlap.
         each(lambda write: write(), [write_tables, write_images])

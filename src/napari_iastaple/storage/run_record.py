@@ -14,7 +14,7 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.models import restore_model
 from napari_iastaple.io.values import Get, Put, no_archive, pack_fields, pack_tasks, unpack
-from napari_iastaple.job import ImageSource
+from napari_iastaple.job import ImageSource, as_pixel_size
 from napari_iastaple.result import LearnedModel, Result
 
 RECORD = "run.json"
@@ -68,7 +68,7 @@ def describe_result(image: ImageSource, result: Result) -> Record:
         "image": {
             "name": image.name,
             "shape": image.shape,
-            "pixel_size": image.pixel_size,
+            "pixel_size": as_pixel_size(image.spacing),
             "annotated": not result.tasks.empty,
             "tasks": len(result.tasks),
             "cells": len(result.cell_table),

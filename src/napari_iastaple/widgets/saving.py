@@ -183,7 +183,7 @@ class _Autosaved:
             image = work.image
             if work.result is not None and image.name not in self._held:
                 with suppress(InputError):
-                    self._held[image.name] = ArrayImage(image.name, image.load(), image.pixel_size)
+                    self._held[image.name] = ArrayImage(image.name, image.load(), image.spacing)
         images = [replace(w, image=self._held.get(w.image.name, w.image)) for w in job.images]
         return replace(job, images=images)
 

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QDialog, QLabel, QLineEdit, QVBoxLayout, Q
 
 from napari_iastaple.errors import count
 from napari_iastaple.io.atomic import safe_name
+from napari_iastaple.job import as_spacing
 from napari_iastaple.storage.export import KINDS, existing_exports, export_job
 from napari_iastaple.storage.project_file import SUFFIX
 from napari_iastaple.widgets.common import dialogs
@@ -131,8 +132,9 @@ class ExportDialog(QDialog):
         self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in KINDS.items()}
         self.pixel_size = QLineEdit()
         self.pixel_size.setValidator(QRegularExpressionValidator(QRegularExpression(_DECIMAL)))
-        known = workspace.work and workspace.work.image.pixel_size
-        self.pixel_size.setPlaceholderText(f"{known:g}, from the image" if known else "unknown")
+        known = workspace.work and workspace.work.image.spacing
+        sides = " × ".join(dict.fromkeys(f"{side:g}" for side in reversed(known or ())))
+        self.pixel_size.setPlaceholderText(f"{sides}, from the image" if sides else "unknown")
         self.export_button = button("Choose a folder…", self._export)
         self.export_button.setDefault(True)
         layout = QVBoxLayout(self)
@@ -155,7 +157,7 @@ class ExportDialog(QDialog):
         if folder is None:
             return
         job = workspace.project.snapshot()
-        pixel_size = float("0" + self.pixel_size.text().replace(",", ".")) or None
+        spacing = as_spacing(float("0" + self.pixel_size.text().replace(",", ".")) or None)
         existing = existing_exports(job, folder, kinds)
         if existing and not dialogs.confirm(
             self, f"Replace {count(len(existing), 'file')} there, such as {existing[0].name}?"
@@ -169,6 +171,6 @@ class ExportDialog(QDialog):
         workspace.report("Exporting…")
         workspace.background.run(
             ("export", folder),
-            lambda: export_job(job, folder, kinds, pixel_size=pixel_size, overwrite=bool(existing)),
+            lambda: export_job(job, folder, kinds, spacing=spacing, overwrite=bool(existing)),
             done,
         )

@@ -223,7 +223,7 @@ class TasksDock(Dock):
             if work is not None and fingerprint(work.image.load()) == job.setup.fingerprint:
                 return job, None
             image = job.open_image()
-            return job, ArrayImage(job.setup.image, image.load(), image.pixel_size)
+            return job, ArrayImage(job.setup.image, image.load(), image.spacing)
 
         def opened(found: tuple[JobFolder, ArrayImage | None]) -> None:
             job, other_image = found
