@@ -31,6 +31,8 @@ class Outline:
     """The painted pixels, in as many dimensions as the image has; see `geometry.runs`."""
     class_name: str = ""
     """Such as "nucleus", where the source gives one."""
+    z: int | None = None
+    """The slice that a polygon was drawn on, counted from 0, where the source gives one."""
 
     @property
     def rings(self) -> tuple[Array, ...]:

@@ -59,7 +59,8 @@ contributions:
     - command: napari-iastaple.read
       accepts_directories: true
       filename_patterns:
-        ["*.iastaple", "*.csv", "*.tsv", "*.json", "*.geojson", "*.xml", "*.roi", "*.zip"]
+        ["*.iastaple", "*.csv", "*.tsv", "*.txt", "*.json", "*.geojson", "*.xml", "*.roi", "*.zip",
+         "*.gz", "*.geojson.gz", "*_seg.npy"]
   sample_data:
     - command: napari-iastaple.epithelium
       key: epithelium

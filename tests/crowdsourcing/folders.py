@@ -58,7 +58,10 @@ def mturk(round_path, drawn, path):
         rows.append(
             {"HITId": f"H{name}", "AssignmentId": f"A{name}", "WorkerId": worker}
             | {"AssignmentStatus": "Submitted"}
-            | {"Input.image_url": f"https://example.org/{name}", "Input.request": subject["request"]}
+            | {
+                "Input.image_url": f"https://example.org/{name}",
+                "Input.request": subject["request"],
+            }
             | {
                 "Answer.annotatedResult.inputImageProperties.height": height,
                 "Answer.annotatedResult.inputImageProperties.width": width,

@@ -93,7 +93,7 @@ def moved_outline(
     if outline.runs is not None:
         return Outline(runs=moved_runs(outline.runs, scale, shift), class_name=outline.class_name)
     outer, *holes = (ring * scale + shift for ring in outline.rings)
-    return Outline(outer, tuple(holes), class_name=outline.class_name)
+    return Outline(outer, tuple(holes), class_name=outline.class_name, z=outline.z)
 
 
 def shifted_crowd(crowd: Crowd, shift: Array | None) -> Crowd:

@@ -94,7 +94,9 @@ def read_crowd(
     pictures = NameIndex([*(tile.name for tile in manifest), *(image.name for image in images)])
     bystanders = _bystanders(files, images)
 
-    readings = {path: Reading(str(path), label, keep_empty, pictures) for path in files}
+    readings = {
+        path: Reading(str(path), label, keep_empty, pictures, images=images) for path in files
+    }
     read_as: dict[Path, Format] = {}
     for path, reading in readings.items():
         if files[path] is MANIFEST and tiles is None:

@@ -19,6 +19,7 @@ from napari_iastaple.io import limits
 from napari_iastaple.io.crowd_table import lacking_columns
 from napari_iastaple.io.limits import decode, read_bytes
 from napari_iastaple.io.names import natural_order
+from napari_iastaple.io.overlays import overlay_of
 from napari_iastaple.io.pictures import picture_format
 from napari_iastaple.io.reading import MALFORMED, Reading
 from napari_iastaple.io.tables import Sheet, find_sheet
@@ -112,7 +113,13 @@ FORMATS = (
         ),
     ),
     CVAT := Format("CVAT XML", "readers.labelling_tools:read_cvat"),
-    IMAGEJ := Format("ImageJ ROIs", "readers.viewers:read_imagej"),
+    Format(
+        "VIA JSON",
+        "readers.outline_lists:read_via",
+        marks=(r'"(?:shape_attributes|_via_img_metadata|file_attributes)"\s*:',),
+    ),
+    CELLPOSE_TEXT := Format("Cellpose outlines", "readers.outline_lists:read_cellpose_outlines"),
+    IMAGEJ := Format("ImageJ ROIs", "readers.imagej:read_imagej"),
     Format(
         "napari Shapes CSV",
         "readers.viewers:read_napari_shapes",
@@ -133,7 +140,19 @@ def identify(text: str, source: str) -> tuple[Format, str | Sheet] | None:
         return next(((kind, text) for kind, mark in sure + weak if re.search(mark, text)), None)
     if re.match(r"\s*<", text):
         return (CVAT, text) if all(re.search(mark, text) for mark in _CVAT_MARKS) else None
+    if _is_cellpose_text(text, source):
+        return CELLPOSE_TEXT, text
     return find_sheet(text, source, _table_format)
+
+
+def _is_cellpose_text(text: str, source: str) -> bool:
+    """Lines of whole numbers. Unlike the rows of a table, they differ in length."""
+    if not re.match(r"\s*(?:\d+,){5}\d", text):
+        return False
+    # The last line may be cut short.
+    lines = text[:_GLIMPSE_BYTES].split()[:-1]
+    commas = {line.count(",") for line in lines}
+    return source.endswith("_outlines.txt") or (len(commas) > 1 and all(n % 2 for n in commas))
 
 
 def explain_unknown(text: str, source: str) -> str:
@@ -144,7 +163,8 @@ def explain_unknown(text: str, source: str) -> str:
         return f"a crowd table has the columns worker, task, polygon, x and y; it lacks {near[0]}"
     return (
         "it is not a crowd table (with the header worker,task,polygon,x,y), a mask, or an export "
-        "of MTurk, Zooniverse, Label Studio, CVAT, COCO, LabelMe, QuPath, ImageJ or napari"
+        "of MTurk, Zooniverse, Label Studio, CVAT, COCO, LabelMe, QuPath, ImageJ, "
+        "VIA, Cellpose or napari"
     )
 
 
@@ -193,7 +213,9 @@ def open_annotations(path: Path, *, glimpse: bool = False) -> Iterator[tuple[For
     if not path.is_file() and not path.is_dir():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     if picture_format(path):
-        yield MASK, path
+        # At a glimpse it stays a picture, since it may well be the image to segment.
+        rois = [] if glimpse else overlay_of(path)
+        yield (IMAGEJ, rois) if rois else (MASK, path)
         return
     with path.open("rb") as file:
         start = file.read(_GLIMPSE_BYTES)

@@ -31,6 +31,12 @@ def is_bare_frame(name: str) -> bool:
     return re.fullmatch(r"t\d{3,9}", name) is not None
 
 
+def names_frame(name: str) -> bool:
+    """Whether `name` can be read as a frame of a movie, which a file such as `7.tif` cannot."""
+    movie, index = _as_frame(name)
+    return index >= 0 and bool(movie or not PICTURE_SUFFIX.search(name))
+
+
 def stem_of(name: str) -> str:
     return PICTURE_SUFFIX.sub("", name)
 

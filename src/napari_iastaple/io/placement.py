@@ -9,6 +9,8 @@ from napari_iastaple.crowd import Crowd, Note, Task
 from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
 from napari_iastaple.io.fit import fit_to_image
 from napari_iastaple.io.names import NameIndex, is_bare_frame
+from napari_iastaple.io.nesting import within_regions
+from napari_iastaple.io.planes import flattened
 from napari_iastaple.io.reading import describe_task
 from napari_iastaple.io.tiles import moved_task
 from napari_iastaple.job import ImageSource
@@ -42,7 +44,8 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
             _check_renamed(renamed, image)
             reason = f"outlines drawn on {renamed[0].image} are taken to lie on {image.name}"
             notes.append(Note("kept", renamed[0].source, "", reason))
-        tasks = fit_to_image([_at_image_size(task, image, notes) for task in tasks], image, notes)
+        tasks = [_at_image_size(task, image, notes) for task in tasks]
+        tasks = fit_to_image([within_regions(t, image.shape, notes) for t in tasks], image, notes)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
     return Crowd(tuple(tasks), (*crowd.notes, *notes, *draft.notes), draft.tasks)
 
@@ -69,6 +72,7 @@ def with_draft(crowd: Crowd, draft: Crowd) -> Crowd:
 
 def assign_image(crowd: Crowd, name: str) -> Crowd:
     """Say on which image or frame the tasks lie, where the files name none or only one."""
+    crowd = flattened(crowd, name)
     replaced = (None, *crowd.images) if len(crowd.images) == 1 else (None,)
     tasks = (replace(task, image=name) if task.image in replaced else task for task in crowd.tasks)
     return replace(crowd, tasks=tuple(tasks))
@@ -126,6 +130,12 @@ def _unknown_pictures(tasks: list[Task], index: NameIndex) -> InputError:
         return InputError(
             f"{tasks[0].source} names the frame {beyond[0]}, but frames are counted from 0 and the "
             f"last is {index.names[-1]}."
+        )
+    if len(index.names) == 1 and all(map(is_bare_frame, pictures)):
+        return OptionError(
+            f"{tasks[0].source} was drawn on the slices or frames {some_of(pictures)} of a stack, "
+            f"but {index.names[0]} is one image.",
+            Remedy("If it is their mean or projection,", "drawn_on", index.names[0]),
         )
     return OptionError(
         f"{tasks[0].source} was drawn on {some_of(pictures)}, and not on {some_of(index.names)}. "

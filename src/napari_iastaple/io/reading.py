@@ -14,7 +14,8 @@ from napari_iastaple.crowd import Crowd, Note, Outline, Task
 from napari_iastaple.errors import InputError, count, some_of
 from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.io import limits
-from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, frame_reference
+from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name
+from napari_iastaple.job import ImageSource
 
 BAD_VERTEX = "a vertex that is blank or not a usable number was left out"
 TOO_FEW_POINTS = "a polygon needs three points that have numbers for x and y"
@@ -43,6 +44,8 @@ class Reading:
     keep_empty: bool = False
     pictures: NameIndex = field(default_factory=lambda: NameIndex(()))
     """The names of the tiles and images of the job, as far as they are known."""
+    images: Sequence[ImageSource] = field(default=(), kw_only=True)
+    """The job's images, if they are known."""
     tasks: list[Task] = field(default_factory=list)
     """A task whose worker is "" is named after its file later."""
     drafts: list[Task] = field(default_factory=list)
@@ -186,31 +189,6 @@ class Answer:
         if not usable.all() and usable.sum() >= 3:
             self.reading.repair(place, BAD_VERTEX)
         return without_closing_vertex(ring[usable])
-
-
-@dataclass
-class FrameAnswers:
-    """The answers of a file whose shapes may lie on several frames of a movie."""
-
-    reading: Reading
-    unstated: int | None = None
-    """The frame of a shape that names none, in a file where others do."""
-    _answers: dict[int | None, Answer] = field(default_factory=dict)
-
-    def on(self, frame: int | None) -> Answer:
-        if frame not in self._answers:
-            image = None if frame is None else frame_reference(None, frame)
-            self._answers[frame] = Answer(self.reading, "", image=image)
-        return self._answers[frame]
-
-    def finish(self) -> None:
-        if self.unstated is not None and self._answers.keys() - {None}:
-            self.on(None).image = frame_reference(None, self.unstated)
-        for answer in self._answers.values():
-            if answer.was_given_shapes:
-                answer.finish()
-        if not self._answers:
-            self.on(None).finish()
 
 
 def mask_outlines(

@@ -21,6 +21,14 @@ def ellipse(centre: ArrayLike, radii: ArrayLike, angle: float = 0) -> Array:
     return _placed(_on_circle(turns) * np.asarray(radii, float), centre, angle)
 
 
+def ellipse_in_box(corners: Array) -> Array:
+    """The ellipse that fills a box, which may be turned, given its four corners in order."""
+    first, second, _, last = corners
+    unit = ellipse((0, 0), (0.5, 0.5))
+    points: Array = corners.mean(axis=0) + unit @ [second - first, last - first]
+    return points
+
+
 def rectangle(
     centre: ArrayLike, size: ArrayLike, angle: float = 0, corner_radius: float = 0
 ) -> Array:
@@ -56,6 +64,17 @@ def cubic_curve(points: ArrayLike) -> Array:
     If the last end is left out, the curve returns to its start.
     """
     return _bezier(points, 3)
+
+
+def spline(nodes: Array, *, closed: bool) -> Array:
+    """A cubic spline through the nodes, spaced by the root of their distance as in ImageJ."""
+    from scipy.interpolate import CubicSpline
+
+    nodes = np.concatenate([nodes, nodes[:1]]) if closed else nodes
+    steps = np.sqrt(np.hypot(*np.diff(nodes, axis=0).T)).clip(min=1e-3)
+    along = np.append(0, np.cumsum(steps))
+    curve = CubicSpline(along, nodes, bc_type="periodic" if closed else "natural")
+    return np.asarray(curve(np.linspace(0, along[-1], max(100, 4 * len(nodes)), not closed)))
 
 
 def _bezier(points: ArrayLike, degree: int) -> Array:

@@ -16,13 +16,12 @@ from napari_iastaple.io.annotations import task_from_mask
 from napari_iastaple.io.images import open_frames
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.pictures import Layout
+from napari_iastaple.io.shapes import ellipse_in_box
 from napari_iastaple.job import ImageSource
 
 if TYPE_CHECKING:
     from napari.layers import Image, Layer
 
-
-_ELLIPSE_VERTICES = 48
 
 _AXIS_LETTERS = {
     **dict.fromkeys(("t", "time", "frame", "frames"), "T"),
@@ -50,12 +49,7 @@ def transform(matrix: Array, points: Array) -> Array:
 def ring_of(kind: str, vertices: Array) -> Array:
     """The (row, column) vertices of one of a Shapes layer's shapes, as a polygon."""
     points = vertices[:, -2:].astype(float)
-    if kind != "ellipse":
-        return points
-    # napari keeps an ellipse as the four corners of its box, which may be turned.
-    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_VERTICES, endpoint=False)[:, None]
-    first, second = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
-    return points.mean(axis=0) + np.cos(angles) * first + np.sin(angles) * second
+    return ellipse_in_box(points) if kind == "ellipse" else points
 
 
 def full_size(layer: "Layer") -> Any:

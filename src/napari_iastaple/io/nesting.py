@@ -1,0 +1,138 @@
+"""Telling the region that was annotated, which is drawn round many outlines, from an object."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.crowd import Note, Outline, Task, Tile
+from napari_iastaple.geometry.runs import encode, moved_outline
+from napari_iastaple.io.reading import describe_task
+
+REGION = "an outline round many others is the region that was annotated, and no object"
+NO_REGION = "an outline lies round several others, and is taken as an object all the same"
+
+# A cell may have two nuclei.
+_MANY = 3
+# Regions that are no boxes must be few and hold nearly all. A scribble holds only a part.
+_FEW_REGIONS = 4
+_NEARLY_ALL = 0.9
+# The same object outlined again does not lie inside the first outline.
+_LARGEST_SHARE = 0.4
+# Only this many of the largest outlines are tried, which keeps the work linear.
+_TRIED = 100
+
+
+def within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
+    """The task less its regions. It then has no say on what lies beyond them and its outlines."""
+    holds = _holders(task.outlines)
+    regions = _regions(task.outlines, holds)
+    for index in sorted(regions | holds.keys()):
+        place = f"{describe_task(task)}, polygon {index + 1}"
+        notes.append(Note("kept", task.source, place, REGION if index in regions else NO_REGION))
+    if not regions:
+        return task
+    outlines = tuple(each for index, each in enumerate(task.outlines) if index not in regions)
+    # In a tissue with boxes in it, the boxes were annotated.
+    innermost = [task.outlines[i] for i in regions if regions.isdisjoint(holds.get(i, ()))]
+    return _bounded(replace(task, outlines=outlines), [*innermost, *outlines], shape)
+
+
+def find_regions(outlines: Sequence[Outline]) -> set[int]:
+    """The indices of those outlines of one task that are regions."""
+    return _regions(outlines, _holders(outlines))
+
+
+def _regions(outlines: Sequence[Outline], holds: dict[int, set[int]]) -> set[int]:
+    if not holds:
+        return set()
+    boxes = {index for index in holds if _is_box(outlines[index])}
+    inside = set().union(*holds.values())
+    regions = set(boxes)
+    outermost = holds.keys() - inside - boxes
+    objects = len(outlines) - len(boxes) - len(outermost)
+    if len(outermost) <= _FEW_REGIONS and len(inside - boxes) >= _NEARLY_ALL * objects:
+        regions |= outermost
+    if boxes:
+        # A box like the others, in which little or nothing was found.
+        smallest = min(_box_area(outlines[index]) for index in boxes)
+        regions |= {
+            index
+            for index, each in enumerate(outlines)
+            if _is_box(each) and _box_area(each) >= smallest / 2
+        }
+    return regions
+
+
+def _holders(outlines: Sequence[Outline]) -> dict[int, set[int]]:
+    """For each polygon that lies round many outlines, all those whose centres are inside it."""
+    if len(outlines) <= _MANY or all(each.runs is not None for each in outlines):
+        return {}
+    corners = [each.points if each.runs is None else np.array(each.bounds) for each in outlines]
+    starts = np.cumsum([0, *map(len, corners[:-1])])
+    points = np.concatenate(corners)
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    centres, areas = (low + high) / 2, (high - low).prod(axis=1)
+    tried = np.argsort(areas, kind="stable")[-_TRIED:]
+    near = (areas > 0) & (areas <= _LARGEST_SHARE * areas[tried, None])
+    for axis, along in enumerate(centres.T):
+        near &= (low[tried, axis, None] < along) & (along < high[tried, axis, None])
+    if near.sum(axis=1).max() < _MANY:
+        return {}
+    holds: dict[int, set[int]] = {}
+    parts: set[int] = set()
+    for index, row in zip(tried.tolist(), near, strict=True):
+        others = np.flatnonzero(row)
+        held = set(others[_encloses(outlines[index], centres[others])].tolist())
+        # A nucleus with its nucleoli counts as one.
+        if len(held - parts) >= _MANY:
+            holds[index] = held
+        else:
+            parts |= held
+    return holds
+
+
+def _encloses(outline: Outline, points: Array) -> Array:
+    """A scribble that loops over itself encloses nothing."""
+    import shapely
+
+    if outline.runs is None and len(outline.points) > 2:
+        polygon = shapely.Polygon(outline.points, outline.holes)
+        # A freehand outline often crosses itself a little where it closes.
+        if polygon.is_valid or np.isclose(polygon.area, shapely.make_valid(polygon).area, 0.05):
+            return np.asarray(shapely.contains_xy(polygon, *points.T))
+    return np.zeros(len(points), np.bool_)
+
+
+def _is_box(outline: Outline) -> bool:
+    """Whether it is an upright rectangle, which no hand draws by chance."""
+    sides = outline.points - np.roll(outline.points, 1, axis=0)
+    return len(sides) == 4 and bool((np.abs(sides).min(axis=1) < 1e-6).all())
+
+
+def _box_area(outline: Outline) -> float:
+    return float(np.ptp(outline.points, axis=0).prod())
+
+
+def _bounded(task: Task, seen: Sequence[Outline], shape: Shape) -> Task:
+    from napari_iastaple.geometry.outlines import paint_outlines
+
+    bounds = np.array([each.bounds for each in seen])
+    low, high = np.floor(bounds[:, 0].min(axis=0)), np.ceil(bounds[:, 1].max(axis=0))
+    if tile := task.tile:
+        low, high = np.array([(tile.x, tile.y), (tile.x + tile.width, tile.y + tile.height)])
+    (left, top), (right, bottom) = np.clip([low, high], 0, shape[::-1]).astype(int).tolist()
+    if right <= left or bottom <= top:
+        return task
+    moved = [moved_outline(each, (1, 1), (-left, -top)) for each in seen]
+    window = bottom - top, right - left
+    unseen = paint_outlines(moved, window) == 0
+    if task.ignored is not None:
+        before = moved_outline(Outline(runs=task.ignored), (1, 1), (-left, -top))
+        unseen |= paint_outlines([before], window) != 0
+    return replace(
+        task,
+        tile=tile or Tile("region", left, top, right - left, bottom - top),
+        ignored=encode(unseen)[0] + np.array([top, left, left], np.int32) if unseen.any() else None,
+    )

@@ -1,0 +1,94 @@
+"""Sorting the shapes of one file by the frame and the slice on which they were drawn."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from napari_iastaple.crowd import Crowd, Note, Task
+from napari_iastaple.io.images import FileImage
+from napari_iastaple.io.names import frame_reference, is_bare_frame, names_frame, stem_of
+from napari_iastaple.io.pictures import picture_format
+from napari_iastaple.io.reading import Answer, Reading
+from napari_iastaple.job import ImageSource
+
+_FLATTENED = "shapes from several slices or frames are laid on one image"
+
+
+@dataclass
+class PlaneAnswers:
+    """One answer for each frame. Each outline keeps its slice as `z`."""
+
+    reading: Reading
+    always_stated: bool = False
+    """The format puts a still's shapes on plane 0, so that plane alone names no frame."""
+    _answers: dict[tuple[int | None, int | None], Answer] = field(default_factory=dict)
+
+    def on(self, frame: int | None, z: int | None = None) -> Answer:
+        """Both are counted from 0."""
+        if (frame, z) not in self._answers:
+            self._answers[frame, z] = Answer(self.reading, "")
+        return self._answers[frame, z]
+
+    def finish(self) -> None:
+        if not self._answers:
+            self.on(None).finish()
+        by_slice = self._goes_by_slice()
+        frames: dict[int | None, list[tuple[int | None, Answer]]] = {}
+        for (frame, z), answer in self._answers.items():
+            if answer.outlines:
+                frames.setdefault(z if by_slice else frame, []).append((z, answer))
+        still = bool(self.reading.images) and not has_movie(self.reading.images)
+        unplaced = self.always_stated and self._answers.keys() == {(0, 0)}
+        if unplaced or (still and len(frames.keys() - {None}) == 1):
+            frames = {None: [each for planes in frames.values() for each in planes]}
+        for frame, planes in frames.items():
+            image = None if frame is None else frame_reference(None, frame)
+            if len({z for z, _ in planes} - {None}) > 1:
+                self.reading.repair(image or "", _FLATTENED)
+            outlines = [replace(each, z=z) for z, answer in planes for each in answer.outlines]
+            Answer(self.reading, "", image=image, outlines=outlines).finish()
+
+    def _goes_by_slice(self) -> bool:
+        """Whether the slices are the only axis of the stack, and so may be a movie's frames."""
+        frames, slices = ({plane[axis] for plane in self._answers} - {None} for axis in (0, 1))
+        if not frames or any(frames):
+            return not frames
+        images = self.reading.images
+        if has_movie(images) and isinstance(first := images[0], FileImage):
+            # A viewer shows a movie as slices unless its file says that they are frames.
+            kind = picture_format(first.path)
+            return kind is not None and kind.layout(first.path).frames == 1
+        return len(slices) > 1
+
+
+def flattened(crowd: Crowd, image: str) -> Crowd:
+    """The shapes that were drawn on a stack, laid on `image` if that is a still.
+
+    A file's planes become one task, or each would say that the others' objects are background.
+    """
+    if names_frame(image) or sum(map(is_bare_frame, crowd.images)) < 2:
+        return crowd
+    groups: dict[object, list[Task]] = {}
+    for task in crowd.tasks:
+        source = Path(task.source)
+        drawn_on_stack = not task.painted and (task.image is None or is_bare_frame(task.image))
+        name = None if task.name in (task.image, source.name) else task.name
+        key = task.worker, source.parent if source.suffix == ".roi" else source, name, task.tile
+        groups.setdefault(key if drawn_on_stack else task, []).append(task)
+    tasks, notes = [], list(crowd.notes)
+    for first, *others in groups.values():
+        if others:
+            outlines = tuple(each for task in (first, *others) for each in task.outlines)
+            first = replace(first, outlines=outlines)
+            notes.append(Note("repaired", first.source, "", _FLATTENED))
+        tasks.append(first if first.painted else replace(first, image=_unless_frame(first.image)))
+    return replace(crowd, tasks=tuple(tasks), notes=tuple(notes))
+
+
+def _unless_frame(name: str | None) -> str | None:
+    return None if name and is_bare_frame(name) else name
+
+
+def has_movie(images: Sequence[ImageSource]) -> bool:
+    return len(images) > 1 and any(re.search(r"_t000$", stem_of(each.name)) for each in images)
