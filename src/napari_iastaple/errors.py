@@ -59,6 +59,10 @@ class OptionError(InputError):
         return self.worded(lambda remedy: f"pass {remedy.option}={remedy.value!r}")
 
 
+class ChangedOnDiskError(OptionError):
+    """Saving would replace what somebody else has saved."""
+
+
 def count(number: int, noun: str) -> str:
     """Such as "1 cell" or "5,302 cells"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -44,7 +44,7 @@ from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
 from napari_iastaple.storage.export import export_job
 from napari_iastaple.storage.job_files import find_masks
-from napari_iastaple.storage.project_file import save_project
+from napari_iastaple.storage.project_file import Seen, save_project
 from napari_iastaple.storage.results import open_work
 
 # Editing and scoring load scikit-image and SciPy, which `iastaple fuse` does without.
@@ -175,6 +175,8 @@ class Project:
         self._editor: Editor | None = None
         self.revision = self._saved_revision = 0
         """Counts the changes."""
+        self.seen: Seen = {}
+        """The project files that this work was opened from or saved to, as they were then."""
         self.earlier_cells: dict[int, Labels] = {}
         """Each image's cells as they were before the latest fusion."""
 
@@ -189,7 +191,10 @@ class Project:
     @classmethod
     def open(cls, path: File) -> "Project":
         """Open a project file, or a folder that `iastaple fuse` wrote."""
-        return cls.from_job(open_work(_path(path)))
+        seen: Seen = {}
+        project = cls.from_job(open_work(_path(path), seen))
+        project.seen = seen
+        return project
 
     @property
     def job(self) -> Job:
@@ -423,8 +428,11 @@ class Project:
         """Announce a change to the cells, such as napari's brush makes in place."""
         self._announce(self.cells_edited, window)
 
-    def save(self, path: File) -> list[str]:
+    def save(self, path: File, *, overwrite: bool = False) -> list[str]:
         """Write one file that holds everything, the images too.
+
+        If the file has changed on disk since this project opened or saved it, an `InputError`
+        says so and nothing is written, unless `overwrite` is set.
 
         Returns
         -------
@@ -433,7 +441,9 @@ class Project:
         """
         if _path(path).is_dir():
             raise InputError(f"{path} is a folder. Name a file, such as wing.iastaple.")
-        unread = save_project(self._job, path)
+        if overwrite:
+            self.seen.pop(_path(path).resolve(), None)
+        unread = save_project(self._job, path, self.seen)
         self.mark_saved(self.revision)
         if unread:
             message = f"{path} lacks the pixels of {some_of(unread)}, which could not be read."

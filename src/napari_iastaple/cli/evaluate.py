@@ -107,7 +107,7 @@ def report_command(
     no network, and holds the scores, the ranking, the best and worst annotations and a methods
     paragraph.
     """
-    from napari_iastaple.io.atomic import check_outputs
+    from napari_iastaple.io.atomic import check_outputs, reserving
     from napari_iastaple.reports.report import write_report
     from napari_iastaple.storage.job_files import find_masks, with_masks
     from napari_iastaple.storage.results import open_work
@@ -120,7 +120,10 @@ def report_command(
     fused = (each.result.parameters for each in job.images if each.result)
     target = next(fused, job.parameters).target
     job = replace(job, images=[with_masks(each, masks, target) for each in job.images])
-    write_report(job, out, pseudonyms=pseudonyms)
+    with reserving(out):
+        # Another run may have written it meanwhile.
+        check_outputs([out], overwrite=overwrite)
+        write_report(job, out, pseudonyms=pseudonyms)
     click.echo(f"Wrote {out}.")
 
 

@@ -97,11 +97,14 @@ def convert_command(
     QuPath, ImageJ or napari, or masks. The format is recognised from the content.
     """
     from napari_iastaple.io.annotations import convert
-    from napari_iastaple.io.atomic import check_outputs
+    from napari_iastaple.io.atomic import check_outputs, reserving
     from napari_iastaple.io.reading import EXAMPLES, summarise
 
     check_outputs([out], overwrite=overwrite, inputs=filter(None, (*annotations, tiles)))
-    crowd = convert(annotations, out, tiles=tiles, label=label, drawn_on=drawn_on)
+    with reserving(out):
+        # Another run may have written it while this one waited.
+        check_outputs([out], overwrite=overwrite)
+        crowd = convert(annotations, out, tiles=tiles, label=label, drawn_on=drawn_on)
     click.echo(summarise(crowd, None if all_notes else EXAMPLES))
     if crowd.images and tiles is None and drawn_on is None:
         click.echo(

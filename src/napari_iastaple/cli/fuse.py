@@ -1,6 +1,7 @@
 """`iastaple fuse`, and `iastaple demo`, which fuses the sample."""
 
 import os
+import signal
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from napari_iastaple.cli.main import INTERRUPTED
 from napari_iastaple.cli.options import FOLDER, parameter_options, project_from
 from napari_iastaple.errors import ClusterError, InputError, count, some_of
 from napari_iastaple.parameters import SETTINGS
@@ -70,7 +72,7 @@ def fuse_command(
     from napari_iastaple.fusion.target import announce
     from napari_iastaple.io.reading import summarise
     from napari_iastaple.storage.job_files import JobFiles
-    from napari_iastaple.storage.results import ResultsFolder
+    from napari_iastaple.storage.results import writing_results
 
     settings = {name: options.pop(name) for name in SETTINGS}
     files = JobFiles(**options)
@@ -83,8 +85,8 @@ def fuse_command(
         click.echo(f"Draft: {count(project.crowd.draft.polygon_count, 'outline')} in {files.draft}")
     if project.parameters.target == "auto":
         click.echo(announce(plan.parameters.target))
-    folder = ResultsFolder(out, files, plan, overwrite=overwrite)
-    _run(plan, folder, scheduler)
+    with writing_results(out, files, plan, overwrite=overwrite) as folder:
+        _run(plan, folder, scheduler)
     if folder.only_result:
         _report_image(*folder.only_result, out)
     else:
@@ -108,7 +110,9 @@ def _run(plan: "Plan", folder: "ResultsFolder", scheduler: str | None) -> None:
             except (KeyboardInterrupt, ClusterError) as error:
                 if images == 1:
                     raise
-                cause = str(error) or "Interrupted."
+                cause = str(error) or INTERRUPTED
+                if folder.replaces_results:
+                    cause += " Earlier results stay until the new ones are complete."
                 raise click.ClickException(f"{cause} Run the same command to resume.") from None
 
 
@@ -170,6 +174,8 @@ def demo_command(out: Path | None, overwrite: bool) -> None:
     if out is None and _has_display():
         from napari_iastaple.widgets.demo import run_demo
 
+        # Qt would show the exception that `console` makes of this signal, and carry on.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         run_demo()
         return
     from napari_iastaple.reports.demo import unused_folder, write_demo

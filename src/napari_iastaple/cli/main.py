@@ -1,6 +1,9 @@
 """The entry point, which finds subcommands and turns errors into short messages."""
 
 import gc
+import io
+import signal
+import sys
 from pkgutil import resolve_name
 from shlex import quote
 from typing import Any
@@ -22,6 +25,7 @@ COMMANDS = {
     "experiment": "evaluate:experiment_command",
 }
 """Where each subcommand lies in this package. Each loads its libraries only when it runs."""
+INTERRUPTED = "Interrupted by Ctrl+C."
 
 
 def instruction(remedy: Remedy) -> str:
@@ -31,6 +35,14 @@ def instruction(remedy: Remedy) -> str:
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                # Windows gives redirected output an encoding that lacks most letters.
+                encoding = stream.encoding if stream.isatty() else "utf-8"
+                stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -46,6 +58,13 @@ class _Commands(click.Group):
             raise click.ClickException(error.worded(instruction)) from error
         except IastapleError as error:
             raise click.ClickException(str(error)) from error
+        except KeyboardInterrupt as error:
+            raise click.ClickException(str(error) or INTERRUPTED) from error
+        except MemoryError as error:
+            raise click.ClickException(
+                "There is not enough memory for this. Close other programs, ask your cluster for "
+                "more, or use a smaller image."
+            ) from error
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -59,10 +78,16 @@ def main() -> None:
     """Fuse many people's rough outlines of cells into one segmentation."""
 
 
+def _terminate(*_: object) -> None:
+    """End as tidily as after Ctrl+C."""
+    raise KeyboardInterrupt("Stopped from outside (SIGTERM), as by a time limit or a shutdown.")
+
+
 def console() -> None:
     """`main`, for a process of its own."""
     # Imports and outlines make many small objects and few cycles; searching them costs 0.15 s.
     gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         main()
     finally:

@@ -178,6 +178,7 @@ def simulate(
     is made, and written with its reference.
     """
     from napari_iastaple.evaluation.reference import as_cells
+    from napari_iastaple.io.atomic import drafting
     from napari_iastaple.io.images import open_images, read_labels
     from napari_iastaple.simulate import job as simulation
     from napari_iastaple.simulate.sample import SHAPE
@@ -205,7 +206,8 @@ def simulate(
         pixels = first.load()
     with progress_bar() as show:
         done = simulation.simulate_job(cells, hired, pixels=pixels, seed=seed, show=show, **chosen)
-    simulation.write_simulation(done, out, tissue)
+    with drafting(out, overwrite=overwrite) as draft:
+        simulation.write_simulation(done, draft, tissue)
     ledger, tasks = done.ledger, len(done.ledger.requests)
     click.echo(
         f"{done.ending}\nRounds: {len(ledger.rounds)}. Tasks: {tasks:,}, which would cost "

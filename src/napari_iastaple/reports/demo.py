@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from napari_iastaple import pipeline
-from napari_iastaple.io.atomic import check_outputs, drafting
+from napari_iastaple.io.atomic import check_outputs, claiming, drafting
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.io.writers import write_labels, write_plane
 from napari_iastaple.progress import progress_bar
@@ -28,6 +28,11 @@ def unused_folder(folder: Path) -> Path:
 
 def write_demo(folder: Path, *, overwrite: bool = False) -> str:
     """Fuse the sample into a folder, as `iastaple fuse` would, and say how that went."""
+    with claiming(folder):
+        return _write_demo(folder, overwrite)
+
+
+def _write_demo(folder: Path, overwrite: bool) -> str:
     check_outputs(
         (folder / name for name in (*_INPUTS, PICTURE, *IMAGE_FILES)), overwrite=overwrite
     )

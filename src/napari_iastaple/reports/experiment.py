@@ -28,7 +28,7 @@ from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion import engine
 from napari_iastaple.fusion.scales import estimate_scales
 from napari_iastaple.geometry.runs import shifted_crowd
-from napari_iastaple.io.atomic import replacing
+from napari_iastaple.io.atomic import UNFINISHED, claiming, move_in, remove, replacing
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.job import Job
 from napari_iastaple.parameters import METHODS, MethodName, Parameters
@@ -171,10 +171,30 @@ def run_experiment(
 ) -> pd.DataFrame:
     """Carry out the runs that `folder` lacks, write its files, and return the design's runs.
 
-    Each run is saved as it ends. The folder of another experiment is reused only with `overwrite`.
+    Each run is saved as it ends. The folder of another experiment is reused only with `overwrite`,
+    and then its files stay until the new ones are complete.
     """
+    setup = json.dumps(_setup(case), indent=2).encode()
+    with claiming(folder):
+        if not (overwrite and _present(folder)):
+            return _carry_out(case, design, folder, setup, on_progress)
+        aside = folder / UNFINISHED
+        if not _is_from(aside, setup):
+            remove(aside)
+        runs = _carry_out(case, design, aside, setup, on_progress)
+        move_in(aside, last=SETUP)
+        return runs
+
+
+def _carry_out(
+    case: Case,
+    design: Design,
+    folder: Path,
+    setup: bytes,
+    on_progress: Callable[[str, float], object],
+) -> pd.DataFrame:
     trials = Trials(case)
-    rows = _resume(folder, _setup(case), overwrite)
+    rows = _resume(folder, setup)
     done = {tuple(row[name] for name in KEY) for row in rows}
     wanted = list(design.runs())
     for step, (method, fraction, draw) in enumerate(wanted):
@@ -213,22 +233,26 @@ def _setup(case: Case) -> dict[str, Any]:
     return {"version": __version__, "inputs_sha256": digest.hexdigest(), "parameters": parameters}
 
 
-def _resume(folder: Path, setup: dict[str, Any], overwrite: bool) -> list[dict[str, Any]]:
-    text = json.dumps(setup, indent=2)
-    present = [name for name in (SETUP, RUNS, SUMMARY, *FIGURES) if (folder / name).exists()]
-    if present and not overwrite:
-        if SETUP not in present or (folder / SETUP).read_bytes() != text.encode():
-            raise OptionError(
-                f"{folder} already holds {present[0]}, made from other inputs, settings or another "
-                "version.",
-                _START_AFRESH,
-            )
-        return _saved_rows(folder / RUNS) if RUNS in present else []
-    for name in present:
-        (folder / name).unlink()
-    with replacing(folder / SETUP) as temporary:
-        temporary.write_bytes(text.encode())
-    return []
+def _present(folder: Path) -> list[str]:
+    return [name for name in (SETUP, RUNS, SUMMARY, *FIGURES) if (folder / name).exists()]
+
+
+def _is_from(folder: Path, setup: bytes) -> bool:
+    return (folder / SETUP).exists() and (folder / SETUP).read_bytes() == setup
+
+
+def _resume(folder: Path, setup: bytes) -> list[dict[str, Any]]:
+    present = _present(folder)
+    if not present:
+        with replacing(folder / SETUP) as temporary:
+            temporary.write_bytes(setup)
+    elif not _is_from(folder, setup):
+        raise OptionError(
+            f"{folder} already holds {present[0]}, made from other inputs, settings or another "
+            "version.",
+            _START_AFRESH,
+        )
+    return _saved_rows(folder / RUNS) if RUNS in present else []
 
 
 def _saved_rows(path: Path) -> list[dict[str, Any]]:

@@ -29,6 +29,7 @@ from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.result import Result
 from napari_iastaple.scoring import fused_crowd, job_tasks, ranked_workers, score
+from napari_iastaple.storage.privacy import public_names, public_text
 
 PICTURED_IMAGES = 12
 EXAMPLES = 3
@@ -51,13 +52,16 @@ class _Section:
 def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> None:
     """Write the page, replacing any file at `path`. It shows the cells as corrected.
 
-    With `pseudonyms`, workers are named by their rank, and the names of tasks are left out.
+    It shows no email address and no absolute path. With `pseudonyms`, workers are named by their
+    rank, and the names of tasks are left out.
     """
     workers, tasks = ranked_workers(job), job_tasks(job)
     left_out = sorted(set(job.crowd.workers) - set(workers.worker))
     everyone = [*workers.worker, *left_out]
+    public = public_names(everyone)
     names = {
-        name: f"Worker {place}" if pseudonyms else name for place, name in enumerate(everyone, 1)
+        name: f"Worker {place}" if pseudonyms else public[name]
+        for place, name in enumerate(everyone, 1)
     }
     fused = [(work, work.result) for work in job.images if work.result is not None]
     # A long movie's pictures are spread over all of it.
@@ -73,7 +77,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
         [_example(job, task, names[task.worker], shown) for task in chosen.itertuples()]
         for chosen in _extremes(tasks)
     )
-    page = _template().render(
+    page = _template(public).render(
         version=__version__,
         title=sections[0].name if len(sections) == 1 else count(len(sections), "image"),
         sections=sections,
@@ -102,9 +106,23 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
         temporary.write_text(page, encoding="utf-8")
 
 
-def _template() -> jinja2.Template:
+def _template(public: dict[str, str]) -> jinja2.Template:
+    """Every text that it prints is made fit for sharing, but for its own markup and pictures."""
+
+    def finalize(value: Any) -> Any:
+        is_text = (
+            isinstance(value, str)
+            and not hasattr(value, "__html__")
+            and not value.startswith("data:image/")
+        )
+        return public_text(value, public) if is_text else value
+
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=finalize,
     )
     environment.filters["counted"] = count
     environment.filters["number"] = lambda value, layout: (

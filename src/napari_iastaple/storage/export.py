@@ -137,7 +137,7 @@ def _export(
             "There is nothing to export: " + ("fuse first." if kinds else "no format is chosen.")
         )
     check_outputs((folder / place for place in plan), overwrite=overwrite)
-    with drafting(folder) as draft:
+    with drafting(folder, overwrite=overwrite) as draft:
         for done, (place, (kind, content)) in enumerate(plan.items()):
             if on_progress is not None:
                 on_progress(f"Writing {kind.file_name}", done / len(plan))

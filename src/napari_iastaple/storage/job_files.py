@@ -16,13 +16,9 @@ from napari_iastaple.io.names import NameIndex
 from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.parameters import Target
-from napari_iastaple.storage.run_record import (
-    Record,
-    describe_path,
-    file_hash,
-    find_path,
-    fingerprint,
-)
+from napari_iastaple.storage.input_paths import describe_path, find_path, remember_path
+from napari_iastaple.storage.privacy import without_folders
+from napari_iastaple.storage.run_record import Record, file_hash, fingerprint
 
 MASK_ROLES = ("tissue", "reference", "region")
 READING_OPTIONS = ("label", "axes", "drawn_on")
@@ -58,9 +54,10 @@ class JobFiles:
             **single,
             **{name: record["options"][name] for name in READING_OPTIONS},
         )
-        for then, now in zip(record["inputs"], files.describe(folder), strict=True):
+        entries = zip(record["inputs"], files.describe(folder), paths, strict=True)
+        for then, now, (_, path) in entries:
             if then["sha256"] != now["sha256"]:
-                raise InputError(f"{now['path']} has changed since {folder} was made from it.")
+                raise InputError(f"{path} has changed since {folder} was made from it.")
         return files
 
     @cached_property
@@ -125,7 +122,7 @@ class JobFiles:
         """The `inputs` of a `run.json` in `folder`, with the image first."""
         entries = []
         for role, path in self._named():
-            entry = {"role": role, **describe_path(path, folder)}
+            entry = {"role": role, "path": describe_path(path, folder)}
             files = self._read_for(role, path)
             if files == [path]:
                 entries.append(entry | {"sha256": self.hash_of(path)})
@@ -133,6 +130,31 @@ class JobFiles:
                 hashes = {file.relative_to(path).as_posix(): self.hash_of(file) for file in files}
                 entries.append(entry | {"sha256": fingerprint(hashes), "files": hashes})
         return entries
+
+    def describe_for_image(self, index: int, entries: list[Record], folder: Path) -> list[Record]:
+        """The job's `inputs`, as seen from one image's folder and with only that image's file."""
+        file = self.image_file(index)
+        hashes = [self.hash_of(file), *(entry["sha256"] for entry in entries[1:])]
+        return [
+            {"role": role, "path": describe_path(path, folder), "sha256": sha256}
+            for (role, path), sha256 in zip(
+                [("image", file), *self._named()[1:]], hashes, strict=True
+            )
+        ]
+
+    def remember(self, entries: list[Record]) -> None:
+        """Note on this computer where the files lie that `describe` gave these entries for."""
+        for entry, (_, path) in zip(entries, self._named(), strict=True):
+            remember_path(entry, path)
+
+    def without_folders(self, text: str) -> str:
+        """A note or a message as it may be recorded, with no absolute path."""
+        return without_folders(text, self._known_folders)
+
+    @cached_property
+    def _known_folders(self) -> set[Path]:
+        paths = [path for _, path in self._named()]
+        return {each.parent for path in paths for each in (path.absolute(), path.resolve())}
 
     def _named(self) -> list[tuple[str, Path]]:
         named = [("image", self.image), *(("annotations", path) for path in self.annotations)]

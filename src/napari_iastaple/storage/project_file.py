@@ -4,7 +4,7 @@ import errno
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -12,16 +12,16 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
-import psutil
 
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Exclusions, Note
-from napari_iastaple.errors import IastapleError, InputError
-from napari_iastaple.io.atomic import replacing
+from napari_iastaple.errors import ChangedOnDiskError, IastapleError, InputError, Remedy
+from napari_iastaple.io.atomic import replacing, reserving
 from napari_iastaple.io.images import UnreadableImage
 from napari_iastaple.io.values import Get, Put, pack_fields, pack_tasks, unpack_fields, unpack_tasks
 from napari_iastaple.job import ArrayImage, ImageSource, ImageWork, Job, as_pixel_size, as_spacing
+from napari_iastaple.memory import require_memory
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import Result
 from napari_iastaple.storage.run_record import pack_model, unpack_model
@@ -33,29 +33,28 @@ DOCUMENT = "project.json"
 LARGEST_DOCUMENT = 2**29
 LARGEST_PROJECT = 2**36
 """Both limits are in bytes, unpacked."""
+Seen = dict[Path, list[int]]
+"""The checksums in each project file, as one piece of work last read or wrote it."""
 
 
-def save_project(job: Job, path: str | PathLike[str]) -> list[str]:
+def save_project(job: Job, path: str | PathLike[str], seen: Seen | None = None) -> list[str]:
     """Write the whole job to `path`. Whatever goes wrong, an earlier file there stays intact.
 
+    A file that has changed since it was `seen` is refused, and `seen` is kept up to date.
     Returns the names of the images that could not be read, and so are saved without pixels.
     """
-    path = Path(path)
+    path, seen = Path(path), {} if seen is None else seen
+    file = path.resolve()
     try:
-        with (
-            replacing(path) as draft,
-            ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive,
-        ):
-
-            def put(name: str, array: Array) -> dict[str, str]:
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
-                return {"array": f"{name}.npy"}
-
-            document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
-            packed = _pack_job(job, put)
-            archive.writestr(DOCUMENT, json.dumps(document | packed))
-            _check_size(archive, path)
+        with reserving(file):
+            if file in seen and file.exists() and _checksums(file) != seen[file]:
+                raise ChangedOnDiskError(
+                    f"{path} has changed on disk since you opened or saved it, so it was not "
+                    "replaced. Save under another name to keep both.",
+                    Remedy("To replace it all the same,", "overwrite"),
+                )
+            packed = _write(job, file)
+            seen[file] = _checksums(file)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         cause = "the disk is full" if full else error.strerror or error
@@ -65,17 +64,35 @@ def save_project(job: Job, path: str | PathLike[str]) -> list[str]:
     return [work["image"]["name"] for work in packed["images"] if "problem" in work["image"]]
 
 
-def open_project(path: str | PathLike[str]) -> Job:
-    """Read a job back. The file needs no other beside it, and runs no code."""
+def _write(job: Job, path: Path) -> dict[str, Any]:
+    with replacing(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+
+        def put(name: str, array: Array) -> dict[str, str]:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+            return {"array": f"{name}.npy"}
+
+        document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
+        packed = _pack_job(job, put)
+        archive.writestr(DOCUMENT, json.dumps(document | packed))
+        _check_size(archive, path)
+    return packed
+
+
+def _checksums(path: Path) -> list[int]:
+    """Unlike the file's time, these stay the same when a backup or a sync tool touches it."""
+    with suppress(BadZipFile), ZipFile(path) as archive:
+        return [member.CRC for member in archive.infolist()]
+    return []
+
+
+def open_project(path: str | PathLike[str], seen: Seen | None = None) -> Job:
+    """Read a job back, and note the file in `seen`. It needs no other file, and runs no code."""
     path = Path(path)
     with _reading(path) as archive:
-        size = _check_size(archive, path)
-        memory = psutil.virtual_memory().total
-        if size > memory:
-            raise InputError(
-                f"{path} unpacks to {size / 2**30:.1f} GiB, and this computer has "
-                f"{memory / 2**30:.1f} GiB of memory."
-            )
+        require_memory(_check_size(archive, path), f"Opening {path}")
+        if seen is not None:
+            seen[path.resolve()] = [member.CRC for member in archive.infolist()]
         document = _read_document(archive, path)
         unread = set(archive.namelist())
 

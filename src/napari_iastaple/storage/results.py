@@ -2,11 +2,11 @@
 
 The files of a job's only image lie in the folder itself. With several images each has a subfolder,
 and the job can be resumed: every saved model and result carries a fingerprint of all that went into
-it, and is taken up again only by a run that would compute the very same thing.
+it, and is taken up again only by a run that would compute the very same thing. If it is
+to replace earlier results, its own wait in a hidden subfolder until all are complete.
 """
 
 import json
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
@@ -19,7 +19,7 @@ import pandas as pd
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Labels
 from napari_iastaple.crowd import Crowd, Exclusions
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, count
 from napari_iastaple.evaluation.ranking import (
     join_tasks,
     mean_rank_difference,
@@ -29,7 +29,18 @@ from napari_iastaple.evaluation.ranking import (
 )
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.runs import shifted_crowd
-from napari_iastaple.io.atomic import DRAFT_PREFIX, check_outputs, drafting, replacing, safe_name
+from napari_iastaple.io.atomic import (
+    UNFINISHED,
+    check_outputs,
+    claiming,
+    drafting,
+    move_in,
+    recover,
+    remove,
+    replacing,
+    reserving,
+    safe_name,
+)
 from napari_iastaple.io.images import open_frames, read_labels
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.tables import read_table, table_text, write_table
@@ -40,14 +51,13 @@ from napari_iastaple.parameters import Parameters
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
 from napari_iastaple.storage.job_files import READING_OPTIONS, JobFiles, with_masks
-from napari_iastaple.storage.project_file import open_project
+from napari_iastaple.storage.project_file import Seen, open_project
 from napari_iastaple.storage.run_record import (
     PROGRAM,
     RECORD,
     Record,
     as_json,
     crowd_hash,
-    describe_path,
     describe_result,
     fingerprint,
     pack_model,
@@ -72,7 +82,8 @@ class ResultsFolder:
     """A `pipeline.Store` on disk, which holds no finished image of a larger job in memory.
 
     It refuses at once a folder that has results, unless they are this job's unfinished ones or
-    `overwrite` is set. Call `finish` with what `pipeline.run` returned.
+    `overwrite` is set. Get one from `writing_results`, and call `finish` with
+    what `pipeline.run` returned.
 
     Attributes
     ----------
@@ -80,6 +91,8 @@ class ResultsFolder:
         The result of a job's only image, and its scores if it has a reference.
     done, resumed
         The indices of the images whose files are written, and how many an earlier run wrote.
+    replaces_results
+        Whether the folder holds earlier results, which stay until the new ones are complete.
     """
 
     def __init__(self, path: Path, files: JobFiles, plan: Plan, *, overwrite: bool = False) -> None:
@@ -104,13 +117,18 @@ class ResultsFolder:
         unfinished = self._several and earlier.get("complete") is False
         self._resuming = unfinished and earlier.get("settings") == self._settings
         inside = sorted(self._earlier_folders.union(self._folders))
+        outputs = [path / name for name in self._top_files]
+        outputs += [folder / name for folder in inside for name in IMAGE_FILES]
         check_outputs(
-            [path / name for name in self._top_files]
-            + [folder / name for folder in inside for name in IMAGE_FILES],
+            outputs,
             overwrite=overwrite or self._resuming,
             inputs=files.all_read(),
             why=_OTHER_JOB if unfinished else "already exists",
         )
+        self.replaces_results = overwrite and any(map(Path.exists, outputs))
+        self._places = list(self._folders)
+        """Where each image's files are written, which may not be where they end up."""
+        files.remember(self._record["inputs"])
         self._keys = {index: self._fingerprint(index) for index in plan.crowds if self._several}
         self._result_keys: dict[int, str] = {}
 
@@ -135,40 +153,76 @@ class ResultsFolder:
         lessons = fingerprint([self._keys[index] for index in taught_by])
         self._result_keys = {index: fingerprint(self._keys[index], lessons) for index in wanted}
         self.done = {index for index in wanted if self._resuming and self._holds(index)}
+        if self.replaces_results:
+            self._begin_aside(wanted)
+        else:
+            self._begin_in_place()
         self.resumed = len(self.done)
-        others = self._earlier_folders.union(self._folders) - {self._folders[i] for i in self.done}
-        for folder in sorted(others):
+        return [index for index in wanted if index not in self.done]
+
+    def _begin_aside(self, wanted: Sequence[int]) -> None:
+        aside = self.path / UNFINISHED
+        for index in set(range(len(self._places))) - self.done:
+            self._places[index] = aside / self._folders[index].name
+        self.done |= {index for index in wanted if self._holds(index)}
+        aside.mkdir(exist_ok=True)
+        for entry in set(aside.iterdir()) - {self._places[index] for index in self.done}:
+            remove(entry)
+
+    def _begin_in_place(self) -> None:
+        others = self._outdated_folders()
+        for folder in others:
             # Without `run.json`, they are the remains of a write that was cut short.
             remains = folder in self._earlier_folders and read_record(folder) is None
             found = [folder / name for name in IMAGE_FILES]
             check_outputs(found, overwrite=self._overwrite or remains, why=_OTHER_JOB)
-        for folder in (self.path, *others):
-            for draft in folder.glob(f"{DRAFT_PREFIX}*"):
-                shutil.rmtree(draft)
         for folder in others:
             _remove_image_files(folder)
-        # `run.json` is replaced and never absent, or the finished images could not be resumed.
-        outdated = [name for name in self._top_files if name != RECORD]
-        with drafting(self.path, replaces=outdated) as draft:
+        with drafting(self.path, replaces=self._top_files, last=RECORD) as draft:
             write_record(draft, self._job_record(complete=False))
-        return [index for index in wanted if index not in self.done]
 
     def put_result(self, index: int, work: ImageWork, result: Result) -> None:
         crowd = self._plan.crowds[index]
+        messages = tuple(map(self._files.without_folders, result.messages))
+        recorded = replace(result, messages=messages)
         if self._several:
             record = self._image_record(index)
-            _write_image(self._folders[index], work, crowd, result, record, IMAGE_FILES)
+            _write_image(self._places[index], work, crowd, recorded, record, IMAGE_FILES)
         else:
-            scores = _write_image(self.path, work, crowd, result, self._record, self._top_files)
+            scores = _write_image(self.path, work, crowd, recorded, self._record, self._outdated())
             self.only_result = result, scores
         self.done.add(index)
 
     def finish(self, pooled: LearnedModel | None, failures: dict[int, str]) -> None:
-        """Write what concerns the whole job: `images.csv`, the ranking and the pooled model."""
-        if not self._several:
-            for folder in self._earlier_folders:
-                _remove_image_files(folder)
-            return
+        """Put the results in place, and clear away what only an unfinished job needs."""
+        if self._several and self.replaces_results:
+            self._keep_if_lacking(failures)
+            self._write_summary(self.path / UNFINISHED, pooled, failures)
+            move_in(self.path / UNFINISHED, replaces=self._outdated(), last=RECORD)
+        elif self._several:
+            with drafting(self.path, last=RECORD) as draft:
+                self._write_summary(draft, pooled, failures)
+        for folder in self._earlier_folders.union(self._folders):
+            # Reserving it also clears away the draft of a run that was killed.
+            with reserving(folder), suppress(OSError):
+                folder.rmdir()
+        remove(self.path / UNFINISHED)
+        if not failures:
+            remove(self.path / MODELS)
+
+    def _keep_if_lacking(self, failures: dict[int, str]) -> None:
+        """Refuse to give up an image's earlier result for none."""
+        if lost := [why for index, why in failures.items() if read_record(self._folders[index])]:
+            raise InputError(
+                f"{lost[0]}\n{count(len(failures), 'image')} failed, so the earlier results in "
+                f"{self.path} were kept. Mend that and run the same command again, or choose "
+                "another folder."
+            )
+
+    def _write_summary(
+        self, draft: Path, pooled: LearnedModel | None, failures: dict[int, str]
+    ) -> None:
+        """What concerns the whole job: `images.csv`, the ranking and the pooled model."""
         images = pd.DataFrame([self._row(index, failures) for index in range(len(self._names))])
         workers = worker_table(join_tasks(self._tables("tasks.csv")))
         if true_tasks := self._tables("true_tasks.csv"):
@@ -178,14 +232,19 @@ class ResultsFolder:
             "Fusing": round(perf_counter() - self._learned, 3),
         }
         record = self._job_record(complete=not failures)
-        with drafting(self.path, last=RECORD) as draft:
-            write_table(images.astype(dict.fromkeys(_COUNTS, "Int64")), draft / "images.csv")
-            write_table(workers, draft / "workers.csv")
-            write_record(
-                draft, record | {"timings": timings, "model": pooled and pack_model(pooled)}
-            )
-        if not failures:
-            shutil.rmtree(self.path / MODELS)
+        write_table(images.astype(dict.fromkeys(_COUNTS, "Int64")), draft / "images.csv")
+        write_table(workers, draft / "workers.csv")
+        write_record(draft, record | {"timings": timings, "model": pooled and pack_model(pooled)})
+
+    def _outdated_folders(self) -> list[Path]:
+        """The images' folders, of this job and the earlier one, that hold no result of this run."""
+        current = {self._places[index] for index in self.done if self._several}
+        return sorted(self._earlier_folders.union(self._folders) - current)
+
+    def _outdated(self) -> list[str]:
+        """The files that give way to this run's."""
+        folders = self._outdated_folders()
+        return self._top_files + [f"{each.name}/{name}" for each in folders for name in IMAGE_FILES]
 
     def _model_file(self, index: int) -> Path:
         return self.path / MODELS / f"{self._keys[index]}.json"
@@ -203,7 +262,7 @@ class ResultsFolder:
         )
 
     def _holds(self, index: int) -> bool:
-        folder = self._folders[index]
+        folder = self._places[index]
         whole = all((folder / name).exists() for name in IMAGE_FILES if name != "true_tasks.csv")
         return whole and (read_record(folder) or {}).get("fingerprint") == self._result_keys[index]
 
@@ -212,26 +271,24 @@ class ResultsFolder:
         return self._record | {"complete": complete, "settings": self._settings, "folders": folders}
 
     def _image_record(self, index: int) -> Record:
-        """The job's record, as seen from one image's folder and with only that image's file."""
-        folder, file = self._folders[index], self._files.image_file(index)
-        image: Record = {"role": "image", "path": file, "sha256": self._files.hash_of(file)}
-        entries = [
-            {"role": e["role"], **describe_path(Path(e["path"]), folder), "sha256": e["sha256"]}
-            for e in [image, *self._record["inputs"][1:]]
-        ]
+        """The job's record, as seen from one image's folder."""
+        entries = self._files.describe_for_image(
+            index, self._record["inputs"], self._folders[index]
+        )
         record = self._record | {"inputs": entries, "fingerprint": self._result_keys[index]}
         del record["import_notes"]
         return record
 
     def _tables(self, name: str) -> list[tuple[str, pd.DataFrame]]:
-        files = zip(self._names, (folder / name for folder in self._folders), strict=True)
+        files = zip(self._names, (folder / name for folder in self._places), strict=True)
         return [(image, read_table(file)) for image, file in files if file.exists()]
 
     def _row(self, index: int, failures: dict[int, str]) -> Record:
         row: Record = {"image": self._names[index], "folder": "", "status": "failed"}
         if index in failures:
-            return row | dict.fromkeys(_COUNTS) | {"notes": failures[index]}
-        record = _record_in(self._folders[index])
+            notes = self._files.without_folders(failures[index])
+            return row | dict.fromkeys(_COUNTS) | {"notes": notes}
+        record = _record_in(self._places[index])
         image = record["image"]
         low, high = image.get("count_interval") or (None, None)
         row |= {
@@ -244,6 +301,15 @@ class ResultsFolder:
             "notes": " ".join(record["messages"]),
         }
         return row | ({"wrong": record["scores"]["wrong"]} if "scores" in record else {})
+
+
+@contextmanager
+def writing_results(
+    path: Path, files: JobFiles, plan: Plan, *, overwrite: bool = False
+) -> Iterator[ResultsFolder]:
+    """A `ResultsFolder` that no other run can write to meanwhile."""
+    with claiming(path):
+        yield ResultsFolder(path, files, plan, overwrite=overwrite)
 
 
 def folder_names(images: Sequence[str]) -> list[str]:
@@ -266,6 +332,7 @@ def _describe_job(files: JobFiles, plan: Plan, folder: Path) -> Record:
     """The start of every `run.json` of the job."""
     job = plan.job
     options = {name: getattr(files, name) for name in READING_OPTIONS}
+    options["drawn_on"] = files.drawn_on and files.without_folders(files.drawn_on)
     return {
         "program": PROGRAM,
         "version": __version__,
@@ -274,7 +341,10 @@ def _describe_job(files: JobFiles, plan: Plan, folder: Path) -> Record:
         "target_asked": job.parameters.target,
         "options": {"exclude": sorted(job.exclusions.workers), **options},
         "inputs": files.describe(folder),
-        "import_notes": [asdict(note) for note in plan.placed_crowd.notes],
+        "import_notes": [
+            {name: files.without_folders(text) for name, text in asdict(note).items()}
+            for note in plan.placed_crowd.notes
+        ],
     }
 
 
@@ -349,8 +419,11 @@ def _image_folders(folder: Path, record: Record) -> list[Path]:
 
 def _remove_image_files(folder: Path) -> None:
     """Remove our own files, and the folder too unless the user keeps something else in it."""
-    for name in (RECORD, *IMAGE_FILES):
-        (folder / name).unlink(missing_ok=True)
+    if not folder.exists():
+        return
+    with claiming(folder):
+        for name in (RECORD, *IMAGE_FILES):
+            (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
 
@@ -392,9 +465,9 @@ class SavedResult:
         )
 
 
-def open_work(path: str | Path) -> Job:
+def open_work(path: str | Path, seen: Seen | None = None) -> Job:
     """A project file, or a folder from `iastaple fuse`."""
-    return load_job(path) if Path(path).is_dir() else open_project(path)
+    return load_job(path) if Path(path).is_dir() else open_project(path, seen)
 
 
 def saved_results(folder: Path) -> dict[str, SavedResult | None]:
@@ -434,6 +507,7 @@ def load_job(folder: str | Path) -> Job:
 
 
 def _record_in(folder: Path) -> Record:
+    recover(folder)
     if record := read_record(folder):
         return record
     raise InputError(f"{folder} is not a folder from `iastaple fuse`: it has no {RECORD} of ours.")

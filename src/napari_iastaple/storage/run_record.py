@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.models import restore_model
 from napari_iastaple.io.values import Get, Put, no_archive, pack_fields, pack_tasks, unpack
 from napari_iastaple.job import ImageSource, as_pixel_size
@@ -43,24 +41,6 @@ def crowd_hash(crowd: Crowd) -> str:
 
 def fingerprint(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
-
-
-def describe_path(path: Path, folder: Path) -> Record:
-    """Where an input lies, in a way that survives moving it together with `folder`, or neither."""
-    path, folder = path.absolute(), folder.resolve()
-    same_drive = path.anchor == folder.anchor
-    relative = Path(os.path.relpath(path, folder)) if same_drive else path
-    return {"path": str(path), "relative_path": relative.as_posix()}
-
-
-def find_path(entry: Record, folder: Path) -> Path:
-    for path in (
-        Path(os.path.normpath(folder.resolve() / entry["relative_path"])),
-        Path(entry["path"]),
-    ):
-        if path.exists():
-            return path
-    raise InputError(f"The results in {folder} were made from {entry['path']}, which is gone.")
 
 
 def describe_result(image: ImageSource, result: Result) -> Record:

@@ -12,10 +12,10 @@ from weakref import WeakSet
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
-from napari_iastaple.errors import InputError, count
+from napari_iastaple.errors import ChangedOnDiskError, InputError, count
 from napari_iastaple.job import ArrayImage, Job
 from napari_iastaple.project import Project
-from napari_iastaple.storage.project_file import open_project, save_project
+from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.storage.recovery import Copy, abandoned_copies
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -54,12 +54,13 @@ class ProjectSaver(QObject):
             self._on_modified()
         self.look_for_copies()
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, on_conflict: Callable[[], object] = lambda: None) -> None:
+        """Save in the background. If the file has changed on disk, call `on_conflict`."""
         workspace, project = self._workspace, self._workspace.project
         frozen, revision, copy = project.snapshot(), project.revision, self._copy
 
         def write() -> list[str]:
-            return save_project(copy.with_pixels(frozen), path)
+            return save_project(copy.with_pixels(frozen), path, project.seen)
 
         def saved(unread: list[str]) -> None:
             self.saving -= 1
@@ -77,8 +78,12 @@ class ProjectSaver(QObject):
 
         def failed(message: str) -> None:
             self.saving -= 1
-            workspace.report_error(message)
+            error = future.exception()
+            conflict = error.cause if isinstance(error, ChangedOnDiskError) else None
+            workspace.report_error(conflict or message)
             self.changed.emit()
+            if conflict and workspace.project is project:
+                on_conflict()
 
         self.saving += 1
         future = self._writer.submit(write)
@@ -86,16 +91,16 @@ class ProjectSaver(QObject):
         self.changed.emit()
 
     def open(self, path: Path) -> None:
-        def opened(job: Job) -> None:
-            self._workspace.set_project(Project.from_job(job))
+        def opened(project: Project) -> None:
+            self._workspace.set_project(project)
             self.path = path
             self.changed.emit()
 
         self._load(path, opened)
 
     def recover(self, copy: Copy) -> None:
-        def opened(job: Job) -> None:
-            self._workspace.set_project(Project.from_job(job, unsaved=True))
+        def opened(project: Project) -> None:
+            self._workspace.set_project(Project.from_job(project.job, unsaved=True))
             # The copy stays, now as this job's own, until the user saves.
             self._copy = _Autosaved(copy.claimed())
             self._tend_copy(copy.claimed().write_note)
@@ -137,9 +142,9 @@ class ProjectSaver(QObject):
         self.autosave()
         self._tend_copy(self._copy.hand_over)
 
-    def _load(self, path: Path, on_done: Callable[[Job], None]) -> None:
+    def _load(self, path: Path, on_done: Callable[[Project], None]) -> None:
         self._workspace.report(f"Opening {path.name}…")
-        future = self._writer.submit(open_project, path)
+        future = self._writer.submit(Project.open, path)
         self._workspace.background.run((self, "open"), future.result, on_done, owner=self)
 
     def _tend_copy(self, chore: Callable[[], None]) -> None:

@@ -1,5 +1,6 @@
 """Open, Save and Export, and the offer to recover unsaved work."""
 
+import itertools
 import time
 from pathlib import Path
 
@@ -62,13 +63,30 @@ class ProjectBar(QWidget):
         if self._saver.path is None:
             self.save_as()
         else:
-            self._saver.save(self._saver.path)
+            self._save(self._saver.path)
 
     def save_as(self) -> None:
         first = safe_name(Path(self._workspace.job.images[0].image.name).stem)
         name = self._saver.path.name if self._saver.path else first + SUFFIX
         if path := dialogs.ask_save(self, "Save the project", name, _PROJECT_FILES):
-            self._saver.save(path)
+            self._save(path)
+
+    def _save(self, path: Path) -> None:
+        self._saver.save(path, lambda: self._offer_another_name(path))
+
+    def _offer_another_name(self, changed: Path) -> None:
+        question = (
+            f"{changed.name} has changed on disk since you opened or saved it, so your work is not "
+            "saved yet. Save it under another name, and keep both?"
+        )
+        if not dialogs.confirm(self, question):
+            return
+        names = (changed.with_stem(f"{changed.stem} ({number})") for number in itertools.count(2))
+        unused = next(name for name in names if not name.exists())
+        if path := dialogs.ask_save(self, "Save the project", str(unused), _PROJECT_FILES):
+            # Whoever picks the changed file again has been told, and has agreed to replace it.
+            self._workspace.project.seen.pop(path.resolve(), None)
+            self._save(path)
 
     def _ask_open(self) -> None:
         if path := dialogs.ask_file(self, "Open a project", _PROJECT_FILES):
