@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.crowd import Crowd, Exclusions, Note, Outline, Task, Tile
-from napari_iastaple.fusion.models import FieldFieldPlusModel
+from napari_iastaple.fusion.models import FieldPlusModel
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import Parameters
 from tests.editing.scenes import grid, merged_grid, work_on
@@ -27,7 +27,7 @@ def full_job():
     work = work_on(grid(), name="a.tif")
     field = {"offsets": np.eye(2, dtype=np.int32), "couplings": np.ones(2), "label_mean": 0.1}
     learned = {"workers": ("007",), "confusion": np.ones((1, 2, 2)), "bias": 0.25}
-    model = FieldFieldPlusModel(**vars(work.result.model) | field | learned)
+    model = FieldPlusModel(**vars(work.result.model) | field | learned)
     work.result = replace(work.result, model=model, messages=("Few.",), timings={"votes": 0.5})
     work.image = replace(work.image, spacing=(0.42, 0.21))
     work.cells, work.accepted, work.queue_position = merged_grid(), {1, 12}, 3

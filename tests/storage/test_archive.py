@@ -192,6 +192,12 @@ def test_an_oversized_archive_is_refused_before_it_is_unpacked(saved):
         open_project(saved)
 
 
+def test_a_project_beyond_the_memory_limit_is_refused(saved, monkeypatch):
+    monkeypatch.setattr("napari_iastaple.memory.memory_limit", lambda: (1000, "this job has"))
+    with pytest.raises(InputError, match=r"^Opening .*wing\.iastaple needs about .* this job has"):
+        open_project(saved)
+
+
 def test_a_project_too_large_to_open_is_not_saved(saved, monkeypatch):
     before = saved.read_bytes()
     monkeypatch.setattr(archive, "LARGEST_PROJECT", 1000)

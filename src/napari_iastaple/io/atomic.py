@@ -53,7 +53,8 @@ def reserving(path: Path, wait: float = _WAIT_SECONDS) -> Iterator[Path]:
 def claiming(folder: Path) -> Iterator[None]:
     """Be the only writer in `folder`, or refuse. What a killed writer left half done is undone."""
     check_outputs([folder / _LOCK], overwrite=True)
-    with _named(folder, folder / _DRAFT, folder / _LOCK), _locked(folder / _LOCK, folder, 0):
+    hidden = (folder / name for name in (_DRAFT, _LOCK, _REPLACED, UNFINISHED))
+    with _named(folder, *hidden), _locked(folder / _LOCK, folder, 0):
         _roll_back(folder)
         try:
             yield

@@ -36,18 +36,20 @@ def find_path(entry: Record, folder: Path) -> Path:
     """Where the input of an entry in the `run.json` of `folder` is now."""
     name, base = _name(entry), folder.resolve()
     # In the records of 0.1.0, `path` is absolute.
-    recorded = [base / entry[key] for key in ("relative_path", "path") if key in entry]
+    ways = (entry[key] for key in ("relative_path", "path") if key in entry)
+    recorded = [Path(os.path.normpath(base / way)) for way in ways]
     places = [*recorded, *_remembered(entry), base.parent / name, Path.cwd() / name]
-    unique = dict.fromkeys(Path(os.path.normpath(place)) for place in places)
     # Unlike `Path.exists`, this takes a colleague's private folder for absent.
-    found = list(filter(os.path.exists, unique))
+    found = list(filter(os.path.exists, places))
     if not found:
         raise InputError(
             f"The results in {folder} were made from {entry['path']}, which is gone. Put it beside "
             "that folder, or run this in the folder that holds it."
         )
-    unchanged = (place for place in found if _matches(place, entry))
-    return next(unchanged, found[0]) if found[1:] else found[0]
+    if found[0] in recorded and found[0].parent != base:
+        return found[0]
+    # Other files may bear the same name, even among the results.
+    return next((place for place in found if _matches(place, entry)), found[0])
 
 
 def _matches(path: Path, entry: Record) -> bool:

@@ -123,13 +123,15 @@ def _reading(path: Path) -> Iterator[ZipFile]:
         if str(path) in str(error):
             raise
         raise InputError(f"{path} is damaged: {error}") from error
+    except MemoryError as error:
+        raise InputError(f"{path} needs more memory than is free, or is damaged.") from error
     except _DAMAGE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is damaged, or is not an iaSTAPLE project ({cause}).") from error
 
 
 _DAMAGE = (
-    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
+    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
     *(LookupError, TypeError, ValueError, AttributeError, OverflowError),
 )
 

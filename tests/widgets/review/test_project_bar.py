@@ -49,6 +49,24 @@ def test_save_asks_once_and_open_restores(dock, bar, workspace, dialogs, settle,
     assert not bar.offer.isVisible()
 
 
+def test_a_file_that_changed_on_disk_is_kept(dock, bar, workspace, dialogs, settle, tmp_path):
+    path = tmp_path / "wing.iastaple"
+    workspace.project.save(path)
+    bar.open(path)
+    settle()
+    theirs = Project.open(path)
+    theirs.set_parameters(seed=5)
+    theirs.save(path)
+    accept_one(dock)
+    dialogs.paths = [tmp_path / "mine.iastaple"]
+    bar.save_button.click()
+    settle()
+    assert "wing.iastaple has changed on disk" in dialogs.questions[-1]
+    assert bar.status.text() == "mine.iastaple: saved"
+    assert open_project(path).parameters.seed == 5
+    assert open_project(tmp_path / "mine.iastaple").images[0].accepted == {6}
+
+
 def test_an_edit_during_a_save_stays_unsaved(dock, workspace, settle, tmp_path, monkeypatch):
     edited, save = threading.Event(), saving.save_project
     monkeypatch.setattr(saving, "save_project", lambda *args: edited.wait() and save(*args))
