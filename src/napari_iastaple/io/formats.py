@@ -66,13 +66,13 @@ FORMATS = (
     ),
     Format(
         "MTurk batch results",
-        "readers.platforms:read_mturk",
+        "readers.mturk:read_mturk",
         True,
         lambda headings: "workerid" in headings and any(h.startswith("answer.") for h in headings),
     ),
     Format(
         "Zooniverse classifications",
-        "readers.platforms:read_zooniverse",
+        "readers.zooniverse:read_zooniverse",
         True,
         _has("username", "annotations"),
     ),

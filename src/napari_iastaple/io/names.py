@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from os.path import commonprefix
 from urllib.parse import unquote
 
 PICTURE_SUFFIX = re.compile(r"(\.ome)?\.(tiff?|btf|png|jpe?g|bmp|gif|webp|zarr)$", re.IGNORECASE)
@@ -13,6 +14,13 @@ _FRAME = re.compile(
     r"(?:(?:t|frame)[_ =-]?)?(?P<index>\d{1,9})(?:\.0)?\]?"
 )
 _OUR_FRAME = re.compile(r"(?P<movie>.*)_t(?P<index>\d{3,9})")
+# Label Studio's folder of uploads is numbered by project, and tells no pictures apart.
+_SERVER = re.compile(r"^(?:\w+://[^/]*)?(?:/data/upload/\d+/)?")
+# Eight digits without a letter are more likely a date than a hash.
+_HEX = r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,64}|(?!\d{8})[0-9a-f]{8,15})"
+_HASH = re.compile(rf"^{_HEX}[_-]+(?=.)|(?<=.)(?:\.rf\.|[._-]){_HEX}$")
+_FLAT = -1
+_INNER_SUFFIX = re.compile(r"(_ome)?_(tiff?|png|jpe?g|bmp)$")
 
 
 def frame_name(movie: str, index: int) -> str:
@@ -41,14 +49,44 @@ def stem_of(name: str) -> str:
     return PICTURE_SUFFIX.sub("", name)
 
 
-def file_name(address: str) -> str:
-    """The last part of a path from any system, or of a URL, which is never fetched."""
+def path_parts(address: str) -> list[str]:
+    """The folders and the file in a path from any system, or in a URL, which is never fetched."""
     address = address.strip()
     if local := re.search(r"\?(?:d|fileuri)=([^&]+)", address):
         address = unquote(local[1])
     elif "://" in address or address.startswith("/data/"):
-        address = unquote(re.split(r"[?#]", address)[0])
-    return re.split(r"[/\\]", address.rstrip("/\\"))[-1]
+        address = unquote(_SERVER.sub("", re.split(r"[?#]", address)[0]))
+    return [part for part in re.split(r"[/\\]", address) if part not in ("", ".", "..")] or [""]
+
+
+def file_name(address: str) -> str:
+    return path_parts(address)[-1]
+
+
+def loose_name(address: str) -> str:
+    """The file's name, without what differs between copies of one picture."""
+    return _spellings(address)[-1]
+
+
+def shared_folders(first: str, second: str) -> int:
+    """In how many folders two paths agree, from the file upwards."""
+    ours, theirs = ([*map(_loose, path_parts(each)[-2::-1])] for each in (first, second))
+    return len(commonprefix([ours, theirs]))
+
+
+def shortest_names(addresses: Iterable[str]) -> dict[str, str]:
+    """Each path with only as many folders as tell it from the others of its name."""
+    alike: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for address in addresses:
+        alike[loose_name(address)][address] = path_parts(address)
+    names = {}
+    for group in alike.values():
+        folders = {tuple(parts[:-1]) for parts in group.values()} - {()}
+        depth = 0
+        while len({each[::-1][:depth] for each in folders}) < len(folders):
+            depth += 1
+        names |= {address: "/".join(parts[-depth - 1 :]) for address, parts in group.items()}
+    return names
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
@@ -67,17 +105,24 @@ class NameIndex:
         for name in self.names:
             for spelling in enumerate(_spellings(name)):
                 self._spellings[spelling].append(name)
-            if frame := _OUR_FRAME.fullmatch(_spellings(name)[-1]):
+            self._spellings[_FLAT, _flattened(name)].append(name)
+            if frame := _OUR_FRAME.fullmatch(loose_name(name)):
                 for movie in {frame["movie"], ""}:
                     self._frames[movie, int(frame["index"])].append(name)
 
     def find(self, name: str) -> str | None:
         """None if `name` fits nothing, or fits several equally well."""
-        for spelling in enumerate(_spellings(name)):
-            if found := self._spellings.get(spelling):
-                return found[0] if len(found) == 1 else None
-        found = self._frames.get(_as_frame(name), [])
+        found = self._candidates(name) or self._candidates(_HASH.sub("", loose_name(name)))
+        if len(found) > 1:
+            shared = [shared_folders(name, each) for each in found]
+            found = [each for each, n in zip(found, shared, strict=True) if n == max(shared)]
         return found[0] if len(found) == 1 else None
+
+    def _candidates(self, name: str) -> list[str]:
+        for spelling in (*enumerate(_spellings(name)), (_FLAT, _flattened(name))):
+            if found := self._spellings.get(spelling):
+                return found
+        return self._frames.get(_as_frame(name), [])
 
     def is_beyond_movie(self, name: str) -> bool:
         movie, index = _as_frame(name)
@@ -95,5 +140,14 @@ def _as_frame(name: str) -> tuple[str, int]:
 
 def _spellings(name: str) -> tuple[str, ...]:
     """From strict to loose. Uploads turn spaces into underscores, and TIFFs into PNGs."""
-    loose = unicodedata.normalize("NFC", file_name(name)).casefold().replace(" ", "_")
+    loose = _loose(file_name(name))
     return name, loose, stem_of(loose)
+
+
+def _loose(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold().replace(" ", "_")
+
+
+def _flattened(name: str) -> str:
+    """Platforms turn dots and dashes into underscores, drop brackets, and add their own suffix."""
+    return _INNER_SUFFIX.sub("", re.sub(r"[.-]", "_", re.sub(r"[()]", "", loose_name(name))))

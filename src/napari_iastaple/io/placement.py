@@ -1,17 +1,27 @@
 """Which tasks belong to which image."""
 
+import filecmp
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 from napari_iastaple.crowd import Crowd, Note, Task
 from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
-from napari_iastaple.io.fit import fit_to_image
-from napari_iastaple.io.names import NameIndex, is_bare_frame
+from napari_iastaple.io.fit import check_labels, fit_to_image
+from napari_iastaple.io.names import (
+    NameIndex,
+    is_bare_frame,
+    loose_name,
+    path_parts,
+    shared_folders,
+    shortest_names,
+)
 from napari_iastaple.io.nesting import within_regions
 from napari_iastaple.io.planes import flattened
-from napari_iastaple.io.reading import describe_task
+from napari_iastaple.io.reading import Reading, describe_task
 from napari_iastaple.io.tiles import moved_task
 from napari_iastaple.job import ImageSource
 
@@ -28,7 +38,8 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
     Its notes are the crowd's, followed by what this step repaired or dropped.
     """
     names = tuple(each.name for each in images) or (image.name,)
-    by_image, strangers = _sorted_by_image(crowd, names)
+    paths = tuple(str(getattr(each, "path", "")) for each in images or (image,))
+    by_image, strangers = _sorted_by_image(crowd, names, paths)
     notes: list[Note] = []
     if image.name == names[0]:
         for task in strangers:
@@ -45,7 +56,12 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
             reason = f"outlines drawn on {renamed[0].image} are taken to lie on {image.name}"
             notes.append(Note("kept", renamed[0].source, "", reason))
         tasks = [_at_image_size(task, image, notes) for task in tasks]
+        stated = {task.image: task for task in tasks if "/" in (task.image or "") and not task.tile}
+        if len(stated) > 1:
+            reason = f"{some_of(list(stated))} are taken to be copies of {image.name}"
+            notes.append(Note("kept", next(iter(stated.values())).source, "", reason))
         tasks = fit_to_image([within_regions(t, image.shape, notes) for t in tasks], image, notes)
+        check_labels(tasks)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
     return Crowd(tuple(tasks), (*crowd.notes, *notes, *draft.notes), draft.tasks)
 
@@ -73,9 +89,28 @@ def with_draft(crowd: Crowd, draft: Crowd) -> Crowd:
 def assign_image(crowd: Crowd, name: str) -> Crowd:
     """Say on which image or frame the tasks lie, where the files name none or only one."""
     crowd = flattened(crowd, name)
-    replaced = (None, *crowd.images) if len(crowd.images) == 1 else (None,)
-    tasks = (replace(task, image=name) if task.image in replaced else task for task in crowd.tasks)
-    return replace(crowd, tasks=tuple(tasks))
+    stated = {task.image for task in (*crowd.tasks, *crowd.drafts) if task.image}
+    # Naming one of several like-named pictures by its folder does not make them one.
+    one_picture = len({*map(loose_name, stated)}) == 1 and not ("/" in name and name in stated)
+    replaced = {None, *stated} if one_picture else {None}
+
+    def assigned(tasks: tuple[Task, ...]) -> tuple[Task, ...]:
+        return tuple(replace(t, image=name) if t.image in replaced else t for t in tasks)
+
+    return replace(crowd, tasks=assigned(crowd.tasks), drafts=assigned(crowd.drafts))
+
+
+def shorten_picture_paths(readings: Collection[Reading]) -> None:
+    """Name each picture by its file, and by the folders that tell it from its namesakes."""
+    names = shortest_names({path for reading in readings for path in reading.picture_paths})
+    for reading in readings:
+        short: dict[str | None, str | None] = {}
+        for path in reading.picture_paths:
+            # The job's own tiles or images may have namesakes too.
+            known = reading.pictures.find(path)
+            short[path] = names[path] if reading.pictures.find(names[path]) == known else known
+        for tasks in (reading.tasks, reading.drafts):
+            tasks[:] = [replace(t, image=short.get(t.image) or t.image) for t in tasks]
 
 
 @lru_cache(maxsize=2)
@@ -86,7 +121,7 @@ def _index(names: tuple[str, ...]) -> NameIndex:
 # A job asks for each of its images in turn, of its tasks and of its drafts.
 @lru_cache(maxsize=4)
 def _sorted_by_image(
-    crowd: Crowd, names: tuple[str, ...]
+    crowd: Crowd, names: tuple[str, ...], paths: tuple[str, ...]
 ) -> tuple[dict[str, list[Task]], list[Task]]:
     """The tasks of each image, and those that were drawn on something else."""
     index = _index(names)
@@ -98,8 +133,10 @@ def _sorted_by_image(
         pictures = [name for name in crowd.images if not is_bare_frame(name)]
         if len(frames) == 1:
             found[frames[0]] = names[0]
-        if len(pictures) == 1 and not any(task.tile for task in crowd.tasks if not task.image):
-            found[pictures[0]] = names[0]
+        tiled = any(task.tile for task in crowd.tasks if not task.image)
+        if len({*map(loose_name, pictures)}) == 1 and not tiled:
+            found |= dict.fromkeys(pictures, names[0])
+    found |= dict.fromkeys(_namesakes(crowd, found, dict(zip(names, paths, strict=True))))
     by_image: dict[str, list[Task]] = {}
     strangers: list[Task] = []
     for task in crowd.tasks:
@@ -113,6 +150,50 @@ def _sorted_by_image(
         if index.is_beyond_movie(task.image) or not (any_named or task.source in sources):
             raise _unknown_pictures([t for t in strangers if t.source == task.source], index)
     return by_image, strangers
+
+
+def _namesakes(crowd: Crowd, found: dict[str | None, str | None], paths: dict[str, str]) -> set[str]:
+    """The pictures that have an image's name, but are shown by their folder to be other images.
+
+    Folders that differ between files may only be those of the workers' computers. They count if
+    one file uses both, or if both are there.
+    """
+    claims: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for task in crowd.tasks:
+        if task.image and not task.tile and (image := found.get(task.image)):
+            claims[image][task.image].add(task.source)
+    others = set()
+    for image, stated in claims.items():
+        sources = {name: each for name, each in stated.items() if len(path_parts(name)) > 1}
+        path = Path(paths[image]).absolute() if paths[image] else Path(image)
+        shared = {name: shared_folders(name, str(path)) for name in sources}
+        best = [name for name in sources if shared[name] == max(shared.values())]
+        for name in sources:
+            rivals = [each for each in best if _folder(each) != _folder(name)]
+            together = [each for each in rivals if sources[each] & sources[name]]
+            if together and name in best:
+                raise OptionError(
+                    f"{min(sources[name])} has outlines on {some_of([name, *together])}, and it "
+                    f"is not clear which of them is {image}. Keep the image in a folder of the "
+                    "name that the file gives.",
+                    Remedy("If they are all this image,", "drawn_on", image),
+                )
+            if together or (paths[image] and _lies_elsewhere(name, path)):
+                others.add(name)
+    return others
+
+
+def _folder(name: str) -> list[str]:
+    return path_parts(name.casefold())[:-1]
+
+
+def _lies_elsewhere(name: str, image: Path) -> bool:
+    """Whether `name` is a file of other content, in a folder beside the image's."""
+    parts = path_parts(name)
+    if len(parts) > len(image.parents):
+        return False
+    other = image.parents[len(parts) - 1].joinpath(*parts[:-1], image.name)
+    return os.path.isfile(other) and os.path.isfile(image) and not filecmp.cmp(other, image, False)
 
 
 def _unassigned(task: Task, names: tuple[str, ...]) -> InputError:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -52,8 +53,8 @@ class Reading:
     """The answers that a machine made."""
     notes: list[Note] = field(default_factory=list)
     labels: set[str] = field(default_factory=set)
-    preloaded: set[Outline] = field(default_factory=set)
-    """Outlines that a platform offered to the worker, who left them unchanged."""
+    picture_paths: set[str] = field(default_factory=set)
+    """The paths by which tasks name their pictures, until `shorten_picture_paths`."""
 
     def drop(self, place: str, reason: str) -> None:
         self.notes.append(Note("dropped", self.source, place, reason))
@@ -81,14 +82,17 @@ class Reading:
     def picture(self, candidates: Iterable[object]) -> str | None:
         """Which of a record's fields names the picture that was drawn on."""
         texts = (each for each in candidates if isinstance(each, str))
-        names = [file_name(text) for text in texts if len(text) < 4096 and text[:5] != "data:"]
-        files = [name for name in names if PICTURE_SUFFIX.search(name)]
+        names = [text for text in texts if len(text) < 4096 and text[:5] != "data:"]
+        files = [name for name in names if PICTURE_SUFFIX.search(file_name(name))]
         known = [name for name in (*files, *names) if not name.isdigit() and self._knows(name)]
-        return next(iter((*known, *files)), None)
+        return next(map(self.picture_at, (*known, *files)), None)
 
-    def unprefixed(self, name: str) -> str:
-        """A file's name before Label Studio prefixed it, unless the job has a name just like it."""
-        return name if self._knows(name) else _UPLOAD_PREFIX.sub("", name)
+    def picture_at(self, address: str) -> str:
+        """The picture at a path or URL, as named before Label Studio prefixed it."""
+        *folders, name = path_parts(address)
+        name = name if self._knows(name) else _UPLOAD_PREFIX.sub("", name)
+        self.picture_paths.add(path := "/".join([*folders, name]))
+        return path
 
     def _knows(self, name: str) -> bool:
         return self.pictures.find(name) is not None
@@ -110,10 +114,22 @@ class Answer:
     machine: bool = False
     """A machine drew it, so it is a draft and nobody's vote."""
     _offered: int = 0
+    _draft: "Answer | None" = None
 
     @property
     def was_given_shapes(self) -> bool:
         return bool(self._offered or self.outlines)
+
+    def part(self, *, machine: bool) -> "Answer":
+        """Where a shape belongs: here, or in a draft that is finished with this answer."""
+        if not machine or self.machine:
+            return self
+        self._offered += 1
+        if self._draft is None:
+            self._draft = Answer(
+                self.reading, self.place, image=self.image, canvas=self.canvas, machine=True
+            )
+        return self._draft
 
     def skip(self, place: str, reason: str) -> None:
         self._offered += 1
@@ -166,6 +182,8 @@ class Answer:
         self.outlines += outlines
 
     def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
+        if self._draft:
+            self._draft.finish()
         if self.machine and not self.outlines:
             return
         if not self.outlines and not (self.reading.keep_empty and if_empty == EMPTY_ANSWER):
@@ -241,7 +259,15 @@ def summarise(crowd: Crowd, examples: int | None = EXAMPLES) -> str:
     parts = [count(len(crowd.workers), "worker"), count(len(crowd.tasks), "task")]
     lines = [f"Read {', '.join(parts)} and {count(crowd.polygon_count, 'polygon')}"]
     lines[0] += f" on {len(crowd.images):,} images." if len(crowd.images) > 1 else "."
-    return "\n".join([*lines, *_note_lines(crowd.notes, examples)])
+    return "\n".join([*lines, *_class_lines(crowd), *_note_lines(crowd.notes, examples)])
+
+
+def _class_lines(crowd: Crowd) -> list[str]:
+    sizes = Counter(outline.class_name for task in crowd.tasks for outline in task.outlines)
+    if len(sizes) < 2:
+        return []
+    names = [f"{repr(name) if name else 'no label'} ({n:,})" for name, n in sizes.most_common()]
+    return [f"Labels: {some_of(names, 10)}. All are fused as one kind unless you choose a label."]
 
 
 def explain_nothing_read(paths: Sequence[object], notes: Sequence[Note]) -> str:
