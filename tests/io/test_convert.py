@@ -101,7 +101,7 @@ def test_every_export_gives_the_same_crowd(data, tmp_path, export):
         ("mturk.csv", 15, 5, (406, 16)),
         ("zooniverse.csv", 15, 6, (890.39, 515.17)),
         ("label-studio.json", 1, 1, (384, 83.32)),
-        ("cvat.xml", 1, 1, (1, 2)),
+        ("cvat.xml", 2, 1, (0, 2)),
     ],
 )
 def test_real_exports(data, name, polygons, workers, first_vertex):

@@ -95,7 +95,7 @@ def test_labelme_keeps_every_label_unless_one_is_chosen(tmp_path):
         {"label": "cell", "points": [[0, 0], [2, 2]], "shape_type": "rectangle"},
     ]
     path = scenes.labelme_file(tmp_path / "ann.json", shapes)
-    assert rings(read_crowd(path)) == [L_SHAPE, square(0, 0)]
+    assert rings(read_crowd(path)) == [L_SHAPE, square(0, 0), square(0, 0, 2)]
     assert rings(read_crowd(path, label="nucleus")) == [square(0, 0)]
     with pytest.raises(InputError, match="The labels are: Nucleus, cell"):
         read_crowd(path, label="wall")

@@ -113,7 +113,7 @@ def test_zooniverse_finds_both_kinds_of_mark_among_other_tasks(tmp_path):
     crowd = read_crowd(write_rows(tmp_path / "export.csv", rows))
     assert rings(crowd) == [L_SHAPE, square(0, 0)]
     dropped = [note.place for note in crowd.notes if note.outcome == "dropped"]
-    assert dropped == ["row 2, mark 3", "row 3", "task T0", "task T1"]
+    assert dropped == ["row 3", "task T0", "task T1", "row 2, mark 3"]
 
 
 def test_zooniverse_reads_huge_fields_and_keeps_no_address(tmp_path):
@@ -140,7 +140,7 @@ def test_label_studio_reads_a_brush(tmp_path):
     assert (enclosed(task.outlines, SHAPE) == L_MASK).all()
 
 
-def test_label_studio_reads_old_files_and_skips_predictions_and_drafts(tmp_path):
+def test_label_studio_reads_old_files_and_counts_no_predictions_or_drafts(tmp_path):
     others = [{"result": [region(square(0, 0))]}]
     author = {"id": 3, "email": "ann@example.org"}
     task = studio_task({"result": [region(L_SHAPE)], "completed_by": author}, drafts=others)
@@ -148,7 +148,8 @@ def test_label_studio_reads_old_files_and_skips_predictions_and_drafts(tmp_path)
     crowd = read_crowd(write_json(tmp_path / "a.json", [task]))
     np.testing.assert_allclose(rings(crowd), [L_SHAPE])
     assert (crowd.workers, crowd.images) == (("ann@example.org",), ("wing.png",))
-    assert len(reasons(crowd)) == 2
+    assert reasons(crowd) == ["a draft was never submitted"]
+    np.testing.assert_allclose(rings(crowd.draft), [square(0, 0)])
 
 
 def test_label_studio_counts_a_region_with_its_own_labels_once(tmp_path):

@@ -34,7 +34,7 @@ from napari_iastaple.io.formats import (
 )
 from napari_iastaple.io.names import NameIndex
 from napari_iastaple.io.pictures import picture_format
-from napari_iastaple.io.placement import assign_image
+from napari_iastaple.io.placement import assign_image, shorten_picture_paths
 from napari_iastaple.io.reading import (
     PRELOADED,
     Reading,
@@ -113,6 +113,7 @@ def read_crowd(
                     raise
                 reading.drop("", error.cause)
 
+    shorten_picture_paths(readings.values())
     authored = assign_authors({path: each.tasks for path, each in readings.items()}, pictures)
     for path, tasks in authored.items():
         readings[path].tasks = [_named(t, path.name) for t in tasks]
@@ -314,9 +315,10 @@ def convert(
         # One image needs no column. A platform's one picture may be a tile, so it keeps its name.
         if all(recognise(source) in _ALWAYS_NAME_THE_IMAGE for source in sources):
             crowd = replace(crowd, tasks=tuple(replace(task, image=None) for task in crowd.tasks))
-    if len({outline.class_name for task in crowd.tasks for outline in task.outlines}) == 1:
+    if len({o.class_name for task in (*crowd.tasks, *crowd.drafts) for o in task.outlines}) == 1:
         # Nor does one class need a column.
-        crowd = replace(crowd, tasks=tuple(map(_without_classes, crowd.tasks)))
+        tasks, drafts = (tuple(map(_without_classes, each)) for each in (crowd.tasks, crowd.drafts))
+        crowd = replace(crowd, tasks=tasks, drafts=drafts)
     write_crowd(crowd, out)
     return crowd
 
@@ -331,20 +333,16 @@ def _merge_readings(
     """Join the files of a job: tiles are placed, and nothing counts twice."""
     notes = [note for reading in readings for note in reading.notes]
     tasks = [task for reading in readings for task in reading.tasks]
-    offered = {outline for reading in readings for outline in reading.preloaded}
-    unchanged = [[o in offered for o in task.outlines] for task in tasks] if offered else []
     if manifest:
         tasks = _placed(tasks, manifest, pictures)
     _check_mask_sizes(tasks)
-    kept = _each_answer_once(tasks, notes)
-    tasks = list(kept.values())
-    if offered:
-        tasks = _without_returned_outlines(tasks, [unchanged[index] for index in kept], notes)
-        if not any(reading.keep_empty for reading in readings):
-            tasks = [task for task in tasks if task.outlines or task.painted]
+    tasks = list(_each_answer_once(tasks, notes).values())
     drafts = [draft for reading in readings for draft in reading.drafts]
-    drafts = _one_draft(_placed(drafts, manifest, pictures) if manifest else drafts, notes)
-    return Crowd(tuple(tasks), tuple(notes), drafts)
+    if drafts:
+        drafts = _placed(drafts, manifest, pictures) if manifest else drafts
+        drafts = _without_returned_outlines(drafts, tasks, notes)
+    one_draft = _one_draft(drafts, notes)
+    return Crowd(tuple(tasks), tuple(notes), one_draft)
 
 
 def _one_draft(drafts: list[Task], notes: list[Note]) -> tuple[Task, ...]:
@@ -420,27 +418,17 @@ def _each_answer_once(tasks: list[Task], notes: list[Note]) -> dict[int, Task]:
 
 
 def _without_returned_outlines(
-    tasks: list[Task], unchanged: list[list[bool]], notes: list[Note]
+    drafts: list[Task], tasks: list[Task], notes: list[Note]
 ) -> list[Task]:
-    """A preloaded outline counts for its author, or else for the first to return it."""
-    seen = {
-        (task.image, _fingerprint(outline))
-        for task, flags in zip(tasks, unchanged, strict=True)
-        for outline, preloaded in zip(task.outlines, flags, strict=True)
-        if not preloaded
-    }
+    """A person's outline that was preloaded as a prediction counts for that person alone."""
+    drawn = {(task.image, _fingerprint(outline)) for task in tasks for outline in task.outlines}
     cleaned = []
-    for task, flags in zip(tasks, unchanged, strict=True):
-        own = []
-        for number, (outline, preloaded) in enumerate(zip(task.outlines, flags, strict=True), 1):
-            mark = task.image, _fingerprint(outline)
-            if preloaded and mark in seen:
-                place = f"{describe_task(task)}, polygon {number}"
-                notes.append(Note("dropped", task.source, place, PRELOADED))
-            else:
-                own.append(outline)
-                seen.add(mark)
-        cleaned.append(replace(task, outlines=tuple(own)))
+    for draft in drafts:
+        own = tuple(o for o in draft.outlines if (draft.image, _fingerprint(o)) not in drawn)
+        if returned := len(draft.outlines) - len(own):
+            notes.append(Note("dropped", draft.source, count(returned, "polygon"), PRELOADED))
+        if own:
+            cleaned.append(replace(draft, outlines=own))
     return cleaned
 
 

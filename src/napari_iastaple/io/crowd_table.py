@@ -31,17 +31,19 @@ _COLUMNS = {
     "image": ("imagename", "imagefile"),
     "vertex": ("vertexindex",),
     **dict.fromkeys(
-        ("frame", "label", "hole", "painted", "ignored", "image_width", "image_height"), ()
+        ("frame", "label", "hole", "painted", "ignored", "draft", "image_width", "image_height"), ()
     ),
     **dict.fromkeys(("tile", "tile_x", "tile_y", "tile_width", "tile_height", "x", "y"), ()),
 }
 _TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
 _CANVAS = ("image_width", "image_height")
-_NAMES = ("worker", "task", "image", "frame", "tile")
-_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX)
+_NAMES = ("worker", "task", "image", "frame", "tile", "draft")
+_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX, "draft")
 _USUAL = ("worker", "task", "polygon", "x", "y")
-_FURTHER = ("image", *_CANVAS, "painted", "tile", *_TILE_BOX, "label", "ignored")
+_FURTHER = ("image", *_CANVAS, "painted", "tile", *_TILE_BOX, "label", "ignored", "draft")
 _DECIMALS = 6
+# An edge this many times a polygon's usual one may be the way from one outline to another.
+_JUMP = 8
 
 
 def lacking_columns(headings: list[str]) -> list[str]:
@@ -102,9 +104,12 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
             reading.drop(f"row {rows.numbers[row]}", "the row lacks a worker, task or polygon")
 
     task_of = _groups(*(rows.codes(name) for name in _NAMES))
-    polygon_of = _groups(task_of, rows.codes("polygon"))
+    polygon_of = _by_label(rows, _groups(task_of, rows.codes("polygon")))
     order = _in_drawing_order(rows, np.flatnonzero(in_polygon), polygon_of)
     firsts, polygons = _outlines(rows, order, polygon_of[order], usable, reading)
+    if not rows.codes("task").any():
+        _refuse_joined_polygons(rows, firsts, polygons)
+    is_draft = rows.flags("draft")
     is_painted, ignored = painted[firsts].tolist(), rows.flags("ignored")[firsts].tolist()
     members: dict[int, list[int]] = {task: [] for task in task_of[empty_mask].tolist()}
     for index, owner in enumerate(task_of[firsts].tolist()):
@@ -130,7 +135,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
                 source=sheet.source,
                 ignored=_in_reading_order(unseen) if unseen else None,
             )
-            reading.tasks.append(task)
+            (reading.drafts if is_draft[row] else reading.tasks).append(task)
 
 
 def _as_drawn(polygons: list[tuple[Outline, bool]], source: str) -> tuple[Outline, ...]:
@@ -166,11 +171,56 @@ def _groups(*columns: Array) -> Array:
     return groups
 
 
+def _by_label(rows: _Rows, polygon_of: Array) -> Array:
+    """Cell 1 and nucleus 1 are two polygons. A label may be given on the first row only."""
+    if len(rows.distinct("label")) <= 2:
+        return polygon_of
+    labels = pd.Series(rows.codes("label")).where(rows.codes("label") > 0)
+    return _groups(polygon_of, labels.groupby(polygon_of).ffill().fillna(0).to_numpy(np.int64))
+
+
 def _in_drawing_order(rows: _Rows, chosen: Array, polygon_of: Array) -> Array:
     if "vertex" in rows.frame:
         vertex = read_numbers(rows.sheet, rows.frame, ("vertex",), whole=True)[chosen, 0]
+        keys = pd.DataFrame({"polygon": polygon_of[chosen], "vertex": vertex}, index=chosen)
+        again = keys[keys.duplicated() & keys["vertex"].notna()]["polygon"]
+        # One repeated vertex only closes the ring.
+        recurring = again.index[again.duplicated()].to_numpy()
         chosen = chosen[np.argsort(vertex, kind="stable")]
+    else:
+        starts = np.flatnonzero(np.diff(polygon_of[chosen], prepend=-1))
+        whole = chosen[starts[np.diff(starts, append=len(chosen)) >= 3]]
+        recurring = whole[pd.Series(polygon_of[whole]).duplicated().to_numpy()]
+    # Within a task, the odd polygon may come in two pieces.
+    if len(recurring) > (2 if rows.codes("task").any() else 0):
+        raise _shared_number(rows, recurring[0])
     return chosen[np.argsort(polygon_of[chosen], kind="stable")]
+
+
+def _refuse_joined_polygons(rows: _Rows, firsts: list[int], polygons: list[Outline]) -> None:
+    """In a sorted table, outlines that share a number follow each other without a break."""
+    import shapely
+
+    def is_joined(ring: Array) -> bool:
+        edges = np.hypot(*(ring - np.roll(ring, 1, axis=0)).T)
+        return (edges > _JUMP * np.median(edges)).sum() > 1 and not shapely.LinearRing(
+            ring
+        ).is_simple
+
+    painted = rows.flags("painted")
+    sample = list(zip(firsts, polygons, strict=True))[:: len(firsts) // 200 + 1]
+    joined = [row for row, o in sample if not (painted[row] or o.holes) and is_joined(o.points)]
+    if len(joined) > max(2, len(sample) / 4):
+        raise _shared_number(rows, joined[0])
+
+
+def _shared_number(rows: _Rows, row: int) -> InputError:
+    advice = "" if rows.codes("task").any() else "Add a column `task` that tells them apart, or "
+    return InputError(
+        f"{rows.sheet.source}, row {rows.numbers[row]}: several outlines of "
+        f"{rows.text('worker', row)} share the polygon number {rows.text('polygon', row)}. "
+        + f"{advice}give each outline its own number, and keep its rows together.".capitalize()
+    )
 
 
 def _outlines(
@@ -252,7 +302,8 @@ def write_crowd(crowd: Crowd, path: str | Path) -> None:
 
 def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     """One vertex a row. An empty mask, which is an answer too, has one row with no vertex."""
-    tasks = [task for task in crowd.tasks if task.outlines or task.painted]
+    tasks = [task for task in (*crowd.tasks, *crowd.drafts) if task.outlines or task.painted]
+    drafts = set(crowd.drafts)
     rings, keys, classes = [np.empty((0, 2))], [(0, 0, 0, 0, 0, 0)], {"": 0}
     for index, task in enumerate(tasks):
         polygons = _polygons(task)
@@ -271,7 +322,8 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     def blank_at_zero(values: Array) -> pd.arrays.IntegerArray:
         return pd.arrays.IntegerArray(values, values == 0)
 
-    about = pd.DataFrame([_describe(task) for task in tasks], columns=list(_ABOUT), dtype=object)
+    described = [(*_describe(task), 1 if task in drafts else None) for task in tasks]
+    about = pd.DataFrame(described, columns=list(_ABOUT), dtype=object)
     columns = {name: about[name].astype("category").array.take(task_of) for name in _ABOUT}
     columns |= {"polygon": blank_at_zero(polygon), "x": x, "y": y}
     columns |= {"painted": blank_at_zero(painted_of), "ignored": blank_at_zero(ignored_of)}

@@ -104,7 +104,9 @@ def check_labels(tasks: Sequence[Task]) -> None:
     for inner, outer in permutations(boxes, 2):
         small, large = boxes[inner][:: len(boxes[inner]) // _SAMPLE + 1, None], boxes[outer]
         inside = ((small[..., 0, :] >= large[:, 0]) & (small[..., 1, :] <= large[:, 1])).all(axis=2)
-        small_area, large_area = (np.diff(b, axis=-2)[..., 0, :].prod(axis=-1) for b in (small, large))
+        small_area, large_area = (
+            np.diff(b, axis=-2)[..., 0, :].prod(axis=-1) for b in (small, large)
+        )
         inside &= (large_area > _NESTED[0] * small_area) & (large_area < _NESTED[1] * small_area)
         if inside.any(axis=1).mean() > 0.5:
             raise OptionError(

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from urllib.parse import unquote
 
 PICTURE_SUFFIX = re.compile(r"(\.ome)?\.(tiff?|btf|png|jpe?g|bmp|gif|webp|zarr)$", re.IGNORECASE)
@@ -71,7 +72,7 @@ def loose_name(address: str) -> str:
 def shared_folders(first: str, second: str) -> int:
     """In how many folders two paths agree, from the file upwards."""
     ours, theirs = ([*map(_loose, path_parts(each)[-2::-1])] for each in (first, second))
-    return len(commonprefix([ours, theirs]))
+    return sum(takewhile(bool, map(eq, ours, theirs)))
 
 
 def shortest_names(addresses: Iterable[str]) -> dict[str, str]:

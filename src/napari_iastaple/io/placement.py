@@ -152,7 +152,9 @@ def _sorted_by_image(
     return by_image, strangers
 
 
-def _namesakes(crowd: Crowd, found: dict[str | None, str | None], paths: dict[str, str]) -> set[str]:
+def _namesakes(
+    crowd: Crowd, found: dict[str | None, str | None], paths: dict[str, str]
+) -> set[str]:
     """The pictures that have an image's name, but are shown by their folder to be other images.
 
     Folders that differ between files may only be those of the workers' computers. They count if
@@ -193,7 +195,10 @@ def _lies_elsewhere(name: str, image: Path) -> bool:
     if len(parts) > len(image.parents):
         return False
     other = image.parents[len(parts) - 1].joinpath(*parts[:-1], image.name)
-    return os.path.isfile(other) and os.path.isfile(image) and not filecmp.cmp(other, image, False)
+    try:
+        return other.is_file() and not filecmp.cmp(other, image, shallow=False)
+    except OSError:
+        return False
 
 
 def _unassigned(task: Task, names: tuple[str, ...]) -> InputError:

@@ -15,7 +15,7 @@ from napari_iastaple.crowd import Crowd, Note, Outline, Task
 from napari_iastaple.errors import InputError, count, some_of
 from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.io import limits
-from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name
+from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, path_parts
 from napari_iastaple.job import ImageSource
 
 BAD_VERTEX = "a vertex that is blank or not a usable number was left out"

@@ -109,7 +109,9 @@ def _read_results(results: list[Any], task: Json, template: Answer) -> None:
             if isinstance(field, list):
                 answer = on(reading.picture_at(field[item]))
             elif item or (len(fields) > 1 and len(tags) > 1 and field is None):
-                on(main).skip(place, "the export does not say which of the task's pictures it is on")
+                on(main).skip(
+                    place, "the export does not say which of the task's pictures it is on"
+                )
                 continue
             else:
                 own = field and len(fields) > 1 and not data.get("tile")

@@ -71,7 +71,9 @@ def _read_assignment(row: dict[str, str], place: str, reading: Reading) -> None:
                 answer.skip(here, PRELOADED)
             elif answer.wants(here, shape.get("label")):
                 # The element for polylines gives vertices too.
-                (answer.add_line if shape.get("is_line") else answer.add_polygon)(here, _ring(shape))
+                (answer.add_line if shape.get("is_line") else answer.add_polygon)(
+                    here, _ring(shape)
+                )
     answer.finish()
 
 
