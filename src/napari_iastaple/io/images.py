@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order
 from napari_iastaple.io.pictures import Layout, PictureFormat, picture_format
 from napari_iastaple.job import ImageSource
 
+_KINDS = "TIFF, PNG, JPEG, OME-Zarr, NIfTI, NRRD, CZI, ND2 or LIF"
+
 
 @dataclass(frozen=True)
 class FileImage:
@@ -27,7 +29,10 @@ class FileImage:
 
     @cached_property
     def name(self) -> str:
-        return self.path.name if self.frame is None else frame_name(self.path.name, self.frame)
+        name = self.path.name
+        if self.layout.scene is not None:
+            name = f"{self.path.stem}_s{self.layout.scene + 1}{self.path.suffix}"
+        return name if self.frame is None else frame_name(name, self.frame)
 
     @property
     def shape(self) -> Shape:
@@ -45,7 +50,7 @@ class FileImage:
         """The frame as whole numbers. Each colour is a label; black and transparent are 0."""
         with _opening(self.path) as reader:
             if (indices := reader.palette_indices(self.path)) is not None:
-                return indices
+                return np.ascontiguousarray(self.layout.arrange(indices)[..., 0])
         pixels, alpha = self._colours_and_alpha()
         if alpha is not None and not alpha.all():
             painted = alpha > 0
@@ -64,7 +69,7 @@ class FileImage:
 
     def _colours_and_alpha(self) -> tuple[Array, Array | None]:
         with _opening(self.path) as reader:
-            pixels = reader.frame(self.path, self.layout, self.frame or 0)
+            pixels = self.layout.arrange(reader.values(self.path, self.layout, self.frame or 0))
             has_alpha = pixels.shape[2] in (2, 4) and reader.has_alpha(self.path)
         if pixels.dtype.kind not in "buif":
             raise InputError(f"{self.path} holds {pixels.dtype} values, which are not intensities.")
@@ -106,25 +111,30 @@ class UnreadableImage:
         raise InputError(self.problem)
 
 
-def open_images(path: str | Path, *, axes: str | None = None) -> list[ImageSource]:
+def open_images(
+    path: str | Path, *, axes: str | None = None, masks: bool = False
+) -> list[ImageSource]:
     """Every image or frame in a file, an OME-Zarr, or a folder (but not its subfolders).
 
-    `axes`, such as "TYX", overrides what the files say.
+    `axes`, such as "TYX", overrides what the files say. Cellpose saves its masks beside the
+    images, so such a folder gives the images, or those `masks`.
     """
     path = Path(path)
     if not path.is_dir() or picture_format(path):
         return list(open_frames(path, axes))
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     limits.check_file_count(len(entries), path)
+    cellpose = {entry for entry in entries if entry.name.lower().endswith("_seg.npy")}
+    entries = list(cellpose if masks and cellpose else set(entries) - cellpose)
     images: list[ImageSource] = []
-    for entry in sorted(entries, key=lambda entry: natural_order(entry.name)):
+    for entry in sorted(entries, key=lambda entry: (natural_order(entry.name), entry.name)):
         if PICTURE_SUFFIX.search(entry.name):
             try:
                 images += open_frames(entry, axes)
             except InputError as error:
                 images.append(UnreadableImage(entry, str(error)))
     if not images:
-        raise InputError(f"The folder {path} holds no TIFF, PNG, JPEG or OME-Zarr images.")
+        raise InputError(f"The folder {path} holds no {_KINDS} images.")
     if all(isinstance(image, UnreadableImage) for image in images):
         images[0].load()
     names: set[str] = set()
@@ -137,12 +147,23 @@ def open_images(path: str | Path, *, axes: str | None = None) -> list[ImageSourc
 
 def open_frames(path: Path, axes: str | None = None) -> list[FileImage]:
     with _opening(path) as reader:
-        layout = reader.layout(path).checked(path, axes)
-    if layout.frames == 1:
-        return [FileImage(path, layout)]
-    if layout.frames > limits.FILES:
+        stored = reader.layouts(path)
+    if len(stored) == 1:
+        layouts = [stored[0].checked(path, axes)]
+    else:
+        layouts = [
+            replace(layout, scene=scene).checked(f"Series {scene + 1} of {path}", axes)
+            for scene, layout in enumerate(stored)
+        ]
+    if not (frames := sum(layout.frames for layout in layouts)):
+        raise InputError(f"{path} holds no image.")
+    if frames > limits.FILES:
         raise LimitError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
-    return [FileImage(path, layout, frame) for frame in range(layout.frames)]
+    return [
+        FileImage(path, layout, frame if layout.frames > 1 else None)
+        for layout in layouts
+        for frame in range(layout.frames)
+    ]
 
 
 def read_labels(path: str | Path) -> Array:
@@ -160,7 +181,7 @@ def _opening(path: Path) -> Iterator[PictureFormat]:
     try:
         kind = picture_format(path)
         if kind is None:
-            raise InputError(f"{path} is not a TIFF, PNG, JPEG or OME-Zarr image.")
+            raise InputError(f"{path} is not a {_KINDS} image.")
         yield kind
     except (InputError, MemoryError):
         raise

@@ -104,11 +104,11 @@ def parse_json(text: str, source: object) -> Any:
         data = json.loads(text, strict=False)
     except RecursionError:
         raise too_deep(source) from None
-    check_nesting(data, _containers_in, source)
+    check_nesting(data, containers_in, source)
     return data
 
 
-def _containers_in(node: Any) -> list[Any]:
+def containers_in(node: Any) -> list[Any]:
     children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return [child for child in children if isinstance(child, dict | list)]
 

@@ -8,7 +8,11 @@ from itertools import takewhile
 from operator import eq
 from urllib.parse import unquote
 
-PICTURE_SUFFIX = re.compile(r"(\.ome)?\.(tiff?|btf|png|jpe?g|bmp|gif|webp|zarr)$", re.IGNORECASE)
+PICTURE_SUFFIX = re.compile(
+    r"((\.ome)?\.(tiff?|btf|png|jpe?g|bmp|gif|webp|zarr|czi|nd2|lif)"
+    r"|\.nii(\.gz)?|(\.seg)?\.nrrd|_seg\.npy)$",
+    re.IGNORECASE,
+)
 
 _FRAME = re.compile(
     r"(?:(?P<movie>.*?)(?:[_ -](?:t|frame)[_ =-]?|[#:@\[](?:t=?)?))??"

@@ -183,7 +183,7 @@ def find_masks(path: Path | None, images: Sequence[ImageSource], role: str) -> d
     if path is None:
         return {}
     masks = []
-    for mask in open_images(path):
+    for mask in open_images(path, masks=True):
         if isinstance(mask, UnreadableImage):
             raise InputError(mask.problem)
         assert isinstance(mask, FileImage)
