@@ -279,3 +279,18 @@ def test_a_volume_is_saved_as_tiff_and_refused_as_polygons(tmp_path):
     np.testing.assert_array_equal(tifffile.imread(saved), layer.data)
     with pytest.raises(InputError, match="2D"):
         save_layer(layer, "RoiSet", tmp_path / "rois.zip")
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_pixels_that_are_not_square(tmp_path, stated):
+    y, x = (np.indices((100, 200)) + 0.5) * np.array([0.4, 0.2])[:, None, None]
+    disc = (np.hypot(y - 18, x - 22) < 15).astype(np.uint8) * 3
+    tags = {} if stated else {"resolution": (5, 2.5), "metadata": {"unit": "um"}}
+    tifffile.imwrite(tmp_path / "disc.tif", disc, imagej=True, **tags)
+    option = ["--pixel-size", "0.2x0.4"] * stated
+    iastaple("export", tmp_path / "disc.tif", "--out", tmp_path / "out", *option)
+    (row,) = rows_of(tmp_path / "out" / "measurements.csv")
+    measured = [float(row[name]) for name in ("area_um2", "perimeter_um", "x_um", "y_um")]
+    assert measured == pytest.approx([np.pi * 15**2, np.pi * 30, 22, 18], rel=0.015)
+    with tifffile.TiffFile(tmp_path / "out" / "labels.tif") as file:
+        assert file.pages.first.resolution == pytest.approx((5, 2.5))

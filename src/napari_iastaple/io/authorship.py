@@ -190,6 +190,8 @@ def _on(stated: str | None, from_path: str | None) -> str | None:
 
 
 def _stem(path: Path) -> str:
+    if path.name.lower().endswith((".seg.nrrd", "_seg.npy")):
+        return stem_of(path.name)
     return stem_of(Path(re.sub(r"(\.\w*json)\.(gz|zip)$|\.ome(\.\w+)$", r"\1\3", path.name)).stem)
 
 

@@ -120,6 +120,13 @@ def layer_images(layer: "Image", unknown: str | None = None) -> list[ImageSource
     return [LayerImage(frame_name(name, i), data, layout, i) for i in range(layout.frames)]
 
 
+def turned_file(layer: "Image") -> Path | None:
+    """The layer's file, if it has an EXIF turn, which napari does not apply."""
+    path = Path(layer.source.path) if layer.source.path else None
+    stored = _stored_layout(path)
+    return path if stored and stored.orientation_tag else None
+
+
 def _leading_axes(
     layer: "Image", shape: tuple[int, ...], stored: Layout | None, unknown: str | None
 ) -> str:

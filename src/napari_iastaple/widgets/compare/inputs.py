@@ -181,7 +181,11 @@ class ReferenceChooser(QWidget):
             self._announce()
 
     def _open(self) -> None:
-        path = ask_file(self, "Open a reference", "Images (*.tif *.tiff *.png);;All files (*)")
+        path = ask_file(
+            self,
+            "Open a reference",
+            "Masks (*.tif *.tiff *.png *.nii *.nii.gz *.nrrd *_seg.npy);;All files (*)",
+        )
         if path is None:
             return
 

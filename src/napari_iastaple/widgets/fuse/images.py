@@ -15,7 +15,13 @@ from napari_iastaple.io.annotations import without
 from napari_iastaple.io.images import open_images
 from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job
-from napari_iastaple.plugin.layers import Drawing, UnknownAxisError, layer_images, read_mask
+from napari_iastaple.plugin.layers import (
+    Drawing,
+    UnknownAxisError,
+    layer_images,
+    read_mask,
+    turned_file,
+)
 from napari_iastaple.project import Project
 from napari_iastaple.storage.job_files import find_masks, with_masks
 from napari_iastaple.widgets.common.controls import Drops, PlainLabel, button, row, stack, tooltip
@@ -23,7 +29,10 @@ from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_rep
 from napari_iastaple.widgets.common.layer_picker import LayerPicker, LayerWatch, is_drawing
 from napari_iastaple.widgets.workspace import Workspace
 
-_KINDS = "Images (*.tif *.tiff *.png *.jpg *.jpeg *.bmp);;All files (*)"
+_KINDS = (
+    "Images (*.tif *.tiff *.png *.jpg *.jpeg *.bmp *.nii *.nii.gz *.nrrd *.czi *.nd2 *.lif)"
+    ";;All files (*)"
+)
 _CROWD, _REFERENCE = "iastaple_crowd", "iastaple_reference"
 
 
@@ -89,6 +98,10 @@ class ImageChoice(QWidget):
 
     def use_layer(self, layer: Any, unknown: str | None = None) -> None:
         self._follow_job()
+        if path := turned_file(layer):
+            layer.visible = False
+            self.open(path)
+            return
         try:
             images = layer_images(layer, unknown)
         except UnknownAxisError as error:
