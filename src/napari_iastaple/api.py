@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.inputs import Annotations, Picture, Pictures
+from napari_iastaple.io.options import MaskKind, Value, Values
 from napari_iastaple.parameters import MethodName, Parameters, Target
 from napari_iastaple.pipeline import OnProgress
 from napari_iastaple.project import Project
@@ -18,6 +19,11 @@ def fuse(
     exclude: str | Collection[str] = (),
     tissue: Picture | None = None,
     draft: Annotations | None = None,
+    label: str | None = None,
+    pattern: str | None = None,
+    mask_kind: MaskKind = "auto",
+    background: Value | None = None,
+    ignore: Values = (),
     method: MethodName = Parameters.method,
     target: Target = Parameters.target,
     channel: int | None = None,
@@ -52,6 +58,14 @@ def fuse(
     draft
         A machine's segmentation, as a label image or a file. It is a starting point that people
         overrule, and is not ranked among them. Only "iastaple-plus" takes one.
+    label
+        The one class to use, of files and masks that have several.
+    pattern
+        Which part of a file's path names the worker, as in "{worker}/{image}".
+    mask_kind
+        What a mask's values are: "labels", "binary" or "classes". "auto" asks where in doubt.
+    background, ignore
+        The value or colour of a mask's background, and those that mean "not annotated".
     method
         "iastaple-plus" makes the fewest errors, and "iastaple" is the method as published.
         "staple" and "vote" ignore the image.
@@ -98,6 +112,11 @@ def fuse(
         exclude=exclude,
         tissue=tissue,
         draft=draft,
+        label=label,
+        pattern=pattern,
+        mask_kind=mask_kind,
+        background=background,
+        ignore=ignore,
         method=method,
         target=target,
         channel=channel,

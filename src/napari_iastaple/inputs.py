@@ -13,11 +13,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from napari_iastaple.arrays import Array, Mask, Shape, Spacing
-from napari_iastaple.crowd import Crowd, Note
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy, count, size_text, some_of
 from napari_iastaple.geometry.photographs import is_photograph
 from napari_iastaple.io import limits
-from napari_iastaple.io.annotations import read_crowd, read_frame, task_from_mask
+from napari_iastaple.io.annotations import (
+    crowd_from_paint,
+    read_files,
+    read_frame,
+)
 from napari_iastaple.io.images import (
     UnreadableImage,
     number_colours,
@@ -25,7 +29,9 @@ from napari_iastaple.io.images import (
     open_images,
     read_labels,
 )
+from napari_iastaple.io.mask_values import MaskReader, Paint
 from napari_iastaple.io.names import frame_name, is_bare_frame
+from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageSource
 
@@ -92,7 +98,10 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
 
 
 def as_crowd(
-    given: Annotations, images: Sequence[ImageSource], ignore: Sequence[Path] = ()
+    given: Annotations,
+    images: Sequence[ImageSource],
+    options: ReadingOptions = DEFAULTS,
+    skip: Sequence[Path] = (),
 ) -> Crowd:
     """The annotations as one crowd, in which each array mask names its image.
 
@@ -102,16 +111,27 @@ def as_crowd(
         Any of the forms that docs/python.md lists.
     images
         The images that were annotated.
-    ignore
+    options
+        How to read files and masks.
+    skip
         Files that are no annotations, though they may lie in a folder of them.
     """
+    masks = MaskReader(options)
+    crowd = _crowd(given, images, masks, skip)
+    masks.check()
+    return crowd
+
+
+def _crowd(
+    given: Any, images: Sequence[ImageSource], masks: MaskReader, skip: Sequence[Path]
+) -> Crowd:
     given = collected(given)
     if isinstance(given, Crowd):
         return given
     if isinstance(given, pd.DataFrame):
         return read_frame(given)
     if _is_file(given):
-        return read_crowd(given, images=images, ignore=ignore)
+        return read_files(given, masks.options, images=images, skip=skip, masks=masks)
     if not (isinstance(given, Mapping) or _is_list(given) or _is_array(given)):
         raise InputError(
             "The crowd must be masks in a list, a dict or a stack, a table, or files, "
@@ -127,20 +147,24 @@ def as_crowd(
         raise InputError("The crowd is empty: it holds no masks and no files.")
 
     if not isinstance(given, Mapping) and all(map(_is_file, values)):
-        return read_crowd(values, images=images, ignore=ignore)
+        return read_files(values, masks.options, images=images, skip=skip, masks=masks)
     if _is_by_image(given, images):
         pairs = by_image(given, images, "The crowd").items()
-        parts = [_on_image(as_crowd(each, [images[at]], ignore), images[at]) for at, each in pairs]
+        parts = [
+            _on_image(_crowd(each, [images[at]], masks, skip), images[at]) for at, each in pairs
+        ]
     elif not isinstance(given, Mapping) and all(map(_is_table, values)):
         parts = [as_crowd(each, images) for each in values]
     else:
         prefix = "" if isinstance(given, Mapping) else "worker_"
-        parts = [_worker_crowd(f"{prefix}{key}", each, images, ignore) for key, each in entries]
+        parts = [
+            _worker_crowd(f"{prefix}{key}", each, images, masks, skip) for key, each in entries
+        ]
     return _concatenate(parts)
 
 
 def as_draft(
-    given: Annotations | None, images: Sequence[ImageSource], drawn_on: str | None = None
+    given: Annotations | None, images: Sequence[ImageSource], options: ReadingOptions = DEFAULTS
 ) -> Crowd:
     """A machine's segmentation as the tasks of one author, checked against the images.
 
@@ -151,14 +175,16 @@ def as_draft(
         or a stack, list or dict with one of those for each image.
     images
         The images of the job.
-    drawn_on
-        The image on which it lies, if it names none.
+    options
+        What a mask's values mean, and the image on which it lies if it names none.
     """
     if given is None:
         return Crowd()
     if not images:
         raise InputError("Choose an image first.")
-    read = _read_draft(collected(given), images)
+    masks, drawn_on = MaskReader(options.of_masks()), options.drawn_on
+    read = _read_draft(collected(given), images, masks)
+    masks.check()
     authors = {(task.image or drawn_on, task.worker) for task in read.tasks}
     places = [place for place, _ in authors]
     if None in places and len(images) > 1 and not drawn_on:
@@ -202,6 +228,31 @@ def as_mask(given: object, what: str, image: ImageSource) -> Mask:
     """The non-zero pixels of an array or a file of an image's size. NaN counts as zero."""
     values = np.ma.filled(as_plane(given, what, image), 0)
     return values if values.dtype == bool else np.nan_to_num(values) != 0
+
+
+def as_paint(
+    given: object, what: str, masks: MaskReader, image: ImageSource | None = None
+) -> Paint:
+    """An array or a file as `as_plane` takes it, with what its values mean settled."""
+    given = given if _is_file(given) else _array(given, what)
+    values = as_plane(given, what, image)
+    if is_photograph(np.nan_to_num(np.ma.filled(values, 0))):
+        raise InputError(
+            f"{what} looks like a photograph or a gray-value image, not a mask or label image."
+        )
+    if _is_file(given):
+        return masks.read_file(open_frames(limits.as_path(given))[0], values)
+    return masks.read(values, what, np.asarray(given).squeeze)
+
+
+def as_reference(
+    given: object, what: str, options: ReadingOptions, image: ImageSource | None = None
+) -> tuple[Array, Mask | None]:
+    """The labels of a mask to score against, and where it applies if that is not everywhere."""
+    masks = MaskReader(options)
+    paint = as_paint(given, what, masks, image)
+    masks.check()
+    return masks.instances(paint), paint.seen
 
 
 def as_plane(given: object, what: str, image: ImageSource | None = None) -> Array:
@@ -397,13 +448,13 @@ def _on_image(crowd: Crowd, image: ImageSource) -> Crowd:
 
 
 def _worker_crowd(
-    worker: str, given: Any, images: Sequence[ImageSource], ignore: Sequence[Path]
+    worker: str, given: Any, images: Sequence[ImageSource], masks: MaskReader, skip: Sequence[Path]
 ) -> Crowd:
     """All that one worker drew."""
     if not worker.strip():
         raise InputError("A worker's name is empty.")
     if _is_file(given) or _is_table(given):
-        crowd = as_crowd(given, images, ignore)
+        crowd = _crowd(given, images, masks, skip)
         # A folder of one worker's files reads as a worker for each file.
         prefix = len(crowd.workers) > 1
         tasks = (
@@ -413,22 +464,23 @@ def _worker_crowd(
         return replace(crowd, tasks=tuple(tasks))
     what = f"The mask of {worker}"
     if len(images) == 1 and not (isinstance(given, Mapping) or _is_list(given)):
-        mask = as_plane(given, what, images[0])
-        if (np.ma.getmaskarray(mask) | np.isnan(np.ma.getdata(mask))).all():
-            return Crowd((), (Note("dropped", what, "", "no pixel is annotated"),))
-        if is_photograph(np.nan_to_num(np.ma.filled(mask, 0))):
-            raise InputError(f"{what} looks like a photograph, not a mask or label image.")
-        return Crowd((task_from_mask(worker, mask, what),))
+        return _painted_crowd(worker, given, what, images[0], masks)
     if _is_plane(given):
         raise InputError(
             f"{what} does not say on which of the {len(images)} images it was drawn. Give each "
             f"worker a mask for each image, or a dict such as {{{images[0].name!r}: mask}}."
         )
     parts = [
-        _on_image(_worker_crowd(worker, each, [images[index]], ignore), images[index])
+        _on_image(_worker_crowd(worker, each, [images[index]], masks, skip), images[index])
         for index, each in by_image(given, images, f"The work of {worker}").items()
     ]
     return _concatenate(parts)
+
+
+def _painted_crowd(
+    worker: str, given: object, what: str, image: ImageSource, masks: MaskReader
+) -> Crowd:
+    return crowd_from_paint(worker, as_paint(given, what, masks, image), what, masks)
 
 
 def _concatenate(parts: Sequence[Crowd]) -> Crowd:
@@ -439,21 +491,18 @@ def _concatenate(parts: Sequence[Crowd]) -> Crowd:
     return Crowd(tasks, notes, tuple(draft for part in parts for draft in part.drafts))
 
 
-def _read_draft(given: Any, images: Sequence[ImageSource]) -> Crowd:
+def _read_draft(given: Any, images: Sequence[ImageSource], masks: MaskReader) -> Crowd:
     if isinstance(given, pd.DataFrame):
         return read_frame(given, "the draft")
     if _is_file(given) or _is_table(given):
-        crowd = as_crowd(given, images)
+        crowd = _crowd(given, images, masks, ())
         return Crowd(crowd.tasks + crowd.drafts, crowd.notes)
     if isinstance(given, Mapping) or _is_list(given) or (images[1:] and not _is_plane(given)):
         pairs = by_image(given, images, "The draft").items()
         return _concatenate(
-            [_on_image(_read_draft(e, [images[at]]), images[at]) for at, e in pairs]
+            [_on_image(_read_draft(e, [images[at]], masks), images[at]) for at, e in pairs]
         )
-    labels = as_plane(given, "The draft", images[0])
-    if is_photograph(np.nan_to_num(np.ma.filled(labels, 0))):
-        raise InputError("The draft looks like a photograph, not a mask or label image.")
-    return Crowd((task_from_mask("draft", labels, "The draft"),))
+    return _painted_crowd("draft", given, "The draft", images[0], masks)
 
 
 def _colour_labels(pixels: Array) -> Array:

@@ -18,7 +18,7 @@ from napari_iastaple.arrays import Labels, Mask, Window
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
-from napari_iastaple.evaluation.reference import as_cells
+from napari_iastaple.evaluation.reference import as_cells, common_region
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.inputs import (
     Annotations,
@@ -29,13 +29,14 @@ from napari_iastaple.inputs import (
     as_draft,
     as_images,
     as_mask,
-    as_plane,
+    as_reference,
     as_tissue,
     collected,
     image_index,
 )
 from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.io.limits import as_path
+from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job, as_spacing
 from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
@@ -97,7 +98,7 @@ class Project:
     draft
         A machine's segmentation to start from; see `set_draft`.
 
-    The other keywords are the settings that `fuse` explains.
+    The other keywords are the reading options and the settings that `fuse` explains.
 
     Examples
     --------
@@ -135,6 +136,11 @@ class Project:
         exclude: str | Collection[str] = (),
         tissue: Pictures | None = None,
         draft: Annotations | None = None,
+        label: str | None = None,
+        pattern: str | None = None,
+        mask_kind: MaskKind = "auto",
+        background: Value | None = None,
+        ignore: Values = (),
         method: MethodName = Parameters.method,
         target: Target = Parameters.target,
         channel: int | None = None,
@@ -161,13 +167,16 @@ class Project:
         crowd = collected(crowd)
         sources = as_images(images, axes, crowd)
         masks = _tissue_masks(tissue, sources)
-        ignore = [_path(each) for each in (tissue, draft) if isinstance(each, str | PathLike)]
-        tasks = Crowd() if crowd is None else as_crowd(crowd, sources, ignore)
+        options = ReadingOptions(pattern, mask_kind, background, ignore, label)
+        skip = [_path(each) for each in (tissue, draft) if isinstance(each, str | PathLike)]
+        tasks = Crowd() if crowd is None else as_crowd(crowd, sources, options, skip)
         if draft is not None:
-            tasks = with_draft(tasks, as_draft(draft, sources))
+            tasks = with_draft(tasks, as_draft(draft, sources, options))
         works = [ImageWork(image, tissue=masks.get(at)) for at, image in enumerate(sources)]
         excluded = Exclusions(_worker_names([exclude], tasks.workers))
         self._begin(Job(works, tasks, excluded, parameters))
+        self.reading_options = options
+        """How later annotations, drafts and references are read."""
 
     def _begin(self, job: Job) -> None:
         self._job, self._cache = job, FusionCache()
@@ -281,7 +290,7 @@ class Project:
 
     def set_crowd(self, crowd: Annotations) -> None:
         """Replace the annotations, in any form that `fuse` takes. Exclusions and draft stay."""
-        given, draft = as_crowd(crowd, self.images), self.crowd.draft
+        given, draft = as_crowd(crowd, self.images, self.reading_options), self.crowd.draft
         if given.drafts:
             given, draft = replace(given, drafts=()), given.draft
         self._job.crowd = with_draft(given, draft)
@@ -296,7 +305,7 @@ class Project:
             A label image, or a file in any annotation format. For many images: a movie, a folder
             of files that are named after their images, or a stack, list or dict. None removes it.
         """
-        self._job.crowd = with_draft(self.crowd, as_draft(draft, self.images))
+        self._job.crowd = with_draft(self.crowd, as_draft(draft, self.images, self.reading_options))
         self._announce(self.crowd_changed)
 
     def set_parameters(self, **changes: Any) -> None:
@@ -323,7 +332,13 @@ class Project:
             work.tissue = by_index.get(index)
         self._announce(self.tissue_changed)
 
-    def set_reference(self, reference: Picture | None, region: Picture | None = None) -> None:
+    def set_reference(
+        self,
+        reference: Picture | None,
+        region: Picture | None = None,
+        *,
+        options: ReadingOptions | None = None,
+    ) -> None:
         """Give the current image its true cells, against which results and workers are scored.
 
         Parameters
@@ -332,14 +347,17 @@ class Project:
             A label image, a mask or a skeleton, as an array or a file. None removes it.
         region
             A mask of where the reference applies; everywhere by default.
+        options
+            What its values mean, if not what they do in the project's other masks.
         """
         work = self._current()
-        cells = None
+        cells = seen = None
         if reference is not None:
-            plane = as_plane(reference, "The reference", work.image)
+            options = options or self.reading_options
+            plane, seen = as_reference(reference, "The reference", options, work.image)
             cells = as_cells(plane, pipeline.job_target(self._job))
         within = None if region is None else as_mask(region, "The region", work.image)
-        work.reference, work.region = cells, within
+        work.reference, work.region = cells, common_region(within, seen)
         self._announce(self.reference_changed)
 
     def exclude(self, *workers: str | Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from os import PathLike
 
 import pandas as pd
 
-from napari_iastaple.arrays import Array
+from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import NotFusedError
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare
@@ -23,12 +23,15 @@ from napari_iastaple.evaluation.reference import (
     as_region,
     as_result,
     check_shapes,
+    common_region,
     guess_target,
 )
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import cast_votes
-from napari_iastaple.inputs import Annotations, Picture, as_crowd, as_plane
+from napari_iastaple.inputs import Annotations, Picture, as_crowd, as_paint, as_plane
+from napari_iastaple.io.mask_values import MaskReader
+from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.parameters import Parameters, Target
@@ -43,6 +46,9 @@ def score(
     region: Picture | None = None,
     membrane_width: float | None = None,
     crowd: Annotations | None = None,
+    mask_kind: MaskKind = "auto",
+    background: Value | None = None,
+    ignore: Values = (),
 ) -> Scores:
     """Measure how well a result fits a reference.
 
@@ -61,6 +67,10 @@ def score(
     crowd
         The annotations, as `fuse` takes them. The scores then include those of the annotated
         area, and the mean difference between the workers' estimated and true ranks.
+    mask_kind
+        What a mask's values are: "labels", "binary" or "classes". "auto" asks where in doubt.
+    background, ignore
+        The value or colour of a mask's background, and those that mean "not annotated".
 
     Returns
     -------
@@ -81,26 +91,29 @@ def score(
         result = result.cells
     width = membrane_width or USUAL_MEMBRANE_WIDTH
 
-    (pixels, name), (true_pixels, true_name) = (
-        _load(result, "result"),
-        _load(reference, "reference"),
-    )
+    options = ReadingOptions(mask_kind=mask_kind, background=background, ignore=ignore)
+    masks = MaskReader(options)
+    name, true_name = _name(result, "result"), _name(reference, "reference")
+    pixels, _ = _labels(fused or result, name, masks)
+    true_pixels, seen = _labels(reference, true_name, masks)
+    masks.check()
     found = Segmentation(pixels if fused else as_result(pixels, target, name))
     truth = Segmentation(as_cells(true_pixels, target, true_name))
     shapes = {name: found.labels.shape, true_name: truth.labels.shape}
     within = None
     if region is not None:
-        mask, mask_name = _load(region, "region")
-        within = as_region(mask, mask_name)
+        mask_name = _name(region, "region")
+        within = as_region(as_plane(region, mask_name), mask_name)
         shapes[mask_name] = within.shape
     check_shapes(shapes)
+    within = common_region(within, seen)
 
     target = target or guess_target(found, truth)
     scores = compare(found, truth, target, width, within).scores
     coverage = fused.coverage if fused else None
     if crowd is not None:
         image = ArrayImage("the result", found.labels > 0)
-        crowd = as_crowd(crowd, [image])
+        crowd = as_crowd(crowd, [image], options)
         # Whatever one image the crowd names, the result stands for it.
         image = replace(image, name=crowd.images[0] if len(crowd.images) == 1 else name)
         crowd = crowd_for_image(crowd, image, [image])
@@ -120,10 +133,16 @@ def score(
     return replace(scores, annotated=compare(found, truth, target, width, annotated).scores)
 
 
-def _load(picture: Result | Picture, role: str) -> tuple[Array, str]:
-    """The pixels, and what to call them in a message."""
-    name = f"The {role} {picture}" if isinstance(picture, str | PathLike) else f"The {role}"
-    return as_plane(picture.cells if isinstance(picture, Result) else picture, name), name
+def _name(picture: Result | Picture, role: str) -> str:
+    return f"The {role} {picture}" if isinstance(picture, str | PathLike) else f"The {role}"
+
+
+def _labels(picture: Result | Picture, name: str, masks: MaskReader) -> tuple[Array, Mask | None]:
+    """The labels, and where they were annotated if that is not everywhere."""
+    if isinstance(picture, Result):
+        return picture.cells, None
+    paint = as_paint(picture, name, masks)
+    return masks.instances(paint), paint.seen
 
 
 def job_tasks(job: Job) -> pd.DataFrame:

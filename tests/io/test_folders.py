@@ -8,6 +8,7 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations import read_crowd
 from napari_iastaple.io.images import open_images
 from napari_iastaple.io.placement import crowd_for_image
+from napari_iastaple.io.reading import summarise
 from napari_iastaple.job import ArrayImage
 from tests.io import scenes
 from tests.io.scenes import L_MASK, L_SHAPE, reasons
@@ -64,6 +65,8 @@ def test_workers_and_images_from_paths(tmp_path, files, images, credits):
         "wing/ann/RoiSet.zip wing/bob/RoiSet.zip leg/ann/RoiSet.zip leg/bob/RoiSet.zip",
         "ann/wing.zip ann/leg.zip ann/arm.zip bob/wing.zip bob/leg.zip",
         "ann/wing.png ann/leg.png bob/wing.png bob/leg.png",
+        "ann/wing.png ann/leg.png bob/wing.png",
+        "ann/wing/cells.zip ann/leg/cells.zip bob/wing/cells.zip bob/leg/cells.zip",
     ],
 )
 def test_files_for_another_image_stay_off_the_only_one(tmp_path, files):
@@ -81,8 +84,54 @@ def test_files_for_another_image_stay_off_the_only_one(tmp_path, files):
 def test_folders_that_could_be_workers_images_or_rounds_are_refused(tmp_path):
     for name in ("a/ann.zip", "a/bob.zip", "b/ann.zip", "b/bob.zip", "cy.json"):
         write(tmp_path / name)
-    with pytest.raises(InputError, match=r"not clear who drew .*ann\.zip.*round1"):
+    with pytest.raises(InputError, match=r"not clear who drew .*ann\.zip.*pattern='\{worker\}'"):
         read_crowd(tmp_path, images=[ArrayImage("wing.png", L_MASK)])
+    assert read_crowd(tmp_path, pattern="{worker}").workers == ("ann", "bob", "cy")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "files", "images", "credits"),
+    [
+        ("{worker}/{image}", "a/x.png a/y.png b/x.png", "", "a@x a@y b@x"),
+        ("{image}/{worker}", "a/x.png a/y.png b/x.png", "", "x@a y@a x@b"),
+        ("{worker}_{image}", "a_lee_x_1.png b_x.zip", "x_1.tif x.tif", "a_lee@x_1.tif b@x.tif"),
+        ("{worker}/*/{image}_gt.png", "a/1/x_gt.png a/1/x_raw.png", "x.tif", "a@x.tif"),
+        ("{worker}\\{image}", "mask/Y.json", "x.tif y.tif", "mask@y.tif"),
+        ("{worker}/*", "a/1.png a/2.png b/1.png", "", "a b"),
+        ("{worker} (*)", "a+(b).png", "", ""),
+    ],
+)
+def test_a_pattern_settles_workers_and_images(tmp_path, pattern, files, images, credits):
+    for name in files.split():
+        write(tmp_path / name)
+    sources = [ArrayImage(name, L_MASK) for name in images.split()]
+    crowd = read_crowd(tmp_path, pattern=pattern, images=sources, keep_empty=True)
+    found = ["@".join(filter(None, (task.worker, task.image))) for task in crowd.tasks]
+    assert sorted(found) == sorted(credits.split())
+
+
+@pytest.mark.parametrize("pattern", ["{image}", "{worker}/{worker}", "{rater}", "*a*b*c*{worker}"])
+def test_a_pattern_that_cannot_work_is_refused(tmp_path, pattern):
+    with pytest.raises(InputError, match="The pattern"):
+        read_crowd(tmp_path, pattern=pattern)
+
+
+@pytest.mark.parametrize(
+    ("file", "pattern"),
+    [
+        ("ann.png", "{worker}"),
+        ("ann/masks/wing.png", "{worker}/*/{image}"),
+        ("wing/ann.png", "{image}/{worker}"),
+        ("ann_leg.png", "{worker}_{image}"),
+    ],
+)
+def test_the_summary_shows_the_pattern_that_the_default_came_to(tmp_path, file, pattern):
+    write(tmp_path / file)
+    images = [ArrayImage(name, L_MASK) for name in ("wing.tif", "leg.tif")]
+    crowd = read_crowd(tmp_path, images=images)
+    assert f"file pattern {pattern}\n" in summarise(crowd)
+    (task,) = read_crowd(tmp_path, images=images, pattern=pattern).tasks
+    assert (task.worker, task.image) == ("ann", crowd.tasks[0].image)
 
 
 def test_rounds_are_further_tasks_of_the_same_workers(tmp_path):

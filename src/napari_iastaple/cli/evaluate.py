@@ -14,7 +14,9 @@ from napari_iastaple.cli.options import (
     FOLDER,
     parameter_options,
     project_from,
+    reading_options,
 )
+from napari_iastaple.io.options import MASK_OPTIONS, ReadingOptions
 from napari_iastaple.parameters import METHODS, SETTINGS, TARGETS, Target
 from napari_iastaple.progress import progress_bar
 
@@ -45,6 +47,7 @@ from napari_iastaple.progress import progress_bar
     "rank difference. May be repeated.",
 )
 @click.option("--tiles", type=EXISTING_FILE, help="The tiles.csv that places the crowd's tiles.")
+@reading_options()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with null for undefined values.")
 def score_command(
     result: Path,
@@ -54,6 +57,7 @@ def score_command(
     membrane_width: float | None,
     crowd: tuple[Path, ...],
     tiles: Path | None,
+    reading: ReadingOptions,
     as_json: bool,
 ) -> None:
     """Measure how well a result fits a reference.
@@ -61,7 +65,7 @@ def score_command(
     Each is a label image, a mask or a skeleton. A reference of packed cells may cover only a part
     of the image, and nothing beyond it is judged.
     """
-    from napari_iastaple.io.annotations import read_crowd
+    from napari_iastaple.io.annotations import read_files
     from napari_iastaple.scoring import score
 
     scores = score(
@@ -70,7 +74,8 @@ def score_command(
         target=target,
         region=region,
         membrane_width=membrane_width,
-        crowd=read_crowd(crowd, tiles=tiles) if crowd else None,
+        crowd=read_files(crowd, reading, tiles=tiles) if crowd else None,
+        **{name: getattr(reading, name) for name in MASK_OPTIONS},
     )
     click.echo(json.dumps(scores.as_dict(), indent=2) if as_json else scores)
 
@@ -91,6 +96,7 @@ def score_command(
     "several images, a stack, or a folder of files named after them.",
 )
 @click.option("--region", type=EXISTING, metavar="MASK", help="Score only where this is not 0.")
+@reading_options(*MASK_OPTIONS)
 @click.option("--pseudonyms", is_flag=True, help="Replace the workers' names.")
 @click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
 def report_command(
@@ -98,6 +104,7 @@ def report_command(
     out: Path,
     reference: Path | None,
     region: Path | None,
+    reading: ReadingOptions,
     pseudonyms: bool,
     overwrite: bool,
 ) -> None:
@@ -119,7 +126,7 @@ def report_command(
     masks = {role: find_masks(path, images, role) for role, path in paths.items()}
     fused = (each.result.parameters for each in job.images if each.result)
     target = next(fused, job.parameters).target
-    job = replace(job, images=[with_masks(each, masks, target) for each in job.images])
+    job = replace(job, images=[with_masks(each, masks, target, reading) for each in job.images])
     with reserving(out):
         # Another run may have written it meanwhile.
         check_outputs([out], overwrite=overwrite)
@@ -161,6 +168,7 @@ def report_command(
     help="How many random choices of tasks to try at each share.",
 )
 @click.option("--tiles", type=EXISTING, help="The tiles.csv that places the crowd's tiles.")
+@reading_options()
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Leave out; may be repeated.")
 @parameter_options(*(name for name in SETTINGS if name != "method"))
 @click.option("--overwrite", is_flag=True, help="Discard the runs in the folder, and start afresh.")
@@ -174,6 +182,7 @@ def experiment_command(
     fractions: tuple[float, ...],
     draws: int,
     tiles: Path | None,
+    reading: ReadingOptions,
     exclude: tuple[str, ...],
     overwrite: bool,
     **settings: Any,
@@ -193,8 +202,10 @@ def experiment_command(
     )
     from napari_iastaple.storage.job_files import JobFiles
 
-    files = JobFiles(image, annotations, tiles=tiles, reference=reference, region=region)
-    case = case_of(project_from(files, exclude, settings).job, reference, region)
+    files = JobFiles(
+        image, annotations, tiles=tiles, reference=reference, region=region, options=reading
+    )
+    case = case_of(project_from(files, exclude, settings).job, reference, region, reading)
     design = Design(methods or Design.methods, fractions or Design.fractions, draws)
     with progress_bar() as show:
         runs = run_experiment(case, design, out, overwrite=overwrite, on_progress=show)

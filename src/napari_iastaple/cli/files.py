@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from napari_iastaple.cli.options import EXISTING, FILE, FOLDER
+from napari_iastaple.cli.options import EXISTING, FILE, FOLDER, reading_options
 from napari_iastaple.io.export_kinds import KINDS
+from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.progress import progress_bar
 
 
@@ -74,20 +75,14 @@ def export_command(
 @click.argument("annotations", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--out", required=True, type=FILE, help="The crowd table to write (CSV).")
 @click.option("--tiles", type=FILE, help="The manifest that places each tile in the full image.")
-@click.option("--label", help="Keep only the shapes of this class.")
-@click.option(
-    "--drawn-on",
-    metavar="IMAGE",
-    help="The image, or the frame counted from 0, that the annotations lie on.",
-)
+@reading_options()
 @click.option("--all-notes", is_flag=True, help="List every repair and omission, not five of each.")
 @click.option("--overwrite", is_flag=True, help="Replace the table if it exists.")
 def convert_command(
     annotations: tuple[Path, ...],
     out: Path,
     tiles: Path | None,
-    label: str | None,
-    drawn_on: str | None,
+    reading: ReadingOptions,
     all_notes: bool,
     overwrite: bool,
 ) -> None:
@@ -104,9 +99,9 @@ def convert_command(
     with reserving(out):
         # Another run may have written it while this one waited.
         check_outputs([out], overwrite=overwrite)
-        crowd = convert(annotations, out, tiles=tiles, label=label, drawn_on=drawn_on)
+        crowd = convert(annotations, out, tiles=tiles, options=reading)
     click.echo(summarise(crowd, None if all_notes else EXAMPLES))
-    if crowd.images and tiles is None and drawn_on is None:
+    if crowd.images and tiles is None and reading.drawn_on is None:
         click.echo(
             "The column `image` says which picture each outline was drawn on. If those are tiles, "
             "give their manifest with --tiles, here or when you fuse."

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from napari_iastaple.cli.main import INTERRUPTED
-from napari_iastaple.cli.options import FOLDER, parameter_options, project_from
+from napari_iastaple.cli.options import FOLDER, parameter_options, project_from, reading_options
 from napari_iastaple.errors import ClusterError, InputError, count, some_of
+from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.progress import progress_bar
 
@@ -41,12 +42,7 @@ _MOST_LINES = 10
     "or a folder.",
 )
 @click.option("--tiles", type=_PATH, help="A tiles.csv, which says where each tile lies.")
-@click.option(
-    "--drawn-on",
-    metavar="IMAGE",
-    help="The image, or the frame counted from 0, that was outlined, if the files do not say.",
-)
-@click.option("--label", help="Use only the outlines of this class.")
+@reading_options()
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Leave a worker out; repeatable.")
 @click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
 @click.option("--reference", type=_PATH, help="True cells, to score the result and the workers.")
@@ -55,7 +51,12 @@ _MOST_LINES = 10
 @click.option("--scheduler", metavar="ADDRESS", help="Fuse on this dask cluster.")
 @parameter_options(*(name for name in SETTINGS if name not in ("method", "target")))
 def fuse_command(
-    out: Path, overwrite: bool, scheduler: str | None, exclude: tuple[str, ...], **options: Any
+    out: Path,
+    overwrite: bool,
+    scheduler: str | None,
+    exclude: tuple[str, ...],
+    reading: ReadingOptions,
+    **options: Any,
 ) -> None:
     """Fuse the outlines of an image, a movie or a folder of images.
 
@@ -75,7 +76,7 @@ def fuse_command(
     from napari_iastaple.storage.results import writing_results
 
     settings = {name: options.pop(name) for name in SETTINGS}
-    files = JobFiles(**options)
+    files = JobFiles(**options, options=reading)
     project = project_from(files, exclude, settings)
     plan = pipeline.plan_job(project.job)
     click.echo(summarise(plan.placed_crowd))

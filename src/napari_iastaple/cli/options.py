@@ -1,11 +1,13 @@
 """Options that several subcommands share, and the project that they describe."""
 
 from collections.abc import Callable, Iterable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from napari_iastaple.io.options import MASK_KINDS, OPTIONS, ReadingOptions
 from napari_iastaple.parameters import SETTINGS, Parameters, Setting
 
 if TYPE_CHECKING:
@@ -17,6 +19,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+_METAVARS = {"background": "VALUE", "ignore": "VALUES", "drawn_on": "IMAGE"}
 
 
 def setting_option(name: str, setting: Setting, default: Any) -> Callable[[Command], Command]:
@@ -37,6 +40,31 @@ def parameter_options(*names: str) -> Callable[[Command], Command]:
         for name in reversed(names):
             command = setting_option(name, SETTINGS[name], getattr(Parameters, name))(command)
         return command
+
+    return decorate
+
+
+def reading_options(*names: str) -> Callable[[Command], Command]:
+    """Add the named fields of `ReadingOptions`, or all. The command gets them as `reading`."""
+    names = names or tuple(OPTIONS)
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def gathered(**given: Any) -> Any:
+            values = {name: value for name in names if (value := given.pop(name)) is not None}
+            if "ignore" in values:
+                values["ignore"] = ",".join(values["ignore"])
+            return command(reading=ReadingOptions(**values), **given)
+
+        for name in reversed(names):
+            click.option(
+                f"--{name.replace('_', '-')}",
+                type=click.Choice(MASK_KINDS, False) if name == "mask_kind" else str,
+                multiple=name == "ignore",
+                metavar=_METAVARS.get(name),
+                help=OPTIONS[name].metadata["help"],
+            )(gathered)
+        return gathered
 
     return decorate
 

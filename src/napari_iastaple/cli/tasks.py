@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_iastaple.cli.options import EXISTING, FOLDER, Command, setting_option
+from napari_iastaple.cli.options import EXISTING, FOLDER, Command, reading_options, setting_option
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
+from napari_iastaple.io.options import MASK_OPTIONS, ReadingOptions
 from napari_iastaple.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ def rule_options(*names: str, defaults: bool = True) -> Callable[[Command], Comm
     return decorate
 
 
+_BATCH_OPTIONS = reading_options("pattern", *MASK_OPTIONS, "label")
 _URL = click.option(
     "--url",
     help="A web address from which Label Studio loads the tiles. By default its tasks hold them.",
@@ -52,6 +54,7 @@ def command() -> None:
 @click.option("--channel", type=int, help="The channel to show, from 0.  [default: their mean]")
 @click.option("--frame", type=int, help="Which frame of a movie or image of a folder, from 0.")
 @click.option("--tiles", type=EXISTING, help="The tiles.csv that places ANNOTATIONS.")
+@reading_options()
 @_URL
 def start(
     image: Path,
@@ -60,6 +63,7 @@ def start(
     tissue: Path | None,
     frame: int | None,
     tiles: Path | None,
+    reading: ReadingOptions,
     url: str | None,
     **settings: Any,
 ) -> None:
@@ -69,7 +73,7 @@ def start(
     """
     from napari_iastaple.crowdsourcing.passes import describe_rules
     from napari_iastaple.crowdsourcing.steps import start_job
-    from napari_iastaple.io.annotations import read_crowd
+    from napari_iastaple.io.annotations import read_files
     from napari_iastaple.io.images import open_images, read_labels
     from napari_iastaple.io.placement import crowd_for_image
 
@@ -81,7 +85,9 @@ def start(
         )
     source = images[frame or 0]
     if annotations:
-        crowd = read_crowd(annotations, tiles=tiles, images=images, ignore=filter(None, [tissue]))
+        crowd = read_files(
+            annotations, reading, tiles=tiles, images=images, skip=filter(None, [tissue])
+        )
         settings["earlier"] = crowd_for_image(crowd, source, images)
     if tissue:
         settings["tissue"] = read_labels(tissue) != 0
@@ -94,12 +100,13 @@ def start(
 @command.command("import")
 @click.argument("job", type=EXISTING)
 @click.argument("batches", nargs=-1, required=True, type=EXISTING)
-def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
+@_BATCH_OPTIONS
+def import_answers(job: Path, batches: tuple[Path, ...], reading: ReadingOptions) -> None:
     """Add the answers in the platforms' exports to JOB. Nothing counts twice."""
     from napari_iastaple.crowdsourcing.passes import describe_state
     from napari_iastaple.crowdsourcing.steps import import_batches
 
-    folder, summary = import_batches(job, batches)
+    folder, summary = import_batches(job, batches, reading)
     click.echo(f"{summary}\n{describe_state(folder.ledger)}")
 
 
@@ -110,14 +117,21 @@ def import_answers(job: Path, batches: tuple[Path, ...]) -> None:
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Plan without their outlines.")
 @rule_options(*CHANGEABLE, defaults=False)
 @_URL
-def next_tasks(job: Path, batches: tuple[Path, ...], exclude: tuple[str, ...], **rest: Any) -> None:
+@_BATCH_OPTIONS
+def next_tasks(
+    job: Path,
+    batches: tuple[Path, ...],
+    exclude: tuple[str, ...],
+    reading: ReadingOptions,
+    **rest: Any,
+) -> None:
     """Import any BATCHES, and write JOB's next round if it needs one."""
     from napari_iastaple.crowd import Exclusions
     from napari_iastaple.crowdsourcing.folder import open_folder
     from napari_iastaple.crowdsourcing.steps import Feedback, import_batches, next_round
 
     if batches:
-        click.echo(import_batches(job, batches)[1])
+        click.echo(import_batches(job, batches, reading)[1])
     if exclude and (unknown := set(exclude) - set(open_folder(job).ledger.crowd.workers)):
         raise click.ClickException(f"{job} has no worker called {', '.join(sorted(unknown))}.")
     feedback = Feedback(Exclusions(frozenset(exclude)))
@@ -159,6 +173,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.option("--cheats", default=0.15, type=_SHARE, help="The share who scribble or copy.")
 @click.option("--sloppy", default=0.3, type=_SHARE, help="The share who are honest but hasty.")
 @rule_options()
+@reading_options(*MASK_OPTIONS)
 @click.option("--seed", default=0, type=click.IntRange(0), help="One seed gives one crowd.")
 @click.option("--overwrite", is_flag=True, help="Replace the files of an earlier simulation.")
 def simulate(
@@ -168,6 +183,7 @@ def simulate(
     workers: int,
     cheats: float,
     sloppy: float,
+    reading: ReadingOptions,
     seed: int,
     overwrite: bool,
     **chosen: Any,
@@ -178,8 +194,9 @@ def simulate(
     is made, and written with its reference.
     """
     from napari_iastaple.evaluation.reference import as_cells
+    from napari_iastaple.inputs import as_reference
     from napari_iastaple.io.atomic import drafting
-    from napari_iastaple.io.images import open_images, read_labels
+    from napari_iastaple.io.images import open_images
     from napari_iastaple.simulate import job as simulation
     from napari_iastaple.simulate.sample import SHAPE
     from napari_iastaple.simulate.tissue import make_tissue
@@ -198,7 +215,8 @@ def simulate(
         tissue = make_tissue(SHAPE, seed=seed)
         cells, pixels = tissue.reference, tissue.image
     else:
-        cells = as_cells(read_labels(reference), "cells", str(reference))
+        labels, _ = as_reference(reference, str(reference), reading)
+        cells = as_cells(labels, "cells", str(reference))
     if image:
         first, *more = open_images(image)
         if more:

@@ -30,9 +30,10 @@ from napari_iastaple.errors import InputError, OptionError, Remedy, size_text, s
 from napari_iastaple.fusion import engine
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.trace import as_polygons
-from napari_iastaple.io.annotations import read_crowd
+from napari_iastaple.io.annotations import read_files
 from napari_iastaple.io.atomic import drafting
 from napari_iastaple.io.names import stem_of
+from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.reading import summarise
 from napari_iastaple.io.tiles import place_on_tile
 from napari_iastaple.job import ImageSource, Job
@@ -149,7 +150,9 @@ def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, Rec
     return job, recorded
 
 
-def import_batches(path: str | Path, batches: Sequence[Path]) -> tuple[JobFolder, str]:
+def import_batches(
+    path: str | Path, batches: Sequence[Path], options: ReadingOptions = DEFAULTS
+) -> tuple[JobFolder, str]:
     """Add the answers in the platforms' exports. The text says what became of them."""
     ledger = folder.open_folder(path).ledger
     zoom = ledger.rules.zoom
@@ -158,7 +161,7 @@ def import_batches(path: str | Path, batches: Sequence[Path]) -> tuple[JobFolder
         Tile(tile.name, 0, 0, tile.width * zoom, tile.height * zoom): tile
         for tile in (request.tile for request in ledger.requests)
     }
-    crowd = read_crowd(batches, tiles=pictures, keep_empty=True)
+    crowd = read_files(batches, options, tiles=pictures, keep_empty=True)
     placed = (
         place_on_tile(replace(task, canvas=(shown.height, shown.width)), pictures[shown])
         if (shown := task.tile) and shown in pictures

@@ -38,6 +38,12 @@ def as_region(array: Array, name: str = "The region") -> Mask:
     return _plane(array, name) != 0
 
 
+def common_region(*regions: Mask | None) -> Mask | None:
+    """Where all of them apply. None stands for everywhere."""
+    given = [each for each in regions if each is not None]
+    return np.logical_and.reduce(given) if given else None
+
+
 def check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
     """Refuse images of different sizes, by name."""
     (first, wanted), *others = shapes.items()

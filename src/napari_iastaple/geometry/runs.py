@@ -36,6 +36,12 @@ def decode(runs: Array) -> tuple[Mask, Array]:
     return steps.cumsum(axis=-1, dtype=np.int8)[..., :-1] > 0, corner
 
 
+def union(parts: Sequence[Array]) -> Array:
+    """The runs of the pixels that lie in any of the parts."""
+    mask, corner = decode(np.concatenate(parts))
+    return encode(mask)[0] + np.append(corner, corner[-1]).astype(np.int32)
+
+
 def label_outlines(
     labels: Array, corner: Sequence[int] | None = None, class_name: str = ""
 ) -> tuple[Outline, ...]:

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +14,8 @@ import pandas as pd
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError, count, some_of
-from napari_iastaple.geometry.runs import encode
 from napari_iastaple.io import limits
-from napari_iastaple.io.authorship import assign_authors
+from napari_iastaple.io.authorship import UNMATCHED, assign_authors, match_pattern
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.io.formats import (
     COCO,
@@ -32,15 +31,17 @@ from napari_iastaple.io.formats import (
     identify,
     open_annotations,
 )
+from napari_iastaple.io.mask_values import MaskReader, Paint, whole_numbers
 from napari_iastaple.io.names import NameIndex
+from napari_iastaple.io.options import DEFAULTS, MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.pictures import picture_format
 from napari_iastaple.io.placement import assign_image, shorten_picture_paths
+from napari_iastaple.io.readers.masks import CVAT_CLASSES, CVAT_OBJECTS, keep_painted, painted_task
 from napari_iastaple.io.reading import (
     PRELOADED,
     Reading,
     describe_task,
     explain_nothing_read,
-    mask_outlines,
 )
 from napari_iastaple.io.tables import table_text
 from napari_iastaple.io.tiles import place_on_tile, read_tiles
@@ -59,9 +60,12 @@ def read_crowd(
     tiles: AnyPath | Iterable[Tile] | None = None,
     label: str | None = None,
     drawn_on: str | None = None,
+    pattern: str | None = None,
+    mask_kind: MaskKind = "auto",
+    background: Value | None = None,
+    ignore: Values = (),
     images: Sequence[ImageSource] = (),
     keep_empty: bool = False,
-    ignore: Iterable[Path] = (),
 ) -> Crowd:
     """Read annotation files and folders, recognising each format from its content.
 
@@ -69,7 +73,10 @@ def read_crowd(
     too. `label` keeps one class only. `drawn_on` names the image, or the frame counted from 0,
     for files that do not. The job's `images` let file and folder names refer to them.
     `keep_empty` keeps answers that were submitted with nothing drawn, which are no votes.
-    The files and folders in `ignore` are passed over in folders.
+
+    `pattern`, such as "{worker}/{image}", says which part of a path names the worker. `mask_kind`
+    is "labels", "binary" or "classes". `background` is the value or colour of a mask's background,
+    and `ignore` holds those that mean "not annotated".
 
     The crowd's `notes` list all that was repaired or dropped.
 
@@ -78,6 +85,26 @@ def read_crowd(
     >>> read_crowd("crowd.csv").workers
     ('w1',)
     """
+    options = ReadingOptions(pattern, mask_kind, background, ignore, label, drawn_on)
+    return read_files(paths, options, tiles=tiles, images=images, keep_empty=keep_empty)
+
+
+def read_files(
+    paths: AnyPath | Iterable[AnyPath],
+    options: ReadingOptions = DEFAULTS,
+    *,
+    tiles: AnyPath | Iterable[Tile] | None = None,
+    images: Sequence[ImageSource] = (),
+    keep_empty: bool = False,
+    skip: Iterable[Path] = (),
+    masks: MaskReader | None = None,
+) -> Crowd:
+    """As `read_crowd`. The files and folders in `skip` are passed over in folders.
+
+    A caller who gives `masks` is reading more of the same crowd, and checks them at the end.
+    """
+    label, drawn_on, pattern = options.label, options.drawn_on, options.pattern
+    mask_reader = masks or MaskReader(options)
     try:
         given = list(
             map(limits.as_path, [paths] if isinstance(paths, str | os.PathLike) else paths)
@@ -89,13 +116,14 @@ def read_crowd(
     if not given:
         raise InputError("No annotation files were given.")
     named = {path for path in given if not _is_folder(path)}
-    files = {path: _glimpse(path) for path in _list_files(given, named, ignore)}
+    files = {path: _glimpse(path) for path in _list_files(given, named, skip)}
     manifest = _manifest(tiles, [path for path, kind in files.items() if kind is MANIFEST])
     pictures = NameIndex([*(tile.name for tile in manifest), *(image.name for image in images)])
     bystanders = _bystanders(files, images)
 
     readings = {
-        path: Reading(str(path), label, keep_empty, pictures, images=images) for path in files
+        path: Reading(str(path), label, keep_empty, pictures, images=images, masks=mask_reader)
+        for path in files
     }
     read_as: dict[Path, Format] = {}
     for path, reading in readings.items():
@@ -105,6 +133,12 @@ def read_crowd(
             reading.drop("", "a tile manifest holds no annotations")
         elif path in bystanders and path not in named:
             reading.drop("", bystanders[path])
+        elif _is_class_mask(path, files):
+            reading.notes.append(
+                Note("kept", str(path), "", "read as the classes of its instances")
+            )
+        elif pattern and files[path] is MASK and not match_pattern(pattern, path, pictures):
+            reading.drop("", UNMATCHED)
         else:
             try:
                 read_as[path] = _read_file(path, reading)
@@ -114,11 +148,13 @@ def read_crowd(
                 reading.drop("", error.cause)
 
     shorten_picture_paths(readings.values())
-    authored = assign_authors({path: each.tasks for path, each in readings.items()}, pictures)
-    for path, tasks in authored.items():
-        readings[path].tasks = [_named(t, path.name) for t in tasks]
+    if masks is None:
+        mask_reader.check()
+    assign_authors(readings, pictures, pattern)
+    for path, reading in readings.items():
+        reading.tasks = tasks = [_named(task, path.name) for task in reading.tasks]
         if tasks:
-            readings[path].notes.insert(0, _receipt(path, read_as[path], tasks))
+            reading.notes.insert(0, _receipt(path, read_as[path], tasks))
     _check_label(label, readings.values())
     crowd = _merge_readings(list(readings.values()), manifest, pictures)
     if not crowd.tasks and not crowd.drafts and not keep_empty:
@@ -165,28 +201,19 @@ def is_manifest_file(path: AnyPath) -> bool:
 
 
 def task_from_mask(worker: str, mask: Array, source: str = "") -> Task:
-    """A painted task from a 2D mask, label image or skeleton.
+    """A painted task from a 2D mask, label image or skeleton, taken as it is.
 
     0 is unpainted. Pixels that are NaN, or masked in a masked array, were not annotated.
     """
-    values, unseen = np.ma.getdata(mask, subok=False), np.ma.getmaskarray(mask)
-    if values.dtype.kind == "f":
-        unseen = unseen | np.isnan(values)
-    if unseen.any():
-        values = np.where(unseen, values.dtype.type(0), values)
-    if values.dtype.kind == "f" and (np.isfinite(values) & (values == np.rint(values))).all():
-        values = values.astype(np.int64)
-    if values.ndim != 2 or values.dtype.kind not in "biu":
-        raise InputError(f"{source or worker} is not a 2D mask or label image of whole numbers.")
-    return Task(
-        worker,
-        "mask",
-        mask_outlines(values, source or worker),
-        painted=True,
-        canvas=(values.shape[0], values.shape[1]),
-        source=source,
-        ignored=encode(unseen)[0] if unseen.any() else None,
-    )
+    paint = Paint(*whole_numbers(mask, source or worker), str)
+    return replace(painted_task(paint, Reading(source)), worker=worker, name="mask")
+
+
+def crowd_from_paint(worker: str, paint: Paint, source: str, masks: MaskReader) -> Crowd:
+    """One worker's mask, which `masks` has settled."""
+    reading = Reading(source, masks.options.label, masks=masks)
+    keep_painted(replace(painted_task(paint, reading), worker=worker, name="mask"), reading)
+    return Crowd(tuple(reading.tasks), tuple(reading.notes))
 
 
 def joined(crowd: Crowd, added: Crowd) -> Crowd:
@@ -220,9 +247,9 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not picture_format(path)
 
 
-def _list_files(given: list[Path], named: set[Path], ignore: Iterable[Path]) -> list[Path]:
+def _list_files(given: list[Path], named: set[Path], skip: Iterable[Path]) -> list[Path]:
     """Each file once, however often and by whichever path it is reached."""
-    ignored = {path.resolve() for path in ignore}
+    ignored = {path.resolve() for path in skip}
     once: dict[Path, Path] = {}
     for path in given:
         if path in named:
@@ -248,6 +275,12 @@ def _bystanders(files: dict[Path, Format | None], images: Sequence[ImageSource])
         elif kind is None and path.is_file() and path.stat().st_size > limits.FILE_BYTES:
             reasons[path] = "it is huge, and begins like no annotation file"
     return reasons
+
+
+def _is_class_mask(path: Path, files: Collection[Path]) -> bool:
+    """Whether this is the second mask of an answer, which is read together with the first."""
+    instances = path.parent.parent / CVAT_OBJECTS / path.name
+    return path.parent.name == CVAT_CLASSES and instances in files
 
 
 def _glimpse(path: Path) -> Format | None:
@@ -304,13 +337,12 @@ def convert(
     out: Path,
     *,
     tiles: Path | None = None,
-    label: str | None = None,
-    drawn_on: str | None = None,
+    options: ReadingOptions = DEFAULTS,
 ) -> Crowd:
     """Write any annotations to `out` as one crowd table, and return the crowd that it holds."""
     # An earlier table in one of the folders would count everybody twice.
-    crowd = read_crowd(paths, tiles=tiles, label=label, drawn_on=drawn_on, ignore=[out])
-    if len(crowd.images) == 1 and drawn_on is None and not any(t.tile for t in crowd.tasks):
+    crowd = read_files(paths, options, tiles=tiles, skip=[out])
+    if len(crowd.images) == 1 and not options.drawn_on and not any(t.tile for t in crowd.tasks):
         sources = {task.source for task in crowd.tasks if task.image}
         # One image needs no column. A platform's one picture may be a tile, so it keeps its name.
         if all(recognise(source) in _ALWAYS_NAME_THE_IMAGE for source in sources):

@@ -15,6 +15,7 @@ from napari_iastaple.crowd import Crowd, Note, Outline, Task
 from napari_iastaple.errors import InputError, count, some_of
 from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.io import limits
+from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, path_parts
 from napari_iastaple.job import ImageSource
 
@@ -47,6 +48,8 @@ class Reading:
     """The names of the tiles and images of the job, as far as they are known."""
     images: Sequence[ImageSource] = field(default=(), kw_only=True)
     """The job's images, if they are known."""
+    masks: MaskReader = field(default_factory=MaskReader, kw_only=True)
+    """Shared by all files that are read together."""
     tasks: list[Task] = field(default_factory=list)
     """A task whose worker is "" is named after its file later."""
     drafts: list[Task] = field(default_factory=list)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,9 +13,11 @@ from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
-from napari_iastaple.io.annotations import task_from_mask
+from napari_iastaple.io.annotations import crowd_from_paint
 from napari_iastaple.io.images import open_frames
+from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.names import frame_name
+from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.pictures import Layout
 from napari_iastaple.io.shapes import ellipse_in_box
 from napari_iastaple.job import ImageSource
@@ -218,8 +221,11 @@ class Drawing:
         return affine_transform(plane, to_layer, output_shape=shape, order=0, mode="grid-constant")
 
 
-def read_layers(drawings: Sequence[Drawing], images: Sequence[ImageSource]) -> Crowd:
+def read_layers(
+    drawings: Sequence[Drawing], images: Sequence[ImageSource], options: ReadingOptions = DEFAULTS
+) -> Crowd:
     """One worker for each layer, with one task on each frame on which it has something."""
+    masks = MaskReader(options)
     tasks: list[Task] = []
     notes: list[Note] = []
     for drawing in drawings:
@@ -228,7 +234,7 @@ def read_layers(drawings: Sequence[Drawing], images: Sequence[ImageSource]) -> C
                 f"The layer {drawing.name} has no time axis, so it does not say to which of the "
                 f"{len(images)} images it belongs."
             )
-        read = _read_labels if drawing.shape_types is None else _read_shapes
+        read = partial(_read_labels, masks) if drawing.shape_types is None else _read_shapes
         found = [
             replace(task, image=images[frame].name if len(images) > 1 else None)
             for frame, task in read(drawing, images[0].shape, notes)
@@ -237,6 +243,7 @@ def read_layers(drawings: Sequence[Drawing], images: Sequence[ImageSource]) -> C
         if not found:
             notes.append(Note("dropped", drawing.source, "", "It has no outlines on the image."))
         tasks += found
+    masks.check()
     return Crowd(tuple(tasks), tuple(notes))
 
 
@@ -246,7 +253,9 @@ def _within(frame: int, frames: int, drawing: Drawing, notes: list[Note]) -> boo
     return 0 <= frame < frames
 
 
-def _read_labels(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[tuple[int, Task]]:
+def _read_labels(
+    masks: MaskReader, drawing: Drawing, shape: Shape, notes: list[Note]
+) -> Iterator[tuple[int, Task]]:
     size = np.array(drawing.data.shape[-2:])
     corners = transform(drawing.to_image, np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * size - 0.5)
     box = np.rint([corners.min(axis=0) + 0.5, corners.max(axis=0) + 0.5]).astype(int)
@@ -257,8 +266,15 @@ def _read_labels(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[
     tile = Tile(drawing.name, int(left), int(top), int(right - left), int(bottom - top))
     for frame, plane in drawing.planes():
         if plane.any() and (mask := drawing.resampled(plane, shape)).any():
-            task = task_from_mask(drawing.name, mask, drawing.source)
-            yield frame, task if (tile.height, tile.width) == shape else replace(task, tile=tile)
+            read = crowd_from_paint(
+                drawing.name, masks.read(mask, drawing.source), drawing.source, masks
+            )
+            notes += read.notes
+            for task in read.tasks:
+                yield (
+                    frame,
+                    task if (tile.height, tile.width) == shape else replace(task, tile=tile),
+                )
 
 
 def _read_shapes(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[tuple[int, Task]]:

@@ -29,6 +29,7 @@ from napari_iastaple.fusion import engine
 from napari_iastaple.fusion.scales import estimate_scales
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.atomic import UNFINISHED, claiming, move_in, remove, replacing
+from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.job import Job
 from napari_iastaple.parameters import METHODS, MethodName, Parameters
@@ -66,14 +67,16 @@ class Case:
     parameters: Parameters
 
 
-def case_of(job: Job, reference: Path, region: Path | None = None) -> Case:
+def case_of(
+    job: Job, reference: Path, region: Path | None = None, options: ReadingOptions = DEFAULTS
+) -> Case:
     """The job's only image, with the tasks that a fusion would use and the masks read in."""
     if len(job.images) != 1:
         raise InputError(f"An experiment takes one image, and this job has {len(job.images)}.")
     image, paths = job.images[0].image, {"reference": reference, "region": region}
     masks = {role: find_masks(path, [image], role) for role, path in paths.items()}
     plan = plan_job(job)
-    work = with_masks(job.images[0], masks, plan.parameters.target)
+    work = with_masks(job.images[0], masks, plan.parameters.target, options)
     labels, mask = work.reference, work.region
     assert labels is not None
     if not (labels.any() if mask is None else labels[mask].any()):

@@ -8,11 +8,13 @@ from pathlib import Path
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy
-from napari_iastaple.evaluation.reference import as_cells, check_shapes
+from napari_iastaple.evaluation.reference import as_cells, check_shapes, common_region
 from napari_iastaple.inputs import as_draft
-from napari_iastaple.io.annotations import read_crowd
+from napari_iastaple.io.annotations import read_files
 from napari_iastaple.io.images import FileImage, KeptImage, UnreadableImage, open_images
+from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.names import NameIndex
+from napari_iastaple.io.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.parameters import Target
@@ -21,7 +23,6 @@ from napari_iastaple.storage.privacy import without_folders
 from napari_iastaple.storage.run_record import Record, file_hash, fingerprint
 
 MASK_ROLES = ("tissue", "reference", "region")
-READING_OPTIONS = ("label", "axes", "drawn_on")
 
 MaskFiles = Mapping[str, Mapping[str, FileImage]]
 """A mask's file or frame, by its role and then by the name of its image."""
@@ -39,9 +40,8 @@ class JobFiles:
     reference: Path | None = None
     region: Path | None = None
     draft: Path | None = None
-    label: str | None = None
     axes: str | None = None
-    drawn_on: str | None = None
+    options: ReadingOptions = DEFAULTS
     _hashes: dict[Path, str] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -52,7 +52,8 @@ class JobFiles:
         files = cls(
             annotations=[path for role, path in paths if role == "annotations"],
             **single,
-            **{name: record["options"][name] for name in READING_OPTIONS},
+            axes=record["options"]["axes"],
+            options=ReadingOptions(**{k: v for k, v in record["options"].items() if k in OPTIONS}),
         )
         entries = zip(record["inputs"], files.describe(folder), paths, strict=True)
         for then, now, (_, path) in entries:
@@ -69,16 +70,15 @@ class JobFiles:
 
     @cached_property
     def crowd(self) -> Crowd:
-        crowd = read_crowd(
+        crowd = read_files(
             self.annotations,
+            self.options,
             tiles=self.tiles,
-            label=self.label,
-            drawn_on=self.drawn_on,
             images=self.images,
             # They are no workers, even if they lie among the annotations.
-            ignore=filter(None, (self.tissue, self.region, self.draft)),
+            skip=filter(None, (self.tissue, self.region, self.draft)),
         )
-        return with_draft(crowd, as_draft(self.draft, self.images, self.drawn_on))
+        return with_draft(crowd, as_draft(self.draft, self.images, self.options))
 
     @cached_property
     def masks(self) -> MaskFiles:
@@ -206,19 +206,29 @@ def find_masks(path: Path | None, images: Sequence[ImageSource], role: str) -> d
     return dict(zip(names, masks, strict=True))
 
 
-def with_masks(work: ImageWork, masks: MaskFiles, target: Target) -> ImageWork:
+def with_masks(
+    work: ImageWork, masks: MaskFiles, target: Target, options: ReadingOptions = DEFAULTS
+) -> ImageWork:
     """A copy of the work, with those of the masks read in that belong to its image."""
     image, arrays = work.image, dict[str, Array]()
+    seen = None
     for role, files in masks.items():
         if mask := files.get(image.name):
             check_shapes({str(mask.path): mask.shape, image.name: image.shape})
-            labels = mask.load_labels()
-            is_cells = role == "reference"
-            arrays[role] = as_cells(labels, target, str(mask.path)) if is_cells else labels != 0
+            if role == "reference":
+                reader = MaskReader(options)
+                paint = reader.read_file(mask)
+                reader.check()
+                arrays[role] = as_cells(reader.instances(paint), target, str(mask.path))
+                seen = paint.seen
+            else:
+                arrays[role] = mask.load_labels() != 0
     return replace(
         work,
         tissue=arrays.get("tissue", work.tissue),
         reference=arrays.get("reference", work.reference),
         # The region of one reference does not hold for another.
-        region=arrays.get("region", None if "reference" in arrays else work.region),
+        region=common_region(
+            arrays.get("region", None if "reference" in arrays else work.region), seen
+        ),
     )

@@ -50,7 +50,7 @@ from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
-from napari_iastaple.storage.job_files import READING_OPTIONS, JobFiles, with_masks
+from napari_iastaple.storage.job_files import JobFiles, with_masks
 from napari_iastaple.storage.project_file import Seen, open_project
 from napari_iastaple.storage.run_record import (
     PROGRAM,
@@ -134,7 +134,9 @@ class ResultsFolder:
 
     def work(self, index: int) -> ImageWork:
         plan = self._plan
-        return with_masks(plan.job.images[index], self._files.masks, plan.parameters.target)
+        return with_masks(
+            plan.job.images[index], self._files.masks, plan.parameters.target, self._files.options
+        )
 
     def model(self, index: int) -> LearnedModel | None:
         file = self._model_file(index)
@@ -331,8 +333,8 @@ def folder_names(images: Sequence[str]) -> list[str]:
 def _describe_job(files: JobFiles, plan: Plan, folder: Path) -> Record:
     """The start of every `run.json` of the job."""
     job = plan.job
-    options = {name: getattr(files, name) for name in READING_OPTIONS}
-    options["drawn_on"] = files.drawn_on and files.without_folders(files.drawn_on)
+    options = {"axes": files.axes, **asdict(files.options)}
+    options["drawn_on"] = files.options.drawn_on and files.without_folders(files.options.drawn_on)
     return {
         "program": PROGRAM,
         "version": __version__,
@@ -499,7 +501,7 @@ def load_job(folder: str | Path) -> Job:
         )
         for index, work in enumerate(job.images):
             if found := saved.get(work.image.name):
-                work = job.images[index] = with_masks(work, files.masks, used.target)
+                work = job.images[index] = with_masks(work, files.masks, used.target, files.options)
                 work.result = found.load()
                 work.cells = work.result.cells.copy()
     job.current = next((index for index, work in enumerate(job.images) if work.result), 0)

@@ -13,8 +13,10 @@ from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_iastaple.errors import IastapleError, OptionError, Remedy
+from napari_iastaple.io.options import OPTIONS
 
 DRAWN_HERE = "They were drawn on this image"
+READING = "How to read the files"
 
 _INSTRUCTIONS = {
     "drawn_on": f"go to that image and press “{DRAWN_HERE}”",
@@ -22,7 +24,10 @@ _INSTRUCTIONS = {
     "axes": "drop the file on napari's canvas, and you will be asked",
     "target": "set Target to “{}”",
     "method": "set Method to “{}”",
-    "label": "type a class such as “{}” in the box “Label class to keep”",
+    **{
+        name: f"set “{OPTIONS[name].metadata['title']}” to “{{}}” under “{READING}” in Fuse"
+        for name in ("pattern", "mask_kind", "background", "ignore", "label")
+    },
     "overwrite": "delete it first",
 }
 

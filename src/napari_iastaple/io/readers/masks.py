@@ -2,19 +2,28 @@
 
 import base64
 import io
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from napari_iastaple.arrays import Array, Mask
-from napari_iastaple.crowd import Task
+from napari_iastaple.crowd import Note, Outline, Task
 from napari_iastaple.geometry.photographs import has_soft_edges, is_photograph
+from napari_iastaple.geometry.runs import encode
 from napari_iastaple.io import limits
+from napari_iastaple.io.authorship import BRUSH_FILE
 from napari_iastaple.io.formats import UnknownFormatError
 from napari_iastaple.io.images import open_frames
+from napari_iastaple.io.limits import decode, read_bytes
+from napari_iastaple.io.mask_values import Paint
 from napari_iastaple.io.names import frame_reference
 from napari_iastaple.io.reading import Reading, mask_outlines
+
+CVAT_CLASSES, CVAT_OBJECTS = "SegmentationClass", "SegmentationObject"
+"""The folders in which CVAT and Pascal VOC keep two masks of one answer."""
 
 _CHANNELS = 4
 
@@ -29,16 +38,83 @@ def read_mask_file(path: Path, reading: Reading) -> None:
             mask = mask > mask.max() // 2
         elif is_photograph(mask):
             raise UnknownFormatError(path, "it looks like a photograph, not a mask or label image")
-        if reading.label is not None and reading.label.isdecimal():
-            reading.wants(np.unique(mask[mask != 0]).tolist())
-            mask = mask == int(reading.label)
-        if place and not mask.any():
+        paint = reading.masks.read_file(frame, mask)
+        task = painted_task(paint, reading, place)
+        if place and not task.outlines:
             reading.drop(place, "nothing is painted on this frame")
             continue
+        if path.parent.name in (CVAT_CLASSES, CVAT_OBJECTS):
+            task = replace(task, outlines=_with_cvat_classes(task.outlines, path))
+        elif brush := BRUSH_FILE.fullmatch(path.stem):
+            named = (replace(each, class_name=brush["label"]) for each in task.outlines)
+            task = replace(task, outlines=tuple(named))
         image = None if frame.frame is None else frame_reference(None, frame.frame)
-        outlines = mask_outlines(mask, path)
-        task = Task("", "", outlines, None, image, True, frame.shape, reading.source)
-        reading.tasks.append(task)
+        keep_painted(replace(task, image=image), reading, place)
+
+
+def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
+    """A settled mask as a task that has no worker yet."""
+    labels, source = paint.labels, reading.source
+    if paint.remark:
+        reading.notes.append(Note("kept", source, place, f"in this mask {paint.remark}"))
+    by_class = reading.masks.options.mask_kind == "classes"
+    if not by_class and reading.label is not None and reading.label.isdecimal():
+        reading.wants(np.unique(labels[labels != 0]).tolist())
+        labels = labels == int(reading.label)
+    outlines = mask_outlines(labels, source)
+    if by_class:
+        values = [int(_value_under(each, labels)) for each in outlines]
+        names = {value: paint.name_of(value) for value in set(values)}
+        pairs = zip(outlines, values, strict=True)
+        outlines = tuple(replace(each, class_name=names[value]) for each, value in pairs)
+    return Task(
+        "",
+        "",
+        outlines,
+        painted=True,
+        canvas=(labels.shape[0], labels.shape[1]),
+        source=source,
+        ignored=encode(paint.unseen)[0] if paint.unseen.any() else None,
+    )
+
+
+def keep_painted(task: Task, reading: Reading, place: str = "") -> None:
+    """Add a mask to the reading, less any outlines of another class than the chosen one."""
+    wanted = (o for o in task.outlines if not o.class_name or reading.wants([o.class_name]))
+    if task.ignored is not None and not task.outlines:
+        assert task.canvas is not None
+        if (task.ignored[:, 2] - task.ignored[:, 1]).sum() == task.canvas[0] * task.canvas[1]:
+            reading.drop(place, "no pixel is annotated")
+            return
+    reading.tasks.append(replace(task, outlines=tuple(wanted)))
+
+
+def _with_cvat_classes(outlines: Sequence[Outline], path: Path) -> tuple[Outline, ...]:
+    """CVAT's class mask colours each instance, and `labelmap.txt` names the colours."""
+    export = path.parent.parent
+    classes, legend = export / CVAT_CLASSES / path.name, export / "labelmap.txt"
+    if (
+        not classes.is_file()
+        or (frame := open_frames(classes)[0]).shape != open_frames(path)[0].shape
+    ):
+        return tuple(outlines)
+    text = decode(read_bytes(legend), legend) if legend.is_file() else ""
+    rows = re.findall(r"^([^#:\n]+):(\d+),(\d+),(\d+):", text, re.MULTILINE)
+    names = {tuple(map(int, colour)): name for name, *colour in rows}
+    pixels = frame.load()
+
+    def named(outline: Outline) -> Outline:
+        value = _value_under(outline, pixels)
+        colour = tuple(np.resize(value, 3).tolist())
+        unnamed = f"#{value.tobytes().hex()}" if value.ndim else str(value)
+        return replace(outline, class_name=names.get(colour, unnamed))
+
+    return tuple(map(named, outlines))
+
+
+def _value_under(outline: Outline, pixels: Array) -> Array:
+    assert outline.runs is not None
+    return np.asarray(pixels[outline.runs[0, 0], outline.runs[0, 1]])
 
 
 def from_counts(counts: Sequence[int], lines: int, width: int, source: str) -> tuple[Mask, int]:

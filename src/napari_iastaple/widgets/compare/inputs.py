@@ -15,7 +15,8 @@ from napari_iastaple.crowd import Outline
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import as_cells, check_shapes
 from napari_iastaple.geometry.outlines import paint_outlines
-from napari_iastaple.io.images import read_labels
+from napari_iastaple.inputs import as_reference
+from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.plugin.layers import full_size, plane_to_world, ring_of, transform
 from napari_iastaple.plugin.styles import GREEN
 from napari_iastaple.widgets.common.controls import button, tooltip
@@ -25,6 +26,7 @@ from napari_iastaple.widgets.layers import Box
 from napari_iastaple.widgets.workspace import Workspace
 
 _AREA_SHAPES = ("rectangle", "polygon", "ellipse")
+_SETTLED = ReadingOptions(mask_kind="labels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +153,8 @@ class ReferenceChooser(QWidget):
     def reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
         work = self._workspace.work
         if work is None:
-            return grid.raster(self.source.layer)
+            read, options = grid.raster(self.source.layer), self._workspace.project.reading_options
+            return lambda: as_reference(read(), "The reference", options)[0]
         reference = work.reference
         return None if reference is None else lambda: reference
 
@@ -188,37 +191,32 @@ class ReferenceChooser(QWidget):
         )
         if path is None:
             return
-
-        def read() -> Array:
-
-            return read_labels(path)
-
         self.source.forget()
-        self._adopt(read, str(path))
+        self._adopt(lambda: path, str(path))
 
     def _clear(self) -> None:
         self.source.forget()
         self._workspace.background.cancel(id(self))
         self._workspace.project.set_reference(None)
 
-    def _adopt(self, read: Callable[[], Array], name: str) -> None:
+    def _adopt(self, read: Callable[[], object], name: str) -> None:
         workspace, work = self._workspace, self._workspace.work
         assert work is not None
-        target = workspace.target
+        target, options = workspace.target, workspace.project.reading_options
 
-        def convert() -> Array | None:
-
-            labels = as_cells(read(), target, name)
+        def convert() -> tuple[Array, Mask | None] | None:
+            values, seen = as_reference(read(), name, options)
+            labels = as_cells(values, target, name)
             check_shapes({name: labels.shape, work.image.name: work.image.shape})
             same = work.reference is not None and np.array_equal(labels, work.reference)
-            return None if same else labels
+            return None if same else (labels, seen)
 
-        def install(labels: Array | None) -> None:
-            if labels is None:
+        def install(reference: tuple[Array, Mask | None] | None) -> None:
+            if reference is None:
                 self._announce()
             else:
                 workspace.report("")
-                workspace.project.set_reference(labels)
+                workspace.project.set_reference(*reference, options=_SETTLED)
 
         workspace.background.run(id(self), convert, install, self._refuse, self)
 

@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
-from qtpy.QtWidgets import QLineEdit, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_iastaple.crowd import Crowd, Note
-from napari_iastaple.errors import count
-from napari_iastaple.io.annotations import is_manifest_file, joined, read_crowd, without
+from napari_iastaple.errors import OptionError, count
+from napari_iastaple.io.annotations import is_manifest_file, joined, read_files, without
+from napari_iastaple.io.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.placement import assign_image
 from napari_iastaple.io.tiles import read_tiles
 from napari_iastaple.job import ImageSource
 from napari_iastaple.plugin.layers import Drawing, read_layers
-from napari_iastaple.widgets.background import DRAWN_HERE
-from napari_iastaple.widgets.common.controls import PlainLabel, button, folded, row, stack, tooltip
+from napari_iastaple.widgets.background import DRAWN_HERE, READING, explain
+from napari_iastaple.widgets.common.controls import PlainLabel, button, folded, row, stack
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_files, ask_folder, confirm
 from napari_iastaple.widgets.common.layer_picker import LayerList, LayerWatch, is_drawing
+from napari_iastaple.widgets.common.reading_form import ReadingForm
 from napari_iastaple.widgets.common.table import Column, Table
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -28,11 +30,11 @@ _FILES, _LAYERS = "annotation files", "annotation layers"
 class _Files:
     paths: tuple[Path, ...] = ()
     tiles: Path | None = None
-    label: str | None = None
+    options: ReadingOptions = DEFAULTS
 
     def read(self, images: list[ImageSource]) -> Crowd:
         if self.paths:
-            return read_crowd(self.paths, tiles=self.tiles, label=self.label, images=images)
+            return read_files(self.paths, self.options, tiles=self.tiles, images=images)
         if self.tiles:
             read_tiles(self.tiles)  # So that a wrong file is refused now, and not with the next.
         return Crowd()
@@ -44,7 +46,7 @@ class CrowdChoice(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._files = self._wanted = _Files()
+        self._files = self._wanted = _Files(options=workspace.project.reading_options)
         self._shares = {_FILES: Crowd(), _LAYERS: Crowd()}
         self._crowd = workspace.job.crowd
 
@@ -60,13 +62,13 @@ class CrowdChoice(QWidget):
             "Tiles…", self._ask_tiles, "If the workers saw tiles, tiles.csv says where each lies."
         )
         self.place_here = button(DRAWN_HERE, self._place_here)
-        self.label = QLineEdit()
-        self.label.setPlaceholderText("Label class to keep (all)")
-        self.label.setToolTip(tooltip("If the files have several classes of outline, name one."))
-        self.label.editingFinished.connect(self._on_label)
-        self.more = folded("Use layers, or one label class", self.layers, self.label)
+        self.form = ReadingForm()
+        self.form.changed.connect(self._on_options)
+        self.form.refused.connect(workspace.report_error)
+        self.reading = folded(READING, self.form)
+        self.more = folded("Use layers", self.layers)
         buttons = row(self.files, self.folder, self.tiles, self.clear)
-        stack(self, buttons, self.tiles_name, self.place_here, self.more)
+        stack(self, buttons, self.tiles_name, self.place_here, self.reading, self.more)
         workspace.crowd_changed.connect(self._offer_placing)
         self._offer_placing()
         workspace.project_replaced.connect(self._follow_job)
@@ -82,10 +84,23 @@ class CrowdChoice(QWidget):
         self._read_files(replace(self._wanted, paths=every, tiles=tiles or self._wanted.tiles))
 
     def _read_files(self, files: _Files) -> None:
-        def done(crowd: Crowd) -> None:
-            self._files = files
-            self._show_files()
-            self._set_share(_FILES, crowd)
+        def read() -> Crowd | OptionError:
+            try:
+                return files.read(images)
+            except OptionError as question:
+                return question
+
+        def done(outcome: Crowd | OptionError) -> None:
+            if isinstance(outcome, Crowd):
+                self._files = files
+                self._show_files()
+                self._set_share(_FILES, outcome)
+            elif any(each.option in OPTIONS for each in outcome.remedies):
+                # The files stay wanted, so that the answer in the form reads them.
+                self.reading.toggle.setChecked(True)
+                self._workspace.report_error(explain(outcome))
+            else:
+                failed(explain(outcome))
 
         def failed(reason: str) -> None:
             self._wanted = self._files
@@ -95,19 +110,19 @@ class CrowdChoice(QWidget):
         self._wanted = files
         images = self._workspace.project.images
         self._workspace.report("Reading the annotations…")
-        self._workspace.background.run(_FILES, lambda: files.read(images), done, failed, owner=self)
+        self._workspace.background.run(_FILES, read, done, failed, owner=self)
 
     def _read_layers(self) -> None:
         workspace, layers = self._workspace, self.layers.ticked
         self.watch.watch(layers)
-        images = workspace.project.images
+        images, options = workspace.project.images, self._wanted.options
         if layers and not images:
             workspace.report("Choose the image too, so that the layers can be laid over it.")
             return
         drawings = [Drawing.of(layer, workspace.layers.borrowed, images) for layer in layers]
         workspace.background.run(
             _LAYERS,
-            lambda: read_layers(drawings, images),
+            lambda: read_layers(drawings, images, options),
             lambda crowd: self._set_share(_LAYERS, crowd),
             self._on_unusable_layer,
             owner=self,
@@ -129,6 +144,7 @@ class CrowdChoice(QWidget):
         self._crowd = self._workspace.job.crowd
 
     def _follow_job(self) -> None:
+        self._workspace.project.reading_options = self._wanted.options
         if self._workspace.job.crowd.tasks is not self._crowd.tasks:
             # Files that are still being read were dropped together with the new image.
             unread = [path for path in self._wanted.paths if path not in self._files.paths]
@@ -164,7 +180,7 @@ class CrowdChoice(QWidget):
         for origin in self._shares:
             self._workspace.background.cancel(origin)
             self._shares[origin] = Crowd()
-        self._files = self._wanted = _Files()
+        self._files = self._wanted = _Files(options=self._wanted.options)
         self._crowd = self._workspace.job.crowd
         self.layers.untick_all()
         self.watch.watch([])
@@ -182,12 +198,14 @@ class CrowdChoice(QWidget):
         tiles = self._files.tiles
         self.tiles_name.setText(f"Tiles are placed by {tiles.name}." if tiles else "")
         self.tiles_name.setVisible(tiles is not None)
-        self.label.setText(self._files.label or "")
+        self.form.show_options(self._wanted.options)
+        self._workspace.project.reading_options = self._wanted.options
 
-    def _on_label(self) -> None:
-        label = self.label.text().strip() or None
-        if label != self._wanted.label:
-            self._read_files(replace(self._wanted, label=label))
+    def _on_options(self, options: ReadingOptions) -> None:
+        self._workspace.project.reading_options = options
+        self._read_files(replace(self._wanted, options=options))
+        if self.layers.ticked:
+            self._read_layers()
 
     def _ask_files(self) -> None:
         if paths := ask_files(self, "Add annotations"):

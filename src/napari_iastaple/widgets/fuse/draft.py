@@ -44,9 +44,9 @@ class DraftChoice(QWidget):
         return self._workspace.background.awaits(_DRAFT)
 
     def open(self, path: Path) -> None:
-        images = self._workspace.project.images
+        images, options = self._workspace.project.images, self._workspace.project.reading_options
         self._let_go()
-        self._read(lambda: as_draft(path, images))
+        self._read(lambda: as_draft(path, images, options))
 
     def _read_layer(self) -> None:
         workspace, layer = self._workspace, self.picker.layer
@@ -60,7 +60,8 @@ class DraftChoice(QWidget):
         else:
             self.watch.watch([layer])
             drawing = Drawing.of(layer, workspace.layers.borrowed, images)
-            self._read(lambda: as_draft(read_layers([drawing], images), images))
+            options = workspace.project.reading_options
+            self._read(lambda: as_draft(read_layers([drawing], images, options), images))
 
     def _read(self, read: Callable[[], Crowd]) -> None:
         self._workspace.background.run(_DRAFT, read, self._apply, self._refuse, owner=self)
