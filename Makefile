@@ -1,10 +1,11 @@
 # Needs Python 3.11 or newer, and make. Name another interpreter with `make test PYTHON=python3.12`.
 PYTHON ?= python3
+IMAGEJ ?= /usr/share/java/ij.jar
 BIN := .venv/bin
 # With Xvfb the GUI tests get a screen of their own, so no window opens on yours.
 SCREEN = $(if $(shell command -v xvfb-run),QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1600x1000x24")
 
-.PHONY: help demo test lint pytest test-install test-label-studio test-lowest
+.PHONY: help demo test lint pytest test-imagej test-install test-label-studio test-lowest
 .NOTPARALLEL:
 
 help:  ## List these targets
@@ -28,6 +29,10 @@ pytest: .venv/has-test system-packages  ## Only the tests; pass options as ARGS=
 
 test-install: .venv/has-all system-packages  ## Install from a wheel and from git, outside the checkout
 	$(SCREEN) $(BIN)/python scripts/check_install.py
+
+test-imagej: .venv/has-test  ## Open the exports in a real ImageJ, and read what it saves
+	@sh scripts/system-packages.sh --for-imagej
+	IASTAPLE_IMAGEJ="$(IMAGEJ)" $(BIN)/pytest tests/platforms/test_real_imagej.py
 
 test-label-studio: .venv/has-test .venv-label-studio/ready  ## A round trip with a real Label Studio
 	IASTAPLE_LABEL_STUDIO="$(CURDIR)/.venv-label-studio/bin/label-studio" \

@@ -59,10 +59,7 @@ def centres(shape, origin=(0, 0)):
 def paint_rois(path, shape, frame=None, origin=(0, 0)):
     cells = np.zeros(shape, int)
     for name, roi in read_roi_zip(str(path)).items():
-        if frame is None or roi["position"] in (
-            frame + 1,
-            {"channel": 0, "slice": 0, "frame": frame + 1},
-        ):
+        if frame is None or roi["position"] == frame + 1:
             rings = roi.get("paths") or [list(zip(roi["x"], roi["y"], strict=True))]
             inside = sum(points_in_poly(centres(shape, origin), ring) for ring in rings) % 2 == 1
             cells[inside.reshape(shape)] = int(name.rpartition("-")[2])
@@ -216,6 +213,13 @@ def test_separate_images_get_folders_and_share_the_table(tmp_path):
     rows = rows_of(out / "measurements.csv")
     assert {row["image"] for row in rows} == {"wing0.tif", "wing1.tif"}
     assert float(rows[0]["area_um2"]) == 4 * int(rows[0]["area_px"])
+
+
+def test_one_images_mask_goes_where_tissue_analyzer_looks(tmp_path):
+    tifffile.imwrite(tmp_path / "wing 1.tif", SCENE)
+    iastaple("export", tmp_path / "wing 1.tif", "--out", tmp_path, "--format", "tissue-analyzer")
+    files = contents(tmp_path)
+    assert files["wing 1/handCorrection.tif"] == files["handCorrection.tif"]
 
 
 def test_exports_are_replaced_only_on_request(corrected, tmp_path):

@@ -1,3 +1,5 @@
+import gzip
+
 import npe2
 import numpy as np
 import pytest
@@ -48,3 +50,13 @@ def test_without_a_window_outlines_and_projects_become_layers(tmp_path, monkeypa
     save_project(Job([ImageWork(ArrayImage("a", np.eye(5)))]), path)
     ((pixels, _, _),) = npe2.read([str(path)], stack=False, plugin_name=PLUGIN)
     np.testing.assert_array_equal(pixels, np.eye(5))
+
+
+@pytest.mark.parametrize("name", ["cells.geojson.gz", "wing_cp_outlines.txt"])
+def test_napari_offers_us_compressed_geojson_and_cellposes_text(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("napari.current_viewer", lambda: None)
+    npe2.PluginManager.instance().discover()
+    geojson = gzip.compress(b'{"type": "Polygon", "coordinates": [[[1, 1], [4, 1], [4, 3]]]}')
+    (tmp_path / name).write_bytes(geojson if name.endswith(".gz") else b"1,1,4,1,4,3\n")
+    ((vectors, _, _),) = npe2.read([str(tmp_path / name)], stack=False, plugin_name=PLUGIN)
+    assert len(vectors) >= 3

@@ -108,8 +108,9 @@ def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
                 roi.name = f"cell-{cell}"
                 if image.frame is not None:
                     roi.name = f"t{image.frame:03}-{roi.name}"
-                    # A plain stack goes by the first, and a hyperstack by the second.
-                    roi.position = roi.t_position = image.frame + 1
+                    # A hyperstack takes this as its frame too. With `t_position`, ImageJ would
+                    # discard it, and a movie of one channel would stay on its current frame.
+                    roi.position = image.frame + 1
                 archive.writestr(f"{roi.name}.roi", roi.tobytes())
 
 

@@ -163,6 +163,9 @@ def _plan(images: Images, kinds: Collection[str]) -> dict[Path, tuple[Kind, Sequ
             plan[Path(kind.file_name)] = kind, list(placed.values())
         else:
             plan |= {Path(name, kind.file_name): (kind, [each]) for name, each in placed.items()}
+        if kind is KINDS["tissue-analyzer"] and len(images) == 1:
+            # Tissue Analyzer looks in a folder that is named after the image.
+            plan[Path(*folder_names(list(images)), kind.file_name)] = kind, [placed[""]]
     return plan
 
 

@@ -52,7 +52,9 @@ def _channels_of_still(images: Sequence[ImageSource]) -> int:
     """0 unless the job's images are stills."""
     with suppress(InputError):
         if images and not has_movie(images):
-            return int(np.atleast_3d(images[0].load()).shape[2])
+            # Loading merges channels that are alike, so the file's layout goes first.
+            layout = getattr(images[0], "layout", None)
+            return int(layout.size("CS") if layout else np.atleast_3d(images[0].load()).shape[2])
     return 0
 
 
