@@ -185,3 +185,24 @@ def test_two_zooniverse_workflows_are_two_labels(tmp_path):
     assert rings(read_crowd(path, label="nuclei")) == [RIGHT]
     convert([path], tmp_path / "crowd.csv")
     assert rings(read_crowd(tmp_path / "crowd.csv", label="Cells: Outline")) == [LEFT]
+
+
+def test_a_slip_in_one_label_splits_no_polygon(tmp_path):
+    labels = ("cell", "Cell.", "cell", "cell")
+    rows = [("ann", 1, label, x, y) for label, (x, y) in zip(labels, LEFT, strict=True)]
+    path = write_rows(tmp_path / "a.csv", [("worker", "polygon", "label", "x", "y"), *rows])
+    assert rings(read_crowd(path)) == [LEFT]
+
+
+@pytest.mark.parametrize("mark", [",", ".", " "])
+def test_mturk_sizes_with_thousands_separators(tmp_path, mark):
+    row = scenes.mturk_row([LEFT], shape=(f"1{mark}100", f"1{mark}200"))
+    crowd = read_crowd(write_rows(tmp_path / "batch.csv", [scenes.MTURK_HEADER, row]))
+    assert crowd.tasks[0].canvas == (1100, 1200)
+
+
+def test_a_box_round_one_outline_is_no_second_object(tmp_path):
+    diamond, beside = [(5, 1), (9, 5), (5, 9), (1, 5)], square(12, 1, 8)
+    crowd = read_crowd(scenes.crowd_table(tmp_path / "a.csv", [square(0, 0, 10), diamond, beside]))
+    image = ArrayImage("wing.tif", np.zeros((20, 30)))
+    assert rings(crowd_for_image(crowd, image, [image])) == [diamond, beside]

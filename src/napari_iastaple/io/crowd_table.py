@@ -176,7 +176,10 @@ def _by_label(rows: _Rows, polygon_of: Array) -> Array:
     if len(rows.distinct("label")) <= 2:
         return polygon_of
     labels = pd.Series(rows.codes("label")).where(rows.codes("label") > 0)
-    return _groups(polygon_of, labels.groupby(polygon_of).ffill().fillna(0).to_numpy(np.int64))
+    part_of = _groups(polygon_of, labels.groupby(polygon_of).ffill().fillna(0).to_numpy(np.int64))
+    # A label that differs on a row or two is a slip.
+    slipped = np.isin(polygon_of, polygon_of[np.bincount(part_of)[part_of] < 3])
+    return _groups(polygon_of, np.where(slipped, 0, part_of + 1))
 
 
 def _in_drawing_order(rows: _Rows, chosen: Array, polygon_of: Array) -> Array:

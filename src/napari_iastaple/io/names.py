@@ -84,7 +84,7 @@ def shortest_names(addresses: Iterable[str]) -> dict[str, str]:
     alike: dict[str, dict[str, list[str]]] = defaultdict(dict)
     for address in addresses:
         alike[loose_name(address)][address] = path_parts(address)
-    names = {}
+    names: dict[str, str] = {}
     for group in alike.values():
         folders = {tuple(parts[:-1]) for parts in group.values()} - {()}
         depth = 0

@@ -22,6 +22,8 @@ _NEARLY_ALL = 0.9
 _LARGEST_SHARE = 0.4
 # Only this many of the largest outlines are tried, which keeps the work linear.
 _TRIED = 100
+# A bounding box misses its outline by at most this share of its size on each side.
+_SNUG = 0.15
 
 
 def within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
@@ -37,6 +39,23 @@ def within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
     # In a tissue with boxes in it, the boxes were annotated.
     innermost = [task.outlines[i] for i in regions if regions.isdisjoint(holds.get(i, ()))]
     return _bounded(replace(task, outlines=outlines), [*innermost, *outlines], shape)
+
+
+def without_bounding_boxes(task: Task, notes: list[Note]) -> Task:
+    """The task less each box round one outline, such as the prompt for an assisted tool."""
+    boxed = [_is_box(each) for each in task.outlines]
+    if all(boxed) or not any(boxed):
+        return task
+    others = np.array([o.bounds for o, box in zip(task.outlines, boxed, strict=True) if not box])
+    kept = []
+    for index, (outline, box) in enumerate(zip(task.outlines, boxed, strict=True)):
+        low, high = outline.bounds
+        if box and (np.abs(others - [low, high]) <= _SNUG * (high - low)).all(axis=(1, 2)).any():
+            place = f"{describe_task(task)}, polygon {index + 1}"
+            notes.append(Note("dropped", task.source, place, "the box only frames another outline"))
+        else:
+            kept.append(outline)
+    return replace(task, outlines=tuple(kept))
 
 
 def find_regions(outlines: Sequence[Outline]) -> set[int]:

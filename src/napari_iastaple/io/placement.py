@@ -19,7 +19,7 @@ from napari_iastaple.io.names import (
     shared_folders,
     shortest_names,
 )
-from napari_iastaple.io.nesting import within_regions
+from napari_iastaple.io.nesting import within_regions, without_bounding_boxes
 from napari_iastaple.io.planes import flattened
 from napari_iastaple.io.reading import Reading, describe_task
 from napari_iastaple.io.tiles import moved_task
@@ -55,7 +55,7 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
             _check_renamed(renamed, image)
             reason = f"outlines drawn on {renamed[0].image} are taken to lie on {image.name}"
             notes.append(Note("kept", renamed[0].source, "", reason))
-        tasks = [_at_image_size(task, image, notes) for task in tasks]
+        tasks = [without_bounding_boxes(_at_image_size(t, image, notes), notes) for t in tasks]
         stated = {task.image: task for task in tasks if "/" in (task.image or "") and not task.tile}
         if len(stated) > 1:
             reason = f"{some_of(list(stated))} are taken to be copies of {image.name}"

@@ -227,7 +227,7 @@ def _in_order(vertices: list[Json]) -> list[Json]:
     ids = {vertex.get("id") for vertex in vertices} - {None}
     after = {vertex.get("prevPointId"): vertex for vertex in vertices}
     starts = (vertex for vertex in vertices if vertex.get("prevPointId") not in ids)
-    chain = [next(starts, None) or vertices[0]] if vertices else []
+    chain = [*starts, *vertices][:1]
     while 0 < len(chain) < len(vertices) and chain[-1].get("id") in after:
         chain.append(after[chain[-1].get("id")])
     return chain if len({vertex.get("id") for vertex in chain}) == len(vertices) else vertices

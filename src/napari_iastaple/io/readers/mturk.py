@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_iastaple.arrays import Array
+from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.io import shapes
 from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.reading import CUT_SHORT, PRELOADED, Answer, Reading, as_points, canvas_of
-from napari_iastaple.io.tables import Sheet
+from napari_iastaple.io.tables import Sheet, read_numbers
 
 _BOX = ("left", "top", "width", "height")
 _MTURK_COLUMNS = dict.fromkeys(
@@ -22,6 +22,7 @@ _MTURK_COLUMNS = dict.fromkeys(
 
 def read_mturk(sheet: Sheet, reading: Reading) -> None:
     own = {h: i for i, h in enumerate(sheet.headings) if h.startswith(("input.", "answer."))}
+    sizes = _sizes(sheet, own)
     for number, row in sheet.records(sheet.find(_MTURK_COLUMNS) | own):
         place = f"row {number}"
         if not row["WorkerId"]:
@@ -30,7 +31,22 @@ def read_mturk(sheet: Sheet, reading: Reading) -> None:
             reading.drop(place, "the answer was rejected")
         else:
             with reading.record(place):
-                _read_assignment(row, place, reading)
+                _read_assignment(row, sizes.get(number), place, reading)
+
+
+def _sizes(sheet: Sheet, columns: dict[str, int]) -> dict[int, Shape | None]:
+    """By row, the size of the picture, if the batch has columns for it."""
+    sides = {
+        side: position
+        for side in ("width", "height")
+        for heading, position in columns.items()
+        if heading.endswith(f"inputimageproperties.{side}")
+    }
+    if len(sides) < 2:
+        return {}
+    frame = sheet.read(sides)
+    sizes = read_numbers(sheet, frame, list(sides), whole=True)
+    return {row: canvas_of(*size) for row, size in zip(frame.index, sizes, strict=True)}
 
 
 def _to_be_rejected(row: dict[str, str]) -> bool:
@@ -38,17 +54,14 @@ def _to_be_rejected(row: dict[str, str]) -> bool:
     return bool(row.get("Reject")) and row.get("AssignmentStatus", "").casefold() != "approved"
 
 
-def _read_assignment(row: dict[str, str], place: str, reading: Reading) -> None:
+def _read_assignment(
+    row: dict[str, str], canvas: Shape | None, place: str, reading: Reading
+) -> None:
     inputs = [text for name, text in row.items() if name.startswith("input.")]
     name = row.get("HITId") or row.get("AssignmentId") or place
     image = reading.picture(inputs) or next((t for t in inputs if 0 < len(t) < 200), name)
-    answer = Answer(reading, place, row["WorkerId"], name, image)
+    answer = Answer(reading, place, row["WorkerId"], name, image, canvas)
     fields = {name: text for name, text in row.items() if name.startswith("answer.")}
-    width, height = (
-        next((text for name, text in fields.items() if name.endswith(side) and text), None)
-        for side in ("inputimageproperties.width", "inputimageproperties.height")
-    )
-    answer.canvas = canvas_of(width, height)
     preloaded = _preloaded(inputs, reading)
     nodes: list[dict[str, Any]] = []
     for heading, text in fields.items():
@@ -74,6 +87,8 @@ def _read_assignment(row: dict[str, str], place: str, reading: Reading) -> None:
                 (answer.add_line if shape.get("is_line") else answer.add_polygon)(
                     here, _ring(shape)
                 )
+    if answer.outlines and not answer.canvas and any("imageproperties" in name for name in fields):
+        reading.repair(place, "the picture's size is unreadable, so the outlines are not scaled")
     answer.finish()
 
 
