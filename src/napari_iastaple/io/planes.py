@@ -58,7 +58,9 @@ class PlaneAnswers:
         if has_movie(images) and isinstance(first := images[0], FileImage):
             # A viewer shows a movie as slices unless its file says that they are frames.
             kind = picture_format(first.path)
-            return kind is not None and kind.layout(first.path).frames == 1
+            return (
+                kind is not None and kind.layouts(first.path)[first.layout.scene or 0].frames == 1
+            )
         return len(slices) > 1
 
 

@@ -2,6 +2,7 @@
 
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
@@ -94,7 +95,7 @@ def _ome_spacing(xml: str, path: Path) -> list[float | None]:
     except ElementTree.ParseError:
         return []
     limits.check_nesting(root, iter, path)
-    stated = next((each.attrib for each in root.iterfind(".//{*}Image/{*}Pixels")), {})
+    stated: Any = next(root.iterfind(".//{*}Image/{*}Pixels"), {})
     return [
         micrometres(stated.get(f"PhysicalSize{axis}"), stated.get(f"PhysicalSize{axis}Unit", "um"))
         for axis in "ZYX"
