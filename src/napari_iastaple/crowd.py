@@ -81,6 +81,8 @@ class Task:
     """The file or layer that it came from."""
     ignored: Array | None = None
     """Runs of the pixels that the worker did not annotate, and that cast no vote."""
+    incomplete: bool = False
+    """Some of its shapes could not be read, so the gaps between its outlines say nothing."""
 
     @property
     def key(self) -> TaskKey:

@@ -236,10 +236,6 @@ def as_paint(
     """An array or a file as `as_plane` takes it, with what its values mean settled."""
     given = given if _is_file(given) else _array(given, what)
     values = as_plane(given, what, image)
-    if is_photograph(np.nan_to_num(np.ma.filled(values, 0))):
-        raise InputError(
-            f"{what} looks like a photograph or a gray-value image, not a mask or label image."
-        )
     if _is_file(given):
         return masks.read_file(open_frames(limits.as_path(given))[0], values)
     return masks.read(values, what, np.asarray(given).squeeze)
@@ -480,6 +476,9 @@ def _worker_crowd(
 def _painted_crowd(
     worker: str, given: object, what: str, image: ImageSource, masks: MaskReader
 ) -> Crowd:
+    given = _array(given, what)
+    if is_photograph(np.nan_to_num(np.ma.filled(as_plane(given, what, image), 0))):
+        raise InputError(f"{what} looks like a photograph, not a mask or label image.")
     return crowd_from_paint(worker, as_paint(given, what, masks, image), what, masks)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.errors import NotFusedError
+from napari_iastaple.errors import InputError, NotFusedError
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare
 from napari_iastaple.evaluation.ranking import (
     join_tasks,
@@ -142,6 +142,8 @@ def _labels(picture: Result | Picture, name: str, masks: MaskReader) -> tuple[Ar
     if isinstance(picture, Result):
         return picture.cells, None
     paint = as_paint(picture, name, masks)
+    if paint.unseen.all():
+        raise InputError(f"{name} has no annotated pixel: all are NaN, masked or ignored.")
     return masks.instances(paint), paint.seen
 
 

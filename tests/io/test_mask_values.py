@@ -54,7 +54,6 @@ def run(*arguments):
 
 @pytest.mark.parametrize("mask", [ILASTIK, np.where(INSIDE, 10 + CLASSES, 2).astype(np.uint8)])
 def test_a_mask_without_0_is_asked_about_wherever_it_is_given(tmp_path, mask):
-    mask = mask.copy()
     file = save(tmp_path / "ann.tif", mask)
     calls = [
         lambda **options: ia.fuse(PICTURE, file, **QUICK, **options).cells,
@@ -94,11 +93,13 @@ def test_the_commands_take_the_options_and_record_them(tmp_path):
 
 def test_partitions_need_no_background_even_if_one_has_two_regions(tmp_path):
     stripes = np.broadcast_to(np.arange(72, dtype=np.uint8), TRUTH.shape)
-    for name, width in (("ann", 9), ("bob", 36)):
-        save(tmp_path / f"{name}.tif", stripes // width + 1)
+    save(tmp_path / "ann.tif", stripes // 9 + 1)
+    save(tmp_path / "bob.tif", np.uint8(1 + (TRUTH == 1)))
     crowd = ia.read_crowd(tmp_path)
     assert [len(task.outlines) for task in crowd.tasks] == [8, 2]
     assert "there is no background" in summarise(crowd)
+    with pytest.raises(OptionError, match="background=1"):
+        ia.read_crowd(tmp_path / "bob.tif")
     assert ia.read_crowd(tmp_path / "bob.tif", background=0).polygon_count == 2
 
 

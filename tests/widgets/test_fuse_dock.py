@@ -122,6 +122,26 @@ def test_masks_of_nuclei_dropped_with_their_image_are_taken_for_objects(dock, se
     assert not dock.target_hint.switch.isVisible()
 
 
+def test_a_question_about_the_background_is_answered_in_the_form(dock, settle, tmp_path):
+    spots = (np.mgrid[:60, :60] % 30 > 15).all(axis=0)
+    tifffile.imwrite(tmp_path / "spots.tif", np.random.default_rng(0).normal(9 * spots))
+    tifffile.imwrite(tmp_path / "ann.tif", np.uint8(2 - spots))
+    drop(dock, tmp_path / "spots.tif")
+    settle()
+    dock.crowd.add([tmp_path / "ann.tif"])
+    settle()
+    assert not dock.workspace.job.crowd.tasks
+    assert dock.crowd.reading.toggle.isChecked()
+
+    box = dock.crowd.form.boxes["background"]
+    box.setText("2")
+    box.editingFinished.emit()
+    settle()
+    assert dock.workspace.job.crowd.polygon_count == 4
+    dock.workspace.project.set_reference(tmp_path / "ann.tif")
+    np.testing.assert_array_equal(dock.workspace.work.reference > 0, spots)
+
+
 def test_a_layer_or_a_file_is_the_draft_and_no_worker(dock, files, viewer, sample, settle, dialogs):
     workspace = dock.workspace
     drop(dock, *files)

@@ -63,6 +63,11 @@ def assign_authors(
         credits = _by_default(files, pictures)
     else:
         credits = {path: c for path in files if (c := match_pattern(pattern, path, pictures))}
+    torn_sets = {
+        path.parent
+        for path, each in readings.items()
+        if path.suffix.lower() == ".roi" and each.incomplete
+    }
     shown: set[str] = set()
     for path in files:
         reading = readings[path]
@@ -73,6 +78,8 @@ def assign_authors(
         # A pattern overrules the one image that a file names, but cannot stand for several.
         overrule = pattern is not None and len({task.image for task in files[path]}) == 1
         reading.tasks = [_credited(task, credits[path], overrule) for task in reading.tasks]
+        if reading.incomplete or (path.suffix.lower() == ".roi" and path.parent in torn_sets):
+            reading.tasks = [replace(task, incomplete=True) for task in reading.tasks]
         reading.drafts = [_credited(task, credits[path], overrule) for task in reading.drafts]
         if reading.tasks and (used := pattern or _as_pattern(path, credits[path])) not in shown:
             shown.add(used)
@@ -284,6 +291,7 @@ def _joined(task: Task, part: Task, folder: Path) -> Task:
         outlines=task.outlines + part.outlines,
         painted=task.painted and part.painted,
         source=str(folder),
+        incomplete=task.incomplete or part.incomplete,
         ignored=union(unseen) if unseen else None,
     )
 

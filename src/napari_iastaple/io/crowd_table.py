@@ -33,14 +33,25 @@ _COLUMNS = {
     **dict.fromkeys(
         ("frame", "label", "hole", "painted", "ignored", "draft", "image_width", "image_height"), ()
     ),
+    "incomplete": (),
     **dict.fromkeys(("tile", "tile_x", "tile_y", "tile_width", "tile_height", "x", "y"), ()),
 }
 _TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
 _CANVAS = ("image_width", "image_height")
 _NAMES = ("worker", "task", "image", "frame", "tile", "draft")
-_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX, "draft")
+_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX, "incomplete", "draft")
 _USUAL = ("worker", "task", "polygon", "x", "y")
-_FURTHER = ("image", *_CANVAS, "painted", "tile", *_TILE_BOX, "label", "ignored", "draft")
+_FURTHER = (
+    "image",
+    *_CANVAS,
+    "painted",
+    "tile",
+    *_TILE_BOX,
+    "label",
+    "ignored",
+    "incomplete",
+    "draft",
+)
 _DECIMALS = 6
 # An edge this many times a polygon's usual one may be the way from one outline to another.
 _JUMP = 8
@@ -60,7 +71,16 @@ class _Rows:
         blank = np.zeros(len(self.frame), np.int32), [""]
         self._texts = {
             name: texts(self.frame[name]) if name in self.frame else blank
-            for name in (*_NAMES, "polygon", "hole", "painted", "ignored", "label", OVERFLOW)
+            for name in (
+                *_NAMES,
+                "polygon",
+                "hole",
+                "painted",
+                "ignored",
+                "incomplete",
+                "label",
+                OVERFLOW,
+            )
         }
 
     def codes(self, name: str) -> Array:
@@ -109,6 +129,9 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     firsts, polygons = _outlines(rows, order, polygon_of[order], usable, reading)
     if not rows.codes("task").any():
         _refuse_joined_polygons(rows, firsts, polygons)
+    unread = in_polygon & ~usable
+    unread[unread] = ~np.isin(polygon_of[unread], polygon_of[firsts])
+    incomplete = set(task_of[unread | rows.flags("incomplete")].tolist())
     is_draft = rows.flags("draft")
     is_painted, ignored = painted[firsts].tolist(), rows.flags("ignored")[firsts].tolist()
     members: dict[int, list[int]] = {task: [] for task in task_of[empty_mask].tolist()}
@@ -134,6 +157,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
                 canvas=canvas_of(*canvas),
                 source=sheet.source,
                 ignored=_in_reading_order(unseen) if unseen else None,
+                incomplete=task_of[row] in incomplete,
             )
             (reading.drafts if is_draft[row] else reading.tasks).append(task)
 
@@ -356,7 +380,7 @@ def _describe(task: Task) -> tuple[object, ...]:
     size = task.canvas[::-1] if task.canvas and sized else (None, None)
     tile = task.tile
     box = (tile.name, tile.x, tile.y, tile.width, tile.height) if tile else (None,) * 5
-    return task.worker, task.name, task.image, *size, *box
+    return task.worker, task.name, task.image, *size, *box, 1 if task.incomplete else None
 
 
 def _path(outline: Outline) -> list[tuple[int, Array]]:

@@ -116,7 +116,12 @@ class MaskReader:
         in_doubt = self.options.mask_kind in ("binary", "classes")
         if self.options.mask_kind == "auto" and len(found) <= _FEW_VALUES:
             # A region is one piece, but a class comes in many.
-            in_doubt = len(found) == 2 or label(np.where(unseen, 0, values)).max() >= 2 * len(found)
+            pieces = label(np.where(unseen, 0, values)).max()
+            in_doubt = pieces >= 2 * len(found)
+            if len(found) == 2:
+                # Two cells share the image's border, which a background has nearly to itself.
+                border = np.r_[values[0], values[-1], values[:, 0], values[:, -1]] == found[0]
+                in_doubt = pieces > 2 or not 0.2 < border.mean() < 0.8
         if in_doubt:
             shown = some_of([_named(each, values, pixels) for each in found[:6].tolist()], 6)
             commonest = _named(int(found[areas.argmax()]), values, pixels)
@@ -143,10 +148,12 @@ def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
         values = np.where(unseen, values.dtype.type(0), values)
     if values.dtype.kind == "f" and (np.isfinite(values) & (values == np.rint(values))).all():
         values = values.astype(np.int64)
-    if values.ndim != 2 or values.dtype.kind not in "biu":
+    if values.ndim != 2:
+        raise InputError(f"{name} must be one 2D mask, but its shape is {values.shape}.")
+    if values.dtype.kind not in "biu":
         raise InputError(
-            f"{name} is not a 2D mask or label image of whole numbers. If it holds probabilities, "
-            "apply a threshold first."
+            f"{name} holds values that are not whole numbers, so it is not a mask or label image. "
+            "If they are probabilities, apply a threshold first."
         )
     return values, unseen
 

@@ -12,7 +12,9 @@ from napari_iastaple.io.reading import describe_task
 
 REGION = "an outline round many others is the region that was annotated, and no object"
 NO_REGION = "an outline lies round several others, and is taken as an object all the same"
+INCOMPLETE = "a shape could not be read, so the task casts no vote away from its other outlines"
 
+_RIM = 2
 # A cell may have two nuclei.
 _MANY = 3
 # Regions that are no boxes must be few and hold nearly all. A scribble holds only a part.
@@ -56,6 +58,14 @@ def without_bounding_boxes(task: Task, notes: list[Note]) -> Task:
         else:
             kept.append(outline)
     return replace(task, outlines=tuple(kept))
+
+
+def within_outlines(task: Task, shape: Shape, notes: list[Note]) -> Task:
+    """An incomplete task votes only on its outlines, and on a thin rim that shows their edge."""
+    if not task.incomplete or not task.outlines:
+        return task
+    notes.append(Note("repaired", task.source, describe_task(task), INCOMPLETE))
+    return _bounded(replace(task, incomplete=False), task.outlines, shape, _RIM)
 
 
 def find_regions(outlines: Sequence[Outline]) -> set[int]:
@@ -134,11 +144,11 @@ def _box_area(outline: Outline) -> float:
     return float(np.ptp(outline.points, axis=0).prod())
 
 
-def _bounded(task: Task, seen: Sequence[Outline], shape: Shape) -> Task:
+def _bounded(task: Task, seen: Sequence[Outline], shape: Shape, rim: int = 0) -> Task:
     from napari_iastaple.geometry.outlines import paint_outlines
 
     bounds = np.array([each.bounds for each in seen])
-    low, high = np.floor(bounds[:, 0].min(axis=0)), np.ceil(bounds[:, 1].max(axis=0))
+    low, high = np.floor(bounds[:, 0].min(axis=0)) - rim, np.ceil(bounds[:, 1].max(axis=0)) + rim
     if tile := task.tile:
         low, high = np.array([(tile.x, tile.y), (tile.x + tile.width, tile.y + tile.height)])
     (left, top), (right, bottom) = np.clip([low, high], 0, shape[::-1]).astype(int).tolist()
@@ -147,6 +157,10 @@ def _bounded(task: Task, seen: Sequence[Outline], shape: Shape) -> Task:
     moved = [moved_outline(each, (1, 1), (-left, -top)) for each in seen]
     window = bottom - top, right - left
     unseen = paint_outlines(moved, window) == 0
+    if rim:
+        from scipy.ndimage import minimum_filter
+
+        unseen = minimum_filter(unseen, 2 * rim + 1)
     if task.ignored is not None:
         before = moved_outline(Outline(runs=task.ignored), (1, 1), (-left, -top))
         unseen |= paint_outlines([before], window) != 0

@@ -19,7 +19,7 @@ from napari_iastaple.io.names import (
     shared_folders,
     shortest_names,
 )
-from napari_iastaple.io.nesting import within_regions, without_bounding_boxes
+from napari_iastaple.io.nesting import within_outlines, within_regions, without_bounding_boxes
 from napari_iastaple.io.planes import flattened
 from napari_iastaple.io.reading import Reading, describe_task
 from napari_iastaple.io.tiles import moved_task
@@ -60,7 +60,8 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
         if len(stated) > 1:
             reason = f"{some_of(list(stated))} are taken to be copies of {image.name}"
             notes.append(Note("kept", next(iter(stated.values())).source, "", reason))
-        tasks = fit_to_image([within_regions(t, image.shape, notes) for t in tasks], image, notes)
+        tasks = [within_regions(task, image.shape, notes) for task in tasks]
+        tasks = fit_to_image([within_outlines(t, image.shape, notes) for t in tasks], image, notes)
         check_labels(tasks)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
     return Crowd(tuple(tasks), (*crowd.notes, *notes, *draft.notes), draft.tasks)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,6 +32,7 @@ MALFORMED = (AttributeError, IndexError, KeyError, OverflowError, TypeError, Val
 
 # A line counts as a loop if its ends are within this share of its length.
 _LOOP_GAP = 0.1
+_NO_AREA = re.compile(r"(multi)?points?|line|angle|tag|skeleton", re.IGNORECASE)
 _UPLOAD_PREFIX = re.compile(r"^(?:[0-9a-f]{8}|[0-9a-f]{32})(?:-|__)(?=.)")
 
 EXAMPLES = 5
@@ -58,6 +59,12 @@ class Reading:
     labels: set[str] = field(default_factory=set)
     picture_paths: set[str] = field(default_factory=set)
     """The paths by which tasks name their pictures, until `shorten_picture_paths`."""
+    incomplete: bool = False
+    """A shape could not be read, and it is not known to which of the file's tasks it belonged."""
+
+    def lose(self, place: str, reason: str) -> None:
+        self.incomplete = True
+        self.drop(place, reason)
 
     def drop(self, place: str, reason: str) -> None:
         self.notes.append(Note("dropped", self.source, place, reason))
@@ -66,7 +73,7 @@ class Reading:
         self.notes.append(Note("repaired", self.source, place, reason))
 
     @contextmanager
-    def record(self, place: str) -> Iterator[None]:
+    def record(self, place: str, lose: Callable[[str, str], None] | None = None) -> Iterator[None]:
         """Drop this one record, and go on, if it proves malformed."""
         try:
             yield
@@ -74,7 +81,7 @@ class Reading:
             raise
         except MALFORMED as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else "it is malformed"
-            self.drop(place, cause)
+            (lose or self.lose)(place, cause)
 
     def wants(self, labels: Iterable[object]) -> bool:
         """Whether a shape with these labels is to be kept."""
@@ -117,6 +124,7 @@ class Answer:
     machine: bool = False
     """A machine drew it, so it is a draft and nobody's vote."""
     _offered: int = 0
+    _incomplete: bool = False
     _draft: "Answer | None" = None
 
     @property
@@ -134,14 +142,20 @@ class Answer:
             )
         return self._draft
 
-    def skip(self, place: str, reason: str) -> None:
+    def skip(self, place: str, reason: str, *, lost: bool = True) -> None:
+        """Leave a shape out. It is `lost` if it may have outlined something that is wanted."""
         self._offered += 1
+        self._incomplete |= lost
         self.reading.drop(place, reason)
+
+    def skip_type(self, place: str, kind: object) -> None:
+        reason = f"a shape of type {kind} is not an outline"
+        self.skip(place, reason, lost=not _NO_AREA.fullmatch(str(kind)))
 
     @contextmanager
     def shape(self, place: str) -> Iterator[None]:
         self._offered += 1
-        with self.reading.record(place):
+        with self.reading.record(place, self.skip):
             yield
 
     def wants(self, place: str, *classes: object, name: object = None) -> bool:
@@ -155,13 +169,13 @@ class Answer:
         )
         self.class_name = next(chosen, "") or next(iter(names), "")
         if not (wanted := self.reading.wants([*names, name])):
-            self.skip(place, OTHER_LABEL)
+            self.skip(place, OTHER_LABEL, lost=False)
         return wanted
 
     def add_polygon(self, place: str, points: Any, holes: Iterable[Any] = ()) -> None:
         outer = self._ring(place, points)
         if len(outer) < 3:
-            self.skip(place, TOO_FEW_POINTS)
+            self.skip(place, TOO_FEW_POINTS, lost=not is_usable(as_points(points)).all())
             return
         inner = (self._ring(place, hole) for hole in holes)
         kept = tuple(ring for ring in inner if len(ring) >= 3)
@@ -175,13 +189,13 @@ class Answer:
             self.reading.repair(place, "a line that returns to its start was closed")
             self.add_polygon(place, line)
         else:
-            self.skip(place, "an open line is not an outline")
+            self.skip(place, "an open line is not an outline", lost=len(line) > 2)
 
     def add_mask(self, place: str, mask: Array, left: int = 0, top: int = 0) -> None:
         source = f"{self.reading.source}, {place}"
         outlines = mask_outlines(mask, source, left, top, self.class_name)
         if not outlines:
-            self.skip(place, "the mask is empty")
+            self.skip(place, "the mask is empty", lost=False)
         self.outlines += outlines
 
     def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
@@ -190,6 +204,10 @@ class Answer:
         if self.machine and not self.outlines:
             return
         if not self.outlines and not (self.reading.keep_empty and if_empty == EMPTY_ANSWER):
+            # The rest of an unzipped RoiSet lies in other files.
+            self.reading.incomplete |= self._incomplete and self.reading.source.lower().endswith(
+                ".roi"
+            )
             if not self._offered:
                 self.reading.drop(self.place, if_empty)
             return
@@ -201,6 +219,7 @@ class Answer:
             painted={outline.runs is not None for outline in self.outlines} == {True},
             canvas=self.canvas,
             source=self.reading.source,
+            incomplete=self._incomplete,
         )
         (self.reading.drafts if self.machine else self.reading.tasks).append(task)
 

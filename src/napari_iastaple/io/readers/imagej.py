@@ -32,7 +32,7 @@ def read_imagej(contents: Rois, reading: Reading) -> None:
         try:
             rois.append((name, ImagejRoi.frombytes(content)))
         except (struct.error, TypeError, ValueError):
-            reading.drop(name, "the ROI is damaged")
+            reading.lose(name, "the ROI is damaged")
     last = max((roi.position for _, roi in rois), default=0)
     on_channels = last > 1 and last <= _channels_of_still(reading.images)
     planes = PlaneAnswers(reading)
@@ -60,7 +60,7 @@ def _channels_of_still(images: Sequence[ImageSource]) -> int:
 
 def _read_roi(roi: ImagejRoi, place: str, answer: Answer) -> None:
     if roi.name in _BARS:
-        answer.skip(place, "a scale bar is not an outline")
+        answer.skip(place, "a scale bar is not an outline", lost=False)
     elif roi.multi_coordinates is not None:
         _add_composite(list(_rings(roi.multi_coordinates.tolist())), place, answer)
     elif roi.roitype in _AREAS:
@@ -73,7 +73,7 @@ def _read_roi(roi: ImagejRoi, place: str, answer: Answer) -> None:
         answer.add_polygon(place, _in_bounds(roi))
     else:
         kind = roi.subtype or roi.roitype
-        answer.skip(place, f"a shape of type {kind.name.lower()} is not an outline")
+        answer.skip_type(place, kind.name.lower())
 
 
 def _vertices(roi: ImagejRoi) -> Array:

@@ -100,11 +100,14 @@ def _read_results(results: list[Any], task: Json, template: Answer) -> None:
         return answers.setdefault(image, replace(template, image=image, outlines=[]))
 
     for index, region in enumerate(regions, 1):
-        with reading.record(place := f"{template.place}, region {index}"):
+        place = f"{template.place}, region {index}"
+        with reading.record(place, lambda *cause: on(main).skip(*cause)):
             field = _field(str(region.get("to_name")), fields)
             item = region.get("item_index") or 0
             if not _is_drawn(region):
-                on(main).skip(place, "the region is no outline, but a point, a choice or a text")
+                on(main).skip(
+                    place, "the region is no outline, but a point, a choice or a text", lost=False
+                )
                 continue
             if isinstance(field, list):
                 answer = on(reading.picture_at(field[item]))

@@ -93,7 +93,7 @@ def _read_cvat_shape(shape: Element, owner: Element, place: str, answer: Answer)
     answer = answer.part(machine=owner.get("source") == "auto")
     with answer.shape(place):
         if shape.tag not in ("polygon", "polyline", "mask", "box", "ellipse"):
-            answer.skip(place, f"a shape of type {shape.tag} is not an outline")
+            answer.skip_type(place, shape.tag)
         elif not answer.wants(place, owner.get("label")):
             return
         elif shape.tag == "mask":
@@ -144,7 +144,7 @@ def read_coco(text: str, reading: Reading) -> None:
         with reading.record(place := f"annotation {number}"):
             key = tidy_name(annotation.get("image_id"))
             if key in repeated or (listed and key not in answers):
-                reading.drop(place, "its image_id does not name exactly one image")
+                reading.lose(place, "its image_id does not name exactly one image")
                 continue
             answer = answers.setdefault(key, Answer(reading, place, image=f"image {key}"))
             if len(unlisted) == 1:
@@ -201,7 +201,7 @@ def read_labelme(text: str, reading: Reading) -> None:
 def _read_labelme_shape(shape: dict[str, Any], place: str, answer: Answer) -> None:
     kind = shape.get("shape_type") or "polygon"
     if kind not in ("polygon", "linestrip", "mask", "circle", *_LABELME_BOXES):
-        answer.skip(place, f"a shape of type {kind} is not an outline")
+        answer.skip_type(place, kind)
     elif not answer.wants(place, shape.get("label")):
         return
     elif kind == "mask":

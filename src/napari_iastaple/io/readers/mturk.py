@@ -81,7 +81,7 @@ def _read_assignment(
             if "pngImageData" in shape:
                 answer.skip(here, "paintings are not read from MTurk, only polygons and boxes")
             elif _ring(shape).round(2).tobytes() in preloaded:
-                answer.skip(here, PRELOADED)
+                answer.skip(here, PRELOADED, lost=False)
             elif answer.wants(here, shape.get("label")):
                 # The element for polylines gives vertices too.
                 (answer.add_line if shape.get("is_line") else answer.add_polygon)(

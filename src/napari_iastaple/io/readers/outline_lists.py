@@ -74,4 +74,4 @@ def _read_via_shape(shape: dict[str, Any], place: str, answer: Answer) -> None:
         angle = np.degrees(float(shape.get("theta", 0)))
         answer.add_polygon(place, shapes.ellipse(numbers("cx", "cy"), radii, angle))
     else:
-        answer.skip(place, f"a shape of type {kind} is not an outline")
+        answer.skip_type(place, kind)

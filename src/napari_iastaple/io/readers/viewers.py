@@ -75,7 +75,7 @@ def _read_geometry(geometry: dict[str, Any], place: str, answer: Answer) -> None
         for line in [geometry["coordinates"]] if kind == "LineString" else geometry["coordinates"]:
             answer.add_line(place, line)
     else:
-        answer.skip(place, f"a shape of type {kind} is not an outline")
+        answer.skip_type(place, kind)
 
 
 def read_napari_shapes(sheet: Sheet, reading: Reading) -> None:
@@ -103,5 +103,5 @@ def read_napari_shapes(sheet: Sheet, reading: Reading) -> None:
             elif kind == "path":
                 answer.add_line(place, points)
             else:
-                answer.skip(place, f"a shape of type {kind or 'unknown'} is not an outline")
+                answer.skip_type(place, kind or "unknown")
     frames.finish()

@@ -169,7 +169,7 @@ def _read_mark(mark: Json, curved: bool, place: str, answer: Answer) -> None:
         size = np.array([mark["width"], mark["height"]], float)
         ring = shapes.rectangle(origin if new else origin + size / 2, size, angle)
     else:
-        answer.skip(place, "a point or a straight line is not an outline")
+        answer.skip(place, "a point or a straight line is not an outline", lost=False)
         return
     answer.add_polygon(place, ring)
 
