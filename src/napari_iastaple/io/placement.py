@@ -148,7 +148,10 @@ def _sorted_by_image(
     for task in strangers:
         if task.image is None or index.is_movie(task.image):
             raise _unassigned(task, names)
-        if index.is_beyond_movie(task.image) or not (any_named or task.source in sources):
+        no_such_frame = index.is_beyond_movie(task.image) or (
+            len(names) == 1 and is_bare_frame(task.image)
+        )
+        if no_such_frame or not (any_named or task.source in sources):
             raise _unknown_pictures([t for t in strangers if t.source == task.source], index)
     return by_image, strangers
 
