@@ -473,4 +473,5 @@ def _why_unreadable(image: ImageSource) -> str | None:
 def _require_tasks(crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
     if not any(crowd.tasks for index, crowd in crowds.items() if index not in failures):
         reasons = list(failures.values())[:3]
-        raise InputError(" ".join(reasons) or "No image has any outlines to fuse.")
+        draft = " A machine's outlines are only a draft." * any(c.drafts for c in crowds.values())
+        raise InputError(" ".join(reasons) or f"No image has any outlines to fuse.{draft}")

@@ -206,3 +206,12 @@ def test_a_box_round_one_outline_is_no_second_object(tmp_path):
     crowd = read_crowd(scenes.crowd_table(tmp_path / "a.csv", [square(0, 0, 10), diamond, beside]))
     image = ArrayImage("wing.tif", np.zeros((20, 30)))
     assert rings(crowd_for_image(crowd, image, [image])) == [diamond, beside]
+
+
+@pytest.mark.parametrize(("folder", "ring"), [("day2", RIGHT), ("scans", LEFT)])
+def test_the_choice_of_folder_outlasts_the_image_file(tmp_path, folder, ring):
+    path = export(tmp_path / "export.json", {"wing.png": LEFT, "day2/wing.png": RIGHT})
+    crowd = read_crowd(path, images=[image_in(tmp_path / folder)])
+    assert reasons(crowd) == ["it was drawn on an image of the same name in another folder"]
+    saved = ArrayImage("wing.png", np.zeros(SHAPE))
+    np.testing.assert_allclose(rings(crowd_for_image(crowd, saved, [saved])), [ring])

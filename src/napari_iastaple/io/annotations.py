@@ -35,7 +35,7 @@ from napari_iastaple.io.mask_values import MaskReader, Paint, whole_numbers
 from napari_iastaple.io.names import NameIndex
 from napari_iastaple.io.options import DEFAULTS, MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.pictures import picture_format
-from napari_iastaple.io.placement import assign_image, shorten_picture_paths
+from napari_iastaple.io.placement import assign_image, shorten_picture_paths, without_namesakes
 from napari_iastaple.io.readers.masks import CVAT_CLASSES, CVAT_OBJECTS, keep_painted, painted_task
 from napari_iastaple.io.reading import (
     PRELOADED,
@@ -157,6 +157,8 @@ def read_files(
             reading.notes.insert(0, _receipt(path, read_as[path], tasks))
     _check_label(label, readings.values())
     crowd = _merge_readings(list(readings.values()), manifest, pictures)
+    if images and drawn_on is None:
+        crowd = without_namesakes(crowd, images)
     if not crowd.tasks and not crowd.drafts and not keep_empty:
         raise InputError(explain_nothing_read(given, crowd.notes))
     return crowd if drawn_on is None else assign_image(crowd, drawn_on)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import takewhile
 from operator import eq
@@ -79,14 +79,21 @@ def shared_folders(first: str, second: str) -> int:
     return sum(takewhile(bool, map(eq, ours, theirs)))
 
 
-def shortest_names(addresses: Iterable[str]) -> dict[str, str]:
-    """Each path with only as many folders as tell it from the others of its name."""
+def shortest_names(files: Iterable[set[str]]) -> dict[str, str]:
+    """The paths in some files, each with only the folders that tell it from its namesakes."""
     alike: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for address in addresses:
-        alike[loose_name(address)][address] = path_parts(address)
+    repeated: set[str] = set()
+    for addresses in files:
+        here = Counter(map(loose_name, addresses))
+        repeated.update(name for name, number in here.items() if number > 1)
+        for address in addresses:
+            alike[loose_name(address)][address] = path_parts(address)
     names: dict[str, str] = {}
-    for group in alike.values():
-        folders = {tuple(parts[:-1]) for parts in group.values()} - {()}
+    for name, group in alike.items():
+        folders = {tuple(parts[:-1]) for parts in group.values()}
+        if name not in repeated:
+            # Another tool may just not have kept the folder.
+            folders.discard(())
         depth = 0
         while len({each[::-1][:depth] for each in folders}) < len(folders):
             depth += 1

@@ -2,7 +2,7 @@
 
 import filecmp
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -30,6 +30,7 @@ _GIVE_TILES = Remedy(
     "tiles",
     "tiles.csv",
 )
+_NAMESAKE = "it was drawn on an image of the same name in another folder"
 
 
 def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSource]) -> Crowd:
@@ -38,7 +39,7 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
     Its notes are the crowd's, followed by what this step repaired or dropped.
     """
     names = tuple(each.name for each in images) or (image.name,)
-    paths = tuple(str(getattr(each, "path", "")) for each in images or (image,))
+    paths = tuple(map(_path_of, images or (image,)))
     by_image, strangers = _sorted_by_image(crowd, names, paths)
     notes: list[Note] = []
     if image.name == names[0]:
@@ -101,9 +102,35 @@ def assign_image(crowd: Crowd, name: str) -> Crowd:
     return replace(crowd, tasks=assigned(crowd.tasks), drafts=assigned(crowd.drafts))
 
 
+def without_namesakes(crowd: Crowd, images: Sequence[ImageSource]) -> Crowd:
+    """The crowd less its work on like-named images in other folders.
+
+    This is settled on reading, since a saved project no longer knows its images' folders.
+    """
+    paths = {image.name: _path_of(image) for image in images}
+    index, notes, parts = _index(tuple(paths)), list(crowd.notes), []
+    for part in (crowd, crowd.draft):
+        try:
+            others = _namesakes(part, {name: index.find(name) for name in part.images}, paths)
+        except OptionError:
+            # Fusing asks again, if the question is still open then.
+            others = set()
+        parts.append(tuple(task for task in part.tasks if task.image not in others))
+        notes += [
+            Note("dropped", task.source, f"{describe_task(task)}, on {task.image}", _NAMESAKE)
+            for task in part.tasks
+            if task.image in others
+        ]
+    return Crowd(parts[0], tuple(notes), parts[1])
+
+
+def _path_of(image: ImageSource) -> str:
+    return str(getattr(image, "path", ""))
+
+
 def shorten_picture_paths(readings: Collection[Reading]) -> None:
     """Name each picture by its file, and by the folders that tell it from its namesakes."""
-    names = shortest_names({path for reading in readings for path in reading.picture_paths})
+    names = shortest_names(reading.picture_paths for reading in readings)
     for reading in readings:
         short: dict[str | None, str | None] = {}
         for path in reading.picture_paths:
@@ -135,7 +162,9 @@ def _sorted_by_image(
         if len(frames) == 1:
             found[frames[0]] = names[0]
         tiled = any(task.tile for task in crowd.tasks if not task.image)
-        if len({*map(loose_name, pictures)}) == 1 and not tiled:
+        used = {(task.source, task.image) for task in crowd.tasks}
+        per_file = Counter(source for source, name in used if name and not is_bare_frame(name))
+        if len({*map(loose_name, pictures)}) == 1 == max(per_file.values()) and not tiled:
             found |= dict.fromkeys(pictures, names[0])
     found |= dict.fromkeys(_namesakes(crowd, found, dict(zip(names, paths, strict=True))))
     by_image: dict[str, list[Task]] = {}
@@ -169,10 +198,12 @@ def _namesakes(
         if task.image and not task.tile and (image := found.get(task.image)):
             claims[image][task.image].add(task.source)
     others = set()
-    for image, stated in claims.items():
-        sources = {name: each for name, each in stated.items() if len(path_parts(name)) > 1}
+    for image, sources in claims.items():
+        if not any(map(_folder, sources)):
+            continue
         path = Path(paths[image]).absolute() if paths[image] else Path(image)
-        shared = {name: shared_folders(name, str(path)) for name in sources}
+        # A name without a folder fits better than one in the wrong folder.
+        shared = {name: (shared_folders(name, str(path)), not _folder(name)) for name in sources}
         best = [name for name in sources if shared[name] == max(shared.values())]
         for name in sources:
             rivals = [each for each in best if _folder(each) != _folder(name)]
@@ -200,7 +231,7 @@ def _lies_elsewhere(name: str, image: Path) -> bool:
         return False
     other = image.parents[len(parts) - 1].joinpath(*parts[:-1], image.name)
     try:
-        return other.is_file() and not filecmp.cmp(other, image, shallow=False)
+        return other != image and other.is_file() and not filecmp.cmp(other, image, shallow=False)
     except OSError:
         return False
 
@@ -229,7 +260,7 @@ def _unknown_pictures(tasks: list[Task], index: NameIndex) -> InputError:
         )
     return OptionError(
         f"{tasks[0].source} was drawn on {some_of(pictures)}, and not on {some_of(index.names)}. "
-        "If they are whole images, fuse the folder that holds them.",
+        "If they are whole images, fuse the folder that holds them, or each subfolder in turn.",
         _GIVE_TILES,
     )
 

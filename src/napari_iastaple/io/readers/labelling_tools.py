@@ -188,7 +188,8 @@ def _read_coco_shape(annotation: dict[str, Any], place: str, answer: Answer) -> 
 
 def read_labelme(text: str, reading: Reading) -> None:
     data = parse_json(text, reading.source)
-    image = reading.picture_at(data.get("imagePath") or "") or None
+    # The folders are those of the worker's computer.
+    image = file_name(data.get("imagePath") or "") or None
     canvas = canvas_of(data.get("imageWidth"), data.get("imageHeight"))
     answer = Answer(reading, "", image=image, canvas=canvas)
     for number, shape in enumerate(data["shapes"], 1):
