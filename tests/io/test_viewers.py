@@ -172,6 +172,15 @@ def test_naming_a_frame_leaves_other_frames_alone(tmp_path):
     assert placed(path, stack(tmp_path, "TYX", [3]), drawn_on="2") == [[1], [1], [1]]
 
 
+def test_a_shape_that_is_lost_leaves_its_own_frame_incomplete(tmp_path):
+    path = on_planes(tmp_path, (0, 0), (1, 0), (1, 1))
+    features = json.loads(path.read_text())
+    del features[2]["coordinates"]
+    scenes.write_json(path, features)
+    assert [task.incomplete for task in read_crowd(path).tasks] == [False, True]
+    assert [task.incomplete for task in read_crowd(path, drawn_on="mean.tif").tasks] == [True]
+
+
 def test_cellpose_outlines_give_back_the_mask(tmp_path):
     mask = np.zeros((40, 50), bool)
     mask[ellipse(20, 22, 9, 15, rotation=0.5)] = True

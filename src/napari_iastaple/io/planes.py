@@ -32,22 +32,24 @@ class PlaneAnswers:
 
     def finish(self) -> None:
         if not self._answers:
-            self.on(None).finish()
+            self.on(None)
         by_slice = self._goes_by_slice()
-        frames: dict[int | None, list[tuple[int | None, Answer]]] = {}
-        for (frame, z), answer in self._answers.items():
-            if answer.outlines:
-                frames.setdefault(z if by_slice else frame, []).append((z, answer))
+        frame_of = {plane: plane[1] if by_slice else plane[0] for plane in self._answers}
+        drawn_on = {frame_of[plane] for plane, each in self._answers.items() if each.outlines}
         still = bool(self.reading.images) and not has_movie(self.reading.images)
         unplaced = self.always_stated and self._answers.keys() == {(0, 0)}
-        if unplaced or (still and len(frames.keys() - {None}) == 1):
-            frames = {None: [each for planes in frames.values() for each in planes]}
-        for frame, planes in frames.items():
+        if unplaced or (still and len(drawn_on - {None}) < 2):
+            frame_of = dict.fromkeys(frame_of)
+        merged: dict[int | None, Answer] = {}
+        for plane, answer in self._answers.items():
+            frame = frame_of[plane]
             image = None if frame is None else frame_reference(None, frame)
-            if len({z for z, _ in planes} - {None}) > 1:
-                self.reading.repair(image or "", _FLATTENED)
-            outlines = [replace(each, z=z) for z, answer in planes for each in answer.outlines]
-            Answer(self.reading, "", image=image, outlines=outlines).finish()
+            answer.outlines = [replace(each, z=plane[1]) for each in answer.outlines]
+            merged.setdefault(frame, Answer(self.reading, "", image=image)).absorb(answer)
+        for answer in merged.values():
+            if len({each.z for each in answer.outlines} - {None}) > 1:
+                self.reading.repair(answer.image or "", _FLATTENED)
+            answer.finish()
 
     def _goes_by_slice(self) -> bool:
         """Whether the slices are the only axis of the stack, and so may be a movie's frames."""
@@ -82,7 +84,8 @@ def flattened(crowd: Crowd, image: str) -> Crowd:
     for first, *others in groups.values():
         if others:
             outlines = tuple(each for task in (first, *others) for each in task.outlines)
-            first = replace(first, outlines=outlines)
+            incomplete = any(task.incomplete for task in (first, *others))
+            first = replace(first, outlines=outlines, incomplete=incomplete)
             notes.append(Note("repaired", first.source, "", _FLATTENED))
         tasks.append(first if first.painted else replace(first, image=_unless_frame(first.image)))
     return replace(crowd, tasks=tuple(tasks), notes=tuple(notes))

@@ -198,6 +198,12 @@ class Answer:
             self.skip(place, "the mask is empty", lost=False)
         self.outlines += outlines
 
+    def absorb(self, other: "Answer") -> None:
+        """Take on what another answer was given."""
+        self.outlines += other.outlines
+        self._offered += other._offered
+        self._incomplete |= other._incomplete
+
     def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
         if self._draft:
             self._draft.finish()
