@@ -110,8 +110,9 @@ def test_scribbles_vote_only_where_they_are(tmp_path):
     assert np.array_equal(unseen(task), ~INSIDE & ~RIM)
 
 
-def test_black_on_white(tmp_path):
-    file = save(tmp_path / "ann.png", np.uint8(255 * ~INSIDE))
+@pytest.mark.parametrize("name", ["ann.png", "ann.jpg"])
+def test_black_on_white(tmp_path, name):
+    file = save(tmp_path / name, np.uint8(255 * ~INSIDE))
     for background in (255, "#FFFFFF"):
         assert np.array_equal(painted(ia.read_crowd(file, background=background).tasks[0]), INSIDE)
 

@@ -83,6 +83,8 @@ class MaskReader:
         if stated is not None and stated.any():
             remarks.append(f"the background is {options.background}")
             spare, blank = int(values.max()) + 1, stated
+        elif options.background not in (None, 0) and blank.any():
+            remarks.append(f"the background is 0, and not {options.background}")
         elif options.background is None and not blank.any() and not unseen.all():
             remarks.append(self._without_background(values, unseen, name, pixels))
         labels = values if spare is None else np.where(values == 0, np.int64(spare), values)

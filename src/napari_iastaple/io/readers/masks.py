@@ -35,7 +35,7 @@ def read_mask_file(path: Path, reading: Reading) -> None:
         place = "" if frame.frame is None else f"frame {frame.frame}"
         if has_soft_edges(mask):
             reading.repair(place, "the mask's blurred edges were cut at half its brightness")
-            mask = mask > mask.max() // 2
+            mask = np.where(mask > mask.max() // 2, mask.max(), mask.dtype.type(0))
         elif is_photograph(mask):
             raise UnknownFormatError(path, "it looks like a photograph, not a mask or label image")
         paint = reading.masks.read_file(frame, mask)
