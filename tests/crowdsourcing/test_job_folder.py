@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -159,6 +160,17 @@ def test_any_name_can_submit_and_nobody_overwrites_another(job):
         outline = Outline(np.array([[0, 0], [9, 0], [9, 9.0]]) + 10 * index)
         add_answers(job, [Task(name, "", (outline,), tile)])
     assert read_crowd(job / "crowd.csv").workers == tuple(sorted(names))
+
+
+def test_colleagues_who_answer_at_once_are_all_in_the_table(job):
+    tile = open_folder(job).ledger.requests[0].tile
+    corners = np.array([[20.0, 20], [40, 20], [40, 40]]) + np.array([tile.x, tile.y])
+    answers = [
+        [Task(name, "", (Outline(corners + 3 * at),), tile)] for at, name in enumerate("abcdef")
+    ]
+    with ThreadPoolExecutor(len(answers)) as colleagues:
+        list(colleagues.map(add_answers, [job] * len(answers), answers))
+    assert read_crowd(job / "crowd.csv").workers == tuple("abcdef")
 
 
 def test_another_jobs_batch_is_refused(job, image, tmp_path):

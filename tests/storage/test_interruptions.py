@@ -221,6 +221,22 @@ def test_a_full_disk_keeps_the_earlier_movie(overwriting, tmp_path, monkeypatch,
     assert results(tmp_path / "out") == after
 
 
+@posix
+def test_a_write_that_the_system_cuts_short_names_the_cause(tmp_path):
+    script = """
+import resource, sys, numpy
+from napari_iastaple.io.atomic import replacing
+resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+with replacing(sys.argv[1]) as draft:
+    numpy.zeros(10**5).tofile(draft)
+"""
+    command = [sys.executable, "-c", script, tmp_path / "cells.tif"]
+    said = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert "The disk is full" in said.splitlines()[-1]
+    assert "cells.tif" in said.splitlines()[-1]
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_image_that_now_fails_does_not_cost_its_earlier_result(tmp_path):
     images, crowd = scenes.folder_of_images(tmp_path)
     job = ("fuse", images, crowd, "--out", tmp_path / "out", "--method")

@@ -31,7 +31,7 @@ from napari_iastaple.fusion import engine
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.annotations import read_files
-from napari_iastaple.io.atomic import drafting
+from napari_iastaple.io.atomic import drafting, reserving
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.reading import summarise
@@ -108,7 +108,7 @@ def start_job(
             f"The tissue mask is {size_text(tissue.shape)}, but {image.name} is "
             f"{size_text(image.shape)}."
         )
-    with drafting(path, new=True) as draft:
+    with drafting(path, last="job.json", new=True) as draft:
         show("Measuring the cells", 0)
         gray = gray_image(pixels, channel)
         if gray.min() == gray.max():
@@ -143,10 +143,12 @@ def start_job(
 
 def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, RecordedAnswers]:
     """Save answers, whose outlines are in the image's coordinates, in a job's folder."""
-    job = folder.open_folder(path)
-    recorded = record_answers(job.ledger, _as_cell_polygons(tasks, job.ledger.shape))
-    job = replace(job, ledger=recorded.ledger)
-    folder.write_answers(job, recorded.entered)
+    # Colleagues take turns, or the table would lack the answers of one of them.
+    with reserving(Path(path, "crowd.csv")):
+        job = folder.open_folder(path)
+        recorded = record_answers(job.ledger, _as_cell_polygons(tasks, job.ledger.shape))
+        job = replace(job, ledger=recorded.ledger)
+        folder.write_answers(job, recorded.entered)
     return job, recorded
 
 
@@ -270,7 +272,8 @@ def _publish(job: JobFolder, planned: Round, gray: Array, show: Show) -> JobFold
     with drafting(job.round_path(planned.number), new=True) as draft:
         write_handout(job, gray, draft, lambda done: show("Drawing the tiles", done))
         folder.write_round(planned, draft)
-    folder.write_answers(job, ())
+    # This renews the tables from the folder, where answers may have arrived meanwhile.
+    add_answers(job.path, ())
     return job
 
 

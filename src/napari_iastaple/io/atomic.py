@@ -5,6 +5,7 @@ folders, so they inherit that place's permissions. Each is written under a lock,
 frees when a process dies. So whoever holds the lock may clear away what an earlier writer left.
 """
 
+import errno
 import json
 import os
 import re
@@ -216,6 +217,9 @@ def _named(path: Path, *hidden: Path) -> Iterator[None]:
         yield
     except OSError as error:
         name = error.filename
+        if re.fullmatch(r"\d+ requested and \d+ written", str(error)):  # NumPy's words
+            cause = "The disk is full, or a quota or a limit on the size of files is reached"
+            raise OSError(errno.ENOSPC, cause, str(path)) from error
         if error.errno and (name is None or any(map(Path(str(name)).is_relative_to, hidden))):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise

@@ -120,9 +120,9 @@ class JobFiles:
 
     def describe(self, folder: Path) -> list[Record]:
         """The `inputs` of a `run.json` in `folder`, with the image first."""
-        entries = []
+        entries: list[Record] = []
         for role, path in self._named():
-            entry = {"role": role, "path": describe_path(path, folder)}
+            entry: Record = {"role": role, "path": describe_path(path, folder)}
             files = self._read_for(role, path)
             if files == [path]:
                 entries.append(entry | {"sha256": self.hash_of(path)})
