@@ -5,7 +5,6 @@ import json
 import pickle
 import struct
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import nibabel
@@ -316,29 +315,53 @@ def test_lif_series_frames_and_channels(tmp_path):
         open_images(write_lif(tmp_path / "b.lif", [MOVIE], width=10**9))
 
 
-def test_nd2_positions_frames_and_channels(tmp_path, monkeypatch):
-    """No free library writes ND2, so a stand-in gives what `nd2.ND2File` documents."""
-    nd2 = pytest.importorskip("nd2")
-    stored = np.stack([MOVIE, MOVIE + 1], axis=1)
+def nd2_record(name, value):
+    kind = {int: 3, float: 6, dict: 11}[type(value)]
+    start = bytes([kind, len(name) + 1]) + f"{name}\0".encode("utf-16-le")
+    if not isinstance(value, dict):
+        return start + struct.pack("<I" if kind == 3 else "<d", value)
+    body = b"".join(nd2_record(*item) for item in value.items())
+    sizes = struct.pack("<IQ", len(value), len(start) + 12 + len(body))
+    return start + sizes + body + bytes(8 * len(value))
 
-    class File(nullcontext):
-        def __init__(self, path):
-            super().__init__(self)
-            self.sizes = dict(zip("TPCYX", stored.shape, strict=True))
 
-        def voxel_size(self):
-            return 0.2, 0.4, 1.0
+def write_nd2(path, movies, width=20):
+    """The smallest ND2, which its library cannot write: a (T, C, Y, X) movie for each position."""
+    points = {f"p{at}": {"dPosX": float(at)} for at in range(len(movies))}
+    times = {"uiCount": 3, "dStart": 0.0, "dPeriod": 1.0, "dDuration": 3.0}
+    positions = {"i0": {"eType": 2, "uLoopPars": {"Points": points}}}
+    plane = {"uiCompCount": 1, "pFluorescentProbe": {"m_uiColor": 0}}
+    planes = {"uiCount": 2, "sPlaneNew": {"a0": plane, "a1": plane}}
+    records = {
+        "ImageAttributesLV!": {"uiWidth": width, "uiWidthBytes": 4 * width, "uiHeight": 12}
+        | {"uiComp": 2, "uiBpcInMemory": 16, "uiBpcSignificant": 12, "uiSequenceCount": 6},
+        "ImageMetadataLV!": {"eType": 1, "uLoopPars": times, "ppNextLevelEx": positions},
+        "ImageMetadataSeqLV|0!": {"bCalibrated": 1, "dCalibration": 0.2, "sPicturePlanes": planes},
+    }
+    roots = "SLxImageAttributes", "SLxExperiment", "SLxPictureMetadata"
+    chunks = dict(zip(records, map(nd2_record, roots, records.values()), strict=True))
+    for at, frame in enumerate(np.stack(movies, axis=1).reshape(-1, 2, 12, 20)):
+        chunks[f"ImageDataSeq|{at}!"] = bytes(8) + np.moveaxis(frame, 0, -1).tobytes()
 
-        def read_frame(self, number):
-            return stored.reshape(-1, 2, 12, 20)[number]
+    def chunk(name, body):
+        return struct.pack("<IIQ", 0x0ABECEDA, len(name), len(body)) + name.encode() + body
 
-    (tmp_path / "a.nd2").write_bytes(b"\xda\xce\xbe\x0a")
-    with pytest.raises(InputError, match="damaged"):
-        open_images(tmp_path / "a.nd2")
-    monkeypatch.setattr(nd2, "ND2File", File)
-    images = open_images(tmp_path / "a.nd2")
-    assert images[0].spacing == (0.4, 0.2)
+    content, index = chunk("ND2 FILE SIGNATURE CHUNK NAME01!", b"Ver3.0".ljust(64, b"\0")), b""
+    for name, body in chunks.items():
+        index += name.encode() + struct.pack("<QQ", len(content), len(body))
+        content += chunk(name.ljust(4072, "\0"), body)
+    index += b"ND2 CHUNK MAP SIGNATURE 0000001!" + struct.pack("<Q", len(content))
+    path.write_bytes(content + chunk("ND2 FILEMAP SIGNATURE NAME 0001!", index))
+    return path
+
+
+def test_nd2_positions_frames_and_channels(tmp_path):
+    pytest.importorskip("nd2")
+    images = open_images(write_nd2(tmp_path / "a.nd2", [MOVIE, MOVIE + 1]))
+    assert images[0].spacing == (0.2, 0.2)
     same([image.load() for image in images], np.moveaxis(np.vstack([MOVIE, MOVIE + 1]), 1, -1))
+    with pytest.raises(LimitError, match="megapixels"):
+        open_images(write_nd2(tmp_path / "b.nd2", [MOVIE], width=10**8))
 
 
 def test_a_missing_extra_gives_the_line_to_install(tmp_path, monkeypatch):

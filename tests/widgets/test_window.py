@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import numpy as np
+import PIL.Image
 import pytest
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QOpenGLWidget
@@ -71,6 +73,19 @@ def test_a_file_opened_in_napari_reaches_the_dock_and_closing_that_ends_the_run(
     qtbot.waitUntil(lambda: not workspace.fusion.running, timeout=PATIENCE_MS)
     settle()
     assert workspace.work.result is None
+
+
+def test_a_picture_that_napari_shows_unturned_is_taken_up_turned(viewer, qtbot, settle, tmp_path):
+    pixels, tags = np.arange(600, dtype=np.uint8).reshape(20, 30), PIL.Image.Exif()
+    tags[274] = 6
+    PIL.Image.fromarray(pixels).save(tmp_path / "a.png", exif=tags)
+    (layer,) = viewer.open(tmp_path / "a.png")
+    viewer.window.add_plugin_dock_widget(PLUGIN, "Fuse")
+    workspace = workspace_for(viewer)
+    qtbot.waitUntil(lambda: workspace.layers.image is not None, timeout=PATIENCE_MS)
+    settle()
+    np.testing.assert_array_equal(workspace.layers.image.data, np.rot90(pixels, -1))
+    assert not layer.visible
 
 
 _CLOSED_IN_MID_RUN = """
