@@ -84,7 +84,7 @@ def _vertices(roi: ImagejRoi) -> Array:
 
 
 def _in_bounds(roi: ImagejRoi) -> Array:
-    box = (roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top)
+    box: Sequence[float] = (roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top)
     if roi.subpixelrect:
         box = (roi.xd, roi.yd, roi.widthd, roi.heightd)
     corner, size = np.reshape(box, (2, 2))
@@ -94,7 +94,7 @@ def _in_bounds(roi: ImagejRoi) -> Array:
 
 
 def _rings(path: list[float]) -> Iterator[Array]:
-    ring: list[Sequence[float]] = []
+    ring: list[tuple[float, float]] = []
     at = 0
     while at < len(path):
         step = int(path[at])
