@@ -53,9 +53,14 @@ def test_a_polygon_of_a_table_whose_numbers_are_lost(tmp_path):
     assert objects_found(tmp_path) == 2
 
 
-def test_an_open_line_in_an_unzipped_set(tmp_path):
+@pytest.mark.parametrize("zipped", [False, True])
+def test_an_open_line_among_rois(tmp_path, zipped):
+    rois = [scenes.roi(FIRST), scenes.roi(SECOND[:3], ROI_TYPE.POLYLINE)]
     for name in ("ann", "bob"):
         (tmp_path / name).mkdir()
-        scenes.roi(FIRST).tofile(tmp_path / name / "0001.roi")
-        scenes.roi(SECOND[:3], ROI_TYPE.POLYLINE).tofile(tmp_path / name / "0002.roi")
+        if zipped:
+            scenes.roi_set(tmp_path / name / "RoiSet.zip", rois)
+        else:
+            for number, roi in enumerate(rois):
+                roi.tofile(tmp_path / name / f"{number:04}.roi")
     assert objects_found(tmp_path) == 2

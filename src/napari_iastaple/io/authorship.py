@@ -63,10 +63,11 @@ def assign_authors(
         credits = _by_default(files, pictures)
     else:
         credits = {path: c for path in files if (c := match_pattern(pattern, path, pictures))}
+    # What one file of an unzipped RoiSet lost is missing from the answer that they all make.
     torn_sets = {
         path.parent
         for path, each in readings.items()
-        if path.suffix.lower() == ".roi" and each.incomplete
+        if path.suffix.lower() == ".roi" and each.lost_shapes
     }
     shown: set[str] = set()
     for path in files:

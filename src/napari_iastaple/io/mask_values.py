@@ -48,7 +48,7 @@ class MaskReader:
     _partitions: int = 0
 
     def read_file(self, frame: FileImage, values: Array | None = None) -> Paint:
-        """`values` stands in for the file's labels, if they were loaded and mended already."""
+        """`values` stands in for the file's labels, if they were loaded already."""
         values = frame.load_labels() if values is None else values
         pixels = cache(frame.load)
         # Floats are loaded as int64, with NaN as 0.

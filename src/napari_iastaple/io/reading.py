@@ -59,11 +59,13 @@ class Reading:
     labels: set[str] = field(default_factory=set)
     picture_paths: set[str] = field(default_factory=set)
     """The paths by which tasks name their pictures, until `shorten_picture_paths`."""
+    lost_shapes: bool = False
+    """A shape could not be read."""
     incomplete: bool = False
-    """A shape could not be read, and it is not known to which of the file's tasks it belonged."""
+    """Nor is it known to which of the file's tasks that shape belonged."""
 
     def lose(self, place: str, reason: str) -> None:
-        self.incomplete = True
+        self.lost_shapes = self.incomplete = True
         self.drop(place, reason)
 
     def drop(self, place: str, reason: str) -> None:
@@ -123,8 +125,8 @@ class Answer:
     """The class of the shapes that are being added."""
     machine: bool = False
     """A machine drew it, so it is a draft and nobody's vote."""
+    incomplete: bool = False
     _offered: int = 0
-    _incomplete: bool = False
     _draft: "Answer | None" = None
 
     @property
@@ -145,7 +147,8 @@ class Answer:
     def skip(self, place: str, reason: str, *, lost: bool = True) -> None:
         """Leave a shape out. It is `lost` if it may have outlined something that is wanted."""
         self._offered += 1
-        self._incomplete |= lost
+        self.incomplete |= lost
+        self.reading.lost_shapes |= lost
         self.reading.drop(place, reason)
 
     def skip_type(self, place: str, kind: object) -> None:
@@ -202,7 +205,7 @@ class Answer:
         """Take on what another answer was given."""
         self.outlines += other.outlines
         self._offered += other._offered
-        self._incomplete |= other._incomplete
+        self.incomplete |= other.incomplete
 
     def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
         if self._draft:
@@ -210,10 +213,6 @@ class Answer:
         if self.machine and not self.outlines:
             return
         if not self.outlines and not (self.reading.keep_empty and if_empty == EMPTY_ANSWER):
-            # The rest of an unzipped RoiSet lies in other files.
-            self.reading.incomplete |= self._incomplete and self.reading.source.lower().endswith(
-                ".roi"
-            )
             if not self._offered:
                 self.reading.drop(self.place, if_empty)
             return
@@ -225,7 +224,7 @@ class Answer:
             painted={outline.runs is not None for outline in self.outlines} == {True},
             canvas=self.canvas,
             source=self.reading.source,
-            incomplete=self._incomplete,
+            incomplete=self.incomplete,
         )
         (self.reading.drafts if self.machine else self.reading.tasks).append(task)
 

@@ -36,9 +36,11 @@ def read_mask_file(path: Path, reading: Reading) -> None:
         if has_soft_edges(mask):
             reading.repair(place, "the mask's blurred edges were cut at half its brightness")
             mask = np.where(mask > mask.max() // 2, mask.max(), mask.dtype.type(0))
+            paint = reading.masks.read(mask, str(path))
         elif is_photograph(mask):
             raise UnknownFormatError(path, "it looks like a photograph, not a mask or label image")
-        paint = reading.masks.read_file(frame, mask)
+        else:
+            paint = reading.masks.read_file(frame, mask)
         task = painted_task(paint, reading, place)
         if place and not task.outlines:
             reading.drop(place, "nothing is painted on this frame")
