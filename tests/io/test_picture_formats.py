@@ -184,8 +184,9 @@ def test_a_volume_is_described_and_refused(tmp_path, name):
         ("sizes: 4 4", bytes(10**6), "more pixels than its header"),
         ("sizes: 4 4\ndata file: other.raw", b"", "another file"),
         ("sizes: 4 4\nSegmentation_ReferenceImageExtentOffset:=3 0 0", bytes(16), "cropped"),
+        ("sizes: 4 4\nkinds: domain", bytes(16), "damaged"),
     ],
-    ids=["huge", "overlong", "detached", "cropped"],
+    ids=["huge", "overlong", "detached", "cropped", "inconsistent"],
 )
 def test_nrrd_refusals(tmp_path, lines, content, cause):
     header = f"NRRD0004\ntype: uint8\ndimension: 2\nencoding: gzip\n{lines}\n\n"

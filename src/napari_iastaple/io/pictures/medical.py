@@ -126,6 +126,8 @@ def _nrrd_layouts(path: Path) -> list[Layout]:
             f"whole, is {limits.PIXELS:,}."
         )
     kinds = header.get("kinds", ["domain"] * len(sizes))
+    if len(kinds) != len(sizes):
+        raise ValueError(f"it names {len(kinds)} axes and gives {len(sizes)} sizes")
     spacings = np.nan_to_num(header.get("spacings", np.ones(len(sizes))), nan=1)
     directions = header.get("space directions")
     affine, axes, units = np.eye(4), "", header.get("space units", [])
