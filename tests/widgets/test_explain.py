@@ -8,7 +8,7 @@ from napari_iastaple.widgets.background import explain
     ("remedy", "advice"),
     [
         (Remedy("Else,", "target", "objects"), "Else, set Target to “objects”."),
-        (Remedy("Else,", "label", "{nucleus}"), "Else, type a class such as “{nucleus}” in"),
+        (Remedy("Else,", "label", "{nucleus}"), "Else, set “Label class” to “{nucleus}” under"),
         (Remedy("Else,", "overwrite"), "Else, delete it first."),
     ],
 )
