@@ -15,14 +15,14 @@ import tifffile
 from benchmarks.cases import DATA
 from benchmarks.docks import Pulse, mosaic, wait_until
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.compare.dock import CompareDock
+from napari_iastaple.widgets.results.compare import ComparePage
 from napari_iastaple.widgets.workspace import workspace_for
 
 
 def measure() -> None:
     viewer = napari.Viewer()
     viewer.window.resize(1600, 1000)
-    dock, workspace = CompareDock(viewer), workspace_for(viewer)
+    dock, workspace = ComparePage(viewer), workspace_for(viewer)
     viewer.window.add_dock_widget(dock, name="Compare")
     workspace.set_project(Project.from_job(mosaic(1)))
     workspace.fuse()

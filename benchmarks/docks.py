@@ -28,7 +28,7 @@ from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.storage.job_files import JobFiles
 from napari_iastaple.widgets.demo import arrange_docks
-from napari_iastaple.widgets.workers.dock import AGREEMENT
+from napari_iastaple.widgets.workers.page import AGREEMENT
 from napari_iastaple.widgets.workspace import workspace_for
 
 

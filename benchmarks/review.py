@@ -31,33 +31,33 @@ from napari_iastaple.geometry.labels import measure, neighbours
 from napari_iastaple.io.images import open_images
 from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project, save_project
-from napari_iastaple.widgets.review.dock import ReviewDock
+from napari_iastaple.widgets.review.page import ReviewPage
 from napari_iastaple.widgets.review.tools import TOOLS
 
 TARGET_MS = 100
 
 
-def fused_dock(case: str, fraction: float) -> ReviewDock:
+def fused_dock(case: str, fraction: float) -> ReviewPage:
     folder = DATA / "cells" / case
     crowd = read_crowd(folder / "crowd.csv")
     crowd = replace(crowd, tasks=crowd.tasks[: round(fraction * len(crowd.tasks))])
     project = Project(open_images(folder / "image.tif"), crowd)
     project.fuse()
-    dock = ReviewDock(ViewerModel())
+    dock = ReviewPage(ViewerModel())
     dock.workspace.set_project(project)
     dock.show()
     settle(dock)
     return dock
 
 
-def settle(dock: ReviewDock) -> None:
+def settle(dock: ReviewPage) -> None:
     QApplication.processEvents()
     while not dock.workspace.idle:
         time.sleep(0.001)
         QApplication.processEvents()
 
 
-def close(dock: ReviewDock) -> None:
+def close(dock: ReviewPage) -> None:
     """Leave nothing to be autosaved at exit."""
     dock.workspace.project.mark_saved(dock.workspace.project.revision)
     settle(dock)

@@ -3,21 +3,24 @@ display_name: iaSTAPLE
 categories: [Segmentation, Annotation]
 contributions:
   commands:
+    - id: napari-iastaple.guide
+      title: iaSTAPLE
+      python_name: napari_iastaple.widgets.docks:GuideDock
     - id: napari-iastaple.fuse
       title: Fuse
-      python_name: napari_iastaple.widgets.fuse.dock:FuseDock
+      python_name: napari_iastaple.widgets.docks:FuseDock
     - id: napari-iastaple.workers
       title: Workers
-      python_name: napari_iastaple.widgets.workers.dock:WorkersDock
+      python_name: napari_iastaple.widgets.docks:WorkersDock
     - id: napari-iastaple.compare
       title: Compare
-      python_name: napari_iastaple.widgets.compare.dock:CompareDock
+      python_name: napari_iastaple.widgets.docks:CompareDock
     - id: napari-iastaple.review
       title: Review
-      python_name: napari_iastaple.widgets.review.dock:ReviewDock
+      python_name: napari_iastaple.widgets.docks:ReviewDock
     - id: napari-iastaple.tasks
       title: Tasks
-      python_name: napari_iastaple.widgets.tasks.dock:TasksDock
+      python_name: napari_iastaple.widgets.docks:TasksDock
     - id: napari-iastaple.read
       title: Open annotations or a project
       python_name: napari_iastaple.plugin.reader:get_reader
@@ -40,6 +43,9 @@ contributions:
       title: Table of cells
       python_name: napari_iastaple.plugin.writers:write_cell_table
   widgets:
+    - command: napari-iastaple.guide
+      display_name: iaSTAPLE
+      tabify: true
     - command: napari-iastaple.fuse
       display_name: Fuse
       tabify: true

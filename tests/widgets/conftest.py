@@ -63,16 +63,14 @@ def settle(qtbot, workspace):
 
 
 @pytest.fixture
-def open_dock(qtbot, viewer):
-    """A function that makes and shows a dock of the given class."""
+def guide(qtbot, viewer):
+    """The content of the dock, on show. `guide.open("Review")` shows a page and returns it."""
+    from napari_iastaple.widgets.docks import GuideDock
 
-    def make(kind):
-        dock = kind(viewer)
-        qtbot.addWidget(dock)
-        dock.show()
-        return dock
-
-    return make
+    dock = GuideDock(viewer)
+    qtbot.addWidget(dock)
+    dock.show()
+    yield dock.guide  # noqa: PT022, since the dock must live as long as the test.
 
 
 @pytest.fixture(scope="session")

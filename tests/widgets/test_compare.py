@@ -14,13 +14,13 @@ from napari_iastaple import score
 from napari_iastaple.evaluation.error_maps import VEIL
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.compare.dock import CompareDock
+from napari_iastaple.widgets.results.compare import ComparePage
 from tests.evaluation.scenes import nine_cells, nuclei, one_merge, one_split
 
 
 @pytest.fixture
 def dock(open_dock):
-    return open_dock(CompareDock)
+    return open_dock(ComparePage)
 
 
 @pytest.fixture
@@ -219,7 +219,7 @@ def test_the_button_writes_a_report(dock, fused, settle, dialogs, tmp_path, qtbo
 
 
 def test_a_hidden_dock_rests_and_a_closed_one_leaves_no_layer(viewer, workspace, settle, qtbot):
-    dock = CompareDock(viewer)
+    dock = ComparePage(viewer)
     dock.show()
     result = viewer.add_labels(one_merge())
     dock.result.pick(result)

@@ -3,13 +3,13 @@ import pytest
 import tifffile
 
 from napari_iastaple.io.crowd_table import write_crowd
-from napari_iastaple.widgets.fuse.dock import FuseDock
+from napari_iastaple.widgets.fuse.page import FusePage
 from tests.widgets.clicks import click, drop
 
 
 @pytest.fixture
 def dock(open_dock):
-    return open_dock(FuseDock)
+    return open_dock(FusePage)
 
 
 @pytest.fixture

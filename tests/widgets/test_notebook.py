@@ -7,12 +7,12 @@ import numpy as np
 from napari_iastaple.editing.patches import Patch
 from napari_iastaple.plugin.styles import OUTLINES, SHOWN, WORKER
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.fuse.dock import FuseDock
-from napari_iastaple.widgets.workers.dock import WorkersDock
+from napari_iastaple.widgets.fuse.page import FusePage
+from napari_iastaple.widgets.workers.page import WorkersPage
 
 
 def test_the_docks_follow_a_notebook(loaded, open_dock, settle, sample):
-    fuse, workers, project = open_dock(FuseDock), open_dock(WorkersDock), loaded.project
+    fuse, workers, project = open_dock(FusePage), open_dock(WorkersPage), loaded.project
     project.set_parameters(method="vote")
     assert fuse.form.fields["method"].value == "vote"
 
@@ -60,7 +60,7 @@ def test_a_replaced_project_is_no_longer_followed(loaded, qtbot, sample):
 
 
 def test_painted_masks_are_drawn_and_found_at_a_cell(workspace, open_dock, settle, sample):
-    dock, cells = open_dock(WorkersDock), sample.reference
+    dock, cells = open_dock(WorkersPage), sample.reference
     workspace.set_project(Project(sample.image, {"first": cells, "second": cells}))
     settle()
     assert workspace.layers.get(OUTLINES).data.any()

@@ -90,12 +90,12 @@ def test_a_picture_that_napari_shows_unturned_is_taken_up_turned(viewer, qtbot, 
 
 _CLOSED_IN_MID_RUN = """
 import napari
-from napari_iastaple.widgets.fuse.dock import FuseDock
+from napari_iastaple.widgets.fuse.page import FusePage
 from napari_iastaple.parameters import Parameters
 
 viewer = napari.Viewer()
 viewer.open_sample("napari-iastaple", "epithelium")
-dock = FuseDock(viewer)
+dock = FusePage(viewer)
 viewer.window.add_dock_widget(dock)
 workspace = dock.workspace
 workspace.project.set_parameters(learning_sweeps=10_000, averaging_sweeps=10_000)

@@ -11,7 +11,7 @@ from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.job import ArrayImage
 from napari_iastaple.plugin.styles import SHOWN, WORKER
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.workers.dock import AGREEMENT, WorkersDock
+from napari_iastaple.widgets.workers.page import AGREEMENT, WorkersPage
 from napari_iastaple.widgets.workers.tabs import CHANGES
 from tests.widgets.clicks import LEFT, click, click_row
 from tests.widgets.conftest import PATIENCE_MS
@@ -29,7 +29,7 @@ def sample(sample):
 
 @pytest.fixture
 def dock(open_dock, fused, settle):
-    made = open_dock(WorkersDock)
+    made = open_dock(WorkersPage)
     settle()
     return made
 
@@ -184,7 +184,7 @@ def test_a_reference_adds_true_ranks_and_edits_change_the_scores(dock, fused, se
 def test_the_table_lists_workers_before_a_run_and_ranks_them_during_it(
     open_dock, loaded, settle, qtbot
 ):
-    dock = open_dock(WorkersDock)
+    dock = open_dock(WorkersPage)
     settle()
     assert dock.table.frame.polygons.sum() == loaded.crowd.polygon_count
     select(dock, SPAMMER, settle)

@@ -11,8 +11,8 @@ from napari.utils._proxies import PublicOnlyProxy
 from napari_iastaple.errors import InputError
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
-from napari_iastaple.widgets.fuse.dock import FuseDock
-from napari_iastaple.widgets.workers.dock import WorkersDock
+from napari_iastaple.widgets.fuse.page import FusePage
+from napari_iastaple.widgets.workers.page import WorkersPage
 from napari_iastaple.widgets.workspace import workspace_for
 from tests.widgets.conftest import PATIENCE_MS
 
@@ -77,7 +77,7 @@ def test_an_abandoned_run_leaves_the_earlier_result_on_show(qtbot, fused, settle
 
 
 def test_the_run_ends_with_the_last_dock_and_the_job_stays(qtbot, loaded, settle, viewer):
-    docks = [FuseDock(viewer), WorkersDock(viewer)]
+    docks = [FusePage(viewer), WorkersPage(viewer)]
     start_endless_run(qtbot, loaded)
     for dock, still_running in zip(docks, (True, False), strict=True):
         with qtbot.waitSignal(dock.destroyed, timeout=PATIENCE_MS):

@@ -131,7 +131,7 @@ def error_features(
 
 def _twins(outlines: Outlines) -> Array:
     """How many outlines are just like each, as when everybody left a machine's draft unchanged."""
-    place = outlines.centres.round(2) @ [1, np.e] + np.pi * outlines.area
+    place = outlines.centres.round(2) @ np.array([1, np.sqrt(2)]) + np.pi * outlines.area
     _, index, counts = np.unique(place, return_inverse=True, return_counts=True)
     return counts[index]
 

@@ -17,7 +17,7 @@ from napari_iastaple.io.pictures import picture_format
 from napari_iastaple.plugin.styles import YELLOW, displayable
 from napari_iastaple.storage.project_file import SUFFIX, open_project
 
-PLUGIN = "napari-iastaple"
+PLUGIN, GUIDE = "napari-iastaple", "iaSTAPLE"
 Paths = str | list[str]
 LayerData = list[tuple[Any, ...]]
 
@@ -90,8 +90,9 @@ def read(path: Paths) -> LayerData:
     viewer = napari.current_viewer()
     if viewer is None:
         return _as_layers(_as_paths(path))
-    _, dock = viewer.window.add_plugin_dock_widget(PLUGIN, "Fuse")
-    dock.open_paths(_as_paths(path))
+    frame, dock = viewer.window.add_plugin_dock_widget(PLUGIN, GUIDE)
+    frame.show()
+    dock.guide.open_paths(_as_paths(path))
     return [(None,)]  # This tells napari that all went well, and that it has no layer to add.
 
 

@@ -41,10 +41,10 @@ def view(
         raise InputError("A project holds its own images, so `view` takes no image with it.")
     viewer = _new_viewer() if viewer is None else viewer
     # Imported here, so that `ia.view` exists where there is no Qt.
-    from napari_iastaple.widgets.demo import arrange_docks
+    from napari_iastaple.widgets.demo import open_guide
     from napari_iastaple.widgets.workspace import workspace_for
 
-    arrange_docks(viewer)
+    open_guide(viewer)
     workspace_for(viewer).set_project(work)
     return viewer
 

@@ -24,6 +24,6 @@ def scene(workspace, settle):
 
 @pytest.fixture
 def dock(open_dock, scene):
-    from napari_iastaple.widgets.review.dock import ReviewDock
+    from napari_iastaple.widgets.review.page import ReviewPage
 
-    return open_dock(ReviewDock)
+    return open_dock(ReviewPage)

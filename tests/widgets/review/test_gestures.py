@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from qtpy.QtCore import Qt
 
-from napari_iastaple.widgets.review.dock import ReviewDock
+from napari_iastaple.widgets.review.page import ReviewPage
 from napari_iastaple.widgets.review.tools import TOOLS
 from tests.editing.scenes import assert_valid, merged_grid, middle
 from tests.widgets.hands import ALT, CONTROL, LEFT, PLAIN, RIGHT, SHIFT, Hands
@@ -27,7 +27,7 @@ def viewer(window_viewer):
 
 @pytest.fixture
 def dock(viewer, scene, settle):
-    dock = ReviewDock(viewer)
+    dock = ReviewPage(viewer)
     viewer.window.add_dock_widget(dock)
     dock.window().resize(1100, 800)
     settle()

@@ -16,8 +16,8 @@ from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project
 from napari_iastaple.storage.recovery import abandoned_copies
 from napari_iastaple.widgets import saving
-from napari_iastaple.widgets.common.dock import Dock
-from napari_iastaple.widgets.review.dock import ReviewDock
+from napari_iastaple.widgets.common.page import Dock
+from napari_iastaple.widgets.review.page import ReviewPage
 from tests.editing.scenes import grid, work_on
 
 
@@ -179,7 +179,7 @@ def test_brush_strokes_are_autosaved_whichever_dock_is_open(open_dock, scene, wo
 
 
 def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, qtbot):
-    dock = ReviewDock(viewer)
+    dock = ReviewPage(viewer)
     accept_one(dock)
     with qtbot.waitSignal(dock.destroyed):
         dock.deleteLater()
@@ -191,13 +191,13 @@ def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, q
 SCRIPT = """
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
-from napari_iastaple.widgets.review.dock import ReviewDock
+from napari_iastaple.widgets.review.page import ReviewPage
 from napari_iastaple.job import Job
 from napari_iastaple.project import Project
 from tests.editing.scenes import grid, work_on
 
 application = QApplication([])
-dock = ReviewDock(ViewerModel())
+dock = ReviewPage(ViewerModel())
 dock.workspace.set_project(Project.from_job(Job([work_on(grid())])))
 dock.session.next()
 dock.session.accept()

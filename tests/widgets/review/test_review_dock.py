@@ -9,8 +9,8 @@ from napari_iastaple.editing.corrections import adopt_result, collect_correction
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.job import Job
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.review.dock import ReviewDock
 from napari_iastaple.widgets.review.overlay import CORRECTIONS, FOCUS
+from napari_iastaple.widgets.review.page import ReviewPage
 from napari_iastaple.widgets.review.tools import TOOLS
 from tests.editing.scenes import (
     assert_valid,
@@ -43,7 +43,7 @@ def state(work):
 
 
 def test_without_a_result_the_dock_says_what_to_do(open_dock):
-    dock = open_dock(ReviewDock)
+    dock = open_dock(ReviewPage)
     assert "Fuse an image first" in dock.progress.text.text()
     assert not any(button.isEnabled() for button in dock.buttons.values())
 
@@ -111,7 +111,7 @@ def test_a_brush_stroke_and_its_mending_are_one_step(dock, scene, workspace, set
 
 
 def test_strokes_are_mended_with_the_review_dock_closed(open_dock, scene, workspace, settle):
-    from napari_iastaple.widgets.common.dock import Dock
+    from napari_iastaple.widgets.common.page import Dock
 
     open_dock(Dock)
     workspace.layers.cells.fill(middle(2), 1)
@@ -147,7 +147,7 @@ def test_corrections_are_released_one_by_one_or_all_at_once(dock, scene, workspa
 
 
 def test_undo_after_a_new_fusion_corrupts_nothing(open_dock, fused, settle):
-    dock = open_dock(ReviewDock)
+    dock = open_dock(ReviewPage)
     use(dock, "Merge", (60, 40), (60, 80))
     merged = fused.work.cells == fused.work.cells[60, 50:60].max()
     fused.fuse()
@@ -215,7 +215,7 @@ def test_an_edit_from_python_shows_in_the_dock_and_shares_its_undo(dock, scene, 
 
 
 def test_an_edit_from_python_during_a_fusion_is_kept(open_dock, fused, settle):
-    open_dock(ReviewDock)
+    open_dock(ReviewPage)
     cell = int(fused.work.cells[60, 50:60].max())
     inside = fused.work.cells == cell
     fused.fuse()

@@ -8,7 +8,7 @@ from napari_iastaple.crowdsourcing.steps import start_job
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.tasks import outlining, planning
-from napari_iastaple.widgets.tasks.dock import TasksDock
+from napari_iastaple.widgets.tasks.page import TasksPage
 from tests.crowdsourcing import folders as scenes
 
 TRIANGLE = np.array([[10, 20], [10, 35], [28, 20.0]])
@@ -19,7 +19,7 @@ def dock(workspace, open_dock, settle):
     workspace.set_project(
         Project.from_job(Job([ImageWork(ArrayImage("wing.tif", scenes.tissue().image))]))
     )
-    made = open_dock(TasksDock)
+    made = open_dock(TasksPage)
     made.form.numbers["cell_width"].setValue(16)
     made.form.numbers["passes"].setValue(1)
     settle()
@@ -108,7 +108,7 @@ def test_a_folder_in_use_gets_a_subfolder(dock, press, dialogs, tmp_path):
 
 def test_opening_a_job_brings_its_image(workspace, open_dock, press, dialogs, tmp_path):
     start_job(ArrayImage("wing.tif", scenes.tissue().image), tmp_path / "job", cell_width=16)
-    dock = open_dock(TasksDock)
+    dock = open_dock(TasksPage)
     assert not dock.new_button.isEnabled()
     dialogs.paths += [tmp_path, tmp_path / "job"]
     press(dock.open_button)
@@ -206,7 +206,7 @@ def test_closing_the_dock_brings_the_layers_back(
     workspace, viewer, qtbot, settle, dialogs, tmp_path
 ):
     start_job(ArrayImage("wing.tif", scenes.tissue().image), tmp_path / "job", cell_width=16)
-    dock = TasksDock(viewer)
+    dock = TasksPage(viewer)
     dialogs.paths.append(tmp_path / "job")
     dock.name.setText("Ann")
     for button in (dock.open_button, dock.start_button):

@@ -1,10 +1,9 @@
-"""The Tasks dock."""
+"""The Tasks page."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from napari.components import ViewerModel
 from qtpy.QtCore import QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QProgressBar, QVBoxLayout, QWidget
@@ -22,20 +21,21 @@ from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, tooltip
-from napari_iastaple.widgets.common.dock import Dock
+from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.tasks import planning
 from napari_iastaple.widgets.tasks.outlining import OutliningPage, warm_up
+from napari_iastaple.widgets.workspace import Workspace
 
 T = TypeVar("T")
 
 _WELCOME = "Open an image and start a job for it, or open the folder of a job that is under way."
 
 
-class TasksDock(Dock):
+class TasksPage(Page):
     """Starts or opens a crowd job for the current image, and gives its answers to the project."""
 
-    def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
         self._folders: dict[ImageWork | None, JobFolder] = {}
         self._drawn_on: ImageWork | None = None
         self._build()

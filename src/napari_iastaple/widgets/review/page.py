@@ -1,4 +1,4 @@
-"""The Review dock: the progress, the cell in focus, the queue and the tools' buttons."""
+"""The Review page: the progress, the cell in focus, the queue and the tools' buttons."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,12 +23,12 @@ from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, review_pro
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, tooltip
-from napari_iastaple.widgets.common.dock import Dock, RunBar
-from napari_iastaple.widgets.common.project_bar import ProjectBar
+from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.common.table import Column, Table
 from napari_iastaple.widgets.review.overlay import HATCHES, ReviewOverlay
 from napari_iastaple.widgets.review.tools import TOOLS, Gestures, spell
 from napari_iastaple.widgets.review_session import ReviewSession, session_for
+from napari_iastaple.widgets.workspace import Workspace
 
 LEGEND = "Every later fusion keeps the hatched cells:<br>" + " &nbsp; ".join(
     f"<b style='color:{HATCHES[kind]}'>{pattern}</b> {name}"
@@ -44,19 +44,17 @@ RELEASE_ALL = (
 )
 
 
-class ReviewDock(Dock):
+class ReviewPage(Page):
     """Leads through the doubtful cells of the current image, and corrects them."""
 
-    def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
         self.session = session_for(self.workspace)
         self.overlay = ReviewOverlay(self.session, self)
         self.gestures = Gestures(self.session, self)
         self.progress = ProgressPanel(self.session)
         self.card = FocusCard(self.session)
         self.table = QueueTable(self.session)
-        self.run_bar = RunBar(self.workspace)
-        self.project_bar = ProjectBar(self.workspace)
         self.buttons: dict[str, QPushButton] = {}
         self._keys: dict[str, Callable[[ViewerModel], None]] = {}
 
@@ -65,8 +63,6 @@ class ReviewDock(Dock):
         self._add_queue_buttons()
         self.body.addWidget(self.table, 1)
         self._add_tools()
-        self.footer.addWidget(self.run_bar)
-        self.footer.addWidget(self.project_bar)
 
         self.gestures.drawing.connect(self.overlay.show_stroke)
         session, fusion = self.session, self.workspace.fusion

@@ -1,4 +1,4 @@
-"""The Workers dock, with its plot and the layer of the selected worker."""
+"""The Workers page, with its plot and the layer of the selected worker."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from napari.components import ViewerModel
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QLabel, QLineEdit, QTabWidget
 
@@ -32,7 +31,7 @@ from napari_iastaple.plugin.styles import (
     classes,
 )
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row
-from napari_iastaple.widgets.common.dock import Dock, RunBar
+from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.common.plot import Plot, Series
 from napari_iastaple.widgets.common.table import Table
 from napari_iastaple.widgets.workers.columns import WORKER_COLUMNS, decorate, for_target
@@ -124,11 +123,11 @@ class Scatter(Plot):
         )
 
 
-class WorkersDock(Dock):
+class WorkersPage(Page):
     """Ranks the workers, shows what each one drew, and leaves out the bad ones."""
 
-    def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
         self._stale = True
         self._ranking = Ranking(pd.DataFrame(), pd.DataFrame())
         self._agreement = AgreementLayer(self.workspace, self)
@@ -163,7 +162,6 @@ class WorkersDock(Dock):
         self.tabs.addTab(self.changes, "Changes")
         self.tabs.setFixedHeight(190)
         self.plot = Scatter()
-        self.run_bar = RunBar(workspace)
 
         self.body.addWidget(self.summary)
         self.body.addWidget(row(self.filter, self.exclude_flagged, stretch=self.filter))
@@ -172,7 +170,6 @@ class WorkersDock(Dock):
             self.body.addWidget(widget)
         self.body.addWidget(self.tabs)
         self.body.addWidget(self.plot)
-        self.footer.addWidget(self.run_bar)
 
     def _connect(self) -> None:
         workspace = self.workspace

@@ -14,7 +14,7 @@ from napari_iastaple.job import as_spacing
 from napari_iastaple.storage.export import KINDS, existing_exports, export_job
 from napari_iastaple.storage.project_file import SUFFIX
 from napari_iastaple.widgets.common import dialogs
-from napari_iastaple.widgets.common.controls import MessageLine, PlainLabel, button, row
+from napari_iastaple.widgets.common.controls import MessageLine, PlainLabel, button, present, row
 from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -31,9 +31,6 @@ class ProjectBar(QWidget):
             "Save", self.save, "Save the images, the crowd, the result and your corrections."
         )
         self.save_as_button = button("Save as…", self.save_as, "Save under another name.")
-        self.export_button = button(
-            "Export…", self._ask_export, "Write the corrected cells for other programs."
-        )
         self.status = PlainLabel()
         self.offer = MessageLine()
         self.recover_button = button("Recover", self._recover, "Open that work as it was left.")
@@ -47,13 +44,16 @@ class ProjectBar(QWidget):
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(2)
-        buttons = row(self.open_button, self.save_button, self.save_as_button, self.export_button)
+        buttons = self._buttons = row(self.open_button, self.save_button, self.save_as_button)
         for widget in (self.offer, self._answers, buttons, self.status):
             layout.addWidget(widget)
         self._saver.changed.connect(self._show_state)
         workspace.result_changed.connect(self._show_state)
         workspace.project_replaced.connect(self._forget_export_choices)
         self._show_state()
+
+    def add_button(self, widget: QWidget) -> None:
+        present(self._buttons.layout()).addWidget(widget)
 
     def open(self, path: Path) -> None:
         if dialogs.may_replace_job(self, self._workspace):
@@ -92,7 +92,7 @@ class ProjectBar(QWidget):
         if path := dialogs.ask_file(self, "Open a project", _PROJECT_FILES):
             self.open(path)
 
-    def _ask_export(self) -> None:
+    def ask_export(self) -> None:
         self.export_dialog = self.export_dialog or ExportDialog(self._workspace, self)
         self.export_dialog.open()
 
@@ -117,7 +117,6 @@ class ProjectBar(QWidget):
         saver, images = self._saver, self._workspace.job.images
         self.save_button.setEnabled(bool(images))
         self.save_as_button.setEnabled(bool(images))
-        self.export_button.setEnabled(any(work.result for work in images))
         status = ""
         if saver.saving:
             status = "Saving…"

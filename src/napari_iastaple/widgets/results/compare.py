@@ -1,10 +1,9 @@
-"""The Compare dock, and its panel of scores."""
+"""The Compare page, and its panel of scores."""
 
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from napari.components import ViewerModel
 from napari.layers import Image, Labels
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -29,22 +28,23 @@ from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, Scores
 from napari_iastaple.parameters import SETTINGS, TARGETS, Target
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
 from napari_iastaple.widgets.common.dialogs import ask_save
-from napari_iastaple.widgets.common.dock import Dock
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
-from napari_iastaple.widgets.compare.inputs import (
+from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.results.errors import ErrorList, MethodList
+from napari_iastaple.widgets.results.reference import (
     AreaChooser,
     PixelGrid,
     ReferenceChooser,
     grid_for,
 )
-from napari_iastaple.widgets.compare.tabs import ErrorList, MethodList
+from napari_iastaple.widgets.workspace import Workspace
 
 
-class CompareDock(Dock):
+class ComparePage(Page):
     """Scores the fused cells, or any layer, against a reference, and shows where they differ."""
 
-    def __init__(self, napari_viewer: ViewerModel) -> None:
-        super().__init__(napari_viewer)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
         # Both are made once in the background, and serve until a side changes.
         self._found: SegmentationReader | None = None
         self._truth: SegmentationReader | None = None

@@ -14,7 +14,7 @@ from napari_iastaple.plugin.styles import GREEN, PINK, SKY_BLUE, VERMILION, YELL
 from napari_iastaple.reports.methods import MethodResult, fuse_with_each_method, method_table
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.common.table import Column, Table
-from napari_iastaple.widgets.compare.inputs import PixelGrid
+from napari_iastaple.widgets.results.reference import PixelGrid
 from napari_iastaple.widgets.workspace import Workspace
 
 ERRORS = "errors"

@@ -1,1 +1,0 @@
-"""The Compare dock: any result against any reference."""

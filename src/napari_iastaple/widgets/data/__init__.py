@@ -1,0 +1,1 @@
+"""The Data step: the image, the annotations and a draft."""

@@ -1,0 +1,82 @@
+"""The Data page, which also takes whatever is dropped on the dock."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QTimer, Signal
+
+from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
+from napari_iastaple.widgets.common.controls import folded, heading
+from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.data.annotations import CrowdChoice, ImportSummary
+from napari_iastaple.widgets.data.draft import DraftChoice
+from napari_iastaple.widgets.data.images import ImageChoice, TissueChoice
+from napari_iastaple.widgets.workspace import Workspace
+
+
+class DataPage(Page):
+    """Takes an image and its annotations."""
+
+    project_dropped = Signal(Path)
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._drops: list[object] = []
+        self.crowd = CrowdChoice(workspace)
+        self.summary = ImportSummary(workspace)
+        self.draft = DraftChoice(workspace)
+        self.tissue = TissueChoice(workspace)
+        self.image = ImageChoice(workspace)
+        for widget in (
+            heading("Image"),
+            self.image,
+            heading("Annotations"),
+            self.crowd,
+            self.summary,
+            folded("Draft and tissue mask", self.draft, self.tissue),
+        ):
+            self.body.addWidget(widget)
+        self.body.addStretch()
+        self._waiting: Callable[[], object] = lambda: None
+        self._retry = QTimer(self)
+        self._retry.setSingleShot(True)
+        self._retry.setInterval(20)
+        self._retry.timeout.connect(lambda: self.when_read(self._waiting))
+
+    def when_read(self, action: Callable[[], object]) -> None:
+        """Act on the latest input, which may still be on its way."""
+        self.crowd.watch.flush()
+        self.tissue.watch.flush()
+        self.draft.watch.flush()
+        sorting = any(map(self.workspace.background.awaits, self._drops))
+        if sorting or any(each.busy for each in (self.image, self.crowd, self.tissue, self.draft)):
+            self._waiting = action
+            self._retry.start()
+        else:
+            action()
+
+    def open_paths(self, paths: list[Path]) -> None:
+        """Take each dropped file for what it is: a project, the image, or annotations."""
+        dropped = sort_paths(paths)
+        pictures = dropped.pictures
+        if dropped.project is not None:
+            self.project_dropped.emit(dropped.project)
+        elif not pictures:
+            self._take(dropped, None)
+        elif len(pictures) == 1 and self.workspace.work is None:
+            self._take(dropped, pictures[0])
+        else:
+            self._drops.append(key := object())
+            self.workspace.background.run(
+                key, lambda: find_image(pictures), partial(self._take, dropped), owner=self
+            )
+
+    def _take(self, dropped: Dropped, image: Path | None) -> None:
+        masks = [path for path in dropped.pictures if path != image]
+        annotations = dropped.annotations + dropped.unknown + masks
+        add = partial(self.crowd.add, annotations, dropped.tiles)
+        if image is None:
+            add()
+        else:
+            self.image.open(image, add if annotations or dropped.tiles else None)

@@ -1,0 +1,286 @@
+"""The content of the dock: the project, the steps, the page of one of them, and what is next."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import (
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QSizePolicy,
+    QStackedWidget,
+    QVBoxLayout,
+    QWidget,
+)
+from superqt import QElidingLabel
+
+from napari_iastaple.fusion.engine import warm_up
+from napari_iastaple.parameters import MethodName
+from napari_iastaple.widgets.common.controls import Drops, MessageLine, button, row, stack
+from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.data.page import DataPage
+from napari_iastaple.widgets.project_bar import ProjectBar
+from napari_iastaple.widgets.review_session import session_for
+from napari_iastaple.widgets.steps import DATA, EXPORT, STEPS, TASKS, State, is_fused, lead
+from napari_iastaple.widgets.workspace import Workspace
+
+
+class Guide(QWidget):
+    """Each page is built when it is first opened, so that the dock opens quickly."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        session = session_for(workspace)  # Brush strokes need mending whichever page is open.
+        self.current, self.on_show = DATA, False
+        self.project_bar = ProjectBar(workspace)
+        self.tasks_button = button(
+            TASKS, partial(self.open, TASKS), "Hand out parts of the image for people to outline."
+        )
+        self.tasks_button.setCheckable(True)
+        self.project_bar.add_button(self.tasks_button)
+        self.steps = {
+            title: StepButton(number, title, partial(self.open, title))
+            for number, title in enumerate(STEPS, 1)
+        }
+        self.image_list = ImageList(workspace)
+        self.message_line = MessageLine()
+        self.run_bar = RunBar(workspace, self._lead_on, self.fuse)
+        self.data = DataPage(workspace)
+        self._pages: dict[str, Page] = {DATA: self.data}
+        self._stack = QStackedWidget()
+        self._stack.addWidget(self.data)
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(6, 4, 4, 4)
+        layout.setSpacing(1)
+        layout.addWidget(self.project_bar)
+        layout.addSpacing(4)
+        for step in self.steps.values():
+            layout.addWidget(step)
+        layout.addSpacing(4)
+        layout.addWidget(self.image_list)
+        layout.addWidget(self._stack, 1)
+        layout.addWidget(self.message_line)
+        layout.addWidget(self.run_bar)
+
+        Drops(self).dropped.connect(self.open_paths)
+        self.data.project_dropped.connect(self.project_bar.open)
+        workspace.message.connect(self.message_line.say)
+        workspace.parameters_changed.connect(self._warm_up)
+        for signal in (
+            workspace.fusion.state_changed,
+            workspace.crowd_changed,
+            workspace.result_changed,
+            workspace.modified,
+            session.restarted,
+        ):
+            signal.connect(self._refresh)
+        workspace.dock_opened()
+        self.destroyed.connect(workspace.dock_closed)
+        self._refresh()
+        QTimer.singleShot(0, self._warm_up)
+
+    def page(self, title: str) -> Any:
+        if title not in self._pages:
+            module = import_module(f"{__package__}.{title.lower()}.page")
+            self._pages[title] = getattr(module, f"{title}Page")(self.workspace)
+            self._stack.addWidget(self._pages[title])
+        return self._pages[title]
+
+    def open(self, title: str) -> Any:
+        """Show the page with this title, and return it."""
+        page = self.page(title)
+        if title != self.current:
+            self._pages[self.current].set_on_show(False)
+            self.current = title
+            self._stack.setCurrentWidget(page)
+        page.set_on_show(self.on_show)
+        self._refresh()
+        return page
+
+    def open_paths(self, paths: list[Path]) -> None:
+        self.open(DATA).open_paths(paths)
+
+    def set_on_show(self, on_show: bool) -> None:
+        self.on_show = on_show
+        self._pages[self.current].set_on_show(on_show)
+
+    def fuse(self) -> None:
+        self.data.when_read(self.workspace.fuse)
+
+    def _lead_on(self) -> None:
+        onward = lead(self.workspace, self.current)
+
+        def fuse() -> None:
+            self.workspace.fuse()
+            if self.workspace.fusion.running:
+                self.open(onward.to)
+
+        if onward.fuses:
+            self.data.when_read(fuse)
+        elif onward.to == EXPORT:
+            self.project_bar.ask_export()
+        else:
+            self.open(onward.to)
+
+    def _refresh(self) -> None:
+        for title, step in self.steps.items():
+            step.show_state(STEPS[title](self.workspace), title == self.current)
+        self.tasks_button.setChecked(self.current == TASKS)
+        onward = lead(self.workspace, self.current)
+        self.run_bar.show_state(onward.text, onward.enabled, offer_fusion=not onward.fuses)
+
+    def _warm_up(self) -> None:
+        method = self.workspace.job.parameters.method
+        self.workspace.background.run("warm up", lambda: _load_kernels(method), owner=self)
+
+
+@cache
+def _load_kernels(method: MethodName) -> None:
+    warm_up((method,))
+
+
+# Translucent, so that they suit the light theme and the dark.
+_BADGES = {"waiting": "128, 128, 128", "done": "0, 158, 115", "warning": "230, 159, 0"}
+_STEP_STYLE = """
+StepButton { background: transparent; border-radius: 4px; padding: 0; }
+StepButton:hover { background: rgba(128, 128, 128, 40); }
+StepButton:checked { background: rgba(86, 180, 233, 70); }
+QLabel { background: transparent; }
+"""
+
+
+class StepButton(QPushButton):
+    """A step's number, title and state."""
+
+    def __init__(self, number: int, title: str, on_click: Callable[[], object]) -> None:
+        super().__init__()
+        self.setCheckable(True)
+        self.setAccessibleName(title)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setStyleSheet(_STEP_STYLE)
+        self.clicked.connect(lambda: on_click())
+        side = self.fontMetrics().height() + 3
+        self.setFixedHeight(side + 4)
+        self._badge, name, self.state = QLabel(str(number)), QLabel(title), QElidingLabel()
+        self._badge.setFixedSize(side, side)
+        self._badge.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._level = ""
+        name.setStyleSheet("font-weight: bold;")
+        name.setFixedWidth(round(1.5 * self.fontMetrics().horizontalAdvance("Workers")))
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(3, 0, 3, 0)
+        layout.addWidget(self._badge)
+        layout.addWidget(name)
+        layout.addWidget(self.state, 1)
+
+    def show_state(self, state: State, current: bool) -> None:
+        self.setChecked(current)
+        self.state.setText(state.text)
+        if state.level != self._level:
+            self._level, radius = state.level, self._badge.width() // 2
+            colour = f"rgba({_BADGES[state.level]}, 140)"
+            self._badge.setStyleSheet(f"background: {colour}; border-radius: {radius}px;")
+
+
+class ImageList(QWidget):
+    """Hidden while the job has a single image."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.names = QComboBox()
+        self.names.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.names.activated.connect(lambda index: workspace.project.set_current(index))
+        self.previous = button("◀", lambda: self._step(-1), "The previous image")
+        self.next = button("▶", lambda: self._step(1), "The next image")
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.previous)
+        layout.addWidget(self.names, 1)
+        layout.addWidget(self.next)
+        workspace.project_replaced.connect(self._fill)
+        workspace.image_changed.connect(self._follow)
+        self._fill()
+
+    def _step(self, by: int) -> None:
+        self._workspace.project.set_current(self._workspace.job.current + by)
+
+    def _fill(self) -> None:
+        names = [work.image.name for work in self._workspace.job.images]
+        self.names.clear()
+        self.names.addItems([f"{i} of {len(names)}: {name}" for i, name in enumerate(names, 1)])
+        if len(names) < 2 or self.parent():
+            self.setHidden(len(names) < 2)
+        self._follow()
+
+    def _follow(self) -> None:
+        job = self._workspace.job
+        self.names.setCurrentIndex(job.current)
+        self.previous.setEnabled(job.current > 0)
+        self.next.setEnabled(job.current < len(job.images) - 1)
+
+
+class RunBar(QWidget):
+    """The progress of a fusion, and the main button. Nothing in it moves or changes its size."""
+
+    def __init__(
+        self, workspace: Workspace, lead_on: Callable[[], object], fuse: Callable[[], object]
+    ) -> None:
+        super().__init__()
+        self._workspace, self._fuse = workspace, fuse
+        self.main = button("", lead_on)
+        self.main.setStyleSheet(
+            "QPushButton { font-weight: bold; padding: 6px; }"
+            "QPushButton:enabled { color: white; background: #0072b2; }"
+            "QPushButton:hover { background: #1a85c2; }"
+        )
+        self.side = button(
+            "Fuse again",
+            self._stop_or_fuse,
+            "Fusing again keeps your corrections. Stopping keeps the estimate so far.",
+        )
+        self.side.setStyleSheet("padding: 6px;")
+        self.side.setFixedWidth(self.fontMetrics().horizontalAdvance("Fuse again") + 28)
+        self.progress = QProgressBar()
+        self.progress.setTextVisible(False)
+        self.progress.setFixedHeight(6)
+        self.phase = QElidingLabel()
+        self.phase.setTextFormat(Qt.TextFormat.PlainText)
+        self.phase.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        policy = self.side.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.side.setSizePolicy(policy)
+        stack(self, self.phase, self.progress, row(self.side, self.main, stretch=self.main))
+        workspace.fusion.progressed.connect(self._advance)
+
+    def show_state(self, text: str, enabled: bool, *, offer_fusion: bool) -> None:
+        fusion = self._workspace.fusion
+        self.main.setText(text)
+        self.main.setEnabled(enabled)
+        self.side.setText("Stop" if fusion.running else "Fuse again")
+        self.side.setEnabled(not fusion.stopping)
+        self.side.setVisible(fusion.running or (offer_fusion and is_fused(self._workspace)))
+        self.progress.setVisible(fusion.running)
+        self.phase.setVisible(fusion.running)
+        self.phase.setText("Stopping…" if fusion.stopping else f"{fusion.phase}…")
+        if not fusion.running:
+            self.progress.setValue(0)
+
+    def _stop_or_fuse(self) -> None:
+        fusion = self._workspace.fusion
+        (fusion.stop if fusion.running else self._fuse)()
+
+    def _advance(self, phase: str, fraction: float) -> None:
+        self.progress.setValue(round(100 * fraction))
+        if not self._workspace.fusion.stopping:
+            self.phase.setText(f"{phase}…")

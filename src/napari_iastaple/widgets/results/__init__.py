@@ -1,0 +1,1 @@
+"""The Results step: scores, the report and the exports."""

@@ -1,0 +1,116 @@
+"""The steps of the dock: how far each has come, and where its main button leads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from napari_iastaple.errors import count
+from napari_iastaple.widgets.review_session import session_for
+from napari_iastaple.widgets.workspace import Workspace
+
+DATA, FUSE, WORKERS, REVIEW, RESULTS = "Data", "Fuse", "Workers", "Review", "Results"
+TASKS = "Tasks"
+"""A page beside the steps."""
+EXPORT = "Export"
+
+
+@dataclass(frozen=True)
+class State:
+    """One short line. "warning" marks a step that wants the user's attention."""
+
+    text: str
+    level: Literal["waiting", "done", "warning"] = "waiting"
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A main button. It opens a page or the export, and may start a fusion."""
+
+    text: str
+    to: str
+    fuses: bool = False
+    enabled: bool = True
+
+
+def is_fused(workspace: Workspace) -> bool:
+    return any(work.result for work in workspace.job.images)
+
+
+def _data(workspace: Workspace) -> State:
+    job = workspace.job
+    if not job.images:
+        return State("Choose an image")
+    if not job.crowd.tasks:
+        return State("Add the outlines")
+    if workspace.placed is None and not workspace.placing:
+        return State("The outlines do not fit the image", "warning")
+    workers = count(len(job.crowd.workers), "worker")
+    return State(f"{count(len(job.images), 'image')}, {workers}", "done")
+
+
+def _fuse(workspace: Workspace) -> State:
+    work = workspace.work
+    if workspace.fusion.running:
+        return State("Running…")
+    if work is None or work.result is None:
+        return State("Not fused yet")
+    if workspace.project.outdated:
+        return State("Fuse again to apply your changes", "warning")
+    if work.result.stopped:
+        return State("Stopped early", "warning")
+    return State(work.result.count_text, "done")
+
+
+def _workers(workspace: Workspace) -> State:
+    work, excluded = workspace.work, workspace.job.exclusions.workers
+    if work is None or work.result is None:
+        return State("Ranked once fused")
+    workers = work.result.workers
+    flagged = len(set(workers.worker[workers.flag != ""]) - excluded)
+    text = f"{flagged or 'None'} flagged" + f", {len(excluded)} excluded" * bool(excluded)
+    return State(text, "warning" if flagged else "done")
+
+
+def _review(workspace: Workspace) -> State:
+    if (editor := session_for(workspace).editor) is None:
+        return State("Doubtful cells, once fused")
+    left = editor.queue.progress(editor.reviewed).errors_left
+    if left < 0.95:
+        return State("Less than 1 wrong cell left", "done")
+    return State(f"About {count(round(left), 'wrong cell')} left")
+
+
+def _results(workspace: Workspace) -> State:
+    return State("Ready to export" if is_fused(workspace) else "Nothing yet")
+
+
+STEPS: dict[str, Callable[[Workspace], State]] = {
+    DATA: _data,
+    FUSE: _fuse,
+    WORKERS: _workers,
+    REVIEW: _review,
+    RESULTS: _results,
+}
+
+_ONWARD = {
+    DATA: Lead("Check the workers →", WORKERS),
+    FUSE: Lead("Check the workers →", WORKERS),
+    WORKERS: Lead("Review the cells →", REVIEW),
+    REVIEW: Lead("See the results →", RESULTS),
+    RESULTS: Lead("Export…", EXPORT),
+    TASKS: Lead("Check the workers →", WORKERS),
+}
+
+
+def lead(workspace: Workspace, page: str) -> Lead:
+    """The main button of a page."""
+    job = workspace.job
+    if workspace.fusion.running:
+        return Lead("Fusing…", page, enabled=False)
+    if not is_fused(workspace):
+        if page == DATA or (job.images and job.crowd.tasks):
+            return Lead("Fuse", FUSE, fuses=True)
+        return Lead("← Choose the data", DATA)
+    if workspace.project.outdated and page != RESULTS:
+        return Lead("Fuse again", FUSE if page in (DATA, TASKS) else page, fuses=True)
+    return _ONWARD[page]
