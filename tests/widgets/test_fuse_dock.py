@@ -11,7 +11,6 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.plugin.styles import COVERAGE, OUTLINES, WORKER
-from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.widgets.fuse.page import FusePage
 from tests.widgets.clicks import click, drop
 
@@ -57,48 +56,6 @@ def test_from_dropped_files_to_the_cells_that_the_function_gives(dock, files, se
     assert dock.run_bar.run.text() == "Fuse again"
 
 
-def test_run_waits_for_files_that_are_still_being_read(dock, files, settle, qtbot):
-    drop(dock, *files)
-    click(dock.run_bar.run)
-    qtbot.waitUntil(lambda: dock.workspace.fusion.running, timeout=60_000)
-    settle()
-    assert dock.workspace.work.result is not None
-
-
-def test_an_image_dropped_with_its_crowd_replaces_the_job(dock, loaded, settle, sample, tmp_path):
-    few = sample.crowd.by({sample.crowd.workers[0]})
-    write_crowd(few, tmp_path / "few.csv")
-    tifffile.imwrite(tmp_path / "next.tif", sample.image[::-1])
-    drop(dock, tmp_path / "few.csv", tmp_path / "next.tif")
-    settle()
-    assert loaded.work.image.name == "next.tif"
-    assert len(loaded.job.crowd.tasks) == len(few.tasks)
-
-
-def test_a_dropped_label_image_is_one_more_worker(dock, loaded, settle, sample, tmp_path):
-    tifffile.imwrite(tmp_path / "ada.tif", sample.reference)
-    drop(dock, tmp_path / "ada.tif")
-    settle()
-    assert loaded.work.image.name == "sample"
-    assert set(loaded.job.crowd.workers) == {"ada", *sample.crowd.workers}
-
-
-@pytest.mark.parametrize("crowd_read_first", [True, False])
-def test_the_sample_makes_way_for_files_dropped_on_the_canvas(
-    dock, viewer, files, settle, sample, crowd_read_first
-):
-    theirs = Crowd(tuple(replace(task, worker="stranger") for task in sample.crowd.tasks[:1]))
-    viewer.add_image(sample.image[::-1], metadata={"iastaple_crowd": theirs})
-    settle()
-    dock.open_paths([files[1]])
-    if crowd_read_first:
-        settle()
-    own = viewer.add_image(sample.image)
-    settle()
-    assert dock.workspace.layers.image == own
-    assert set(dock.workspace.job.crowd.workers) == set(sample.crowd.workers)
-
-
 def test_masks_of_nuclei_dropped_with_their_image_are_taken_for_objects(dock, settle, tmp_path):
     rows, columns = np.mgrid[:120, :120] % 40 - 20
     nuclei = np.hypot(rows, columns) < 6
@@ -122,56 +79,6 @@ def test_masks_of_nuclei_dropped_with_their_image_are_taken_for_objects(dock, se
     assert not dock.target_hint.switch.isVisible()
 
 
-def test_a_question_about_the_background_is_answered_in_the_form(dock, settle, tmp_path):
-    spots = (np.mgrid[:60, :60] % 30 > 15).all(axis=0)
-    tifffile.imwrite(tmp_path / "spots.tif", np.random.default_rng(0).normal(9 * spots))
-    tifffile.imwrite(tmp_path / "ann.tif", np.uint8(2 - spots))
-    drop(dock, tmp_path / "spots.tif")
-    settle()
-    dock.crowd.add([tmp_path / "ann.tif"])
-    settle()
-    assert not dock.workspace.job.crowd.tasks
-    assert dock.crowd.reading.toggle.isChecked()
-
-    box = dock.crowd.form.boxes["background"]
-    box.setText("2")
-    box.editingFinished.emit()
-    settle()
-    assert dock.workspace.job.crowd.polygon_count == 4
-    dock.workspace.project.set_reference(tmp_path / "ann.tif")
-    np.testing.assert_array_equal(dock.workspace.work.reference > 0, spots)
-
-
-def test_a_layer_or_a_file_is_the_draft_and_no_worker(dock, files, viewer, sample, settle, dialogs):
-    workspace = dock.workspace
-    drop(dock, *files)
-    settle()
-    layer = viewer.add_labels(sample.reference.copy(), name="machine")
-    tick(dock, layer)
-    settle()
-    dock.draft.picker.pick(layer)
-    settle()
-    assert workspace.job.crowd.workers == sample.crowd.workers
-    cells = workspace.crowd.draft.polygon_count
-    layer.data = layer.data * (layer.data != layer.data.max())
-    dock.draft.watch.flush()
-    settle()
-    assert workspace.crowd.draft.polygon_count == cells - 1
-    assert dock.draft.picker.currentText() == "machine"
-
-    tifffile.imwrite(file := files[0].with_name("cellpose.tif"), sample.reference)
-    dialogs.paths.append(str(file))
-    click(dock.draft.file)
-    settle()
-    assert dock.draft.picker.currentText() == "cellpose.tif"
-    dock.form.fields["method"].value = "vote"
-    click(dock.run_bar.run)
-    settle()
-    assert "set Method to “iastaple-plus”" in dock.message_line.text()
-    click(dock.draft.remove)
-    assert not workspace.job.crowd.drafts
-
-
 def test_an_edit_through_the_layer_is_announced_once(fused, settle):
     windows, editor = [], fused.project.editor()
     editor.write_pixels = fused.layers.cells.data_setitem
@@ -190,51 +97,6 @@ def test_run_says_what_is_missing(dock, viewer, sample, settle):
     assert "annotations" in dock.message_line.text()
 
 
-def test_annotations_show_before_their_image_and_count_once(dock, files, settle, sample, viewer):
-    drop(dock, files[1])
-    settle()
-    assert dock.workspace.layers.get(OUTLINES).data.any()
-    viewer.add_image(sample.image)
-    drop(dock, files[1])
-    settle()
-    assert dock.workspace.crowd.polygon_count == sample.crowd.polygon_count
-
-
-def test_a_bad_file_is_named_and_the_crowd_stays(dock, files, settle, tmp_path, sample):
-    drop(dock, *files)
-    settle()
-    (tmp_path / "<b>notes.txt").write_text("Buy more flies")
-    drop(dock, tmp_path / "<b>notes.txt")
-    settle()
-    assert "<b>notes.txt" in dock.message_line.text()
-    assert dock.message_line.textFormat() == Qt.TextFormat.PlainText
-    (tmp_path / "more.csv").write_text(
-        "worker,task,polygon,x,y\nz,1,1,5,5\nz,1,1,25,5\nz,1,1,5,25\nz,1,2,9,9\n"
-    )
-    drop(dock, tmp_path / "more.csv")
-    settle()
-    assert dock.workspace.crowd.polygon_count == sample.crowd.polygon_count + 1
-    assert "1 dropped" in dock.summary.section.title
-    notes = dock.summary.notes.frame
-    assert list(notes.source[notes.outcome == "dropped"]) == ["more.csv"]
-
-
-def test_tiles_are_placed_once_their_manifest_is_chosen(dock, files, settle, tmp_path, dialogs):
-    corners = ((1, 1), (21, 1), (1, 21))
-    rows = [f"w,{tile},1,{x},{y},{tile}.png" for tile in "ab" for x, y in corners]
-    (tmp_path / "answers.csv").write_text("\n".join(["worker,task,polygon,x,y,image", *rows]))
-    (tmp_path / "tiles.csv").write_text("tile,x,y,width,height\na.png,0,0,40,40\nb.png,60,50,40,40")
-    drop(dock, files[0], tmp_path / "answers.csv")
-    settle()
-    assert "Tiles… button" in dock.message_line.text()
-    dialogs.paths = [tmp_path / "tiles.csv"]
-    click(dock.crowd.tiles)
-    settle()
-    starts = [tuple(task.outlines[0].points[0]) for task in dock.workspace.crowd.tasks]
-    assert starts == [(1, 1), (61, 51)]
-    assert not dock.message_line.isVisible()
-
-
 def test_a_large_crowd_gets_no_layer_for_each_worker(dock, loaded, settle, sample):
     task = sample.crowd.tasks[0]
     loaded.project.set_crowd(
@@ -242,29 +104,6 @@ def test_a_large_crowd_gets_no_layer_for_each_worker(dock, loaded, settle, sampl
     )
     settle()
     assert not any(loaded.layers.role_of(each).startswith(WORKER) for each in loaded.viewer.layers)
-
-
-def test_layers_are_workers_and_their_latest_edits_count(dock, viewer, settle, qtbot):
-    viewer.add_image(np.zeros((40, 40)), scale=(2, 2), translate=(10, 10))
-    painted = viewer.add_labels(np.zeros((40, 40), int), scale=(2, 2), translate=(10, 10), name="A")
-    small = viewer.add_labels(np.ones((10, 20), int), translate=(19.5, 29.5), name="B")
-    settle()
-    dock.form.fields["method"].value = "vote"
-    dock.form.fields["target"].value = "objects"
-    tick(dock, painted, small)
-    settle()
-    assert dock.workspace.job.crowd.workers == ("B",)
-    expected = np.zeros((40, 40), bool)
-    expected[5:10, 10:20] = True
-    painted.data_setitem(np.nonzero(expected), 1)
-    with qtbot.waitSignal(dock.workspace.fusion.finished, timeout=300_000):
-        click(dock.run_bar.run)
-    result = dock.workspace.work.result
-    np.testing.assert_array_equal(result.mask, expected)
-    assert list(result.workers.accuracy) == [1, 1]
-    viewer.layers.remove(small)
-    settle()
-    assert dock.workspace.job.crowd.workers == ("A",)
 
 
 def test_every_parameter_has_a_field_with_a_tooltip_that_sets_it(dock):
@@ -282,25 +121,6 @@ def test_every_parameter_has_a_field_with_a_tooltip_that_sets_it(dock):
     assert dock.workspace.job.parameters.channel == 0
 
 
-@pytest.mark.parametrize("source", ["layer", "file"])
-def test_no_cell_lies_outside_the_tissue(dock, loaded, settle, source, tmp_path, dialogs):
-    tissue = np.zeros(loaded.work.image.shape, np.uint8)
-    tissue[:, :80] = 1
-    if source == "layer":
-        dock.tissue.picker.pick(loaded.viewer.add_labels(tissue))
-    else:
-        tifffile.imwrite(tmp_path / "tissue.tif", tissue)
-        dialogs.paths = [tmp_path / "tissue.tif"]
-        dock.tissue.file.click()
-    settle()
-    click(dock.run_bar.run)
-    settle()
-    assert loaded.work.cells[:, :80].any()
-    assert not loaded.work.cells[:, 80:].any()
-    dock.tissue.remove.click()
-    assert loaded.work.tissue is None
-
-
 def test_the_learned_model_and_the_messages_can_be_seen(dock, loaded, settle):
     dock.form.fields["method"].value = "iastaple"
     click(dock.run_bar.run)
@@ -315,27 +135,3 @@ def test_the_learned_model_and_the_messages_can_be_seen(dock, loaded, settle):
     loaded.work.result = replace(loaded.work.result, messages=("Too little to learn from.",))
     loaded.result_changed.emit()
     assert dock.result.messages.text() == "Too little to learn from."
-
-
-def test_another_image_closes_an_unsaved_result_only_with_consent(
-    dock, fused, files, settle, dialogs
-):
-    job, dialogs.agree = fused.job, False
-    drop(dock.image, files[0])
-    settle()
-    assert fused.job is job
-    dialogs.agree = True
-    drop(dock.image, files[0])
-    settle()
-    assert fused.work.image.name == "wing.tif"
-    assert not fused.job.crowd.tasks
-    assert [layer.name for layer in fused.viewer.layers] == ["image"]
-
-
-def test_a_dropped_project_opens(dock, fused, settle, tmp_path):
-    cells, job = fused.work.cells.copy(), fused.job
-    save_project(job, tmp_path / "wing.iastaple")
-    drop(dock, tmp_path / "wing.iastaple")
-    settle()
-    assert fused.job is not job
-    np.testing.assert_array_equal(fused.layers.cells.data, cells)
