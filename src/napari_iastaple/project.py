@@ -20,6 +20,8 @@ from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
 from napari_iastaple.evaluation.reference import as_cells, common_region
 from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.inputs import (
     Annotations,
     File,
@@ -37,7 +39,7 @@ from napari_iastaple.inputs import (
 from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
-from napari_iastaple.io.placement import with_draft
+from napari_iastaple.io.placement import crowd_for_image, with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job, as_spacing
 from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
@@ -438,7 +440,7 @@ class Project:
         if self._editor is None or self._editor.cells is not work.cells:
             from napari_iastaple.editing.editor import Editor
 
-            self._editor = Editor(work)
+            self._editor = Editor(work, self._crowd_to_review())
             self._editor.changed.connect(self.note_edit)
         return self._editor
 
@@ -531,6 +533,19 @@ class Project:
             raise InputError("Choose an image first.")
         return self.work
 
+    def _crowd_to_review(self) -> Callable[[], Crowd]:
+        """Lays today's crowd, less the exclusions, on the current image. Any thread may call it."""
+        work, crowd, images, exclusions = self._current(), self.crowd, self.images, self.exclusions
+        image, shift, result = work.image, work.crowd_shift, work.result
+
+        def placed() -> Crowd:
+            if result is None or not crowd.tasks:
+                return Crowd()
+            own = crowd_for_image(crowd, image, images).without(exclusions, image.name)
+            return interpret_masks(shifted_crowd(own, shift), image.shape, result.parameters.target)
+
+        return placed
+
     def _close_editor(self) -> None:
         if self._editor is not None:
             self._editor.close()
@@ -549,6 +564,8 @@ class Project:
 
     def _announce(self, signal: Callable[..., object], *arguments: object) -> None:
         self.revision += 1
+        if self._editor is not None and signal in (self.crowd_changed, self.exclusions_changed):
+            self._editor.set_crowd(self._crowd_to_review())
         signal(*arguments)
         self.modified.emit()
 

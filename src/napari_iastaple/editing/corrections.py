@@ -23,7 +23,7 @@ from napari_iastaple.editing.patches import (
     pieces_of,
 )
 from napari_iastaple.errors import IastapleError
-from napari_iastaple.geometry.labels import draw_membranes, measure, neighbours
+from napari_iastaple.geometry.labels import draw_membranes, measure, neighbours, unique_pairs
 from napari_iastaple.job import ImageWork
 from napari_iastaple.result import Corrections, Result
 
@@ -40,7 +40,7 @@ def collect_corrections(work: ImageWork) -> Corrections | None:
     cells = work.cells.copy()
     patch = mend(fused, cells, fresh_ids(fused, cells, taken=accepted))
     cells[patch.window] = patch.labels
-    cells_kept = among(cells, edited_ids(fused, cells) | accepted)
+    cells_kept = among(cells, edited_ids(work.result, cells) | accepted)
     erased = erased_area(fused, cells, cells_kept, work.erased)
     if not cells_kept.any() and not erased.any():
         return None
@@ -153,17 +153,52 @@ CORRECTED = {"suspicion": 0.0, "reason": "You checked this cell.", "support": "c
 NO_FIX = {"fix": "", "fix_with": 0}
 
 
-def edited_ids(fused: Labels, cells: Labels) -> set[int]:
+GRAZED = 0.25
+"""A cell that gave way to an edit of its neighbour by less than this share was only grazed."""
+
+
+def changed_ids(fused: Labels, cells: Labels) -> set[int]:
     """The cells that were added, removed or changed in shape."""
     changed = fused != cells
     return ids_in(fused[changed]) | ids_in(cells[changed])
+
+
+def edited_ids(result: Result, cells: Labels) -> set[int]:
+    """The changed cells, less those that an edit of another only grazed.
+
+    Nobody has judged a grazed cell, so it stays in the queue and the next fusion may change it.
+    """
+    box = box_of(result.cells != cells)
+    if box is None:
+        return set()
+    was, now = result.cells[box], cells[box]
+    changed = was != now
+    gained = changed & (now != 0)
+    near_gain = grown(grown(gained, diagonally=True), diagonally=True)
+    edited = ids_in(now[gained]) | ids_in(was[changed & ~near_gain])
+    losers, lost = np.unique(was[changed], return_counts=True)
+    area = result.cell_table.set_index("cell")["area"]
+    edited |= ids_in(losers[lost >= GRAZED * area.reindex(losers).to_numpy()])
+    # A new cell that lies wholly in an old one was split from it, however small it is.
+    takers, givers, _ = unique_pairs(now[gained], was[gained])
+    alone = among(takers, ids_in(takers).difference(area.index, takers[1:][np.diff(takers) == 0]))
+    return edited | ids_in(givers[alone])
+
+
+def cell_count(result: Result, cells: Labels) -> int:
+    """How many cells there are after the edits."""
+    changed = result.cells != cells
+    losers, lost = np.unique(result.cells[changed], return_counts=True)
+    area = result.cell_table.set_index("cell")["area"]
+    gone = ids_in(losers[lost >= area.reindex(losers).to_numpy()])
+    return len((set(area.index.tolist()) - gone) | ids_in(cells[changed]))
 
 
 def reviewed_ids(work: ImageWork) -> set[int]:
     """The cells that the user accepted or edited. Some may be gone."""
     if work.result is None or work.cells is None:
         return set()
-    return edited_ids(work.result.cells, work.cells) | work.accepted
+    return edited_ids(work.result, work.cells) | work.accepted
 
 
 def current_result(work: ImageWork) -> Result:
@@ -192,7 +227,7 @@ def with_cells(result: Result, cells: Labels) -> Result:
     box = box_of(result.cells != cells)
     if box is None:
         return result
-    edited = edited_ids(result.cells[box], cells[box])
+    edited = changed_ids(result.cells[box], cells[box])
     mask = result.mask.copy()
     if result.parameters.target == "objects":
         changed = result.cells != cells

@@ -1,16 +1,21 @@
 """Correcting the cells of one image, with undo. `Project.editor` hands out the editor."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import islice
 
 import numpy as np
 from psygnal import Signal
+from skimage.measure import points_in_poly
 
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, spanning, widened
-from napari_iastaple.editing.corrections import edited_ids, revert, without_area
-from napari_iastaple.editing.edits import delete_cell, merge_cells
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.editing.alternatives import Alternative, Drawings, offer, surroundings
+from napari_iastaple.editing.corrections import cell_count, edited_ids, revert, without_area
+from napari_iastaple.editing.edits import merge_cells
 from napari_iastaple.editing.patches import (
     HIGHEST_ID,
     EditError,
@@ -21,12 +26,14 @@ from napari_iastaple.editing.patches import (
     ids_in,
     mend,
 )
-from napari_iastaple.editing.queue import QueueEntry, ReviewQueue
-from napari_iastaple.editing.splitting import Evidence, apply_fix, split_cell
+from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue
+from napari_iastaple.editing.splitting import Evidence, apply_fix, split_at, split_cell
 from napari_iastaple.errors import NotFusedError
+from napari_iastaple.geometry.labels import measure
 from napari_iastaple.job import ImageWork
 
 UNDO_STEPS = 100
+_SPARE_IDS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +60,8 @@ class Editor:
     fused
         The label image as the fusion left it.
     edited
-        The ids of the cells that were added, removed or changed in shape since then.
+        The ids of the cells that were added, removed or changed in shape since then, less those
+        that an edit of a neighbour only grazed.
     write_pixels
         Takes (rows, columns) and the values to put there. A viewer replaces it with a function
         that also redraws those pixels.
@@ -62,19 +70,22 @@ class Editor:
     changed = Signal(tuple)
     """Carries the window of each step. The project passes it on as `cells_edited`."""
 
-    def __init__(self, work: ImageWork) -> None:
+    def __init__(self, work: ImageWork, crowd: Callable[[], Crowd] = Crowd) -> None:
         if work.result is None or work.cells is None:
             raise NotFusedError(f"{work.image.name} has not been fused yet.")
         self.work, self.result = work, work.result
         self.fused: Labels = work.result.cells
         self.cells: Labels = work.cells
-        self.edited = edited_ids(self.fused, self.cells)
+        self.edited = edited_ids(self.result, self.cells)
         self.write_pixels: Callable[[tuple[Array, Array], Labels], object] = self.cells.__setitem__
         self._valid = self.cells.copy()
         self._everywhere = np.s_[0 : self.cells.shape[0], 0 : self.cells.shape[1]]
         self._done: deque[_EditState] = deque(maxlen=UNDO_STEPS)
         self._undone: deque[_EditState] = deque()
         self._closed = False
+        self._highest_fused = int(self.fused.max(initial=0))
+        self._valid_lock = threading.Lock()
+        self.set_crowd(crowd)
 
     @cached_property
     def queue(self) -> ReviewQueue:
@@ -99,6 +110,53 @@ class Editor:
     def redo_steps(self) -> int:
         return len(self._undone)
 
+    def set_crowd(self, crowd: Callable[[], Crowd]) -> None:
+        """Say how to get the outlines as they lie on this image, once `alternatives` needs them."""
+        result = self.result
+        self._drawings = cache(lambda: Drawings(crowd(), result))
+
+    def progress(self) -> ReviewProgress:
+        """How far the review has come, and how many cells there are now."""
+        progress = self.queue.progress(self.reviewed)
+        return replace(progress, cell_count=cell_count(self.result, self._valid))
+
+    def alternatives(self, entry: QueueEntry) -> list[Alternative]:
+        """Up to three other readings of a cell of the queue, best first; none if it is gone.
+
+        It changes nothing, and may run on another thread while the cells are edited.
+        """
+        with self._valid_lock:
+            window = surroundings(self._valid, entry, self.result)
+            if window is None:
+                return []
+            before = self._valid[window].copy()
+        # `choose` gives the new cells ids that are free by then.
+        spare = list(islice(fresh_ids(before, taken=[self._highest_fused]), _SPARE_IDS))
+        return offer(before, window, entry, self.evidence, self._drawings(), spare)
+
+    def choose(self, entry: QueueEntry, alternative: Alternative) -> None:
+        """Apply one of an entry's alternatives and mark the place as reviewed, in one step."""
+        self.mend_strokes()
+        patch = alternative.onto(self.cells, self.fresh_ids())
+        self._write(patch)
+        self._commit(
+            patch.window, accepted=self.work.accepted | ids_in(patch.labels) & {entry.cell}
+        )
+
+    def cells_in(self, polygon: Array) -> list[int]:
+        """The cells whose centres lie in a polygon of (n, 2) rows and columns."""
+        self.mend_strokes()
+        corners, shapes = np.asarray(polygon, float).reshape(-1, 2), measure(self.cells)
+        if len(corners) < 3:
+            return []
+        return sorted(ids_in(shapes.ids[points_in_poly(shapes.centroid, corners)]))
+
+    def cells_at_edge(self) -> list[int]:
+        """The cells that the image's edge cuts."""
+        self.mend_strokes()
+        cells = self.cells
+        return sorted(ids_in(np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]))
+
     def merge(self, first: int, second: int, *more: int) -> int:
         """Merge cells, each a neighbour of one before it. Returns the largest's id, which stays."""
         chain = list(dict.fromkeys((first, second, *more)))
@@ -108,16 +166,25 @@ class Editor:
         self.apply(patch)
         return ids_in(patch.labels).intersection(chain).pop()
 
-    def split(self, cell: int) -> list[int]:
-        """Split a cell along the most wall-like line across it. Returns the parts' ids."""
+    def split(self, cell: int, parts: int = 2) -> list[int]:
+        """Split a cell along the most wall-like lines across it. Returns the parts' ids."""
+        if parts < 2:
+            raise EditError("A cell is split into two parts or more.")
         window = self._window_around(cell)
-        inside = self.cells[window] == cell
-        self.apply(split_cell(self.cells, window, cell, self.evidence, self.fresh_ids()))
-        return sorted(ids_in(self.cells[window][inside]))
+        return self._split(
+            split_cell(self.cells, window, cell, self.evidence, self.fresh_ids(), parts)
+        )
 
-    def delete(self, cell: int) -> None:
-        """Delete a cell. No later fusion puts another in its place."""
-        self.apply(delete_cell(self.cells, self._window_around(cell), cell))
+    def split_at(self, seeds: Array) -> list[int]:
+        """Split a cell into a part round each (row, column) in it. Returns the parts' ids."""
+        self.mend_strokes()
+        return self._split(split_at(self.cells, seeds, self.evidence, self.fresh_ids()))
+
+    def delete(self, *cells: int) -> None:
+        """Delete cells. No later fusion puts others in their place."""
+        if cells:
+            window = self._window_around(*cells)
+            self.apply(Patch(window, self.cells[window] * ~among(self.cells[window], cells)))
 
     def accept(self, *cells: int) -> None:
         """Keep these cells as they are in every later fusion."""
@@ -219,6 +286,12 @@ class Editor:
         """Refuse further changes, since the project has moved on to other cells."""
         self._closed = True
 
+    def _split(self, patch: Patch) -> list[int]:
+        before = self.cells[patch.window]
+        whole = among(before, ids_in(before[before != patch.labels]))
+        self.apply(patch)
+        return sorted(ids_in(patch.labels[whole]))
+
     def _require_open(self) -> None:
         if self._closed:
             raise EditError(
@@ -265,6 +338,7 @@ class Editor:
 
     def _announce(self, window: Window) -> None:
         if not np.array_equal(self._valid[window], self.cells[window]):
-            self._valid[window] = self.cells[window]
-            self.edited = edited_ids(self.fused, self.cells)
+            with self._valid_lock:
+                self._valid[window] = self.cells[window]
+            self.edited = edited_ids(self.result, self.cells)
         self.changed.emit(window)

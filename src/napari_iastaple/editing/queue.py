@@ -1,17 +1,22 @@
 """The cells of one image, most doubtful first."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 
-from napari_iastaple.editing.corrections import reviewed_ids
+from napari_iastaple.editing.corrections import cell_count, reviewed_ids
 from napari_iastaple.editing.patches import among
+from napari_iastaple.errors import count
 from napari_iastaple.job import ImageWork
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_SHAPE = 2
+"""Of the gamma distribution: on a new image, the expected errors may be off by 70%."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,21 @@ class ReviewProgress:
     cells: int = 0
     errors_left: float = 0
     errors_at_first: float = 0
+    cell_count: int = 0
+    """How many cells there are now. `cells` is the length of the queue, which edits leave alone."""
+
+    @property
+    def errors_interval(self) -> tuple[int, int]:
+        """Between which the number of errors left lies, with about 90% confidence.
+
+        That number is taken as Poisson. Its mean is not known exactly, and is taken as gamma
+        distributed about `errors_left`, which makes the number negative binomial.
+        """
+        if self.errors_left <= 0:
+            return 0, 0
+        chance = _SHAPE / (_SHAPE + self.errors_left)
+        low, high = np.ceil(scipy.special.nbdtrik([0.05, 0.95], _SHAPE, chance))
+        return int(low), int(high)
 
 
 class ReviewQueue:
@@ -76,13 +96,21 @@ class ReviewQueue:
         """How far the review has come, given the cells that were accepted or edited."""
         done = among(self.cells, reviewed)
         left, total = self._suspicion[~done].sum(), self._suspicion.sum()
-        return ReviewProgress(int(done.sum()), len(self), float(left), float(total))
+        return ReviewProgress(int(done.sum()), len(self), float(left), float(total), len(self))
 
 
 def review_progress(work: ImageWork) -> ReviewProgress:
     """How far the review of an image has come; nowhere if it is not fused."""
-    return (
-        ReviewQueue(work.result.cell_table).progress(reviewed_ids(work))
-        if work.result
-        else ReviewProgress()
-    )
+    if work.result is None or work.cells is None:
+        return ReviewProgress()
+    progress = ReviewQueue(work.result.cell_table).progress(reviewed_ids(work))
+    return replace(progress, cell_count=cell_count(work.result, work.cells))
+
+
+def count_text(work: ImageWork) -> str:
+    """`Result.count_text` for the cells as they are now; empty if the image is not fused."""
+    if work.result is None or work.cells is None:
+        return ""
+    if np.array_equal(work.result.cells, work.cells):
+        return work.result.count_text
+    return count(cell_count(work.result, work.cells), work.result.parameters.target[:-1])

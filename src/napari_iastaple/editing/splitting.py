@@ -1,14 +1,25 @@
 """Edits that follow the image: splitting along its best wall, and the fusion's proposed fix."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
 
 import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of_points, corner, spanning
+from napari_iastaple.arrays import (
+    Array,
+    Labels,
+    Mask,
+    Window,
+    box_of,
+    box_of_points,
+    corner,
+    moved,
+    spanning,
+    widened,
+)
 from napari_iastaple.editing.edits import cut, delete_cell, merge_cells, trace
 from napari_iastaple.editing.patches import EditError, Patch, enclose, grown, ids_in, locate
 from napari_iastaple.editing.queue import QueueEntry
@@ -27,6 +38,12 @@ class Evidence:
 
     pixels: Array
     result: Result
+    region: Window = (slice(0, None), slice(0, None))
+    """The part of the image from whose corner windows are counted."""
+
+    def within(self, window: Window) -> "Evidence":
+        """The same evidence, for a copy of a window of the cells."""
+        return replace(self, region=moved(window, self.region))
 
     def relief(self, window: Window, inside: Mask) -> Array:
         """The likeness to a wall, sunk towards the cell's middle so that a waist stands out."""
@@ -36,6 +53,7 @@ class Evidence:
 
     def likeness(self, window: Window, inside: Mask) -> Array:
         """About 0 where the window looks like the cell's inside, and 1 where like its rim."""
+        window = moved(window, self.region)
         sigma = max(self.result.model.membrane_width / 3, 0.7)
         pixels = np.nan_to_num(np.atleast_3d(self.pixels[window]).astype(float), posinf=0, neginf=0)
         pixels = ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
@@ -56,37 +74,93 @@ def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterato
     pixels = trace(path, cells.shape)
     under = cells[tuple(pixels.T)]
     if under.any():
-        cell = int(under[under != 0][0])
-        seeds = pixels[under == cell][[0, -1]]
-        window = enclose(cells, [cell], box_of_points(seeds))
-        inside = cells[window] == cell
-        if np.abs(seeds[0] - seeds[1]).max() > 2:
-            relief, seeds = evidence.relief(window, inside), seeds - corner(window)
-            # A seed on a slope would be drowned from the other side before its own basin filled.
-            sunk = np.array([_roll_down(relief, inside, seed) for seed in seeds])
-            for pair in (sunk, seeds):
-                if patch := cut(cells, window, cell, _divide(relief, inside, pair)[1], fresh):
-                    return patch
+        seeds = pixels[under == under[under != 0][0]][[0, -1]]
+        if patch := _split_at(cells, seeds, evidence, fresh):
+            return patch
     raise EditError("To split a cell, drag from the middle of one half to the middle of the other.")
 
 
+def split_at(cells: Labels, seeds: Array, evidence: Evidence, fresh: Iterator[int]) -> Patch:
+    """Split a cell into one part for each of the (n, 2) rows and columns, which all lie in it."""
+    seeds = np.floor(np.asarray(seeds, float).reshape(-1, 2) + 0.5)
+    if len(seeds) > 1 and ((seeds >= 0) & (seeds < cells.shape)).all():
+        seeds = seeds.astype(int)
+        under = cells[tuple(seeds.T)]
+        in_one = under[0] and (under == under[0]).all()
+        if in_one and (patch := _split_at(cells, seeds, evidence, fresh)):
+            return patch
+    raise EditError("To split a cell, mark the middle of each of its parts.")
+
+
+def _split_at(
+    cells: Labels, seeds: Array, evidence: Evidence, fresh: Iterator[int]
+) -> Patch | None:
+    if any(np.abs(first - second).max() <= 2 for first, second in combinations(seeds, 2)):
+        return None
+    cell = int(cells[tuple(seeds[0])])
+    window = enclose(cells, [cell], box_of_points(seeds))
+    inside = cells[window] == cell
+    relief, seeds = evidence.relief(window, inside), seeds - corner(window)
+    # A seed on a slope would be drowned from the other side before its own basin filled.
+    sunk = np.array([_roll_down(relief, inside, seed) for seed in seeds])
+    # Where the image shows no wall at all, each part is what lies nearest to its seed.
+    for ground, starts in ((relief, sunk), (relief, seeds), (np.zeros_like(relief), seeds)):
+        patch = cut(cells, window, cell, _divide(ground, inside, starts)[1], fresh)
+        if patch and len(ids_in(patch.labels[inside])) == len(seeds):
+            return patch
+    return None
+
+
 def split_cell(
-    cells: Labels, window: Window, cell: int, evidence: Evidence, fresh: Iterator[int]
+    cells: Labels,
+    window: Window,
+    cell: int,
+    evidence: Evidence,
+    fresh: Iterator[int],
+    parts: int = 2,
 ) -> Patch:
-    """Split a cell, which lies in the window, along the most wall-like line that crosses it."""
+    """Split a cell, which lies in the window, along the most wall-like lines that cross it."""
+    patch, inside = Patch(window, cells[window]), cells[window] == cell
+    while len(ids_in(patch.labels[inside])) < parts:
+        patch = split_further(patch, inside, evidence, fresh)
+    return patch
+
+
+def split_further(patch: Patch, inside: Mask, evidence: Evidence, fresh: Iterator[int]) -> Patch:
+    """Split whichever cell in a mask of the patch has the most wall-like line across it."""
+    labels, evidence, best = patch.labels.copy(), evidence.within(patch.window), []
+    for cell in sorted(ids_in(labels[inside])):
+        window = widened(box_of(labels == cell) or patch.window, 3, labels.shape)
+        best += islice(splits_of(labels, window, cell, evidence, fresh), 1)
+    if not best:
+        raise EditError("No wall can be found in this cell. Draw a line across it instead.")
+    _, split = max(best, key=lambda each: each[0])
+    labels[split.window] = split.labels
+    return Patch(patch.window, labels)
+
+
+def splits_of(
+    cells: Labels, window: Window, cell: int, evidence: Evidence, fresh: Iterator[int]
+) -> Iterator[tuple[float, Patch]]:
+    """The distinct ways to split a cell in two, each after its merit, best first."""
     inside = cells[window] == cell
     relief, likeness = evidence.relief(window, inside), evidence.likeness(window, inside)
     step = -(-max(inside.shape) // SEARCH_WIDTH)
     grid = np.s_[::step, ::step]
     trials = [(relief, pair) for pair in _large_basins(relief[grid], inside[grid])]
     trials += [(likeness, pair) for pair in _pockets(relief[grid], likeness[grid], inside[grid])]
-    merits = [
-        _merit(relief[grid], *_divide(ground[grid], inside[grid], pair)) for ground, pair in trials
-    ]
-    for ground, pair in (trials[at] for at in np.argsort(merits)[::-1][:3]):
-        if patch := cut(cells, window, cell, _divide(ground, inside, pair * step)[1], fresh):
-            return patch
-    raise EditError("No wall can be found in this cell. Draw a line across it instead.")
+    divided = [_divide(ground[grid], inside[grid], pair) for ground, pair in trials]
+    merits = [_merit(relief[grid], *each) for each in divided]
+    seen: list[Mask] = []
+    for at in np.argsort(merits)[::-1]:
+        small = min((divided[at][0] == own for own in (1, 2)), key=np.count_nonzero)
+        if merits[at] == -np.inf or any(2 * (small & s).sum() > (small | s).sum() for s in seen):
+            continue
+        ground, pair = trials[at]
+        wall = divided[at][1] if step == 1 else _divide(ground, inside, pair * step)[1]
+        if patch := cut(cells, window, cell, wall, fresh):
+            seen.append(small)
+            yield merits[at], patch
 
 
 def _roll_down(relief: Array, inside: Mask, seed: Array) -> Array:
@@ -99,12 +173,14 @@ def _roll_down(relief: Array, inside: Mask, seed: Array) -> Array:
 
 
 def _divide(relief: Array, inside: Mask, seeds: Array) -> tuple[Array, Mask]:
-    """The two basins, and the wall between them, which lies on the higher side."""
-    markers = np.zeros(inside.shape, np.int32)
-    markers[tuple(seeds.T)] = 1, 2
-    basins = watershed(relief, markers, mask=inside)
-    sides = [(basins == own) & grown(basins == 3 - own) for own in (1, 2)]
-    return basins, max(sides, key=lambda side: relief[side].mean() if side.any() else 0)
+    """Each seed's basin, and the walls between them, which lie on the higher side."""
+    markers, numbers = np.zeros(inside.shape, np.int32), range(1, len(seeds) + 1)
+    markers[tuple(seeds.T)] = numbers
+    basins, walls = watershed(relief, markers, mask=inside), np.zeros_like(inside)
+    for pair in combinations(numbers, 2):
+        sides = [(basins == own) & grown(basins == other) for own, other in (pair, pair[::-1])]
+        walls |= max(sides, key=lambda side: relief[side].mean() if side.any() else 0)
+    return basins, walls
 
 
 def _hollows(relief: Array, inside: Mask) -> tuple[Array, list[Array]]:

@@ -1,0 +1,215 @@
+"""What the review offers in place of a doubtful cell: the few likeliest other readings of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, corner, moved, widened
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.editing.candidates import Drawn, Place, best_fit, candidates
+from napari_iastaple.editing.patches import EditError, Patch, among, enclose, grown, ids_in, locate
+from napari_iastaple.editing.queue import QueueEntry
+from napari_iastaple.editing.splitting import Evidence
+from napari_iastaple.geometry.outlines import pack
+from napari_iastaple.result import Result
+
+MOST_OFFERED = 3
+ALIKE = 0.7
+"""Two readings are the same if each cell of either has a partner with this IoU in the other."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alternative:
+    """Another reading of a doubtful place.
+
+    Attributes
+    ----------
+    patch
+        The cells that it changes, whole, with a margin of three pixels.
+    title
+        Such as "Two cells".
+    workers
+        Who drew it so. Empty if only the fusion proposes it.
+    fix
+        "merge", "split", "delete" or "redraw".
+    before
+        The patch's window as it was when this was worked out.
+    """
+
+    patch: Patch
+    title: str
+    workers: tuple[str, ...] = ()
+    fix: str = "redraw"
+    before: Labels | None = field(default=None, repr=False)
+
+    def onto(self, cells: Labels, fresh: Iterator[int]) -> Patch:
+        """The same change to the cells as they are now, which other edits may have changed."""
+        if self.before is None:
+            return self.patch
+        window, before, after = self.patch.window, self.before, self.patch.labels
+        now, changed = cells[window], before != after
+        old = ids_in(before[changed]) | (ids_in(after[changed]) & ids_in(before))
+        area = grown(changed | among(before, old))
+        if (now != before)[area].any():
+            raise EditError("The cells there have changed since this was offered.")
+        labels = np.where(changed, after, now)
+        for cell in sorted(ids_in(after) - ids_in(before)):
+            labels[after == cell] = next(fresh)
+        return Patch(window, labels)
+
+
+class Drawings:
+    """The outlines of a crowd that lies on the image, to look up by place."""
+
+    def __init__(self, crowd: Crowd, result: Result) -> None:
+        self._outlines = pack(crowd, result.cells.shape)
+        self._boxes = self._outlines.boxes
+        tasks = result.tasks.reindex(columns=["worker", "task", "cells_matched"]).dropna()
+        matched = {(worker, task): share for worker, task, share in tasks.itertuples(index=False)}
+        self._trust = [matched.get(task.key, 0.5) for task in crowd.tasks]
+
+    def touching(self, box: Window) -> Array:
+        """The indices of the outlines whose boxes meet a box."""
+        top, left, bottom, right = self._boxes.T
+        rows, columns = box
+        return np.flatnonzero(
+            (top < rows.stop)
+            & (bottom > rows.start)
+            & (left < columns.stop)
+            & (right > columns.start)
+        )
+
+    def within(self, index: int, window: Window) -> Drawn | None:
+        """An outline as a mask of a window, unless it mostly lies beyond that."""
+        outlines, (top, left) = self._outlines, corner(window).tolist()
+        starts, spans = outlines.spans
+        mask = np.zeros([side.stop - side.start for side in window], np.bool_)
+        for row, start, stop in spans[starts[index] : starts[index + 1]].tolist():
+            if 0 <= row - top < len(mask):
+                mask[row - top, max(start - left, 0) : max(stop - left, 0)] = True
+        if mask.sum() <= 0.8 * outlines.area[index]:
+            return None
+        worker = outlines.workers[outlines.worker[index]]
+        return Drawn(worker, mask, self._trust[outlines.task[index]])
+
+
+def surroundings(cells: Labels, entry: QueueEntry, result: Result) -> Window | None:
+    """A window that holds the entry's cell and its neighbours whole, or None if it is gone."""
+    box = locate(cells, entry.cell, entry.centre)
+    if box is None:
+        return None
+    near = widened(box, round(result.model.cell_width / 4), cells.shape)
+    return enclose(cells, ids_in(cells[near]), near, margin=4)
+
+
+def place_of(
+    before: Labels, window: Window, cell: int, evidence: Evidence, drawings: Drawings
+) -> tuple[Place, Array]:
+    """The place that a window of the cells shows, and the id behind each of its numbers."""
+    ids = np.union1d([0], before).astype(np.int32)
+    labels = np.searchsorted(ids, before).astype(np.int32)
+    number = {each: at for at, each in enumerate(ids.tolist())}
+    a, b, real = (evidence.result.walls[name].to_numpy() for name in ("a", "b", "probability"))
+    own = (a == cell) | (b == cell)
+    others = zip(np.where(a == cell, b, a)[own].tolist(), real[own].tolist(), strict=True)
+    walls = {number[other]: chance for other, chance in others if other in number}
+    box = moved(box_of(before == cell) or window, window)
+    drawn = [each for at in drawings.touching(box) if (each := drawings.within(at, window))]
+    return Place(labels, number[cell], evidence.within(window), drawn, walls), ids
+
+
+def offer(
+    before: Labels,
+    window: Window,
+    entry: QueueEntry,
+    evidence: Evidence,
+    drawings: Drawings,
+    spare_ids: list[int],
+) -> list[Alternative]:
+    """The alternatives to an entry's cell, best first. `before` is a copy of its surroundings."""
+    place, ids = place_of(before, window, entry.cell, evidence, drawings)
+    readings = [Reading(place, way, labels) for way, labels in candidates(place)]
+    kept: list[Labels] = [place.labels]
+    offered = []
+    for reading in sorted(readings, key=lambda reading: -reading.merit(entry)):
+        if len(offered) < MOST_OFFERED and not any(_alike(reading.labels, each) for each in kept):
+            kept.append(reading.labels)
+            added = np.cumsum(np.bincount(reading.labels.ravel())[len(ids) :] > 0)
+            renumber = np.r_[ids, np.take(spare_ids, added - 1)].astype(np.int32)
+            box = place.around(reading.area)
+            patch = Patch(moved(box, window), renumber[reading.labels[box]])
+            offered.append(
+                Alternative(patch, reading.title, reading.workers, reading.fix, before[box])
+            )
+    return offered
+
+
+class Reading:
+    """A candidate, and how it compares with the place as it is."""
+
+    def __init__(self, place: Place, way: str, labels: Labels) -> None:
+        self.place, self.way, self.labels = place, way, labels
+        changed = place.labels != labels
+        touched = ids_in(place.labels[changed]) | ids_in(labels[changed])
+        self.area: Mask = among(place.labels, touched) | among(labels, touched)
+        was, now = np.bincount(place.labels.ravel()), np.bincount(labels.ravel())
+        self.more = np.count_nonzero(now[1:]) - np.count_nonzero(was[1:])
+        self.gains = [
+            (
+                drawn,
+                best_fit(place.labels, was, drawn.mask)[1],
+                best_fit(labels, now, drawn.mask)[1],
+            )
+            for drawn in place.drawn
+        ]
+
+    @property
+    def fix(self) -> str:
+        if self.way == "delete":
+            return "delete"
+        return "split" if self.more > 0 else "merge" if self.more < 0 else "redraw"
+
+    @property
+    def title(self) -> str:
+        split = "Three cells" if self.more > 1 else "Two cells"
+        titles = {"delete": "No cell", "merge": "One cell", "split": split}
+        return titles.get(self.fix, "Other outline")
+
+    @property
+    def workers(self) -> tuple[str, ...]:
+        backers = (drawn for drawn, was, now in self.gains if now > max(0.5, was + 0.15))
+        return tuple(sorted({drawn.worker for drawn in backers}))
+
+    def merit(self, entry: QueueEntry) -> float:
+        support = sum(drawn.trust * (now - was) for drawn, was, now in self.gains)
+        return support + (self.fix == entry.fix)
+
+
+def _alike(first: Labels, second: Labels) -> bool:
+    changed = first != second
+    for ours, theirs in ((first, second), (second, first)):
+        areas = np.bincount(theirs.ravel())
+        if any(best_fit(theirs, areas, ours == cell)[1] < ALIKE for cell in ids_in(ours[changed])):
+            return False
+    return True
+
+
+_BY_WORKERS = {
+    "split": "Workers disagree: some drew a smaller cell in it.",
+    "merge": "Workers disagree: some joined it to a neighbour.",
+    "redraw": "Workers disagree: some outlined it otherwise.",
+}
+_BY_FUSION = {
+    "split": "It may be more than one cell.",
+    "merge": "It may be part of a neighbour.",
+    "delete": "It may not be a cell.",
+    "redraw": "Its outline may be misplaced.",
+}
+
+
+def reason_for(entry: QueueEntry, offered: list[Alternative]) -> str:
+    """Why the cell is doubtful, in words that agree with the first alternative."""
+    if not offered or entry.fix in ("", offered[0].fix):
+        return entry.reason
+    return (_BY_WORKERS if offered[0].workers else _BY_FUSION)[offered[0].fix]

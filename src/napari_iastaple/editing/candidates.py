@@ -1,0 +1,164 @@
+"""Every other reading of a doubtful cell that is worth weighing. `alternatives` picks from them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, islice
+
+import numpy as np
+from scipy import ndimage
+from skimage.segmentation import watershed
+
+from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, widened
+from napari_iastaple.editing.edits import merge_cells
+from napari_iastaple.editing.patches import (
+    SMALLEST_PIECE,
+    EditError,
+    Patch,
+    among,
+    grown,
+    ids_in,
+    pieces_of,
+    thin_walls,
+)
+from napari_iastaple.editing.splitting import Evidence, split_further, splits_of
+from napari_iastaple.geometry.labels import part_cells
+
+SPLITS_TRIED = 4
+MERGES_TRIED = 5
+OUTLINES_TRIED = 6
+FITS = 0.7
+"""An outline with this IoU says the same as a cell, or as another outline."""
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """A worker's outline, as a mask of a place."""
+
+    worker: str
+    mask: Mask
+    trust: float
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A copy of a cell's surroundings, with cells numbered from 1, and all that is known there."""
+
+    labels: Labels
+    cell: int
+    evidence: Evidence
+    drawn: list[Drawn]
+    walls: dict[int, float]
+    """For each neighbour in the fusion, the chance that the wall to it is real."""
+
+    @property
+    def packed(self) -> bool:
+        return self.evidence.result.parameters.target == "cells"
+
+    @cached_property
+    def inside(self) -> Mask:
+        return self.labels == self.cell
+
+    @cached_property
+    def likeness(self) -> Array:
+        return self.evidence.likeness(self.around(np.ones_like(self.inside)), self.inside)
+
+    def around(self, mask: Mask) -> Window:
+        return widened(box_of(mask) or np.s_[0:0, 0:0], 3, self.labels.shape)
+
+    def fresh(self) -> Iterator[int]:
+        return count(int(self.labels.max()) + 1)
+
+    def after(self, patch: Patch) -> Labels:
+        labels = self.labels.copy()
+        labels[patch.window] = patch.labels
+        return labels
+
+
+def candidates(place: Place) -> Iterator[tuple[str, Labels]]:
+    """Each reading as a valid mesh of the place, after the name of the way in which it was made."""
+    yield from (("outline", labels) for labels in _as_drawn(place))
+    yield from (("merge", labels) for labels in _merges(place))
+    yield from (("split", labels) for labels in _splits(place))
+    yield "delete", place.labels * ~place.inside
+
+
+def best_fit(labels: Labels, areas: Array, mask: Mask) -> tuple[int, float]:
+    """The cell that a mask matches best, and their IoU. `areas` is by cell id."""
+    shared = np.bincount(labels[mask], minlength=len(areas))
+    iou = shared / (areas + shared.sum() - shared).clip(min=1)
+    iou[0] = 0
+    return int(iou.argmax()), float(iou.max())
+
+
+def _merges(place: Place) -> Iterator[Labels]:
+    near = ids_in(place.labels[grown(grown(place.inside, diagonally=True))]) - {place.cell}
+    for other in sorted(near, key=lambda cell: place.walls.get(cell, 1))[:MERGES_TRIED]:
+        pair = [place.cell, other]
+        with suppress(EditError):
+            window = place.around(among(place.labels, pair))
+            yield place.after(merge_cells(place.labels, window, pair))
+
+
+def _splits(place: Place) -> Iterator[Labels]:
+    window, fresh = place.around(place.inside), place.fresh()
+    splits = splits_of(place.labels, window, place.cell, place.evidence, fresh)
+    patches = [patch for _, patch in islice(splits, SPLITS_TRIED)]
+    yield from map(place.after, patches)
+    for patch in patches[:1]:
+        with suppress(EditError):
+            yield place.after(split_further(patch, place.inside[window], place.evidence, fresh))
+
+
+def _as_drawn(place: Place) -> Iterator[Labels]:
+    """The place with each outline that disputes the cell made into a cell."""
+    areas, tried = np.bincount(place.labels.ravel()), list[Mask]()
+    for drawn in sorted(place.drawn, key=lambda drawn: -drawn.trust):
+        mask = drawn.mask
+        concerns = (mask & place.inside).sum() >= 0.25 * min(mask.sum(), areas[place.cell])
+        repeats = any((mask & each).sum() > FITS * (mask | each).sum() for each in tried)
+        if concerns and not repeats and best_fit(place.labels, areas, mask)[1] < FITS:
+            tried.append(mask)
+            if (labels := _with_cell(place, mask)) is not None:
+                yield labels
+            if len(tried) == OUTLINES_TRIED:
+                return
+
+
+def _with_cell(place: Place, area: Mask) -> Labels | None:
+    """Make a cell of an area. The cells under it give way, and go if little is left of them."""
+    under = ids_in(place.labels[area])
+    window = place.around(among(place.labels, under) | area)
+    before, area = place.labels[window], area[window]
+    new, seeds = next(place.fresh()), np.zeros_like(before)
+    for cell in under:
+        whole = before == cell
+        for rest in pieces_of(whole & ~area)[:1]:
+            thick = (~grown(~rest, diagonally=True)).any()
+            if rest.sum() > whole.sum() * (0.25 if thick else 0.6):
+                seeds[rest] = cell
+    old = among(before, under)
+    zone = area | old
+    if place.packed:
+        zone |= ndimage.binary_closing(old, np.ones((3, 3)))
+        # A hand is a pixel or two off, so the image settles where the wall runs within that.
+        depth = ndimage.distance_transform_edt(area)
+        seeds[depth >= min(depth.max() / 2, 3)] = new
+    else:
+        zone = area | (seeds != 0)
+        seeds[area] = new
+    zone &= ~grown((before != 0) & ~old)
+    basins = part_cells(watershed(place.likeness[window], seeds * zone, mask=zone))
+    labels = before * ~old
+    for cell in ids_in(basins):
+        piece = pieces_of(basins == cell)[0]
+        if piece.sum() >= SMALLEST_PIECE:
+            labels[piece] = cell
+    if new not in labels:
+        return None
+    for heir in sorted(under - ids_in(labels), key=lambda cell: -np.sum(before == cell))[:1]:
+        labels[labels == new] = heir
+    if place.packed:
+        thin_walls(labels, zone)
+    return place.after(Patch(window, labels))
