@@ -97,6 +97,8 @@ class Job:
     parameters: Parameters = field(default_factory=Parameters)
     current: int = 0
     """The index of the image on show."""
+    spacing: Spacing | None = None
+    """The pixel size that the user gave, which exports take in place of the images' own."""
 
     def copy(self) -> "Job":
         """A copy for another thread to read. It shares the arrays."""

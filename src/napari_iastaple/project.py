@@ -120,6 +120,7 @@ class Project:
     exclusions_changed = Signal()
     parameters_changed = Signal(Parameters)
     """Carries the parameters as they were before."""
+    pixel_size_changed = Signal()
     tissue_changed = Signal()
     reference_changed = Signal()
     result_changed = Signal()
@@ -319,6 +320,18 @@ class Project:
         if self._job.parameters != earlier:
             self._announce(self.parameters_changed, earlier)
 
+    def set_pixel_size(self, pixel_size: float | tuple[float, float] | None) -> None:
+        """Give every later export a pixel size, in place of what the images say.
+
+        Parameters
+        ----------
+        pixel_size
+            In micrometres: one number, or (height, width). None goes back to the images' own.
+        """
+        if (spacing := as_spacing(pixel_size)) != self._job.spacing:
+            self._job.spacing = spacing
+            self._announce(self.pixel_size_changed)
+
     def set_tissue(self, masks: Pictures | None) -> None:
         """Say where there may be cells.
 
@@ -491,7 +504,7 @@ class Project:
         formats
             Any of "labels", "tissue-analyzer", "rois", "geojson" and "table"; all by default.
         pixel_size
-            In micrometres, in place of what the images say: one number, or (height, width).
+            For this export alone; see `set_pixel_size`.
         overwrite
             Whether to replace files that are there already.
         """

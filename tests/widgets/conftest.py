@@ -117,12 +117,15 @@ class Dialogs:
     paths: list = field(default_factory=list)
     """What the next file dialogs answer, in turn. Once it is empty they are cancelled."""
     agree: bool = True
+    """Yes or No; and where unsaved work would be closed, Discard or Cancel."""
+    save: bool = False
+    """Answer Save wherever that is offered."""
     questions: list = field(default_factory=list)
 
 
 @pytest.fixture(autouse=True)
 def dialogs(monkeypatch):
-    """Answers the dialogs of `gui.widgets.dialogs`, which would otherwise wait for ever."""
+    """Answers the dialogs of `widgets.common.dialogs`, which would otherwise wait for ever."""
     from qtpy.QtWidgets import QFileDialog, QMessageBox
 
     script = Dialogs()
@@ -136,7 +139,11 @@ def dialogs(monkeypatch):
 
     def answer(box):
         script.questions.append(box.text())
-        return QMessageBox.StandardButton.Yes if script.agree else QMessageBox.StandardButton.No
+        buttons = QMessageBox.StandardButton
+        if box.standardButtons() & buttons.Save:
+            otherwise = buttons.Discard if script.agree else buttons.Cancel
+            return buttons.Save if script.save else otherwise
+        return buttons.Yes if script.agree else buttons.No
 
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(take()), ""))
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(take()), ""))

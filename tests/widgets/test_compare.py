@@ -14,13 +14,15 @@ from napari_iastaple import score
 from napari_iastaple.evaluation.error_maps import VEIL
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.results.compare import ComparePage
+from napari_iastaple.widgets.docks import CompareDock
 from tests.evaluation.scenes import nine_cells, nuclei, one_merge, one_split
 
 
 @pytest.fixture
-def dock(open_dock):
-    return open_dock(ComparePage)
+def dock(guide):
+    results = guide.open("Results")
+    results.tabs.setCurrentWidget(results.compare)
+    return results.compare
 
 
 @pytest.fixture
@@ -47,10 +49,9 @@ def click(qtbot, widget):
 
 def test_it_says_what_is_missing_and_explains_each_measure(dock, loaded, settle, sample):
     assert "Choose a reference" in dock.status.text()
-    assert not dock.report.isEnabled()
     loaded.project.set_reference(sample.reference)
     settle()
-    assert "Run the fusion" in dock.status.text()
+    assert "Fuse first" in dock.status.text()
     assert "background" in dock.scores.whole["jaccard"].toolTip()
     assert list(dock.scores.whole)[-1] == "accuracy"
 
@@ -159,7 +160,9 @@ def test_a_fusion_is_scored_and_its_edits_are_followed(dock, fused, viewer, sett
     assert "missed" in set(dock.errors.table.frame.kind)
 
 
-def test_a_reference_is_opened_refused_and_cleared(dock, loaded, settle, dialogs, tmp_path, qtbot):
+def test_a_reference_is_opened_refused_and_cleared(
+    guide, dock, loaded, settle, dialogs, tmp_path, qtbot
+):
     tifffile.imwrite(tmp_path / "small.tif", nine_cells())
     tifffile.imwrite(tmp_path / "ok.tif", np.resize(nine_cells(), loaded.work.image.shape))
     dialogs.paths = [tmp_path / "ok.tif", tmp_path / "small.tif"]
@@ -167,7 +170,7 @@ def test_a_reference_is_opened_refused_and_cleared(dock, loaded, settle, dialogs
         click(qtbot, dock.reference.open)
         settle()
         assert loaded.work.reference.shape == loaded.work.image.shape
-    assert "small.tif is 30 × 30" in dock.message_line.text()
+    assert "small.tif is 30 × 30" in guide.message_line.text()
     click(qtbot, dock.reference.clear)
     assert loaded.work.reference is None
 
@@ -207,7 +210,8 @@ def test_methods_stand_side_by_side(dock, fused, settle, sample, qtbot):
     assert dock.methods.table.frame.empty
 
 
-def test_the_button_writes_a_report(dock, fused, settle, dialogs, tmp_path, qtbot, sample):
+def test_the_button_writes_a_report(guide, fused, settle, dialogs, tmp_path, qtbot, sample):
+    dock = guide.open("Results").summary
     dialogs.paths = [tmp_path / "page"]
     dock.pseudonyms.setChecked(True)
     click(qtbot, dock.report)
@@ -215,22 +219,23 @@ def test_the_button_writes_a_report(dock, fused, settle, dialogs, tmp_path, qtbo
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "Worker 1<" in page
     assert f">{sample.crowd.workers[0]}<" not in page
-    assert "Wrote" in dock.message_line.text()
+    assert "Wrote" in guide.message_line.text()
 
 
 def test_a_hidden_dock_rests_and_a_closed_one_leaves_no_layer(viewer, workspace, settle, qtbot):
-    dock = ComparePage(viewer)
-    dock.show()
+    frame = CompareDock(viewer)
+    frame.show()
+    dock = frame.guide.page("Results").compare
     result = viewer.add_labels(one_merge())
     dock.result.pick(result)
     dock.reference.source.pick(viewer.add_labels(nine_cells()))
     settle()
-    dock.hide()
+    frame.hide()
     assert workspace.background.idle
     assert not workspace.layers.get("errors").visible
-    dock.show()
+    frame.show()
     with qtbot.waitSignal(dock.destroyed):
-        dock.deleteLater()
+        frame.deleteLater()
     result.fill((5, 5), 2)
     viewer.scene.camera.zoom = 3
     settle()

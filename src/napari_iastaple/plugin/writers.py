@@ -68,7 +68,7 @@ def _describe(cells: Array, meta: Meta) -> Finished:
         job = get_job()
         work = job.images[job.current] if job.images else None
         if work and work.result and work.result.cells.shape == cells.shape:
-            described = finished(replace(work, cells=cells))
+            described = finished(replace(work, cells=cells), job.spacing)
             assert described is not None
             return replace(described, spacing=described.spacing or spacing)
     name = str(meta.get("name", ""))

@@ -76,7 +76,7 @@ def export_file(
     return _export(images, folder, kinds, spacing, overwrite, on_progress), missing
 
 
-def finished(work: ImageWork) -> Finished | None:
+def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None:
     if work.result is None:
         return None
     cells = work.result.cells if work.cells is None else work.cells
@@ -85,12 +85,12 @@ def finished(work: ImageWork) -> Finished | None:
         shape=cells.shape,
         cells=lambda: cells,
         review=partial(current_cell_table, work),
-        spacing=work.image.spacing,
+        spacing=spacing or work.image.spacing,
     )
 
 
 def _of_job(job: Job) -> Images:
-    return {work.image.name: finished(work) for work in job.images}
+    return {work.image.name: finished(work, job.spacing) for work in job.images}
 
 
 def _of_results(folder: Path) -> Images:

@@ -172,6 +172,7 @@ def _pack_job(job: Job, put: Put) -> dict[str, Any]:
         "excluded_workers": sorted(job.exclusions.workers),
         "excluded_tasks": sorted(job.exclusions.tasks),
         "current": job.current,
+        "pixel_size": as_pixel_size(job.spacing),
         "crowd": pack_tasks(job.crowd.tasks, "crowd", put)
         | {"notes": list(map(asdict, job.crowd.notes))},
         "draft": pack_tasks(job.crowd.drafts, "draft", put) if job.crowd.drafts else None,
@@ -191,6 +192,7 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
         ),
         parameters=unpack_fields(Parameters, saved["parameters"], get),
         current=saved["current"],
+        spacing=as_spacing(saved.get("pixel_size")),
     )
     if job.current not in range(max(len(job.images), 1)):
         raise ValueError("the current image is not among its images")

@@ -1,4 +1,4 @@
-"""The widgets of the manifest. A viewer has one guide, which moves into the last one opened."""
+"""The widgets of the manifest. A viewer has one guide, so each takes the place of the last."""
 
 from weakref import WeakSet
 
@@ -37,7 +37,8 @@ class GuideDock(QWidget):
                 # napari closes a dock by orphaning its widget, and sends no close event.
                 self._set_on_show(False)
                 _DOCKS.discard(self)
-                self.deleteLater()
+                if self._layout.count():
+                    self.deleteLater()
         elif kind in (QEvent.Type.Show, QEvent.Type.Hide) and self.isWindow():
             self._set_on_show(kind == QEvent.Type.Show)
         return super().event(event)
@@ -51,7 +52,11 @@ class GuideDock(QWidget):
         self._layout.addWidget(self.guide)
         if holder is not None:
             self.guide.set_on_show(False)
-            (holder.parentWidget() or holder).hide()
+            if isinstance(frame := holder.parent(), QDockWidget):
+                # Asked for a dock that it has, napari would hand back the empty one.
+                self.workspace.viewer.window.remove_dock_widget(frame)  # type: ignore[attr-defined]
+            else:
+                holder.hide()
         self.open_page()
 
     def _set_on_show(self, on_show: bool) -> None:

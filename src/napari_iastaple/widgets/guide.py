@@ -6,9 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import (
     QComboBox,
+    QFrame,
     QHBoxLayout,
     QLabel,
     QProgressBar,
@@ -22,12 +23,12 @@ from superqt import QElidingLabel
 
 from napari_iastaple.fusion.engine import warm_up
 from napari_iastaple.parameters import MethodName
-from napari_iastaple.widgets.common.controls import Drops, MessageLine, button, row, stack
+from napari_iastaple.widgets.common.controls import Drops, MessageLine, button, present, row, stack
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.data.page import DataPage
-from napari_iastaple.widgets.project_bar import ProjectBar
+from napari_iastaple.widgets.project_bar import ProjectBar, RecoveryOffer
 from napari_iastaple.widgets.review_session import session_for
-from napari_iastaple.widgets.steps import DATA, EXPORT, STEPS, TASKS, State, is_fused, lead
+from napari_iastaple.widgets.steps import DATA, EXPORT, RESULTS, STEPS, TASKS, State, is_fused, lead
 from napari_iastaple.widgets.workspace import Workspace
 
 
@@ -39,18 +40,16 @@ class Guide(QWidget):
         self.workspace = workspace
         session = session_for(workspace)  # Brush strokes need mending whichever page is open.
         self.current, self.on_show = DATA, False
-        self.project_bar = ProjectBar(workspace)
         self.tasks_button = button(
             TASKS, partial(self.open, TASKS), "Hand out parts of the image for people to outline."
         )
         self.tasks_button.setCheckable(True)
-        self.project_bar.add_button(self.tasks_button)
+        self.project_bar = ProjectBar(workspace, self.tasks_button)
         self.steps = {
             title: StepButton(number, title, partial(self.open, title))
             for number, title in enumerate(STEPS, 1)
         }
         self.image_list = ImageList(workspace)
-        self.message_line = MessageLine()
         self.run_bar = RunBar(workspace, self._lead_on, self.fuse)
         self.data = DataPage(workspace)
         self._pages: dict[str, Page] = {DATA: self.data}
@@ -67,12 +66,13 @@ class Guide(QWidget):
         layout.addSpacing(4)
         layout.addWidget(self.image_list)
         layout.addWidget(self._stack, 1)
-        layout.addWidget(self.message_line)
         layout.addWidget(self.run_bar)
+        self.notices = Notices(workspace, self, self.run_bar.phase)
+        self.message_line = self.notices.message_line
 
         Drops(self).dropped.connect(self.open_paths)
         self.data.project_dropped.connect(self.project_bar.open)
-        workspace.message.connect(self.message_line.say)
+        workspace.project_replaced.connect(self._start_over)
         workspace.parameters_changed.connect(self._warm_up)
         for signal in (
             workspace.fusion.state_changed,
@@ -126,9 +126,13 @@ class Guide(QWidget):
         if onward.fuses:
             self.data.when_read(fuse)
         elif onward.to == EXPORT:
-            self.project_bar.ask_export()
+            self.page(RESULTS).summary.export.start()
         else:
             self.open(onward.to)
+
+    def _start_over(self) -> None:
+        if not self.workspace.job.images:
+            self.open(DATA)
 
     def _refresh(self) -> None:
         for title, step in self.steps.items():
@@ -230,6 +234,45 @@ class ImageList(QWidget):
         self.next.setEnabled(job.current < len(job.images) - 1)
 
 
+class Notices(QFrame):
+    """The message and the offer to recover work. They are in no layout, so they move nothing.
+
+    They lie over `slot`, which has room for two lines, and reach up over the page if need be.
+    """
+
+    def __init__(self, workspace: Workspace, guide: QWidget, slot: QWidget) -> None:
+        super().__init__(guide)
+        self._slot = slot
+        self.setAutoFillBackground(True)
+        self.offer = RecoveryOffer(workspace, self)
+        self.message_line = MessageLine()
+        self.dismiss = button("✕", lambda: workspace.report(""), "Dismiss this message")
+        self.dismiss.setAccessibleName("Dismiss")
+        self.dismiss.setFixedWidth(24)
+        self._message = row(self.message_line, self.dismiss, stretch=self.message_line)
+        stack(self, self.offer, self._message)
+        self._message.hide()
+        for widget in (self, guide, present(slot.parentWidget())):
+            widget.installEventFilter(self)
+        workspace.message.connect(self._say)
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        kinds = QEvent.Type
+        if event and event.type() in (kinds.LayoutRequest, kinds.Move, kinds.Resize, kinds.Show):
+            self._place()
+        return False
+
+    def _say(self, text: str, level: str) -> None:
+        self.message_line.say(text, level)
+        self._message.setVisible(bool(text))
+
+    def _place(self) -> None:
+        corner = self._slot.mapTo(self.parentWidget(), self._slot.rect().bottomLeft())
+        width = self._slot.width()
+        height = max(0, min(self.heightForWidth(width), corner.y()))
+        self.setGeometry(corner.x(), corner.y() + 1 - height, width, height)
+
+
 class RunBar(QWidget):
     """The progress of a fusion, and the main button. Nothing in it moves or changes its size."""
 
@@ -253,14 +296,18 @@ class RunBar(QWidget):
         self.side.setFixedWidth(self.fontMetrics().horizontalAdvance("Fuse again") + 28)
         self.progress = QProgressBar()
         self.progress.setTextVisible(False)
-        self.progress.setFixedHeight(6)
+        self.progress.setFixedHeight(4)
         self.phase = QElidingLabel()
         self.phase.setTextFormat(Qt.TextFormat.PlainText)
         self.phase.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        policy = self.side.sizePolicy()
-        policy.setRetainSizeWhenHidden(True)
-        self.side.setSizePolicy(policy)
+        self.phase.setAlignment(Qt.AlignmentFlag.AlignBottom)
+        self.phase.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 8)
+        for widget in (self.phase, self.progress, self.side):
+            policy = widget.sizePolicy()
+            policy.setRetainSizeWhenHidden(True)
+            widget.setSizePolicy(policy)
         stack(self, self.phase, self.progress, row(self.side, self.main, stretch=self.main))
+        present(self.layout()).setSpacing(2)
         workspace.fusion.progressed.connect(self._advance)
 
     def show_state(self, text: str, enabled: bool, *, offer_fusion: bool) -> None:

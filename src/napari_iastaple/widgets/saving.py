@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakSet
 
-from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
 
 from napari_iastaple.errors import ChangedOnDiskError, InputError, count
 from napari_iastaple.job import ArrayImage, Job
@@ -41,6 +41,7 @@ class ProjectSaver(QObject):
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="iastaple-save")
         self._copy = _Autosaved(Copy.new())
         self._copied_revision = -1
+        self._given_up: tuple[Project, int] | None = None
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self.autosave)
@@ -89,6 +90,16 @@ class ProjectSaver(QObject):
         future = self._writer.submit(write)
         workspace.background.run(future, future.result, saved, failed, owner=self)
         self.changed.emit()
+
+    def wait(self) -> None:
+        """Return once every save has ended. The window is redrawn meanwhile, and takes no input."""
+        flags = QEventLoop.ProcessEventsFlag
+        while self.saving:
+            QCoreApplication.processEvents(flags.ExcludeUserInputEvents | flags.WaitForMoreEvents)
+
+    def give_up(self) -> None:
+        """Keep no recovery copy of the job as it now is, once another has taken its place."""
+        self._given_up = self._workspace.project, self._workspace.project.revision
 
     def open(self, path: Path) -> None:
         def opened(project: Project) -> None:
@@ -166,6 +177,10 @@ class ProjectSaver(QObject):
         self.changed.emit()
 
     def _on_replaced(self) -> None:
+        if self._given_up is not None:
+            (project, revision), self._given_up = self._given_up, None
+            if project.revision == revision:
+                self._tend_copy(self._copy.discard)
         self.path, self._copy, self._copied_revision = None, _Autosaved(Copy.new()), -1
         if self._workspace.project.unsaved:
             self._on_modified()

@@ -24,7 +24,7 @@ def view(
     Parameters
     ----------
     work
-        A project opens with the docks, which follow it: what you change in the window is changed
+        A project opens with the dock, which follows it: what you change in the window is changed
         in the project, and the other way round. A result opens as plain layers.
     image
         The image to show under a result, as an array or a file.

@@ -16,9 +16,14 @@ from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import open_project
 from napari_iastaple.storage.recovery import abandoned_copies
 from napari_iastaple.widgets import saving
-from napari_iastaple.widgets.common.page import Dock
-from napari_iastaple.widgets.review.page import ReviewPage
+from napari_iastaple.widgets.docks import GuideDock
+from napari_iastaple.widgets.review_session import session_for
 from tests.editing.scenes import grid, work_on
+
+
+@pytest.fixture
+def dock(guide, scene):
+    return guide
 
 
 @pytest.fixture
@@ -26,9 +31,20 @@ def bar(dock):
     return dock.project_bar
 
 
+@pytest.fixture
+def offer(dock):
+    return dock.notices.offer
+
+
+@pytest.fixture
+def export(dock):
+    return dock.open("Results").summary.export
+
+
 def accept_one(dock):
-    dock.session.next()
-    dock.session.accept()
+    session = session_for(dock.workspace)
+    session.next()
+    session.accept()
 
 
 def test_save_asks_once_and_open_restores(dock, bar, workspace, dialogs, settle, tmp_path):
@@ -43,10 +59,10 @@ def test_save_asks_once_and_open_restores(dock, bar, workspace, dialogs, settle,
     workspace.set_project(Project())
     assert not bar.save_button.isEnabled()
     dialogs.paths = [tmp_path / "wing.iastaple"]
-    bar.open_button.click()
+    bar.open_action.trigger()
     settle()
     assert (workspace.work.accepted, workspace.work.queue_position) == ({6}, 1)
-    assert not bar.offer.isVisible()
+    assert not dock.notices.offer.isVisible()
 
 
 def test_a_file_that_changed_on_disk_is_kept(dock, bar, workspace, dialogs, settle, tmp_path):
@@ -71,8 +87,8 @@ def test_an_edit_during_a_save_stays_unsaved(dock, workspace, settle, tmp_path, 
     edited, save = threading.Event(), saving.save_project
     monkeypatch.setattr(saving, "save_project", lambda *args: edited.wait() and save(*args))
     saving.saver_for(workspace).save(tmp_path / "wing.iastaple")
-    dock.session.next()
-    dock.session.fix()
+    workspace.layers.cells.fill((6, 6), 13)
+    workspace.project.note_edit(np.s_[:, :])
     edited.set()
     settle()
     assert workspace.project.unsaved
@@ -118,31 +134,31 @@ def test_autosave_follows_an_edit_and_a_save_clears_it(
     assert not any(recovery_folder.iterdir())
 
 
-def test_work_that_is_closed_unsaved_is_offered_and_recovered(dock, bar, workspace, settle):
+def test_work_that_is_closed_unsaved_is_offered_and_recovered(dock, offer, workspace, settle):
     accept_one(dock)
     workspace.set_project(Project.from_job(Job([work_on(grid(), name="other")])))
     settle()
-    assert bar.offer.text().startswith("Work on scene was left unsaved")
-    bar.recover_button.click()
+    assert offer.line.text().startswith("Work on scene was left unsaved")
+    offer.recover_button.click()
     settle()
     assert (workspace.work.accepted, workspace.project.unsaved) == ({6}, True)
-    assert not bar.offer.isVisible()
+    assert not offer.isVisible()
     workspace.set_project(Project())
     settle()
-    bar.discard_button.click()
+    offer.discard_button.click()
     settle()
-    assert not bar.offer.isVisible()
+    assert not offer.isVisible()
     assert abandoned_copies() == []
 
 
-def test_a_postponed_offer_keeps_its_copy(dock, bar, workspace, settle):
+def test_a_postponed_offer_keeps_its_copy(dock, offer, workspace, settle):
     accept_one(dock)
     workspace.set_project(Project())
     settle()
-    bar.later_button.click()
+    offer.later_button.click()
     workspace.set_project(Project())
     settle()
-    assert not bar.offer.isVisible()
+    assert not offer.isVisible()
     assert len(abandoned_copies()) == 1
 
 
@@ -168,8 +184,7 @@ def test_images_that_cannot_be_read_do_not_stop_a_save(dock, workspace, settle, 
         second.image.load()
 
 
-def test_brush_strokes_are_autosaved_whichever_dock_is_open(open_dock, scene, workspace, settle):
-    open_dock(Dock)
+def test_brush_strokes_are_autosaved_whichever_page_is_open(dock, workspace, settle):
     workspace.layers.cells.fill((6, 6), 0)
     settle()
     workspace.set_project(Project())
@@ -179,7 +194,7 @@ def test_brush_strokes_are_autosaved_whichever_dock_is_open(open_dock, scene, wo
 
 
 def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, qtbot):
-    dock = ReviewPage(viewer)
+    dock = GuideDock(viewer)
     accept_one(dock)
     with qtbot.waitSignal(dock.destroyed):
         dock.deleteLater()
@@ -191,16 +206,17 @@ def test_closing_the_last_dock_leaves_a_copy_to_recover(viewer, scene, settle, q
 SCRIPT = """
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QApplication
-from napari_iastaple.widgets.review.page import ReviewPage
+from napari_iastaple.widgets.docks import GuideDock
+from napari_iastaple.widgets.review_session import session_for
 from napari_iastaple.job import Job
 from napari_iastaple.project import Project
 from tests.editing.scenes import grid, work_on
 
 application = QApplication([])
-dock = ReviewPage(ViewerModel())
+dock = GuideDock(ViewerModel())
 dock.workspace.set_project(Project.from_job(Job([work_on(grid())])))
-dock.session.next()
-dock.session.accept()
+session_for(dock.workspace).next()
+session_for(dock.workspace).accept()
 """
 
 
@@ -210,23 +226,110 @@ def test_a_script_that_just_ends_leaves_a_copy_to_recover(pytestconfig):
     assert open_project(copy.path).images[0].accepted == {12}
 
 
-@pytest.mark.parametrize("typed", ["0.5", "0,5", ".5"])
-def test_a_typed_pixel_size_reaches_the_export(bar, dialogs, qtbot, settle, tmp_path, typed):
-    dialogs.paths = [tmp_path]
-    bar.export_button.click()
-    qtbot.keyClicks(bar.export_dialog.pixel_size, typed)
-    bar.export_dialog.export_button.click()
+@pytest.mark.parametrize("answer", ["cancel", "no name", "no folder"])
+def test_unsaved_work_stays_open_unless_it_is_saved(
+    dock, bar, scene, workspace, dialogs, tmp_path, answer
+):
+    accept_one(dock)
+    (tmp_path / "file").touch()
+    dialogs.agree, dialogs.save = False, answer != "cancel"
+    dialogs.paths = [tmp_path / "file" / "wing"] if answer == "no folder" else []
+    bar.new_action.trigger()
+    assert dialogs.questions == ["Save your work on scene before it is closed?"]
+    assert workspace.work is scene
+    assert ("could not be saved" in dock.message_line.text()) == (answer == "no folder")
+
+
+@pytest.mark.parametrize("save", [True, False])
+def test_work_that_is_saved_or_discarded_is_closed_and_not_offered(
+    dock, bar, workspace, dialogs, settle, tmp_path, save
+):
+    accept_one(dock)
+    dock.open("Results")
+    dialogs.save, dialogs.paths = save, [tmp_path / "wing"]
+    bar.new_action.trigger()
+    assert (workspace.work, dock.current) == (None, "Data")
+    assert [open_project(path).images[0].accepted for path in tmp_path.iterdir()] == [{6}] * save
     settle()
-    assert pd.read_csv(tmp_path / "measurements.csv").area_um2[0] == 11 * 11 / 4
+    assert abandoned_copies() == []
 
 
-def test_export_asks_before_it_replaces_files(dock, bar, dialogs, settle, tmp_path):
+def test_work_is_still_recoverable_if_what_was_to_replace_it_is_damaged(
+    dock, bar, workspace, settle, tmp_path
+):
+    accept_one(dock)
+    (tmp_path / "bad.iastaple").write_bytes(b"PK")
+    bar.open(tmp_path / "bad.iastaple")
+    settle()
+    saving.saver_for(workspace).hand_over()
+    settle()
+    assert len(abandoned_copies()) == 1
+
+
+def test_messages_and_offers_move_nothing(dock, bar, offer, workspace, settle, qtbot, tmp_path):
+    def places():
+        qtbot.wait(10)
+        parts = bar.save_button, dock.tasks_button, dock.steps["Data"], dock.data, dock.run_bar.main
+        return [(part.mapTo(dock, part.rect().topLeft()), part.size()) for part in parts]
+
+    before = places()
+    saving.saver_for(workspace).save(tmp_path / f"{'long ' * 30}.iastaple")
+    settle()
+    assert places() == before
+    accept_one(dock)
+    workspace.set_project(Project())
+    settle()
+    workspace.report_error("Many words. " * 30)
+    assert places() == before
+    assert offer.isVisible()
+    line = dock.message_line
+    assert line.height() >= line.heightForWidth(line.width())
+    offer.later_button.click()
+    dock.notices.dismiss.click()
+    assert places() == before
+    assert dock.notices.height() == 0
+
+
+@pytest.mark.parametrize(
+    ("across", "down", "area"), [("0.5", "", 0.25), ("0,5", "2", 1), ("", ".5", 0.25)]
+)
+def test_a_typed_pixel_size_is_kept_and_reaches_the_export(
+    dock, bar, export, workspace, dialogs, qtbot, settle, tmp_path, across, down, area
+):
+    qtbot.keyClicks(export.pixel_size.across, across)
+    qtbot.keyClicks(export.pixel_size.down, down)
+    dialogs.paths = [tmp_path / "wing", tmp_path]
+    bar.save_button.click()
+    bar.new_action.trigger()
+    assert not export.pixel_size.across.text() + export.pixel_size.down.text()
+    bar.open(tmp_path / "wing.iastaple")
+    settle()
+    assert export.pixel_size.across.text() == "0.5"
+    dock.open("Results")
+    dock.run_bar.main.click()
+    settle()
+    cell = pd.read_csv(tmp_path / "measurements.csv").iloc[0]
+    assert (cell.area_um2, cell.x_um) == (11 * 11 * area, cell.x_px / 2)
+
+
+def test_the_summary_follows_the_edits(dock, scene, workspace, settle):
+    summary = dock.open("Results").summary
+    settle()
+    assert summary.headline.text() == "11 cells"
+    workspace.layers.cells.fill((6, 6), 0)
+    accept_one(dock)
+    settle()
+    assert summary.headline.text() == "10 cells"
+    assert "accepted or corrected 1." in summary.details.text()
+
+
+def test_export_asks_before_it_replaces_files(dock, dialogs, settle, tmp_path):
+    for key, box in dock.open("Results").summary.export.boxes.items():
+        box.setChecked(key == "table")
+
     def export():
         dialogs.paths = [tmp_path]
-        bar.export_button.click()
-        for key, box in bar.export_dialog.boxes.items():
-            box.setChecked(key == "table")
-        bar.export_dialog.export_button.click()
+        dock.run_bar.main.click()
         settle()
         (table,) = tmp_path.iterdir()
         return table.read_text()

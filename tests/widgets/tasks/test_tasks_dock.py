@@ -8,18 +8,17 @@ from napari_iastaple.crowdsourcing.steps import start_job
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.tasks import outlining, planning
-from napari_iastaple.widgets.tasks.page import TasksPage
 from tests.crowdsourcing import folders as scenes
 
 TRIANGLE = np.array([[10, 20], [10, 35], [28, 20.0]])
 
 
 @pytest.fixture
-def dock(workspace, open_dock, settle):
+def dock(workspace, guide, settle):
     workspace.set_project(
         Project.from_job(Job([ImageWork(ArrayImage("wing.tif", scenes.tissue().image))]))
     )
-    made = open_dock(TasksPage)
+    made = guide.open("Tasks")
     made.form.numbers["cell_width"].setValue(16)
     made.form.numbers["passes"].setValue(1)
     settle()
@@ -56,7 +55,7 @@ def tile_count(workspace):
     return len(workspace.layers.get(planning.TILES).data) // 8
 
 
-def test_the_tiles_and_the_cost_follow_the_form(dock, workspace, settle):
+def test_the_tiles_and_the_cost_follow_the_form(guide, dock, workspace, settle):
     assert workspace.layers.get(planning.TILES) is None
     dock.show_tiles.setChecked(True)
     settle()
@@ -68,7 +67,7 @@ def test_the_tiles_and_the_cost_follow_the_form(dock, workspace, settle):
     assert "This round: 2 tasks, 4.00." in dock.cost.text()
     dock.form.numbers["overlap"].setValue(139)
     settle()
-    assert "Overlap must be" in dock.message_line.text()
+    assert "Overlap must be" in guide.message_line.text()
 
 
 def test_a_round_goes_out_and_comes_back(dock, job, workspace, press, dialogs, tmp_path):
@@ -96,31 +95,31 @@ def test_going_on_without_answers_needs_consent(dock, job, press, dialogs):
     assert (job / "round-02").exists()
 
 
-def test_a_folder_in_use_gets_a_subfolder(dock, press, dialogs, tmp_path):
+def test_a_folder_in_use_gets_a_subfolder(guide, dock, press, dialogs, tmp_path):
     (tmp_path / "notes.txt").touch()
     for _ in range(2):
         dialogs.paths.append(tmp_path)
         press(dock.new_button)
     assert (tmp_path / "wing-tasks" / "job.json").exists()
-    assert "already exists" in dock.message_line.text()
+    assert "already exists" in guide.message_line.text()
     assert dock.open_button.isEnabled()
 
 
-def test_opening_a_job_brings_its_image(workspace, open_dock, press, dialogs, tmp_path):
+def test_opening_a_job_brings_its_image(workspace, guide, press, dialogs, tmp_path):
     start_job(ArrayImage("wing.tif", scenes.tissue().image), tmp_path / "job", cell_width=16)
-    dock = open_dock(TasksPage)
+    dock = guide.open("Tasks")
     assert not dock.new_button.isEnabled()
     dialogs.paths += [tmp_path, tmp_path / "job"]
     press(dock.open_button)
-    assert "no job.json" in dock.message_line.text()
+    assert "no job.json" in guide.message_line.text()
     press(dock.open_button)
     assert np.array_equal(workspace.pixels, scenes.tissue().image)
     assert tile_count(workspace) == 4
 
 
-def test_outlining_needs_a_name(dock, job, press):
+def test_outlining_needs_a_name(guide, dock, job, press):
     press(dock.start_button)
-    assert "Enter your name" in dock.message_line.text()
+    assert "Enter your name" in guide.message_line.text()
     assert not dock.outlining.isVisible()
 
 
@@ -156,7 +155,9 @@ def test_nothing_drawn_is_lost_or_sent_by_a_slip(page, job, workspace, press, di
     assert not open_folder(job).ledger.answers
 
 
-def test_another_image_does_not_take_unsent_outlines_away(dock, page, workspace, viewer, settle):
+def test_another_image_does_not_take_unsent_outlines_away(
+    guide, dock, page, workspace, viewer, settle
+):
     workspace.job.images.append(ImageWork(ArrayImage("leg.tif", scenes.tissue().image)))
     drawing = workspace.layers.get(outlining.DRAWING)
     drawing.add_polygons([TRIANGLE])
@@ -164,21 +165,21 @@ def test_another_image_does_not_take_unsent_outlines_away(dock, page, workspace,
     settle()
     assert (workspace.job.current, len(page.tile_editor.outlines())) == (0, 1)
     assert {layer.name for layer in viewer.layers if layer.visible} == set(outlining.ROLES)
-    assert "Submit or skip" in dock.message_line.text()
+    assert "Submit or skip" in guide.message_line.text()
     page.tile_editor.remove_last()
     workspace.project.set_current(1)
     settle()
     assert (workspace.job.current, page.tile_editor.request) == (1, None)
 
 
-def test_skipping_everything_ends_the_sitting(dock, page, press):
+def test_skipping_everything_ends_the_sitting(guide, dock, page, press):
     for _ in range(4):
         press(page.skip_button)
-    assert "you skipped" in dock.message_line.text()
+    assert "you skipped" in guide.message_line.text()
     assert not page.isVisible()
 
 
-def test_rounds_follow_each_other_until_the_job_is_done(dock, page, job, workspace, press):
+def test_rounds_follow_each_other_until_the_job_is_done(guide, dock, page, job, workspace, press):
     zoom, seen_earlier = open_folder(job).ledger.rules.zoom, False
     for _ in range(30):
         if (request := page.tile_editor.request) is None:
@@ -190,7 +191,7 @@ def test_rounds_follow_each_other_until_the_job_is_done(dock, page, job, workspa
         ]
         workspace.layers.get(outlining.DRAWING).add_polygons(rings)
         press(page.submit_button)
-    assert dock.message_line.text() == "The pass is done."
+    assert guide.message_line.text() == "The pass is done."
     assert seen_earlier
     assert workspace.crowd.polygon_count == open_folder(job).ledger.crowd.polygon_count > 60
 

@@ -1,12 +1,19 @@
-"""Asking for files and for consent. Each returns nothing if the user cancels."""
+"""Asking for files, for consent and whether to save. Each returns nothing if the user cancels."""
 
+import itertools
 from pathlib import Path
 
 from napari.utils.history import get_open_history, update_open_history
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from napari_iastaple.io.atomic import safe_name
+from napari_iastaple.storage.project_file import SUFFIX
+from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
+
+PROJECT_FILES = f"iaSTAPLE projects (*{SUFFIX})"
+_Button = QMessageBox.StandardButton
 
 
 def ask_files(parent: QWidget, title: str, kinds: str = "") -> list[Path]:
@@ -36,20 +43,66 @@ def ask_save(parent: QWidget, title: str, name: str, kinds: str = "") -> Path | 
 
 
 def confirm(parent: QWidget, question: str) -> bool:
-    buttons = QMessageBox.StandardButton
-    box = QMessageBox(QMessageBox.Icon.Question, "iaSTAPLE", question, parent=parent)
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setStandardButtons(buttons.Yes | buttons.No)
-    box.setDefaultButton(buttons.No)
-    return box.exec() == buttons.Yes
+    return _ask(parent, question, _Button.Yes | _Button.No, _Button.No) == _Button.Yes
+
+
+def save(parent: QWidget, workspace: Workspace) -> None:
+    """Save the project in the background, after asking for a name if it has none."""
+    if (path := saver_for(workspace).path) is None:
+        save_as(parent, workspace)
+    else:
+        _save(parent, workspace, path)
+
+
+def save_as(parent: QWidget, workspace: Workspace) -> None:
+    earlier = saver_for(workspace).path
+    first = safe_name(Path(workspace.job.images[0].image.name).stem)
+    name = earlier.name if earlier else first + SUFFIX
+    if path := ask_save(parent, "Save the project", name, PROJECT_FILES):
+        _save(parent, workspace, path)
+
+
+def _save(parent: QWidget, workspace: Workspace, path: Path) -> None:
+    def offer_another_name() -> None:
+        question = (
+            f"{path.name} has changed on disk since you opened or saved it, so your work is not "
+            "saved yet. Save it under another name, and keep both?"
+        )
+        if not confirm(parent, question):
+            return
+        names = (path.with_stem(f"{path.stem} ({number})") for number in itertools.count(2))
+        unused = next(name for name in names if not name.exists())
+        if other := ask_save(parent, "Save the project", str(unused), PROJECT_FILES):
+            # Whoever picks the changed file again has been told, and has agreed to replace it.
+            workspace.project.seen.pop(other.resolve(), None)
+            _save(parent, workspace, other)
+
+    saver_for(workspace).save(path, offer_another_name)
 
 
 def may_replace_job(parent: QWidget, workspace: Workspace) -> bool:
-    """Ask first if that would close a result that is not saved."""
-    at_stake = workspace.project.unsaved and any(work.result for work in workspace.job.images)
-    return not at_stake or confirm(
-        parent, "The current result is not saved in a project. Close it all the same?"
-    )
+    """Offer to save unsaved work first. False if the user cancels, or if the save fails."""
+    saver, project = saver_for(workspace), workspace.project
+    saver.wait()
+    if not (project.unsaved and (saver.path or any(work.result for work in project.job.images))):
+        return True
+    question = f"Save your work on {project.images[0].name} before it is closed?"
+    answer = _ask(parent, question, _Button.Save | _Button.Discard | _Button.Cancel, _Button.Save)
+    if answer == _Button.Discard:
+        saver.give_up()
+        return True
+    if answer == _Button.Save:
+        save(parent, workspace)
+        saver.wait()
+    return not project.unsaved
+
+
+def _ask(parent: QWidget, question: str, buttons: _Button, default: _Button) -> int:
+    box = QMessageBox(QMessageBox.Icon.Question, "iaSTAPLE", question, parent=parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setStandardButtons(buttons)
+    box.setDefaultButton(default)
+    return box.exec()
 
 
 def _last_folder() -> str:

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 
 from napari.layers import Image, Labels
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
-    QCheckBox,
     QComboBox,
     QFormLayout,
     QGridLayout,
@@ -26,8 +24,7 @@ from napari_iastaple.evaluation.error_maps import (
 )
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, Scores
 from napari_iastaple.parameters import SETTINGS, TARGETS, Target
-from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
-from napari_iastaple.widgets.common.dialogs import ask_save
+from napari_iastaple.widgets.common.controls import PlainLabel, tooltip
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.results.errors import ErrorList, MethodList
@@ -60,20 +57,15 @@ class ComparePage(Page):
         self.target.addItems(["automatic", *TARGETS])
         self.target.setToolTip(tooltip(SETTINGS["target"].help))
         self.status = PlainLabel()
+        self.status.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 6)
         self.scores = ScorePanel()
         self.errors = ErrorList(workspace)
         self.methods = MethodList(workspace)
         self.tabs = QTabWidget()
+        self.tabs.addTab(self.scores, "Scores")
         self.tabs.addTab(self.errors, "Errors")
         self.tabs.addTab(self.methods, "Methods")
         self.tabs.setMinimumHeight(240)
-        self.report = button(
-            "Save report…",
-            self._save_report,
-            "One web page with the result, its scores, the ranking, the best and worst "
-            "annotations and a methods paragraph.",
-        )
-        self.pseudonyms = QCheckBox("Hide workers' names")
 
         form = QFormLayout()
         form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
@@ -83,9 +75,7 @@ class ComparePage(Page):
         form.addRow("Compare as", self.target)
         self.body.addLayout(form)
         self.body.addWidget(self.status)
-        self.body.addWidget(self.scores)
         self.body.addWidget(self.tabs, 1)
-        self.footer.addWidget(row(self.report, self.pseudonyms, stretch=self.report))
 
     def _connect(self) -> None:
         workspace = self.workspace
@@ -103,7 +93,6 @@ class ComparePage(Page):
 
     def _refresh(self) -> None:
         self._found = self._truth = None
-        self.report.setEnabled(any(work.result for work in self.workspace.job.images))
         self._compare()
         self._rank()
 
@@ -122,12 +111,12 @@ class ComparePage(Page):
         truth, found = self._truth, self._found
         if grid is None or truth is None:
             self.methods.set_criteria(None)
-            self._clear("Choose a reference: labels, a membrane mask or a skeleton.")
+            self._clear("Choose a reference that you trust: labels, a mask or a skeleton.")
             return
         criteria = self._criteria(truth, grid)
         self.methods.set_criteria(criteria)
         if found is None:
-            self._clear("Run the fusion, or choose a layer as the result.")
+            self._clear("Fuse first, or choose a layer as the result.")
             return
         coverage = None if fused is None else fused.coverage
 
@@ -161,7 +150,7 @@ class ComparePage(Page):
         self.scores.show_scores(error_map.scores)
         self.scores.setEnabled(True)
         self.errors.fill(error_map, grid)
-        self.tabs.setTabText(0, f"Errors ({len(error_map.mistakes):,})")
+        self.tabs.setTabText(1, f"Errors ({len(error_map.mistakes):,})")
 
     def _clear(self, reason: str) -> None:
         self.cancel("compare")
@@ -169,7 +158,7 @@ class ComparePage(Page):
         self.scores.show_scores(None)
         self.scores.setEnabled(True)
         self.errors.fill(None)
-        self.tabs.setTabText(0, "Errors")
+        self.tabs.setTabText(1, "Errors")
 
     def _rank(self) -> None:
         """The ranking belongs to the fusion, so another layer as the result has none."""
@@ -181,22 +170,6 @@ class ComparePage(Page):
             return
         rank, show = self.workspace.start_ranking(), self.scores.show_rank_difference
         self.run("rank", lambda: rank().rank_difference, show)
-
-    def _save_report(self) -> None:
-        path = ask_save(self, "Save the report", "report.html", "Web pages (*.html)")
-        if path is None:
-            return
-        job, pseudonyms = self.workspace.project.snapshot(), self.pseudonyms.isChecked()
-
-        def write() -> Path:
-            # Imported here, so that the dock opens without the template engine.
-            from napari_iastaple.reports.report import write_report
-
-            write_report(job, path, pseudonyms=pseudonyms)
-            return path
-
-        self.workspace.report(f"Writing {path.name}…")
-        self.run(f"report {path}", write, lambda _: self.workspace.report(f"Wrote {path}."))
 
 
 _BLANK = "–"
@@ -211,7 +184,7 @@ class ScorePanel(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._grid = QGridLayout(self)
-        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setContentsMargins(4, 4, 4, 4)
         self._grid.setVerticalSpacing(2)
         self._grid.setHorizontalSpacing(14)
         self._grid.setColumnStretch(0, 1)
@@ -227,6 +200,7 @@ class ScorePanel(QWidget):
         line = len(MEASURES) + 1
         self._label(line, 0, RANK_DIFFERENCE.title, RANK_DIFFERENCE.meaning)
         self.rank_difference = self._label(line, 1, _BLANK, RANK_DIFFERENCE.meaning)
+        self._grid.setRowStretch(line + 1, 1)
 
     def show_scores(self, scores: Scores | None) -> None:
         for labels, each in (self.whole, scores), (self.annotated, scores and scores.annotated):

@@ -1,4 +1,4 @@
-"""The Compare dock's tabs: the errors, and every method side by side."""
+"""Two tabs of Compare: the errors, and every method side by side."""
 
 import threading
 from functools import partial

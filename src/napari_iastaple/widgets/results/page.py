@@ -1,21 +1,33 @@
-"""The Results page, with a tab for each way to look at the result."""
+"""The Results page: a tab for each way to look at the result."""
+
+from typing import TypeVar
 
 from qtpy.QtWidgets import QTabWidget
 
+from napari_iastaple.widgets.common.controls import present
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.results.compare import ComparePage
+from napari_iastaple.widgets.results.summary import SummaryPage
 from napari_iastaple.widgets.workspace import Workspace
+
+P = TypeVar("P", bound=Page)
 
 
 class ResultsPage(Page):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.compare = ComparePage(workspace)
         self.tabs = QTabWidget()
-        self.tabs.addTab(self.compare, "Compare")
+        self.summary = self._add_tab("Summary", SummaryPage)
+        self.compare = self._add_tab("Compare", ComparePage)
         self.body.addWidget(self.tabs)
         self.tabs.currentChanged.connect(self._follow_tab)
         self.on_show_changed.connect(self._follow_tab)
+
+    def _add_tab(self, title: str, kind: type[P]) -> P:
+        page = kind(self.workspace)
+        present(page.layout()).setContentsMargins(4, 6, 2, 2)
+        self.tabs.addTab(page, title)
+        return page
 
     def _follow_tab(self) -> None:
         for page in self.tabs.findChildren(Page):

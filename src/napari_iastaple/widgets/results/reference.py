@@ -130,7 +130,7 @@ def _moved(box: Box, matrix: Array) -> Box:
 
 
 class ReferenceChooser(QWidget):
-    """Where there is a job, the choice becomes its reference, which other docks use too."""
+    """Where there is a job, the choice becomes its reference, which other pages use too."""
 
     changed = Signal()
 
@@ -139,7 +139,7 @@ class ReferenceChooser(QWidget):
         self._workspace = workspace
         self.source = WatchedPicker(workspace, (Labels, Image), "none")
         self.open = button("Open…", self._open, "Read labels, a mask or a skeleton from a file.")
-        self.clear = button("Clear", self._clear, "Take the reference out of the job.")
+        self.clear = button("Clear", self._clear, "Take the reference out of the project.")
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
@@ -161,7 +161,7 @@ class ReferenceChooser(QWidget):
     def _announce(self) -> None:
         work = self._workspace.work
         held = work is not None and work.reference is not None
-        self.source.set_nothing("the job's reference" if held else "none")
+        self.source.set_nothing("the project's" if held else "none")
         self.open.setEnabled(work is not None)
         self.clear.setEnabled(held)
         self.changed.emit()

@@ -1,1 +1,1 @@
-"""The Tasks dock: handing out rounds, and outlining tiles inside napari."""
+"""The Tasks page: handing out rounds, and outlining tiles inside napari."""

@@ -1,4 +1,4 @@
-"""The page of the Tasks dock on which a colleague does one task after another."""
+"""The part of the Tasks page on which a colleague does one task after another."""
 
 from functools import cache
 

@@ -28,7 +28,10 @@ from napari_iastaple.widgets.workspace import Workspace
 
 T = TypeVar("T")
 
-_WELCOME = "Open an image and start a job for it, or open the folder of a job that is under way."
+_WELCOME = (
+    "No outlines yet? A job cuts the image into tiles, for colleagues or volunteers to outline. "
+    "Choose the image under Data, then start a job here."
+)
 
 
 class TasksPage(Page):
@@ -41,6 +44,7 @@ class TasksPage(Page):
         self._build()
         self.form.changed.connect(self._on_form)
         self.show_tiles.toggled.connect(self._refresh)
+        self.on_show_changed.connect(self._refresh)
         self.name.returnPressed.connect(self.start_button.click)
         self.workspace.project_replaced.connect(self._forget_folders)
         self.workspace.image_changed.connect(self._on_image)
@@ -73,7 +77,7 @@ class TasksPage(Page):
         self.name.setPlaceholderText("Your name")
         self.start_button = button("Start outlining", self._start_outlining)
         self.on_job = _column(
-            heading("On a platform"),
+            heading("On Label Studio or Zooniverse"),
             row(self.files_button, self.import_button, self.next_button),
             heading("Here in napari"),
             row(self.name, self.start_button, stretch=self.name),
@@ -82,10 +86,10 @@ class TasksPage(Page):
             row(self.new_button, self.open_button),
             self.place,
             self.form,
-            self.state,
             self.on_job,
             heading("Overview"),
             self.show_tiles,
+            self.state,
             self.legend,
             self.cost,
         )
@@ -154,9 +158,9 @@ class TasksPage(Page):
         self.place.setToolTip(tooltip(str(job.path) if job else ""))
         if drawing:
             self.cancel("overview")
-        elif job is not None:
+        elif job is not None and self.on_show:
             self.run("overview", lambda: planning.overview_of(job.ledger), self._show_overview)
-        elif work is not None and self.show_tiles.isChecked():
+        elif work is not None and self.on_show and self.show_tiles.isChecked():
             image, tissue, form = work.image, work.tissue, self.form.values()
             self.run(
                 "overview",
@@ -179,7 +183,7 @@ class TasksPage(Page):
                 self.workspace.layers.remove(role)
 
     def _adopt(self, job: JobFolder, message: str = "") -> None:
-        """Show a job as it now is, and give its answers to the other docks."""
+        """Show a job as it now is, and give its answers to the project."""
         workspace, work = self.workspace, self.workspace.work
         self._folders[work] = job
         image = work.image.name if work and len(workspace.job.images) > 1 else None

@@ -1,0 +1,183 @@
+"""The first tab of Results: what there is, what to export, and the report."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from qtpy.QtCore import QRegularExpression, Qt
+from qtpy.QtGui import QRegularExpressionValidator
+from qtpy.QtWidgets import QCheckBox, QLabel, QLineEdit, QWidget
+
+from napari_iastaple.arrays import Spacing
+from napari_iastaple.editing.corrections import current_cell_table
+from napari_iastaple.errors import count
+from napari_iastaple.job import Job
+from napari_iastaple.storage.export import KINDS, existing_exports, export_job
+from napari_iastaple.widgets.common import dialogs
+from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, stack, tooltip
+from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.workspace import Workspace
+
+
+class SummaryPage(Page):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.headline, self.details = PlainLabel(), PlainLabel()
+        self.headline.setStyleSheet("font-weight: bold; font-size: 13pt;")
+        self.details.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.details.setMinimumHeight(5 * self.fontMetrics().lineSpacing())
+        self.export = ExportForm(workspace)
+        self.report = button("Save report…", self._save_report)
+        self.pseudonyms = QCheckBox("Hide workers' names")
+        for widget in (
+            self.headline,
+            self.details,
+            heading("Files to export"),
+            self.export,
+            heading("Report"),
+            PlainLabel("One web page with the result, the workers and a methods paragraph."),
+            row(self.report, self.pseudonyms, stretch=self.report),
+        ):
+            self.body.addWidget(widget)
+        self.body.addStretch()
+        for signal in (self.on_show_changed, workspace.result_changed, workspace.modified):
+            signal.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        if not self.on_show:
+            self.cancel("describe")
+            return
+        project = self.workspace.project
+        self.report.setEnabled(any(work.result for work in project.job.images))
+        job, outdated = project.snapshot(), project.outdated
+        self.run("describe", lambda: describe(job, outdated), self._show)
+
+    def _show(self, lines: list[str]) -> None:
+        self.headline.setText(lines[0])
+        self.details.setText("\n".join(lines[1:]))
+
+    def _save_report(self) -> None:
+        path = dialogs.ask_save(self, "Save the report", "report.html", "Web pages (*.html)")
+        if path is None:
+            return
+        job, pseudonyms = self.workspace.project.snapshot(), self.pseudonyms.isChecked()
+
+        def write() -> None:
+            # Imported here, so that the dock opens without the template engine.
+            from napari_iastaple.reports.report import write_report
+
+            write_report(job, path, pseudonyms=pseudonyms)
+
+        self.workspace.report(f"Writing {path.name}…")
+        self.run(f"report {path}", write, lambda _: self.workspace.report(f"Wrote {path}."))
+
+
+def describe(job: Job, outdated: bool) -> list[str]:
+    """A headline, and then short sentences on the cells that an export would hold."""
+    results = [work.result for work in job.images if work.result]
+    if not results:
+        return ["No result yet", "Choose the data, and fuse it."]
+    table = pd.concat(current_cell_table(work) for work in job.images if work.result)
+    workers = {worker for result in results for worker in result.workers.worker}
+    headline = count(len(table), results[0].parameters.target.removesuffix("s"))
+    lines = [
+        headline + f" in {len(results):,} images" * (len(results) > 1),
+        f"Fused from the outlines of {count(len(workers), 'worker')}.",
+        f"You have accepted or corrected {table.reviewed.sum():,}.",
+    ]
+    if unseen := (table.support == "image").sum():
+        lines.append(f"{unseen:,} found from the image alone, with no outline.")
+    if missing := len(job.images) - len(results):
+        lines.append(f"No result for {count(missing, 'image')}.")
+    if outdated:
+        lines.append("Your latest changes count only once you fuse again.")
+    elif any(result.stopped for result in results):
+        lines.append("The fusion was stopped early.")
+    return lines
+
+
+class ExportForm(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in KINDS.items()}
+        for box in self.boxes.values():
+            box.setChecked(True)
+        self.pixel_size = PixelSize(workspace)
+        stack(self, *self.boxes.values(), self.pixel_size)
+
+    def start(self) -> None:
+        """Ask for a folder, and write the ticked files there in the background."""
+        workspace = self._workspace
+        kinds = [key for key, box in self.boxes.items() if box.isChecked()]
+        if not kinds:
+            workspace.report("Tick at least one file to export.", "warning")
+            return
+        if (folder := dialogs.ask_folder(self, "Export into this folder")) is None:
+            return
+        job = workspace.project.snapshot()
+        existing = existing_exports(job, folder, kinds)
+        if existing and not dialogs.confirm(
+            self, f"Replace {count(len(existing), 'file')} there, such as {existing[0].name}?"
+        ):
+            return
+
+        def done(paths: list[Path]) -> None:
+            workspace.report(f"Exported {count(len(paths), 'file')} to {folder}")
+
+        workspace.report("Exporting…")
+        workspace.background.run(
+            ("export", folder),
+            lambda: export_job(job, folder, kinds, overwrite=bool(existing)),
+            done,
+        )
+
+
+# A spin box would take the comma of "0,21" for a separator of thousands.
+_DECIMAL = r"\d{0,6}([.,]\d{0,17})?"
+
+
+class PixelSize(QWidget):
+    """The project's pixel size. One side alone stands for a square."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.across, self.down = QLineEdit(), QLineEdit()
+        for field, side in (self.across, "width"), (self.down, "height"):
+            field.setValidator(QRegularExpressionValidator(QRegularExpression(_DECIMAL), field))
+            field.setToolTip(tooltip(f"The {side} of a pixel. One number will do for a square."))
+            field.textEdited.connect(self._on_typed)
+        self.source = PlainLabel()
+        sides = self.across, QLabel("wide,"), self.down, QLabel("high")
+        stack(self, row(QLabel("Pixel size in µm"), *sides), self.source)
+        workspace.modified.connect(self._follow)
+        workspace.image_changed.connect(self._follow)
+        self._follow()
+
+    def _typed(self) -> tuple[float, float] | None:
+        height, width = (float("0" + f.text().replace(",", ".")) for f in (self.down, self.across))
+        return (height or width, width or height) if height or width else None
+
+    def _on_typed(self) -> None:
+        self._workspace.project.set_pixel_size(self._typed())
+
+    def _follow(self) -> None:
+        given, work = self._workspace.job.spacing, self._workspace.work
+        own = work.image.spacing if work else None
+        if given != self._typed():
+            height, width = _texts(given)
+            self.across.setText(width)
+            self.down.setText("" if height == width else height)
+        for field, text in zip((self.down, self.across), _texts(given or own, 4), strict=True):
+            field.setPlaceholderText(text)
+        if given:
+            self.source.setText("As you typed it. It is saved with the project.")
+        else:
+            self.source.setText("From the image." if own else "Unknown, so sizes are in pixels.")
+
+
+def _texts(spacing: Spacing | None, digits: int | None = None) -> list[str]:
+    if spacing is None:
+        return ["", ""]
+    return [np.format_float_positional(n, digits, fractional=False, trim="-") for n in spacing[-2:]]
