@@ -1,4 +1,4 @@
-"""How quickly the Compare dock answers on `mosaic`, and for how long it blocks the window.
+"""How quickly the Compare tab answers on `mosaic`, and for how long it blocks the window.
 
     IASTAPLE_TEST_DATA=... xvfb-run -a python -m benchmarks.compare_dock
 
@@ -15,15 +15,16 @@ import tifffile
 from benchmarks.cases import DATA
 from benchmarks.docks import Pulse, mosaic, wait_until
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.results.compare import ComparePage
+from napari_iastaple.widgets.demo import open_guide
 from napari_iastaple.widgets.workspace import workspace_for
 
 
 def measure() -> None:
     viewer = napari.Viewer()
     viewer.window.resize(1600, 1000)
-    dock, workspace = ComparePage(viewer), workspace_for(viewer)
-    viewer.window.add_dock_widget(dock, name="Compare")
+    results, workspace = open_guide(viewer).open("Results"), workspace_for(viewer)
+    dock = results.compare
+    results.tabs.setCurrentWidget(dock)
     workspace.set_project(Project.from_job(mosaic(1)))
     workspace.fuse()
     wait_until(lambda: workspace.idle)

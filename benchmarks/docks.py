@@ -1,4 +1,4 @@
-"""How quickly the docks answer on `mosaic`, in a real napari window.
+"""How quickly the dock answers on `mosaic`, in a real napari window.
 
     IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1600x1000x24" python -m benchmarks.docks
 
@@ -27,7 +27,7 @@ from napari_iastaple.crowd import Crowd, Outline
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
 from napari_iastaple.storage.job_files import JobFiles
-from napari_iastaple.widgets.demo import arrange_docks
+from napari_iastaple.widgets.demo import open_guide
 from napari_iastaple.widgets.workers.page import AGREEMENT
 from napari_iastaple.widgets.workspace import workspace_for
 
@@ -106,10 +106,9 @@ def mosaic(copies: int) -> Job:
 def measure(job: Job) -> None:
     viewer = napari.Viewer()
     viewer.window.resize(1600, 1000)
-    docks, workspace = arrange_docks(viewer), workspace_for(viewer)
-    fuse, workers = docks["Fuse"], docks["Workers"]
+    guide, workspace = open_guide(viewer), workspace_for(viewer)
     workspace.fusion.failed.connect(print)
-    pulse = Pulse(viewer, fuse.window())
+    pulse = Pulse(viewer, guide.window())
 
     def settle() -> float:
         return wait_until(lambda: workspace.idle)
@@ -132,10 +131,10 @@ def measure(job: Job) -> None:
         workspace.set_project(Project.from_job(job))
         figures.append(f"{settle():.1f} s")
     with pulse.step("Run") as figures:
-        first, full = run(fuse.run_bar.run)
+        first, full = run(guide.run_bar.main)
         figures += [f"first live frame {first:.2f} s", f"full run {full:.1f} s"]
     with pulse.step("Open Workers"):
-        workers.parentWidget().raise_()
+        workers = guide.open("Workers")
         settle()
     with pulse.step("Select 20 workers") as figures:
         delays = []
@@ -153,13 +152,13 @@ def measure(job: Job) -> None:
     with pulse.step("Exclude, fuse again") as figures:
         workers.exclude.click()
         settle()
-        again = run(workers.run_bar.run)[1]
+        again = run(guide.run_bar.main)[1]
         figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
     with pulse.step("Correct, fuse again") as figures:
         cells = workspace.work.cells
         workspace.layers.cells.data_setitem(np.nonzero(cells == cells.max() // 2), 0)
         settle()
-        again = run(workers.run_bar.run)[1]
+        again = run(guide.run_bar.side)[1]
         figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
     print(f"Highest cell id {workspace.work.cells.max():,}")
     workspace.project.mark_saved(workspace.project.revision)

@@ -10,9 +10,14 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QOpenGLWidget
 
 from napari_iastaple.io.crowd_table import write_crowd
-from napari_iastaple.plugin.reader import PLUGIN
-from napari_iastaple.widgets.demo import arrange_docks, start_demo
+from napari_iastaple.job import Job
+from napari_iastaple.plugin.reader import GUIDE, PLUGIN
+from napari_iastaple.project import Project
+from napari_iastaple.widgets.demo import open_guide, start_demo
+from napari_iastaple.widgets.guide import Guide
 from napari_iastaple.widgets.workspace import workspace_for
+from tests.editing.scenes import grid, work_on
+from tests.widgets.clicks import plugin_action
 from tests.widgets.conftest import HEADLESS, PATIENCE_MS
 
 
@@ -29,25 +34,59 @@ def canvas_of(dock):
 
 
 @pytest.mark.parametrize("size", [(1366, 768), (1600, 1000)])
-def test_the_docks_leave_the_image_most_of_the_window(viewer, qtbot, sample, size):
+def test_the_dock_leaves_the_image_most_of_the_window(viewer, qtbot, sample, size):
     viewer.window.resize(*size)
     viewer.add_labels(sample.reference)
-    docks = arrange_docks(viewer)
-    qtbot.waitUntil(lambda: docks["Fuse"].on_show, timeout=PATIENCE_MS)
-    assert canvas_of(docks["Fuse"]).width() > size[0] / 2
+    guide = open_guide(viewer)
+    qtbot.waitUntil(lambda: guide.on_show, timeout=PATIENCE_MS)
+    assert canvas_of(guide).width() > size[0] / 2
+
+
+PAGES = {
+    GUIDE: None,
+    "Fuse": "Data",
+    "Workers": "Workers",
+    "Compare": "Results",
+    "Review": "Review",
+    "Tasks": "Tasks",
+}
+
+
+def test_the_widgets_open_in_any_order_as_one_dock(viewer, workspace, settle, tmp_path):
+    Project.from_job(Job([work_on(grid())])).save(tmp_path / "wing.iastaple")
+    viewer.open(tmp_path / "wing.iastaple", plugin=PLUGIN)
+    settle()
+    random, shown = np.random.default_rng(0), GUIDE
+    for name in ["Fuse", *random.permutation([*PAGES] * 3).tolist()]:
+        if name != shown and random.random() < 0.5:
+            plugin_action(viewer, name).trigger()
+        else:
+            viewer.window.add_plugin_dock_widget(PLUGIN, name)
+        settle()
+        ((title, dock),) = viewer.window.dock_widgets.items()
+        (guide,) = dock.window().findChildren(Guide)
+        assert title.startswith(name)
+        assert guide.isVisible()
+        assert guide.page(guide.current).on_show
+        assert PAGES[name] in (None, guide.current)
+        assert workspace.work.image.name == "scene"
+        shown = name
+        if random.random() < 0.3:
+            viewer.window.remove_dock_widget("all")
+            shown = None
 
 
 def test_the_demo_runs_by_itself_and_makes_way_for_the_users_image(
     viewer, workspace, qtbot, settle, sample
 ):
     with qtbot.waitSignal(workspace.fusion.finished, timeout=PATIENCE_MS):
-        docks = start_demo(viewer)
+        guide = start_demo(viewer)
     settle()
     assert workspace.layers.cells.visible
     assert workspace.work.reference is not None
-    assert [name for name, dock in docks.items() if dock.on_show] == ["Fuse"]
+    assert guide.current == "Fuse"
 
-    canvas, contexts = canvas_of(docks["Fuse"]), []
+    canvas, contexts = canvas_of(guide), []
     viewer.layers.events.removed.connect(lambda _: contexts.append(QOpenGLContext.currentContext()))
     own = viewer.add_image(sample.image)
     canvas.doneCurrent()
@@ -90,12 +129,11 @@ def test_a_picture_that_napari_shows_unturned_is_taken_up_turned(viewer, qtbot, 
 
 _CLOSED_IN_MID_RUN = """
 import napari
-from napari_iastaple.widgets.fuse.page import FusePage
-from napari_iastaple.parameters import Parameters
+from napari_iastaple.widgets.docks import GuideDock
 
 viewer = napari.Viewer()
 viewer.open_sample("napari-iastaple", "epithelium")
-dock = FusePage(viewer)
+dock = GuideDock(viewer)
 viewer.window.add_dock_widget(dock)
 workspace = dock.workspace
 workspace.project.set_parameters(learning_sweeps=10_000, averaging_sweeps=10_000)

@@ -7,6 +7,7 @@ from napari_iastaple.crowdsourcing.folder import open_folder
 from napari_iastaple.crowdsourcing.steps import start_job
 from napari_iastaple.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project import Project
+from napari_iastaple.widgets.docks import TasksDock
 from napari_iastaple.widgets.tasks import outlining, planning
 from tests.crowdsourcing import folders as scenes
 
@@ -207,14 +208,15 @@ def test_closing_the_dock_brings_the_layers_back(
     workspace, viewer, qtbot, settle, dialogs, tmp_path
 ):
     start_job(ArrayImage("wing.tif", scenes.tissue().image), tmp_path / "job", cell_width=16)
-    dock = TasksPage(viewer)
+    frame = TasksDock(viewer)
+    dock = frame.guide.page("Tasks")
     dialogs.paths.append(tmp_path / "job")
     dock.name.setText("Ann")
     for button in (dock.open_button, dock.start_button):
         button.click()
         settle()
     assert not workspace.layers.image.visible
-    dock.deleteLater()
+    frame.deleteLater()
     qtbot.waitUntil(lambda: workspace.layers.image.visible)
 
 
