@@ -47,6 +47,9 @@ def classes(name: str, *colours: str) -> dict[str, Any]:
     return {"colormap": colormap | {"interpolation": "zero"}, "contrast_limits": (0, len(colours))}
 
 
+CELL_OUTLINES: dict[str, Any] = {"contour": 1, "colormap": ["#00000000", "#ffa000"], "opacity": 0.7}
+"""Each cell's own rim is drawn, so the membrane stays in view between two neighbours."""
+
 STYLES: dict[str, dict[str, Any]] = {
     COVERAGE: {"colormap": tint("coverage", BLUE), "opacity": 0.5},
     OUTLINES: {
@@ -55,8 +58,7 @@ STYLES: dict[str, dict[str, Any]] = {
         "interpolation2d": "linear",
     },
     PROBABILITY: {"colormap": "magma", "contrast_limits": (0, 1), "opacity": 0.8},
-    CELLS: {"opacity": 0.4},
-    SHOWN: {"vector_style": "line", "opacity": 1.0},
+    CELLS: CELL_OUTLINES,
 }
 
 

@@ -6,17 +6,20 @@ from typing import Any
 
 import numpy as np
 from napari.utils.color import ColorArray
+from napari.utils.colormaps import label_colormap
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.arrays import Array, box_of
 from napari_iastaple.crowd import Outline
 from napari_iastaple.fusion.coverage import Coverage, measure_coverage
 from napari_iastaple.geometry.outline_index import OutlineAtCell
-from napari_iastaple.plugin.drawing import outline_vectors
-from napari_iastaple.plugin.layers import LAYER_SOURCE, time_axis
+from napari_iastaple.plugin.drawing import outline_raster, outline_vectors
+from napari_iastaple.plugin.layers import time_axis
 from napari_iastaple.plugin.styles import (
+    CELL_OUTLINES,
     CELLS,
     COVERAGE,
+    GRAY,
     IMAGE,
     OUTLINES,
     PALETTE,
@@ -28,11 +31,14 @@ from napari_iastaple.plugin.styles import (
 )
 from napari_iastaple.widgets.shown_project import ShownProject
 
-_PAUSE_MS = 50
+_OVERLAYS = (COVERAGE, OUTLINES, PROBABILITY, CELLS)
 
 
 class Display(QObject):
-    """Draws the image, the crowd, the result, and the outlines at the selected cell."""
+    """Draws the image, the crowd, the result, and the outlines at the selected cell.
+
+    A layer is added only once it is to be seen. Excluded work is left out.
+    """
 
     outlines_found = Signal()
     """`drawn` and `colours` now describe the selected cell."""
@@ -48,16 +54,17 @@ class Display(QObject):
         self._stroked = False
         """The layer has changed the cells, and the project has not yet been told."""
         self._live = False
+        self._before_run: set[str] = set()
+        """The overlays that made way for the live estimate."""
+        self._filled = False
         # napari announces a stroke before it is made, and one gesture makes many.
         self._edit_timer = QTimer(self)
         self._edit_timer.setSingleShot(True)
         self._edit_timer.timeout.connect(self._announce_edit)
-        self._reserve_timer = QTimer(self)
-        self._reserve_timer.setSingleShot(True)
-        self._reserve_timer.timeout.connect(self._reserve_probability)
         shown.image_loaded.connect(self.show_image)
         shown.cells_touched.connect(self._show_edit)
         shown.crowd_changed.connect(self._show_crowd)
+        shown.exclusions_changed.connect(self._show_crowd)
         shown.result_changed.connect(self.show_result)
         shown.cell_selected.connect(self._find_outlines)
         shown.fusion.estimated.connect(self._show_estimate)
@@ -65,7 +72,7 @@ class Display(QObject):
 
     @property
     def idle(self) -> bool:
-        return not (self._edit_timer.isActive() or self._reserve_timer.isActive())
+        return not self._edit_timer.isActive()
 
     def show_image(self, pixels: Array) -> None:
         if self._layers.borrowed is not None:
@@ -87,24 +94,57 @@ class Display(QObject):
         self._painted = self._live = False
         self._find_outlines()
         if work is None or work.result is None or work.cells is None:
-            self._empty_probability()
-            if self._layers.cells is not None:
-                self._layers.remove(CELLS)
-                self._show_only(OUTLINES)
+            had_cells = self._layers.cells is not None
+            self._layers.remove(PROBABILITY, CELLS)
+            if had_cells or was_live:
+                self.show_crowd()
             return
-        self._layers.show(PROBABILITY, "image", work.result.probability)
+        if self._layers.get(PROBABILITY) is not None:
+            self._layers.show(PROBABILITY, "image", work.result.probability)
         is_new = self._layers.cells is None
-        cells = self._layers.show(CELLS, "labels", work.cells)
+        cells = self._layers.show(CELLS, "labels", work.cells, **_cell_style(self._filled))
         if is_new:
             cells.metadata["iastaple_job"] = lambda: self._shown.job
+            cells.events.contour.connect(self._on_contour)
             cells.events.paint.connect(self._on_paint)
             cells.events.set_data.connect(self._on_redraw)
         # Only this clears the undo history, which would corrupt the new cells.
         cells.editable = False
         cells.editable = not self._shown.fusion.running
         if is_new or was_live:
-            self._show_only(CELLS)
+            if self._layers.get(OUTLINES) is None:
+                self._shown.background.cancel(OUTLINES)
+            self._show_only(CELLS, *(() if is_new else self._before_run))
             self._shown.viewer.layers.selection.active = cells
+
+    @property
+    def filled(self) -> bool:
+        """The cells are drawn in solid colours, and not as outlines."""
+        return self._filled
+
+    def set_filled(self, filled: bool) -> None:
+        self._filled = filled
+        if (cells := self._layers.cells) is not None:
+            cells.visible = False  # Or else napari draws all cells again for each setting.
+            for name, value in _cell_style(filled).items():
+                setattr(cells, name, value)
+        self.show_cells()
+
+    def show_cells(self) -> None:
+        if self._layers.cells is None:
+            self.show_result()
+        self._layers.set_visible(CELLS, True)
+
+    def show_probability(self) -> None:
+        work = self._shown.work
+        if self._layers.get(PROBABILITY) is None and work and work.result:
+            self._layers.show(PROBABILITY, "image", work.result.probability)
+        self._layers.set_visible(PROBABILITY, True)
+
+    def show_crowd(self) -> None:
+        """Show every outline that is not excluded, as one picture."""
+        self._layers.set_visible(OUTLINES, True)
+        self._draw_crowd()
 
     def _show_edit(self) -> None:
         """Follow an edit that the project announced, which may have bypassed the layer."""
@@ -115,48 +155,51 @@ class Display(QObject):
 
     def show_outlines(self, outlines: Sequence[Outline], colours: Sequence[str]) -> None:
         """Draw these outlines, each in its colour, in place of those shown before."""
-
         if not outlines:
             self._layers.set_visible(SHOWN, False)
             return
         vectors, owners = outline_vectors(outlines)
-        layer = self._layers.show(SHOWN, "vectors", vectors, edge_width=0.4)
-        layer.edge_color = np.asarray(ColorArray(list(colours)))[owners]
-        self._layers.set_visible(SHOWN, True)
+        each = np.asarray(ColorArray(list(colours)))[owners]
+        self._layers.show_lines(SHOWN, vectors, each, edge_width=0.4)
+
+    def _on_contour(self, event: Any) -> None:
+        self._filled = not event.source.contour
+        self._layers.changed.emit()
 
     def _show_crowd(self) -> None:
-        placed = self._shown.placed
-        if placed is None:
-            if not self._shown.placing:
+        shown = self._shown
+        if shown.placed is None:
+            shown.background.cancel(OUTLINES)
+            if not shown.placing:
                 self._layers.remove(OUTLINES)
             return
-        work = self._shown.work
-        covered = self._live or (work is not None and work.result is not None)
-        self._layers.show(
-            OUTLINES, "image", placed.picture, step=placed.picture_step, visible=not covered
-        )
+        covered = self._live or (shown.work is not None and shown.work.result is not None)
+        if not covered or self._layers.get(OUTLINES) is not None:
+            self._draw_crowd()
         self._find_outlines()
-        if not covered:
-            self._reserve_timer.start(_PAUSE_MS)
+
+    def _draw_crowd(self) -> None:
+        placed, tasks = self._shown.placed, self._shown.included.tasks
+        if placed is not None:
+            self._shown.background.run(
+                OUTLINES,
+                lambda: outline_raster(placed.index.of_tasks(tasks), placed.shape),
+                lambda drawn: self._layers.show(OUTLINES, "image", drawn[0], step=drawn[1]),
+            )
 
     def _show_estimate(self, probability: Array, step: int) -> None:
+        starts, self._live = not self._live, True
+        if starts:
+            self._before_run = set(filter(self._layers.is_visible, _OVERLAYS))
+            if self._layers.get(OUTLINES) is None:
+                self._shown.background.cancel(OUTLINES)
         self._layers.show(PROBABILITY, "image", probability, step=step)
-        if not self._live:
-            self._live = True
+        if starts:
             self._show_only(PROBABILITY)
 
-    def _empty_probability(self) -> None:
-        if self._layers.get(PROBABILITY) is not None:
-            self._layers.reserve(PROBABILITY, np.float32)
-
-    def _reserve_probability(self) -> None:
-        shown = self._shown
-        if self._layers.get(PROBABILITY) is None and shown.work and shown.crowd.tasks:
-            self._layers.reserve(PROBABILITY, np.float32)
-
-    def _show_only(self, role: str) -> None:
-        for each in (COVERAGE, OUTLINES, PROBABILITY, CELLS):
-            self._layers.set_visible(each, each == role)
+    def _show_only(self, *roles: str) -> None:
+        for each in _OVERLAYS:
+            self._layers.set_visible(each, each in roles)
 
     def _on_run_state(self) -> None:
         running = self._shown.fusion.running
@@ -173,12 +216,12 @@ class Display(QObject):
             return
         self._live = False
         if work is None or work.result is None:
-            self._empty_probability()
-            self._show_only(OUTLINES)
+            self._layers.remove(PROBABILITY)
+            self.show_crowd()
             return
         if self._layers.get(PROBABILITY) is not None:
             self._layers.show(PROBABILITY, "image", work.result.probability)
-        self._show_only(CELLS)
+        self._show_only(*self._before_run)
 
     def _find_outlines(self) -> None:
         shown = self._shown
@@ -187,11 +230,12 @@ class Display(QObject):
             shown.background.cancel("cell")
             self._on_found([])
             return
-        cells = work.cells
+        cells, included = work.cells, set(shown.included.tasks)
 
         def find() -> list[OutlineAtCell]:
             window = box_of(cells == cell)
-            return [] if window is None else placed.index.at_cell(cells, cell, window)
+            found = [] if window is None else placed.index.at_cell(cells, cell, window)
+            return [each for each in found if each.task in included]
 
         shown.background.run("cell", find, self._on_found)
 
@@ -223,8 +267,14 @@ class Display(QObject):
         self._shown.cells_edited.emit()
 
 
+def _cell_style(filled: bool) -> dict[str, Any]:
+    if filled:
+        return {"contour": 0, "colormap": label_colormap(49), "opacity": 0.4}
+    return CELL_OUTLINES
+
+
 class CoverageLayer(QObject):
-    """Measures the crowd in the background, and draws how many tasks saw each pixel."""
+    """Measures the crowd in the background, and on request draws how many tasks saw each pixel."""
 
     changed = Signal()
 
@@ -233,12 +283,17 @@ class CoverageLayer(QObject):
         self._shown = shown
         self.measures: Coverage | None = None
         shown.crowd_changed.connect(self._refresh)
+        shown.exclusions_changed.connect(self._refresh)
         shown.result_changed.connect(self._refresh)
         shown.parameters_changed.connect(self._refresh)
 
+    def show(self) -> None:
+        self._draw()
+        self._shown.layers.set_visible(COVERAGE, True)
+
     def _refresh(self) -> None:
-        shown, work = self._shown, self._shown.work
-        if work is None or not shown.crowd.tasks:
+        shown, work, crowd = self._shown, self._shown.work, self._shown.included
+        if work is None or not crowd.tasks:
             shown.background.cancel(COVERAGE)
             self.measures = None
             if not shown.placing:
@@ -247,112 +302,86 @@ class CoverageLayer(QObject):
             return
         # A result knows its own coverage, unless the crowd has changed since.
         result = None if shown.project.outdated else work.result
-        given = work.image, shown.crowd, replace(shown.job.parameters, target=shown.target), result
-        shown.background.run(COVERAGE, lambda: measure_coverage(*given), self._show)
+        given = work.image, crowd, replace(shown.job.parameters, target=shown.target), result
+        shown.background.run(COVERAGE, lambda: measure_coverage(*given), self._on_measured)
 
-    def _show(self, measures: Coverage) -> None:
+    def _on_measured(self, measures: Coverage) -> None:
         self.measures = measures
-        layers = self._shown.layers
-        outlines = layers.get(OUTLINES)
-        layers.show(
-            COVERAGE,
-            "image",
-            measures.counts,
-            contrast_limits=(0, max(2, round(2 * measures.depth))),
-            visible=outlines is not None and outlines.visible,
-        )
+        if self._shown.layers.get(COVERAGE) is not None:
+            self._draw()
         self.changed.emit()
 
-
-MOST_LAYERS = 20
-"""A crowd of up to this many workers opens as one layer each."""
+    def _draw(self) -> None:
+        if self.measures is not None:
+            limits = 0, max(2, round(2 * self.measures.depth))
+            self._shown.layers.show(COVERAGE, "image", self.measures.counts, contrast_limits=limits)
 
 
 class WorkerLayers(QObject):
-    """Adds one layer at a time, so that the window answers in between."""
+    """A layer for each chosen worker, drawn one at a time so that the window answers in between."""
 
     changed = Signal()
 
     def __init__(self, shown: ShownProject) -> None:
         super().__init__()
         self._shown = shown
-        self._known: set[str] = set()
-        self._wanted: dict[str, bool] = {}
-        """The workers whose layers are yet to be drawn, and whether to make each visible."""
+        self._colours: dict[str, str] = {}
+        """Of the chosen workers."""
+        self._undrawn: list[str] = []
         self._timer = QTimer(self)
         self._timer.setInterval(30)
         self._timer.timeout.connect(self._draw_next)
-        shown.project_replaced.connect(self._forget)
+        shown.project_replaced.connect(lambda: self.unpin(list(self._colours)))
         shown.crowd_changed.connect(self._follow_crowd)
+        shown.exclusions_changed.connect(self._follow_crowd)
+        shown.layers.deleted.connect(self._on_deleted)
 
     @property
     def idle(self) -> bool:
         return not self._timer.isActive()
 
     def is_pinned(self, worker: str) -> bool:
-        layer = self._shown.layers.get(WORKER + worker)
-        return self._wanted.get(worker) or (layer is not None and layer.visible)
+        return worker in self._colours
 
     def pin(self, workers: Sequence[str]) -> None:
-        self._wanted = dict.fromkeys(workers, True) | {
-            name: visible for name, visible in self._wanted.items() if name not in workers
-        }
+        for worker in workers:
+            if worker not in self._colours:
+                self._colours[worker] = min(PALETTE, key=list(self._colours.values()).count)
+                self._undrawn.append(worker)
+        self._shown.layers.set_visible(OUTLINES, False)
         self._timer.start()
         self.changed.emit()
 
     def unpin(self, workers: Sequence[str]) -> None:
-        for worker in workers:
-            self._wanted.pop(worker, None)
-            if len(self._shown.job.crowd.workers) <= MOST_LAYERS:
-                self._shown.layers.set_visible(WORKER + worker, False)
-            else:
-                self._shown.layers.remove(WORKER + worker)
+        self._colours = {name: own for name, own in self._colours.items() if name not in workers}
+        self._undrawn = [name for name in self._undrawn if name not in workers]
+        self._shown.layers.remove(*(WORKER + worker for worker in workers))
         self.changed.emit()
 
-    def _forget(self) -> None:
-        self._known, self._wanted = set(), {}
+    def _on_deleted(self, role: str) -> None:
+        if role.startswith(WORKER):
+            self.unpin([role.removeprefix(WORKER)])
 
     def _follow_crowd(self) -> None:
-        layers, crowd = self._shown.layers, self._shown.job.crowd
-        gone = self._known.difference(crowd.workers)
-        layers.remove(*(WORKER + worker for worker in gone))
-        for worker in gone:
-            self._wanted.pop(worker, None)
-        new = set()
-        if len(crowd.workers) <= MOST_LAYERS:
-            new = {task.worker for task in crowd.tasks if not task.source.startswith(LAYER_SOURCE)}
-        for worker in crowd.workers:
-            if worker in new - self._known or layers.get(WORKER + worker) is not None:
-                self._wanted.setdefault(worker, False)
-        self._known = set(crowd.workers)
+        if gone := self._colours.keys() - self._shown.job.crowd.workers:
+            self.unpin(list(gone))
+        self._undrawn = list(self._colours)
         self._timer.start()
 
     def _draw_next(self) -> None:
-
         shown = self._shown
-        if not self._wanted or shown.placing:
+        if not self._undrawn or shown.placing:
             self._timer.stop()
             return
-        worker, visible = next(iter(self._wanted.items()))
-        if shown.fusion.running and not visible:
-            return
-        del self._wanted[worker]
-        outlines = shown.polygons(shown.crowd.by({worker}).tasks)
-        taken = sum(shown.layers.get(WORKER + name) is not None for name in self._known)
-        shown.layers.show(
-            WORKER + worker,
-            "vectors",
-            outline_vectors(outlines)[0],
-            name=worker,
-            edge_color=PALETTE[taken % len(PALETTE)],
-            edge_width=0.6,
-            vector_style="line",
-            opacity=1.0,
-            visible=visible,
-        )
-        if visible:
-            shown.layers.set_visible(WORKER + worker, True)
-            shown.layers.set_visible(OUTLINES, False)
+        worker = self._undrawn.pop(0)
+        role, excluded = WORKER + worker, worker in shown.job.exclusions.workers
+        hidden = shown.layers.get(role) is not None and not shown.layers.is_visible(role)
+        tasks = (shown.crowd if excluded else shown.included).by({worker}).tasks
+        vectors, _ = outline_vectors(shown.polygons(tasks))
+        colour = GRAY if excluded else self._colours[worker]
+        layer = shown.layers.show_lines(role, vectors, colour, edge_width=0.6)
+        layer.name = worker + " (excluded)" * excluded
+        shown.layers.set_visible(role, not hidden)
 
 
 class Slider(QObject):

@@ -26,6 +26,7 @@ from napari_iastaple.parameters import MethodName
 from napari_iastaple.widgets.common.controls import Drops, MessageLine, button, present, row, stack
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.data.page import DataPage
+from napari_iastaple.widgets.layer_toggles import LayerToggles
 from napari_iastaple.widgets.project_bar import ProjectBar, RecoveryOffer
 from napari_iastaple.widgets.review_session import session_for
 from napari_iastaple.widgets.steps import DATA, EXPORT, RESULTS, STEPS, TASKS, State, is_fused, lead
@@ -50,6 +51,7 @@ class Guide(QWidget):
             for number, title in enumerate(STEPS, 1)
         }
         self.image_list = ImageList(workspace)
+        self.toggles = LayerToggles(workspace)
         self.run_bar = RunBar(workspace, self._lead_on, self.fuse)
         self.data = DataPage(workspace)
         self._pages: dict[str, Page] = {DATA: self.data}
@@ -63,6 +65,8 @@ class Guide(QWidget):
         layout.addSpacing(4)
         for step in self.steps.values():
             layout.addWidget(step)
+        layout.addSpacing(4)
+        layout.addWidget(self.toggles)
         layout.addSpacing(4)
         layout.addWidget(self.image_list)
         layout.addWidget(self._stack, 1)

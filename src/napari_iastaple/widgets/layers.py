@@ -26,6 +26,8 @@ class Layers(QObject):
     added = Signal(str)
     deleted = Signal(str)
     """The user deleted the layer with this role."""
+    changed = Signal()
+    """A layer of ours came or went, or was shown or hidden."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
@@ -69,15 +71,27 @@ class Layers(QObject):
                 self._place(role)
             return layer
         settings = {"name": role, **STYLES.get(role, {}), **style, **self._placement(role)}
+        contour = settings.pop("contour", 0)  # napari takes it only once the layer exists.
         layer = self._own[role] = Layer.create(data, settings, kind)
+        if contour:
+            layer.contour = contour
+        layer.events.visible.connect(self._announce)
         self._insert(role, layer)
         self.added.emit(role)
+        self.changed.emit()
         return layer
 
-    def reserve(self, role: str, dtype: type, **style: Any) -> None:
-        """Make an empty, hidden Image layer ahead of need, since napari is slow to add one."""
-        self.set_visible(role, False)
-        self.show(role, "image", np.zeros((2, 2), dtype), visible=False, **style)
+    def show_lines(self, role: str, vectors: Array, colours: Any, **style: Any) -> Any:
+        """Show a Vectors layer, with one colour for all its lines or one for each."""
+        # First, since a hidden layer keeps its old slice, which new colours would not fit.
+        self.set_visible(role, True)
+        layer = self.show(role, "vectors", vectors, vector_style="line", opacity=1.0, **style)
+        if len(vectors):
+            layer.edge_color = colours
+        return layer
+
+    def is_visible(self, role: str) -> bool:
+        return role in self._own and self._own[role].visible
 
     def set_visible(self, role: str, visible: bool) -> None:
         layer = self._own.get(role)
@@ -86,6 +100,7 @@ class Layers(QObject):
 
     def remove(self, *roles: str) -> None:
         self.discard([self._own.pop(role) for role in roles if role in self._own])
+        self.changed.emit()
 
     def discard(self, layers: Sequence[Layer]) -> None:
         """Take layers out of the viewer at one go, since napari collects garbage after each go."""
@@ -190,6 +205,10 @@ class Layers(QObject):
         elif (role := self.role_of(event.value)) is not None:
             del self._own[role]
             self.deleted.emit(role)
+            self.changed.emit()
+
+    def _announce(self) -> None:
+        self.changed.emit()
 
 
 def _level(role: str) -> int:

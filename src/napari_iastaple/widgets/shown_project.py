@@ -21,7 +21,6 @@ from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.pipeline import job_choice
-from napari_iastaple.plugin.drawing import outline_raster
 from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.background import Background, explain
@@ -36,8 +35,7 @@ class PlacedCrowd:
     crowd: Crowd
     """The tasks on this image, excluded ones too, with one outline for each cell of a mask."""
     index: OutlineIndex
-    picture: Array
-    picture_step: float
+    shape: Shape
     choice: TargetChoice
     """What the outlines of the whole job look like."""
 
@@ -52,7 +50,7 @@ def place_crowd(job: Job) -> PlacedCrowd:
         crowd = interpret_masks(crowd, image.shape, choice.settle(job.parameters.target))
     index = OutlineIndex(crowd)
     shape = _sheet(index) if image is None else image.shape
-    return PlacedCrowd(crowd, index, *outline_raster(index.outlines, shape), choice)
+    return PlacedCrowd(crowd, index, shape, choice)
 
 
 def _sheet(index: OutlineIndex) -> Shape:
@@ -112,6 +110,7 @@ class ShownProject(QObject):
         self.fusion = Runner()
         self.fusion.failed.connect(self.report_error)
         self.layers.deleted.connect(self._on_layer_deleted)
+        self.layers.added.connect(self._on_layer_added)
         self._follow_project()
         if (application := QCoreApplication.instance()) is not None:
             application.aboutToQuit.connect(self.fusion.abandon)
@@ -130,6 +129,11 @@ class ShownProject(QObject):
     def crowd(self) -> Crowd:
         """The tasks on the current image, excluded ones too. Empty until `crowd_changed`."""
         return Crowd() if self.placed is None else self.placed.crowd
+
+    @property
+    def included(self) -> Crowd:
+        """`crowd` without the tasks that are excluded."""
+        return self.crowd.without(self.job.exclusions, self.work.image.name if self.work else None)
 
     @property
     def target(self) -> Target:
@@ -159,6 +163,8 @@ class ShownProject(QObject):
         self._follow_project()
         self.fusion.changes = []
         self.layers.reset(image_layer)
+        if image_layer is None:
+            self._show_whole_image()
         self.report("")
         self.project_replaced.emit()
         self._enter_image()
@@ -294,6 +300,15 @@ class ShownProject(QObject):
     def _set_placed(self, placed: PlacedCrowd | None, remedies: tuple[Remedy, ...] = ()) -> None:
         self.placed, self.remedies = placed, remedies
         self.crowd_changed.emit()
+
+    def _show_whole_image(self) -> None:
+        if self.work is not None:
+            self.layers.centre_on((0, 0, *self.work.image.shape), context=1.05)
+
+    def _on_layer_added(self) -> None:
+        # napari fits the view to its first layer, which may be a few lines or empty.
+        if len(self.viewer.layers) == 1:
+            self._show_whole_image()
 
     def _on_layer_deleted(self, role: str) -> None:
         if self.fusion.running and role in (IMAGE, PROBABILITY, CELLS):

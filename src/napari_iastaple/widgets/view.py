@@ -61,7 +61,9 @@ def _view_result(result: Result, image: Picture | None, viewer: "Viewer | None")
         result.probability, name=PROBABILITY, visible=not sources, **STYLES[PROBABILITY]
     )
     # A copy, since napari's brush paints in place.
-    viewer.add_labels(cells.copy(), name=CELLS, **STYLES[CELLS])
+    layer = viewer.add_labels(cells.copy(), name=CELLS)
+    for name, value in STYLES[CELLS].items():
+        setattr(layer, name, value)
     return viewer
 
 

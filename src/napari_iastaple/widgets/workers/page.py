@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from qtpy.QtCore import QObject
 from qtpy.QtWidgets import QLabel, QLineEdit, QTabWidget
@@ -54,12 +53,6 @@ class AgreementLayer(QObject):
         self._plain = False
         workspace.result_changed.connect(self._forget)
         workspace.cells_edited.connect(self._forget)
-
-    def prepare(self) -> None:
-        """Get ready, so that the first worker shows as quickly as the next."""
-        work, layers = self._workspace.work, self._workspace.layers
-        if work is not None and work.result is not None and layers.get(AGREEMENT) is None:
-            layers.reserve(AGREEMENT, np.uint8, **_STYLE)
 
     def show(self, tasks: list[Task]) -> None:
         workspace, work = self._workspace, self._workspace.work
@@ -229,7 +222,6 @@ class WorkersPage(Page):
             workers = decorate(workers, self.workspace.job.exclusions)
         self._ranking = replace(ranking, workers=workers)
         self.table.set_frame(for_target(workers, self.workspace.job))
-        self._agreement.prepare()
         self._on_selected()
 
     def _show_live(self, workers: pd.DataFrame) -> None:
