@@ -34,16 +34,37 @@ class Hands:
         return self._dock.window()  # Not kept, or napari's fixture would report a leak.
 
     def click(self, widget, at=None):
+        spot = self._reach(widget, at)
+        QTest.mouseClick(widget.window().windowHandle(), LEFT, PLAIN, spot)
+        QTest.qWait(5)
+
+    def double_click(self, widget):
+        spot = self._reach(widget)
+        QTest.mouseDClick(widget.window().windowHandle(), LEFT, PLAIN, spot)
+        QTest.qWait(5)
+
+    def hover(self, widget):
+        spot = self._reach(widget)
+        QTest.mouseMove(widget.window().windowHandle(), spot)
+        QTest.qWait(5)
+
+    def pick(self, menu, title):
+        """Click an item of an open menu."""
+        (item,) = (each for each in menu.actions() if each.text().split("\t")[0] == title)
+        assert QTest.qWaitForWindowExposed(menu)
+        spot = menu.actionGeometry(item).center()
+        QTest.mouseMove(menu.windowHandle(), spot)
+        self.click(menu, spot)
+
+    def _reach(self, widget, at=None):
+        """Scroll a widget into view, and give its place in its window."""
         parent = widget.parentWidget()
         while parent is not None:
             if isinstance(parent, QScrollArea):
                 parent.ensureWidgetVisible(widget)
             parent = parent.parentWidget()
         QTest.qWait(5)
-        window = widget.window()
-        spot = widget.mapTo(window, widget.rect().center() if at is None else at)
-        QTest.mouseClick(window.windowHandle(), LEFT, PLAIN, spot)
-        QTest.qWait(5)
+        return widget.mapTo(widget.window(), widget.rect().center() if at is None else at)
 
     def click_row(self, table, row):
         index = table.model().index(row, 0)
@@ -63,8 +84,11 @@ class Hands:
         QTest.keySequence(self.window.windowHandle(), QKeySequence(keys))
         QTest.qWait(5)
 
-    def drag(self, pixels, button=LEFT, modifier=PLAIN, moves=4):
-        """Drag through (row, column) positions of the image. A single one makes a click."""
+    def drag(self, pixels, button=LEFT, modifier=PLAIN, moves=4, until=None):
+        """Drag through (row, column) positions of the image. A single one makes a click.
+
+        A busy window drops moves, so the hand trembles at the end `until` they have had an effect.
+        """
         handle = self.window.windowHandle()
         QTest.mouseMove(handle, self._spot(pixels[0]))
         QTest.mousePress(handle, button, modifier, self._spot(pixels[0]))
@@ -73,6 +97,11 @@ class Hands:
                 _rest()
                 QTest.mouseMove(handle, self._spot(pixel))
         _rest()
+        for tremble in range(500 if until else 0):
+            if until():
+                break
+            QTest.mouseMove(handle, self._spot(pixels[-1]) + QPoint(0, tremble % 2))
+            _rest()
         QTest.mouseRelease(handle, button, modifier, self._spot(pixels[-1]))
         QTest.qWait(5)
 

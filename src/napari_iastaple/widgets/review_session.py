@@ -2,28 +2,40 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from napari.layers import Labels
 from qtpy.QtCore import QObject, Signal
 
-from napari_iastaple.arrays import Window
+from napari_iastaple.arrays import Array, Window
+from napari_iastaple.editing.alternatives import Alternative
 from napari_iastaple.editing.editor import Editor
-from napari_iastaple.editing.patches import EditError, Patch, locate
+from napari_iastaple.editing.patches import EditError, locate
 from napari_iastaple.editing.queue import QueueEntry
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, count
 from napari_iastaple.plugin.styles import CELLS
 from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
 VIEW_IN_CELLS = 5
 """How many typical cells fit across the view of a cell under review."""
+FEW_ERRORS = 0.95
+"""With fewer wrong cells expected, a review may stop."""
+_OFFER = "find alternatives"
+
+
+def about(errors: float) -> str:
+    """An expected number of wrong cells, in words."""
+    if errors < FEW_ERRORS:
+        return "less than 1 wrong cell"
+    return f"about {count(round(errors), 'wrong cell')}"
 
 
 class ReviewSession(QObject):
     """Joins the project's editor to the cells layer, and leads through the editor's queue.
 
-    It outlives the Review dock, since brush strokes need mending with or without one.
+    It outlives the Review page, since brush strokes need mending with or without one.
     """
 
     restarted = Signal()
@@ -31,6 +43,8 @@ class ReviewSession(QObject):
     corrected = Signal(object)
     """Corrections have changed within this window."""
     focused = Signal()
+    offered = Signal()
+    """The cell in focus, its surroundings or its `alternatives` have changed."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -40,14 +54,30 @@ class ReviewSession(QObject):
         self.layer: Labels | None = None
         """The layer that shows the editor's cells, unless the user has deleted it."""
         self.focus: QueueEntry | None = None
-        self._started = self._painted = False
+        self._started = self._painted = self._offering = self._deciding = False
+        self._offers: dict[int, list[Alternative]] = {}
         self._came_from: dict[int, int] = {}
         workspace.result_changed.connect(self._restart)
         workspace.layers.added.connect(self._on_layer)
         workspace.layers.deleted.connect(self._on_layer)
         workspace.cells_edited.connect(self.mend_strokes)
         workspace.cell_selected.connect(self._follow_selection)
+        workspace.exclusions_changed.connect(self._renew_offers)
+        workspace.crowd_changed.connect(self._renew_offers)
+        self.focused.connect(self._offer)
         self._restart()
+
+    @property
+    def pixels(self) -> Array | None:
+        """The image, unless it cannot be read."""
+        with suppress(InputError):
+            return self.workspace.pixels
+        return None
+
+    @property
+    def alternatives(self) -> list[Alternative] | None:
+        """What the cell in focus might be instead; None while that is being worked out."""
+        return [] if self.focus is None else self._offers.get(self.focus.cell)
 
     @property
     def focus_window(self) -> Window | None:
@@ -63,6 +93,20 @@ class ReviewSession(QObject):
             action(self._ready_editor())
         except (EditError, InputError) as error:
             self.workspace.report(str(error), "warning")
+
+    def set_offering(self, offering: bool) -> None:
+        """Work out alternatives from now on, or stop, since nobody sees them."""
+        self._offering = offering
+        self._offer()
+
+    def resume(self, *, move: bool) -> None:
+        """Bring the place where the review stands into focus, unless a cell is in focus."""
+        editor, layer = self.editor, self.layer
+        if editor is None or layer is None or self.focus or self.workspace.fusion.running:
+            return
+        position = editor.queue.next_open(editor.work.queue_position - 1, editor.reviewed)
+        if position is not None:
+            self._show(editor, position, move=move)
 
     def go_to(self, position: int) -> None:
         """Bring the cell at a place in the queue into focus."""
@@ -86,20 +130,25 @@ class ReviewSession(QObject):
 
         def accept(editor: Editor) -> None:
             if self.focus is not None and self.focus_window is not None:
-                editor.accept(self.focus.cell)
+                self._decide(partial(editor.accept, self.focus.cell))
             self._advance(editor)
 
         self.attempt(accept)
 
-    def fix(self) -> None:
-        """Apply the proposed fix to the cell in focus."""
-        self.attempt(lambda editor: editor.apply(self.proposal(editor)))
+    def choose(self, index: int) -> None:
+        """Make the cells as in one of the alternatives, and go to the next."""
 
-    def proposal(self, editor: Editor) -> Patch:
-        """What the proposed fix would make of the cell in focus."""
-        if self.focus is None:
-            raise EditError("Go to a cell first, with Next.")
-        return editor.proposal(self.focus)
+        def choose(editor: Editor) -> None:
+            if self.focus is None:
+                raise EditError("Go to a cell first.")
+            offers = self.alternatives
+            offers = editor.alternatives(self.focus) if offers is None else offers
+            if index >= len(offers):
+                raise EditError("There is no such picture. Keep the cell, or use a tool on it.")
+            self._decide(partial(editor.choose, self.focus, offers[index]))
+            self._advance(editor)
+
+        self.attempt(choose)
 
     def undo(self) -> None:
         """Take back the editor's last step, and show where it was."""
@@ -127,7 +176,7 @@ class ReviewSession(QObject):
         if workspace.layers.cells is None:
             workspace.display.show_result()
         if self.editor is None or self.layer is None:
-            raise EditError("Fuse the image first, in the Fuse dock.")
+            raise EditError("Fuse the image first.")
         if workspace.layers.image is None and not workspace.background.awaits("image"):
             with suppress(InputError):  # The cells can be corrected without it.
                 workspace.display.show_image(self.editor.evidence.pixels)
@@ -138,11 +187,49 @@ class ReviewSession(QObject):
         workspace.viewer.layers.selection.active = self.layer
         return self.editor
 
+    def _decide(self, step: Callable[[], object]) -> None:
+        """Take a step without drawing its place again, since the review moves on at once."""
+        self._deciding = True
+        try:
+            step()
+        finally:
+            self._deciding = False
+
+    def _offer(self) -> None:
+        if self._offering and not self._deciding:
+            self._work_ahead()
+            self.offered.emit()
+
+    def _work_ahead(self) -> None:
+        """Find the alternatives for the cell in focus, and then those for the next."""
+        editor, focus = self.editor, self.focus
+        if editor is None or focus is None:
+            return
+        ahead = editor.queue.next_open(editor.work.queue_position, editor.reviewed)
+        wanted = [focus] if ahead is None else [focus, editor.queue[ahead]]
+        entry = next((entry for entry in wanted if entry.cell not in self._offers), None)
+        if entry is None:
+            return
+
+        def store(offers: list[Alternative]) -> None:
+            self._offers[entry.cell] = offers
+            self._work_ahead()
+            if self.focus is not None and self.focus.cell == entry.cell:
+                self.offered.emit()
+
+        self.workspace.background.run(_OFFER, partial(editor.alternatives, entry), store)
+
+    def _renew_offers(self) -> None:
+        self._offers = {}
+        self.workspace.background.cancel(_OFFER)
+        self._offer()
+
     def _advance(self, editor: Editor) -> None:
         start = editor.work.queue_position - (not self._started)
         position = editor.queue.next_open(start, editor.reviewed)
         if position is None:
             self.workspace.report("Every cell of this image has been reviewed.")
+            self._offer()
         else:
             if self._started:
                 self._came_from[position] = start
@@ -201,9 +288,17 @@ class ReviewSession(QObject):
             self.layer.events.data.disconnect(self._on_new_data)
         self.editor = self.layer = self.focus = None
         self._started, self._painted, self._came_from = False, False, {}
+        self._renew_offers()
 
     def _on_change(self, window: Window) -> None:
+        self.workspace.background.cancel(_OFFER)
+        self._offers = {
+            cell: offers
+            for cell, offers in self._offers.items()
+            if offers and not any(_overlap(offer.patch.window, window) for offer in offers)
+        }
         self.corrected.emit(window)
+        self._offer()
 
     def _on_paint(self) -> None:
         self._painted = True
@@ -228,6 +323,10 @@ class ReviewSession(QObject):
             position = self.editor.queue.position_of(cell)
             self.focus = None if position is None else self.editor.queue[position]
             self.focused.emit()
+
+
+def _overlap(first: Window, second: Window) -> bool:
+    return all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))
 
 
 def session_for(workspace: Workspace) -> ReviewSession:

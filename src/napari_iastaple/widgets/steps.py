@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from napari_iastaple.editing.queue import count_text
 from napari_iastaple.errors import count
-from napari_iastaple.widgets.review_session import session_for
+from napari_iastaple.widgets.review_session import FEW_ERRORS, about, session_for
 from napari_iastaple.widgets.workspace import Workspace
 
 DATA, FUSE, WORKERS, REVIEW, RESULTS = "Data", "Fuse", "Workers", "Review", "Results"
@@ -58,7 +59,7 @@ def _fuse(workspace: Workspace) -> State:
         return State("Fuse again to apply your changes", "warning")
     if work.result.stopped:
         return State("Stopped early", "warning")
-    return State(work.result.count_text, "done")
+    return State(count_text(work), "done")
 
 
 def _workers(workspace: Workspace) -> State:
@@ -75,9 +76,7 @@ def _review(workspace: Workspace) -> State:
     if (editor := session_for(workspace).editor) is None:
         return State("Doubtful cells, once fused")
     left = editor.queue.progress(editor.reviewed).errors_left
-    if left < 0.95:
-        return State("Less than 1 wrong cell left", "done")
-    return State(f"About {count(round(left), 'wrong cell')} left")
+    return State(f"{about(left).capitalize()} left", "done" if left < FEW_ERRORS else "waiting")
 
 
 def _results(workspace: Workspace) -> State:

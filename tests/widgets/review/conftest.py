@@ -23,7 +23,7 @@ def scene(workspace, settle):
 
 
 @pytest.fixture
-def dock(open_dock, scene):
-    from napari_iastaple.widgets.review.page import ReviewPage
-
-    return open_dock(ReviewPage)
+def page(guide, scene, settle):
+    page = guide.open("Review")
+    settle()
+    return page

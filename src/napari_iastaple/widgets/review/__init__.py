@@ -1,1 +1,1 @@
-"""The Review dock: the queue of doubtful cells, and the tools that correct them."""
+"""The Review step: doubtful places as pictures to choose from, and tools that correct cells."""

@@ -1,16 +1,15 @@
 """What the review draws over the cells: corrections, the cell in focus, and the stroke in hand."""
 
-from contextlib import suppress
-
 import numpy as np
+from napari.layers import Layer
 from napari.utils.color import ColorArray
-from qtpy.QtCore import QObject
+from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.arrays import Array, Mask, Window, corner
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
-from napari_iastaple.editing.patches import EditError
-from napari_iastaple.errors import InputError
-from napari_iastaple.plugin.styles import CELLS, GREEN, ORANGE, SHOWN, VERMILION, classes
+from napari_iastaple.editing.patches import Patch, among
+from napari_iastaple.plugin.styles import GREEN, ORANGE, VERMILION, YELLOW, classes
+from napari_iastaple.widgets.review.pictures import outcome_of
 from napari_iastaple.widgets.review_session import ReviewSession
 
 CORRECTIONS = "corrections"
@@ -18,26 +17,35 @@ FOCUS = "cell in review"
 HATCHES = {ACCEPTED: GREEN, EDITED: ORANGE, DELETED: VERMILION}
 _HATCH_SPACING = 8
 _FOCUS_STYLE = {"vector_style": "line", "edge_width": 0.5, "opacity": 1}
-_FOCUS_COLOURS = ("white", "magenta", "cyan")
-"""For the cell, for the change that its fix would make, and for the stroke in hand."""
+_FOCUS_COLOURS = (YELLOW, "magenta", "cyan")
+"""For the cell, for the alternative under the pointer, and for the stroke in hand."""
 
 
 class ReviewOverlay(QObject):
-    """Keeps the hatching and the lines in step with a session, while the dock is on show."""
+    """Keeps the hatching and the lines in step with a session, while the page is on show."""
+
+    image_only_changed = Signal(bool)
 
     def __init__(self, session: ReviewSession, parent: QObject) -> None:
         super().__init__(parent)
         self._session = session
         self._layers = session.workspace.layers
         self._lines = [np.zeros((0, 2, 2))] * len(_FOCUS_COLOURS)
-        self._hidden: list[str] = []
+        self.image_only = False
+        self._hidden: list[Layer] = []
+        self._preview: Patch | None = None
         self._shown = False
+        # No step of the review is taken unseen.
+        for signal in (session.restarted, session.corrected, session.focused):
+            signal.connect(self._uncover)
+        session.workspace.display.outlines_found.connect(self._keep_image_only)
         session.restarted.connect(self._redraw)
         session.corrected.connect(self._on_corrected)
         session.focused.connect(self._show_focus)
 
     def set_shown(self, shown: bool) -> None:
         self._shown = shown
+        self._uncover()
         self._redraw()
 
     def show_stroke(self, path: Array | None) -> None:
@@ -45,14 +53,36 @@ class ReviewOverlay(QObject):
         self._lines[2] = np.stack([path[:-1], np.diff(path, axis=0)], axis=1)
         self._draw_lines()
 
+    def show_preview(self, patch: Patch | None) -> None:
+        """Outline the cells that a patch would make, in place of the cell in focus."""
+        if patch is not self._preview:
+            self._preview = patch
+            self._show_focus()
+
     def toggle_image_only(self) -> None:
-        """Hide all that covers the image, or bring it back."""
-        roles = (CELLS, CORRECTIONS, FOCUS, SHOWN)
-        shown = [role for role in roles if (layer := self._layers.get(role)) and layer.visible]
-        hide = CELLS in shown
-        for role in shown if hide else {*self._hidden, CELLS}:
-            self._layers.set_visible(role, not hide)
-        self._hidden = shown if hide else []
+        """Hide every layer but the image, or bring them back."""
+        if self.image_only:
+            self._uncover()
+        else:
+            self.image_only = True
+            self._keep_image_only()
+            self.image_only_changed.emit(True)
+
+    def _keep_image_only(self) -> None:
+        if self.image_only:
+            for layer in self._session.workspace.viewer.layers:
+                if layer.visible and layer != self._layers.image:
+                    self._hidden.append(layer)
+                    layer.visible = False
+
+    def _uncover(self) -> None:
+        self._preview = None
+        if self.image_only:
+            hidden, self._hidden, self.image_only = self._hidden, [], False
+            for layer in hidden:
+                layer.visible = True
+            self._draw_lines()
+            self.image_only_changed.emit(False)
 
     def _redraw(self) -> None:
         editor = self._session.editor
@@ -62,12 +92,10 @@ class ReviewOverlay(QObject):
             return
         height, width = editor.cells.shape
         hatching = self._hatch((slice(0, height), slice(0, width)))
-        style = classes(CORRECTIONS, *HATCHES.values())
-        self._layers.show(CORRECTIONS, "image", hatching, opacity=0.8, **style)
-        self._layers.set_visible(CORRECTIONS, True)
-        if self._layers.get(FOCUS) is None:
-            # Adding a layer would double the time that the first step takes.
-            self._layers.show(FOCUS, "vectors", np.zeros((0, 2, 2)), visible=False, **_FOCUS_STYLE)
+        if hatching.any() or self._layers.get(CORRECTIONS) is not None:
+            style = classes(CORRECTIONS, *HATCHES.values())
+            self._layers.show(CORRECTIONS, "image", hatching, opacity=0.8, **style)
+            self._layers.set_visible(CORRECTIONS, True)
         self._show_focus()
 
     def _on_corrected(self, window: Window) -> None:
@@ -99,23 +127,26 @@ class ReviewOverlay(QObject):
         self._lines[:2] = [np.zeros((0, 2, 2))] * 2
         window = session.focus_window if self._shown and session.layer else None
         if session.editor is not None and session.focus is not None and window is not None:
-            cells = session.editor.cells
-            self._lines[0] = _edges(cells[window] == session.focus.cell, window)
-            with suppress(EditError, InputError):
-                patch = session.proposal(session.editor)
-                changed = (patch.labels == 0) != (cells[patch.window] == 0)
-                self._lines[1] = _edges(changed, patch.window)
+            cells, cell = session.editor.cells, session.focus.cell
+            if (patch := self._preview) is None:
+                self._lines[0] = _edges(cells[window] == cell, window)
+            else:
+                made = among(patch.labels, outcome_of(cells, cell, patch))
+                self._lines[1] = _edges(made, patch.window)
         self._draw_lines()
 
     def _draw_lines(self) -> None:
-        vectors = np.concatenate(self._lines)
+        drawn = self._lines
+        if self.image_only:  # A wall is best drawn on the bare image.
+            drawn = [drawn[0][:0], drawn[1][:0], drawn[2]]
+        vectors = np.concatenate(drawn)
         # First, since napari fails when a hidden layer gets fewer vectors and then colours.
         self._layers.set_visible(FOCUS, bool(len(vectors)))
         layer = self._layers.get(FOCUS)
         # New vectors cost napari more than most edits do.
         if len(vectors) and (layer is None or not np.array_equal(layer.data, vectors)):
             layer = self._layers.show(FOCUS, "vectors", vectors, **_FOCUS_STYLE)
-            counts = [len(lines) for lines in self._lines]
+            counts = [len(lines) for lines in drawn]
             layer.edge_color = np.repeat(np.asarray(ColorArray(_FOCUS_COLOURS)), counts, axis=0)
 
 

@@ -1,7 +1,7 @@
 """The correction tools, each declared once for its button, key and gesture, and the mouse."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.edits import cells_along, trace
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.editing.splitting import split_between
+from napari_iastaple.errors import count
 from napari_iastaple.widgets.review_session import ReviewSession
 
 LEFT, RIGHT = 1, 2
@@ -27,16 +28,17 @@ class Tool:
     title: str
     key: str
     modifier: str
-    button: int
+    button: int | None
+    """None for a tool that has no gesture, and must be armed."""
     drags: bool
     instruction: str
-    use: Callable[[Editor, Array], None]
-    """Takes the path of the mouse, as (n, 2) rows and columns."""
-    afterwards: str = ""
-    """What to tell the user once it has worked."""
+    use: Callable[[Editor, Array], str | None]
+    """Takes the mouse's path, as (n, 2) rows and columns. May return words for the user."""
 
     def gesture(self, platform: str = sys.platform) -> str:
         """The gesture as the user's keyboard spells it."""
+        if self.button is None:
+            return ""
         mouse = f"{'left' if self.button == LEFT else 'right'}-{'drag' if self.drags else 'click'}"
         return spell(f"{self.modifier}+{mouse}" if self.modifier else mouse, platform)
 
@@ -48,11 +50,40 @@ def spell(keys: str, platform: str = sys.platform) -> str:
     return keys.replace("Control", "Ctrl")
 
 
-def _release(editor: Editor, path: Array) -> None:
+def _pixel_clicked(editor: Editor, path: Array) -> tuple[int, int]:
     pixels = trace(path[:1], editor.cells.shape)
     if not len(pixels):
-        raise EditError("To release a correction, click on it.")
-    editor.release_at(tuple(pixels[0]))
+        raise EditError("Click within the image.")
+    return tuple(pixels[0])
+
+
+def _split_in_three(editor: Editor, path: Array) -> None:
+    if not (cell := int(editor.cells[_pixel_clicked(editor, path)])):
+        raise EditError("To split a clump in three, click inside it.")
+    editor.split(cell, parts=3)
+
+
+def _delete(editor: Editor, path: Array) -> str:
+    editor.apply(edits.delete(editor.cells, path))
+    return f"The cell is deleted. {spell('Control+Z')} brings it back."
+
+
+def accept_all(editor: Editor, cells: Collection[int]) -> str:
+    """Accept some cells, and say so."""
+    editor.accept(*_some(cells))
+    return f"Accepted {count(len(cells), 'cell')}."
+
+
+def delete_all(editor: Editor, cells: Collection[int]) -> str:
+    """Delete some cells, and say so."""
+    editor.delete(*_some(cells))
+    return f"Deleted {count(len(cells), 'cell')}. {spell('Control+Z')} takes that back."
+
+
+def _some(cells: Collection[int]) -> Collection[int]:
+    if not cells:
+        raise EditError("There is no cell there.")
+    return cells
 
 
 TOOLS = (
@@ -76,6 +107,7 @@ TOOLS = (
             split_between(editor.cells, path, editor.evidence, editor.fresh_ids())
         ),
     ),
+    Tool("Split in three", "T", "", None, False, "Click a clump of three.", _split_in_three),
     Tool(
         "Cut",
         "Q",
@@ -112,8 +144,25 @@ TOOLS = (
         RIGHT,
         False,
         "Click the cell to delete.",
-        lambda editor, path: editor.apply(edits.delete(editor.cells, path)),
-        f"The cell is deleted. {spell('Control+Z')} brings it back.",
+        _delete,
+    ),
+    Tool(
+        "Accept all in a region",
+        "A",
+        "",
+        None,
+        True,
+        "Draw round the cells to keep as they are.",
+        lambda editor, path: accept_all(editor, editor.cells_in(path)),
+    ),
+    Tool(
+        "Delete all in a region",
+        "R",
+        "",
+        None,
+        True,
+        "Draw round the cells to delete.",
+        lambda editor, path: delete_all(editor, editor.cells_in(path)),
     ),
     Tool(
         "Release",
@@ -122,7 +171,7 @@ TOOLS = (
         RIGHT,
         False,
         "Click a hatched cell to take back its edits and leave it to the fusion.",
-        _release,
+        lambda editor, path: editor.release_at(_pixel_clicked(editor, path)),
     ),
 )
 
@@ -166,12 +215,8 @@ class Gestures(QObject):
 
     def use(self, tool: Tool, path: Array) -> None:
         """Correct the cells with a tool along a path, and tell the user if that cannot be done."""
-
-        def edit(editor: Editor) -> None:
-            tool.use(editor, path)
-            self._session.workspace.report(tool.afterwards)
-
-        self._session.attempt(edit)
+        report = self._session.workspace.report
+        self._session.attempt(lambda editor: report(tool.use(editor, path) or ""))
 
     def _attach(self) -> None:
         if self._layer is not None:

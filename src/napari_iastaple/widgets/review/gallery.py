@@ -1,0 +1,116 @@
+"""Many doubtful places at once, so that a page of right ones is accepted in one go."""
+
+from functools import partial
+
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QShowEvent
+from qtpy.QtWidgets import QGridLayout, QVBoxLayout, QWidget
+
+from napari_iastaple.editing.patches import among, locate
+from napari_iastaple.editing.queue import QueueEntry
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
+from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton
+from napari_iastaple.widgets.review_session import ReviewSession
+
+ROWS, COLUMNS = 3, 4
+
+
+class Gallery(QWidget):
+    """The most doubtful cells that are not reviewed. Those marked wrong wait to be corrected."""
+
+    opened = Signal(int)
+    """The user wants a closer look at the cell at this place in the queue."""
+
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__()
+        self._session = session
+        self.entries: list[QueueEntry] = []
+        self._marked: set[int] = set()
+        self._passed: set[int] = set()
+        """The marked cells of earlier pages."""
+        self.tiles = [PictureButton(lines=1, height=116) for _ in range(ROWS * COLUMNS)]
+        grid = QGridLayout()
+        grid.setSpacing(2)
+        for at, tile in enumerate(self.tiles):
+            tile.setCheckable(True)
+            tile.clicked.connect(partial(self._mark, at))
+            tile.double_clicked.connect(partial(self._open, at))
+            grid.addWidget(tile, *divmod(at, COLUMNS))
+        self.correct = button("", self._open_marked, "Go through the marked cells one by one.")
+        self.accept = button(
+            "", self._accept_rest, "Keep the cells that are not marked, and show the next page."
+        )
+        for widget in (self.correct, self.accept):
+            widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+            widget.setMinimumWidth(150)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(2, 2, 2, 2)
+        layout.addWidget(PlainLabel("Click each wrong yellow cell. A double click opens it."))
+        layout.addLayout(grid, 1)
+        layout.addWidget(row(self.correct, self.accept, stretch=self.accept))
+        layout.addStretch()
+        session.restarted.connect(self._restart)
+        session.corrected.connect(self._fill)
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        self._fill()
+
+    def _restart(self) -> None:
+        self._marked, self._passed = set(), set()
+        self._fill()
+
+    def _fill(self) -> None:
+        if not self.isVisible():
+            return
+        editor, self.entries = self._session.editor, []
+        if editor is not None:
+            self._marked -= editor.reviewed
+            self._passed &= self._marked
+            waiting = ~among(editor.queue.cells, editor.reviewed | self._passed)
+            for position in waiting.nonzero()[0][: len(self.tiles)]:
+                entry = editor.queue[position]
+                if (box := locate(editor.cells, entry.cell, entry.centre)) is not None:
+                    close_up = CloseUp(editor, self._session.pixels, entry.cell, box, margin=0.4)
+                    self.tiles[len(self.entries)].picture = close_up.picture()
+                    self.entries.append(entry)
+        self._show_marks()
+
+    def _show_marks(self) -> None:
+        for tile, entry in zip(self.tiles, self.entries, strict=False):
+            wrong = entry.cell in self._marked
+            tile.show_picture(tile.picture, "✗ Wrong" if wrong else f"{entry.suspicion:.0%} doubt")
+            tile.setChecked(wrong)
+            tile.setToolTip(tooltip(f"Cell {entry.cell}. {entry.reason}"))
+        for tile in self.tiles[len(self.entries) :]:
+            tile.show_picture(None)
+            tile.setChecked(False)
+            tile.setToolTip("")
+        rest = len(self._unmarked())
+        which = "all" if rest == len(self.entries) else "the other"
+        self.accept.setText(f"Accept {which} {rest}" if rest else "Next page")
+        self.accept.setEnabled(bool(self.entries))
+        self.correct.setText(f"Correct {len(self._marked)} marked")
+        self.correct.setEnabled(bool(self._marked))
+
+    def _unmarked(self) -> list[int]:
+        return [entry.cell for entry in self.entries if entry.cell not in self._marked]
+
+    def _mark(self, at: int, _checked: bool = False) -> None:
+        self._marked ^= {self.entries[at].cell}
+        self._show_marks()
+
+    def _accept_rest(self) -> None:
+        rest, self._passed = self._unmarked(), set(self._marked)
+        self._session.attempt(lambda editor: editor.accept(*rest))
+        if not rest:
+            self._fill()
+
+    def _open(self, at: int) -> None:
+        self._open_first_of({self.entries[at].cell})
+
+    def _open_marked(self) -> None:
+        self._open_first_of(self._marked)
+
+    def _open_first_of(self, cells: set[int]) -> None:
+        if (editor := self._session.editor) is not None:
+            self.opened.emit(int(among(editor.queue.cells, cells).argmax()))
