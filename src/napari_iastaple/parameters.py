@@ -1,5 +1,6 @@
 """The settings of a fusion, declared once for the form, the command line and `run.json`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
@@ -24,6 +25,10 @@ class Setting:
     lowest: float = 0
     highest: float = 0
     advanced: bool = True
+    title: str = ""
+    """The dock's name for it, where that is plainer than `label`."""
+    wording: Mapping[str | None, str] = field(default_factory=dict, hash=False)
+    """The dock's words for each choice, and for None."""
 
     def check(self, value: Any) -> None:
         if self.choices:
@@ -56,6 +61,12 @@ class Parameters:
         str,
         choices=METHODS,
         advanced=False,
+        wording={
+            "iastaple-plus": "iastaple-plus: fewest errors",
+            "iastaple": "iastaple: as published",
+            "staple": "staple: weighs workers, ignores the image",
+            "vote": "vote: simple majority",
+        },
     )
     target: Target = _setting(
         "auto",
@@ -65,6 +76,12 @@ class Parameters:
         str,
         choices=get_args(Target),
         advanced=False,
+        title="Outlined",
+        wording={
+            "auto": "Tell from the outlines",
+            "cells": "Packed cells",
+            "objects": "Separate objects, such as nuclei",
+        },
     )
     channel: int | None = _setting(
         None,
@@ -73,6 +90,7 @@ class Parameters:
         "are mixed so as to fit the outlines best.",
         int,
         highest=63,
+        wording={None: "All, mixed to fit the outlines"},
     )
     membrane_width: float | None = _setting(
         None,
@@ -81,6 +99,7 @@ class Parameters:
         float,
         lowest=1,
         highest=64,
+        wording={None: "As measured"},
     )
     cell_width: float | None = _setting(
         None,
@@ -90,6 +109,7 @@ class Parameters:
         float,
         lowest=2,
         highest=4096,
+        wording={None: "As measured"},
     )
     shading_scale: float | None = _setting(
         None,
@@ -99,14 +119,17 @@ class Parameters:
         float,
         lowest=1,
         highest=4096,
+        title="Uneven light over",
+        wording={None: "From the cell width"},
     )
     learning_sweeps: int = _setting(
         30,
         "Learning sweeps",
-        "How many passes over the image the sampler makes while it learns the model.",
+        "How many passes over the image are made to learn the model.",
         int,
         lowest=1,
         highest=10_000,
+        title="Passes to learn",
     )
     averaging_sweeps: int = _setting(
         20,
@@ -115,6 +138,7 @@ class Parameters:
         int,
         lowest=1,
         highest=10_000,
+        title="Passes to average",
     )
     seed: int = _setting(
         0,
@@ -122,6 +146,7 @@ class Parameters:
         "Starts the random numbers. The same seed always gives the same result.",
         int,
         highest=2**31 - 1,
+        title="Random seed",
     )
     threads: int | None = _setting(
         None,
@@ -130,6 +155,8 @@ class Parameters:
         int,
         lowest=1,
         highest=256,
+        title="Processor cores",
+        wording={None: "All"},
     )
 
     def __post_init__(self) -> None:

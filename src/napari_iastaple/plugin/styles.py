@@ -47,7 +47,7 @@ def classes(name: str, *colours: str) -> dict[str, Any]:
     return {"colormap": colormap | {"interpolation": "zero"}, "contrast_limits": (0, len(colours))}
 
 
-CELL_OUTLINES: dict[str, Any] = {"contour": 1, "colormap": ["#00000000", "#ffa000"], "opacity": 0.7}
+CELL_OUTLINES: dict[str, Any] = {"contour": 1, "colormap": ["#00000000", "#ffa000"], "opacity": 0.8}
 """Each cell's own rim is drawn, so the membrane stays in view between two neighbours."""
 
 STYLES: dict[str, dict[str, Any]] = {

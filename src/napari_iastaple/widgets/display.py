@@ -31,6 +31,8 @@ from napari_iastaple.plugin.styles import (
 )
 from napari_iastaple.widgets.shown_project import ShownProject
 
+_SMALL = 12
+"""A thicker rim would hide an object of this width in pixels."""
 _OVERLAYS = (COVERAGE, OUTLINES, PROBABILITY, CELLS)
 
 
@@ -102,7 +104,9 @@ class Display(QObject):
         if self._layers.get(PROBABILITY) is not None:
             self._layers.show(PROBABILITY, "image", work.result.probability)
         is_new = self._layers.cells is None
-        cells = self._layers.show(CELLS, "labels", work.cells, **_cell_style(self._filled))
+        cells = self._layers.show(CELLS, "labels", work.cells, **self._cell_style())
+        if not self._filled and cells.contour != (width := self._cell_style()["contour"]):
+            cells.contour = width
         if is_new:
             cells.metadata["iastaple_job"] = lambda: self._shown.job
             cells.events.contour.connect(self._on_contour)
@@ -126,7 +130,7 @@ class Display(QObject):
         self._filled = filled
         if (cells := self._layers.cells) is not None:
             cells.visible = False  # Or else napari draws all cells again for each setting.
-            for name, value in _cell_style(filled).items():
+            for name, value in self._cell_style().items():
                 setattr(cells, name, value)
         self.show_cells()
 
@@ -161,6 +165,15 @@ class Display(QObject):
         vectors, owners = outline_vectors(outlines)
         each = np.asarray(ColorArray(list(colours)))[owners]
         self._layers.show_lines(SHOWN, vectors, each, edge_width=0.4)
+
+    def _cell_style(self) -> dict[str, Any]:
+        if self._filled:
+            return {"contour": 0, "colormap": label_colormap(49), "opacity": 0.4}
+        result = self._shown.work.result if self._shown.work else None
+        if result and result.parameters.target == "objects" and result.model.cell_width > _SMALL:
+            # A wall between packed cells has a rim on each side, and a lone object only one.
+            return CELL_OUTLINES | {"contour": 2}
+        return CELL_OUTLINES
 
     def _on_contour(self, event: Any) -> None:
         self._filled = not event.source.contour
@@ -265,12 +278,6 @@ class Display(QObject):
         self._stroked = False
         self._edit_timer.stop()
         self._shown.cells_edited.emit()
-
-
-def _cell_style(filled: bool) -> dict[str, Any]:
-    if filled:
-        return {"contour": 0, "colormap": label_colormap(49), "opacity": 0.4}
-    return CELL_OUTLINES
 
 
 class CoverageLayer(QObject):

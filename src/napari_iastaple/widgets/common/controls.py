@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from qtpy.QtCore import QEvent, QObject, Qt, Signal
-from qtpy.QtGui import QDropEvent
+from qtpy.QtGui import QColor, QDropEvent
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE, VERMILION
@@ -87,6 +87,13 @@ def folded(title: str, *widgets: QWidget) -> Section:
 
 
 _EDGES = {"info": SKY_BLUE, "warning": ORANGE, "error": VERMILION}
+
+
+def wash(colour: str) -> QColor:
+    """A background on which the text of both the light and the dark theme can be read."""
+    faint = QColor(colour)
+    faint.setAlpha(80)
+    return faint
 
 
 def tooltip(text: str) -> str:

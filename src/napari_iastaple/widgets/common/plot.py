@@ -34,13 +34,14 @@ class Plot(QWidget):
     """The name of the dot that the user clicked."""
 
     def __init__(
-        self, x_title: str, y_title: str, *, height: int = 130, y_format: str = "{:g}"
+        self, x_title: str, y_title: str, *, height: int | None = 130, y_format: str = "{:g}"
     ) -> None:
         super().__init__()
         self._titles, self._y_format = (x_title, y_title), y_format
         self.series: Sequence[Series] = ()
         self._ticks = [np.array([0.0, 1.0])] * 2
-        self.setFixedHeight(height)
+        if height is not None:
+            self.setFixedHeight(height)
         self.setMouseTracking(True)
 
     def set_series(self, *series: Series) -> None:

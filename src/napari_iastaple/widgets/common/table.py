@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, Qt, Signal
-from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHeaderView, QTableView
 
-from napari_iastaple.widgets.common.controls import present, tooltip
+from napari_iastaple.widgets.common.controls import present, tooltip, wash
 
 _Role = Qt.ItemDataRole
 _ROOT = QModelIndex()
@@ -27,6 +26,7 @@ class Column:
     format: str = "{}"
     widest: str = ""
     """Text to leave room for, which only a few rows may hold."""
+    most_width: int = 170
 
 
 class _Model(QAbstractTableModel):
@@ -56,12 +56,16 @@ class _Model(QAbstractTableModel):
             return self.text(index.row(), column)
         if role == _Role.ToolTipRole:
             return tooltip(self.text(index.row(), column))
-        if role == _Role.TextAlignmentRole and self.values[column.name].dtype.kind in "iuf":
-            return Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-        if role == _Role.ForegroundRole and "colour" in self.values:
+        if role == _Role.TextAlignmentRole:
+            return self._alignment(column)
+        if role == _Role.BackgroundRole and "colour" in self.values:
             colour = self.values["colour"][self.order[index.row()]]
-            return QColor(colour) if colour else None
+            return wash(colour) if colour else None
         return None
+
+    def _alignment(self, column: Column) -> Qt.AlignmentFlag:
+        flags, numbers = Qt.AlignmentFlag, self.values[column.name].dtype.kind in "iuf"
+        return flags.AlignCenter if numbers else flags.AlignLeft | flags.AlignVCenter
 
     def headerData(
         self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole
@@ -71,6 +75,8 @@ class _Model(QAbstractTableModel):
                 return self.columns[section].title
             if role == _Role.ToolTipRole:
                 return tooltip(self.columns[section].help)
+            if role == _Role.TextAlignmentRole:
+                return self._alignment(self.columns[section])
         elif role == _Role.DisplayRole and self.key in self.values and section < len(self.order):
             return str(self.values[self.key][self.order[section]])
         return None
@@ -79,7 +85,7 @@ class _Model(QAbstractTableModel):
 class Table(QTableView):
     """Rows are known by their value in the `key` column, so a selection survives new data.
 
-    A column named `colour` in the frame, if there is one, colours the text of each row.
+    A column named `colour` in the frame, if there is one, tints each row.
     """
 
     selected = Signal(object)
@@ -141,6 +147,10 @@ class Table(QTableView):
         self._arrange(pd.DataFrame() if frame is None else frame)
         self._fit_columns(shrink=was_empty or self._model.columns != earlier)
 
+    def set_columns(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+        self.set_frame(self._model.frame)
+
     def set_filter(self, text: str) -> None:
         """Keep the rows in which some text holds `text`, in any letter case."""
         self._filter = text.strip()
@@ -198,8 +208,8 @@ class Table(QTableView):
         rows = np.linspace(0, len(model.order) - 1, min(len(model.order), _SAMPLED_ROWS), dtype=int)
         for place, column in enumerate(model.columns):
             texts = [model.text(row, column) for row in rows]
-            widest = min(max(map(measure, [*texts, column.widest])), 150)
-            width = max(widest, measure(column.title)) + 14
+            widest = min(max(map(measure, [*texts, column.widest])), column.most_width)
+            width = max(widest, measure(column.title)) + 18
             if shrink or width > self._fitted[column.name]:
                 self._fitted[column.name] = width
                 self.setColumnWidth(place, width)

@@ -1,1 +1,1 @@
-"""The Fuse dock: choose the input, run, and watch the estimate settle."""
+"""The Fuse step: choose the method, and watch the estimate settle."""

@@ -1,12 +1,13 @@
 """The Fuse page, and its form for the parameters."""
 
+import os
 from typing import Any
 
 from magicgui.widgets import ComboBox, FloatSpinBox, SpinBox
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFormLayout, QLabel, QWidget
+from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QWidget
 
-from napari_iastaple.fusion.target import announce
+from napari_iastaple.arrays import Array
 from napari_iastaple.parameters import SETTINGS, Parameters, Setting
 from napari_iastaple.widgets.common.controls import (
     MessageLine,
@@ -18,6 +19,9 @@ from napari_iastaple.widgets.common.controls import (
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.fuse.result import ResultView
 from napari_iastaple.widgets.workspace import Workspace
+
+_CHANNEL_HELP = "The channel that shows the membranes or objects. Using all is mostly best."
+_KINDS = {"cells": "packed cells", "objects": "separate objects"}
 
 
 class FusePage(Page):
@@ -31,7 +35,8 @@ class FusePage(Page):
         self.result = ResultView(workspace)
         for widget in (self.form, self.target_hint, folded("Advanced", self.advanced)):
             self.body.addWidget(widget)
-        self.body.addWidget(self.result, 1)
+        self.body.addWidget(self.result)
+        self.body.addStretch()
 
 
 class ParameterForm(QWidget):
@@ -47,16 +52,22 @@ class ParameterForm(QWidget):
         layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         for name, setting in SETTINGS.items():
             if setting.advanced == advanced:
-                field = self.fields[name] = _field(setting, getattr(Parameters, name) is None)
-                label = QLabel(setting.label)
+                field = self.fields[name] = _field(name, setting)
+                label = QLabel(setting.title or setting.label)
                 label.setToolTip(field.tooltip)
                 layout.addRow(label, field.native)
                 field.changed.connect(self._on_edit)
+        self._channels = 0
+        workspace.image_loaded.connect(self._count_channels)
         workspace.project_replaced.connect(self._follow_job)
         workspace.parameters_changed.connect(self._follow_job)
         workspace.coverage.changed.connect(self._show_estimates)
         self._follow_job()
         self._show_estimates()
+        if advanced and workspace.work is not None:
+            workspace.background.run(
+                "channels", workspace.work.image.load, self._count_channels, owner=self
+            )
 
     def _on_edit(self) -> None:
         values: dict[str, Any] = {
@@ -65,30 +76,61 @@ class ParameterForm(QWidget):
         }
         self._workspace.project.set_parameters(**values)
 
+    def _count_channels(self, pixels: Array) -> None:
+        self._channels = pixels.shape[2] if pixels.ndim == 3 else 0
+        self._follow_job()
+
     def _follow_job(self) -> None:
         for name, field in self.fields.items():
             value = getattr(self._workspace.job.parameters, name)
             with field.changed.blocked():
-                field.value = field.min if value is None else value
+                if name == "channel":
+                    field.choices = _channel_choices(max(self._channels, (value or 0) + 1))
+                elif name == "threads":
+                    field.choices = _core_choices(max(os.cpu_count() or 1, value or 1))
+                field.value = SETTINGS[name].lowest - 1 if value is None else value
 
     def _show_estimates(self) -> None:
         measures = self._workspace.coverage.measures
         for name, field in self.fields.items():
-            if getattr(Parameters, name) is None:
+            if SETTINGS[name].kind is float:
                 chosen = getattr(self._workspace.job.parameters, name) is not None
                 estimate = getattr(measures and measures.scales, name, None)
                 known = f" ({estimate:g} px)" if estimate and not chosen else ""
-                field.native.setSpecialValueText(f"automatic{known}")
+                field.native.setSpecialValueText(SETTINGS[name].wording[None] + known)
+
+
+def _channel_choices(channels: int) -> list[tuple[str, int]]:
+    """People count channels from 1, and the parameter counts from 0."""
+    single = [(f"Only channel {each + 1} of {channels}", each) for each in range(channels)]
+    return [(SETTINGS["channel"].wording[None], -1), *single]
+
+
+def _core_choices(cores: int) -> list[tuple[str, int]]:
+    some = [(str(each), each) for each in range(1, cores + 1)]
+    return [(SETTINGS["threads"].wording[None], 0), *some]
 
 
 def _is_automatic(setting: Setting, value: Any) -> bool:
     return not setting.choices and value < setting.lowest
 
 
-def _field(setting: Setting, optional: bool) -> Any:
-    tip = tooltip(setting.help)
+def _combo(choices: list[Any], help: str) -> Any:
+    field = ComboBox(choices=choices, tooltip=tooltip(help))
+    field.native.setSizeAdjustPolicy(
+        QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+    )
+    return field
+
+
+def _field(name: str, setting: Setting) -> Any:
+    if name == "channel":
+        return _combo(_channel_choices(1), _CHANNEL_HELP)
+    if name == "threads":
+        return _combo(_core_choices(1), setting.help)
     if setting.choices:
-        return ComboBox(choices=setting.choices, tooltip=tip)
+        return _combo([(setting.wording[each], each) for each in setting.choices], setting.help)
+    tip, optional = tooltip(setting.help), getattr(Parameters, name) is None
     kind: Any = SpinBox if setting.kind is int else FloatSpinBox
     lowest = setting.lowest - optional
     field = kind(value=lowest, min=lowest, max=setting.highest, step=1, tooltip=tip)
@@ -107,7 +149,7 @@ class TargetHint(QWidget):
         super().__init__()
         self._workspace = workspace
         self.line = MessageLine()
-        self.switch = button("Set the target to “auto”", self._switch)
+        self.switch = button("Go by the outlines", self._switch)
         stack(self, self.line, self.switch)
         workspace.crowd_changed.connect(self._refresh)
         self._refresh()
@@ -115,12 +157,17 @@ class TargetHint(QWidget):
     def _refresh(self) -> None:
         workspace = self._workspace
         placed, asked = workspace.placed, workspace.job.parameters.target
-        warnings = () if placed is None else placed.choice.warnings(asked)
-        self.switch.setVisible(bool(warnings))
-        if placed is not None and workspace.work is not None and asked == "auto":
-            self.line.say(announce(workspace.target), "info")
+        choice = None if placed is None or workspace.work is None else placed.choice
+        belied = choice is not None and bool(choice.warnings(asked))
+        self.switch.setVisible(belied)
+        if choice is None or not (belied or asked == "auto"):
+            self.line.say("")
+        elif belied:
+            seen = _KINDS[choice.target]
+            self.line.say(f"The outlines look like {seen}, not {_KINDS[asked]}.", "warning")
         else:
-            self.line.say(" ".join(warnings), "warning")
+            advice = "" if choice.clear else " If they are not, say so above."
+            self.line.say(f"The outlines are taken for {_KINDS[choice.target]}.{advice}")
 
     def _switch(self) -> None:
         self._workspace.project.set_parameters(target="auto")

@@ -1,35 +1,27 @@
 """How the fusion settles, what came of it, and what it learned."""
 
-from dataclasses import replace
-
 import numpy as np
-import pandas as pd
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QImage, QPixmap
-from qtpy.QtWidgets import QLabel, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QLabel, QWidget
 from scipy.ndimage import zoom
 
 from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.errors import count
 from napari_iastaple.fusion.models import FieldModel, IastapleModel, PlusModel
-from napari_iastaple.job import Job
 from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE
 from napari_iastaple.result import LearnedModel, Result
-from napari_iastaple.scoring import job_workers
 from napari_iastaple.widgets.common.controls import (
     MessageLine,
     PlainLabel,
     button,
     folded,
-    heading,
     row,
+    stack,
 )
 from napari_iastaple.widgets.common.plot import Plot, Series
-from napari_iastaple.widgets.common.table import Table
-from napari_iastaple.widgets.workers.columns import ACCURACY, FLAG, OVERLAP, RANK, WORKER, decorate
 from napari_iastaple.widgets.workspace import Workspace
 
-_RANKING = "ranking"
 _MOST_POINTS = 500
 
 
@@ -37,53 +29,36 @@ class ResultView(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self.heading = heading("Result")
+        self.heading = PlainLabel()
+        self.heading.setStyleSheet("font-weight: bold; margin-top: 8px;")
         self.summary = PlainLabel()
         self.messages = MessageLine()
-        self.spammers = MessageLine()
         self.convergence = Plot(
-            "Sweep", "How much each sweep changes", height=112, y_format="{:g}%"
+            "Pass over the image", "Pixels that still change", height=130, y_format="{:g}%"
         )
-        self.workers = Table(
-            (RANK, WORKER, OVERLAP, ACCURACY, replace(FLAG, title="Flag")), "worker"
-        )
-        self.workers.setMinimumHeight(130)
-        self.workers.selected.connect(workspace.select_worker)
         self.model = ModelView(workspace)
-        self.model_section = folded("Learned model", self.model)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.heading, self.summary, self.messages, self.convergence, self.spammers):
-            layout.addWidget(widget)
-        layout.addWidget(self.workers, 1)
-        layout.addWidget(self.model_section)
-        layout.addStretch()
+        self.model_section = folded("What was learned", self.model)
+        stack(self, self.heading, self.summary, self.messages, self.convergence, self.model_section)
         workspace.fusion.progressed.connect(self._plot)
-        workspace.fusion.state_changed.connect(self._plot)
-        workspace.fusion.ranked.connect(self._show_workers)
+        workspace.fusion.state_changed.connect(self._refresh)
         workspace.result_changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        workspace, work = self._workspace, self._workspace.work
-        result = None if work is None else work.result
+        work, running = self._workspace.work, self._workspace.fusion.running
+        result = None if work is None or running else work.result
         self._plot()
         self.model_section.setVisible(result is not None)
-        self.summary.setVisible(result is not None)
-        self.summary.setText("" if result is None else _summary(result))
         self.messages.say("" if result is None else "\n".join(result.messages), "warning")
-        job = workspace.job.copy()
-        workspace.background.run(_RANKING, lambda: _ranking(job), self._show_workers, owner=self)
-
-    def _show_workers(self, workers: pd.DataFrame | None) -> None:
-        exclusions = self._workspace.job.exclusions
-        workers = None if workers is None else decorate(workers, exclusions)
-        self.workers.set_frame(workers)
-        self.workers.setVisible(workers is not None)
-        flagged = 0 if workers is None else int((workers.status == "flagged").sum())
-        self.spammers.say(
-            f"{count(flagged, 'flagged worker')}: see the Workers dock." * bool(flagged), "warning"
-        )
+        if result is not None:
+            self.heading.setText(result.count_text)
+            self.summary.setText(_summary(result))
+        elif running:
+            self.heading.setText("Fusing…")
+            self.summary.setText("The estimate has settled once hardly any pixels change.")
+        else:
+            self.heading.setText("Not fused yet")
+            self.summary.setText("These settings suit most images.")
 
     def _plot(self) -> None:
         workspace = self._workspace
@@ -93,20 +68,12 @@ class ResultView(QWidget):
         least_extent = Series([0, 10], [0, 1], colour="transparent")
         self.convergence.set_series(Series(sweeps + 1, 100 * changes[sweeps]), least_extent)
         self.convergence.setVisible(len(changes) > 1 or workspace.fusion.running)
-        self.heading.setVisible(fused or workspace.fusion.running)
-        if not fused and not workspace.fusion.running:
-            self._show_workers(None)
-
-
-def _ranking(job: Job) -> pd.DataFrame | None:
-    if not any(work.result for work in job.images):
-        return None
-
-    return job_workers(job)
 
 
 def _summary(result: Result) -> str:
-    text = f"{result.count_text} by {result.parameters.method}"
+    text = f"Fused by {result.parameters.method}"
+    if workers := len(result.workers):
+        text += f" from {count(workers, 'worker')}"
     if seconds := sum(result.timings.values()):
         text += f", in {seconds:.1f} s"
     return f"{text}." + " Stopped early: this is the estimate so far." * result.stopped
@@ -132,10 +99,7 @@ class ModelView(QWidget):
         self.shading = button(
             "Show the shading as a layer", self._show_shading, "The uneven lighting, as learned."
         )
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.scales, self._prior, self.mixture, self.shading):
-            layout.addWidget(widget)
+        stack(self, self.scales, self._prior, self.mixture, self.shading)
         workspace.result_changed.connect(self._refresh)
         self._refresh()
 
@@ -174,10 +138,7 @@ def _description(model: LearnedModel, packed: bool) -> str:
     if isinstance(model, IastapleModel):
         return f"{sizes}, shading scale {model.shading_scale:g} px."
     if isinstance(model, PlusModel) and model.network is not None:
-        return (
-            f"{sizes}. A small network learned the look of this image from the outlines. For a "
-            "mixture and a shading field instead, choose the method iastaple."
-        )
+        return f"{sizes}. A small network learned the look of this image from the outlines."
     return f"{sizes}. This method learns only how well each worker draws."
 
 

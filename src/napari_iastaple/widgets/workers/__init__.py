@@ -1,1 +1,1 @@
-"""The Workers dock: see who worked badly and why, and leave them out."""
+"""The Workers step: see who worked badly and why, and leave them out."""

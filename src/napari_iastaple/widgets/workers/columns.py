@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.crowd import Exclusions
+from napari_iastaple.evaluation.ranking import leading_score
 from napari_iastaple.job import Job
 from napari_iastaple.plugin.styles import GRAY, ORANGE
 from napari_iastaple.widgets.common.table import Column
@@ -31,7 +32,7 @@ OVERLAP = Column(
 COMPLETENESS = Column(
     "completeness", "Complete", "The share of the objects in view that they outlined.", "{:.0%}"
 )
-FLAG = Column("flag", "Why flagged", "The reason to look at their work.")
+FLAG = Column("flag", "Why flagged", "The reason to look at their work.", most_width=1200)
 OBJECT_SCORE = Column(
     "object_score",
     "Objects",
@@ -40,10 +41,14 @@ OBJECT_SCORE = Column(
     "{:.2f}",
 )
 
+STATUS = Column("status", "Status", "Flagged for a look, or excluded by you.", widest="excluded")
+OUTLINES = Column("polygons", "Outlines", "How many outlines they drew.", "{:,.0f}")
+TRUE_RANK = Column("true_rank", "True rank", "Their rank against the reference.", "{:.0f}")
+
 WORKER_COLUMNS = (
     RANK,
     WORKER,
-    Column("status", "Status", "Flagged for a look, or excluded by you.", widest="excluded"),
+    STATUS,
     OVERLAP,
     COMPLETENESS,
     ACCURACY,
@@ -76,12 +81,23 @@ WORKER_COLUMNS = (
     ),
     Column("cells_matched", "Matched", "The share of their outlines that fit a cell.", "{:.0%}"),
     Column("tasks", "Tasks", format="{:.0f}"),
-    Column("polygons", "Polygons", format="{:.0f}"),
+    OUTLINES,
     Column("true_overlap", "True overlap", "Their overlap with the reference.", "{:.2f}"),
     Column("true_accuracy", "True accuracy", "Their accuracy against the reference.", "{:.1%}"),
-    Column("true_rank", "True rank", "Their rank against the reference.", "{:.0f}"),
+    TRUE_RANK,
     FLAG,
 )
+
+
+def leading_column(scores: pd.DataFrame) -> Column:
+    """The score by which the workers are ranked."""
+    return OVERLAP if leading_score(scores) == OVERLAP.name else ACCURACY
+
+
+def main_columns(workers: pd.DataFrame) -> tuple[Column, ...]:
+    """The few columns that fit the dock."""
+    extra = TRUE_RANK if TRUE_RANK.name in workers else OUTLINES
+    return RANK, WORKER, leading_column(workers), extra, STATUS
 
 
 def for_target(scores: pd.DataFrame, job: Job) -> pd.DataFrame:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
-from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QLabel, QLineEdit, QTabWidget
+from qtpy.QtCore import QObject, Qt
+from qtpy.QtWidgets import QCheckBox, QLabel, QLineEdit, QSizePolicy, QTabWidget, QWidget
+from superqt import QElidingLabel
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd, Task
@@ -29,11 +30,17 @@ from napari_iastaple.plugin.styles import (
     YELLOW,
     classes,
 )
-from napari_iastaple.widgets.common.controls import PlainLabel, button, row
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.common.plot import Plot, Series
 from napari_iastaple.widgets.common.table import Table
-from napari_iastaple.widgets.workers.columns import WORKER_COLUMNS, decorate, for_target
+from napari_iastaple.widgets.workers.columns import (
+    WORKER_COLUMNS,
+    decorate,
+    for_target,
+    main_columns,
+)
+from napari_iastaple.widgets.workers.flagged import FlaggedList
 from napari_iastaple.widgets.workers.tabs import CellList, ChangeList, TaskList
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -43,7 +50,7 @@ _STYLE = classes("agreement", *COLOURS.values()) | {"opacity": 0.8}
 
 
 class AgreementLayer(QObject):
-    """While it shows, the coloured cells are hidden, since they would drown its colours."""
+    """While it shows, the cells are hidden, since their lines would cover its own."""
 
     def __init__(self, workspace: Workspace, parent: QObject) -> None:
         super().__init__(parent)
@@ -88,13 +95,15 @@ class AgreementLayer(QObject):
         layers = self._workspace.layers
         layers.show(AGREEMENT, "image", picture, **_STYLE)
         layers.set_visible(AGREEMENT, True)
+        self._hid_cells |= layers.is_visible(CELLS)
         layers.set_visible(CELLS, False)
-        self._hid_cells = True
 
 
 class Scatter(Plot):
     def __init__(self) -> None:
-        super().__init__("Specificity", "Sensitivity", height=170)
+        super().__init__(
+            "Adds nothing false (specificity)", "Misses nothing (sensitivity)", height=None
+        )
 
     def show_workers(self, workers: pd.DataFrame, selected: str | None) -> None:
         if "sensitivity" not in workers:
@@ -131,38 +140,46 @@ class WorkersPage(Page):
     def _build(self) -> None:
         workspace = self.workspace
         self.summary = PlainLabel()
-        self.filter = QLineEdit()
-        self.filter.setPlaceholderText("Filter by name, or type “flagged”")
-        self.filter.setClearButtonEnabled(True)
         self.exclude_flagged = button(
             "Exclude flagged", self._exclude_flagged, "Leave out every flagged worker."
         )
+        self.flagged = FlaggedList()
+        self.filter = QLineEdit()
+        self.filter.setPlaceholderText("Find a worker")
+        self.filter.setClearButtonEnabled(True)
+        self.all_columns = QCheckBox("All columns")
         self.table = Table(WORKER_COLUMNS, "worker", many=True)
-        self.table.setMinimumHeight(150)
         self.exclude = button("Exclude", self._toggle_excluded, "Applies to the selected workers.")
-        self.pin = button("Pin", self._toggle_pinned, "Show each selected worker as a layer.")
+        self.pin = button("", self._toggle_pinned, "Show each selected worker as a layer.")
         self.deselect = button(
             "Deselect", lambda: workspace.select_worker(None), "Show the fused cells again."
         )
-        self.details = PlainLabel()
+        self.details = QElidingLabel()
+        self.details.setTextFormat(Qt.TextFormat.PlainText)
         self.legend = QLabel()
         self.tasks = TaskList(workspace)
         self.cell = CellList(workspace)
         self.changes = ChangeList(workspace)
+        self.plot = Scatter()
+        ranking = QWidget()
+        stack(ranking, row(self.filter, self.all_columns), self.table, margin=2)
         self.tabs = QTabWidget()
-        self.tabs.addTab(self.tasks, "Their tasks")
+        self.tabs.addTab(ranking, "Ranking")
+        self.tabs.addTab(self.tasks, "Tasks")
         self.tabs.addTab(self.cell, "Clicked cell")
         self.tabs.addTab(self.changes, "Changes")
-        self.tabs.setFixedHeight(190)
-        self.plot = Scatter()
+        self.tabs.addTab(self.plot, "Plot")
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.tabs.setMinimumHeight(150)
 
-        self.body.addWidget(self.summary)
-        self.body.addWidget(row(self.filter, self.exclude_flagged, stretch=self.filter))
-        self.body.addWidget(self.table, 1)
-        for widget in (row(self.exclude, self.pin, self.deselect), self.details, self.legend):
-            self.body.addWidget(widget)
-        self.body.addWidget(self.tabs)
-        self.body.addWidget(self.plot)
+        self.body.addWidget(row(self.summary, self.exclude_flagged, stretch=self.summary))
+        self.body.addWidget(self.flagged)
+        self.body.addWidget(self.tabs, 1)
+        self.footer.setSpacing(2)
+        for line in (self.details, self.legend):
+            line.setFixedHeight(self.fontMetrics().height() + 6)
+            self.footer.addWidget(line)
+        self.footer.addWidget(row(self.exclude, self.pin, self.deselect))
 
     def _connect(self) -> None:
         workspace = self.workspace
@@ -170,6 +187,8 @@ class WorkersPage(Page):
         self.tabs.currentChanged.connect(self._show_changes)
         self.filter.textChanged.connect(self.table.set_filter)
         self.table.selected.connect(workspace.select_worker)
+        self.all_columns.toggled.connect(lambda: self._fill_table(self._ranking.workers))
+        self.flagged.selected.connect(workspace.select_worker)
         self.plot.clicked.connect(workspace.select_worker)
         self.tasks.changed.connect(self._show_worker)
         self.cell.clicked.connect(self._on_cell_clicked)
@@ -221,8 +240,14 @@ class WorkersPage(Page):
         if len(workers):
             workers = decorate(workers, self.workspace.job.exclusions)
         self._ranking = replace(ranking, workers=workers)
-        self.table.set_frame(for_target(workers, self.workspace.job))
+        self._fill_table(workers)
+        self.flagged.fill(workers)
         self._on_selected()
+
+    def _fill_table(self, workers: pd.DataFrame) -> None:
+        everything = self.all_columns.isChecked()
+        self.table.set_columns(WORKER_COLUMNS if everything else main_columns(workers))
+        self.table.set_frame(for_target(workers, self.workspace.job))
 
     def _show_live(self, workers: pd.DataFrame) -> None:
         if self.on_show:
@@ -231,7 +256,7 @@ class WorkersPage(Page):
                 absent = earlier[~earlier.worker.isin(workers.worker)]
                 workers = pd.concat([workers, absent.drop(columns="rank", errors="ignore")])
             workers = decorate(workers, exclusions)
-            self.table.set_frame(for_target(workers, self.workspace.job))
+            self._fill_table(workers)
             self.plot.show_workers(workers, self.workspace.worker)
 
     def _on_run_state(self) -> None:
@@ -244,20 +269,17 @@ class WorkersPage(Page):
         worker = self.workspace.worker
         if worker not in self.table.selected_keys:
             self.table.select(worker)
+        self.flagged.select(worker)
         self.tasks.fill(self._ranking.tasks)
         self._show_worker()
         self.plot.show_workers(self._ranking.workers, worker)
         self._describe()
-        if worker is not None and self.tabs.currentWidget() is self.changes:
-            self.tabs.setCurrentWidget(self.tasks)
 
     def _on_cell_clicked(self) -> None:
         self.tabs.setCurrentWidget(self.cell)
 
     def _on_compared(self, changed: int) -> None:
         self.tabs.setTabText(self.tabs.indexOf(self.changes), f"Changes ({changed:,})")
-        if self.workspace.worker is None:
-            self.tabs.setCurrentWidget(self.changes)
 
     def _show_worker(self) -> None:
         if self.on_show:
@@ -267,27 +289,34 @@ class WorkersPage(Page):
 
     def _describe(self) -> None:
         workspace, workers = self.workspace, self._ranking.workers
-        chosen, excluded = self.table.selected_keys, workspace.job.exclusions.workers
+        chosen, excluded = self._chosen(), workspace.job.exclusions.workers
         for each in (self.exclude, self.pin, self.deselect):
             each.setEnabled(bool(chosen))
         self.exclude.setText("Restore" if chosen and excluded.issuperset(chosen) else "Exclude")
         pinned = chosen and all(map(workspace.worker_layers.is_pinned, chosen))
-        self.pin.setText("Unpin" if pinned else "Pin as layer")
+        self.pin.setText("Remove layer" if pinned else "Keep as layer")
         self.exclude_flagged.setEnabled(bool(self._flagged()))
         self.summary.setText(_summary(self._ranking, len(self._flagged()), len(excluded)))
         rows = workers[workers.worker == workspace.worker] if len(workers) else workers
         elsewhere = (
             len(workspace.job.images) > 1 and workspace.worker not in workspace.crowd.workers
         )
-        hint = " They drew nothing on this image." * elsewhere
-        self.details.setText(_details(rows.iloc[0]) + hint if len(rows) else "")
-        self.details.setVisible(bool(len(rows)))
+        if not len(rows):
+            self.details.setText("Select a worker to see what they drew." * bool(len(workers)))
+        elif elsewhere:
+            self.details.setText(f"{workspace.worker} drew nothing on this image.")
+        else:
+            self.details.setText(_details(rows.iloc[0]))
         result = workspace.work.result if workspace.work else None
-        self.legend.setVisible(bool(len(rows)) and result is not None)
         thing = "object" if result and result.parameters.target == "objects" else "membrane"
         names = {AGREED: "agreed", FALSE: f"false {thing}", MISSED: f"missed {thing}"}
         keys = (f"<span style='color:{COLOURS[key]}'>■</span> {names[key]}" for key in names)
-        self.legend.setText("&nbsp; ".join(keys))
+        self.legend.setText("&nbsp; ".join(keys) if len(rows) and result is not None else "")
+
+    def _chosen(self) -> list[str]:
+        """A worker who was picked elsewhere counts, even if the filter hides their row."""
+        worker = self.workspace.worker
+        return self.table.selected_keys or ([] if worker is None else [worker])
 
     def _flagged(self) -> set[str]:
         workers = self._ranking.workers
@@ -298,19 +327,19 @@ class WorkersPage(Page):
         self.workspace.project.exclude(*self._flagged())
 
     def _toggle_excluded(self) -> None:
-        project, chosen = self.workspace.project, self.table.selected_keys
+        project, chosen = self.workspace.project, self._chosen()
         restoring = project.exclusions.workers.issuperset(chosen)
         (project.include if restoring else project.exclude)(*chosen)
 
     def _toggle_pinned(self) -> None:
-        layers, chosen = self.workspace.worker_layers, self.table.selected_keys
+        layers, chosen = self.workspace.worker_layers, self._chosen()
         (layers.unpin if all(map(layers.is_pinned, chosen)) else layers.pin)(chosen)
 
 
 def _summary(ranking: Ranking, flagged: int, excluded: int) -> str:
     workers = ranking.workers
     if workers.empty:
-        return "Add an image and annotations in the Fuse dock."
+        return "Add an image and outlines in the Data step."
     text = count(len(workers), "worker")
     if flagged:
         text += f", {flagged} flagged"
@@ -318,17 +347,12 @@ def _summary(ranking: Ranking, flagged: int, excluded: int) -> str:
         text += ", none flagged"
     text += f", {excluded} excluded." if excluded else "."
     if "rank" not in workers:
-        text += " Run the fusion to rank them."
+        text += " Fuse to rank them."
     if pd.notna(ranking.rank_difference):
         text += f" On average a rank is {ranking.rank_difference:.1f} from the true one."
     return text
 
 
 def _details(worker: pd.Series) -> str:
-    tasks, polygons = count(int(worker.tasks), "task"), count(int(worker.polygons), "polygon")
-    text = f"{worker.worker}: {tasks}, {polygons}"
-    if pd.notna(worker.get("overlap")):
-        text += f", overlap {worker.overlap:.2f}"
-    elif pd.notna(worker.get("accuracy_low")):
-        text += f", accuracy from {worker.accuracy_low:.1%} to {worker.accuracy_high:.1%}"
-    return f"{text}. {worker.flag}".strip()
+    tasks, outlines = count(int(worker.tasks), "task"), count(int(worker.polygons), "outline")
+    return f"{worker.worker}: {outlines} in {tasks}" + ", excluded" * (worker.status == "excluded")

@@ -1,4 +1,4 @@
-"""The Workers dock's tabs: a worker's tasks, a cell's outlines, and a fusion's changes."""
+"""The Workers step's tabs: a worker's tasks, a cell's outlines, and a fusion's changes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,20 +15,10 @@ from napari_iastaple.evaluation.ranking import leading_score
 from napari_iastaple.plugin.styles import GRAY, classes
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.common.table import Column, Table
-from napari_iastaple.widgets.workers.columns import COMPLETENESS, OBJECT_SCORE, OVERLAP, for_target
+from napari_iastaple.widgets.workers.columns import OUTLINES, STATUS, leading_column
 from napari_iastaple.widgets.workspace import Workspace
 
-_TASK_COLUMNS = (
-    Column("task", "Task"),
-    Column("image_name", "Image"),
-    OVERLAP,
-    COMPLETENESS,
-    Column("accuracy", "Accuracy", "The share of its pixels that agree with the result.", "{:.1%}"),
-    Column("membrane_score", "Membrane", "How well its lines overlap the membranes.", "{:.2f}"),
-    OBJECT_SCORE,
-    Column("polygons", "Polygons"),
-    Column("status", "Status"),
-)
+_TASK_COLUMNS = (Column("task", "Task"), Column("image_name", "Image"))
 
 
 class TaskList(QWidget):
@@ -38,6 +28,7 @@ class TaskList(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
+        self.caption = PlainLabel()
         self.table = Table(_TASK_COLUMNS, "key")
         self.table.selected.connect(self._visit)
         self.previous = button("◀ Previous", lambda: self._step(-1), "Go to their previous task.")
@@ -45,7 +36,8 @@ class TaskList(QWidget):
         self.exclude = button(
             "Exclude task", self._toggle, "Leave out this one task, and keep their others."
         )
-        stack(self, self.table, row(self.previous, self.next, self.exclude), margin=2)
+        buttons = row(self.previous, self.next, self.exclude)
+        stack(self, self.caption, self.table, buttons, margin=2)
         self._enable()
 
     @property
@@ -68,7 +60,8 @@ class TaskList(QWidget):
             )
             if len(images := workspace.job.images) > 1:
                 own["image_name"] = [images[index].image.name for index in own.image]
-            self.table.set_frame(for_target(own, workspace.job))
+            self.table.set_columns((*_TASK_COLUMNS, leading_column(own), OUTLINES, STATUS))
+            self.table.set_frame(own)
         self._enable()
 
     def _step(self, by: int) -> None:
@@ -96,7 +89,10 @@ class TaskList(QWidget):
 
     def _enable(self) -> None:
         task, exclusions = self.current, self._workspace.job.exclusions
-        keys = list(self.table.frame.get("key", ()))
+        keys, worker = list(self.table.frame.get("key", ())), self._workspace.worker
+        self.caption.setText(
+            "Select a worker first." if worker is None else f"The tasks of {worker}, worst first."
+        )
         self.previous.setEnabled(task is not None and task.key != keys[0])
         self.next.setEnabled(bool(keys) and (task is None or task.key != keys[-1]))
         self.exclude.setEnabled(task is not None and task.worker not in exclusions.workers)
@@ -108,7 +104,6 @@ _CELL_COLUMNS = (
     Column("worker", "Worker"),
     Column("task", "Task"),
     Column("overlap", "Overlap", "The area they share with the cell, over the union.", "{:.0%}"),
-    Column("status", "Status"),
 )
 _CLICK_SLACK = 4
 
@@ -125,7 +120,6 @@ class CellList(QWidget):
         self.table.selected.connect(self._choose)
         stack(self, self.caption, self.table, margin=2)
         workspace.display.outlines_found.connect(self._fill)
-        workspace.exclusions_changed.connect(self._fill)
         self._fill()
 
     def on_press(self, viewer: Any, event: Any) -> Iterator[None]:
@@ -149,14 +143,12 @@ class CellList(QWidget):
 
     def _fill(self) -> None:
         workspace, display = self._workspace, self._workspace.display
-        image = workspace.work.image.name if workspace.work else None
         rows = [
             {
                 "key": (workspace.cell, place),
                 "worker": each.task.worker,
                 "task": each.task.name,
                 "overlap": each.overlap,
-                "status": "excluded" * workspace.job.exclusions.excludes(each.task, image),
                 "colour": display.colours[each.task.worker],
             }
             for place, each in enumerate(display.drawn)
@@ -165,7 +157,7 @@ class CellList(QWidget):
         if not workspace.cell:
             self.caption.setText("Click a cell in the image to see who outlined it.")
         elif not rows:
-            self.caption.setText(f"Nobody outlined cell {workspace.cell}.")
+            self.caption.setText(f"No outline in use lies on cell {workspace.cell}.")
         else:
             outlines, workers = count(len(rows), "outline"), count(len(display.colours), "worker")
             self.caption.setText(f"Cell {workspace.cell}: {outlines} by {workers}.")
