@@ -15,7 +15,7 @@ from psygnal import Signal
 
 from napari_iastaple import pipeline
 from napari_iastaple.arrays import Labels, Mask, Window
-from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.crowd import Crowd, Exclusions, Task
 from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
 from napari_iastaple.evaluation.reference import as_cells, common_region
@@ -36,6 +36,7 @@ from napari_iastaple.inputs import (
     collected,
     image_index,
 )
+from napari_iastaple.io.amendments import moved, renamed
 from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
@@ -268,7 +269,7 @@ class Project:
         """The crowd, draft, exclusions, parameters or tissue differ from the last fusion's."""
         now, then = self._job, self._fused_from
         return (
-            now.crowd is not then.crowd
+            (now.crowd.tasks, now.crowd.drafts) != (then.crowd.tasks, then.crowd.drafts)
             # A project may have been saved between a change and the next fusion.
             or any(_has_other_settings(work, now.parameters) for work in now.images)
             or any(_holds_excluded_work(work, now.exclusions) for work in now.images)
@@ -297,6 +298,29 @@ class Project:
         if given.drafts:
             given, draft = replace(given, drafts=()), given.draft
         self._job.crowd = with_draft(given, draft)
+        self._announce(self.crowd_changed)
+
+    def rename_worker(self, worker: str, name: str) -> None:
+        """Give a worker another name. If somebody has it already, the two become one worker."""
+        _worker_names([worker], self.crowd.workers)
+        if not (name := name.strip()):
+            raise InputError("A worker needs a name.")
+        if name != worker:
+            self._job.crowd, exclusions = renamed(self.crowd, self.exclusions, worker, name)
+            self._announce(self.crowd_changed)
+            self._set_exclusions(workers=exclusions.workers, tasks=exclusions.tasks)
+
+    def remove_workers(self, *workers: str | Iterable[str]) -> None:
+        """Take workers' tasks out of the project for good. `exclude` can be undone instead."""
+        gone = _worker_names(workers, self.crowd.workers)
+        self._job.crowd = self.crowd.by(set(self.crowd.workers) - gone)
+        self._announce(self.crowd_changed)
+        tasks = frozenset(each for each in self.exclusions.tasks if each[1] not in gone)
+        self._set_exclusions(workers=self.exclusions.workers - gone, tasks=tasks)
+
+    def move_tasks(self, tasks: Iterable[Task], image: int | str) -> None:
+        """Say on which image some of `crowd.tasks` were drawn."""
+        self._job.crowd = moved(self.crowd, list(tasks), self._name(image))
         self._announce(self.crowd_changed)
 
     def set_draft(self, draft: Annotations | None) -> None:

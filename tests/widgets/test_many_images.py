@@ -3,13 +3,8 @@ import pytest
 import tifffile
 
 from napari_iastaple.io.crowd_table import write_crowd
-from napari_iastaple.widgets.fuse.page import FusePage
+from napari_iastaple.widgets.background import DRAWN_HERE
 from tests.widgets.clicks import click, drop
-
-
-@pytest.fixture
-def dock(open_dock):
-    return open_dock(FusePage)
 
 
 @pytest.fixture
@@ -17,71 +12,94 @@ def movie(sample):
     return np.stack([sample.image, sample.image[::-1], sample.image[:, ::-1]])
 
 
-def test_the_docks_follow_the_frame_slider(dock, viewer, settle, movie, sample, tmp_path):
-    workspace = dock.workspace
+def test_the_docks_follow_the_frame_slider(guide, viewer, settle, movie, sample, tmp_path):
+    workspace = guide.workspace
     viewer.add_image(movie, rgb=False, axis_labels=("t", "y", "x"), scale=(5, 1, 1), name="wing")
     settle()
     assert workspace.job.current == viewer.dims.current_step[0]
     viewer.dims.set_current_step(0, 0)
     write_crowd(sample.crowd, tmp_path / "crowd.csv")
-    drop(dock, tmp_path / "crowd.csv")
+    drop(guide, tmp_path / "crowd.csv")
     settle()
-    assert dock.crowd.place_here.text() in dock.message_line.text()
-    click(dock.crowd.place_here)
-    click(dock.run_bar.run)
+    assert DRAWN_HERE in guide.message_line.text()
+    click(guide.data.crowd.question.buttons[0])
+    click(guide.run_bar.main)
     settle()
     for frame in (2, 0):
         viewer.dims.set_current_step(0, frame)
         settle()
         assert workspace.layers.cells.data is workspace.job.images[frame].cells
-        assert ("Nobody annotated" in dock.result.messages.text()) == (frame == 2)
+        assert ("Nobody annotated" in " ".join(workspace.work.result.messages)) == (frame == 2)
         assert bool(workspace.crowd.tasks) == (frame == 0)
-    click(dock.image_list.next)
+    click(guide.image_list.next)
     assert (workspace.job.current, viewer.dims.current_step[0]) == (1, 1)
 
 
 @pytest.mark.parametrize(
     ("answer", "images", "shape"), [("as_frames", 3, (128, 160)), ("as_channels", 1, (128, 160, 3))]
 )
-def test_an_unexplained_axis_is_asked_about(dock, viewer, settle, movie, answer, images, shape):
+def test_an_unexplained_axis_is_asked_about(guide, viewer, settle, movie, answer, images, shape):
     viewer.add_image(movie, rgb=False)
     settle()
-    assert dock.workspace.work is None
-    click(getattr(dock.image, answer))
-    assert (len(dock.workspace.job.images), dock.workspace.pixels.shape) == (images, shape)
+    assert guide.workspace.work is None
+    click(getattr(guide.data.image, answer))
+    assert (len(guide.workspace.job.images), guide.workspace.pixels.shape) == (images, shape)
 
 
-def test_a_volume_is_refused(dock, viewer, settle, movie):
+def test_a_volume_is_refused(guide, viewer, settle, movie):
     viewer.add_image(movie, rgb=False, axis_labels=("z", "y", "x"))
     settle()
-    assert dock.workspace.work is None
-    assert "3D volume" in dock.message_line.text()
+    assert guide.workspace.work is None
+    assert "3D volume" in guide.message_line.text()
 
 
-def test_advice_on_an_ambiguous_file_names_no_option(dock, settle, movie, tmp_path):
+def test_an_ambiguous_file_is_asked_about(guide, settle, movie, tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", movie[:2], photometric="minisblack")
-    drop(dock, tmp_path / "stack.tif")
+    drop(guide, tmp_path / "stack.tif")
     settle()
-    assert "ambiguous" in dock.message_line.text()
-    assert "--" not in dock.message_line.text()
+    question = guide.data.image.file_question
+    assert "ambiguous" in question.text.text()
+    click(question.buttons[0])
+    settle()
+    assert len(guide.workspace.job.images) == 2
+    assert not question.isVisible()
 
 
-def test_the_image_list_steps_through_a_mixed_folder(dock, settle, sample, tmp_path, dialogs):
+def test_a_file_is_moved_to_another_frame_and_stays_there(guide, viewer, settle, movie, tmp_path):
+    viewer.add_image(movie, rgb=False, axis_labels=("t", "y", "x"), name="wing")
+    settle()
+    for name in "ab":
+        rows = [f"{name},1,1,{x},{y},0" for x, y in ((1, 1), (21, 1), (1, 21))]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["worker,task,polygon,x,y,image", *rows]))
+    drop(guide, tmp_path / "a.csv")
+    settle()
+    roster = guide.data.crowd.roster
+    roster.item("a").setSelected(True)
+    roster.move_to.activated.emit(3)
+    drop(guide, tmp_path / "b.csv")
+    settle()
+    for frame, workers in enumerate([("b",), (), ("a",)]):
+        guide.workspace.project.set_current(frame)
+        settle()
+        assert guide.workspace.crowd.workers == workers
+
+
+def test_the_image_list_steps_through_a_mixed_folder(guide, settle, sample, tmp_path, dialogs):
     colour = np.random.default_rng(0).integers(0, 255, (30, 40, 3), np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", sample.image)
     tifffile.imwrite(tmp_path / "b.tif", colour)
     (tmp_path / "c.tif").write_bytes(b"II*\0 damaged")
     dialogs.paths = [tmp_path]
-    click(dock.image.folder)
+    click(guide.data.image.folder)
     settle()
-    np.testing.assert_array_equal(dock.workspace.layers.image.data, sample.image)
-    click(dock.image_list.next)
+    np.testing.assert_array_equal(guide.workspace.layers.image.data, sample.image)
+    click(guide.image_list.next)
     settle()
-    np.testing.assert_array_equal(dock.workspace.layers.image.data, colour)
-    click(dock.image_list.next)
+    np.testing.assert_array_equal(guide.workspace.layers.image.data, colour)
+    click(guide.image_list.next)
     settle()
-    assert "c.tif" in dock.message_line.text()
-    assert dock.workspace.layers.image is None
-    click(dock.image_list.previous)
+    assert "c.tif" in guide.message_line.text()
+    assert guide.workspace.layers.image is None
+    click(guide.image_list.previous)
     settle()
-    assert not dock.message_line.isVisible()
+    assert not guide.message_line.isVisible()

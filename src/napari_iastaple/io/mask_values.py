@@ -46,6 +46,7 @@ class MaskReader:
     options: ReadingOptions = DEFAULTS
     _questions: list[OptionError] = field(default_factory=list)
     _partitions: int = 0
+    _suspect: tuple[Array, str, Callable[[], Array] | None] | None = None
 
     def read_file(self, frame: FileImage, values: Array | None = None) -> Paint:
         """`values` stands in for the file's labels, if they were loaded already."""
@@ -65,6 +66,8 @@ class MaskReader:
         values, unseen = whole_numbers(mask, name)
         if options.of_masks() == DEFAULTS and _is_plain(values, unseen):
             return Paint(values, unseen, lambda label: str(_named(label, values, pixels)))
+        if not self._questions:
+            self._suspect = mask, name, pixels
         ignored = [_pixels_of(each, values, pixels) for each in options.ignored]
         stated = None
         if options.background is not None:
@@ -106,6 +109,10 @@ class MaskReader:
     def check(self) -> None:
         if len(self._questions) > self._partitions:
             raise self._questions[0]
+
+    def reread(self, options: ReadingOptions) -> Paint | None:
+        """The mask that was asked about, as other options would settle it."""
+        return None if self._suspect is None else MaskReader(options).read(*self._suspect)
 
     def _without_background(
         self, values: Array, unseen: Mask, name: str, pixels: Callable[[], Array] | None

@@ -14,7 +14,7 @@ from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations import crowd_from_paint
-from napari_iastaple.io.images import open_frames
+from napari_iastaple.io.images import number_colours, open_frames
 from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.options import DEFAULTS, ReadingOptions
@@ -99,6 +99,52 @@ class LayerImage:
         return np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
+@dataclass(frozen=True, eq=False)
+class SplitImage(LayerImage):
+    """An image whose further channels are in other layers."""
+
+    others: tuple[Any, ...]
+
+    def load(self) -> Array:
+        parts = (
+            LayerImage("", data, self.layout, self.frame) for data in (self.data, *self.others)
+        )
+        return np.dstack([part.load() for part in parts])
+
+
+def holds_mask(layer: "Layer") -> bool:
+    """Whether this is a 2D Image layer of flat patches, as napari opens most workers' masks."""
+    from napari.layers import Image
+
+    if not isinstance(layer, Image) or layer.ndim != 2 or layer.multiscale:
+        return False
+    rows = np.asarray(layer.data[:: len(layer.data) // 256 + 1])
+    if rows.dtype.kind == "f" and (rows != np.rint(rows)).any():
+        return False
+    rows = rows[..., :3].sum(axis=2) if layer.rgb else rows
+    left, right = rows[:, :-1], rows[:, 1:]
+    lit = (left != 0) & (right != 0)
+    return bool((left != right).any() and 4 * (lit & (left != right)).sum() <= lit.sum())
+
+
+def share_a_file(layer: "Layer", other: "Layer") -> bool:
+    return bool(layer.source.path) and layer.source.path == other.source.path
+
+
+def could_be_channels(layer: "Image", other: "Image") -> bool:
+    """Whether two gray layers lie exactly on one another."""
+    return (
+        not (layer.rgb or other.rgb)
+        and full_size(layer).shape == full_size(other).shape
+        and np.allclose(plane_to_world(layer), plane_to_world(other))
+    )
+
+
+def look_split(layer: "Image", other: "Image") -> bool:
+    """Whether two such layers were made from one image. napari blends split channels additively."""
+    return share_a_file(layer, other) or "additive" in (layer.blending, other.blending)
+
+
 def time_axis(image: ImageSource) -> int | None:
     """The layer's axis along which this image is a frame, counted from the end."""
     if not isinstance(image, LayerImage) or image.layout.frames == 1:
@@ -107,8 +153,13 @@ def time_axis(image: ImageSource) -> int | None:
     return axes.index("T") - len(axes)
 
 
-def layer_images(layer: "Image", unknown: str | None = None) -> list[ImageSource]:
-    """The layer's image or frames. `unknown` is "T" or "C", for an axis that nothing explains."""
+def layer_images(
+    layer: "Image", unknown: str | None = None, channels: Sequence["Image"] = ()
+) -> list[ImageSource]:
+    """The layer's image or frames, with the further `channels` that other layers hold.
+
+    `unknown` is "T" or "C", for an axis that nothing explains.
+    """
     data = full_size(layer)
     path = Path(layer.source.path) if layer.source.path else None
     stored = _stored_layout(path)
@@ -118,9 +169,11 @@ def layer_images(layer: "Image", unknown: str | None = None) -> list[ImageSource
     limits.check_pixels(*layout.shape, f"The layer {layer.name}")
     # Annotation files name the image's file, which is more than the layer's name tells.
     name = path.name if path and stored else layer.name
+    others = tuple(map(full_size, channels))
+    image = partial(SplitImage, others=others) if others else partial(LayerImage)
     if layout.frames == 1:
-        return [LayerImage(name, data, layout, 0)]
-    return [LayerImage(frame_name(name, i), data, layout, i) for i in range(layout.frames)]
+        return [image(name, data, layout, 0)]
+    return [image(frame_name(name, i), data, layout, i) for i in range(layout.frames)]
 
 
 def turned_file(layer: "Image") -> Path | None:
@@ -176,7 +229,7 @@ class Drawing:
     name: str
     data: Any
     shape_types: list[str] | None
-    """None for a Labels layer."""
+    """None for a layer of pixels."""
     to_image: Array
     """The 3 x 3 matrix from the layer's (row, column, 1) to the image's."""
     time: tuple[int, float, float] | None
@@ -191,12 +244,17 @@ class Drawing:
             step = layer.scale[axis] / image.scale[axis]
             time = axis, (layer.translate[axis] - image.translate[axis]) / image.scale[axis], step
         types = getattr(layer, "shape_type", None)
-        data = full_size(layer)
+        data = layer.data if types is not None else _labels_of(layer)
         return cls(layer.name, data, types, np.linalg.solve(to_world, plane_to_world(layer)), time)
 
     @property
     def source(self) -> str:
         return LAYER_SOURCE + self.name
+
+    def has_other_size(self, shape: Shape) -> bool:
+        """Whether this is a mask of another size, which no scale or offset places."""
+        unplaced = self.shape_types is None and np.allclose(self.to_image, np.eye(3), atol=1e-6)
+        return unplaced and tuple(self.data.shape[-2:]) != tuple(shape)
 
     def frame(self, position: float) -> int:
         return 0 if self.time is None else round(self.time[1] + self.time[2] * position)
@@ -221,11 +279,26 @@ class Drawing:
         return affine_transform(plane, to_layer, output_shape=shape, order=0, mode="grid-constant")
 
 
+def _labels_of(layer: "Layer") -> Any:
+    """A layer's values as its file would be read: turned by its EXIF tag, and colours numbered."""
+    data = full_size(layer)
+    if getattr(layer, "rgb", False):
+        seen = np.asarray(data[..., :3]) * (data[..., 3:] > 0 if data.shape[-1] == 4 else True)
+        data = seen[..., 0] if (seen == seen[..., :1]).all() else number_colours(seen)
+    stored = _stored_layout(Path(layer.source.path) if layer.source.path else None)
+    if stored and stored.orientation_tag and stored.sizes == data.shape:
+        return stored.arrange(np.asarray(data))[..., 0]
+    return data
+
+
 def read_layers(
-    drawings: Sequence[Drawing], images: Sequence[ImageSource], options: ReadingOptions = DEFAULTS
+    drawings: Sequence[Drawing],
+    images: Sequence[ImageSource],
+    options: ReadingOptions = DEFAULTS,
+    masks: MaskReader | None = None,
 ) -> Crowd:
     """One worker for each layer, with one task on each frame on which it has something."""
-    masks = MaskReader(options)
+    masks = masks or MaskReader(options)
     tasks: list[Task] = []
     notes: list[Note] = []
     for drawing in drawings:

@@ -1,4 +1,4 @@
-"""The npe2 reader: telling dropped files apart, and handing them to the Fuse dock."""
+"""The npe2 reader: telling dropped files apart, and handing them to the dock."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress

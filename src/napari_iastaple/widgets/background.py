@@ -19,13 +19,13 @@ DRAWN_HERE = "They were drawn on this image"
 READING = "How to read the files"
 
 _INSTRUCTIONS = {
-    "drawn_on": f"go to that image and press “{DRAWN_HERE}”",
+    "drawn_on": f"go to that image and choose “{DRAWN_HERE}” in Data",
     "tiles": "open the manifest with the Tiles… button",
     "axes": "drop the file on napari's canvas, and you will be asked",
     "target": "set Target to “{}”",
     "method": "set Method to “{}”",
     **{
-        name: f"set “{OPTIONS[name].metadata['title']}” to “{{}}” under “{READING}” in Fuse"
+        name: f"set “{OPTIONS[name].metadata['title']}” to “{{}}” under “{READING}” in Data"
         for name in ("pattern", "mask_kind", "background", "ignore", "label")
     },
     "overwrite": "delete it first",

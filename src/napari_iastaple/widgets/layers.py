@@ -28,6 +28,8 @@ class Layers(QObject):
     """The user deleted the layer with this role."""
     changed = Signal()
     """A layer of ours came or went, or was shown or hidden."""
+    claimed = Signal(object)
+    """One of the user's layers was chosen as something else than a worker, such as a reference."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()

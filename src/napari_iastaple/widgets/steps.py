@@ -40,13 +40,14 @@ def is_fused(workspace: Workspace) -> bool:
 def _data(workspace: Workspace) -> State:
     job = workspace.job
     if not job.images:
-        return State("Choose an image")
+        return State("Choose the image" if job.crowd.tasks else "Choose an image and its outlines")
     if not job.crowd.tasks:
         return State("Add the outlines")
     if workspace.placed is None and not workspace.placing:
         return State("The outlines do not fit the image", "warning")
     workers = count(len(job.crowd.workers), "worker")
-    return State(f"{count(len(job.images), 'image')}, {workers}", "done")
+    outlines = count(job.crowd.polygon_count, "outline")
+    return State(f"{count(len(job.images), 'image')}, {workers}, {outlines}", "done")
 
 
 def _fuse(workspace: Workspace) -> State:

@@ -5,9 +5,10 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Shapes
-from qtpy.QtCore import QObject, Qt, QTimer, Signal
-from qtpy.QtWidgets import QComboBox, QListWidget, QListWidgetItem
+from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtWidgets import QComboBox
 
+from napari_iastaple.plugin.layers import holds_mask, share_a_file
 from napari_iastaple.widgets.workspace import Workspace
 
 
@@ -63,61 +64,24 @@ class LayerPicker(QComboBox):
             self.picked.emit()
 
 
-_State = Qt.CheckState
-
-
-class LayerList(QListWidget):
-    changed = Signal()
-    """The user ticked or unticked a layer, or deleted a ticked one."""
-
-    def __init__(self, viewer: ViewerModel, accepts: Callable[[Layer], bool]) -> None:
-        super().__init__()
-        self._viewer, self._accepts = viewer, accepts
-        self._offered: list[Layer] = []
-        self.ticked: list[Layer] = []
-        self.setFixedHeight(96)
-        self.itemChanged.connect(self._on_tick)
-        follow_layer_list(viewer, self, self._refresh)
-        self._refresh()
-
-    def untick_all(self) -> None:
-        self.ticked = []
-        self._refresh()
-
-    def _refresh(self) -> None:
-        self._offered = [layer for layer in self._viewer.layers if self._accepts(layer)]
-        earlier, self.ticked = self.ticked, [each for each in self._offered if each in self.ticked]
-        self.clear()
-        for layer in self._offered:
-            item = QListWidgetItem(layer.name)
-            item.setCheckState(_State.Checked if layer in self.ticked else _State.Unchecked)
-            self.addItem(item)
-        if not self._offered:
-            hint = QListWidgetItem("Shapes and Labels layers are listed here.")
-            hint.setFlags(Qt.ItemFlag.NoItemFlags)
-            self.addItem(hint)
-        if len(self.ticked) != len(earlier):
-            self.changed.emit()
-
-    def _on_tick(self) -> None:
-        self.ticked = [
-            layer
-            for row, layer in enumerate(self._offered)
-            if (item := self.item(row)) and item.checkState() == _State.Checked
-        ]
-        self.changed.emit()
-
-
 # Undo in a Labels layer announces nothing but `set_data`.
 _EVENTS = ("data", "paint", "set_data", "name", "scale", "translate", "rotate", "affine")
 
 
+def is_users(workspace: Workspace, layer: Layer) -> bool:
+    """The plugin did not make this layer."""
+    marked = any(str(key).startswith("iastaple_") for key in layer.metadata)
+    return not marked and workspace.layers.role_of(layer) is None
+
+
 def is_drawing(workspace: Workspace, layer: Layer) -> bool:
-    """A Shapes or Labels layer that the plugin did not make."""
-    made = workspace.layers.role_of(layer) or any(
-        str(key).startswith("iastaple_") for key in layer.metadata
-    )
-    return isinstance(layer, Shapes | Labels) and not made
+    """One of the user's Shapes or Labels layers, or a mask that napari opened as an image."""
+    if not is_users(workspace, layer) or layer == workspace.layers.borrowed:
+        return False
+    if isinstance(layer, Shapes | Labels):
+        return True
+    image = workspace.layers.borrowed
+    return holds_mask(layer) and not (image is not None and share_a_file(layer, image))
 
 
 class LayerWatch(QObject):
@@ -175,6 +139,7 @@ class WatchedPicker(LayerPicker):
             return isinstance(layer, kinds) and theirs
 
         super().__init__(workspace.viewer, offered, nothing)
+        self._layers = layers
         self._watch = LayerWatch(self, pause_ms=0, slicing=True)
         self._watch.changed.connect(self.changed)
         self.picked.connect(self._follow)
@@ -187,4 +152,6 @@ class WatchedPicker(LayerPicker):
 
     def _follow(self) -> None:
         self._watch.watch([] if self.layer is None else [self.layer])
+        if self.layer is not None:
+            self._layers.claimed.emit(self.layer)
         self.changed.emit()

@@ -1,5 +1,6 @@
 """A form for the options that say how annotation files and masks are read."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,20 @@ from qtpy.QtWidgets import QComboBox, QFormLayout, QLineEdit, QWidget
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.options import DEFAULTS, MASK_KINDS, OPTIONS, ReadingOptions
-from napari_iastaple.widgets.common.controls import tooltip
+from napari_iastaple.widgets.common.controls import present, tooltip
+
+_UNSET = {
+    "label": "all classes",
+    "background": "0, unless you name another",
+    "ignore": "nothing; such as {}",
+    "pattern": "automatic; such as {}",
+}
+_KINDS = {
+    "auto": "automatic",
+    "labels": "each value is an object",
+    "binary": "all values are the same paint",
+    "classes": "each value is a class",
+}
 
 
 class ReadingForm(QWidget):
@@ -22,35 +36,51 @@ class ReadingForm(QWidget):
         super().__init__()
         self.options = DEFAULTS
         self.mask_kind = QComboBox()
-        self.mask_kind.addItems(MASK_KINDS)
+        for kind in MASK_KINDS:
+            self.mask_kind.addItem(_KINDS[kind], kind)
         self.mask_kind.activated.connect(self._on_edit)
-        self.boxes = {name: QLineEdit() for name in ("pattern", "background", "ignore", "label")}
+        self.label = QComboBox()
+        self.label.setEditable(True)
+        self.label.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        self.label.activated.connect(self._on_edit)
+        self.boxes = {name: QLineEdit() for name in ("pattern", "background", "ignore")}
+        self.boxes["label"] = present(self.label.lineEdit())
         for name, box in self.boxes.items():
-            box.setPlaceholderText(f"such as {OPTIONS[name].metadata['example']}")
+            box.setPlaceholderText(_UNSET[name].format(OPTIONS[name].metadata["example"]))
+            box.setAcceptDrops(False)  # Files that are dropped here are meant for the dock.
             box.editingFinished.connect(self._on_edit)
         layout = QFormLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        widgets: dict[str, QWidget] = {"mask_kind": self.mask_kind, **self.boxes}
-        for name, option in OPTIONS.items():
-            if name in widgets:
-                widgets[name].setToolTip(tooltip(option.metadata["help"]))
-                layout.addRow(option.metadata["title"], widgets[name])
+        widgets: dict[str, QWidget] = {**self.boxes, "mask_kind": self.mask_kind}
+        widgets["label"] = self.label
+        for name in ("label", "mask_kind", "background", "ignore", "pattern"):
+            widgets[name].setToolTip(tooltip(OPTIONS[name].metadata["help"]))
+            layout.addRow(OPTIONS[name].metadata["title"], widgets[name])
 
     def show_options(self, options: ReadingOptions) -> None:
         """Fill the form, without a signal."""
         self.options = options
-        self.mask_kind.setCurrentText(options.mask_kind)
+        self.mask_kind.setCurrentIndex(MASK_KINDS.index(options.mask_kind))
         for name, box in self.boxes.items():
             value = (
                 ", ".join(map(str, options.ignored)) if name == "ignore" else getattr(options, name)
             )
             box.setText("" if value is None else str(value))
 
+    def offer_classes(self, names: Iterable[str]) -> None:
+        """List the classes to choose from, below an entry that stands for all."""
+        typed = self.label.currentText()
+        self.label.clear()
+        self.label.addItems([_UNSET["label"], *sorted(names)])
+        self.label.setEditText(typed)
+
     def _on_edit(self) -> None:
         typed: dict[str, Any] = {
             name: box.text().strip() or None for name, box in self.boxes.items()
         }
-        typed["mask_kind"] = self.mask_kind.currentText()
+        if typed["label"] == _UNSET["label"]:
+            typed["label"] = None
+        typed["mask_kind"] = self.mask_kind.currentData()
         try:
             options = replace(self.options, **typed)
         except InputError as error:

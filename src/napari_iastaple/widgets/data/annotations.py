@@ -1,29 +1,35 @@
-"""Gathering the crowd from files, folders and layers, and saying what was read."""
+"""Gathering the crowd from files, folders and layers."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-import pandas as pd
 from qtpy.QtWidgets import QWidget
 
-from napari_iastaple.crowd import Crowd, Note
-from napari_iastaple.errors import OptionError, count
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.io.amendments import Share
 from napari_iastaple.io.annotations import is_manifest_file, joined, read_files, without
+from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.placement import assign_image
 from napari_iastaple.io.tiles import read_tiles
 from napari_iastaple.job import ImageSource
-from napari_iastaple.plugin.layers import Drawing, read_layers
 from napari_iastaple.widgets.background import DRAWN_HERE, READING, explain
 from napari_iastaple.widgets.common.controls import PlainLabel, button, folded, row, stack
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_files, ask_folder, confirm
-from napari_iastaple.widgets.common.layer_picker import LayerList, LayerWatch, is_drawing
 from napari_iastaple.widgets.common.reading_form import ReadingForm
-from napari_iastaple.widgets.common.table import Column, Table
+from napari_iastaple.widgets.data.offers import LayerOffers
+from napari_iastaple.widgets.data.question import Choice, Doubt, Question, claim, settled
+from napari_iastaple.widgets.data.roster import Roster
 from napari_iastaple.widgets.workspace import Workspace
 
-_FILES, _LAYERS = "annotation files", "annotation layers"
+_FILES = "annotation files"
+_HINT = (
+    "Drop exports, crowd tables or masks anywhere on this panel. Labels and Shapes layers are "
+    "listed here as workers."
+)
+_MOST_CLASSES = 6
 
 
 @dataclass(frozen=True)
@@ -32,180 +38,206 @@ class _Files:
     tiles: Path | None = None
     options: ReadingOptions = DEFAULTS
 
-    def read(self, images: list[ImageSource]) -> Crowd:
-        if self.paths:
-            return read_files(self.paths, self.options, tiles=self.tiles, images=images)
-        if self.tiles:
-            read_tiles(self.tiles)  # So that a wrong file is refused now, and not with the next.
-        return Crowd()
+    def read(self, images: list[ImageSource]) -> Crowd | Doubt:
+        if not self.paths:
+            if self.tiles:
+                read_tiles(self.tiles)  # So that a wrong file is refused now, not with the next.
+            return Crowd()
+        masks = MaskReader(self.options)
+        try:
+            crowd = read_files(
+                self.paths, self.options, tiles=self.tiles, images=images, masks=masks
+            )
+            masks.check()
+        except OptionError as error:
+            return Doubt.of(error, masks)
+        return crowd
 
 
 class CrowdChoice(QWidget):
-    """Tasks from elsewhere, such as a project or the Tasks dock, stay in the crowd."""
+    """Tasks from elsewhere, such as a project or the Tasks page, stay in the crowd."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
         self._files = self._wanted = _Files(options=workspace.project.reading_options)
-        self._shares = {_FILES: Crowd(), _LAYERS: Crowd()}
-        self._crowd = workspace.job.crowd
+        self._share = Share()
+        self._doubt: Doubt | None = None
+        self._added: list[Path] = []
+        self._classes: set[str] = set()
+        self._asked: object = None
 
-        self.files = button("Files…", self._ask_files, "Add exports, crowd tables or masks.")
-        self.folder = button("Folder…", self._ask_folder, "Add every annotation file in a folder.")
-        self.clear = button("Clear", self._clear, "Take all annotations out of the job.")
-        self.layers = LayerList(workspace.viewer, lambda layer: is_drawing(workspace, layer))
-        self.layers.changed.connect(self._read_layers)
-        self.watch = LayerWatch(self)
-        self.watch.changed.connect(self._read_layers)
+        self.files = button("Add files…", self._ask_files, "Exports, crowd tables or masks.")
+        self.folder = button("Add folder…", self._ask_folder, "Every annotation file in a folder.")
+        self.clear = button("Clear", self._clear, "Take all outlines out of the project.")
+        self.hint = PlainLabel(_HINT)
+        self.question = Question()
+        self.layers = LayerOffers(workspace, self)
+        self.roster = Roster(workspace, self.layers)
+        buttons = row(self.files, self.folder, self.clear)
+        stack(self, buttons, self.hint, self.question, self.roster)
+
+        self.form = ReadingForm()
+        self.form.changed.connect(self._set_options)
+        self.form.refused.connect(workspace.report_error)
         self.tiles_name = PlainLabel()
         self.tiles = button(
             "Tiles…", self._ask_tiles, "If the workers saw tiles, tiles.csv says where each lies."
         )
-        self.place_here = button(DRAWN_HERE, self._place_here)
-        self.form = ReadingForm()
-        self.form.changed.connect(self._on_options)
-        self.form.refused.connect(workspace.report_error)
-        self.reading = folded(READING, self.form)
-        self.more = folded("Use layers", self.layers)
-        buttons = row(self.files, self.folder, self.tiles, self.clear)
-        stack(self, buttons, self.tiles_name, self.place_here, self.reading, self.more)
-        workspace.crowd_changed.connect(self._offer_placing)
-        self._offer_placing()
-        workspace.project_replaced.connect(self._follow_job)
+        tiles = row(self.tiles_name, self.tiles, stretch=self.tiles_name)
+        self.reading = folded(READING, self.form, tiles)
+        """For the page to place."""
+        workspace.crowd_changed.connect(self._refresh)
+        self.layers.changed.connect(self._refresh)
         self._show_files()
 
     @property
     def busy(self) -> bool:
-        return any(map(self._workspace.background.awaits, (_FILES, _LAYERS)))
+        return self._workspace.background.awaits(_FILES) or self.layers.busy
+
+    @property
+    def unanswered(self) -> bool:
+        """Some files wait for an answer, and a fusion would go without them."""
+        return self._doubt is not None
 
     def add(self, paths: list[Path], tiles: Path | None = None) -> None:
         """All files are read together again, since a manifest may come after its tiles."""
-        every = tuple(dict.fromkeys([*self._wanted.paths, *(path.resolve() for path in paths)]))
+        self._added += [path.resolve() for path in paths]
+        every = tuple(dict.fromkeys([*self._wanted.paths, *self._added]))
         self._read_files(replace(self._wanted, paths=every, tiles=tiles or self._wanted.tiles))
 
-    def _read_files(self, files: _Files) -> None:
-        def read() -> Crowd | OptionError:
-            try:
-                return files.read(images)
-            except OptionError as question:
-                return question
-
-        def done(outcome: Crowd | OptionError) -> None:
-            if isinstance(outcome, Crowd):
-                self._files = files
-                self._show_files()
-                self._set_share(_FILES, outcome)
-            elif any(each.option in OPTIONS for each in outcome.remedies):
-                # The files stay wanted, so that the answer in the form reads them.
-                self.reading.toggle.setChecked(True)
-                self._workspace.report_error(explain(outcome))
-            else:
-                failed(explain(outcome))
-
-        def failed(reason: str) -> None:
-            self._wanted = self._files
-            self._show_files()
-            self._workspace.report_error(reason)
-
-        self._wanted = files
-        images = self._workspace.project.images
-        self._workspace.report("Reading the annotations…")
-        self._workspace.background.run(_FILES, read, done, failed, owner=self)
-
-    def _read_layers(self) -> None:
-        workspace, layers = self._workspace, self.layers.ticked
-        self.watch.watch(layers)
-        images, options = workspace.project.images, self._wanted.options
-        if layers and not images:
-            workspace.report("Choose the image too, so that the layers can be laid over it.")
-            return
-        drawings = [Drawing.of(layer, workspace.layers.borrowed, images) for layer in layers]
-        workspace.background.run(
-            _LAYERS,
-            lambda: read_layers(drawings, images, options),
-            lambda crowd: self._set_share(_LAYERS, crowd),
-            self._on_unusable_layer,
-            owner=self,
-        )
-
-    def _on_unusable_layer(self, reason: str) -> None:
-        self._set_share(_LAYERS, Crowd())
-        self._workspace.report_error(reason)
-
-    def _set_share(self, origin: str, crowd: Crowd) -> None:
-        rest = without(self._workspace.job.crowd, self._shares[origin])
-        if origin == _LAYERS:
-            # A project may hold an earlier state of the same layers.
-            sources = {task.source for task in crowd.tasks}
-            rest = replace(rest, tasks=tuple(t for t in rest.tasks if t.source not in sources))
-        self._crowd = joined(rest, crowd)
-        self._shares[origin] = without(self._crowd, rest)
-        self._workspace.project.set_crowd(self._crowd)
-        self._crowd = self._workspace.job.crowd
-
-    def _follow_job(self) -> None:
+    def follow_project(self, *, same_crowd: bool) -> None:
         self._workspace.project.reading_options = self._wanted.options
-        if self._workspace.job.crowd.tasks is not self._crowd.tasks:
-            # Files that are still being read were dropped together with the new image.
-            unread = [path for path in self._wanted.paths if path not in self._files.paths]
-            tiles = self._wanted.tiles
+        if not same_crowd:
             self._forget()
-            if unread:
-                self.add(unread, tiles)
             return
         # File and folder names may refer to the images, and layers are laid over them.
         if self._wanted.paths:
             self._read_files(self._wanted)
-        if self.layers.ticked:
-            self._read_layers()
+        self.layers.read()
+
+    def _read_files(self, files: _Files) -> None:
+        workspace = self._workspace
+
+        def done(outcome: Crowd | Doubt) -> None:
+            if isinstance(outcome, Crowd):
+                # Adding a file again brings back whoever was removed from it.
+                again = {
+                    source
+                    for source in {task.source for task in outcome.tasks}
+                    if any(map(Path(source).is_relative_to, self._added))
+                }
+                self._files, self._added = files, []
+                workspace.project.set_crowd(self._share.renew(workspace.job.crowd, outcome, again))
+            elif any(each.option in OPTIONS for each in outcome.error.remedies):
+                self._doubt = outcome  # The files stay wanted, so that the answer reads them.
+                workspace.report("")
+            else:
+                self._give_up(explain(outcome.error))
+            self._show_files()
+
+        self._wanted, self._doubt = files, None
+        workspace.report("Reading the annotations…")
+        read = partial(files.read, workspace.project.images)
+        workspace.background.run(_FILES, read, done, self._give_up, owner=self)
+        self._show_files()
+
+    def _give_up(self, reason: str = "") -> None:
+        """Go back to the files and options that could be read."""
+        options = self._wanted.options
+        self._wanted, self._doubt, self._added = self._files, None, []
+        self._show_files()
+        if options != self._files.options:
+            self.layers.read()
+        self._workspace.report_error(reason)
+
+    def _set_options(self, options: ReadingOptions) -> None:
+        if self._wanted.paths:
+            self._read_files(replace(self._wanted, options=options))
+        else:
+            self._files = self._wanted = replace(self._wanted, options=options)
+            self._show_files()
+        self.layers.read()
+
+    def _refresh(self) -> None:
+        crowd, offers = self._workspace.job.crowd, self.layers.offers.values()
+        self.hint.setHidden(bool(crowd.tasks or offers or self._doubt))
+        self.clear.setEnabled(bool(crowd.tasks or self._wanted.paths))
+        doubted = [offer for offer in offers if offer.doubt]
+        doubt = self._doubt or next((offer.doubt for offer in doubted), None)
+        remedies = doubt.error.remedies if doubt else self._workspace.remedies
+        if self._asked == (asked := (crowd, doubt, remedies)):
+            return
+        self._asked = asked
+        self._classes |= {o.class_name for task in crowd.tasks for o in task.outlines} - {""}
+        self.form.offer_classes(self._classes)
+        choices = [choice for remedy in remedies for choice in self._choices(remedy, doubt)]
+        if doubt is not None:
+            cause = doubt.error.cause
+            for path in self._wanted.paths:
+                cause = cause.replace(str(path), path.name)
+            leave_out = self._give_up if self._doubt else self._untick_doubted
+            self.question.ask(cause, choices, leave_out)
+        elif choices:
+            self.question.ask("", choices)  # The message line has the cause.
+        else:
+            self.question.hide()
+
+    def _choices(self, remedy: Remedy, doubt: Doubt | None) -> list[Choice]:
+        if remedy.option == "tiles":
+            return [Choice("They were drawn on tiles", self._ask_tiles, verb="Tiles…")]
+        if remedy.option == "drawn_on":
+            return [Choice(DRAWN_HERE, self._place_here)]
+        if remedy.option == "label":
+            names = [str(remedy.value), *sorted(self._classes - {remedy.value})][:_MOST_CLASSES]
+            return [
+                Choice(f"Fuse only “{name}”", partial(self._answer, replace(remedy, value=name)))
+                for name in names
+            ]
+        preview = doubt.previews.get(remedy) if doubt else None
+        return [Choice(claim(remedy), partial(self._answer, remedy), preview)]
+
+    def _answer(self, remedy: Remedy) -> None:
+        self._set_options(settled(self._wanted.options, remedy))
+
+    def _untick_doubted(self) -> None:
+        for layer in [offer.layer for offer in self.layers.offers.values() if offer.doubt]:
+            self.layers.tick(layer, False)
 
     def _place_here(self) -> None:
         """Settle the files read so far on the current image. Later ones are asked about anew."""
-        workspace = self._workspace
+        workspace, whole = self._workspace, self._workspace.job.crowd
         assert workspace.work is not None
-        crowd = self._shares[_FILES] if self._files.paths else workspace.job.crowd
-        if unplaced := tuple(task for task in crowd.tasks if task.image is None):
-            crowd = Crowd(unplaced)
+        tasks = self._share.tasks_in(whole) or whole.tasks
+        crowd = Crowd(tuple(task for task in tasks if task.image is None) or tuple(tasks))
         placed = assign_image(crowd, workspace.work.image.name)
-        self._crowd = joined(without(workspace.job.crowd, crowd), placed)
-        self._shares[_FILES] = Crowd()
+        self._share = Share()
         self._files = self._wanted = replace(self._files, paths=())
-        workspace.project.set_crowd(self._crowd)
-
-    def _offer_placing(self) -> None:
-        remedies = self._workspace.remedies
-        self.place_here.setVisible(any(each.option == "drawn_on" for each in remedies))
+        workspace.project.set_crowd(joined(without(whole, crowd), placed))
 
     def _forget(self) -> None:
-        for origin in self._shares:
-            self._workspace.background.cancel(origin)
-            self._shares[origin] = Crowd()
+        self._workspace.background.cancel(_FILES)
+        self._share, self._doubt, self._added, self._classes = Share(), None, [], set()
         self._files = self._wanted = _Files(options=self._wanted.options)
-        self._crowd = self._workspace.job.crowd
-        self.layers.untick_all()
-        self.watch.watch([])
+        self.layers.let_go()
         self._show_files()
 
     def _clear(self) -> None:
-        ours = sum(len(share.tasks) for share in self._shares.values())
-        question = "Take all annotations out of the job? The files that they came from stay."
-        if len(self._workspace.job.crowd.tasks) == ours or confirm(self, question):
+        crowd = self._workspace.job.crowd
+        shares = [self._share, *(offer.share for offer in self.layers.offers.values())]
+        ours = sum(len(share.tasks_in(crowd)) for share in shares)
+        question = "Take all outlines out of the project? The files that they came from stay."
+        if len(crowd.tasks) == ours or confirm(self, question):
             self._workspace.project.set_crowd(Crowd())
             self._workspace.project.include_all()
             self._forget()
 
     def _show_files(self) -> None:
         tiles = self._files.tiles
-        self.tiles_name.setText(f"Tiles are placed by {tiles.name}." if tiles else "")
-        self.tiles_name.setVisible(tiles is not None)
+        self.tiles_name.setText(f"Placed by {tiles.name}" if tiles else "If people drew on tiles:")
         self.form.show_options(self._wanted.options)
         self._workspace.project.reading_options = self._wanted.options
-
-    def _on_options(self, options: ReadingOptions) -> None:
-        self._workspace.project.reading_options = options
-        self._read_files(replace(self._wanted, options=options))
-        if self.layers.ticked:
-            self._read_layers()
+        self._refresh()
 
     def _ask_files(self) -> None:
         if paths := ask_files(self, "Add annotations"):
@@ -219,77 +251,3 @@ class CrowdChoice(QWidget):
     def _ask_tiles(self) -> None:
         if path := ask_file(self, "Choose tiles.csv", "Tables (*.csv *.tsv *.txt);;All files (*)"):
             self.add([], path)
-
-
-_COLUMNS = (
-    Column("outcome", "Outcome"),
-    Column("reason", "Reason"),
-    Column("source", "File"),
-    Column("place", "Where"),
-)
-
-
-class ImportSummary(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self._workspace = workspace
-        self._listed: tuple[Note, ...] = ()
-        self.counts = PlainLabel()
-        self.notes = Table(_COLUMNS, "key")
-        self.notes.setFixedHeight(130)
-        self.notes.selected.connect(self._spell_out)
-        self.note = PlainLabel()
-        self.section = folded("Import summary", self.notes, self.note)
-        stack(self, self.counts, self.section)
-        workspace.crowd_changed.connect(self._refresh)
-        workspace.coverage.changed.connect(self._refresh)
-        self._refresh()
-
-    def _refresh(self) -> None:
-        workspace = self._workspace
-        self.counts.setText("\n".join(self._lines()))
-        # Laying the outlines over an image can add notes of its own.
-        notes = workspace.job.crowd.notes
-        notes += workspace.crowd.notes[len(notes) :]
-        self.section.setVisible(bool(notes))
-        if notes == self._listed:
-            return
-        self._listed = notes
-        outcomes = Counter(note.outcome for note in notes)
-        parts = [f"{outcomes[each]:,} {each}" for each in ("dropped", "repaired") if outcomes[each]]
-        self.section.set_title(f"Import summary: {', '.join(parts) or 'all kept'}")
-        rows = [(note.outcome, note.reason, Path(note.source).name, note.place) for note in notes]
-        frame = pd.DataFrame(rows, columns=[column.name for column in _COLUMNS])
-        frame = frame.sort_values("outcome", kind="stable", key=lambda each: each == "kept")
-        self.notes.set_frame(frame.reset_index(names="key"))
-        self.note.setText("")
-
-    def _spell_out(self, key: int) -> None:
-        note = self._listed[key]
-        self.note.setText(f"{', '.join(filter(None, (note.source, note.place)))}: {note.reason}")
-
-    def _lines(self) -> list[str]:
-        workspace, measures = self._workspace, self._workspace.coverage.measures
-        if not workspace.job.crowd.tasks:
-            return ["Drop exports, crowd tables or masks here, or a folder of them."]
-        lines = [f"{_counts(workspace.job.crowd)}."]
-        if len(workspace.job.images) > 1 and workspace.placed is not None:
-            here = f"On this image: {_counts(workspace.crowd)}."
-            lines.append(here if workspace.crowd.tasks else "Nobody drew on this image.")
-        if measures is not None:
-            cell, membrane = measures.scales.cell_width, measures.scales.membrane_width
-            sizes = f"Cells are {cell:.0f} px wide, and membranes {membrane:g} px."
-            if workspace.target == "objects":
-                sizes = f"Objects are {cell:.0f} px wide."
-            cover = f"{measures.share:.0%} of the image, {measures.depth:.1f} times on average"
-            lines.append(f"They cover {cover}. {sizes}")
-        return lines
-
-
-def _counts(crowd: Crowd) -> str:
-    numbers = {
-        "worker": len(crowd.workers),
-        "task": len(crowd.tasks),
-        "polygon": crowd.polygon_count,
-    }
-    return ", ".join(count(number, noun) for noun, number in numbers.items())

@@ -1,32 +1,37 @@
-"""Choosing the images, and the mask outside which they have no cells."""
+"""Choosing the images, from a file or from the layers that hold their channels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
 from napari.layers import Image, Layer
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
+from qtpy.QtCore import QTimer, Signal
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSizePolicy, QWidget
 
-from napari_iastaple.arrays import Mask
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.errors import InputError, count
+from napari_iastaple.errors import InputError, OptionError, count
 from napari_iastaple.io.annotations import without
 from napari_iastaple.io.images import open_images
 from napari_iastaple.io.placement import with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.plugin.layers import (
-    Drawing,
     UnknownAxisError,
+    could_be_channels,
+    full_size,
+    holds_mask,
     layer_images,
-    read_mask,
+    look_split,
+    share_a_file,
     turned_file,
 )
 from napari_iastaple.project import Project
-from napari_iastaple.storage.job_files import find_masks, with_masks
-from napari_iastaple.widgets.common.controls import Drops, PlainLabel, button, row, stack, tooltip
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_replace_job
-from napari_iastaple.widgets.common.layer_picker import LayerPicker, LayerWatch, is_drawing
+from napari_iastaple.widgets.common.layer_picker import LayerPicker, follow_layer_list, is_users
+from napari_iastaple.widgets.data.question import Choice, Question, claim
 from napari_iastaple.widgets.workspace import Workspace
 
 _KINDS = (
@@ -36,10 +41,70 @@ _KINDS = (
 _CROWD, _REFERENCE = "iastaple_crowd", "iastaple_reference"
 
 
+class ChannelList(QWidget):
+    """A tick for each layer that could be a channel of the image. Hidden if there is only one."""
+
+    changed = Signal(list)
+    """Carries the layers that are ticked now."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._offered: list[Image] = []
+        self.boxes: list[QCheckBox] = []
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(2)
+        self._grid.addWidget(QLabel("Channels that are used together:"), 0, 0)
+        follow_layer_list(workspace.viewer, self, self.refresh)
+
+    @property
+    def used(self) -> list[Image]:
+        image, work = self._workspace.layers.borrowed, self._workspace.work
+        if image is None or work is None:
+            return []
+        held = [id(unwrap(data)) for data in getattr(work.image, "others", ())]
+        return [
+            image,
+            *(each for each in self.beside(image) if id(unwrap(full_size(each))) in held),
+        ]
+
+    def beside(self, image: Image) -> list[Image]:
+        """The other layers that could be channels of this one."""
+        return [
+            layer
+            for layer in self._workspace.viewer.layers
+            if isinstance(layer, Image)
+            and layer != image
+            and is_users(self._workspace, layer)
+            and could_be_channels(image, layer)
+            and (share_a_file(image, layer) or not holds_mask(layer))
+        ]
+
+    def refresh(self) -> None:
+        used = self.used
+        layers = [used[0], *self.beside(used[0])] if used else []
+        self._offered = [layer for layer in self._workspace.viewer.layers if layer in layers]
+        for box in self.boxes:
+            box.hide()
+            box.deleteLater()
+        self.boxes = [QCheckBox(layer.name.replace("&", "&&")) for layer in self._offered]
+        for place, (box, layer) in enumerate(zip(self.boxes, self._offered, strict=True), 1):
+            box.setChecked(layer in used)
+            box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            box.clicked.connect(self._announce)
+            self._grid.addWidget(box, place, 0)
+        self.setHidden(len(self.boxes) < 2)
+
+    def _announce(self) -> None:
+        ticks = zip(self._offered, self.boxes, strict=True)
+        self.changed.emit([layer for layer, box in ticks if box.isChecked()])
+
+
 class ImageChoice(QWidget):
     """Takes up the first image that is opened in napari, and the sample at any time.
 
-    The sample in turn makes way for the next image.
+    The sample in turn makes way for the next image, and so does a mask that was opened first.
     """
 
     def __init__(self, workspace: Workspace) -> None:
@@ -47,6 +112,13 @@ class ImageChoice(QWidget):
         self._workspace = workspace
         self._asked: Image | None = None
         self._arrivals: list[Layer] = []
+        self._axis: str | None = None
+        self._taken_mask: Image | None = None
+        self.keeping_crowd = False
+        """The project is being replaced by one that has the same crowd."""
+        self.channels = ChannelList(workspace)
+        self.channels.changed.connect(self._on_channels)
+        self.kept = PlainLabel("The outlines were kept. Press Clear if they are the last image's.")
         self.picker = LayerPicker(workspace.viewer, self._is_offered)
         self.picker.picked.connect(self._on_picked)
         self.file = button("File…", self._ask_file, "Open an image or a movie.")
@@ -54,14 +126,17 @@ class ImageChoice(QWidget):
         self.question = PlainLabel()
         self.as_frames = button("Frames of a movie", lambda: self.use_layer(self._asked, "T"))
         self.as_channels = button("Channels", lambda: self.use_layer(self._asked, "C"))
+        self.file_question = Question()
         self._answers = row(self.as_frames, self.as_channels)
         stack(
             self,
             row(self.picker, self.file, self.folder, stretch=self.picker),
+            self.channels,
+            self.kept,
             self.question,
             self._answers,
+            self.file_question,
         )
-        Drops(self).dropped.connect(self._on_drop)
 
         # Layers are taken up after napari has finished adding them.
         self._timer = QTimer(self)
@@ -72,6 +147,10 @@ class ImageChoice(QWidget):
         self.destroyed.connect(lambda: inserted.disconnect(note))
         workspace.project_replaced.connect(self._follow_job)
         workspace.project_replaced.connect(self._note_sample)
+        workspace.project_replaced.connect(self.kept.hide)
+        workspace.fusion.state_changed.connect(self.kept.hide)
+        workspace.crowd_changed.connect(self._on_crowd)
+        self.kept.hide()
         self._follow_job()
         self._note_sample()
         if workspace.work is None:
@@ -82,34 +161,63 @@ class ImageChoice(QWidget):
     def busy(self) -> bool:
         return self._timer.isActive() or self._workspace.background.awaits("open image")
 
-    def open(self, path: Path, add_annotations: Callable[[], object] | None = None) -> None:
+    def open(
+        self,
+        path: Path,
+        add_annotations: Callable[[], object] | None = None,
+        axes: str | None = None,
+    ) -> None:
         """`add_annotations` brings the image's own, in place of those of the last image."""
 
-        def read() -> list[ImageSource]:
+        def read() -> list[ImageSource] | OptionError:
+            try:
+                return open_images(path, axes=axes)
+            except OptionError as error:
+                return error
 
-            return open_images(path)
-
-        def start(images: list[ImageSource]) -> None:
+        def start(images: list[ImageSource] | OptionError) -> None:
+            if isinstance(images, OptionError):
+                choices = [
+                    Choice(claim(each), partial(self.open, path, add_annotations, str(each.value)))
+                    for each in images.remedies
+                ]
+                self.file_question.ask(images.cause, choices, self.file_question.hide)
+                return
             afresh = add_annotations is not None and self._workspace.work is not None
             if self._start_job(images, afresh=afresh) and add_annotations is not None:
                 add_annotations()
 
         self._workspace.background.run("open image", read, start, owner=self)
 
-    def use_layer(self, layer: Any, unknown: str | None = None) -> None:
+    def use_layer(
+        self, layer: Any, unknown: str | None = None, channels: list[Image] | None = None
+    ) -> None:
+        """By default the further `channels` are the layers that were split from the same image."""
         self._follow_job()
         if path := turned_file(layer):
             layer.visible = False
             self.open(path)
             return
+        if channels is None:
+            channels = [each for each in self.channels.beside(layer) if look_split(layer, each)]
         try:
-            images = layer_images(layer, unknown)
+            images = layer_images(layer, unknown, channels)
         except UnknownAxisError as error:
             self._ask(layer, f"{error} What are they?")
         except InputError as error:
             self._workspace.report_error(str(error))
         else:
-            self._start_job(images, layer)
+            if self._start_job(images, layer):
+                self._axis = unknown
+
+    def _on_channels(self, layers: list[Image]) -> None:
+        if layers:
+            self.use_layer(layers[0], self._axis, layers[1:])
+        self.channels.refresh()
+
+    def _on_crowd(self) -> None:
+        if not self._workspace.job.crowd.tasks:
+            self.kept.hide()
 
     def _start_job(
         self, images: list[ImageSource], layer: Image | None = None, *, afresh: bool = False
@@ -117,19 +225,27 @@ class ImageChoice(QWidget):
         workspace, earlier = self._workspace, self._workspace.job
         if not may_replace_job(self, workspace):
             return False
-        job = Job([ImageWork(image) for image in images], parameters=earlier.parameters)
+        # A channel's number means nothing in another image.
+        parameters = (
+            replace(earlier.parameters, channel=None) if earlier.images else earlier.parameters
+        )
+        job = Job([ImageWork(image) for image in images], parameters=parameters)
+        keeping = not afresh
         if layer is not None and isinstance(layer.metadata.get(_CROWD), Crowd):
-            job.crowd = layer.metadata[_CROWD]
+            job.crowd, keeping = layer.metadata[_CROWD], False
             for other in workspace.viewer.layers:
                 if other.metadata.get(_REFERENCE) and other.data.shape == images[0].shape:
                     job.images[0].reference = other.data
         elif self._sample is not None:
             job.crowd = without(earlier.crowd, self._sample)
-        elif not afresh and not any(work.result for work in earlier.images):
-            # Annotations may come before their image, but those of a finished job belong to it.
+        elif keeping:
             job.crowd, job.exclusions = earlier.crowd, earlier.exclusions
         job.crowd = with_draft(job.crowd, Crowd())  # A draft belongs to its image.
+        self.keeping_crowd, self._taken_mask = keeping, None
         workspace.set_project(Project.from_job(job), layer)
+        self.keeping_crowd = False
+        was_fused = any(work.result for work in earlier.images)
+        self.kept.setVisible(keeping and was_fused and bool(job.crowd.tasks))
         if self._sample is None:
             marks, layers = {_CROWD, _REFERENCE}, workspace.viewer.layers
             workspace.layers.discard([each for each in layers if marks.intersection(each.metadata)])
@@ -156,6 +272,8 @@ class ImageChoice(QWidget):
         self.picker.set_nothing(name if images else "Pick or drop an image")
         self.picker.set_layer(self._workspace.layers.borrowed)
         self._ask(None, "")
+        self.file_question.hide()
+        self.channels.refresh()
 
     def _ask(self, layer: Image | None, question: str) -> None:
         self._asked = layer
@@ -175,16 +293,21 @@ class ImageChoice(QWidget):
         samples = [layer for layer in images if _CROWD in layer.metadata]
         own = [layer for layer in images if layer not in samples]
         vacant = workspace.layers.image is None and not workspace.background.awaits("image")
+        pictures = [layer for layer in own if not holds_mask(layer)]
+        image = workspace.layers.borrowed
+        is_fused = workspace.fusion.running or any(work.result for work in workspace.job.images)
+        stand_in = self._taken_mask is not None and self._taken_mask == image and not is_fused
         if samples and samples[-1] != workspace.layers.borrowed:
             self.use_layer(samples[-1])
-        elif own and (vacant or self._sample is not None):
+        elif pictures and (vacant or self._sample is not None or stand_in):
+            self.use_layer(pictures[0])
+        elif own and vacant:
             self.use_layer(own[0])
-
-    def _on_drop(self, paths: list[Path]) -> None:
-        if len(paths) == 1:
-            self.open(paths[0])
-        else:
-            self._workspace.report_error("Drop one image here, or a folder that holds several.")
+            self._taken_mask = own[0]
+        elif image is not None and not is_fused:
+            split = [each for each in self.channels.beside(image) if look_split(image, each)]
+            if late := [each for each in split if each in own and each not in self.channels.used]:
+                self._on_channels([*self.channels.used, *late])
 
     def _ask_file(self) -> None:
         if path := ask_file(self, "Open an image or a movie", _KINDS):
@@ -193,87 +316,3 @@ class ImageChoice(QWidget):
     def _ask_folder(self) -> None:
         if path := ask_folder(self, "Open a folder of images, or an OME-Zarr"):
             self.open(path)
-
-
-_TISSUE = "tissue"
-
-
-class TissueChoice(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self._workspace = workspace
-        self.setToolTip(tooltip("No cell is made outside this Shapes layer, Labels layer or mask."))
-        self.picker = LayerPicker(workspace.viewer, lambda layer: is_drawing(workspace, layer))
-        self.picker.picked.connect(self._read_layer)
-        self.watch = LayerWatch(self)
-        self.watch.changed.connect(self._read_layer)
-        self.file = button("File…", self._ask_file, "Open a mask that is 0 outside the tissue.")
-        self.remove = button("Clear", lambda: self.picker.pick(None), "Use no tissue mask.")
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(QLabel("Tissue"))
-        layout.addWidget(self.picker, 1)
-        layout.addWidget(self.file)
-        layout.addWidget(self.remove)
-        self._applying = False
-        workspace.project_replaced.connect(self._follow_job)
-        workspace.tissue_changed.connect(self._on_changed)
-        self._follow_job()
-
-    @property
-    def busy(self) -> bool:
-        return self._workspace.background.awaits(_TISSUE)
-
-    def _on_changed(self) -> None:
-        if not self._applying:
-            self._follow_job()
-
-    def _follow_job(self) -> None:
-        self._workspace.background.cancel(_TISSUE)
-        self._let_go("the project's mask")
-
-    def _let_go(self, name: str) -> None:
-        masked = any(work.tissue is not None for work in self._workspace.job.images)
-        self.picker.set_nothing(name if masked else "anywhere")
-        self.picker.set_layer(None)
-        self.watch.watch([])
-        self.remove.setEnabled(masked)
-
-    def _read_layer(self) -> None:
-        workspace, layer = self._workspace, self.picker.layer
-        images = workspace.project.images
-        if layer is None or not images:
-            workspace.background.cancel(_TISSUE)
-            self._apply({})
-            self._let_go("")
-            return
-        self.watch.watch([layer])
-        self.picker.set_nothing("anywhere")
-        drawing = Drawing.of(layer, workspace.layers.borrowed, images)
-        workspace.background.run(
-            _TISSUE, lambda: read_mask(drawing, images), self._apply, owner=self
-        )
-
-    def _ask_file(self) -> None:
-        project = self._workspace.project
-        images, target = project.images, project.parameters.target
-        if not images:
-            self._workspace.report_error("Choose an image first.")
-        elif path := ask_file(self, "Open a tissue mask"):
-
-            def read() -> dict[int, Mask]:
-                files = {"tissue": find_masks(path, images, "tissue")}
-                masks = (with_masks(ImageWork(image), files, target).tissue for image in images)
-                return {index: mask for index, mask in enumerate(masks) if mask is not None}
-
-            def done(masks: dict[int, Mask]) -> None:
-                self._apply(masks)
-                self._let_go(path.name)
-
-            self._workspace.background.run(_TISSUE, read, done, owner=self)
-
-    def _apply(self, masks: Mapping[int, Mask]) -> None:
-        self.remove.setEnabled(bool(masks))
-        self._applying = True
-        self._workspace.project.set_tissue(masks)
-        self._applying = False

@@ -8,10 +8,13 @@ from qtpy.QtCore import QTimer, Signal
 
 from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
 from napari_iastaple.widgets.common.controls import folded, heading
+from napari_iastaple.widgets.common.layer_picker import LayerPicker
 from napari_iastaple.widgets.common.page import Page
-from napari_iastaple.widgets.data.annotations import CrowdChoice, ImportSummary
+from napari_iastaple.widgets.data.annotations import CrowdChoice
 from napari_iastaple.widgets.data.draft import DraftChoice
-from napari_iastaple.widgets.data.images import ImageChoice, TissueChoice
+from napari_iastaple.widgets.data.images import ImageChoice
+from napari_iastaple.widgets.data.summary import ImportSummary
+from napari_iastaple.widgets.data.tissue import TissueChoice
 from napari_iastaple.widgets.workspace import Workspace
 
 
@@ -27,14 +30,19 @@ class DataPage(Page):
         self.summary = ImportSummary(workspace)
         self.draft = DraftChoice(workspace)
         self.tissue = TissueChoice(workspace)
+        for picker in (self.draft.picker, self.tissue.picker):
+            picker.picked.connect(partial(self._release, picker))
         self.image = ImageChoice(workspace)
+        self.extras = folded("Draft and tissue mask", self.draft, self.tissue)
+        workspace.project_replaced.connect(self._follow_project)
         for widget in (
             heading("Image"),
             self.image,
-            heading("Annotations"),
+            heading("Outlines"),
             self.crowd,
             self.summary,
-            folded("Draft and tissue mask", self.draft, self.tissue),
+            self.crowd.reading,
+            self.extras,
         ):
             self.body.addWidget(widget)
         self.body.addStretch()
@@ -46,15 +54,24 @@ class DataPage(Page):
 
     def when_read(self, action: Callable[[], object]) -> None:
         """Act on the latest input, which may still be on its way."""
-        self.crowd.watch.flush()
+        self.crowd.layers.flush()
         self.tissue.watch.flush()
         self.draft.watch.flush()
         sorting = any(map(self.workspace.background.awaits, self._drops))
         if sorting or any(each.busy for each in (self.image, self.crowd, self.tissue, self.draft)):
             self._waiting = action
             self._retry.start()
+        elif self.crowd.unanswered:
+            self.workspace.report("Answer the question in the Data step first.", "warning")
         else:
             action()
+
+    def _follow_project(self) -> None:
+        self.crowd.follow_project(same_crowd=self.image.keeping_crowd)
+
+    def _release(self, picker: LayerPicker) -> None:
+        if picker.layer is not None:
+            self.crowd.layers.tick(picker.layer, False)
 
     def open_paths(self, paths: list[Path]) -> None:
         """Take each dropped file for what it is: a project, the image, or annotations."""
