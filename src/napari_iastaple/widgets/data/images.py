@@ -242,10 +242,14 @@ class ImageChoice(QWidget):
             job.crowd, job.exclusions = earlier.crowd, earlier.exclusions
         job.crowd = with_draft(job.crowd, Crowd())  # A draft belongs to its image.
         self.keeping_crowd, self._taken_mask = keeping, None
-        workspace.set_project(Project.from_job(job), layer)
-        self.keeping_crowd = False
         was_fused = any(work.result for work in earlier.images)
-        self.kept.setVisible(keeping and was_fused and bool(job.crowd.tasks))
+        if keeping and not was_fused:
+            # The work goes on in the new project, so there is nothing to offer for recovery.
+            workspace.project.mark_saved(workspace.project.revision)
+        unsaved = keeping and bool(job.crowd.tasks)
+        workspace.set_project(Project.from_job(job, unsaved=unsaved), layer)
+        self.keeping_crowd = False
+        self.kept.setVisible(unsaved and was_fused)
         if self._sample is None:
             marks, layers = {_CROWD, _REFERENCE}, workspace.viewer.layers
             workspace.layers.discard([each for each in layers if marks.intersection(each.metadata)])

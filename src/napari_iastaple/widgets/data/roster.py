@@ -128,7 +128,7 @@ class Roster(QWidget):
         self.table.setColumnHidden(_IMAGE, len(names) < 2)
         self.table.setColumnHidden(_CLASS, not any(item.text(_CLASS) for item in items))
         rows = min(len(items), _ROWS_IN_VIEW) * self.table.sizeHintForRow(0)
-        self.table.setFixedHeight(present(self.table.header()).sizeHint().height() + rows + 6)
+        self.table.setFixedHeight(present(self.table.header()).sizeHint().height() + rows + 4)
         scroll.setValue(position)
         self.move_to.clear()
         self.move_to.addItems(["Move to image…", *names])
