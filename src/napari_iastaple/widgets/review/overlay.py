@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_iastaple.arrays import Array, Mask, Window, corner
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
 from napari_iastaple.editing.patches import Patch, among
-from napari_iastaple.plugin.styles import GREEN, ORANGE, VERMILION, YELLOW, classes
+from napari_iastaple.plugin.styles import GREEN, ORANGE, VERMILION, classes
 from napari_iastaple.widgets.review.pictures import outcome_of
 from napari_iastaple.widgets.review_session import ReviewSession
 
@@ -16,8 +16,7 @@ CORRECTIONS = "corrections"
 FOCUS = "cell in review"
 HATCHES = {ACCEPTED: GREEN, EDITED: ORANGE, DELETED: VERMILION}
 _HATCH_SPACING = 8
-_FOCUS_STYLE = {"vector_style": "line", "edge_width": 0.5, "opacity": 1}
-_FOCUS_COLOURS = (YELLOW, "magenta", "cyan")
+_FOCUS_COLOURS = ("white", "magenta", "cyan")
 """For the cell, for the alternative under the pointer, and for the stroke in hand."""
 
 
@@ -140,14 +139,14 @@ class ReviewOverlay(QObject):
         if self.image_only:  # A wall is best drawn on the bare image.
             drawn = [drawn[0][:0], drawn[1][:0], drawn[2]]
         vectors = np.concatenate(drawn)
-        # First, since napari fails when a hidden layer gets fewer vectors and then colours.
-        self._layers.set_visible(FOCUS, bool(len(vectors)))
-        layer = self._layers.get(FOCUS)
-        # New vectors cost napari more than most edits do.
-        if len(vectors) and (layer is None or not np.array_equal(layer.data, vectors)):
-            layer = self._layers.show(FOCUS, "vectors", vectors, **_FOCUS_STYLE)
+        if not len(vectors):
+            self._layers.set_visible(FOCUS, False)
+        elif not (
+            self._layers.is_visible(FOCUS) and np.array_equal(self._layers.get(FOCUS).data, vectors)
+        ):  # New vectors cost napari more than most edits do.
             counts = [len(lines) for lines in drawn]
-            layer.edge_color = np.repeat(np.asarray(ColorArray(_FOCUS_COLOURS)), counts, axis=0)
+            colours = np.repeat(np.asarray(ColorArray(_FOCUS_COLOURS)), counts, axis=0)
+            self._layers.show_lines(FOCUS, vectors, colours, edge_width=0.4)
 
 
 def _edges(mask: Mask, window: Window) -> Array:
