@@ -16,11 +16,13 @@ from napari_iastaple import read_crowd
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.geometry.labels import fill_walls, overlaps, pieces, wall_pixels
+from napari_iastaple.parameters import Target
 from napari_iastaple.simulate.sample import make_sample
 
 DATA = Path(os.environ["IASTAPLE_TEST_DATA"])
 SMALL_CASES = ("embryo-0", "embryo-1", "embryo-2", "epicure-0", "epicure-10", "larva")
 HARDER_CASES = ("cornea-3", "cornea-6", "cornea-9", "neurites-0", "neurites-5")
+OBJECT_CASES = ("nuclei", "axons-rat1_data1")
 DRAWS = 3
 
 
@@ -32,6 +34,7 @@ class Case:
     """With its walls given to the nearest cell, and 0 where it does not apply."""
     empty: Mask | None = None
     """Where there is no tissue, so that any cell is an error."""
+    target: Target = "cells"
 
     def crowd(self, fraction: float = 1, draw: int = 0) -> Crowd:
         """A share of the tasks, which are in random order; draws start at different places."""
@@ -42,6 +45,11 @@ class Case:
 
 @cache
 def load(name: str) -> Case:
+    if name in OBJECT_CASES:
+        folder = DATA / "objects" / name
+        image, truth = (tifffile.imread(folder / f"{each}.tif") for each in ("image", "reference"))
+        tasks = read_crowd(folder / "crowd.csv").tasks
+        return Case(image, tasks, truth.astype(np.int32), empty=truth == 0, target="objects")
     folder = DATA / ("harder" if name in HARDER_CASES else "cells") / name
     reference = fill_walls(tifffile.imread(folder / "reference.tif").astype(np.int32))
     reference *= tifffile.imread(folder / "region.tif") > 0
@@ -92,7 +100,8 @@ class Verdict:
 
 
 def judge(cells: Labels, case: Case) -> Verdict:
-    filled = np.where(case.reference > 0, fill_walls(cells), cells)
+    packed = case.target == "cells"
+    filled = np.where(case.reference > 0, fill_walls(cells), cells) if packed else cells
     true, found, shared = overlaps(case.reference, filled)
     true_area, found_area = np.bincount(true, shared), np.bincount(found, shared)
     iou = shared / (true_area[true] + found_area[found] - shared)
@@ -110,7 +119,7 @@ def judge(cells: Labels, case: Case) -> Verdict:
         missed=np.setdiff1d(true[true > 0], true[right]),
         extra=np.setdiff1d(np.flatnonzero(inside | invented), found[right]),
         iou=iou[right],
-        judged=np.flatnonzero(inside),
+        judged=np.flatnonzero(inside if packed else inside | invented),
         home=home,
         touching=np.c_[true[touch], found[touch]],
     )

@@ -1,178 +1,130 @@
-"""How fast the Review dock answers, and how many errors a pass through its queue removes.
+"""How fast the editor answers, and what a pass through its queue achieves.
 
     IASTAPLE_TEST_DATA=... python -m benchmarks.review timings
-    IASTAPLE_TEST_DATA=... python -m benchmarks.review reviewer
+    IASTAPLE_TEST_DATA=... python -m benchmarks.review reviewer [--set harder] [--fraction 0.3]
 
-Both drive the real dock on a viewer without a canvas, so drawing is left out.
+Both drive a `Project` and its `Editor`, so drawing is left out.
 """
 
-import os
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 import click
 import numpy as np
 import pandas as pd
 
-os.environ["QT_QPA_PLATFORM"] = "offscreen"
-
-from napari.components import ViewerModel
-from qtpy.QtWidgets import QApplication
-
-from benchmarks.cases import DATA, SMALL_CASES, judge, load
-from benchmarks.scripted_reviewer import review_cell
-from napari_iastaple import read_crowd
+from benchmarks.cases import DRAWS, HARDER_CASES, OBJECT_CASES, SMALL_CASES, Case, judge, load
+from benchmarks.scripted_reviewer import HELPS, MENDS, review_cell
+from napari_iastaple import Project
+from napari_iastaple.editing import edits
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.geometry.labels import measure, neighbours
-from napari_iastaple.io.images import open_images
-from napari_iastaple.project import Project
-from napari_iastaple.storage.project_file import open_project, save_project
-from napari_iastaple.widgets.review.page import ReviewPage
-from napari_iastaple.widgets.review.tools import TOOLS
 
-TARGET_MS = 100
+SETS = {"cells": SMALL_CASES, "harder": HARDER_CASES, "objects": OBJECT_CASES}
+SHARES = (0, 0.01, 0.02, 0.05, 0.1, 0.2)
 
 
-def fused_dock(case: str, fraction: float) -> ReviewPage:
-    folder = DATA / "cells" / case
-    crowd = read_crowd(folder / "crowd.csv")
-    crowd = replace(crowd, tasks=crowd.tasks[: round(fraction * len(crowd.tasks))])
-    project = Project(open_images(folder / "image.tif"), crowd)
-    project.fuse()
-    dock = ReviewPage(ViewerModel())
-    dock.workspace.set_project(project)
-    dock.show()
-    settle(dock)
-    return dock
-
-
-def settle(dock: ReviewPage) -> None:
-    QApplication.processEvents()
-    while not dock.workspace.idle:
-        time.sleep(0.001)
-        QApplication.processEvents()
-
-
-def close(dock: ReviewPage) -> None:
-    """Leave nothing to be autosaved at exit."""
-    dock.workspace.project.mark_saved(dock.workspace.project.revision)
-    settle(dock)
+def fused(case: Case, fraction: float = 1, draw: int = 0) -> Project:
+    project = Project(case.image, case.crowd(fraction, draw), target=case.target)
+    project.fuse(progress=False)
+    return project
 
 
 @click.group()
-@click.pass_context
-def main(context: click.Context) -> None:
-    context.obj = QApplication([])
-    os.environ["IASTAPLE_RECOVERY_DIR"] = context.with_resource(
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    )
+def main() -> None:
+    pass
 
 
 @main.command()
 @click.option("--case", default="mosaic")
 @click.option("--rounds", default=30)
 def timings(case: str, rounds: int) -> None:
-    """Time each edit, undo and step, while corrections pile up and autosave runs."""
-    dock = fused_dock(case, 1)
-    session, layer, cells = dock.session, dock.workspace.layers.cells, dock.workspace.work.cells
-    tools = {tool.title: tool for tool in TOOLS}
-    taken, worked = defaultdict(list), defaultdict(list)
+    """Time the alternatives, each edit and undo, while corrections pile up."""
+    project = fused(load(case))
+    editor, taken = project.editor(), defaultdict(list)
+    cells = editor.cells
 
-    def timed(name: str, action: Callable[[], object]) -> None:
-        start, cpu = time.perf_counter(), time.thread_time()
-        try:
-            action()
-        except EditError:
-            return
-        taken[name].append(1000 * (time.perf_counter() - start))
-        worked[name].append(1000 * (time.thread_time() - cpu))
-        settle(dock)
+    def timed(name: str, action: Callable[..., object], *arguments: object) -> object:
+        start = time.perf_counter()
+        with suppress(EditError):
+            answer = action(*arguments)
+            taken[name].append(1000 * (time.perf_counter() - start))
+            return answer
+        return None
 
-    def use(title: str, *points: np.ndarray) -> None:
-        timed(title, lambda: tools[title].use(session.editor, np.array(points)))
-
-    def paint(point: np.ndarray) -> None:
-        layer.paint(point, layer.selected_label)
-        session.mend_strokes()
+    def draw(name: str, edit: Callable[..., object], path: list, *more: object) -> None:
+        timed(name, lambda: editor.apply(edit(cells, np.array(path), *more)))
 
     geometry = measure(cells)
     centre = dict(zip(geometry.ids, geometry.centroid, strict=True))
     lower, higher, length = neighbours(cells)
-    for wall in np.random.default_rng(0).choice(np.flatnonzero(length > 6), rounds):
+    timed("First alternatives", editor.alternatives, editor.queue[0])
+    walls = np.random.default_rng(0).choice(np.flatnonzero(length > 6), rounds)
+    for position, wall in enumerate(walls):
         first, second = centre[lower[wall]], centre[higher[wall]]
         middle, across = (first + second) / 2, (second - first)[::-1] * (0.3, -0.3)
-        timed("Next", session.next)
-        if session.focus.fix:
-            timed("Apply fix", session.fix)
-        timed("Accept", session.accept)
-        timed("Previous", session.previous)
-        use("Merge", first, second)
-        use("Split", first, second)
-        timed("Undo", layer.undo)
-        timed("Redo", layer.redo)
-        timed("Undo", layer.undo)
-        use("Cut", middle - across, middle + across)
+        entry = editor.go_to(position)
+        for alternative in timed("Alternatives", editor.alternatives, entry)[:1]:
+            timed("Choose", editor.choose, entry, alternative)
+        timed("Progress", editor.progress)
+        timed("Accept", editor.accept, int(lower[wall]))
+        draw("Merge", edits.merge, [first, second])
+        timed("Split", editor.split_at, [first, second])
+        timed("Undo", editor.undo)
+        timed("Redo", editor.redo)
+        timed("Undo", editor.undo)
+        draw("Cut", edits.split_along, [middle - across, middle + across], editor.fresh_ids())
         shifted = (3 * middle + first) / 4
-        use("Redraw wall", shifted - across, shifted + across)
-        use("Add", *(first + 4 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]])))
-        use("Delete", second)
-        layer.selected_label = int(cells[tuple(first.astype(int))])
-        timed("Brush stroke", lambda point=middle: paint(point))
+        draw("Redraw wall", edits.redraw_wall, [shifted - across, shifted + across])
+        square = first + 4 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1]])
+        draw("Add", edits.add, list(square), editor.fresh_ids())
+        draw("Delete", edits.delete, [second])
         if wall % 2:
-            use("Release", first)
-
-    table = pd.DataFrame(
-        {name: [len(ms), np.median(ms), max(ms), max(worked[name])] for name, ms in taken.items()},
-        index=["times", "median ms", "slowest ms", "most CPU ms"],
-    ).T
+            timed("Release", editor.release_at, tuple(first.astype(int)))
+    with tempfile.TemporaryDirectory() as folder:
+        timed("Save", project.save, Path(folder, "project.iastaple"))
+        timed("Open", Project.open, Path(folder, "project.iastaple"))
+    rows = {name: [len(ms), np.median(ms), max(ms)] for name, ms in taken.items()}
+    table = pd.DataFrame(rows, index=["times", "median ms", "slowest ms"]).T
     click.echo(f"{case}: {len(centre)} cells\n{table.round().astype(int)}")
-    slow = sum(each > TARGET_MS for times in taken.values() for each in times)
-    click.echo(f"{slow} of {table['times'].sum():.0f} actions took over {TARGET_MS} ms")
-
-    path = Path(os.environ["IASTAPLE_RECOVERY_DIR"]) / "project.iastaple"
-    timed("save", lambda: save_project(dock.workspace.job, path))
-    timed("open", lambda: open_project(path))
-    click.echo(
-        f"Project of {path.stat().st_size / 1e6:.0f} MB, in the background: "
-        f"saved in {taken['save'][0]:.0f} ms, opened in {taken['open'][0]:.0f} ms"
-    )
-    close(dock)
 
 
 @main.command()
-@click.option("--case", "cases", multiple=True, default=SMALL_CASES)
-@click.option("--fraction", default=0.3, help="The share of the tasks that is fused.")
-def reviewer(cases: tuple[str, ...], fraction: float) -> None:
+@click.option("--set", "name", type=click.Choice(list(SETS)), default="cells")
+@click.option("--fraction", default=0.1, help="The share of the tasks that is fused.")
+@click.option("--draws", default=DRAWS, help="How many such shares are fused, one at a time.")
+def reviewer(name: str, fraction: float, draws: int) -> None:
     """Follow the queue with a script that looks up the right answer in the reference."""
-    shares = (0, 0.01, 0.02, 0.05, 0.1, 0.2)
-    rows, deeds = [], []
-    for case in cases:
-        dock = fused_dock(case, fraction)
-        session, visited = dock.session, 0
-        truth = load(case)
-        dock.hide()
-        judged = set(judge(session.editor.cells, truth).judged.tolist())
+    rows, graded = [], []
+    for case, draw in ((load(each), draw) for each in SETS[name] for draw in range(draws)):
+        editor, visited = fused(case, fraction, draw).editor(), 0
+        judged = set(judge(editor.cells, case).judged.tolist())
         # The reference covers part of the image, and the script cannot judge the rest.
-        waiting = [at for at, cell in enumerate(session.editor.queue.cells) if cell in judged]
-        outside = set(session.editor.queue.cells.tolist()) - judged
-        for share in shares:
+        waiting = [at for at, cell in enumerate(editor.queue.cells) if cell in judged]
+        outside = set(editor.queue.cells.tolist()) - judged
+        for share in SHARES:
             while waiting and visited < round(share * len(judged)):
-                position = waiting.pop(0)
-                if session.editor.queue.cells[position] not in session.editor.reviewed:
-                    session.go_to(position)
-                    deeds.append((session.focus.fix or "none", review_cell(session, truth)))
+                entry = editor.go_to(waiting.pop(0))
+                if entry.cell not in editor.reviewed:
+                    graded.append(review_cell(editor, entry, case))
                     visited += 1
-            estimate = session.editor.queue.progress(session.editor.reviewed | outside).errors_left
-            rows.append((share, visited, judge(session.editor.cells, truth).errors, estimate))
-        close(dock)
-    columns = ["share of the queue", "cells visited", "wrong cells left", "estimate shown"]
-    click.echo(pd.DataFrame(rows, columns=columns).groupby(columns[0]).sum().round(1).to_string())
-    fixes, outcomes = map(list, zip(*deeds, strict=True))
-    click.echo(pd.crosstab(pd.Series(fixes, name="proposed"), pd.Series(outcomes, name="outcome")))
+            progress = editor.queue.progress(editor.reviewed | outside)
+            (low, high), left = progress.errors_interval, judge(editor.cells, case).errors
+            rows.append((share, visited, left, progress.errors_left, 1, left < low, left > high))
+    columns = ["share of the queue", "visited", "errors left", "estimated", "runs"]
+    table = pd.DataFrame(rows, columns=[*columns, "below the interval", "above it"])
+    click.echo(table.groupby(columns[0]).sum().round(1).to_string())
+    wrong = [grades for grades in graded if grades is not None]
+    click.echo(
+        f"Of {len(wrong)} wrong cells visited, an alternative mends "
+        f"{sum(MENDS in grades for grades in wrong)}, and the first one "
+        f"{sum(MENDS in grades[:1] for grades in wrong)}. One lowers the count of errors for "
+        f"{sum(max(grades, default=0) >= HELPS for grades in wrong)}."
+    )
 
 
 if __name__ == "__main__":

@@ -1,57 +1,96 @@
-"""A reviewer who knows the answer, and may use only the Review dock's tools."""
+"""A reviewer who knows the answer, and may use only what the review offers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from skimage.measure import find_contours
 
 from benchmarks.cases import Case, judge
-from napari_iastaple.widgets.review.tools import TOOLS
-from napari_iastaple.widgets.review_session import ReviewSession
+from napari_iastaple.arrays import Labels, Mask, Window
+from napari_iastaple.editing.editor import Editor
+from napari_iastaple.editing.edits import add
+from napari_iastaple.editing.patches import EditError
+from napari_iastaple.editing.queue import QueueEntry
 
-TOOL = {tool.title: tool for tool in TOOLS}
+NO_HELP, HELPS, MENDS = range(3)
 
 
-def review_cell(session: ReviewSession, case: Case) -> str:
-    """Keep whatever lowers the count of errors, and say what that was."""
-    editor, deed = session.editor, "accepted"
+def cropped(case: Case, window: Window) -> Case:
+    empty = None if case.empty is None else case.empty[window]
+    return replace(case, reference=case.reference[window], empty=empty)
+
+
+def grader(before: Labels, cell: int, case: Case) -> Callable[[Labels], int]:
+    """Grades changes to a wrong cell.
+
+    One HELPS if it lowers the count of errors. It MENDS if, besides, it puts right every true
+    cell that the wrong one lay on. To delete a part of a true cell does neither.
+    """
+    was, here = judge(before, case), before == cell
+    under = was.touching[was.touching[:, 1] == cell, 0]
+
+    def grade(after: Labels) -> int:
+        now = judge(after, case)
+        if now.errors >= was.errors or (was.home[cell] and not after[here].any()):
+            return NO_HELP
+        wrong = np.isin(under, now.missed).any() or np.isin(after[here], now.extra).mean() > 0.25
+        return HELPS if wrong else MENDS
+
+    return grade
+
+
+def review_cell(editor: Editor, entry: QueueEntry, case: Case) -> list[int] | None:
+    """Choose the best alternative, and go on by hand. For a wrong cell, returns their grades."""
+    grades, here = None, editor.cells == entry.cell
+    if entry.cell in judge(editor.cells, case).at_fault:
+        offered, grade, grades = (
+            editor.alternatives(entry),
+            grader(editor.cells, entry.cell, case),
+            [],
+        )
+        for alternative in offered:
+            editor.choose(entry, alternative)
+            grades.append(grade(editor.cells))
+            editor.undo()
+        if any(grades):
+            editor.choose(entry, offered[int(np.argmax(grades))])
+        if MENDS not in grades:
+            _mend_by_hand(editor, here, case)
+    if entry.cell in editor.cells:
+        editor.accept(entry.cell)
+    return grades
+
+
+def _mend_by_hand(editor: Editor, here: Mask, case: Case) -> None:
     wrong = judge(editor.cells, case).errors
-    for title, path in _ideas(editor.cells, session.focus.cell, case.reference):
-        before = editor.cells.copy()
-        if path is None:
-            session.fix()
-        else:
-            session.attempt(partial(TOOL[title].use, path=path))
-        if np.array_equal(editor.cells, before):
-            continue
-        if (now := judge(editor.cells, case).errors) < wrong:
-            wrong, deed = now, "mended by the fix" if path is None else "mended with a tool"
-        else:
-            session.undo()
-    session.accept()
-    return deed
+    for edit in _ideas(editor, here, case.reference):
+        with suppress(EditError):
+            edit()
+            if (now := judge(editor.cells, case).errors) < wrong:
+                wrong = now
+            else:
+                editor.undo()
 
 
-def _ideas(cells: np.ndarray, cell: int, reference: np.ndarray) -> Iterator[tuple]:
-    """The proposed fix, and then the gestures that a person who saw the truth would try."""
-    here = cells == cell
-    yield "fix", None
+def _ideas(editor: Editor, here: Mask, reference: Labels) -> Iterator[Callable[[], object]]:
+    """The edits that a person who saw the truth would try."""
+    cells = editor.cells
     truths, shared = np.unique(reference[here & (reference > 0)], return_counts=True)
     truths = [truths[at] for at in np.argsort(-shared)[:4] if shared[at] > 2]
     for truth in truths[1:]:
-        yield (
-            "Split",
-            np.array([_middle(here & (reference == each)) for each in (truths[0], truth)]),
-        )
+        seeds = [_middle(here & (reference == each)) for each in (truths[0], truth)]
+        yield partial(editor.split_at, np.array(seeds))
     for truth in truths[:1]:
-        for other in set(cells[reference == truth].tolist()) - {0, cell}:
-            if (cells == other).any():
-                yield "Merge", np.array([_middle(here), _middle(cells == other)])
+        for other in set(cells[reference == truth].tolist()) - {0}:
+            yield partial(editor.merge, int(cells[tuple(_middle(here))]), other)
     for truth in truths:
-        yield "Add", max(find_contours(np.pad(reference == truth, 1)), key=len) - 1
+        path = max(find_contours(np.pad(reference == truth, 1)), key=len) - 1
+        yield lambda path=path: editor.apply(add(cells, path, editor.fresh_ids()))
 
 
-def _middle(mask: np.ndarray) -> np.ndarray:
+def _middle(mask: Mask) -> np.ndarray:
     pixels = np.argwhere(mask)
     return pixels[np.linalg.norm(pixels - pixels.mean(axis=0), axis=1).argmin()]

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.stats import nbinom
 
 from napari_iastaple.editing.editor import UNDO_STEPS
 from napari_iastaple.editing.patches import EditError
+from napari_iastaple.editing.queue import ReviewProgress, count_text, review_progress
 from napari_iastaple.errors import NotFusedError
 from napari_iastaple.job import ArrayImage, Job
 from napari_iastaple.project import PendingFusion, Project
@@ -65,6 +67,59 @@ def test_undo_reaches_back_a_stated_number_of_steps(project):
     assert editor.cells[middle(1)] == 52
 
 
+@pytest.mark.parametrize("clump", [(5, 6, 7), (2, 3, 6)])
+@pytest.mark.parametrize("by_seeds", [False, True])
+def test_a_clump_of_three_becomes_three_in_one_step(clump, by_seeds):
+    joiner = Project.from_job(Job([work_on(grid())])).editor()
+    cell = joiner.merge(*clump)
+    editor = Project.from_job(Job([work_on(joiner.cells, truth=grid())])).editor()
+    seeds = [middle(each) for each in clump]
+    parts = editor.split_at(seeds) if by_seeds else editor.split(cell, 3)
+    assert_valid(editor.cells)
+    assert parts == sorted(editor.cells[seed] for seed in seeds)
+    assert (len(ids(editor.cells)), editor.undo_steps) == (12, 1)
+
+
+def test_all_in_a_region_or_at_the_edge_are_deleted_or_accepted_in_one_step(project):
+    editor = project.editor()
+    assert editor.cells_in([(0, 0), (0, 26), (17, 0)]) == [1, 2]
+    assert editor.cells_in([(0, 0), (30, 30)]) == []
+    editor.accept(*editor.cells_in([(0, 0), (0, 26), (17, 0)]))
+    editor.delete(*editor.cells_at_edge())
+    assert (ids(editor.cells), editor.undo_steps) == ({6}, 2)
+
+
+def test_grazed_cells_stay_unreviewed_and_the_count_follows_the_edits(project, tmp_path):
+    editor, painted = project.editor(), merged_grid()
+    painted[4:8, 10:15] = 1  # Two pixels into cell 2.
+    painted[25:27, 40:43] = 0
+    editor.set_cells(painted)
+    editor.merge(9, 10)
+    assert (editor.cells == 2).sum() < (grid() == 2).sum()
+    assert editor.reviewed == {1, 9, 10, 12}
+    assert editor.progress() == review_progress(project.work)
+    assert (editor.progress().cell_count, count_text(project.work)) == (10, "10 cells")
+    project.save(tmp_path / "work.iastaple")
+    reopened = Project.open(tmp_path / "work.iastaple")
+    assert reopened.editor().progress() == editor.progress()
+    fuse_to(reopened, merged_grid())
+    assert reopened.editor().reviewed == {1, 9, 12}
+    np.testing.assert_array_equal(reopened.work.cells, editor.cells)
+
+
+def test_a_cell_from_which_a_small_one_was_split_is_reviewed(project):
+    painted = merged_grid()
+    painted[13:16, 13:16] = 50
+    project.editor().set_cells(painted)
+    assert project.editor().reviewed == {6, 50}
+
+
+@pytest.mark.parametrize("expected", [0.001, 0.3, 4, 250])
+def test_the_interval_of_errors_is_that_of_a_negative_binomial(expected):
+    interval = ReviewProgress(errors_left=expected).errors_interval
+    assert interval == nbinom.interval(0.9, 2, 2 / (2 + expected))
+
+
 def test_corrections_are_released_by_id(project):
     editor = project.editor()
     editor.merge(1, 2)
@@ -83,6 +138,10 @@ def test_corrections_are_released_by_id(project):
         ("merge", (1, 1), "itself"),
         ("merge", (1, 7), "no cell 7"),
         ("split", (99,), "no cell 99"),
+        ("split", (6, 1), "two parts"),
+        ("split_at", ([middle(1), middle(2)],), "each of its parts"),
+        ("split_at", ([middle(6), (99, 0)],), "each of its parts"),
+        ("delete", (1, 7), "no cell 7"),
         ("delete", (0,), "no cell 0"),
         ("accept", (1, 7), "no cell 7"),
         ("release", (7,), "no cell 7"),

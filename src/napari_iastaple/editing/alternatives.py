@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, corner, moved, widened
+from napari_iastaple.arrays import Array, Labels, Window, box_of, corner, moved, widened
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.editing.candidates import Drawn, Place, best_fit, candidates
+from napari_iastaple.editing.candidates import Drawn, Place, best_fit
 from napari_iastaple.editing.patches import EditError, Patch, among, enclose, grown, ids_in, locate
 from napari_iastaple.editing.queue import QueueEntry
+from napari_iastaple.editing.readings import Reading, readings_of
 from napari_iastaple.editing.splitting import Evidence
 from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.result import Result
@@ -104,10 +105,10 @@ def surroundings(cells: Labels, entry: QueueEntry, result: Result) -> Window | N
 
 
 def place_of(
-    before: Labels, window: Window, cell: int, evidence: Evidence, drawings: Drawings
+    before: Labels, window: Window, entry: QueueEntry, evidence: Evidence, drawings: Drawings
 ) -> tuple[Place, Array]:
     """The place that a window of the cells shows, and the id behind each of its numbers."""
-    ids = np.union1d([0], before).astype(np.int32)
+    cell, ids = entry.cell, np.union1d([0], before).astype(np.int32)
     labels = np.searchsorted(ids, before).astype(np.int32)
     number = {each: at for at, each in enumerate(ids.tolist())}
     a, b, real = (evidence.result.walls[name].to_numpy() for name in ("a", "b", "probability"))
@@ -116,7 +117,7 @@ def place_of(
     walls = {number[other]: chance for other, chance in others if other in number}
     box = moved(box_of(before == cell) or window, window)
     drawn = [each for at in drawings.touching(box) if (each := drawings.within(at, window))]
-    return Place(labels, number[cell], evidence.within(window), drawn, walls), ids
+    return Place(labels, number[cell], evidence.within(window), drawn, walls, entry.fix), ids
 
 
 def offer(
@@ -128,11 +129,10 @@ def offer(
     spare_ids: list[int],
 ) -> list[Alternative]:
     """The alternatives to an entry's cell, best first. `before` is a copy of its surroundings."""
-    place, ids = place_of(before, window, entry.cell, evidence, drawings)
-    readings = [Reading(place, way, labels) for way, labels in candidates(place)]
+    place, ids = place_of(before, window, entry, evidence, drawings)
     kept: list[Labels] = [place.labels]
     offered = []
-    for reading in sorted(readings, key=lambda reading: -reading.merit(entry)):
+    for reading in sorted(readings_of(place), key=lambda reading: -reading.merit):
         if len(offered) < MOST_OFFERED and not any(_alike(reading.labels, each) for each in kept):
             kept.append(reading.labels)
             added = np.cumsum(np.bincount(reading.labels.ravel())[len(ids) :] > 0)
@@ -140,50 +140,15 @@ def offer(
             box = place.around(reading.area)
             patch = Patch(moved(box, window), renumber[reading.labels[box]])
             offered.append(
-                Alternative(patch, reading.title, reading.workers, reading.fix, before[box])
+                Alternative(patch, _title(reading), reading.workers, reading.fix, before[box])
             )
     return offered
 
 
-class Reading:
-    """A candidate, and how it compares with the place as it is."""
-
-    def __init__(self, place: Place, way: str, labels: Labels) -> None:
-        self.place, self.way, self.labels = place, way, labels
-        changed = place.labels != labels
-        touched = ids_in(place.labels[changed]) | ids_in(labels[changed])
-        self.area: Mask = among(place.labels, touched) | among(labels, touched)
-        was, now = np.bincount(place.labels.ravel()), np.bincount(labels.ravel())
-        self.more = np.count_nonzero(now[1:]) - np.count_nonzero(was[1:])
-        self.gains = [
-            (
-                drawn,
-                best_fit(place.labels, was, drawn.mask)[1],
-                best_fit(labels, now, drawn.mask)[1],
-            )
-            for drawn in place.drawn
-        ]
-
-    @property
-    def fix(self) -> str:
-        if self.way == "delete":
-            return "delete"
-        return "split" if self.more > 0 else "merge" if self.more < 0 else "redraw"
-
-    @property
-    def title(self) -> str:
-        split = "Three cells" if self.more > 1 else "Two cells"
-        titles = {"delete": "No cell", "merge": "One cell", "split": split}
-        return titles.get(self.fix, "Other outline")
-
-    @property
-    def workers(self) -> tuple[str, ...]:
-        backers = (drawn for drawn, was, now in self.gains if now > max(0.5, was + 0.15))
-        return tuple(sorted({drawn.worker for drawn in backers}))
-
-    def merit(self, entry: QueueEntry) -> float:
-        support = sum(drawn.trust * (now - was) for drawn, was, now in self.gains)
-        return support + (self.fix == entry.fix)
+def _title(reading: Reading) -> str:
+    split = "Three cells" if reading.more > 1 else "Two cells"
+    merge = "Three as one" if reading.more < -1 else "One cell"
+    return {"delete": "No cell", "merge": merge, "split": split}.get(reading.fix, "Other outline")
 
 
 def _alike(first: Labels, second: Labels) -> bool:

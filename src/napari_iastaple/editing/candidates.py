@@ -1,10 +1,11 @@
 """Every other reading of a doubtful cell that is worth weighing. `alternatives` picks from them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, islice
+from itertools import combinations, count, islice
 
 import numpy as np
 from scipy import ndimage
@@ -25,7 +26,8 @@ from napari_iastaple.editing.patches import (
 from napari_iastaple.editing.splitting import Evidence, split_further, splits_of
 from napari_iastaple.geometry.labels import part_cells
 
-SPLITS_TRIED = 4
+WAYS = ("outline", "image", "merge", "merge three", "split", "split in three", "delete")
+SPLITS_TRIED = 5
 MERGES_TRIED = 5
 OUTLINES_TRIED = 6
 FITS = 0.7
@@ -51,6 +53,8 @@ class Place:
     drawn: list[Drawn]
     walls: dict[int, float]
     """For each neighbour in the fusion, the chance that the wall to it is real."""
+    proposed: str
+    """The fix that the fusion proposes."""
 
     @property
     def packed(self) -> bool:
@@ -59,6 +63,15 @@ class Place:
     @cached_property
     def inside(self) -> Mask:
         return self.labels == self.cell
+
+    @cached_property
+    def areas(self) -> Array:
+        return np.bincount(self.labels.ravel())
+
+    @cached_property
+    def fits(self) -> Array:
+        """For each outline, its IoU with the cell that it matches best."""
+        return np.array([best_fit(self.labels, self.areas, each.mask)[1] for each in self.drawn])
 
     @cached_property
     def likeness(self) -> Array:
@@ -79,8 +92,10 @@ class Place:
 def candidates(place: Place) -> Iterator[tuple[str, Labels]]:
     """Each reading as a valid mesh of the place, after the name of the way in which it was made."""
     yield from (("outline", labels) for labels in _as_drawn(place))
-    yield from (("merge", labels) for labels in _merges(place))
-    yield from (("split", labels) for labels in _splits(place))
+    yield from _merges(place)
+    yield from _splits(place)
+    if not place.packed:
+        yield from (("image", labels) for labels in _by_brightness(place))
     yield "delete", place.labels * ~place.inside
 
 
@@ -92,38 +107,61 @@ def best_fit(labels: Labels, areas: Array, mask: Mask) -> tuple[int, float]:
     return int(iou.argmax()), float(iou.max())
 
 
-def _merges(place: Place) -> Iterator[Labels]:
+def _merges(place: Place) -> Iterator[tuple[str, Labels]]:
     near = ids_in(place.labels[grown(grown(place.inside, diagonally=True))]) - {place.cell}
-    for other in sorted(near, key=lambda cell: place.walls.get(cell, 1))[:MERGES_TRIED]:
-        pair = [place.cell, other]
+    others = sorted(near, key=lambda cell: place.walls.get(cell, 1))[:MERGES_TRIED]
+    for partners in (*combinations(others, 1), *combinations(others[:3], 2)):
+        chain = [place.cell, *partners]
         with suppress(EditError):
-            window = place.around(among(place.labels, pair))
-            yield place.after(merge_cells(place.labels, window, pair))
+            patch = merge_cells(place.labels, place.around(among(place.labels, chain)), chain)
+            yield "merge three" if len(chain) > 2 else "merge", place.after(patch)
 
 
-def _splits(place: Place) -> Iterator[Labels]:
+def _splits(place: Place) -> Iterator[tuple[str, Labels]]:
     window, fresh = place.around(place.inside), place.fresh()
     splits = splits_of(place.labels, window, place.cell, place.evidence, fresh)
     patches = [patch for _, patch in islice(splits, SPLITS_TRIED)]
-    yield from map(place.after, patches)
+    yield from (("split", place.after(patch)) for patch in patches)
     for patch in patches[:1]:
         with suppress(EditError):
-            yield place.after(split_further(patch, place.inside[window], place.evidence, fresh))
+            further = split_further(patch, place.inside[window], place.evidence, fresh)
+            yield "split in three", place.after(further)
 
 
 def _as_drawn(place: Place) -> Iterator[Labels]:
     """The place with each outline that disputes the cell made into a cell."""
-    areas, tried = np.bincount(place.labels.ravel()), list[Mask]()
-    for drawn in sorted(place.drawn, key=lambda drawn: -drawn.trust):
+    tried: list[Mask] = []
+    disputing = (drawn for drawn, fit in zip(place.drawn, place.fits, strict=True) if fit < FITS)
+    for drawn in sorted(disputing, key=lambda drawn: -drawn.trust):
         mask = drawn.mask
-        concerns = (mask & place.inside).sum() >= 0.25 * min(mask.sum(), areas[place.cell])
-        repeats = any((mask & each).sum() > FITS * (mask | each).sum() for each in tried)
-        if concerns and not repeats and best_fit(place.labels, areas, mask)[1] < FITS:
+        concerns = (mask & place.inside).sum() >= 0.25 * min(mask.sum(), place.areas[place.cell])
+        if concerns and not any((mask & each).sum() > FITS * (mask | each).sum() for each in tried):
             tried.append(mask)
             if (labels := _with_cell(place, mask)) is not None:
                 yield labels
             if len(tried) == OUTLINES_TRIED:
                 return
+
+
+def _by_brightness(place: Place) -> Iterator[Labels]:
+    """The object as far as it stands out from the background, and its most distinct part."""
+    inside, others = place.inside, grown((place.labels != 0) & ~place.inside)
+    beyond = ndimage.distance_transform_edt(~inside)
+    reach = max(np.sqrt(place.areas[place.cell]) / 2, 6)
+    background = (beyond > reach / 2) & (beyond <= reach) & ~others
+    if not background.any():
+        return
+    pixels = place.evidence.smoothed(place.around(np.ones_like(inside)))
+    pixels = pixels - np.median(pixels[background], axis=0)
+    height = pixels @ pixels[inside].mean(axis=0)
+    for level in (
+        np.median(height[inside]) * 0.6,
+        np.ptp(height[inside]) / 2 + height[inside].min(),
+    ):
+        parts, _ = ndimage.label((height > level) & (beyond <= reach) & ~others)
+        for part, _ in Counter(parts[inside & (parts != 0)].tolist()).most_common(1):
+            if (labels := _with_cell(place, ndimage.binary_fill_holes(parts == part))) is not None:
+                yield labels
 
 
 def _with_cell(place: Place, area: Mask) -> Labels | None:
@@ -134,10 +172,13 @@ def _with_cell(place: Place, area: Mask) -> Labels | None:
     new, seeds = next(place.fresh()), np.zeros_like(before)
     for cell in under:
         whole = before == cell
-        for rest in pieces_of(whole & ~area)[:1]:
-            thick = (~grown(~rest, diagonally=True)).any()
-            if rest.sum() > whole.sum() * (0.25 if thick else 0.6):
-                seeds[rest] = cell
+        rest = whole & ~area
+        if area[whole].mean() > 0.4:
+            # A thin fringe is the slack of an outline, and no cell.
+            rest = ndimage.binary_opening(rest, np.ones((4, 4)))
+        for piece in pieces_of(rest)[:1]:
+            if piece.sum() > whole.sum() / 6:
+                seeds[piece] = cell
     old = among(before, under)
     zone = area | old
     if place.packed:

@@ -83,7 +83,6 @@ class Editor:
         self._done: deque[_EditState] = deque(maxlen=UNDO_STEPS)
         self._undone: deque[_EditState] = deque()
         self._closed = False
-        self._highest_fused = int(self.fused.max(initial=0))
         self._valid_lock = threading.Lock()
         self.set_crowd(crowd)
 
@@ -130,8 +129,8 @@ class Editor:
             if window is None:
                 return []
             before = self._valid[window].copy()
-        # `choose` gives the new cells ids that are free by then.
-        spare = list(islice(fresh_ids(before, taken=[self._highest_fused]), _SPARE_IDS))
+            # `choose` gives the new cells ids that are free by then.
+            spare = list(islice(fresh_ids(self.fused, self._valid), _SPARE_IDS))
         return offer(before, window, entry, self.evidence, self._drawings(), spare)
 
     def choose(self, entry: QueueEntry, alternative: Alternative) -> None:
@@ -154,8 +153,10 @@ class Editor:
     def cells_at_edge(self) -> list[int]:
         """The cells that the image's edge cuts."""
         self.mend_strokes()
-        cells = self.cells
-        return sorted(ids_in(np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]))
+        # A packed cell may have its wall on the image's last pixel.
+        depth = 2 if self.result.parameters.target == "cells" else 1
+        sides = (np.s_[:depth], np.s_[-depth:], np.s_[:, :depth], np.s_[:, -depth:])
+        return sorted(ids_in(np.concatenate([self.cells[side].ravel() for side in sides])))
 
     def merge(self, first: int, second: int, *more: int) -> int:
         """Merge cells, each a neighbour of one before it. Returns the largest's id, which stays."""

@@ -6,6 +6,8 @@ from itertools import combinations, islice
 
 import numpy as np
 from scipy import ndimage
+from skimage.draw import line
+from skimage.morphology import convex_hull_image
 from skimage.segmentation import watershed
 
 from napari_iastaple.arrays import (
@@ -21,7 +23,15 @@ from napari_iastaple.arrays import (
     widened,
 )
 from napari_iastaple.editing.edits import cut, delete_cell, merge_cells, trace
-from napari_iastaple.editing.patches import EditError, Patch, enclose, grown, ids_in, locate
+from napari_iastaple.editing.patches import (
+    EditError,
+    Patch,
+    enclose,
+    grown,
+    ids_in,
+    locate,
+    pieces_of,
+)
 from napari_iastaple.editing.queue import QueueEntry
 from napari_iastaple.result import Result
 
@@ -53,10 +63,7 @@ class Evidence:
 
     def likeness(self, window: Window, inside: Mask) -> Array:
         """About 0 where the window looks like the cell's inside, and 1 where like its rim."""
-        window = moved(window, self.region)
-        sigma = max(self.result.model.membrane_width / 3, 0.7)
-        pixels = np.nan_to_num(np.atleast_3d(self.pixels[window]).astype(float), posinf=0, neginf=0)
-        pixels = ndimage.gaussian_filter(pixels, (sigma, sigma, 0))
+        pixels = self.smoothed(window)
         rim = grown(inside) & ~inside
         height = np.zeros(inside.shape)
         if rim.any():
@@ -65,8 +72,19 @@ class Evidence:
             contrast = pixels[rim].mean(axis=0) - level
             height = (pixels - level) @ contrast / max(contrast @ contrast, 1e-30)
         target = self.result.parameters.target
-        belief = np.nan_to_num(self.result.probability[window].astype(float))
-        return height + ndimage.gaussian_filter(belief if target == "cells" else 1 - belief, sigma)
+        belief = np.nan_to_num(self.result.probability[moved(window, self.region)].astype(float))
+        belief = belief if target == "cells" else 1 - belief
+        return height + ndimage.gaussian_filter(belief, self._sigma)
+
+    def smoothed(self, window: Window) -> Array:
+        """A window of the image as (row, column, channel), blurred by less than a wall's width."""
+        pixels = np.atleast_3d(self.pixels[moved(window, self.region)]).astype(float)
+        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
+        return ndimage.gaussian_filter(pixels, (self._sigma, self._sigma, 0))
+
+    @property
+    def _sigma(self) -> float:
+        return max(self.result.model.membrane_width / 3, 0.7)
 
 
 def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterator[int]) -> Patch:
@@ -151,16 +169,44 @@ def splits_of(
     trials += [(likeness, pair) for pair in _pockets(relief[grid], likeness[grid], inside[grid])]
     divided = [_divide(ground[grid], inside[grid], pair) for ground, pair in trials]
     merits = [_merit(relief[grid], *each) for each in divided]
+    chords = []
+    if evidence.result.parameters.target == "objects":
+        for pinch, chord in _chords(inside):
+            sides = pieces_of(inside & ~chord)
+            if len(sides) > 1:
+                chords.append(chord)
+                basins = sides[0] + 2 * sides[1]
+                divided.append((basins[grid], chord[grid]))
+                merits.append(_merit(relief + pinch * chord, basins, chord))
     seen: list[Mask] = []
     for at in np.argsort(merits)[::-1]:
-        small = min((divided[at][0] == own for own in (1, 2)), key=np.count_nonzero)
-        if merits[at] == -np.inf or any(2 * (small & s).sum() > (small | s).sum() for s in seen):
+        basins, wall = divided[at]
+        small = min((basins == own for own in (1, 2)), key=np.count_nonzero)
+        if merits[at] == -np.inf or any((small & s).sum() > 0.7 * (small | s).sum() for s in seen):
             continue
-        ground, pair = trials[at]
-        wall = divided[at][1] if step == 1 else _divide(ground, inside, pair * step)[1]
+        if at >= len(trials):
+            wall = chords[at - len(trials)]
+        elif step > 1:
+            wall = _divide(trials[at][0], inside, trials[at][1] * step)[1]
         if patch := cut(cells, window, cell, wall, fresh):
             seen.append(small)
             yield merits[at], patch
+
+
+def _chords(inside: Mask) -> Iterator[tuple[float, Mask]]:
+    """Lines between the deepest notches of an outline, each after how much they pinch it.
+
+    Long objects that lie side by side have no waist, but a notch at each end of their contact.
+    """
+    hull = convex_hull_image(inside)
+    depth = ndimage.distance_transform_edt(np.pad(hull, 1))[1:-1, 1:-1]
+    bays, total = ndimage.label(hull & ~inside)
+    notches = ndimage.maximum_position(depth, bays, np.arange(1, total + 1)) if total else []
+    deepest = sorted((each for each in notches if depth[each] > 1), key=lambda each: -depth[each])
+    for first, second in combinations(deepest[:4], 2):
+        chord = np.zeros_like(inside)
+        chord[line(*first, *second)] = True
+        yield 4 * (depth[first] + depth[second]) / chord.sum(), chord & inside
 
 
 def _roll_down(relief: Array, inside: Mask, seed: Array) -> Array:
