@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from napari.layers import Labels
+from napari.layers._source import layer_source
 from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
@@ -15,6 +16,7 @@ from napari_iastaple.plugin.styles import OUTLINES
 from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
+from napari_iastaple.widgets.data.page import DataPage
 from tests.widgets.clicks import click, drop
 
 
@@ -369,7 +371,7 @@ def test_a_class_is_chosen_from_those_that_were_read(guide, files, settle, sampl
 
 
 def test_split_channels_are_used_together_until_unticked(guide, viewer, files, settle, sample):
-    both = np.stack([sample.image, sample.image[::-1]])
+    both = np.stack([sample.image, sample.image // 2])
     viewer.add_image(both, channel_axis=0)
     viewer.add_image(sample.image[:, ::-1], name="another")
     drop(guide, files[1])
@@ -389,7 +391,29 @@ def test_a_layer_is_turned_as_its_file_would_be(guide, loaded, settle, tmp_path,
     picture, tags = Image.fromarray(np.rot90(shown, {3: 2, 6: 1}[orientation])), Image.Exif()
     tags[0x0112] = orientation
     picture.save(tmp_path / "ada.png", exif=tags)
-    loaded.viewer.open(tmp_path / "ada.png", plugin="napari", layer_type="labels")
+    with layer_source(path=str(tmp_path / "ada.png")):
+        loaded.viewer.add_labels(np.array(picture), name="ada")
     settle()
     (task,) = loaded.job.crowd.by({"ada"}).tasks
     assert np.array(task.outlines[0].bounds).tolist() == [[10, 10], [22, 22]]
+
+
+def test_it_starts_from_the_layers_that_were_open(qtbot, viewer, workspace, settle, sample):
+    viewer.add_image(sample.image)
+    viewer.add_labels(square(sample.image.shape), name="ada")
+    qtbot.addWidget(page := DataPage(workspace))
+    settle()
+    assert page.workspace.crowd.workers == ("ada",)
+
+
+def test_clearing_makes_way_for_the_next_images_layers(guide, viewer, settle, sample):
+    for at in (10, 40):
+        viewer.layers.clear()
+        viewer.add_image(sample.image)
+        viewer.add_labels(square(sample.image.shape, at), name="ada")
+        settle()
+    assert guide.data.image.kept.isVisible()
+    click(guide.data.crowd.clear)
+    settle()
+    (task,) = guide.workspace.job.crowd.tasks
+    assert tuple(task.outlines[0].bounds[0]) == (40, 40)

@@ -230,7 +230,10 @@ class CrowdChoice(QWidget):
         if len(crowd.tasks) == ours or confirm(self, question):
             self._workspace.project.set_crowd(Crowd())
             self._workspace.project.include_all()
+            waiting = [offer.layer for offer in self.layers.offers.values() if offer.namesake]
             self._forget()
+            for layer in waiting:
+                self.layers.tick(layer, True)
 
     def _show_files(self) -> None:
         tiles = self._files.tiles

@@ -243,13 +243,14 @@ class ImageChoice(QWidget):
         job.crowd = with_draft(job.crowd, Crowd())  # A draft belongs to its image.
         self.keeping_crowd, self._taken_mask = keeping, None
         was_fused = any(work.result for work in earlier.images)
+        moved_on = was_fused or (bool(earlier.images) and workspace.layers.image is None)
         if keeping and not was_fused:
             # The work goes on in the new project, so there is nothing to offer for recovery.
             workspace.project.mark_saved(workspace.project.revision)
         unsaved = keeping and bool(job.crowd.tasks)
         workspace.set_project(Project.from_job(job, unsaved=unsaved), layer)
         self.keeping_crowd = False
-        self.kept.setVisible(unsaved and was_fused)
+        self.kept.setVisible(unsaved and moved_on)
         if self._sample is None:
             marks, layers = {_CROWD, _REFERENCE}, workspace.viewer.layers
             workspace.layers.discard([each for each in layers if marks.intersection(each.metadata)])

@@ -32,6 +32,8 @@ class Offer:
     doubt: Doubt | None = None
     refused: bool = False
     """It is left out for its `problem`. One that is merely empty is not."""
+    namesake: bool = False
+    """It was left unticked because the crowd holds the work of another layer of its name."""
     share: Share = field(default_factory=Share)
 
 
@@ -64,7 +66,7 @@ class LayerOffers(QObject):
     def tick(self, layer: Layer, ticked: bool) -> None:
         offer = self.offers.setdefault(layer.unique_id, Offer(layer, ticked))
         offer.ticked, offer.by_user, offer.problem, offer.doubt = ticked, ticked, "", None
-        offer.refused = False
+        offer.refused = offer.namesake = False
         if not ticked:
             self._withdraw(offer)
         self.read()
@@ -121,7 +123,7 @@ class LayerOffers(QObject):
                 copy_of_ours = parent is not None and workspace.layers.role_of(parent())
                 offer = Offer(layer, tick and not copy_of_ours)
                 if LAYER_SOURCE + layer.name in sources:
-                    offer.ticked = False
+                    offer.ticked, offer.namesake = False, tick
                     offer.problem = (
                         f"The crowd already has the work of a layer named {layer.name}. Tick this "
                         "one to replace that, or rename it first to keep both."

@@ -35,6 +35,7 @@ class DataPage(Page):
         self.image = ImageChoice(workspace)
         self.extras = folded("Draft and tissue mask", self.draft, self.tissue)
         workspace.project_replaced.connect(self._follow_project)
+        self.crowd.layers.read()  # An image that was open has been taken up by now.
         for widget in (
             heading("Image"),
             self.image,
