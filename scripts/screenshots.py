@@ -50,6 +50,8 @@ def take_all(case: Path, scratch: Path, out: Path, theme: str) -> None:
     guide.run_bar.main.click()
     settle()
     guide.open("Workers")
+    settle()
+    workspace.select_worker(workspace.project.workers.worker.iloc[-1])
     take("tutorial-workers")
     guide.open("Review")
     take("tutorial-review")

@@ -46,12 +46,13 @@ class ProjectBar(QWidget):
         self.status.setElideMode(Qt.TextElideMode.ElideMiddle)
         self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setStyleSheet(
-            "QPushButton { padding: 4px 10px; } QPushButton::menu-indicator { width: 0; }"
+            "QPushButton { padding: 0 10px; } QPushButton::menu-indicator { width: 0; }"
         )
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
         for widget in (self.menu_button, self.save_button, self.status, last):
+            widget.setFixedHeight(self.fontMetrics().height() + 10)
             layout.addWidget(widget, int(widget is self.status))
         self._saver.changed.connect(self._show_state)
         self._show_state()

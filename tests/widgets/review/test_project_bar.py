@@ -320,7 +320,7 @@ def test_the_summary_follows_the_edits(dock, scene, workspace, settle):
     accept_one(dock)
     settle()
     assert summary.headline.text() == "10 cells"
-    assert "accepted or corrected 1." in summary.details.text()
+    assert "\n1 accepted or corrected" in summary.details.text()
 
 
 def test_export_asks_before_it_replaces_files(dock, dialogs, settle, tmp_path):

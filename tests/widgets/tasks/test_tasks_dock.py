@@ -209,6 +209,7 @@ def test_closing_the_dock_brings_the_layers_back(
 ):
     start_job(ArrayImage("wing.tif", scenes.tissue().image), tmp_path / "job", cell_width=16)
     frame = TasksDock(viewer)
+    frame.show()
     dock = frame.guide.page("Tasks")
     dialogs.paths.append(tmp_path / "job")
     dock.name.setText("Ann")
@@ -218,6 +219,16 @@ def test_closing_the_dock_brings_the_layers_back(
     assert not workspace.layers.image.visible
     frame.deleteLater()
     qtbot.waitUntil(lambda: workspace.layers.image.visible)
+
+
+def test_another_step_shows_the_image_and_keeps_the_outlines(guide, page, workspace):
+    drawing = workspace.layers.get(outlining.DRAWING)
+    drawing.add_polygons([TRIANGLE])
+    guide.open("Data")
+    assert (workspace.layers.image.visible, drawing.visible) == (True, False)
+    guide.open("Tasks")
+    assert (workspace.layers.image.visible, drawing.visible) == (False, True)
+    assert len(page.tile_editor.outlines()) == 1
 
 
 class TestWithAWindow:

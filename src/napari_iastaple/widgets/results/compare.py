@@ -57,7 +57,7 @@ class ComparePage(Page):
         self.target.addItems(["automatic", *TARGETS])
         self.target.setToolTip(tooltip(SETTINGS["target"].help))
         self.status = PlainLabel()
-        self.status.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 6)
+        self.status.setMinimumHeight(3 * self.fontMetrics().lineSpacing() + 6)
         self.scores = ScorePanel()
         self.errors = ErrorList(workspace)
         self.methods = MethodList(workspace)

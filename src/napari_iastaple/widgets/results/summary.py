@@ -83,7 +83,7 @@ def describe(job: Job, outdated: bool) -> list[str]:
     lines = [
         headline + f" in {len(results):,} images" * (len(results) > 1),
         f"Fused from the outlines of {count(len(workers), 'worker')}.",
-        f"You have accepted or corrected {table.reviewed.sum():,}.",
+        f"{table.reviewed.sum() or 'None'} accepted or corrected by you.",
     ]
     if unseen := (table.support == "image").sum():
         lines.append(f"{unseen:,} found from the image alone, with no outline.")

@@ -118,16 +118,31 @@ class TileEditor:
         pen = {"edge_color": YELLOW, "face_color": f"{YELLOW}20", "edge_width": line, "ndim": 2}
         layers.show(DRAWING, "shapes", [], **pen)
         self.bring_forward()
-        layers.centre_on((tile.y, tile.x, tile.y + tile.height, tile.x + tile.width), 1.05)
 
     def bring_forward(self) -> None:
         """Hide every other layer, since a fusion or a reference would sway the worker."""
+        if self.request is None or self._layers.get(DRAWING) is None:
+            return
         for layer in self._viewer.layers:
-            if layer.visible and self._layers.role_of(layer) not in ROLES:
+            if self._layers.role_of(layer) in ROLES:
+                layer.visible = True
+            elif layer.visible:
                 layer.visible = False
                 self._hidden.append(layer)
         drawing = self._viewer.layers.selection.active = self._layers.get(DRAWING)
         drawing.mode = "add_polygon"
+        tile = self.request.tile
+        self._layers.centre_on((tile.y, tile.x, tile.y + tile.height, tile.x + tile.width), 1.05)
+
+    def step_back(self) -> None:
+        """Show the other layers again. What is drawn on the tile is kept."""
+        if self.request is None:
+            return
+        for role in ROLES:
+            self._layers.set_visible(role, False)
+        for layer in self._hidden:
+            layer.visible = True
+        self._hidden = []
 
     def outlines(self) -> tuple[Outline, ...]:
         """The closed shapes that were drawn, in the image's coordinates."""
@@ -150,11 +165,9 @@ class TileEditor:
         """Remove the tile and its outlines, and bring back the layers that were hidden."""
         if self.request is None:
             return
+        self.step_back()
         self.request = None
         for role in ROLES:
             self._layers.remove(role)
-        for layer in self._hidden:
-            layer.visible = True
-        self._hidden = []
         if len(self._viewer.layers):
             self._viewer.reset_view()

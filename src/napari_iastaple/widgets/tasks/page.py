@@ -44,7 +44,7 @@ class TasksPage(Page):
         self._build()
         self.form.changed.connect(self._on_form)
         self.show_tiles.toggled.connect(self._refresh)
-        self.on_show_changed.connect(self._refresh)
+        self.on_show_changed.connect(self._on_show_changed)
         self.name.returnPressed.connect(self.start_button.click)
         self.workspace.project_replaced.connect(self._forget_folders)
         self.workspace.image_changed.connect(self._on_image)
@@ -140,8 +140,13 @@ class TasksPage(Page):
         workspace, tile_editor = self.workspace, self.outlining.tile_editor
         if tile_editor.request is not None and self._drawn_on is not None:
             workspace.project.set_current(workspace.job.images.index(self._drawn_on))
-            tile_editor.bring_forward()
+            self._on_show_changed()
             workspace.report("Submit or skip this tile before you go to another image.", "warning")
+
+    def _on_show_changed(self) -> None:
+        tile_editor = self.outlining.tile_editor
+        (tile_editor.bring_forward if self.on_show else tile_editor.step_back)()
+        self._refresh()
 
     def _on_form(self) -> None:
         if self.folder is None:
@@ -308,7 +313,7 @@ class TasksPage(Page):
         self._drawn_on = self.workspace.work
         self._folders[self._drawn_on] = job
         self.outlining.show_turn(turn, job.ledger)
-        self._refresh()
+        self._on_show_changed()
 
     def _on_stopped(self) -> None:
         self.cancel("folder")
