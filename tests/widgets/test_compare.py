@@ -136,7 +136,7 @@ def test_the_figures_follow_edits_of_either_layer(dock, pick, settle):
     assert dock.scores.whole["under"].text() == "1"
     result.undo()
     settle()
-    assert dock.tabs.tabText(0) == "Errors (0)"
+    assert dock.tabs.tabText(1) == "Errors (0)"
 
 
 def test_layers_of_different_sizes_get_a_message(dock, pick):

@@ -1,27 +1,25 @@
-"""A notebook changes the project that the docks show."""
+"""A notebook changes the project that the dock shows."""
 
 from threading import Thread
 
 import numpy as np
 
 from napari_iastaple.editing.patches import Patch
-from napari_iastaple.plugin.styles import OUTLINES, SHOWN, WORKER
+from napari_iastaple.plugin.styles import OUTLINES, SHOWN
 from napari_iastaple.project import Project
-from napari_iastaple.widgets.fuse.page import FusePage
-from napari_iastaple.widgets.workers.page import WorkersPage
 
 
-def test_the_docks_follow_a_notebook(loaded, open_dock, settle, sample):
-    fuse, workers, project = open_dock(FusePage), open_dock(WorkersPage), loaded.project
+def test_the_dock_follows_a_notebook(loaded, guide, settle, sample):
+    fuse, workers, project = guide.open("Fuse"), guide.open("Workers"), loaded.project
     project.set_parameters(method="vote")
     assert fuse.form.fields["method"].value == "vote"
 
     project.set_crowd(sample.crowd.by(sample.crowd.workers[:4]))
     settle()
-    assert fuse.summary.counts.text().startswith("4 workers")
+    assert guide.steps["Data"].state.text() == "1 image, 4 workers"
 
     project.set_tissue({0: np.ones(sample.image.shape, bool)})
-    assert fuse.tissue.picker.currentText() == "the project's mask"
+    assert guide.data.tissue.picker.currentText() == "the project's mask"
 
     project.fuse()
     settle()
@@ -31,7 +29,7 @@ def test_the_docks_follow_a_notebook(loaded, open_dock, settle, sample):
     project.exclude(worker := sample.crowd.workers[0])
     settle()
     assert workers.table.frame.set_index("worker").status[worker] == "excluded"
-    assert fuse.run_bar.phase.text() == "Fuse again to apply your changes."
+    assert guide.run_bar.main.text() == "Fuse again"
 
 
 def test_a_notebook_edit_is_redrawn(fused, qtbot):
@@ -59,12 +57,12 @@ def test_a_replaced_project_is_no_longer_followed(loaded, qtbot, sample):
         earlier.exclude(sample.crowd.workers[0])
 
 
-def test_painted_masks_are_drawn_and_found_at_a_cell(workspace, open_dock, settle, sample):
-    dock, cells = open_dock(WorkersPage), sample.reference
+def test_painted_masks_are_drawn_and_found_at_a_cell(workspace, guide, settle, sample):
+    dock, cells = guide.open("Workers"), sample.reference
     workspace.set_project(Project(sample.image, {"first": cells, "second": cells}))
     settle()
     assert workspace.layers.get(OUTLINES).data.any()
-    assert len(workspace.layers.get(WORKER + "first").data) >= 4 * cells.max()
+    assert len(workspace.polygons(workspace.crowd.by(["first"]).tasks)) == cells.max()
 
     workspace.project.set_parameters(method="vote")
     workspace.project.fuse()
