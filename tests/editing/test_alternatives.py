@@ -61,6 +61,9 @@ def test_a_wall_that_only_workers_saw_is_offered_in_their_names_until_they_are_e
     assert (first.title, first.workers) == ("Two cells", ("a", "b"))
     after = patched(editor.cells, first.patch)
     assert 0 != after[18, 16] != after[18, 26] != 0
+    editor.choose(entry, first)
+    assert editor.reviewed == {editor.cells[18, 16], editor.cells[18, 26]}
+    editor.undo()
     project.exclude("a")
     assert {name for each in editor.alternatives(entry) for name in each.workers} == {"b"}
 

@@ -8,8 +8,7 @@ from scipy import ndimage
 
 from napari_iastaple.editing import edits
 from napari_iastaple.editing.patches import HIGHEST_ID, EditError, fresh_ids, locate
-from napari_iastaple.editing.queue import QueueEntry
-from napari_iastaple.editing.splitting import Evidence, apply_fix, split_between, split_cell
+from napari_iastaple.editing.splitting import Evidence, split_between, split_cell
 from tests.editing.scenes import (
     discs,
     fresh,
@@ -162,13 +161,6 @@ def test_a_click_fills_the_gap_that_a_deletion_left():
 def test_a_gesture_that_cannot_work_says_what_to_do(edit, advice):
     with pytest.raises(EditError, match=advice):
         edit()
-
-
-def test_a_proposed_merge_follows_a_partner_that_was_merged_meanwhile():
-    evidence = Evidence(picture(grid()), result_of(grid()))
-    entry = QueueEntry(8, middle(8), 0.5, "", "merge", fix_with=7)
-    after = patched(merged_grid(), apply_fix(merged_grid(), entry, evidence, fresh()))
-    assert (after[13:24, 13:48] == 6).all()
 
 
 def test_ids_never_wrap():

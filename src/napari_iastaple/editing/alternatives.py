@@ -175,6 +175,8 @@ _BY_FUSION = {
 
 def reason_for(entry: QueueEntry, offered: list[Alternative]) -> str:
     """Why the cell is doubtful, in words that agree with the first alternative."""
-    if not offered or entry.fix in ("", offered[0].fix):
+    implied = next((fix for fix, words in _BY_WORKERS.items() if words == entry.reason), entry.fix)
+    if not offered or implied in ("", offered[0].fix):
         return entry.reason
-    return (_BY_WORKERS if offered[0].workers else _BY_FUSION)[offered[0].fix]
+    first = offered[0]
+    return (_BY_FUSION | _BY_WORKERS if first.workers else _BY_FUSION)[first.fix]

@@ -202,4 +202,14 @@ def _with_cell(place: Place, area: Mask) -> Labels | None:
         labels[labels == new] = heir
     if place.packed:
         thin_walls(labels, zone)
+    _only_give_way(labels, before, under & ids_in(labels) - {place.cell})
     return place.after(Patch(window, labels))
+
+
+def _only_give_way(labels: Labels, before: Labels, cells: set[int]) -> None:
+    """Take back gains of a mere fringe, in place. They would make these cells count as edited."""
+    fringed = [cell for cell in cells if grown((labels != cell) | (before == cell)).all()]
+    labels[among(labels, fringed)] = 0
+    for cell in fringed:
+        for piece in pieces_of((before == cell) & ~grown(labels != 0))[:1]:
+            labels[piece] = cell

@@ -27,7 +27,7 @@ from napari_iastaple.editing.patches import (
     mend,
 )
 from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue
-from napari_iastaple.editing.splitting import Evidence, apply_fix, split_at, split_cell
+from napari_iastaple.editing.splitting import Evidence, split_at, split_cell
 from napari_iastaple.errors import NotFusedError
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.job import ImageWork
@@ -236,15 +236,9 @@ class Editor:
         self.mend_strokes()
 
     def apply(self, patch: Patch) -> None:
-        """Make a change that a function of `editing.edits` or `proposal` worked out."""
+        """Make a change that a function of `editing.edits` worked out."""
         self._write(patch)
         self._commit(patch.window)
-
-    def proposal(self, entry: QueueEntry) -> Patch:
-        """What the fusion's proposed fix would make of a cell of the queue."""
-        if entry.cell in self.reviewed:
-            entry = replace(entry, fix="")
-        return apply_fix(self.cells, entry, self.evidence, self.fresh_ids())
 
     def mend_strokes(self, colour: int = 0, *, gently: bool = False) -> int:
         """Turn free painting on `cells` into whole cells, as one step; see `patches.mend`.

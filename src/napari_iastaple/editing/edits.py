@@ -134,13 +134,9 @@ def delete(cells: Labels, path: Array) -> Patch:
     """Delete the cell at the start of the path."""
     pixels = trace(path[:1], cells.shape)
     for cell in cells_along(cells, pixels):
-        return delete_cell(cells, enclose(cells, [cell], box_of_points(pixels)), cell)
+        window = enclose(cells, [cell], box_of_points(pixels))
+        return Patch(window, cells[window] * (cells[window] != cell))
     raise EditError("There is no cell to delete there.")
-
-
-def delete_cell(cells: Labels, window: Window, cell: int) -> Patch:
-    """Delete a cell, which lies in the window."""
-    return Patch(window, cells[window] * (cells[window] != cell))
 
 
 def _merged(cells: Labels, window: Window, chain: list[int]) -> Patch | None:

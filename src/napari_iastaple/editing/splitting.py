@@ -1,4 +1,4 @@
-"""Edits that follow the image: splitting along its best wall, and the fusion's proposed fix."""
+"""Splitting a cell along its most wall-like lines."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -19,20 +19,17 @@ from napari_iastaple.arrays import (
     box_of_points,
     corner,
     moved,
-    spanning,
     widened,
 )
-from napari_iastaple.editing.edits import cut, delete_cell, merge_cells, trace
+from napari_iastaple.editing.edits import cut, trace
 from napari_iastaple.editing.patches import (
     EditError,
     Patch,
     enclose,
     grown,
     ids_in,
-    locate,
     pieces_of,
 )
-from napari_iastaple.editing.queue import QueueEntry
 from napari_iastaple.result import Result
 
 WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}
@@ -260,28 +257,3 @@ def _merit(relief: Array, basins: Array, wall: Mask) -> float:
     rise = relief[wall].mean() - min(np.median(relief[half]) for half in halves)
     share = min(half.sum() for half in halves) / np.count_nonzero(basins)
     return float(rise * np.sqrt(min(share, 0.2)))
-
-
-def apply_fix(cells: Labels, entry: QueueEntry, evidence: Evidence, fresh: Iterator[int]) -> Patch:
-    """Merge, split or delete the entry's cell, as the fusion proposes."""
-    window = locate(cells, entry.cell, entry.centre)
-    if window is None or not entry.fix:
-        raise EditError("No fix is proposed for this cell. Accept it, or edit it by hand.")
-    if entry.fix == "split":
-        return split_cell(cells, window, entry.cell, evidence, fresh)
-    if entry.fix == "delete":
-        return delete_cell(cells, window, entry.cell)
-    partner = partner_of(cells, entry, evidence.result.cells)
-    other = locate(cells, partner, entry.centre) if partner else None
-    if other is None:
-        raise EditError(f"Cell {entry.fix_with} is gone, so there is nothing to merge with.")
-    return merge_cells(cells, spanning(window, other), [entry.cell, partner])
-
-
-def partner_of(cells: Labels, entry: QueueEntry, fused: Labels) -> int:
-    """The cell to merge with, which may have become part of another since the fusion; or 0."""
-    window = locate(fused, entry.fix_with, entry.centre)
-    if window is None:
-        return 0
-    heirs = cells[window][fused[window] == entry.fix_with]
-    return max(ids_in(heirs) - {entry.cell}, key=lambda cell: (heirs == cell).sum(), default=0)
