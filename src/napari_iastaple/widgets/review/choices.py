@@ -6,6 +6,7 @@ from functools import partial
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QGridLayout, QVBoxLayout, QWidget
 
+from napari_iastaple.editing.alternatives import reason_for
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
 from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton
@@ -87,7 +88,8 @@ class Choices(QWidget):
         if entry.cell in editor.reviewed:
             deed = "edited" if entry.cell in editor.edited else "accepted"
             return f"Cell {entry.cell}: you have {deed} it."
-        return f"Cell {entry.cell}, {entry.suspicion:.0%} doubt. {entry.reason}"
+        reason = reason_for(entry, self._session.alternatives or [])
+        return f"Cell {entry.cell}, {entry.suspicion:.0%} doubt. {reason}"
 
     def _on_hover(self, index: int, inside: bool) -> None:
         self._hovered = index if inside else None
