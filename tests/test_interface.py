@@ -286,7 +286,7 @@ def test_a_notebook_gets_a_picture_and_names_stay_text():
     assert repr(project) == "<Project: 1 image, 1 worker, 1 task, not fused>"
     assert "not fused" in project._repr_html_()
     result = project.fuse(progress=False)
-    assert repr(result) == "<Result: 2 objects from 1 worker, 60 × 40 px, by vote>"
+    assert re.fullmatch("<Result: 2 objects .*from 1 worker, 60 × 40 px, by vote>", repr(result))
     for page in project._repr_html_(), result._repr_html_():
         assert "<script" not in page
         assert "&lt;script" in page

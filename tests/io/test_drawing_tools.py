@@ -224,7 +224,7 @@ def test_a_photograph_is_not_a_mask(tmp_path):
 
 
 def test_probabilities_are_not_a_mask():
-    with pytest.raises(InputError, match="ann is not a 2D mask"):
+    with pytest.raises(InputError, match="ann holds values that are not whole numbers"):
         task_from_mask("ann", L_MASK / 2)
 
 

@@ -143,7 +143,7 @@ def write_ome_zarr(path, letters, version):
     steps = [{"type": "scale", "scale": [1, 1, 0.2, 0.2]}]
     described = {"axes": axes, "datasets": [{"path": "0", "coordinateTransformations": steps}]}
     group = zarr.open_group(path, mode="w", zarr_format=version)
-    group.create_array("0", data=MOVIE, chunks=(1, 1, 6, 7))
+    group.create_array("0", shape=MOVIE.shape, dtype=MOVIE.dtype, chunks=(1, 1, 6, 7))[:] = MOVIE
     attributes = {"multiscales": [described]}
     group.attrs.update({"ome": attributes} if version == 3 else attributes)
     return path

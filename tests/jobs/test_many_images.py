@@ -133,7 +133,9 @@ def test_a_movie_gives_the_same_as_tiff_as_ome_zarr_and_with_stated_axes(tmp_pat
     tiff, crowd = scenes.movie(tmp_path)
     stack = tifffile.imread(tiff)
     group = zarr.open_group(tmp_path / "movie.ome.zarr", mode="w", zarr_format=2)
-    group.create_array("0", data=stack, chunks=(1, *stack.shape[1:]))
+    group.create_array("0", shape=stack.shape, dtype=stack.dtype, chunks=(1, *stack.shape[1:]))[
+        :
+    ] = stack
     axes = [{"name": "t", "type": "time"}, *({"name": name, "type": "space"} for name in "yx")]
     group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [{"path": "0"}]}]
     tifffile.imwrite(tmp_path / "plain.tif", stack, photometric="minisblack", metadata=None)

@@ -71,9 +71,11 @@ class PackedCells:
 
         cells = sampler.consensus()
         is_cell = _are_cells(found, judge, pieces, cells)
+        # A lone worker whom the image cannot check would only vouch for themselves.
+        checked = found.network is not None or len(problem.polygons.workers) > 1
         model = problem.model(
             PlusModel,
-            confusion=(sampler.counts - learned.elsewhere).clip(min=0),
+            confusion=(sampler.counts - learned.elsewhere).clip(min=0) * checked,
             network=found.network,
             skill=found.skill,
             image_offset=found.image_offset,
