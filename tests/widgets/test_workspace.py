@@ -11,8 +11,7 @@ from napari.utils._proxies import PublicOnlyProxy
 from napari_iastaple.errors import InputError
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
-from napari_iastaple.widgets.fuse.page import FusePage
-from napari_iastaple.widgets.workers.page import WorkersPage
+from napari_iastaple.widgets.docks import WorkersDock
 from napari_iastaple.widgets.workspace import workspace_for
 from tests.widgets.conftest import PATIENCE_MS
 
@@ -60,6 +59,7 @@ def test_deleting_a_layer_ends_the_run_and_the_next_one_works(qtbot, loaded, set
     assert loaded.work.result is None
     assert loaded.layers.get(role) is None
     fuse_quickly(loaded, settle)
+    loaded.display.show_probability()
     assert loaded.layers.get(role) in loaded.viewer.layers
     assert loaded.layers.cells.data is loaded.work.cells
 
@@ -76,13 +76,12 @@ def test_an_abandoned_run_leaves_the_earlier_result_on_show(qtbot, fused, settle
     assert fused.layers.cells.editable
 
 
-def test_the_run_ends_with_the_last_dock_and_the_job_stays(qtbot, loaded, settle, viewer):
-    docks = [FusePage(viewer), WorkersPage(viewer)]
+def test_the_run_ends_with_the_dock_and_the_job_stays(qtbot, loaded, settle, viewer):
+    dock = WorkersDock(viewer)
     start_endless_run(qtbot, loaded)
-    for dock, still_running in zip(docks, (True, False), strict=True):
-        with qtbot.waitSignal(dock.destroyed, timeout=PATIENCE_MS):
-            dock.deleteLater()
-        assert loaded.fusion.running == still_running
+    with qtbot.waitSignal(dock.guide.destroyed, timeout=PATIENCE_MS):
+        dock.deleteLater()
+    assert not loaded.fusion.running
     settle()
     assert viewer.mouse_drag_callbacks == ViewerModel().mouse_drag_callbacks
     viewer.add_labels(np.zeros((4, 4), int))  # No callback of a closed dock may be left.
@@ -129,6 +128,15 @@ def test_edits_and_their_undoing_reach_the_job(qtbot, fused):
     np.testing.assert_array_equal(fused.work.cells, before)
 
 
+def test_an_edit_through_the_layer_is_announced_once(fused, settle):
+    windows, editor = [], fused.project.editor()
+    editor.write_pixels = fused.layers.cells.data_setitem
+    fused.project.cells_edited.connect(windows.append)
+    editor.delete(int(editor.cells.max()))
+    settle()
+    assert len(windows) == 1
+
+
 def test_undo_after_a_new_fusion_changes_nothing(fused, settle):
     layer = fused.layers.cells
     layer.fill(np.argwhere(layer.data == layer.data.max())[0], 0)
@@ -153,6 +161,7 @@ def test_our_layers_and_the_camera_follow_a_moved_image(fused, viewer, sample, s
     image = viewer.add_image(sample.image, scale=(2, 0.5), translate=(100, -7))
     fused.set_project(fused.project, image)
     settle()
+    fused.display.show_probability()
     image.rotate = 30
     for role in (CELLS, PROBABILITY):
         placed = fused.layers.get(role).data_to_world((10, 20))

@@ -56,7 +56,7 @@ def next_in_doubt(ledger: Ledger, result: Result) -> Round | str:
     return (
         f"More tasks would not help: none is expected to mend even {WORTH_A_TASK} wrong cells. The "
         f"fusion expects {cells.doubt.sum():.1f} of the {len(cells.doubt):,} cells that workers "
-        "can outline to be wrong, and the Review dock is the quicker way to those."
+        "can outline to be wrong, and the Review step is the quicker way to those."
     )
 
 

@@ -1,4 +1,4 @@
-"""The measures, declared once for the command line, the Compare dock and the report."""
+"""The measures, declared once for the command line, the dock and the report."""
 
 import math
 from dataclasses import dataclass, fields

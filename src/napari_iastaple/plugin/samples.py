@@ -6,7 +6,7 @@ from napari_iastaple.simulate.sample import make_sample
 
 
 def epithelium() -> list[tuple[Any, dict[str, Any], str]]:
-    """The image, whose crowd the Fuse dock takes up, and the hidden reference."""
+    """The image, whose crowd the dock takes up, and the hidden reference."""
     sample = make_sample()
     image = {"name": "Sample epithelium", "metadata": {"iastaple_crowd": sample.crowd}}
     reference = {

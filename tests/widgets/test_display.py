@@ -1,0 +1,115 @@
+"""What the canvas shows, and the switches for it."""
+
+import numpy as np
+import pytest
+
+from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.plugin.styles import CELLS, COVERAGE, OUTLINES, PROBABILITY, SHOWN, WORKER
+from napari_iastaple.project import Project
+from napari_iastaple.widgets.layer_toggles import FILLED
+from tests.widgets.clicks import click
+
+SQUARE = np.array([[0, 0], [20, 0], [20, 20], [0, 20]], float)
+
+
+def visible(workspace):
+    return [layer.name for layer in workspace.viewer.layers if layer.visible]
+
+
+def test_few_layers_are_added_unasked(guide, loaded, settle):
+    assert [layer.name for layer in loaded.viewer.layers] == ["image", OUTLINES]
+    assert not guide.toggles.buttons[CELLS].isEnabled()
+    loaded.fuse()
+    settle()
+    assert visible(loaded) == ["image", CELLS]
+    assert loaded.layers.cells.contour == 1
+
+
+def test_each_switch_shows_its_layer_and_follows_it(guide, fused, settle):
+    fused.set_project(fused.project)
+    settle()
+    assert [layer.name for layer in fused.viewer.layers] == ["image", CELLS]
+    for role in (PROBABILITY, OUTLINES, COVERAGE):
+        switch = guide.toggles.buttons[role]
+        click(switch)
+        settle()
+        assert (set(visible(fused)), switch.isChecked()) == ({"image", CELLS, role}, True)
+        fused.layers.get(role).visible = False
+        assert not switch.isChecked()
+    fused.viewer.layers.remove(fused.layers.cells)
+    click(guide.toggles.buttons[CELLS])
+    assert fused.layers.cells.data is fused.work.cells
+
+
+def test_filled_cells_and_chosen_layers_outlast_a_fusion(guide, fused, settle, qtbot):
+    switches = guide.toggles.buttons
+    click(switches[FILLED])
+    click(switches[COVERAGE])
+    fused.project.set_parameters(method="iastaple", learning_sweeps=10_000)
+    with qtbot.waitSignal(fused.fusion.estimated, timeout=300_000):
+        fused.fuse()
+    assert visible(fused) == ["image", PROBABILITY]
+    fused.fusion.stop()
+    settle()
+    cells = fused.layers.cells
+    assert (visible(fused), cells.contour) == (["image", COVERAGE, CELLS], 0)
+    assert not np.array_equal(cells.get_color(1), cells.get_color(2))
+    click(switches[FILLED])
+    assert (cells.contour, cells.visible, switches[FILLED].isChecked()) == (1, True, False)
+
+
+def test_excluded_work_is_hidden_or_marked_everywhere(guide, workspace, settle):
+    places = {"ada": [5], "ben": [5], "odd": [5, 50]}
+    tasks = [
+        Task(name, "1", tuple(Outline(SQUARE + at) for at in own)) for name, own in places.items()
+    ]
+    project = Project(np.random.default_rng(0).random((80, 80)), Crowd(tuple(tasks)))
+    project.set_parameters(method="vote", target="objects")
+    project.fuse()
+    workspace.set_project(project)
+    settle()
+    guide.toggles.worker_menu.aboutToShow.emit()
+    guide.toggles.worker_menu.actions()[2].trigger()
+    click(guide.toggles.buttons[OUTLINES])
+    click(guide.toggles.buttons[COVERAGE])
+    workspace.select_cell(workspace.work.cells[15, 15])
+
+    def seen():
+        settle()
+        picture, layers = workspace.layers.get(OUTLINES).data, workspace.layers
+        return (
+            picture[len(picture) // 2 :].any(),
+            layers.get(COVERAGE).data[15, 15],
+            len(layers.get(SHOWN).data),
+            layers.get(WORKER + "odd").name,
+        )
+
+    assert seen() == (True, 3, 12, "odd")
+    project.exclude("odd")
+    assert seen() == (False, 2, 8, "odd (excluded)")
+    project.include("odd")
+    assert seen() == (True, 3, 12, "odd")
+
+
+class TestInAWindow:
+    @pytest.fixture
+    def viewer(self, window_viewer):
+        return window_viewer
+
+    def test_hidden_lines_can_be_replaced_by_fewer(self, loaded):
+        for squares in (5, 0, 1):
+            outlines = [Outline(SQUARE + at) for at in range(squares)]
+            loaded.display.show_outlines(outlines, ["red", "blue", *["red"] * 3][:squares])
+        assert len(loaded.layers.get(SHOWN).edge_color) == 4
+
+    def test_a_project_opens_on_its_whole_image(self, guide, fused, settle):
+        guide.open("Review")
+        fused.layers.centre_on((0, 0, 2, 2))
+        fused.set_project(fused.project)
+        settle()
+        (top, left, bottom, right), (height, width) = (
+            fused.layers.view_box(),
+            fused.work.cells.shape,
+        )
+        assert max(top, left) <= 0
+        assert 1 <= min((bottom - top) / height, (right - left) / width) < 1.3
