@@ -17,7 +17,7 @@ def scene(workspace, settle):
         fix_with=[0, 1, *[0] * 9],
         reason="<b>Workers</b> disagree.",
     )
-    workspace.set_project(Project.from_job(Job([work])))
+    workspace.set_project(Project.from_job(Job([work], parameters=work.result.parameters)))
     settle()
     return work
 

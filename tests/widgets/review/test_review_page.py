@@ -161,10 +161,12 @@ def test_image_only_hides_every_other_layer_until_an_edit(page, workspace, settl
         return {layer.name for layer in workspace.viewer.layers if layer.visible}
 
     workspace.viewer.add_labels(grid(), name="mine")
+    workspace.viewer.add_image(grid(), name="channel", blending="additive")
+    settle()
     before = visible()
     click(page, "Image only")
     settle()
-    assert visible() == {"image"}
+    assert visible() == {"image", "channel"}
     click(page, "Image only")
     assert visible() == before
     click(page, "Image only")
@@ -203,8 +205,8 @@ def test_a_brush_stroke_and_its_mending_are_one_step(page, scene, workspace, set
     layer.paint((6, 12), 1)
     settle()
     assert_valid(scene.cells)
-    assert ids(collect_corrections(scene).cells) == {1, 2}
-    assert workspace.layers.get(CORRECTIONS).data[grid() == 2].any()
+    assert ids(collect_corrections(scene).cells) == {1}, "its neighbour was only grazed"
+    assert workspace.layers.get(CORRECTIONS).data[grid() == 1].any()
     layer.undo()
     np.testing.assert_array_equal(scene.cells, merged_grid())
     assert not workspace.layers.get(CORRECTIONS).data.any()

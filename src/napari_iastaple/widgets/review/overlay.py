@@ -1,13 +1,14 @@
 """What the review draws over the cells: corrections, the cell in focus, and the stroke in hand."""
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from napari.utils.color import ColorArray
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.arrays import Array, Mask, Window, corner
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
 from napari_iastaple.editing.patches import Patch, among
+from napari_iastaple.plugin.layers import could_be_channels, look_split
 from napari_iastaple.plugin.styles import GREEN, ORANGE, VERMILION, classes
 from napari_iastaple.widgets.review.pictures import outcome_of
 from napari_iastaple.widgets.review_session import ReviewSession
@@ -70,9 +71,16 @@ class ReviewOverlay(QObject):
     def _keep_image_only(self) -> None:
         if self.image_only:
             for layer in self._session.workspace.viewer.layers:
-                if layer.visible and layer != self._layers.image:
+                if layer.visible and not self._shows_image(layer):
                     self._hidden.append(layer)
                     layer.visible = False
+
+    def _shows_image(self, layer: Layer) -> bool:
+        """Whether a layer is the image, or another of the channels that napari split it into."""
+        image = self._layers.image
+        if image is None or not isinstance(layer, Image) or self._layers.role_of(layer):
+            return layer == image
+        return layer == image or (could_be_channels(image, layer) and look_split(image, layer))
 
     def _uncover(self) -> None:
         self._preview = None
