@@ -49,10 +49,10 @@ def timings(case: str, rounds: int) -> None:
     cells = editor.cells
 
     def timed(name: str, action: Callable[..., object], *arguments: object) -> object:
-        start = time.perf_counter()
+        start = time.process_time()
         with suppress(EditError):
             answer = action(*arguments)
-            taken[name].append(1000 * (time.perf_counter() - start))
+            taken[name].append(1000 * (time.process_time() - start))
             return answer
         return None
 
@@ -89,7 +89,7 @@ def timings(case: str, rounds: int) -> None:
         timed("Save", project.save, Path(folder, "project.iastaple"))
         timed("Open", Project.open, Path(folder, "project.iastaple"))
     rows = {name: [len(ms), np.median(ms), max(ms)] for name, ms in taken.items()}
-    table = pd.DataFrame(rows, index=["times", "median ms", "slowest ms"]).T
+    table = pd.DataFrame(rows, index=["times", "median CPU ms", "most CPU ms"]).T
     click.echo(f"{case}: {len(centre)} cells\n{table.round().astype(int)}")
 
 

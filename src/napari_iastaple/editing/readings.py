@@ -12,6 +12,7 @@ from napari_iastaple.editing.candidates import WAYS, Place, best_fit, candidates
 from napari_iastaple.editing.patches import among, grown, ids_in
 
 WEIGHTS = Path(__file__).with_suffix(".json")
+_ROUND = 2 * np.sqrt(np.pi)
 
 
 class Reading:
@@ -115,4 +116,4 @@ def _raggedness(labels: Labels, cells: set[int]) -> float:
     """The mean over the cells of the log of the perimeter, for a cell of unit area."""
     masks = [np.pad(labels == cell, 1) for cell in cells & ids_in(labels)]
     ratios = [(grown(mask).sum() - mask.sum()) / np.sqrt(mask.sum()) for mask in masks]
-    return float(np.log(ratios).mean())
+    return float(np.log(ratios or [_ROUND]).mean())

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from scipy.ndimage import zoom
 
 from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.editing.queue import count_text
 from napari_iastaple.errors import count
 from napari_iastaple.fusion.models import FieldModel, IastapleModel, PlusModel
 from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE
@@ -42,6 +43,7 @@ class ResultView(QWidget):
         workspace.fusion.progressed.connect(self._plot)
         workspace.fusion.state_changed.connect(self._refresh)
         workspace.result_changed.connect(self._refresh)
+        workspace.cells_edited.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -50,8 +52,8 @@ class ResultView(QWidget):
         self._plot()
         self.model_section.setVisible(result is not None)
         self.messages.say("" if result is None else "\n".join(result.messages), "warning")
-        if result is not None:
-            self.heading.setText(result.count_text)
+        if work is not None and result is not None:
+            self.heading.setText(count_text(work))
             self.summary.setText(_summary(result))
         elif running:
             self.heading.setText("Fusing…")
