@@ -7,7 +7,8 @@ from napari.layers import Labels
 from napari.layers._source import layer_source
 from PIL import Image
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QLabel, QLineEdit
 from scipy.ndimage import gaussian_filter
 
 from napari_iastaple.crowd import Crowd
@@ -17,7 +18,7 @@ from napari_iastaple.project import Project
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
 from napari_iastaple.widgets.data.page import DataPage
-from tests.widgets.clicks import click, drop
+from tests.widgets.clicks import click, click_row, drop
 
 
 @pytest.fixture
@@ -286,6 +287,7 @@ def test_a_layer_that_does_not_fit_says_why_and_blocks_nobody(guide, viewer, set
     viewer.add_image(np.dstack([255 * square(shape, 30)] * 3), name="late")
     settle()
     assert guide.workspace.job.crowd.workers == ("early", "late")
+    assert not viewer.layers["late"].visible
     assert [is_ticked(guide, name) for name in ("early", "small", "stack")] == [True, False, False]
     assert "small is 50 × 40 px" in guide.data.crowd.roster.problems.text()
     assert "stack is a stack" in guide.data.crowd.roster.problems.text()
@@ -417,3 +419,14 @@ def test_clearing_makes_way_for_the_next_images_layers(guide, viewer, settle, sa
     settle()
     (task,) = guide.workspace.job.crowd.tasks
     assert tuple(task.outlines[0].bounds[0]) == (40, 40)
+
+
+def test_a_name_is_typed_in_place(guide, loaded, settle, sample):
+    roster = guide.data.crowd.roster
+    click_row(roster.table, 0)
+    click(roster.rename)
+    box = roster.table.findChild(QLineEdit)
+    QTest.keyClicks(box, "Ada")
+    QTest.keyClick(box, Qt.Key.Key_Return)
+    settle()
+    assert loaded.job.crowd.workers == ("Ada", *sample.crowd.workers[1:])

@@ -32,6 +32,7 @@ from napari_iastaple.widgets.common.controls import PlainLabel, button, row, sta
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_replace_job
 from napari_iastaple.widgets.common.layer_picker import LayerPicker, follow_layer_list, is_users
 from napari_iastaple.widgets.data.question import Choice, Question, claim
+from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
 _KINDS = (
@@ -246,7 +247,7 @@ class ImageChoice(QWidget):
         moved_on = was_fused or (bool(earlier.images) and workspace.layers.image is None)
         if keeping and not was_fused:
             # The work goes on in the new project, so there is nothing to offer for recovery.
-            workspace.project.mark_saved(workspace.project.revision)
+            saver_for(workspace).give_up()
         unsaved = keeping and bool(job.crowd.tasks)
         workspace.set_project(Project.from_job(job, unsaved=unsaved), layer)
         self.keeping_crowd = False

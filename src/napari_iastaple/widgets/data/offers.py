@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.crowd import Crowd
@@ -141,6 +141,8 @@ class LayerOffers(QObject):
             read = outcome if isinstance(outcome, Crowd) and outcome.tasks else Crowd()
             if offer.share.matches(read):
                 continue
+            if isinstance(offer.layer, Image) and not offer.share.read.tasks:
+                offer.layer.visible = False  # It is opaque, and would hide the image.
             if offer.by_user and not offer.share.read.tasks:
                 # A project may hold an earlier state of the same layer.
                 others = (task for task in crowd.tasks if task.source != read.tasks[0].source)

@@ -19,6 +19,12 @@ from napari_iastaple.widgets.workspace import Workspace
 _TITLES = ("Worker", "From", "Image", "Class", "Outlines")
 _WORKER, _FROM, _IMAGE, _CLASS, _OUTLINES = range(len(_TITLES))
 _ROWS_IN_VIEW = 8
+# In napari's dark theme an empty box would not show.
+_STYLE = """
+QTreeView::item { padding: 2px; }
+QTreeView::indicator:unchecked { border: 1px solid gray; width: 10px; height: 10px; }
+QLineEdit { padding: 0; min-height: 0; }
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +68,7 @@ class Roster(QWidget):
         self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.table.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         self.table.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
-        self.table.setStyleSheet("QTreeView::item { padding: 1px; }")
+        self.table.setStyleSheet(_STYLE)
         header = present(self.table.header())
         header.setStretchLastSection(False)
         header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)

@@ -65,12 +65,12 @@ class ImportSummary(QWidget):
         if not workspace.job.crowd.tasks:
             return []
         lines = [f"{_counts(workspace.job.crowd)}."]
-        options = workspace.project.reading_options
+        options, read = workspace.project.reading_options, []
         if options.label is not None:
-            lines.append(f"Only the class “{options.label}” is used.")
+            read.append(f"Only the class “{options.label}” is used.")
         if any(task.painted for task in workspace.job.crowd.tasks):
             ignored = f", and {some_of(options.ignored)} is not annotated" * bool(options.ignored)
-            lines.append(f"In the masks, {options.background or 0} is background{ignored}.")
+            read.append(f"In the masks, {options.background or 0} is background{ignored}.")
         if len(workspace.job.images) > 1 and workspace.placed is not None:
             here = f"On this image: {_counts(workspace.crowd)}."
             lines.append(here if workspace.crowd.tasks else "Nobody drew on this image.")
@@ -81,7 +81,7 @@ class ImportSummary(QWidget):
                 sizes = f"Objects are {cell:.0f} px wide."
             cover = f"{measures.share:.0%} of the image, {measures.depth:.1f} times on average"
             lines.append(f"They cover {cover}. {sizes}")
-        return lines
+        return lines + read
 
 
 def _counts(crowd: Crowd) -> str:
