@@ -151,7 +151,7 @@ def test_a_layer_or_a_file_is_the_draft_and_no_worker(
     guide.workspace.project.set_parameters(method="vote")
     click(guide.run_bar.main)
     settle()
-    assert "set Method to “iastaple-plus”" in guide.message_line.text()
+    assert "set Method to “iastaple-plus" in guide.message_line.text()
     guide.open("Data")
     click(guide.data.draft.remove)
     assert not workspace.job.crowd.drafts

@@ -7,7 +7,7 @@ from napari_iastaple.widgets.background import explain
 @pytest.mark.parametrize(
     ("remedy", "advice"),
     [
-        (Remedy("Else,", "target", "objects"), "Else, set Target to “objects”."),
+        (Remedy("Else,", "target", "cells"), "Else, set Outlined to “Packed cells” in Fuse."),
         (Remedy("Else,", "label", "{nucleus}"), "Else, set “Label class” to “{nucleus}” under"),
         (Remedy("Else,", "overwrite"), "Else, delete it first."),
     ],

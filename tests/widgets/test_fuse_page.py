@@ -53,6 +53,15 @@ def test_nuclei_are_taken_for_objects_and_another_choice_is_questioned(page, wor
     assert not page.target_hint.switch.isVisible()
 
 
+def test_fusing_without_data_says_what_is_missing(guide, viewer, sample, settle):
+    click(guide.run_bar.main)
+    assert guide.message_line.text() == "Choose an image first."
+    viewer.add_image(sample.image)
+    settle()
+    click(guide.run_bar.main)
+    assert "annotations" in guide.message_line.text()
+
+
 def test_every_parameter_has_a_field_with_a_tooltip_that_sets_it(page, workspace):
     fields = page.form.fields | page.advanced.fields
     assert fields.keys() == SETTINGS.keys()

@@ -14,6 +14,7 @@ from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_iastaple.errors import IastapleError, OptionError, Remedy
 from napari_iastaple.io.options import OPTIONS
+from napari_iastaple.parameters import SETTINGS
 
 DRAWN_HERE = "They were drawn on this image"
 READING = "How to read the files"
@@ -22,8 +23,6 @@ _INSTRUCTIONS = {
     "drawn_on": f"go to that image and choose “{DRAWN_HERE}” in Data",
     "tiles": "open the manifest with the Tiles… button",
     "axes": "drop the file on napari's canvas, and you will be asked",
-    "target": "set Target to “{}”",
-    "method": "set Method to “{}”",
     **{
         name: f"set “{OPTIONS[name].metadata['title']}” to “{{}}” under “{READING}” in Data"
         for name in ("pattern", "mask_kind", "background", "ignore", "label")
@@ -33,6 +32,9 @@ _INSTRUCTIONS = {
 
 
 def _instruction(remedy: Remedy) -> str:
+    setting = SETTINGS.get(remedy.option)
+    if setting and (choice := setting.wording.get(str(remedy.value))):
+        return f"set {setting.title or setting.label} to “{choice}” in Fuse"
     otherwise = f"set “{remedy.option.replace('_', ' ')}”"
     return _INSTRUCTIONS.get(remedy.option, otherwise).format(remedy.value)
 

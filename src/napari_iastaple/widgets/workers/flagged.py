@@ -54,7 +54,7 @@ class FlaggedList(QListWidget):
         self._fit()
 
     def _fit(self) -> None:
-        self.doItemsLayout()
+        self.scheduleDelayedItemsLayout()  # Asking for an item's place carries it out.
         rows = sum(self.visualItemRect(self.item(row)).height() + 2 for row in range(self.count()))
         most = _MOST_LINES * self.fontMetrics().lineSpacing()
         self.setFixedHeight(min(rows, most) + 2 * self.frameWidth() + 2)
