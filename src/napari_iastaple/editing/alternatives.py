@@ -131,7 +131,7 @@ def offer(
     """The alternatives to an entry's cell, best first. `before` is a copy of its surroundings."""
     place, ids = place_of(before, window, entry, evidence, drawings)
     kept: list[Labels] = [place.labels]
-    offered = []
+    offered: list[Alternative] = []
     for reading in sorted(readings_of(place), key=lambda reading: -reading.merit):
         if len(offered) < MOST_OFFERED and not any(_alike(reading.labels, each) for each in kept):
             kept.append(reading.labels)

@@ -143,7 +143,8 @@ def split_cell(
 
 def split_further(patch: Patch, inside: Mask, evidence: Evidence, fresh: Iterator[int]) -> Patch:
     """Split whichever cell in a mask of the patch has the most wall-like line across it."""
-    labels, evidence, best = patch.labels.copy(), evidence.within(patch.window), []
+    labels, evidence = patch.labels.copy(), evidence.within(patch.window)
+    best: list[tuple[float, Patch]] = []
     for cell in sorted(ids_in(labels[inside])):
         window = widened(box_of(labels == cell) or patch.window, 3, labels.shape)
         best += islice(splits_of(labels, window, cell, evidence, fresh), 1)
