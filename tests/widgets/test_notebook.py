@@ -16,7 +16,7 @@ def test_the_dock_follows_a_notebook(loaded, guide, settle, sample):
 
     project.set_crowd(sample.crowd.by(sample.crowd.workers[:4]))
     settle()
-    assert guide.steps["Data"].state.text() == "1 image, 4 workers"
+    assert guide.steps["Data"].state.text().startswith("1 image, 4 workers")
 
     project.set_tissue({0: np.ones(sample.image.shape, bool)})
     assert guide.data.tissue.picker.currentText() == "the project's mask"

@@ -54,7 +54,7 @@ class GuideDock(QWidget):
             self.guide.set_on_show(False)
             if isinstance(frame := holder.parent(), QDockWidget):
                 # Asked for a dock that it has, napari would hand back the empty one.
-                self.workspace.viewer.window.remove_dock_widget(frame)  # type: ignore[attr-defined]
+                self.workspace.viewer.window.remove_dock_widget(frame)
             else:
                 holder.hide()
         self.open_page()
