@@ -45,7 +45,7 @@ class ReviewProgress:
 
     @property
     def errors_interval(self) -> tuple[int, int]:
-        """Between which the number of errors left lies, with about 90% confidence.
+        """The middle 90% of the number of errors left. It runs low if many cells were never found.
 
         That number is taken as Poisson. Its mean is not known exactly, and is taken as gamma
         distributed about `errors_left`, which makes the number negative binomial.
