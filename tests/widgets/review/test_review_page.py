@@ -146,7 +146,7 @@ def test_a_clump_is_split_in_three(guide):
 
 
 def test_cells_at_the_edge_are_accepted_or_deleted(guide):
-    work = work_on(grid()[:, 3:].copy())
+    work = work_on(np.pad(grid()[:, 3:], ((5, 5), (0, 5))))
     page = open_scene(guide, work)
     pick(page, "Accept all at the image's edge")
     assert work.accepted == {1, 5, 9}
