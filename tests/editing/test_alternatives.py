@@ -54,7 +54,8 @@ def test_choosing_is_one_step_that_marks_the_place():
 
 def test_a_wall_that_only_workers_saw_is_offered_in_their_names_until_they_are_excluded():
     left, whole = (12.5, 12.5, 21.5, 24.5), (12.5, 12.5, 36.5, 24.5)
-    project = project_of(work_on(merged_grid()), box("a", *left), box("b", *left), box("c", *whole))
+    work = work_on(merged_grid(), fix="split")  # As a fusion marks a cell that some cut in two.
+    project = project_of(work, box("a", *left), box("b", *left), box("c", *whole))
     editor = project.editor()
     entry = entry_of(editor, 6)
     first = editor.alternatives(entry)[0]

@@ -82,9 +82,9 @@ def test_a_clump_of_three_becomes_three_in_one_step(clump, by_seeds):
 
 def test_all_in_a_region_or_at_the_edge_are_deleted_or_accepted_in_one_step(project):
     editor = project.editor()
-    assert editor.cells_in([(0, 0), (0, 26), (17, 0)]) == [1, 2]
+    assert editor.cells_in([(0, 0), (0, 30), (17, 0)]) == [1, 2]
     assert editor.cells_in([(0, 0), (30, 30)]) == []
-    editor.accept(*editor.cells_in([(0, 0), (0, 26), (17, 0)]))
+    editor.accept(*editor.cells_in([(0, 0), (0, 30), (17, 0)]))
     editor.delete(*editor.cells_at_edge())
     assert (ids(editor.cells), editor.undo_steps) == ({6}, 2)
 
