@@ -40,7 +40,7 @@ def take_all(case: Path, scratch: Path, out: Path, theme: str) -> None:
         QTest.qWait(300)
         guide.screen().grabWindow(guide.window().winId()).save(str(scratch / "window.png"))
         with PIL.Image.open(scratch / "window.png") as picture:
-            small = picture.convert("RGB").quantize(method=PIL.Image.Quantize.FASTOCTREE)
+            small = picture.convert("RGB").quantize(method=PIL.Image.Quantize.MAXCOVERAGE, kmeans=1)
         small.save(out / f"{name}.png", optimize=True)
 
     crowd = read_crowd(case / "crowd.csv")

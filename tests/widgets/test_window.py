@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import PIL.Image
 import pytest
+from qtpy.QtCore import QSize
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QOpenGLWidget
 
@@ -34,12 +35,16 @@ def canvas_of(dock):
 
 
 @pytest.mark.parametrize("size", [(1366, 768), (1600, 1000)])
-def test_the_dock_leaves_the_image_most_of_the_window(viewer, qtbot, sample, size):
+def test_no_page_widens_the_dock_or_the_window(viewer, qtbot, sample, size):
     viewer.window.resize(*size)
     viewer.add_labels(sample.reference)
     guide = open_guide(viewer)
     qtbot.waitUntil(lambda: guide.on_show, timeout=PATIENCE_MS)
-    assert canvas_of(guide).width() > size[0] / 2
+    for title in (*guide.steps, "Tasks"):
+        guide.open(title)
+        qtbot.wait(10)
+        assert guide.width() <= 400
+        assert guide.window().size() == QSize(*size)
 
 
 PAGES = {
