@@ -20,6 +20,7 @@ from napari_iastaple.evaluation.ranking import pixel_table, with_objects, worker
 from napari_iastaple.fusion.hot_pixels import mend_pixels
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.outcome import build_result, known_labels
+from napari_iastaple.fusion.plus.trust import reputation
 from napari_iastaple.fusion.problem import (
     FusionCache,
     Method,
@@ -259,9 +260,10 @@ def _key(
 def _measure(
     pixels: Array, polygons: Outlines, parameters: Parameters, pooled: LearnedModel | None
 ) -> tuple[Array, Array, Scales]:
-    """The gray image, the channels' weights in it, and the scales; borrowed if nobody drew."""
+    """The gray image, the channels' weights and the scales; borrowed if nobody credible drew."""
     weights = channel_weights(pixels, polygons, parameters)
-    if pooled is not None and not polygons.area.any():
+    credible = polygons.area * reputation(polygons.workers, pooled)[polygons.worker]
+    if pooled is not None and not credible.any():
         if pooled.channel_weights is not None and pooled.channel_weights.shape == weights.shape:
             weights = pooled.channel_weights
         scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)

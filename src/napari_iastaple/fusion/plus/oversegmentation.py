@@ -119,7 +119,7 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
     if len(polygons) >= _FEWEST_OUTLINES:
         # The network would take an inset that all share for the look of a membrane.
         drawn = grown(drawn, common_inset(problem.gray, polygons, cell_width))
-        repute = reputation(problem)[polygons.task_worker]
+        repute = reputation(polygons.workers, pooled)[polygons.task_worker]
         chance = classifier.learn_and_check(Tally.of(rasterize(drawn, "cells", width), repute), 300)
     taught = chance is not None
     if chance is None and classifier.borrow():

@@ -9,6 +9,7 @@ from napari_iastaple.fusion.baselines import StapleFit, rates
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.outlines import Outlines, copies, owners_of
 from napari_iastaple.parallel import kernel
+from napari_iastaple.result import LearnedModel
 
 _COPY_WEIGHT = 0.1
 """For all the copies of an outline together: only enough to break a tie."""
@@ -43,9 +44,8 @@ def trust_by_peers(problem: Problem, elsewhere: Array | float = 0.0) -> tuple[Ar
     return credibility(informedness)[problem.polygons.task_worker], fit.counts
 
 
-def reputation(problem: Problem) -> Array:
+def reputation(workers: tuple[str, ...], pooled: LearnedModel | None) -> Array:
     """For each worker, from how often they drew whole cells in all of the job's images."""
-    pooled, workers = problem.pooled, problem.polygons.workers
     if pooled is None or pooled.confusion is None:
         return np.ones(len(workers))
     whole, broken = pooled.confusion[:, 0].T
@@ -63,7 +63,7 @@ def duplicate_weight(problem: Problem) -> Array:
     share[order] = 1 / _repeats(polygons.worker[order], x[order], y[order], near[order])
     share *= originality(problem)
     share[_cut_by_tile(polygons)] *= _COPY_WEIGHT
-    return share * reputation(problem)[polygons.worker]
+    return share * reputation(polygons.workers, problem.pooled)[polygons.worker]
 
 
 def originality(problem: Problem) -> Array:
