@@ -29,7 +29,8 @@ class Choices(QWidget):
         self._hovered: int | None = None
         self.caption = PlainLabel()
         # A steady height keeps the pictures from moving under the pointer.
-        self.caption.setFixedHeight(3 * self.fontMetrics().lineSpacing())
+        # Three lines of napari's font, which is larger than the one measured here.
+        self.caption.setFixedHeight(4 * self.fontMetrics().lineSpacing())
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.previous = button("◀", session.previous, "Back to the place before (Shift+N)")
         self.next = button("Skip ▶", session.next, "Leave this undecided, and go on (N)")
