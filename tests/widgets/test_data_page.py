@@ -430,3 +430,13 @@ def test_a_name_is_typed_in_place(guide, loaded, settle, sample):
     QTest.keyClick(box, Qt.Key.Key_Return)
     settle()
     assert loaded.job.crowd.workers == ("Ada", *sample.crowd.workers[1:])
+
+
+def test_a_layer_that_arrives_after_the_fusion_waits_for_its_tick(guide, fused, settle, sample):
+    fused.viewer.add_labels(sample.reference, name="late")
+    settle()
+    assert not is_ticked(guide, "late")
+    assert not fused.project.outdated
+    tick(guide, "late")
+    settle()
+    assert "late" in fused.job.crowd.workers

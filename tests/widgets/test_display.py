@@ -1,5 +1,7 @@
 """What the canvas shows, and the switches for it."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -113,3 +115,12 @@ class TestInAWindow:
         )
         assert max(top, left) <= 0
         assert 1 <= min((bottom - top) / height, (right - left) / width) < 1.3
+
+
+def test_a_wall_is_drawn_as_one_line_on_itself(fused):
+    layer, cells = inspect.unwrap(fused.layers.cells), fused.work.cells
+    drawn = layer._raw_to_displayed(cells) != 0
+    assert not (drawn & (cells > 0)).any()
+    assert drawn[cells == 0].mean() > 0.9
+    window = np.s_[30:50, 40:70]
+    np.testing.assert_array_equal(layer._raw_to_displayed(cells, window) != 0, drawn[window])

@@ -56,3 +56,13 @@ def _draw_lines(vectors: Array, picture: Array) -> None:
             if 0 <= row < height and 0 <= column < width:
                 brightness = picture[int(row), int(column)]
                 picture[int(row), int(column)] = brightness + (256 - brightness) // 2
+
+
+def walls_as_labels(cells: Array) -> Array:
+    """Each pixel beside a cell takes a neighbour's id, and all others are 0."""
+    around = np.pad(cells, 1, mode="edge")
+    beside = np.maximum(around[:-2, 1:-1], around[2:, 1:-1])
+    np.maximum(beside, around[1:-1, :-2], out=beside)
+    np.maximum(beside, around[1:-1, 2:], out=beside)
+    beside *= beside != cells
+    return beside

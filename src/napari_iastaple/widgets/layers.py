@@ -11,7 +11,8 @@ from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QOpenGLWidget
 
-from napari_iastaple.arrays import Array
+from napari_iastaple.arrays import Array, Window, moved, widened
+from napari_iastaple.plugin.drawing import walls_as_labels
 from napari_iastaple.plugin.layers import plane_to_world, transform
 from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES, WORKER
 
@@ -65,16 +66,18 @@ class Layers(QObject):
         """
         grid = style.pop("origin", (0, 0)), style.pop("step", 1)
         layer = self._own.get(role)
-        moved = self._grids.get(role) != grid
+        elsewhere = self._grids.get(role) != grid
         self._grids[role] = grid
         if layer is not None:
             layer.data = data
-            if moved:
+            if elsewhere:
                 self._place(role)
             return layer
         settings = {"name": role, **STYLES.get(role, {}), **style, **self._placement(role)}
         contour = settings.pop("contour", 0)  # napari takes it only once the layer exists.
         layer = self._own[role] = Layer.create(data, settings, kind)
+        if role == CELLS:
+            _outline_on_walls(layer)
         if contour:
             layer.contour = contour
         layer.events.visible.connect(self._announce)
@@ -211,6 +214,20 @@ class Layers(QObject):
 
     def _announce(self) -> None:
         self.changed.emit()
+
+
+def _outline_on_walls(layer: Labels) -> None:
+    """napari outlines each cell from within, so two lines would flank and hide every membrane."""
+    from_within = layer._calculate_contour
+
+    def contour(labels: Array, window: Window) -> Array | None:
+        if layer.contour != 1 or labels.ndim != 2:
+            return from_within(labels, window)
+        wide = widened(window, 1, labels.shape)
+        inner = moved(window, tuple(slice(-side.start, None) for side in wide))
+        return walls_as_labels(labels[wide])[inner]
+
+    layer._calculate_contour = contour
 
 
 def _level(role: str) -> int:

@@ -121,7 +121,9 @@ class LayerOffers(QObject):
             if offer is None:
                 parent = layer.source.parent
                 copy_of_ours = parent is not None and workspace.layers.role_of(parent())
-                offer = Offer(layer, tick and not copy_of_ours)
+                # After a fusion, a new layer is as likely a reference or a sketch.
+                fused = any(work.result for work in workspace.job.images)
+                offer = Offer(layer, tick and not copy_of_ours and not fused)
                 if LAYER_SOURCE + layer.name in sources:
                     offer.ticked, offer.namesake = False, tick
                     offer.problem = (
