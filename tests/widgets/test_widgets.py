@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtGui import QTextDocument
-from qtpy.QtWidgets import QWidget
+from qtpy.QtGui import QContextMenuEvent, QTextDocument
+from qtpy.QtWidgets import QApplication, QMenu, QWidget
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.widgets.background import Background
 from napari_iastaple.widgets.common.dialogs import ask_save
 from napari_iastaple.widgets.common.layer_picker import LayerPicker
-from napari_iastaple.widgets.common.plot import Plot, Series
+from napari_iastaple.widgets.common.plot import HeatMap, Histogram, Plot, Series
 from napari_iastaple.widgets.common.table import Column, Table
 from tests.widgets.clicks import LEFT, click_row
 
@@ -137,3 +137,58 @@ def test_errors_are_put_into_words(qtbot, error, said):
     background.run("key", fail)
     qtbot.waitUntil(lambda: background.idle)
     assert heard == [said]
+
+
+def copied(qtbot, table):
+    qtbot.keyClick(table, Qt.Key.Key_C, Qt.KeyboardModifier.ControlModifier)
+    return [line.split("\t") for line in QApplication.clipboard().text().splitlines()]
+
+
+def test_a_table_is_copied_whole_and_holds_no_formula(table, qtbot):
+    table.set_frame(pd.DataFrame({"name": ["a\t=b\n@c", "=1+1"], "score": [-1.25, np.nan]}))
+    whole = [["Name", "Score"], ["a =b @c", "-1.25"], ["'=1+1", ""]]
+    assert copied(qtbot, table) == whole
+    click_row(table, 1)
+    assert copied(qtbot, table) == whole
+
+
+def test_several_selected_rows_are_copied_in_their_order_from_the_menu(qtbot):
+    table = Table([Column("name", "Name")], "name", many=True)
+    qtbot.addWidget(table)
+    table.set_frame(pd.DataFrame({"name": list("abc"), "hidden": 0}))
+    table.show()
+    table.sortByColumn(0, Qt.SortOrder.DescendingOrder)
+    table.select("a", "c")
+    event = QContextMenuEvent(QContextMenuEvent.Reason.Mouse, QPoint(5, 5), QPoint(5, 5))
+    QApplication.sendEvent(table.viewport(), event)
+    menu = table.findChild(QMenu)
+    qtbot.mouseClick(menu, LEFT, pos=menu.actionGeometry(menu.actions()[0]).center())
+    assert QApplication.clipboard().text().split() == ["Name", "c", "a"]
+
+
+@pytest.mark.parametrize("size", [3, 180])
+def test_a_square_of_the_heat_map_names_its_pair_and_has_its_colour(qtbot, size):
+    heat, heard = HeatMap(), []
+    qtbot.addWidget(heat)
+    heat.clicked.connect(lambda *pair: heard.append(pair))
+    values = np.full((size, size), np.nan)
+    values[2, 1] = 1
+    heat.set_values([f"w{i}" for i in range(size)], values)
+    heat.resize(600, 400)
+    heat.show()
+    for row, column in (1, 2), (2, 1):
+        spot = heat.square(row, column).topLeft()
+        spot = QPoint(int(spot.x()) + 1, int(spot.y()) + 1)
+        qtbot.mouseClick(heat, LEFT, pos=spot)
+    assert heard == [("w2", "w1")]
+    assert heat.grab().toImage().pixelColor(spot).name() == "#fde725"
+
+
+@pytest.mark.parametrize("values", [[], [np.nan], [0.3, 0.1 + 0.2], [5, 6, 6], [0.5, np.inf, 1e9]])
+def test_a_histogram_counts_every_finite_value(qtbot, values):
+    histogram = Histogram(120)
+    qtbot.addWidget(histogram)
+    histogram.set_values(np.array(values, float), "x", "cells")
+    histogram.set_limits((0, 1))
+    histogram.grab()
+    assert histogram.counts.sum() == np.isfinite(values).sum()

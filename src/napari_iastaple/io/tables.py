@@ -52,12 +52,12 @@ def unshield(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def table_text(frame: pd.DataFrame) -> str:
+def table_text(frame: pd.DataFrame, separator: str = ",") -> str:
     """The table as CSV, without its index."""
     safe = frame.rename(columns=lambda name: shield(str(name)))
     for name in safe.select_dtypes(exclude=["number", "bool"]):
         safe[name] = safe[name].map(_shield_cell, na_action="ignore")
-    return safe.to_csv(index=False, lineterminator="\n")
+    return safe.to_csv(sep=separator, index=False, lineterminator="\n")
 
 
 def write_table(frame: pd.DataFrame, path: str | Path) -> None:

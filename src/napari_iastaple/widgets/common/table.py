@@ -1,14 +1,16 @@
 """A sortable, filterable view of a DataFrame."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, Qt, Signal
-from qtpy.QtWidgets import QHeaderView, QTableView
+from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, QPoint, Qt, Signal
+from qtpy.QtGui import QContextMenuEvent, QKeyEvent, QKeySequence
+from qtpy.QtWidgets import QApplication, QHeaderView, QMenu, QTableView, QWidget
 
+from napari_iastaple.io.tables import table_text
 from napari_iastaple.widgets.common.controls import present, tooltip, wash
 
 _Role = Qt.ItemDataRole
@@ -27,6 +29,21 @@ class Column:
     widest: str = ""
     """Text to leave room for, which only a few rows may hold."""
     most_width: int = 170
+
+
+def copy_table(frame: pd.DataFrame) -> None:
+    """Put a table on the clipboard, with its headers, ready to paste into a spreadsheet."""
+    # Not every spreadsheet honours the quotes around a tab or a line break.
+    flat = frame.replace(r"[\t\r\n]+", " ", regex=True)
+    present(QApplication.clipboard()).setText(table_text(flat, "\t"))
+
+
+def offer_copy(parent: QWidget, place: QPoint, title: str, copy: Callable[[], None]) -> None:
+    """Open a context menu with one entry."""
+    menu = QMenu(parent)
+    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    present(menu.addAction(title)).triggered.connect(lambda: copy())
+    menu.popup(place)
 
 
 class _Model(QAbstractTableModel):
@@ -129,6 +146,27 @@ class Table(QTableView):
         names = [column.name for column in self._model.columns]
         gone = self._key in names and self.columnViewportPosition(names.index(self._key)) < 0
         present(self.verticalHeader()).setVisible(gone)
+
+    def keyPressEvent(self, event: QKeyEvent | None) -> None:
+        if event is not None and event.matches(QKeySequence.StandardKey.Copy):
+            self.copy()
+        else:
+            super().keyPressEvent(event)
+
+    def contextMenuEvent(self, event: QContextMenuEvent | None) -> None:
+        if event is not None and self._model.columns:
+            title = "Copy the selected rows" if len(self.selected_keys) > 1 else "Copy the table"
+            offer_copy(self, event.globalPos(), title, self.copy)
+
+    def copy(self) -> None:
+        """Copy the selected rows if there are several, and else all. Numbers are not rounded."""
+        if not (columns := self._model.columns):
+            return
+        rows, keys = self.frame, self.selected_keys
+        if len(keys) > 1:
+            rows = rows[rows[self._key].isin(keys)]
+        titles = {column.name: " ".join(column.title.split()) for column in columns}
+        copy_table(rows[list(titles)].rename(columns=titles))
 
     @property
     def frame(self) -> pd.DataFrame:

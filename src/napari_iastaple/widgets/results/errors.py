@@ -13,6 +13,7 @@ from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE
 from napari_iastaple.plugin.styles import GREEN, PINK, SKY_BLUE, VERMILION, YELLOW, classes
 from napari_iastaple.reports.methods import MethodResult, fuse_with_each_method, method_table
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
+from napari_iastaple.widgets.common.plot import Legend
 from napari_iastaple.widgets.common.table import Column, Table
 from napari_iastaple.widgets.results.reference import PixelGrid
 from napari_iastaple.widgets.workspace import Workspace
@@ -37,8 +38,7 @@ class ErrorList(QWidget):
         self._grid: PixelGrid | None = None
         self.painting = QComboBox()
         self.painting.addItems(list(_LEGENDS))
-        self.legend = QLabel()
-        self.legend.setWordWrap(True)
+        self.legend = Legend()
         self.table = Table((Column("kind", "Error"), Column("description", "Where")), "key")
         stack(
             self,
@@ -66,12 +66,7 @@ class ErrorList(QWidget):
 
     def _repaint(self) -> None:
         painting, layers = self.painting.currentText(), self._workspace.layers
-        keys = zip((colour[:7] for colour in _COLOURS), _LEGENDS[painting], strict=False)
-        self.legend.setText(
-            " ".join(
-                f"<nobr><span style='color:{c}'>■</span>&nbsp;{name}</nobr>" for c, name in keys
-            )
-        )
+        self.legend.set_keys(zip(_COLOURS, _LEGENDS[painting], strict=False))
         error_map, grid = self._error_map, self._grid
         if error_map is None or grid is None or painting == NOTHING:
             layers.set_visible(ERRORS, False)
