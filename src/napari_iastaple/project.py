@@ -46,7 +46,7 @@ from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
 from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
-from napari_iastaple.storage.export import export_job
+from napari_iastaple.storage.export import export_job, job_measurements
 from napari_iastaple.storage.job_files import find_masks
 from napari_iastaple.storage.project_file import Seen, save_project
 from napari_iastaple.storage.results import open_work
@@ -510,6 +510,15 @@ class Project:
     def mark_saved(self, revision: int) -> None:
         """Note that the snapshot taken at a revision has been saved."""
         self._saved_revision = revision
+
+    def measurements(self) -> pd.DataFrame:
+        """A row for each of the current image's corrected cells: size, shape and intensities.
+
+        Areas and perimeters reach to the middle of the wall. `export` writes the same table, for
+        all images.
+        """
+        self._current()
+        return job_measurements(self._job)
 
     def export(
         self,

@@ -17,6 +17,20 @@ def trace_labels(labels: Array) -> dict[int, list[Outline]]:
     A pixel's centre lies inside an outline exactly if the pixel belongs to that part. No ring
     touches itself, so the polygons are valid for GIS libraries and QuPath.
     """
+    corners, ends, owners = trace_rings(labels)
+    points, start = corners.astype(np.float64), 0
+    rings: dict[tuple[int, int], list[Array]] = {}
+    for owner, part, end in zip(*owners.T.tolist(), ends.tolist(), strict=True):
+        rings.setdefault((owner, part), []).append(points[start:end])
+        start = end
+    traced: dict[int, list[Outline]] = {}
+    for (value, _), (outer, *holes) in sorted(rings.items()):
+        traced.setdefault(int(value), []).append(Outline(outer, tuple(holes)))
+    return traced
+
+
+def trace_rings(labels: Array) -> tuple[Array, Array, Array]:
+    """The (x, y) corners of all rings, where each ring ends, and its label and part's number."""
     from skimage.measure import label
 
     parts = np.pad(label(labels, connectivity=1).astype(np.int32), 1)
@@ -24,18 +38,10 @@ def trace_labels(labels: Array) -> dict[int, list[Outline]]:
     # Every corner ends a horizontal edge, and each edge serves two parts at most.
     corners = np.empty((4 * edges, 2), np.int32)
     ends = _follow_edges(parts, corners)
-    starts = np.concatenate([[0], ends])[:-1]
     # A ring's last corner is the top-left one of a pixel in its part.
     columns, rows = corners[ends - 1].T
-    points = corners[: ends.max(initial=0)].astype(np.float64)
-    rings: dict[tuple[int, int], list[Array]] = {}
-    owners = zip(labels[rows, columns].tolist(), parts[rows + 1, columns + 1].tolist(), strict=True)
-    for owner, start, end in zip(owners, starts.tolist(), ends.tolist(), strict=True):
-        rings.setdefault(owner, []).append(points[start:end])
-    traced: dict[int, list[Outline]] = {}
-    for (value, _), (outer, *holes) in sorted(rings.items()):
-        traced.setdefault(int(value), []).append(Outline(outer, tuple(holes)))
-    return traced
+    owners = [labels[rows, columns], parts[rows + 1, columns + 1]]
+    return corners[: ends.max(initial=0)], ends, np.array(owners, np.int64).T
 
 
 @kernel

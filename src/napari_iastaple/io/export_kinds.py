@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from napari_iastaple.arrays import Labels, Shape, Spacing
+    from napari_iastaple.arrays import Array, Labels, Shape, Spacing
+    from napari_iastaple.parameters import Target
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,6 +24,8 @@ class Finished:
     cells: Callable[[], "Labels"]
     review: Callable[[], "pd.DataFrame"] | None = None
     """Columns `cell`, `support`, `suspicion` and `reviewed`. None for a plain label image."""
+    pixels: Callable[[], "Array"] | None = None
+    target: "Target | None" = None
     spacing: "Spacing | None" = None
     frame: int | None = None
     """Its place in a movie, counted from 0."""

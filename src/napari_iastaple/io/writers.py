@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,9 @@ import tifffile
 
 from napari_iastaple.arrays import Array, Labels, Spacing
 from napari_iastaple.crowd import Outline
-from napari_iastaple.geometry.labels import components, measure, neighbours, part_cells, wall_pixels
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.measurements import measure_cells
+from napari_iastaple.geometry.labels import components, part_cells, wall_pixels
 from napari_iastaple.geometry.trace import trace_labels
 from napari_iastaple.io.export_kinds import Finished
 from napari_iastaple.io.tables import table_text
@@ -166,50 +169,22 @@ def _closed(ring: Array) -> list[list[int]]:
 
 
 def write_measurements(path: Path, images: Sequence[Finished]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        for image in images:
-            text = table_text(measurements(image))
-            file.write(text if image is images[0] else text.partition("\n")[2])
+    # Images may differ in their channels, and so in their columns.
+    table = pd.concat(map(measurements, images))
+    path.write_bytes(table_text(table).encode())
 
 
 def measurements(image: Finished) -> pd.DataFrame:
     """A row for each cell. Whatever is not known, such as the pixel size, is left empty."""
-    cells = image.cells()
-    shapes = measure(cells)
-    beside: dict[int, list[int]] = {cell: [] for cell in shapes.ids.tolist()}
-    lower, higher, _ = neighbours(cells)
-    for a, b in zip(lower.tolist(), higher.tolist(), strict=True):
-        beside[a].append(b)
-        beside[b].append(a)
-    y, x = shapes.centroid.T + 0.5
-    height, width = image.spacing or (np.nan, np.nan)
-    # A pixel's left and right edges are as long as it is high, and each run of pixels has two.
-    starts = cells[np.diff(cells, axis=1, prepend=0) != 0]
-    upright = np.unique_counts(starts[starts > 0]).counts * np.pi / 2
-    table = pd.DataFrame(
-        {
-            "image": image.name,
-            "frame": image.frame,
-            "cell": shapes.ids,
-            "area_px": shapes.area,
-            "area_um2": _significant(shapes.area * height * width),
-            "perimeter_px": shapes.perimeter.round(2),
-            "perimeter_um": _significant(upright * height + (shapes.perimeter - upright) * width),
-            "x_px": x.round(2),
-            "y_px": y.round(2),
-            "x_um": _significant(x * width),
-            "y_um": _significant(y * height),
-            "neighbours": [len(others) for others in beside.values()],
-            "neighbour_ids": [" ".join(map(str, sorted(others))) for others in beside.values()],
-            "at_edge": ((shapes.box[:, :2] == 0) | (shapes.box[:, 2:] == cells.shape)).any(axis=1),
-        }
-    )
+    pixels = None
+    # A result outlives its image's file.
+    with suppress(InputError):
+        pixels = image.pixels() if image.pixels else None
+    table = measure_cells(image.cells(), pixels, image.spacing, image.target)
     if image.review is None:
-        return table.assign(**dict.fromkeys(_REVIEW_COLUMNS))
-    review = image.review()[["cell", *_REVIEW_COLUMNS]].round({"suspicion": 4})
-    return table.merge(review, how="left", on="cell")
-
-
-def _significant(values: Array) -> list[float]:
-    """Six digits, whether a pixel is a nanometre or a millimetre wide."""
-    return [float(f"{value:.6g}") for value in values.tolist()]
+        review = table[["cell"]].assign(**dict.fromkeys(_REVIEW_COLUMNS))
+    else:
+        review = image.review()[["cell", *_REVIEW_COLUMNS]].round({"suspicion": 4})
+    first, last = table.loc[:, :"at_edge"], table.loc[:, "pixels":]
+    table = first.merge(review, how="left", on="cell").join(last)
+    return table.assign(image=image.name, frame=image.frame)[["image", "frame", *table]]

@@ -9,18 +9,19 @@ import pandas as pd
 
 from napari_iastaple.arrays import Labels, Spacing
 from napari_iastaple.editing.corrections import current_cell_table
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, NotFusedError
 from napari_iastaple.evaluation.reference import as_result
 from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.export_kinds import KINDS, Finished, Kind
 from napari_iastaple.io.images import FileImage, open_frames
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table
+from napari_iastaple.io.writers import measurements
 from napari_iastaple.job import ImageWork, Job, as_spacing
 from napari_iastaple.storage.project_file import SUFFIX, open_project
 from napari_iastaple.storage.results import folder_names, saved_results
 
-__all__ = ["KINDS", "existing_exports", "export_file", "export_job", "finished"]
+__all__ = ["KINDS", "existing_exports", "export_file", "export_job", "finished", "job_measurements"]
 
 Images = dict[str, Finished | None]
 """Every image of a job by name, with None for one that has no result."""
@@ -85,8 +86,18 @@ def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None
         shape=cells.shape,
         cells=lambda: cells,
         review=partial(current_cell_table, work),
+        pixels=work.image.load,
+        target=work.result.parameters.target,
         spacing=spacing or work.image.spacing,
     )
+
+
+def job_measurements(job: Job) -> pd.DataFrame:
+    """The table of the current image's corrected cells. Any thread may measure a snapshot."""
+    work = job.images[job.current]
+    if (image := finished(work, job.spacing)) is None:
+        raise NotFusedError(f"{work.image.name} has not been fused yet.")
+    return measurements(image).drop(columns=["image", "frame"])
 
 
 def _of_job(job: Job) -> Images:

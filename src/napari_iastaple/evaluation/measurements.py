@@ -1,0 +1,132 @@
+"""The size, shape, neighbours and intensities of cells; see docs/measurements.md."""
+
+import numpy as np
+import pandas as pd
+
+from napari_iastaple.arrays import Array, Labels, Spacing
+from napari_iastaple.evaluation.reference import Segmentation
+from napari_iastaple.geometry.labels import neighbours
+from napari_iastaple.geometry.sizes import Contours, Extents
+from napari_iastaple.parameters import Target
+
+Columns = dict[str, Array | list[str]]
+
+_ROUND = 1.001
+"""A cell that is less elongated than this has no long axis."""
+
+
+def measure_cells(
+    cells: Labels,
+    pixels: Array | None = None,
+    spacing: Spacing | None = None,
+    target: Target | None = None,
+) -> pd.DataFrame:
+    """A row for each cell, in rising order of id.
+
+    Parameters
+    ----------
+    cells
+        A label image, with one-pixel walls of 0 or none.
+    pixels
+        The image, with its channels last. Without it there are no columns of intensity.
+    spacing
+        A pixel's height and width. Without it the columns in micrometres are empty.
+    target
+        Whether these are packed "cells" or separate objects. By default the labels tell.
+    """
+    extents = cell_extents(cells, target)
+    contours, box = extents.contours(), extents.own.box
+    axes = cells.ndim
+    columns: Columns = {
+        "cell": extents.ids,
+        **_size_and_place(extents, contours, spacing),
+        **_neighbours(extents),
+        "at_edge": ((box[:, :axes] == 0) | (box[:, axes:] == cells.shape)).any(axis=1),
+        "pixels": extents.own.area,
+    }
+    perimeter = columns["perimeter_um" if spacing else "perimeter_px"]
+    columns |= _shape(extents, np.asarray(perimeter), spacing or (1.0, 1.0))
+    if pixels is not None:
+        columns |= _intensities(extents, contours, pixels)
+    return pd.DataFrame(columns)
+
+
+def cell_extents(cells: Labels, target: Target | None) -> Extents:
+    """The cells with their walls. Only packed cells have a wall towards the background."""
+    if target is not None:
+        return Extents(cells, rim=target == "cells")
+    layout = Segmentation(cells)
+    return Extents(cells, rim=layout.packed and layout.wall == 1)
+
+
+def _size_and_place(extents: Extents, contours: Contours, spacing: Spacing | None) -> Columns:
+    height, width = spacing or (np.nan, np.nan)
+    y, x = extents.own.centroid.T + 0.5
+    perimeter = extents.perimeter(contours)
+    scaled = perimeter * width
+    if spacing and height != width:
+        scaled = extents.perimeter(contours, spacing)
+    return {
+        "area_px": extents.area,
+        "area_um2": _significant(extents.area * height * width),
+        "perimeter_px": perimeter.round(2),
+        "perimeter_um": _significant(scaled),
+        "x_px": x.round(2),
+        "y_px": y.round(2),
+        "x_um": _significant(x * width),
+        "y_um": _significant(y * height),
+    }
+
+
+def _neighbours(extents: Extents) -> Columns:
+    lower, higher, _ = neighbours(extents.labels)
+    own, others = np.r_[lower, higher], np.r_[higher, lower]
+    counts = np.bincount(np.searchsorted(extents.ids, own), minlength=len(extents.ids))
+    names = others[np.lexsort((others, own))].astype(str).tolist()
+    spans = zip(np.cumsum(counts).tolist(), counts.tolist(), strict=True)
+    return {
+        "neighbours": counts,
+        "neighbour_ids": [" ".join(names[end - count : end]) for end, count in spans],
+    }
+
+
+def _shape(extents: Extents, perimeter: Array, spacing: Spacing) -> Columns:
+    covariance = extents.covariance() * np.outer(spacing, spacing)
+    variances = np.linalg.eigvalsh(covariance)
+    elongation = np.sqrt(variances[:, -1] / variances[:, 0])
+    # Rows run downwards, and angles are anticlockwise as seen on the screen.
+    doubled = np.arctan2(-2 * covariance[:, 0, 1], covariance[:, 1, 1] - covariance[:, 0, 0])
+    orientation = (np.degrees(doubled / 2).round(2) % 180).round(2)
+    return {
+        "elongation": elongation.round(4),
+        "orientation_deg": np.where(elongation < _ROUND, np.nan, orientation),
+        "shape_index": (perimeter / np.sqrt(extents.area * np.prod(spacing))).round(4),
+    }
+
+
+def _intensities(extents: Extents, contours: Contours, pixels: Array) -> Columns:
+    labels, count = extents.labels.reshape(-1), len(extents.ids)
+    inside = np.flatnonzero(labels)
+    owners = np.searchsorted(extents.ids, labels[inside])
+    # A contour passes a pixel of a sloping wall twice, and the pixel counts once.
+    beside = np.repeat(contours.cells, np.diff(contours.ends, prepend=0))
+    passed = np.sort((beside * labels.size + contours.pixels)[contours.pixels >= 0])
+    beside, along = np.divmod(passed[np.diff(passed, prepend=-1) > 0], labels.size)
+    columns: Columns = {}
+    for channel, values in enumerate(pixels.reshape(labels.size, -1).T):
+        columns[f"intensity_ch{channel}"] = _means(owners, values[inside], count)
+        columns[f"wall_intensity_ch{channel}"] = _means(beside, values[along], count)
+    return columns
+
+
+def _means(owners: Array, values: Array, count: int) -> Array:
+    """Of the values that are numbers, and NaN for a cell that has none."""
+    known = np.isfinite(values)
+    sums = np.bincount(owners, np.where(known, values, 0), count)
+    with np.errstate(invalid="ignore"):
+        return _significant(sums / np.bincount(owners, known, count))
+
+
+def _significant(values: Array) -> Array:
+    """Six digits, whether a pixel is a nanometre or a millimetre wide."""
+    return np.char.mod("%.6g", values).astype(float)
