@@ -2,7 +2,7 @@
 
 `fuse` takes one image and its crowd, and returns a `Result`. A `Project` holds one image or many,
 and can exclude workers, fuse again, save and export. `read_crowd` reads annotation files, `score`
-measures a result against a reference, and `view` opens napari.
+measures a result against a reference, `agreement` compares people, and `view` opens napari.
 
 >>> import numpy as np
 >>> import napari_iastaple as ia
@@ -26,8 +26,9 @@ from napari_iastaple.errors import (
 )
 
 if TYPE_CHECKING:
-    from napari_iastaple.api import fuse
+    from napari_iastaple.api import agreement, fuse
     from napari_iastaple.crowd import Crowd
+    from napari_iastaple.evaluation.agreement import Agreement
     from napari_iastaple.evaluation.scores import Scores
     from napari_iastaple.io.annotations import read_crowd
     from napari_iastaple.parameters import Parameters
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Agreement",
     "ClusterError",
     "Crowd",
     "IastapleError",
@@ -50,6 +52,7 @@ __all__ = [
     "Project",
     "Result",
     "Scores",
+    "agreement",
     "fuse",
     "read_crowd",
     "score",
@@ -58,12 +61,14 @@ __all__ = [
 
 # Loaded on first use, so that `iastaple --help` and napari's start-up need no numba.
 _HOMES = {
+    "Agreement": "evaluation.agreement",
     "Crowd": "crowd",
     "Parameters": "parameters",
     "Progress": "result",
     "Project": "project",
     "Result": "result",
     "Scores": "evaluation.scores",
+    "agreement": "api",
     "fuse": "api",
     "read_crowd": "io.annotations",
     "score": "scoring",

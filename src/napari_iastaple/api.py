@@ -1,6 +1,7 @@
-"""`fuse`, for one image in one call."""
+"""`fuse` and `agreement`, each in one call."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.inputs import Annotations, Picture, Pictures
@@ -9,6 +10,9 @@ from napari_iastaple.parameters import MethodName, Parameters, Target
 from napari_iastaple.pipeline import OnProgress
 from napari_iastaple.project import Project
 from napari_iastaple.result import Result
+
+if TYPE_CHECKING:
+    from napari_iastaple.evaluation.agreement import Agreement
 
 
 def fuse(
@@ -138,3 +142,63 @@ def fuse(
     result = project.job.images[0].result
     assert result is not None
     return result
+
+
+def agreement(
+    image: Pictures,
+    crowd: Annotations,
+    *,
+    axes: str | None = None,
+    exclude: str | Collection[str] = (),
+    tissue: Pictures | None = None,
+    label: str | None = None,
+    pattern: str | None = None,
+    mask_kind: MaskKind = "auto",
+    background: Value | None = None,
+    ignore: Values = (),
+    target: Target = Parameters.target,
+    channel: int | None = None,
+    membrane_width: float | None = None,
+) -> "Agreement":
+    """Measure how far people agree with each other. Needs no reference, and fuses nothing.
+
+    Parameters
+    ----------
+    image, crowd
+        One image or many, and their annotations, as `Project` takes them.
+
+    The keywords are those that `fuse` explains.
+
+    Returns
+    -------
+    The tables `overall`, `pairs`, `workers` and `counts`, and a `figure()` of heat maps.
+
+    Raises
+    ------
+    InputError
+        If an input cannot be used, or no two people annotated the same area.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> masks = np.zeros((2, 40, 60), bool)
+    >>> masks[:, 10:20, 10:20] = True
+    >>> masks[0, 25:35, 40:50] = True
+    >>> agreement(masks.mean(axis=0), masks, target="objects").pairs.object_f1.round(2).tolist()
+    [0.67]
+    """
+    return Project(
+        image,
+        crowd,
+        axes=axes,
+        exclude=exclude,
+        tissue=tissue,
+        label=label,
+        pattern=pattern,
+        mask_kind=mask_kind,
+        background=background,
+        ignore=ignore,
+        target=target,
+        channel=channel,
+        membrane_width=membrane_width,
+    ).agreement()

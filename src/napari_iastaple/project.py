@@ -54,6 +54,7 @@ from napari_iastaple.storage.results import open_work
 # Editing and scoring load scikit-image and SciPy, which `iastaple fuse` does without.
 if TYPE_CHECKING:
     from napari_iastaple.editing.editor import Editor
+    from napari_iastaple.evaluation.agreement import Agreement
 
 
 @dataclass(eq=False)
@@ -470,6 +471,12 @@ class Project:
                 self.earlier_cells[index] = work.cells
             adopt_result(work, result)
         self._announce(self.result_changed)
+
+    def agreement(self, image: int | str | None = None) -> "Agreement":
+        """How far the people who are not excluded agree, on all images or on one."""
+        from napari_iastaple.job_agreement import job_agreement
+
+        return job_agreement(self._job, None if image is None else image_index(image, self.images))
 
     def editor(self) -> "Editor":
         """The one editor of the current image's cells, until the next fusion or image."""

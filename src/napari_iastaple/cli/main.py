@@ -16,6 +16,7 @@ from napari_iastaple.errors import IastapleError, OptionError, Remedy
 COMMANDS = {
     "demo": "fuse:demo_command",
     "fuse": "fuse:fuse_command",
+    "agreement": "agreement:agreement_command",
     "score": "evaluate:score_command",
     "report": "evaluate:report_command",
     "export": "files:export_command",

@@ -1,0 +1,70 @@
+"""`iastaple agreement`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from napari_iastaple.cli.options import (
+    EXISTING,
+    FOLDER,
+    parameter_options,
+    project_from,
+    reading_options,
+)
+from napari_iastaple.errors import InputError
+from napari_iastaple.io.options import ReadingOptions
+
+
+@click.command("agreement")
+@click.argument("image", type=click.Path(path_type=Path))
+@click.argument("annotations", type=click.Path(path_type=Path), nargs=-1, required=True)
+@click.option("--out", type=FOLDER, required=True, metavar="DIR", help="The folder to write to.")
+@click.option("--overwrite", is_flag=True, help="Replace an agreement that is already in DIR.")
+@parameter_options("target")
+@click.option("--tiles", type=EXISTING, help="A tiles.csv, which says where each tile lies.")
+@reading_options()
+@click.option("--exclude", multiple=True, metavar="WORKER", help="Leave a worker out; repeatable.")
+@click.option("--tissue", type=EXISTING, help="Compare only where this mask is not 0.")
+@click.option("--axes", help="The axes of a stack that does not state them, such as TYX or CYX.")
+@parameter_options("channel", "membrane_width")
+def agreement_command(
+    image: Path,
+    annotations: tuple[Path, ...],
+    out: Path,
+    overwrite: bool,
+    tiles: Path | None,
+    reading: ReadingOptions,
+    exclude: tuple[str, ...],
+    tissue: Path | None,
+    axes: str | None,
+    **settings: Any,
+) -> None:
+    """Measure how far people agree with each other.
+
+    IMAGE and ANNOTATIONS are as for `iastaple fuse`. It needs no reference. DIR gets pairs.csv,
+    workers.csv, counts.csv, overall.csv, and heat maps as agreement.png and agreement.pdf.
+    """
+    from napari_iastaple.fusion.target import announce
+    from napari_iastaple.io.reading import summarise
+    from napari_iastaple.job_agreement import check_folder, job_agreement, write_agreement
+    from napari_iastaple.storage.job_files import JobFiles, with_masks
+
+    if (out / "run.json").exists():
+        raise InputError(
+            f"{out} holds the results of a fusion, with a workers.csv of their own. Choose another "
+            f"folder, such as {out / 'agreement'}."
+        )
+    check_folder(
+        out, overwrite=overwrite, inputs=filter(None, (image, *annotations, tiles, tissue))
+    )
+    files = JobFiles(image, annotations, tiles=tiles, tissue=tissue, axes=axes, options=reading)
+    job = project_from(files, exclude, settings).job
+    click.echo(summarise(job.crowd))
+    works = [with_masks(work, files.masks, job.parameters.target, reading) for work in job.images]
+    agreement = job_agreement(replace(job, images=works))
+    if job.parameters.target == "auto":
+        click.echo(announce(agreement.target))
+    write_agreement(agreement, out, overwrite=overwrite)
+    click.echo(f"\n{agreement}\n\nThe tables and the figure are in {out}")

@@ -1,0 +1,304 @@
+"""How far people agree with each other, which needs neither a reference nor a fusion."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.errors import InputError, count
+from napari_iastaple.evaluation.coincidences import PIXELS, AnnotatedImage, Coincidences
+from napari_iastaple.evaluation.reliability import (
+    FEWEST_UNITS,
+    RESAMPLES,
+    Bootstrap,
+    Sums,
+    cohen_kappa,
+    dice,
+    intraclass_correlation,
+    krippendorff_alpha,
+    ratio,
+    with_interval,
+)
+from napari_iastaple.parameters import Target
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TITLES = {
+    "object_f1": "Object F1",
+    "dice": "Dice",
+    "kappa": "Cohen's kappa",
+    "alpha": "Krippendorff's alpha",
+    "count_icc": "ICC of the counts",
+}
+"""The rows of `Agreement.overall`."""
+PAIR_MEASURES = "object_f1", "dice", "kappa"
+_MEANINGS = {
+    "object_f1": "The share of two people's {thing}s that the other outlined too, with an "
+    "intersection over union above 0.5. Every {thing} counts alike.",
+    "dice": "How far two people's {marked} overlap, from 0 to 1.",
+    "kappa": "Two people's agreement on the pixels of {marked}, beyond chance: 0 is chance, and 1 "
+    "is perfect.",
+    "alpha": "The same for all people at once. It allows for people who annotated only a part.",
+    "count_icc": "The share of the variance in the counts that is due to the images, and not to "
+    "who counted.",
+}
+_ENOUGH_IMAGES = 10
+"""From this many on, whole images are resampled."""
+_GROUPS_AT_ONCE = 512
+_MOST_LINES = 6
+
+
+class NothingSharedError(InputError):
+    """No two people annotated the same area."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Agreement:
+    """Agreement between people. Columns that end in `_low` and `_high` bound 95% intervals.
+
+    Attributes
+    ----------
+    overall
+        `value`, `low` and `high` of `object_f1`, `dice` and `kappa`, as means over the pairs by
+        the area that each shares; of Krippendorff's `alpha`; and of the counts' `count_icc`.
+    pairs
+        `worker_a`, `worker_b`, `dice`, `object_f1` and `kappa` for each two people, over all that
+        both annotated on any image. `matched_iou` is the mean overlap of their matched objects.
+    workers
+        Each `worker` against the majority of the others: `dice`, `object_f1`, `kappa`, and the
+        `precision` and `recall` of objects.
+    counts
+        The `count` of each `worker` on each `image`, the share of it that they `annotated`, and
+        whether that is the `whole` of what anybody did.
+    notes
+        Sentences that a reader of these figures needs.
+    """
+
+    overall: pd.DataFrame
+    pairs: pd.DataFrame
+    workers: pd.DataFrame
+    counts: pd.DataFrame
+    target: Target
+    icc_form: str
+    """Such as "ICC(2,1)"; empty if there is none."""
+    resampled: str
+    """The units behind the intervals, such as "12 images"."""
+    notes: tuple[str, ...]
+
+    @property
+    def thing(self) -> str:
+        """What was counted: "cell" or "object"."""
+        return "cell" if self.target == "cells" else "object"
+
+    def matrix(self, measure: str = "object_f1") -> pd.DataFrame:
+        """A column of `pairs` as a square table by worker; NaN where two people share no area."""
+        known = list(self.pairs.select_dtypes("number"))
+        if measure not in known:
+            raise InputError(f"There is no measure {measure!r}. Choose from {', '.join(known)}.")
+        names = pd.Index(self.workers.worker)
+        a, b = (names.get_indexer(self.pairs[side]) for side in ("worker_a", "worker_b"))
+        square = np.full((len(names), len(names)), np.nan)
+        square[a, b] = square[b, a] = self.pairs[measure]
+        return pd.DataFrame(square, names, names)
+
+    def figure(self, names: Mapping[str, str] | None = None) -> "Figure":
+        """Heat maps of the pairs, as a matplotlib figure. `names` replaces the workers' names."""
+        from napari_iastaple.evaluation.heat_map import draw_heat_maps
+
+        maps = {
+            f"{TITLES[measure]}\n{self.shown(measure)}": self.matrix(measure).rename(
+                index=names or {}
+            )
+            for measure in PAIR_MEASURES
+        }
+        return draw_heat_maps(maps)
+
+    def shown(self, measure: str) -> str:
+        """A row of `overall` as text, such as "0.61 (0.55 to 0.66)"."""
+        return interval_text(*self.overall.loc[measure])
+
+    def meaning(self, measure: str) -> str:
+        """What a row of `overall` says, in a sentence or two."""
+        marked = "membranes" if self.target == "cells" else "objects"
+        return _MEANINGS[measure].format(thing=self.thing, marked=marked)
+
+    def count_ranges(self) -> list[str]:
+        """A sentence for each image that several people counted whole, widest range first."""
+        whole = self.counts[self.counts.whole].groupby("image", sort=False)["count"]
+        ranges = whole.agg(people="size", low="min", high="max").query("people > 1")
+        ranges = ranges.iloc[np.argsort((ranges.low + 1) / (ranges.high + 1), kind="stable")]
+        several = self.counts.image.nunique() > 1
+        return [
+            f"{people} people "
+            + (f"counted {low:,} to " if low < high else "each counted ")
+            + count(high, self.thing)
+            + f" on {image}" * several
+            + "."
+            for image, people, low, high in ranges.itertuples()
+        ]
+
+    def __str__(self) -> str:
+        people, images = self.counts.worker.nunique(), self.counts.image.nunique()
+        ranges = self.count_ranges()
+        if len(ranges) > _MOST_LINES:
+            ranges[_MOST_LINES:] = [f"The counts hold {len(ranges) - _MOST_LINES:,} more images."]
+        figures = [
+            f"{TITLES[name]:22}{self.shown(name)}" for name in self.overall.dropna(how="all").index
+        ]
+        heading = (
+            f"Agreement of {people:,} people on {count(images, 'image')}, "
+            f"in {count(len(self.pairs), 'pair')}."
+        )
+        return "\n".join([heading, *ranges, "", *figures, "", *self.notes])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f'<pre style="white-space: pre-wrap">{escape(str(self))}</pre>'
+
+
+def interval_text(value: float, low: float, high: float) -> str:
+    """Such as "0.61 (0.55 to 0.66)", or as much of that as is defined."""
+    if np.isnan(value):
+        return "undefined"
+    return f"{value:z.2f}" + ("" if np.isnan(low + high) else f" ({low:z.2f} to {high:z.2f})")
+
+
+def measure_agreement(images: Iterable[AnnotatedImage]) -> Agreement:
+    """The agreement over some images that have tasks. They are taken one at a time.
+
+    Raises
+    ------
+    NothingSharedError
+        If there is nobody to compare.
+    """
+    found: dict[str, Coincidences] = {}
+    widths, partial, drawn = [], False, False
+    for image in images:
+        found[image.name], target = image.coincidences(), image.target
+        widths.append(image.membrane_width)
+        partial |= bool(image.partial_tasks)
+        drawn |= any(not task.painted for task in image.crowd.tasks)
+    names = pd.Index(sorted({name for each in found.values() for name in each.counts.worker}))
+    if len(names) < 2:
+        who = f"only {names[0]} has" if len(names) else "nobody has"
+        raise NothingSharedError(f"Agreement needs two people or more, but {who} annotated.")
+    shared = [each for each in found.values() if len(each.pairs)]
+    if not shared:
+        raise NothingSharedError("No two people annotated the same area, so none can be compared.")
+
+    by_image = len(shared) >= _ENOUGH_IMAGES
+    pair_rows, worker_rows, values = _pooled(shared, names, by_image)
+    units = pair_rows.unit.nunique()
+    bootstrap = Bootstrap(units)
+    pairs, means = _compare(bootstrap, pair_rows, ["first", "second"])
+    pairs.insert(0, "worker_a", names[pairs.pop("first")])
+    pairs.insert(1, "worker_b", names[pairs.pop("second")])
+    workers = _compare(bootstrap, worker_rows, ["worker"])[0].set_index("worker")
+    workers = workers.reindex(range(len(names))).fillna({"pixels": 0}).astype({"pixels": int})
+    workers = workers.set_axis(names).reset_index(names="worker")
+
+    counts = pd.concat({name: each.counts for name, each in found.items()}, names=["image"])
+    counts = counts.reset_index("image").reset_index(drop=True)
+    whole = counts[counts.whole].pivot(index="image", columns="worker", values="count")
+    form, *icc = intraclass_correlation(whole.to_numpy(float))
+    alpha = krippendorff_alpha(bootstrap.sums(values, np.zeros(len(values), int), 1))
+    marked = np.full(4, values.unit[values.marks > 0].nunique())
+    figures = np.vstack([with_interval(np.vstack([means, alpha]), marked), icc])
+    overall = pd.DataFrame(figures, pd.Index(TITLES, name="measure"), ["value", "low", "high"])
+
+    resampled = count(units, "image" if by_image else "block")
+    notes = [_basis(target, widths, partial, drawn)]
+    notes.append(
+        f"Brackets hold 95% intervals, from resampling {resampled}"
+        f"{'' if by_image else ' of pixels'} {RESAMPLES:,} times."
+        if marked[0] >= FEWEST_UNITS
+        else "Too little was annotated by several people to give intervals of the overlaps."
+    )
+    if not form:
+        notes.append(
+            "The intraclass correlation (ICC) of the counts needs two images or more that several "
+            "people annotated whole, and counts that vary."
+        )
+    return Agreement(overall, pairs, workers, counts, target, form, resampled, tuple(notes))
+
+
+def _basis(target: Target, widths: list[float], partial: bool, drawn: bool) -> str:
+    """What was compared."""
+    if target == "cells":
+        span = " to ".join(dict.fromkeys(f"{each:.1f}" for each in (min(widths), max(widths))))
+        return (
+            "Two people are compared on the cells that both covered. Dice, kappa and alpha are of "
+            f"the membranes, drawn {span} px wide, so a small shift lowers them much."
+        )
+    if partial:
+        return (
+            "Tasks hold only some of the objects in view, so two people are compared only close "
+            "to where both drew. An object that one of them passed over does not count."
+        )
+    return "Two people are compared on all that both were shown." + drawn * (
+        " What one left blank counts as background, so these figures are too low if people were "
+        "asked for only some of the objects."
+    )
+
+
+def _pooled(images: list[Coincidences], names: pd.Index, by_image: bool) -> list[pd.DataFrame]:
+    """The `pairs`, `others` and `values` of all images, with workers and units numbered anew."""
+    parts, units = [], 0
+    for each in images:
+        worker = names.get_indexer(each.counts.worker)
+        # Only blocks that hold a comparison are drawn.
+        used = np.unique(each.pairs.block)
+        tables = []
+        for table in (each.pairs, each.others, each.values):
+            table = table[table.block.isin(used)]
+            people = table.columns.intersection(["first", "second", "worker"])
+            unit = units if by_image else units + np.searchsorted(used, table.block)
+            tables.append(table.assign(unit=unit, **{key: worker[table[key]] for key in people}))
+        parts.append(tables)
+        units += 1 if by_image else len(used)
+    return [pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)]
+
+
+def _compare(
+    bootstrap: Bootstrap, rows: pd.DataFrame, keys: list[str]
+) -> tuple[pd.DataFrame, Array]:
+    """A row of measures for each pair or worker, and the resampled means of `PAIR_MEASURES`."""
+    grouped = rows.groupby(keys)
+    group, table = grouped.ngroup().to_numpy(), grouped.size().index.to_frame(index=False)
+    # An empty background tells nothing of how the figures vary.
+    telling = rows.unit.where(rows[PIXELS[:3]].any(axis=1))
+    units = telling.groupby(group).nunique().to_numpy()
+    parts, totals = [], np.zeros((2, len(PAIR_MEASURES), 1 + RESAMPLES))
+    for start in range(0, len(table), _GROUPS_AT_ONCE):
+        some = units[start : start + _GROUPS_AT_ONCE]
+        chosen = group // _GROUPS_AT_ONCE == start // _GROUPS_AT_ONCE
+        sums = bootstrap.sums(rows[chosen], group[chosen] - start, len(some))
+        pixels = np.sum([sums[name] for name in PIXELS], axis=0)
+        object_f1, extras = _object_measures(sums)
+        measures = {"dice": dice(sums), "object_f1": object_f1, "kappa": cohen_kappa(sums)}
+        columns = {name: values[:, 0] for name, values in measures.items()}
+        for name, values in measures.items():
+            columns[f"{name}_low"], columns[f"{name}_high"] = with_interval(values, some).T[1:]
+            weights = pixels * ~np.isnan(values)
+            totals[:, PAIR_MEASURES.index(name)] += np.nansum(values * weights, 0), weights.sum(0)
+        parts.append(pd.DataFrame({**columns, **extras, "pixels": pixels[:, 0].astype(int)}))
+    return table.join(pd.concat(parts, ignore_index=True)), ratio(*totals)
+
+
+def _object_measures(sums: Sums) -> tuple[Array, dict[str, Array]]:
+    """The resampled object F1, and further columns, of pairs or of workers against the others."""
+    if "matched" in sums:
+        objects, matched, iou = (sums[name][:, 0] for name in ("objects", "matched", "iou"))
+        extras = {"matched_iou": ratio(iou, matched), "objects": objects.astype(int)}
+        return ratio(sums["matched"], sums["objects"]), extras
+    found, extra, missed = sums["found"], sums["extra"], sums["missed"]
+    return ratio(2 * found, 2 * found + extra + missed), {
+        "precision": ratio(found, found + extra)[:, 0],
+        "recall": ratio(found, found + missed)[:, 0],
+    }

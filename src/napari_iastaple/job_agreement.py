@@ -1,0 +1,98 @@
+"""The agreement between the people of a job, its pictures, and its files."""
+
+import io
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
+from napari_iastaple.evaluation.coincidences import AnnotatedImage
+from napari_iastaple.fusion.scales import estimate_scales
+from napari_iastaple.geometry.runs import shifted_crowd
+from napari_iastaple.io.atomic import check_outputs, replacing
+from napari_iastaple.io.tables import write_table
+from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.parameters import Parameters
+from napari_iastaple.pipeline import image_crowd, job_target, plan_job
+from napari_iastaple.storage.privacy import public_names
+
+TABLES = "pairs.csv", "workers.csv", "counts.csv", "overall.csv"
+FIGURES = "agreement.png", "agreement.pdf"
+
+
+def job_agreement(job: Job, index: int | None = None) -> Agreement:
+    """The agreement on all images, or on one, without the excluded work."""
+    plan = plan_job(job)
+    works = {at: job.images[at] for at, crowd in plan.crowds.items() if crowd.tasks}
+    agreement = measure_agreement(
+        annotated_image(work, shifted_crowd(plan.crowds[at], work.crowd_shift), plan.parameters)
+        for at, work in works.items()
+        if index in (None, at)
+    )
+    unread = (f"Left out: {why}" for at, why in plan.unreadable.items() if index in (None, at))
+    return replace(agreement, notes=(*agreement.notes, *unread))
+
+
+def annotated_image(work: ImageWork, crowd: Crowd, parameters: Parameters) -> AnnotatedImage:
+    """Some tasks on an image, under settings whose target is settled."""
+    image, width = work.image, parameters.membrane_width
+    if width is None and parameters.target == "cells":
+        width = estimate_scales(image.load(), crowd, parameters).membrane_width
+    return AnnotatedImage(
+        image.name, crowd, image.shape, parameters.target, width or 0, work.tissue
+    )
+
+
+def pair_difference(job: Job, index: int, first: str, second: str) -> Array:
+    """Where two people differ on an image; see `AnnotatedImage.difference`."""
+    return image_annotations(job, index).difference(first, second)
+
+
+def disagreement_map(job: Job, index: int) -> Array:
+    """Where people disagree on an image; see `AnnotatedImage.disagreement`."""
+    return image_annotations(job, index).disagreement()
+
+
+def image_annotations(job: Job, index: int) -> AnnotatedImage:
+    """One image's tasks, less the excluded ones. Keep it to draw several pictures quickly."""
+    work = job.images[index]
+    crowd = shifted_crowd(image_crowd(job, index), work.crowd_shift)
+    return annotated_image(work, crowd, replace(job.parameters, target=job_target(job)))
+
+
+def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> list[Path]:
+    """The files that `write_agreement` writes, or a refusal if they would replace something."""
+    paths = [folder / name for name in (*TABLES, *FIGURES)]
+    check_outputs(paths, overwrite=overwrite, inputs=inputs)
+    return paths
+
+
+def write_agreement(agreement: Agreement, folder: Path, *, overwrite: bool = False) -> list[Path]:
+    """Write the tables and the figure, which shows no email address, and return the files."""
+    paths = check_folder(folder, overwrite=overwrite)
+    names = public_names(agreement.workers.worker)
+    figures = [figure_file(agreement, names, Path(name).suffix[1:]) for name in FIGURES]
+    folder.mkdir(parents=True, exist_ok=True)
+    tables = agreement.pairs, agreement.workers, agreement.counts, agreement.overall.reset_index()
+    for name, table in zip(TABLES, tables, strict=True):
+        write_table(table, folder / name)
+    for name, content in zip(FIGURES, figures, strict=True):
+        with replacing(folder / name) as temporary:
+            temporary.write_bytes(content)
+    return paths
+
+
+def figure_file(agreement: Agreement, names: Mapping[str, str], kind: str) -> bytes:
+    """The heat maps as a "png", "pdf" or "svg" file, whose text stays text."""
+    from matplotlib import rc_context
+
+    file = io.BytesIO()
+    undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}.get(kind)
+    with rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}), warnings.catch_warnings():
+        # The font lacks some scripts. The tables hold such names in full.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        agreement.figure(names).savefig(file, format=kind, bbox_inches="tight", metadata=undated)
+    return file.getvalue()
