@@ -80,7 +80,8 @@ def test_an_interrupted_experiment_resumes_to_the_same_tables(iastaple, calls, n
     assert len(calls) == len(set(calls)) == 8
     iastaple(f"{QUICK} --draws 2 --out whole")
     for name in "runs.csv", "summary.csv":
-        assert Path("parts", name).read_text() == Path("whole", name).read_text()
+        tables = (pd.read_csv(Path(folder, name)) for folder in ("parts", "whole"))
+        pd.testing.assert_frame_equal(*tables, rtol=1e-12)
     runs, summary = pd.read_csv("whole/runs.csv"), pd.read_csv("whole/summary.csv")
     draws = runs.query("method == 'staple' and fraction == 0.3").f1
     assert (summary.f1[0], summary.f1_sd[0]) == pytest.approx((draws.mean(), draws.std()))

@@ -74,7 +74,6 @@ def read_table(path: str | Path, text: Collection[str] = ()) -> pd.DataFrame:
     try:
         frame = pd.read_csv(
             path,
-            float_precision="round_trip",
             dtype=dict.fromkeys((*TEXT_COLUMNS, *text), str),
             keep_default_na=False,
             na_values=[""],
