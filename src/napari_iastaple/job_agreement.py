@@ -13,6 +13,7 @@ from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.scales import estimate_scales
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.atomic import check_outputs, replacing
+from napari_iastaple.io.names import natural_order
 from napari_iastaple.io.tables import write_table
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import Parameters
@@ -27,11 +28,12 @@ def job_agreement(job: Job, index: int | None = None) -> Agreement:
     """The agreement on all images, or on one, without the excluded work."""
     plan = plan_job(job)
     works = {at: job.images[at] for at, crowd in plan.crowds.items() if crowd.tasks}
-    agreement = measure_agreement(
+    images = (
         annotated_image(work, shifted_crowd(plan.crowds[at], work.crowd_shift), plan.parameters)
         for at, work in works.items()
         if index in (None, at)
     )
+    agreement = measure_agreement(images, sorted(job.crowd.workers, key=natural_order))
     unread = (f"Left out: {why}" for at, why in plan.unreadable.items() if index in (None, at))
     return replace(agreement, notes=(*agreement.notes, *unread))
 

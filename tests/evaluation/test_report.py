@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from napari_iastaple import __version__, fuse, score
+from napari_iastaple import Project, __version__, fuse, score
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.errors import NotFusedError
 from napari_iastaple.job import ArrayImage, ImageWork, Job
@@ -127,7 +127,7 @@ def test_several_images_of_which_one_is_not_fused(job, page_of, sample):
     )
     job.crowd = Crowd(tuple(tasks))
     page = page_of(job)
-    assert (page.tags.count("img"), page.texts.count("Sparse Jaccard")) == (2, 1)
+    assert (page.tags.count("img"), page.texts.count("Sparse Jaccard")) == (3, 1)
     assert "Not fused: 3." in page.text
 
 
@@ -156,3 +156,20 @@ def test_the_command_reads_a_project_and_never_replaces_it(iastaple, job):
     assert iastaple("report work.iastaple --out work.iastaple --overwrite").exit_code == 1
     assert iastaple("report work.iastaple --pseudonyms --out new/page.html").exit_code == 0
     assert "Worker 1" in Page(Path("new/page.html").read_text(encoding="utf-8")).texts
+
+
+def test_the_page_leads_with_counts_and_objects_and_not_with_pixel_accuracy(page_of):
+    masks = np.zeros((3, 200, 200), bool)
+    for mask, objects in zip(masks, (2, 4, 6), strict=True):
+        for at in range(objects):
+            mask[10:16, 10 + 30 * at : 16 + 30 * at] = True
+    project = Project(masks.mean(axis=0), masks, method="vote", target="objects")
+    project.fuse(progress=False)
+    page = page_of(project.job)
+    lead = " ".join(page.text[: page.text.index("Agreement between people")].split())
+    assert "3 people counted 2 to 6 objects." in lead
+    assert f"{np.mean([4 / 6, 4 / 8, 8 / 10]):.0%} of their objects match" in lead
+    assert "0.99" not in page.text
+    project.exclude("worker_0", "worker_1")
+    project.fuse(progress=False)
+    assert "only Worker 1 has annotated" in page_of(project.job, pseudonyms=True).text

@@ -111,8 +111,8 @@ def report_command(
     """Write a web page about a result and its workers.
 
     WORK is a project file, or the output folder of `iastaple fuse`. The page is one file that needs
-    no network, and holds the scores, the ranking, the best and worst annotations and a methods
-    paragraph.
+    no network, and holds the agreement between people, the scores, the ranking, the best and worst
+    annotations and a methods paragraph.
     """
     from napari_iastaple.io.atomic import check_outputs, reserving
     from napari_iastaple.reports.report import write_report

@@ -169,8 +169,8 @@ def interval_text(value: float, low: float, high: float) -> str:
     return f"{value:z.2f}" + ("" if np.isnan(low + high) else f" ({low:z.2f} to {high:z.2f})")
 
 
-def measure_agreement(images: Iterable[AnnotatedImage]) -> Agreement:
-    """The agreement over some images that have tasks. They are taken one at a time.
+def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) -> Agreement:
+    """The agreement over some images that have tasks, with all their workers in the given `order`.
 
     Raises
     ------
@@ -184,7 +184,8 @@ def measure_agreement(images: Iterable[AnnotatedImage]) -> Agreement:
         widths.append(image.membrane_width)
         partial |= bool(image.partial_tasks)
         drawn |= any(not task.painted for task in image.crowd.tasks)
-    names = pd.Index(sorted({name for each in found.values() for name in each.counts.worker}))
+    everyone = {name for each in found.values() for name in each.counts.worker}
+    names = pd.Index([name for name in order if name in everyone])
     if len(names) < 2:
         who = f"only {names[0]} has" if len(names) else "nobody has"
         raise NothingSharedError(f"Agreement needs two people or more, but {who} annotated.")
@@ -212,11 +213,10 @@ def measure_agreement(images: Iterable[AnnotatedImage]) -> Agreement:
     figures = np.vstack([with_interval(np.vstack([means, alpha]), marked), icc])
     overall = pd.DataFrame(figures, pd.Index(TITLES, name="measure"), ["value", "low", "high"])
 
-    resampled = count(units, "image" if by_image else "block")
+    resampled = count(units, "image" if by_image else "image block")
     notes = [_basis(target, widths, partial, drawn)]
     notes.append(
-        f"Brackets hold 95% intervals, from resampling {resampled}"
-        f"{'' if by_image else ' of pixels'} {RESAMPLES:,} times."
+        f"Brackets hold 95% intervals, from resampling {resampled} {RESAMPLES:,} times."
         if marked[0] >= FEWEST_UNITS
         else "Too little was annotated by several people to give intervals of the overlaps."
     )
@@ -259,7 +259,9 @@ def _pooled(images: list[Coincidences], names: pd.Index, by_image: bool) -> list
             table = table[table.block.isin(used)]
             people = table.columns.intersection(["first", "second", "worker"])
             unit = units if by_image else units + np.searchsorted(used, table.block)
-            tables.append(table.assign(unit=unit, **{key: worker[table[key]] for key in people}))
+            # A pair's measures are symmetric, so its lower number may always come first.
+            numbers = np.sort(worker[table[people].to_numpy(int)], axis=1)
+            tables.append(table.assign(unit=unit, **dict(zip(people, numbers.T, strict=True))))
         parts.append(tables)
         units += 1 if by_image else len(used)
     return [pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)]

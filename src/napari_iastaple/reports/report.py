@@ -1,8 +1,9 @@
-"""One self-contained HTML page about a job: result, scores, workers and methods."""
+"""One self-contained HTML page about a job: agreement, result, scores, workers and methods."""
 
+import base64
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
@@ -18,7 +19,16 @@ from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.crowd import Task
 from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.errors import count
+from napari_iastaple.evaluation.agreement import (
+    TITLES,
+    Agreement,
+    NothingSharedError,
+    interval_text,
+    measure_agreement,
+)
+from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.evaluation.ranking import leading_score, mean_rank_difference
+from napari_iastaple.evaluation.reliability import RESAMPLES
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, UNDEFINED, Scores
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
@@ -26,6 +36,7 @@ from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.pictures import data_url
 from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.job_agreement import annotated_image, figure_file
 from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.result import Result
 from napari_iastaple.scoring import fused_crowd, job_tasks, ranked_workers, score
@@ -33,6 +44,8 @@ from napari_iastaple.storage.privacy import public_names, public_text
 
 PICTURED_IMAGES = 12
 EXAMPLES = 3
+_MOST_PEOPLE = 20
+_MOST_COUNTERS = 8
 
 
 @dataclass
@@ -77,7 +90,15 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
         [_example(job, task, names[task.worker], shown) for task in chosen.itertuples()]
         for chosen in _extremes(tasks)
     )
+    try:
+        agreement = measure_agreement(_fused_annotations(job, names), names.values())
+        no_agreement = ""
+    except NothingSharedError as error:
+        agreement, no_agreement = None, str(error)
     page = _template(public).render(
+        agreement=agreement,
+        no_agreement=no_agreement,
+        **(_agreement_parts(agreement) if agreement else {}),
         version=__version__,
         title=sections[0].name if len(sections) == 1 else count(len(sections), "image"),
         sections=sections,
@@ -100,6 +121,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
             reviewed=sum(section.reviewed for section in sections),
             drafted=bool(job.crowd.drafts),
         ),
+        agreement_methods=_agreement_methods(agreement) if agreement else "",
         citation=CITATION,
     )
     with replacing(path) as temporary:
@@ -125,11 +147,61 @@ def _template(public: dict[str, str]) -> jinja2.Template:
         finalize=finalize,
     )
     environment.filters["counted"] = count
+    environment.filters["with_interval"] = lambda row, name: interval_text(
+        row[name], row[f"{name}_low"], row[f"{name}_high"]
+    )
     environment.filters["number"] = lambda value, layout: (
         UNDEFINED if pd.isna(value) else format(value, layout)
     )
     source = files("napari_iastaple.reports") / "report.html.jinja"
     return environment.from_string(source.read_text(encoding="utf-8"))
+
+
+def _fused_annotations(job: Job, names: dict[str, str]) -> Iterator[AnnotatedImage]:
+    """The tasks behind each result, under the names that the page shows."""
+    for work in job.images:
+        if work.result is not None and (crowd := fused_crowd(job, work, work.result)).tasks:
+            tasks = tuple(replace(task, worker=names[task.worker]) for task in crowd.tasks)
+            yield annotated_image(work, replace(crowd, tasks=tasks), work.result.parameters)
+
+
+def _agreement_parts(agreement: Agreement) -> dict[str, Any]:
+    """What the page shows of the agreement, cut down where the crowd is large."""
+    counts = agreement.counts[agreement.counts.whole]
+    counts = counts[counts.image.duplicated(keep=False)]
+    counters = agreement.workers.worker[agreement.workers.worker.isin(counts.worker)]
+    table = counts.pivot(index="image", columns="worker", values="count")
+    table = table.reindex(index=counts.image.unique(), columns=counters)
+    if len(counters) > _MOST_COUNTERS:
+        summary = {"People": "count", "Lowest": "min", "Median": "median", "Highest": "max"}
+        table = pd.DataFrame({title: table.agg(how, axis=1) for title, how in summary.items()})
+    people = agreement.workers.sort_values("object_f1", ascending=False, na_position="first")
+    picture = base64.b64encode(figure_file(agreement, {}, "png")).decode()
+    return {
+        "titles": TITLES,
+        "counts": table,
+        "people": people.tail(_MOST_PEOPLE).to_dict("records"),
+        "heat_maps": f"data:image/png;base64,{picture}",
+    }
+
+
+def _agreement_methods(agreement: Agreement) -> str:
+    marked = "membrane" if agreement.target == "cells" else "foreground"
+    text = (
+        "Each two workers were compared on the area that both annotated, by the F1 score of "
+        f"{agreement.thing}s matched at an intersection over union above 0.5, and by the Dice "
+        f"coefficient and Cohen's kappa of {marked} pixels. Means over the pairs were weighted by "
+        "that area. Krippendorff's alpha was computed over all pixels that several workers "
+        "annotated."
+    )
+    if agreement.overall.low.drop("count_icc").notna().any():
+        text += (
+            f" Their 95% intervals are percentiles of {RESAMPLES:,} bootstrap resamples of "
+            f"{agreement.resampled}."
+        )
+    if agreement.icc_form:
+        text += f" Counts were compared by {agreement.icc_form}, with an F-based interval."
+    return text
 
 
 def _section(work: ImageWork, shown: Array | None) -> _Section:
