@@ -118,8 +118,12 @@ def main() -> None:
     shortfalls(runs)
     tasks_needed(runs)
     with_every_task(runs)
-    runs["wrong"] = runs.under_percent + runs.over_percent
-    by_share(runs, "wrong", "Wrong cells per 100 (the paper: about 1 with every task)")
+    runs["unmatched"] = runs.under_percent + runs.over_percent
+    by_share(
+        runs,
+        "unmatched",
+        "Under- plus over-segmented cells per 100 (the paper: about 1 with every task)",
+    )
     by_share(
         runs,
         "rank_difference",

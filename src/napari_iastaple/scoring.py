@@ -1,11 +1,14 @@
 """Scores any result against any reference, and a job's workers against its references."""
 
 from dataclasses import replace
+from functools import partial
+from math import inf
+from numbers import Real
 from os import PathLike
 
 import pandas as pd
 
-from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.arrays import Array, Mask, Spacing
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, NotFusedError
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare
@@ -30,10 +33,12 @@ from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import cast_votes
 from napari_iastaple.inputs import Annotations, Picture, as_crowd, as_paint, as_plane
+from napari_iastaple.io.images import open_frames
+from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.placement import crowd_for_image
-from napari_iastaple.job import ArrayImage, ImageWork, Job
+from napari_iastaple.job import ArrayImage, ImageWork, Job, as_spacing
 from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.result import Result
 
@@ -45,6 +50,8 @@ def score(
     target: Target | None = None,
     region: Picture | None = None,
     membrane_width: float | None = None,
+    pixel_size: float | tuple[float, ...] | None = None,
+    tolerance: float | None = None,
     crowd: Annotations | None = None,
     mask_kind: MaskKind = "auto",
     background: Value | None = None,
@@ -64,6 +71,12 @@ def score(
         A mask of the pixels that count.
     membrane_width
         The width in pixels at which both sides' membranes are drawn: the fusion's, or else 3.
+    pixel_size
+        In micrometres: one number, or height and width. By default it is read from the result's
+        file, or else the reference's. Without it, distances are in pixels.
+    tolerance
+        How far apart outlines may lie for the surface Dice, in the unit of the distances. By
+        default, two pixels.
     crowd
         The annotations, as `fuse` takes them. The scores then include those of the annotated
         area, and the mean difference between the workers' estimated and true ranks.
@@ -83,6 +96,8 @@ def score(
     0.5
     """
     Parameters(target=target or "cells", membrane_width=membrane_width)  # Checks both.
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < inf):
+        raise InputError(f"The tolerance must be a distance of 0 or more, not {tolerance!r}.")
     target = None if target == "auto" else target
     fused = result if isinstance(result, Result) else None
     if isinstance(result, Result):
@@ -109,7 +124,9 @@ def score(
     within = common_region(within, seen)
 
     target = target or guess_target(found, truth)
-    scores = compare(found, truth, target, width, within).scores
+    spacing = as_spacing(pixel_size) or _stored_spacing(result) or _stored_spacing(reference)
+    compared = partial(compare, found, truth, target, width, spacing=spacing, tolerance=tolerance)
+    scores = compared(within).scores
     coverage = fused.coverage if fused else None
     if crowd is not None:
         image = ArrayImage("the result", found.labels > 0)
@@ -130,11 +147,15 @@ def score(
     if coverage is None:
         return scores
     annotated = coverage > 0 if within is None else (coverage > 0) & within
-    return replace(scores, annotated=compare(found, truth, target, width, annotated).scores)
+    return replace(scores, annotated=compared(annotated).scores)
 
 
 def _name(picture: Result | Picture, role: str) -> str:
     return f"The {role} {picture}" if isinstance(picture, str | PathLike) else f"The {role}"
+
+
+def _stored_spacing(picture: Result | Picture) -> Spacing | None:
+    return open_frames(as_path(picture))[0].spacing if isinstance(picture, str | PathLike) else None
 
 
 def _labels(picture: Result | Picture, name: str, masks: MaskReader) -> tuple[Array, Mask | None]:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from napari_iastaple.evaluation.comparison import match_close_cells
+from napari_iastaple.evaluation.matching import match_close_cells
 
 
 def test_a_cell_gives_up_its_nearest_partner_so_that_both_are_matched():

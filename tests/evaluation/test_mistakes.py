@@ -1,9 +1,18 @@
 import numpy as np
+import pytest
 
 from napari_iastaple.evaluation.comparison import compare
 from napari_iastaple.evaluation.mistakes import Mistake, cell_errors, list_mistakes, pixel_errors
 from napari_iastaple.evaluation.reference import Segmentation
-from tests.evaluation.scenes import blocks, nine_cells, nuclei, one_merge, one_missing, one_split
+from tests.evaluation.scenes import (
+    blocks,
+    honeycomb,
+    nine_cells,
+    nuclei,
+    one_merge,
+    one_missing,
+    one_split,
+)
 
 
 def compared(result, reference, target="cells", region=None):
@@ -37,6 +46,27 @@ def test_boxes_are_in_the_full_image_when_a_region_is_set():
     region = np.zeros((30, 30), bool)
     region[8:, 5:] = True
     assert mistakes(one_split(), nine_cells(), region=region)[0].box == (10, 10, 20, 20)
+
+
+@pytest.mark.parametrize("target", ["cells", "objects"])
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_the_list_explains_the_wrong_cells_and_nothing_else(target, seed):
+    result = np.roll(honeycomb(seed), seed, axis=0)
+    result[result % 11 == 0] = 0
+    comparison = compared(result, honeycomb(), target)
+    missed, extra = set(comparison.matching.missed), set(comparison.matching.extra)
+    assert comparison.scores.wrong == pytest.approx(100 * (len(missed) + len(extra)) / 80)
+    listed = list_mistakes(comparison)
+    assert missed <= {cell for each in listed for cell in each.reference}
+    assert extra <= {cell for each in listed for cell in each.result}
+    assert all(missed & set(each.reference) or extra & set(each.result) for each in listed)
+
+
+def test_a_cell_far_too_small_or_too_large_is_one_mistake():
+    dot = nuclei()
+    dot[dot == 1], dot[24:26, 24:26] = 0, 1
+    for pair in (dot, nuclei()), (nuclei(), dot):
+        assert mistakes(*pair, "objects") == [Mistake("misplaced", (1,), (1,), (20, 20, 30, 30))]
 
 
 def test_the_error_images():

@@ -4,7 +4,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from tests.evaluation.scenes import nine_cells, one_merge
+from tests.evaluation.scenes import nine_cells, nuclei, one_merge
 
 
 def test_json_of_a_merge_inside_and_outside_a_region(iastaple):
@@ -16,6 +16,23 @@ def test_json_of_a_merge_inside_and_outside_a_region(iastaple):
     assert scores["f1"] < 1
     scores = json.loads(iastaple("score merged.tif walls.png --region bottom.png --json").stdout)
     assert (scores["under"], scores["voi"], scores["reference_cells"]) == (0, 0, 3)
+
+
+def test_distances_follow_the_pixel_size_of_a_file_or_the_option(iastaple):
+    tifffile.imwrite("moved.tif", nuclei(3))
+    tifffile.imwrite("plain.tif", nuclei())
+    size = {"imagej": True, "resolution": (2, 4), "metadata": {"unit": "um"}}
+    tifffile.imwrite("sized.tif", nuclei().astype(np.uint16), **size)
+
+    def distances(arguments):
+        scores = json.loads(iastaple(f"score moved.tif {arguments} --json").stdout)
+        return scores["hausdorff_95"], scores["distance_unit"], scores["surface_dice"] == 1
+
+    assert distances("plain.tif") == (3, "px", False)
+    assert distances("plain.tif --tolerance 3") == (3, "px", True)
+    assert distances("sized.tif") == (1.5, "µm", False)
+    assert distances("sized.tif --pixel-size 0.1x0.02 --tolerance 0.3")[1:] == ("µm", True)
+    assert "0.60 µm" in iastaple("score moved.tif sized.tif --pixel-size 0.2").stdout
 
 
 def test_undefined_is_null_or_a_word(iastaple):

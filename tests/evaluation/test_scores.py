@@ -41,7 +41,9 @@ def assert_perfect(scores):
 def test_one_merge():
     scores = score(one_merge(), nine_cells())
     assert (scores.target, scores.under, scores.over) == ("cells", 1, 0)
-    assert scores.under_percent == scores.wrong == pytest.approx(100 / 9)
+    assert scores.under_percent == pytest.approx(100 / 9)
+    # Each half has an IoU of just 0.5, so two cells are missed and one is extra.
+    assert scores.wrong == pytest.approx(300 / 9)
     assert (scores.voi_split, scores.voi_merge) == pytest.approx((0, 2 / 9))
     assert scores.jaccard_sparse == pytest.approx((7 + 0.5 + 0.5) / 9)
 
@@ -84,7 +86,8 @@ def test_separate_objects_are_recognised_and_only_accuracy_follows_a_crop():
 
 def test_cells_match_within_the_radius_of_the_reference_cell():
     # The radius of 100 pixels is 5.64.
-    assert score(nuclei(5), nuclei()).wrong == 0
+    near = score(nuclei(5), nuclei())
+    assert (near.under, near.over, near.wrong) == (0, 0, 100)
     far = score(nuclei(6), nuclei())
     assert (far.under, far.over) == (1, 1)
 
@@ -262,6 +265,9 @@ def test_undefined_values_show_as_undefined():
         ({"result": -nine_cells()}, "negative"),
         ({"result": np.zeros((2, 30, 30), int)}, "2D"),
         ({"target": "nuclei"}, "Target must be"),
+        ({"tolerance": -1}, "tolerance must be"),
+        ({"tolerance": math.nan}, "tolerance must be"),
+        ({"pixel_size": 0}, "pixel size must be"),
         ({"membrane_width": 0}, "Membrane width must be"),
     ],
 )

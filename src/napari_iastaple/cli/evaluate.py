@@ -13,6 +13,7 @@ from napari_iastaple.cli.options import (
     FILE,
     FOLDER,
     parameter_options,
+    pixel_size_option,
     project_from,
     reading_options,
 )
@@ -39,6 +40,14 @@ from napari_iastaple.progress import progress_bar
     metavar="PX",
     help="The width at which both sides' membranes are drawn for the pixel scores.  [default: 3]",
 )
+@pixel_size_option("what the files state")
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="DISTANCE",
+    help="How far apart outlines may lie for the surface Dice: in µm if the pixel size is known, "
+    "and else in pixels.  [default: 2 pixels]",
+)
 @click.option(
     "--crowd",
     type=EXISTING,
@@ -55,6 +64,8 @@ def score_command(
     target: Target | None,
     region: Path | None,
     membrane_width: float | None,
+    spacing: tuple[float, float] | None,
+    tolerance: float | None,
     crowd: tuple[Path, ...],
     tiles: Path | None,
     reading: ReadingOptions,
@@ -74,6 +85,8 @@ def score_command(
         target=target,
         region=region,
         membrane_width=membrane_width,
+        pixel_size=spacing,
+        tolerance=tolerance,
         crowd=read_files(crowd, reading, tiles=tiles) if crowd else None,
         **{name: getattr(reading, name) for name in MASK_OPTIONS},
     )
@@ -210,8 +223,7 @@ def experiment_command(
     with progress_bar() as show:
         runs = run_experiment(case, design, out, overwrite=overwrite, on_progress=show)
 
-    wrong = runs.assign(wrong=runs.under_percent + runs.over_percent)
-    table = wrong.pivot_table("wrong", "fraction", "method", sort=False).rename_axis(columns=None)
+    table = runs.pivot_table("wrong", "fraction", "method", sort=False).rename_axis(columns=None)
     click.echo("Wrong cells per 100 in the whole image, by share of the tasks:\n")
     click.echo(table.rename("{:.0%}".format).to_string(float_format="%.2f", index_names=False))
     click.echo(f"\nWrote {', '.join((RUNS, SUMMARY, *FIGURES))} to {out}.")

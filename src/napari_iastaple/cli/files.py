@@ -4,17 +4,10 @@ from pathlib import Path
 
 import click
 
-from napari_iastaple.cli.options import EXISTING, FILE, FOLDER, reading_options
+from napari_iastaple.cli.options import EXISTING, FILE, FOLDER, pixel_size_option, reading_options
 from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.progress import progress_bar
-
-
-def _spacing(text: str) -> tuple[float, float]:
-    sizes = [float(each) for each in text.lower().split("x")]
-    if len(sizes) > 2 or not all(1e-6 <= size <= 1e6 for size in sizes):
-        raise ValueError("give a width from 0.000001 to 1000000, or a width and a height.")
-    return sizes[-1], sizes[0]
 
 
 @click.command("export")
@@ -33,13 +26,7 @@ def _spacing(text: str) -> tuple[float, float]:
     multiple=True,
     help="What to write; repeatable. All of them by default.",
 )
-@click.option(
-    "--pixel-size",
-    "spacing",
-    type=_spacing,
-    metavar="UM",
-    help="In micrometres, in place of what the image states: 0.2, or width by height as 0.2x0.4.",
-)
+@pixel_size_option("what the image states")
 @click.option("--axes", help="The axes of a label stack that does not state them: TYX.")
 @click.option("--overwrite", is_flag=True, help="Replace exports that are already in DIR.")
 def export_command(

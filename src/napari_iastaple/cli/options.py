@@ -22,6 +22,23 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 _METAVARS = {"background": "VALUE", "ignore": "VALUES", "drawn_on": "IMAGE"}
 
 
+def _spacing(text: str) -> tuple[float, float]:
+    sizes = [float(each) for each in text.lower().split("x")]
+    if len(sizes) > 2 or not all(1e-6 <= size <= 1e6 for size in sizes):
+        raise ValueError("give a width from 0.000001 to 1000000, or a width and a height.")
+    return sizes[-1], sizes[0]
+
+
+def pixel_size_option(replaced: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--pixel-size",
+        "spacing",
+        type=_spacing,
+        metavar="UM",
+        help=f"In micrometres, in place of {replaced}: 0.2, or width by height as 0.2x0.4.",
+    )
+
+
 def setting_option(name: str, setting: Setting, default: Any) -> Callable[[Command], Command]:
     return click.option(
         f"--{name.replace('_', '-')}",

@@ -2,26 +2,33 @@
 
 import math
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 from scipy import ndimage
-from scipy.ndimage import minimum_filter
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from scipy.spatial import KDTree
 
-from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of
-from napari_iastaple.evaluation.reference import Segmentation
-from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.arrays import Array, Labels, Mask, Spacing, Window, box_of
+from napari_iastaple.evaluation.matching import (
+    IOU_THRESHOLDS,
+    Matching,
+    Overlap,
+    match_by_overlap,
+    match_close_cells,
+    overlap_iou,
+    totals,
+    with_walls,
+)
+from napari_iastaple.evaluation.reference import Segmentation, dilated
+from napari_iastaple.evaluation.scores import Scores, ratio
+from napari_iastaple.evaluation.surfaces import USUAL_TOLERANCE, outline_pixels, surface_scores
 from napari_iastaple.geometry.labels import (
     Geometry,
     components,
-    draw_membranes,
+    draw_lines,
     fill_walls,
     measure,
     overlaps,
     part_cells,
+    wall_pixels,
 )
 from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Target
@@ -38,10 +45,16 @@ class Side:
     """Cells with their share of the walls. For packed cells, each empty area has a high id."""
     marked: Mask
     """Membrane, or foreground."""
+    outlines: Mask
+    """The centre lines of the membranes, or the objects' outermost pixels."""
     cells: Geometry
     """The id, area, centroid and box of each cell."""
     counted: Mask
     """For each of `cells`: enough of it lies in the compared area to judge it."""
+
+    @property
+    def counted_ids(self) -> Array:
+        return self.cells.ids[self.counted]
 
     def index_of(self, ids: Array) -> Array:
         """The place of each id in `cells`, or -1 for background and empty areas."""
@@ -63,10 +76,8 @@ class Comparison:
     result: Side
     overlap: tuple[Array, Array, Array]
     """Index of the reference cell, index of the result cell (-1 for none), and pixels shared."""
-    under: Array
-    """Indices of the reference cells without a partner."""
-    over: Array
-    """Indices of the result cells without a partner."""
+    matching: Matching
+    """Its cells without a partner are the wrong cells."""
 
 
 def compare(
@@ -75,6 +86,9 @@ def compare(
     target: Target,
     membrane_width: float,
     region: Mask | None = None,
+    *,
+    spacing: Spacing | None = None,
+    tolerance: float | None = None,
 ) -> Comparison:
     """Match the cells of two label images of one shape, and take every measure.
 
@@ -89,6 +103,10 @@ def compare(
         The width in pixels at which both sides' membranes are drawn.
     region
         The pixels that count; all of them by default.
+    spacing
+        The size of a pixel in micrometres. Without it, distances are in pixels.
+    tolerance
+        For the surface Dice, in the unit of the distances.
     """
     everywhere = np.ones(reference.labels.shape, np.bool_)
     seen = judged = scored = everywhere if region is None else region
@@ -97,19 +115,34 @@ def compare(
         # The rim of a partial mesh may be only where its author stopped. A lone cell's is a wall.
         if reference.packed:
             seen = judged
-            scored = judged & minimum_filter(reference.extent, 2 * math.ceil(membrane_width) + 1)
+            scored = judged & ~dilated(~reference.extent, math.ceil(membrane_width))
     window = box_of(seen) or (slice(0, 1), slice(0, 1))
     seen, judged, scored = seen[window], judged[window], scored[window]
+    images = reference, result
+    alike = [labels[window] for labels in _with_like_walls(*images)]
 
-    def side(image: Segmentation) -> Side:
+    def side(index: int) -> Side:
         if target == "objects":
-            return _objects(image.labels[window], seen)
-        return _cells(image, window, seen, judged, membrane_width)
+            return _objects(images[index].labels[window], alike[index], seen)
+        return _cells(images[index], alike[index], window, seen, judged, membrane_width)
 
-    truth, found = each(side, [reference, result])
+    truth, found = each(side, range(2))
     truth_ids, found_ids, shared = overlaps(truth.segments[seen], found.segments[seen])
     overlap = truth.index_of(truth_ids), found.index_of(found_ids), shared
-    under, over = _unmatched(truth, found)
+    of_cells = truth_ids * (overlap[0] >= 0), found_ids * (overlap[1] >= 0), shared
+    # The pixel scores of objects take the masks as they are, so only the matching sees the walls.
+    rewalled = target == "objects" and reference.touching != result.touching
+    matching = match_by_overlap(
+        overlaps(alike[0][seen], alike[1][seen]) if rewalled else of_cells,
+        (truth.counted_ids, found.counted_ids),
+    )
+    by_iou = tuple(map(matching.at, IOU_THRESHOLDS))
+    under, over = _unmatched_centres(truth, found)
+    steps = spacing or (1.0,) * seen.ndim
+    tolerance = USUAL_TOLERANCE * min(steps) if tolerance is None else tolerance
+    hausdorff, surface_dice = surface_scores(
+        truth.outlines, found.outlines, steps, tolerance, scored
+    )
     rows = slice(None) if target == "objects" else overlap[0] >= 0
     split = _conditional_entropy(truth_ids[rows], shared[rows])
     merge = _conditional_entropy(found_ids[rows], shared[rows])
@@ -117,37 +150,59 @@ def compare(
     both = _count(truth.marked & found.marked & scored)
     only_one = _count((truth.marked ^ found.marked) & scored)
     scores = Scores(
-        wrong=_ratio(100 * (len(under) + len(over)), cells),
-        under=len(under),
-        over=len(over),
-        under_percent=_ratio(100 * len(under), cells),
-        over_percent=_ratio(100 * len(over), cells),
-        jaccard_sparse=_ratio(_best_iou(truth, found, *overlap)[truth.counted].sum(), cells),
-        jaccard=_ratio(both, both + only_one),
-        f1=_ratio(2 * both, 2 * both + only_one),
+        wrong=ratio(100 * (len(matching.missed) + len(matching.extra)), cells),
+        precision=by_iou[0].precision,
+        recall=by_iou[0].recall,
+        object_f1=by_iou[0].object_f1,
+        average_precision=by_iou[0].average_precision,
+        mean_average_precision=float(np.mean([at.average_precision for at in by_iou])),
+        panoptic_quality=matching.panoptic_quality,
+        hausdorff_95=hausdorff,
+        surface_dice=surface_dice,
+        under=under,
+        over=over,
+        under_percent=ratio(100 * under, cells),
+        over_percent=ratio(100 * over, cells),
+        jaccard_sparse=ratio(_best_iou(truth, of_cells).sum(), cells),
+        jaccard=ratio(both, both + only_one),
+        f1=ratio(2 * both, 2 * both + only_one),
         voi=split + merge,
         voi_split=split,
         voi_merge=merge,
-        accuracy=_ratio(pixels - only_one, pixels),
+        accuracy=ratio(pixels - only_one, pixels),
         reference_cells=cells,
         result_cells=_count(found.counted),
         pixels=_count(judged),
         target=target,
         membrane_width=float(membrane_width) if target == "cells" else None,
+        distance_unit="µm" if spacing else "px",
+        tolerance=float(tolerance),
+        by_iou=by_iou,
     )
-    return Comparison(scores, window, judged, scored, truth, found, overlap, under, over)
+    return Comparison(scores, window, judged, scored, truth, found, overlap, matching)
 
 
-def _objects(labels: Labels, seen: Mask) -> Side:
+def _with_like_walls(first: Segmentation, second: Segmentation) -> tuple[Labels, Labels]:
+    """Both label images. If cells touch in only one, it gets the other's walls."""
+    if first.touching == second.touching:
+        return first.labels, second.labels
+    if first.touching:
+        return with_walls(first.labels, second.walls), second.labels
+    return first.labels, with_walls(second.labels, first.walls)
+
+
+def _objects(labels: Labels, walled: Labels, seen: Mask) -> Side:
     segments = labels * seen
     cells = measure(segments)
-    return Side(segments, segments > 0, cells, np.ones(len(cells.ids), np.bool_))
+    counted = np.ones(len(cells.ids), np.bool_)
+    return Side(segments, segments > 0, outline_pixels(walled * seen), cells, counted)
 
 
-def _cells(image: Segmentation, window: Window, seen: Mask, judged: Mask, width: float) -> Side:
+def _cells(
+    image: Segmentation, walled: Labels, window: Window, seen: Mask, judged: Mask, width: float
+) -> Side:
     """One side of a comparison of packed cells. A cell counts if most of it is judged."""
-    labels = image.labels[window]
-    segments = labels * seen
+    segments = walled * seen
     empty = seen & ~image.extent[window]
     highest = int(segments.max())
     if empty.any():
@@ -155,81 +210,45 @@ def _cells(image: Segmentation, window: Window, seen: Mask, judged: Mask, width:
     # Filling the unseen pixels too keeps the edge of the region from looking like a wall.
     segments = fill_walls(segments)
     cells = measure(segments * (seen & (segments <= highest)))
-    inside = measure(labels * judged)
-    whole = image.whole.area[np.searchsorted(image.whole.ids, inside.ids)]
-    counted = np.isin(cells.ids, inside.ids[2 * inside.area > whole])
-    return Side(segments, draw_membranes(segments, width), cells, counted)
+    walls = wall_pixels(segments)
+    membranes = draw_lines(walls.view(np.uint8), width) > 0
+    counted = ~np.isin(cells.ids, _mostly_outside(image, window, judged))
+    return Side(segments, membranes, walls & seen, cells, counted)
 
 
-def _unmatched(truth: Side, found: Side) -> tuple[Array, Array]:
-    """The indices of the reference's cells, and of the result's, that have no partner."""
+def _mostly_outside(image: Segmentation, window: Window, judged: Mask) -> Array:
+    """The ids of the cells of which half or more is not judged."""
+    beyond = image.labels != 0
+    beyond[window] &= ~judged
+    if not beyond.any():
+        return np.empty(0, np.intp)
+    outside = measure(image.labels[beyond][None])
+    whole = image.whole.area[np.searchsorted(image.whole.ids, outside.ids)]
+    return outside.ids[2 * outside.area >= whole]
+
+
+def _unmatched_centres(truth: Side, found: Side) -> tuple[int, int]:
+    """How many of the reference's cells, and of the result's, the paper's matching leaves over."""
     radii = np.sqrt(truth.cells.area / np.pi)
-    pairs = match_close_cells(truth.cells.centroid, radii, found.cells.centroid)
-    return (
-        np.setdiff1d(np.flatnonzero(truth.counted), pairs[0]),
-        np.setdiff1d(np.flatnonzero(found.counted), pairs[1]),
-    )
+    true, cells = match_close_cells(truth.cells.centroid, radii, found.cells.centroid)
+    return _count(np.delete(truth.counted, true)), _count(np.delete(found.counted, cells))
 
 
-def _best_iou(truth: Side, found: Side, first: Array, second: Array, shared: Array) -> Array:
-    """For each reference cell, its highest intersection over union with a result cell."""
-    real = (first >= 0) & (second >= 0)
-    first, second, shared = first[real], second[real], shared[real]
+def _best_iou(truth: Side, overlap: Overlap) -> Array:
+    """For each counted reference cell, its highest IoU with a result cell."""
+    real = overlap[0] > 0
     best = np.zeros(len(truth.counted))
-    union = truth.cells.area[first] + found.cells.area[second] - shared
-    np.maximum.at(best, first, shared / union)
-    return best
+    np.maximum.at(best, truth.index_of(overlap[0][real]), overlap_iou(overlap)[real])
+    return best[truth.counted]
 
 
 def _conditional_entropy(given: Array, shared: Array) -> float:
     """The bits of doubt left about a pixel's other label, once its `given` label is known."""
-    index = np.unique(given, return_inverse=True)[1]
-    return _ratio(
-        (shared * np.log2(np.bincount(index, shared)[index] / shared)).sum(), shared.sum()
-    )
+    return ratio((shared * np.log2(totals(given, shared) / shared)).sum(), shared.sum())
 
 
 def _count(mask: Mask) -> int:
     return int(np.count_nonzero(mask))
-
-
-def _ratio(part: float, whole: float) -> float:
-    return float(part / whole) if whole else math.nan
-
-
-def match_close_cells(reference: Array, radii: Array, result: Array) -> tuple[Array, Array]:
-    """Hungarian matching of two (n, 2) arrays of centroids, as two arrays of paired indices.
-
-    A pair is allowed if the result's centroid lies within the reference cell's radius. The matching
-    has as many pairs as possible, and among such matchings the least total distance.
-    """
-    count, others = len(reference), len(result)
-    if not count or not others:
-        return np.empty(0, np.intp), np.empty(0, np.intp)
-    near = KDTree(result).query_ball_point(reference, radii)
-    rows = np.repeat(np.arange(count), [len(each) for each in near])
-    columns = np.fromiter(chain.from_iterable(near), np.intp)
-    distances = np.linalg.norm(reference[rows] - result[columns], axis=1)
-
-    # A pair without a rival needs no search, and nearly all pairs are such.
-    alone = (np.bincount(rows)[rows] == 1) & (np.bincount(columns)[columns] == 1)
-    won = _assign(rows[~alone], columns[~alone], distances[~alone])
-    return np.r_[rows[alone], won[0]], np.r_[columns[alone], won[1]]
-
-
-def _assign(rows: Array, columns: Array, distances: Array) -> tuple[Array, Array]:
-    """The best matching among the allowed pairs, which are given as three parallel arrays."""
-    if not rows.size:
-        return rows, columns
-    row_ids, rows = np.unique(rows, return_inverse=True)
-    column_ids, columns = np.unique(columns, return_inverse=True)
-    # Each row also gets a column of its own that means "unmatched", dearer than all real pairs.
-    own = np.arange(row_ids.size)
-    costs = np.r_[distances + 1, np.full(own.size, (distances + 1).sum() + 1)]
-    graph = csr_array((costs, (np.r_[rows, own], np.r_[columns, own + column_ids.size])))
-    rows, columns = min_weight_full_bipartite_matching(graph)
-    real = columns < column_ids.size
-    return row_ids[rows[real]], column_ids[columns[real]]
 
 
 def without_specks(cells: Labels, target: Target, cell_width: float) -> Labels:

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.arrays import Array, Mask, Spacing
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, Comparison, compare
 from napari_iastaple.evaluation.mistakes import (
     KINDS,
@@ -15,7 +15,13 @@ from napari_iastaple.evaluation.mistakes import (
     list_mistakes,
     pixel_errors,
 )
-from napari_iastaple.evaluation.reference import Segmentation, as_cells, as_result, guess_target
+from napari_iastaple.evaluation.reference import (
+    Segmentation,
+    as_cells,
+    as_result,
+    common_region,
+    guess_target,
+)
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.labels import wall_pixels
 from napari_iastaple.parameters import Target
@@ -33,6 +39,7 @@ class Criteria:
     area: Callable[[], Mask] | None
     target: Target | None
     membrane_width: float | None
+    spacing: Spacing | None = None
 
 
 def segmentation_reader(
@@ -42,7 +49,6 @@ def segmentation_reader(
 
     @cache
     def segmentation() -> Segmentation:
-
         return Segmentation((as_cells if reference else as_result)(read(), target))
 
     return segmentation
@@ -81,8 +87,7 @@ def compare_within(
 ) -> Comparison:
     """Within the chosen area and, given a `coverage`, only where that is annotated."""
     area = None if criteria.area is None else criteria.area()
-    limits = criteria.applies, area, None if coverage is None else coverage > 0
-    masks = [mask for mask in limits if mask is not None]
-    region = np.logical_and.reduce(masks) if masks else None
+    region = common_region(criteria.applies, area, None if coverage is None else coverage > 0)
     truth, width = criteria.reference(), criteria.membrane_width or USUAL_MEMBRANE_WIDTH
-    return compare(found, truth, criteria.target or guess_target(found, truth), width, region)
+    target = criteria.target or guess_target(found, truth)
+    return compare(found, truth, target, width, region, spacing=criteria.spacing)

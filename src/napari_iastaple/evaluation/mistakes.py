@@ -14,7 +14,7 @@ KINDS = ("merge", "split", "missed", "extra", "misplaced")
 
 @dataclass(frozen=True)
 class Mistake:
-    """One error, which may leave several cells without a partner."""
+    """One error, which may make several cells wrong."""
 
     kind: str
     """One of `KINDS`."""
@@ -37,11 +37,11 @@ class Mistake:
                 return f"Reference cell {self.reference[0]} is missing"
             case "extra":
                 return f"Cell {self.result[0]} is not in the reference"
-        return f"Cell {self.result[0]} lies off reference cell {self.reference[0]}"
+        return f"Cell {self.result[0]} fits reference cell {self.reference[0]} poorly"
 
 
 def list_mistakes(comparison: Comparison) -> list[Mistake]:
-    """Explain each cell without a partner by what covers most of it. Top to bottom, by kind."""
+    """Explain each wrong cell by what covers most of it. Top to bottom, by kind."""
     truth, found = comparison.reference, comparison.result
     first, second, shared = comparison.overlap
     in_result = _best_overlaps(first, second, shared, len(truth.counted))
@@ -59,8 +59,13 @@ def list_mistakes(comparison: Comparison) -> list[Mistake]:
             return "split", (true,), tuple(pieces[true])
         return "misplaced", (true,), (cell,)
 
-    groups = {explain(true, in_result[true]) for true in comparison.under}
-    groups |= {explain(in_truth[cell], cell) for cell in comparison.over}
+    missed, extra = comparison.matching.missed, comparison.matching.extra
+    groups = {explain(true, in_result[true]) for true in truth.index_of(missed)}
+    groups |= {explain(in_truth[cell], cell) for cell in found.index_of(extra)}
+    # A cell whose counterpart is far too small or too large is not also missed or extra.
+    paired = [(true, cells) for _, true, cells in groups if true and cells]
+    groups -= {("missed", (each,), ()) for true, _ in paired for each in true}
+    groups -= {("extra", (), (each,)) for _, cells in paired for each in cells}
     mistakes = [_mistake(comparison, kind, list(true), list(cells)) for kind, true, cells in groups]
     return sorted(mistakes, key=lambda each: (KINDS.index(each.kind), each.box, each.result))
 

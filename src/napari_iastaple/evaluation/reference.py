@@ -3,13 +3,19 @@
 from functools import cached_property
 
 import numpy as np
-import scipy  # Loads ndimage on first use, which a plain fusion never makes.
 
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.errors import InputError
-from napari_iastaple.geometry.labels import cells_from_membranes, components, measure, wall_pixels
+from napari_iastaple.geometry.labels import (
+    Geometry,
+    cells_from_membranes,
+    components,
+    measure,
+    wall_pixels,
+)
 from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.geometry.photographs import is_photograph
+from napari_iastaple.parallel import inlined, kernel
 from napari_iastaple.parameters import Target
 
 # A piece at the image's edge that is this many times the largest cell is the space around a mesh.
@@ -135,45 +141,96 @@ class Segmentation:
 
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
-        self.whole = measure(labels)
-        scans = zip(_scan(labels), _scan(labels.T), strict=True)
-        chords, gaps, margins = map(np.concatenate, scans)
-        widest = max(2.0, WIDEST_WALL * float(np.median(chords))) if chords.size else 0
-        narrow = gaps[gaps <= widest]
-        open_edges = np.count_nonzero(gaps > widest) + np.count_nonzero(margins > widest)
-        edges = max(narrow.size + int(open_edges), 1)
-        self.contact = 1.0 if labels.all() else narrow.size / edges
+        chords, gaps, margins = _scan(np.ascontiguousarray(labels, np.int32))
+        widest = int(max(2.0, WIDEST_WALL * _median(chords))) if chords.any() else 0
+        narrow = int(gaps[: widest + 1].sum())
+        edges = max(int(gaps.sum() + margins[widest + 1 :].sum()), 1)
+        self.contact = 1.0 if labels.all() else narrow / edges
         """The share of the cells' edges that face another cell, across a wall at most."""
         self.packed = self.contact > 0.5
-        walls = narrow[narrow > 0]
-        self.wall = int(np.median(walls)) if walls.size > narrow.size / 10 else 0
+        self.touching = bool(gaps[0])
+        """Some cells meet with no wall between them."""
+        walls = np.r_[0, gaps[1 : widest + 1]]
+        self.wall = int(_median(walls)) if walls.sum() > narrow / 10 else 0
         """The usual width of a wall in pixels; 0 where cells touch."""
+
+    @cached_property
+    def whole(self) -> Geometry:
+        return measure(self.labels)
 
     @cached_property
     def extent(self) -> Mask:
         """The cells with their walls, which is where a partial reference of cells applies."""
-        size = 2 * self.wall + 1
-        too_wide = scipy.ndimage.minimum_filter(self.labels == 0, size, mode="constant")
-        covered = ~scipy.ndimage.maximum_filter(too_wide, size, mode="constant")
-        return covered | wall_pixels(self.labels) if self.wall else covered
+        if not self.wall:
+            return self.labels != 0
+        framed = np.pad(self.labels != 0, 1, constant_values=True)
+        too_wide = ~dilated(framed, self.wall)[1:-1, 1:-1]
+        return ~dilated(too_wide, self.wall) | wall_pixels(self.labels)
+
+    @property
+    def walls(self) -> Mask:
+        """The zeros that part cells, unlike those of the background."""
+        return self.extent & (self.labels == 0)
+
+
+def dilated(mask: Mask, radius: int) -> Mask:
+    """Grow a mask by a square. For small radii, shifts are far quicker than SciPy's filters."""
+    grown = mask.copy()
+    for axis in range(mask.ndim):
+        lines = np.moveaxis(grown, axis, 0)
+        before = lines.copy(order="K")
+        for step in range(1, min(radius + 1, len(lines))):
+            lines[step:] |= before[:-step]
+            lines[:-step] |= before[step:]
+    return grown
 
 
 def guess_target(result: Segmentation, reference: Segmentation) -> Target:
     """Tell packed cells from separate objects."""
+    if reference.packed:
+        return "cells"
     # A few cells picked here and there are still a reference for a whole mesh.
     mesh = result.packed and len(result.whole.ids) > 1
     picked = mesh and result.whole.area.sum() > 2 * reference.whole.area.sum() > 0
-    return "cells" if reference.packed or picked else "objects"
+    return "cells" if picked else "objects"
 
 
-def _scan(labels: Labels) -> tuple[Array, Array, Array]:
-    """Along the rows: the lengths of cells, of gaps between two cells, and of closing margins."""
-    flat = np.pad(labels, ((0, 0), (0, 1)), constant_values=-1).ravel()
-    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
-    values, lengths = np.r_[flat[starts], -1], np.diff(starts, append=flat.size)
-    cells = np.flatnonzero(values > 0)
-    touching = np.zeros(np.count_nonzero(values[cells + 1] > 0), lengths.dtype)
-    zeros = cells[values[cells + 1] == 0] + 1
-    beyond = values[zeros + 1]
-    between = zeros[(beyond > 0) & (beyond != values[zeros - 1])]
-    return lengths[cells], np.r_[touching, lengths[between]], lengths[zeros[beyond < 0]]
+def _median(counts: Array) -> float:
+    """The median of the values that a histogram counts."""
+    total = counts.sum()
+    return float(np.searchsorted(counts.cumsum(), [(total - 1) // 2, total // 2], "right").mean())
+
+
+@kernel
+def _scan(labels: Labels) -> Array:
+    """Along rows and columns, histograms of the lengths of cells, gaps and closing margins."""
+    rows, columns = labels.shape
+    counts = np.zeros((4, max(rows, columns) + 1), np.int64)
+    tops, above = np.zeros(columns, np.int32), np.zeros(columns, np.int32)
+    for row in range(rows):
+        here = labels[row]
+        below = labels[row + 1] if row + 1 < rows else np.full(columns, -1, np.int32)
+        start = before = 0
+        for column in range(columns):
+            value = here[column]
+            after = here[column + 1] if column + 1 < columns else -1
+            if after != value:
+                counts[_run_kind(before, value, after), column + 1 - start] += 1
+                counts[1, 0] += (value > 0) & (after > 0)
+                start, before = column + 1, value
+            after = below[column]
+            if after != value:
+                counts[_run_kind(above[column], value, after), row + 1 - tops[column]] += 1
+                counts[1, 0] += (value > 0) & (after > 0)
+                tops[column], above[column] = row + 1, value
+    return counts[:3]
+
+
+@inlined
+def _run_kind(before: int, value: int, after: int) -> int:
+    """0 for a cell, 1 for a gap between two cells, 2 for a margin after the last, and else 3."""
+    if value > 0:
+        return 0
+    if before == 0 or before == after:
+        return 3
+    return 1 if after > 0 else 2

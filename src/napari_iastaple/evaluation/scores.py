@@ -1,7 +1,7 @@
 """The measures, declared once for the command line, the dock and the report."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from napari_iastaple.parameters import Target
@@ -26,21 +26,60 @@ class Measure:
 MEASURES = {
     "wrong": Measure(
         "Wrong cells per 100",
-        "Under-segmented plus over-segmented cells, for every 100 cells of the reference. "
-        "0 is best.",
+        "Missed plus extra cells, for every 100 cells of the reference. A cell is right if its "
+        "intersection over union (IoU) with a reference cell is above 0.5. 0 is best.",
         2,
+    ),
+    "object_f1": Measure(
+        "Object F1",
+        "Twice the right cells (IoU above 0.5), divided by the cells of both sides. 1 is best.",
+        4,
+    ),
+    "precision": Measure(
+        "Precision", "The share of the result's cells that are right (IoU above 0.5). 1 is best.", 4
+    ),
+    "recall": Measure(
+        "Recall",
+        "The share of the reference's cells that were found (IoU above 0.5). 1 is best.",
+        4,
+    ),
+    "average_precision": Measure(
+        "Average precision",
+        "The right cells (IoU above 0.5), divided by the right, missed and extra ones together, "
+        "as Cellpose and StarDist define it. 1 is best.",
+        4,
+    ),
+    "mean_average_precision": Measure(
+        "Mean average precision",
+        "The average precision, averaged over IoU thresholds from 0.5 to 0.95. 1 is best.",
+        4,
+    ),
+    "panoptic_quality": Measure(
+        "Panoptic quality", "Object F1 times the mean IoU of the right cells. 1 is best.", 4
+    ),
+    "hausdorff_95": Measure(
+        "95% Hausdorff distance",
+        "95% of each side's outlines lie within this distance of the other side's. It is in µm "
+        "where the pixel size is known. 0 is best.",
+        2,
+    ),
+    "surface_dice": Measure(
+        "Surface Dice",
+        "The share of both sides' outlines that lie close to the other side's: within 2 pixels, "
+        "unless another tolerance was given. 1 is best.",
+        4,
     ),
     "under": Measure(
         "Under-segmented cells",
-        "Reference cells that found no partner in the result, usually because they were merged "
-        "with a neighbour or missed. Partners must have their centres within the reference "
-        "cell's radius. 0 is best.",
+        "Reference cells with no partner in the iaSTAPLE paper's matching, usually merged or "
+        "missed. It asks only that a partner's centre lies within the reference cell's radius, "
+        "and not for overlap. 0 is best.",
         0,
     ),
     "over": Measure(
         "Over-segmented cells",
-        "Result cells that found no partner in the reference, usually pieces of a split cell. "
-        "0 is best.",
+        "Result cells with no partner in the paper's matching of centres, usually pieces of a "
+        "split cell. 0 is best.",
         0,
     ),
     "jaccard_sparse": Measure(
@@ -56,7 +95,7 @@ MEASURES = {
         4,
     ),
     "f1": Measure(
-        "F1 (Dice)",
+        "Pixel F1 (Dice)",
         "Twice the pixels that both call membrane (or object), divided by the two totals. Empty "
         "background does not change it. 1 is best.",
         4,
@@ -90,10 +129,32 @@ RANK_DIFFERENCE = Measure(
 
 
 @dataclass(frozen=True, kw_only=True)
+class Detection:
+    """How many cells were found, if a pair of cells needs a certain intersection over union."""
+
+    iou: float
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    precision: float
+    recall: float
+    object_f1: float
+    average_precision: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scores:
     """How well a result fits a reference. `MEASURES` explains the fields; NaN is undefined."""
 
     wrong: float
+    object_f1: float
+    precision: float
+    recall: float
+    average_precision: float
+    mean_average_precision: float
+    panoptic_quality: float
+    hausdorff_95: float
+    surface_dice: float
     under: int
     over: int
     under_percent: float
@@ -112,17 +173,26 @@ class Scores:
     target: Target
     membrane_width: float | None
     """The width at which both sides' membranes were drawn; None for objects."""
+    distance_unit: str
+    """Of `hausdorff_95` and `tolerance`: "µm", or "px" if the pixel size is not known."""
+    tolerance: float
+    """The distance within which `surface_dice` takes outlines to agree."""
+    by_iou: tuple[Detection, ...]
+    """For the thresholds 0.5, 0.55 and so on up to 0.95."""
     annotated: "Scores | None" = None
     """The same for the area that workers annotated: the paper's "-c" variants."""
     rank_difference: float | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None where one is undefined."""
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return {key: _plain(value) for key, value in asdict(self).items()}
 
     def shown(self) -> dict[str, str]:
         """Each of the `MEASURES` as text."""
-        return {key: measure.show(getattr(self, key)) for key, measure in MEASURES.items()}
+        texts = {key: measure.show(getattr(self, key)) for key, measure in MEASURES.items()}
+        if not math.isnan(self.hausdorff_95):
+            texts["hausdorff_95"] += f" {self.distance_unit}"
+        return texts
 
     @property
     def basis(self) -> str:
@@ -149,7 +219,14 @@ class Scores:
         return "\n".join(lines)
 
 
+def ratio(part: float, whole: float) -> float:
+    """NaN, which is shown as undefined, if there is no whole."""
+    return float(part / whole) if whole else math.nan
+
+
 def _plain(value: Any) -> Any:
-    if isinstance(value, Scores):
-        return value.as_dict()
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(each) for each in value]
     return None if isinstance(value, float) and math.isnan(value) else value

@@ -154,17 +154,9 @@ def _as_labels(labels: Array) -> Labels:
 
 def fill_walls(labels: Labels, reach: float | None = None) -> Labels:
     """Give each 0 to the nearest cell, if that is at most `reach` pixels away."""
-    from scipy.ndimage import distance_transform_edt
-
-    if not labels.any():
-        return labels.copy()
-    rows, columns = distance_transform_edt(labels == 0, return_distances=False, return_indices=True)
-    filled = labels[rows, columns]
-    if reach is not None:
-        rows -= np.arange(labels.shape[0], dtype=rows.dtype)[:, None]
-        columns -= np.arange(labels.shape[1], dtype=rows.dtype)
-        filled[np.hypot(rows, columns, dtype=np.float32) > reach] = 0
-    return filled
+    filled = np.array(labels, np.int32, order="C")
+    _fill_from_nearest(filled, np.inf if reach is None else float(reach) ** 2)
+    return filled.astype(labels.dtype, copy=False)
 
 
 def part_cells(labels: Labels) -> Labels:
@@ -205,7 +197,11 @@ def draw_lines(levels: Array, width: float) -> Array:
     pens = squares[:, None, :, None] + squares[None, :, None, :] < (width / 2) ** 2
     pens[:, :, reach, reach] = True
     drawn = np.zeros(np.add(levels.shape, 2 * reach), np.uint8)
-    arguments = np.pad(levels, 1), pens.view(np.uint8), drawn
+    # Each pen is a list of flat offsets, made up to one length with its centre.
+    offsets = (steps[:, None] + reach) * drawn.shape[1] + steps + reach
+    lists = np.where(pens, offsets, offsets[reach, reach]).reshape(3, 3, -1)
+    order = np.argsort(~pens.reshape(3, 3, -1), kind="stable")[..., : pens.sum(axis=(2, 3)).max()]
+    arguments = np.pad(levels, 1), np.take_along_axis(lists, order, 2).astype(np.uint64), drawn
     # A band draws on its neighbours' rows too, so neighbours take turns.
     for turn in range(2):
         each(partial(_draw, *arguments), range(turn * _BAND, len(levels), 2 * _BAND))
@@ -284,7 +280,7 @@ def _find_walls(top: int, bottom: int, padded: Labels, walls: Mask) -> None:
 
 @kernel
 def _draw(walls: Array, pens: Array, drawn: Array, top: int) -> None:
-    size = pens.shape[2]
+    flat = drawn.reshape(-1)
     for row in range(top, min(top + _BAND, len(walls) - 2)):
         above, here, below = walls[row], walls[row + 1], walls[row + 2]
         for column in range(walls.shape[1] - 2):
@@ -294,11 +290,66 @@ def _draw(walls: Array, pens: Array, drawn: Array, top: int) -> None:
                     down += np.int64(below[column + step] > 0) - (above[column + step] > 0)
                     line = walls[row + step]
                     right += np.int64(line[column + 2] > 0) - (line[column] > 0)
-                pen = pens[1 + np.sign(down), 1 + np.sign(right)]
-                for y in range(size):
-                    for x in range(size):
-                        place = np.uint32(row + y), np.uint32(column + x)
-                        drawn[place] = max(drawn[place], pen[y, x] * here[column + 1])
+                y, x = 1 + np.sign(down), 1 + np.sign(right)
+                corner, level = np.uint64(row * drawn.shape[1] + column), here[column + 1]
+                for dot in range(pens.shape[2]):
+                    place = corner + pens[y, x, dot]
+                    flat[place] = max(flat[place], level)
+
+
+@kernel
+def _fill_from_nearest(labels: Labels, limit: float) -> None:
+    """Felzenszwalb's distance transform on each run of zeros, up to a squared distance.
+
+    Ties go to the leftmost pixel, and then to the upper one.
+    """
+    rows, columns = labels.shape
+    none = np.int32(2**30)
+    # For each pixel, how many rows up (negative) or down its column's nearest cell is.
+    rise = np.empty((rows, columns), np.int32)
+    run = np.full(columns, none)
+    for row in range(rows):
+        for column in range(columns):
+            run[column] = rise[row, column] = 0 if labels[row, column] else run[column] + 1
+    run[:] = none
+    for row in range(rows - 1, -1, -1):
+        for column in range(columns):
+            up = rise[row, column]
+            run[column] = down = run[column] + 1 if up else 0
+            rise[row, column] = -up if up <= down else down
+    sites, costs = np.empty(columns, np.int64), np.empty(columns, np.int64)
+    for row in range(rows):
+        line, stop = rise[row], 0
+        while stop < columns:
+            start = stop
+            while start < columns and line[np.uint64(start)] == 0:
+                start += 1
+            stop = start
+            while stop < columns and line[np.uint64(stop)] != 0:
+                stop += 1
+            if stop == start + 1 and 0 < start < columns and limit >= 1:
+                labels[row, start] = labels[row, start - 1]
+                continue
+            count = 0
+            for column in range(max(start - 1, 0), min(stop + 1, columns)):
+                if abs(line[column]) >= none:
+                    continue
+                cost = np.int64(line[column]) ** 2 + column * column
+                while count > 1 and (costs[count - 1] - costs[count - 2]) * (
+                    column - sites[count - 1]
+                ) > (cost - costs[count - 1]) * (sites[count - 1] - sites[count - 2]):
+                    count -= 1
+                sites[count], costs[count] = column, cost
+                count += 1
+            at = 0
+            for column in range(start, stop if count else start):
+                while at + 1 < count and (
+                    costs[at + 1] - costs[at] < 2 * column * (sites[at + 1] - sites[at])
+                ):
+                    at += 1
+                site = sites[at]
+                if costs[at] + column * (column - 2 * site) <= limit:
+                    labels[row, column] = labels[row + line[site], site]
 
 
 @kernel

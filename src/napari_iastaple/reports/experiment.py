@@ -52,6 +52,10 @@ RECORDED = (
     "over_percent",
     "jaccard",
     "jaccard_sparse",
+    "wrong",
+    "object_f1",
+    "average_precision",
+    "panoptic_quality",
 )
 
 

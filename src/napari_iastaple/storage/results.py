@@ -402,7 +402,7 @@ def _against_reference(
     from napari_iastaple.scoring import score
 
     assert work.reference is not None
-    scores = score(result, work.reference, region=work.region)
+    scores = score(result, work.reference, region=work.region, pixel_size=work.image.spacing)
     if not crowd.tasks:
         return replace(scores, annotated=None), {}
     crowd = shifted_crowd(crowd, result.model.crowd_shift)

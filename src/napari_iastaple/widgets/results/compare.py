@@ -135,9 +135,9 @@ class ComparePage(Page):
     def _criteria(self, truth: SegmentationReader, grid: PixelGrid) -> Criteria:
         work, area = self.workspace.work, self.area.reader(grid)
         width = work.result.model.membrane_width if work and work.result else None
-        return Criteria(
-            truth, work.region if work else None, area and cache(area), self._target(), width
-        )
+        spacing = self.workspace.job.spacing or (work.image.spacing if work else None)
+        region = work.region if work else None
+        return Criteria(truth, region, area and cache(area), self._target(), width, spacing)
 
     def _result_reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
         work = self.workspace.work
