@@ -16,6 +16,13 @@ from napari_iastaple.arrays import Array, Shape
 TaskKey = tuple[str, str]
 """A worker's name and the name of one of their tasks."""
 
+PLATFORM_IDS = (
+    *("platform", "user_id", "assignment_id", "hit_id", "classification_id", "subject_id"),
+    *("annotation_id", "platform_task_id", "job_id"),
+)
+"""By these a crowdsourcing platform knows an answer. They are columns of tables too."""
+PlatformIds = tuple[tuple[str, str], ...]
+"""Those of `PLATFORM_IDS` that are known, each with its value."""
 
 _NO_POINTS = np.empty((0, 2))
 
@@ -83,6 +90,7 @@ class Task:
     """Runs of the pixels that the worker did not annotate, and that cast no vote."""
     incomplete: bool = False
     """Some of its shapes could not be read, so the gaps between its outlines say nothing."""
+    ids: PlatformIds = ()
 
     @property
     def key(self) -> TaskKey:

@@ -24,11 +24,12 @@ from napari_iastaple.editing.patches import (
 )
 from napari_iastaple.errors import IastapleError
 from napari_iastaple.geometry.labels import draw_membranes, measure, neighbours, unique_pairs
+from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.job import ImageWork
 from napari_iastaple.result import Corrections, Result
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 
 def collect_corrections(work: ImageWork) -> Corrections | None:
@@ -177,7 +178,7 @@ def edited_ids(result: Result, cells: Labels) -> set[int]:
     near_gain = grown(grown(gained, diagonally=True), diagonally=True)
     edited = ids_in(now[gained]) | ids_in(was[changed & ~near_gain])
     losers, lost = np.unique(was[changed], return_counts=True)
-    area = result.cell_table.set_index("cell")["area"]
+    area = _pixel_counts(result.cells)
     edited |= ids_in(losers[lost >= GRAZED * area.reindex(losers).to_numpy()])
     # A new cell that lies wholly in an old one was split from it, however small it is.
     takers, givers, _ = unique_pairs(now[gained], was[gained])
@@ -189,9 +190,16 @@ def cell_count(result: Result, cells: Labels) -> int:
     """How many cells there are after the edits."""
     changed = result.cells != cells
     losers, lost = np.unique(result.cells[changed], return_counts=True)
-    area = result.cell_table.set_index("cell")["area"]
+    area = _pixel_counts(result.cells)
     gone = ids_in(losers[lost >= area.reindex(losers).to_numpy()])
     return len((set(area.index.tolist()) - gone) | ids_in(cells[changed]))
+
+
+def _pixel_counts(cells: Labels) -> "Series":
+    import pandas as pd
+
+    shapes = measure(cells)
+    return pd.Series(shapes.area, shapes.ids)
 
 
 def reviewed_ids(work: ImageWork) -> set[int]:
@@ -241,26 +249,29 @@ def with_cells(result: Result, cells: Labels) -> Result:
         result,
         cells=cells,
         mask=mask,
-        cell_table=_follow_cells(result.cell_table, cells, edited),
+        cell_table=_follow_cells(result, cells, edited),
         walls=_follow_walls(result.walls, cells),
         count_interval=None,
     )
 
 
-def _follow_cells(table: "DataFrame", cells: Labels, edited: set[int]) -> "DataFrame":
+def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame":
     import pandas as pd
 
-    shapes = measure(cells * among(cells, edited))
+    table, shapes = result.cell_table, measure(cells * among(cells, edited))
     y, x = shapes.centroid.T + 0.5
     old = table.set_index("cell")
     rows = old.reindex(pd.Index(shapes.ids, name="cell")).assign(
-        area=shapes.area, x=x, y=y, **NO_FIX
+        x=x, y=y, **NO_FIX
     )
     rows = rows.fillna(CORRECTED | {"outlines": 0})
-    rows = rows.astype({name: old[name].dtype for name in rows if rows[name].notna().all()})
+    rows = rows.astype({name: old[name].dtype for name in old if rows[name].notna().all()})
     followed = pd.concat([old[~old.index.isin(edited)], rows]).sort_index().reset_index()
     for column, value in NO_FIX.items():
         followed.loc[followed["fix_with"].isin(edited), column] = value
+    # An edit also changes how the walls of its neighbours are shared.
+    extents = Extents(cells, rim=result.parameters.target == "cells")
+    followed = followed.assign(area=extents.area, pixels=extents.own.area)
     return followed.astype({"cell": table["cell"].dtype})
 
 

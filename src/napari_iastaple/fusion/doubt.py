@@ -41,10 +41,11 @@ class Findings:
 
 
 def doubts(
-    features: ErrorFeatures, problem: Problem, method: Method, found: Findings | None = None
+    features: ErrorFeatures, area: Array, problem: Problem, method: Method, found: Findings | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
     """The cell table, the wall table, and an interval for the number of cells.
 
+    `area` reaches to the middle of the wall, and `pixels` are those that carry the cell's id.
     `suspicion` is the chance that a cell is wrong. `support` is "workers" if a credible outline
     fits it, and otherwise "draft" or "image". `fix` is "merge" (with the cell `fix_with`),
     "split", "delete" or empty.
@@ -59,7 +60,7 @@ def doubts(
     ids, centroid = features.geometry.ids, features.geometry.centroid
     cells = {
         "cell": ids,
-        "area": features.geometry.area,
+        "area": area,
         "x": centroid[:, 1] + 0.5,
         "y": centroid[:, 0] + 0.5,
         "suspicion": found.suspicion[ids],
@@ -68,6 +69,7 @@ def doubts(
         "outlines": features.outlines[ids],
         "fix": pd.array(found.fix[ids], dtype="str"),
         "fix_with": found.fix_with[ids],
+        "pixels": features.geometry.area,
     }
     walls = {
         "a": features.lower,

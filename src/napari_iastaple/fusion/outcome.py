@@ -25,6 +25,7 @@ from napari_iastaple.geometry.labels import (
     watershed,
 )
 from napari_iastaple.geometry.outlines import cover
+from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.parameters import Target
 from napari_iastaple.result import Corrections, Result
 
@@ -77,7 +78,8 @@ def build_result(
     found = support = None
     if not problem.packed:
         found, support = object_findings(cells, features, estimate, problem.coverage)
-    cell_table, walls, count_interval = doubts(features, problem, method, found)
+    area = Extents(cells, rim=problem.packed).area
+    cell_table, walls, count_interval = doubts(features, area, problem, method, found)
     if support is not None:
         cell_table["support"] = pd.array(support[features.geometry.ids], dtype="str")
     return Result(

@@ -14,8 +14,6 @@ _MARGIN = 2
 
 _SMOOTHING = 1.3
 """In points of a contour. It is the least that takes the pixels' staircase out of a slope."""
-_POINTS_PER_SMOOTHING = 24
-"""A contour with fewer points than this for each is smoothed less, or it would collapse."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +61,7 @@ class Extents:
         offsets = self._places - self.own.centroid[self._sharers]
         shift = [self._sum_of_shares(offset) / self.area for offset in offsets.T]
         for i, j in np.ndindex(2, 2):
-            products[:, i, j] += self._sum_of_shares(offsets[:, i] * offsets[:, j] + (i == j) / 48)
+            products[:, i, j] += self._sum_of_shares(offsets[:, i] * offsets[:, j] + (i == j) / 24)
             products[:, i, j] = products[:, i, j] / self.area - shift[i] * shift[j]
         return products
 
@@ -109,7 +107,7 @@ def _share_walls(top: int, bottom: int, marked: Labels, rim: bool) -> Array:
     Eighths that are near nothing but wall go to the others' owners, so that no area is lost.
     """
     height, width = marked.shape[0] - 2, marked.shape[1] - 2
-    found = np.empty((8 * np.count_nonzero(marked[top + 1 : bottom + 1] == _WALL), 4))
+    found = np.zeros((4 * np.count_nonzero(marked[top + 1 : bottom + 1] == _WALL), 4))
     lowest, total = _OUTSIDE if rim else 1, 0
     for row in range(top + 1, bottom + 1):
         for column in range(1, width + 1):
@@ -125,12 +123,19 @@ def _share_walls(top: int, bottom: int, marked: Labels, rim: bool) -> Array:
                         if owner < lowest:
                             owner = marked[row + down, column + right]
                         claimed += owner >= lowest or (rim and not inside)
-                        if owner > 0:
-                            found[total, 0], found[total, 1] = owner, 1
-                            found[total, 2] = row - 1 + down / 4
-                            found[total, 3] = column - 1 + right / 4
-                            total += 1
+                        if owner <= 0:
+                            continue
+                        share = start
+                        while share < total and found[share, 0] != owner:
+                            share += 1
+                        if share == total:
+                            found[share, 0], total = owner, total + 1
+                        found[share, 1] += 1
+                        found[share, 2] += row - 1 + down / 4
+                        found[share, 3] += column - 1 + right / 4
             for share in range(start, total):
+                found[share, 2] /= found[share, 1]
+                found[share, 3] /= found[share, 1]
                 found[share, 1] /= claimed
     return found[:total].copy()
 
@@ -205,7 +210,8 @@ def _lengths(points: Array, ends: Array) -> Array:
     lengths, start = np.empty(len(ends)), 0
     for ring, end in enumerate(ends):
         line = points[start:end]
-        width = min(_SMOOTHING, len(line) / _POINTS_PER_SMOOTHING)
+        # A long line can bear more smoothing, and a very short one would collapse.
+        width = min(max(_SMOOTHING, np.sqrt(len(line)) / 8), len(line) / 24, 2 * _SMOOTHING)
         length = 2 * _smoothed_length(line, width) - _smoothed_length(line, 2 * width)
         staircase = 0.0
         for at in range(len(line)):

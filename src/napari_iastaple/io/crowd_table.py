@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.crowd import Crowd, Outline, Task, Tile
+from napari_iastaple.crowd import PLATFORM_IDS, Crowd, Outline, Task, Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
 from napari_iastaple.io.names import frame_reference
@@ -19,6 +19,7 @@ from napari_iastaple.io.reading import (
     Reading,
     canvas_of,
     is_usable,
+    platform_ids,
     without_closing_vertex,
 )
 from napari_iastaple.io.tables import OVERFLOW, Sheet, missing, read_numbers, texts, write_table
@@ -33,13 +34,13 @@ _COLUMNS = {
     **dict.fromkeys(
         ("frame", "label", "hole", "painted", "ignored", "draft", "image_width", "image_height"), ()
     ),
-    "incomplete": (),
+    **dict.fromkeys(("incomplete", *PLATFORM_IDS), ()),
     **dict.fromkeys(("tile", "tile_x", "tile_y", "tile_width", "tile_height", "x", "y"), ()),
 }
 _TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
 _CANVAS = ("image_width", "image_height")
 _NAMES = ("worker", "task", "image", "frame", "tile", "draft")
-_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX, "incomplete", "draft")
+_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX, "incomplete", *PLATFORM_IDS, "draft")
 _USUAL = ("worker", "task", "polygon", "x", "y")
 _FURTHER = (
     "image",
@@ -51,6 +52,7 @@ _FURTHER = (
     "ignored",
     "incomplete",
     "draft",
+    *PLATFORM_IDS,
 )
 _DECIMALS = 6
 # An edge this many times a polygon's usual one may be the way from one outline to another.
@@ -73,6 +75,7 @@ class _Rows:
             name: texts(self.frame[name]) if name in self.frame else blank
             for name in (
                 *_NAMES,
+                *PLATFORM_IDS,
                 "polygon",
                 "hole",
                 "painted",
@@ -158,6 +161,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
                 source=sheet.source,
                 ignored=_in_reading_order(unseen) if unseen else None,
                 incomplete=task_of[row] in incomplete,
+                ids=platform_ids(**{name: rows.text(name, row) for name in PLATFORM_IDS}),
             )
             (reading.drafts if is_draft[row] else reading.tasks).append(task)
 
@@ -380,7 +384,8 @@ def _describe(task: Task) -> tuple[object, ...]:
     size = task.canvas[::-1] if task.canvas and sized else (None, None)
     tile = task.tile
     box = (tile.name, tile.x, tile.y, tile.width, tile.height) if tile else (None,) * 5
-    return task.worker, task.name, task.image, *size, *box, 1 if task.incomplete else None
+    ids = map(dict(task.ids).get, PLATFORM_IDS)
+    return task.worker, task.name, task.image, *size, *box, 1 if task.incomplete else None, *ids
 
 
 def _path(outline: Outline) -> list[tuple[int, Array]]:

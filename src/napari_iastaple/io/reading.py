@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.arrays import Array, Shape, box_of
-from napari_iastaple.crowd import Crowd, Note, Outline, Task
+from napari_iastaple.crowd import PLATFORM_IDS, Crowd, Note, Outline, PlatformIds, Task
 from napari_iastaple.errors import InputError, count, some_of
 from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.io import limits
 from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, path_parts
+from napari_iastaple.io.tables import tidy_name
 from napari_iastaple.job import ImageSource
 
 BAD_VERTEX = "a vertex that is blank or not a usable number was left out"
@@ -126,6 +127,7 @@ class Answer:
     machine: bool = False
     """A machine drew it, so it is a draft and nobody's vote."""
     incomplete: bool = False
+    ids: PlatformIds = ()
     _offered: int = 0
     _draft: "Answer | None" = None
 
@@ -225,6 +227,7 @@ class Answer:
             canvas=self.canvas,
             source=self.reading.source,
             incomplete=self.incomplete,
+            ids=self.ids,
         )
         (self.reading.drafts if self.machine else self.reading.tasks).append(task)
 
@@ -234,6 +237,12 @@ class Answer:
         if not usable.all() and usable.sum() >= 3:
             self.reading.repair(place, BAD_VERTEX)
         return without_closing_vertex(ring[usable])
+
+
+def platform_ids(**given: object) -> PlatformIds:
+    """The ids that are filled in, as text."""
+    texts = {name: tidy_name(value) for name, value in given.items() if value is not None}
+    return tuple((name, texts[name]) for name in PLATFORM_IDS if texts.get(name))
 
 
 def mask_outlines(

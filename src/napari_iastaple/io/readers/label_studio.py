@@ -14,7 +14,7 @@ from napari_iastaple.io import shapes
 from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.names import PICTURE_SUFFIX, file_name
 from napari_iastaple.io.readers.masks import brush_counts, from_counts, from_png
-from napari_iastaple.io.reading import CUT_SHORT, UNTOUCHED, Answer, Reading, as_points, canvas_of
+from napari_iastaple.io.reading import CUT_SHORT, UNTOUCHED, Answer, Reading, as_points, canvas_of, platform_ids
 from napari_iastaple.io.tables import Sheet, tidy_name
 from napari_iastaple.io.tiles import moved_outlines
 
@@ -58,7 +58,8 @@ def _full_form(entry: Json) -> Json:
     results = [{**region, "value": region} for region in regions if isinstance(region, dict)]
     annotation = {"id": entry.get("annotation_id"), "completed_by": entry.get("annotator")}
     answered = results or annotation["completed_by"] not in (None, "")
-    return {"data": entry, "annotations": [{**annotation, "result": results}] if answered else []}
+    annotations = [{**annotation, "task": entry.get("id"), "result": results}] if answered else []
+    return {"data": entry, "annotations": annotations}
 
 
 def _read_task(task: Json, place: str, reading: Reading) -> None:
@@ -82,7 +83,14 @@ def _read_task(task: Json, place: str, reading: Reading) -> None:
             if annotation.get("was_cancelled") or annotation.get("skipped"):
                 reading.drop(here, "the worker skipped the task")
                 continue
-            template = Answer(reading, here, _worker(annotation.get("completed_by")), name, place)
+            author = annotation.get("completed_by")
+            template = Answer(reading, here, _worker(author), name, place)
+            template.ids = platform_ids(
+                platform="Label Studio",
+                user_id=author.get("id") if isinstance(author, dict) else author,
+                annotation_id=annotation.get("id"),
+                platform_task_id=task.get("id", annotation.get("task")),
+            )
             _read_results(annotation.get("result") or [], task, template)
 
 

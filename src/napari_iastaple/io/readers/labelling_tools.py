@@ -10,12 +10,13 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import PlatformIds
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits, shapes
 from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.names import file_name, frame_reference
 from napari_iastaple.io.readers.masks import coco_counts, from_counts, from_png
-from napari_iastaple.io.reading import UNTOUCHED, Answer, Reading, as_points, canvas_of
+from napari_iastaple.io.reading import UNTOUCHED, Answer, Reading, as_points, canvas_of, platform_ids
 from napari_iastaple.io.tables import tidy_name
 
 _LABELME_BOXES = ("rectangle", "oriented_rectangle", "rotation")
@@ -27,6 +28,7 @@ def read_cvat(text: str, reading: Reading) -> None:
         name = reading.picture_at(image.get("name", "")) or None
         canvas = canvas_of(image.get("width"), image.get("height"))
         answer = Answer(reading, f"image {name}", image=name, canvas=canvas)
+        answer.ids = _cvat_ids(root, image)
         for number, shape in enumerate(image, 1):
             _read_cvat_shape(shape, shape, f"{answer.place}, shape {number}", answer)
         answer.finish(UNTOUCHED)
@@ -43,6 +45,7 @@ def _read_cvat_tracks(root: Element, reading: Reading) -> None:
         key = track.get("task_id")
         meta = tasks.get(key, root)
         canvas = canvas_of(*(meta.findtext(f".//original_size/{s}") for s in ("width", "height")))
+        ids = _cvat_ids(root, track)
         movie = PurePath(movies.get(key, "")).stem if several_movies else None
         for shape in track:
             place = f"track {track.get('id')}, frame {shape.get('frame')}"
@@ -58,10 +61,20 @@ def _read_cvat_tracks(root: Element, reading: Reading) -> None:
                     raise ValueError(frame)
                 image = frame_reference(movie, frame)
                 name = f"task {key}, {image}" if len(tasks) > 1 else ""
-                new = Answer(reading, place, name=name, image=image, canvas=canvas)
+                new = Answer(reading, place, name=name, image=image, canvas=canvas, ids=ids)
                 _read_cvat_shape(shape, track, place, frames.setdefault((key, frame), new))
     for answer in frames.values():
         answer.finish(UNTOUCHED)
+
+
+def _cvat_ids(root: Element, owner: Element) -> PlatformIds:
+    """The ids of an image or a track. Only a job's export says to whom the work was assigned."""
+    return platform_ids(
+        platform="CVAT",
+        user_id=root.findtext("meta/job/assignee/username"),
+        platform_task_id=owner.get("task_id") or root.findtext("meta/task/id"),
+        job_id=owner.get("job_id") or root.findtext("meta/job/id"),
+    )
 
 
 def _frame_offsets(tasks: dict[str | None, Element]) -> dict[str | None, int]:

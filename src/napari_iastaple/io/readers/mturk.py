@@ -11,7 +11,7 @@ import numpy as np
 from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.io import shapes
 from napari_iastaple.io.limits import parse_json
-from napari_iastaple.io.reading import CUT_SHORT, PRELOADED, Answer, Reading, as_points, canvas_of
+from napari_iastaple.io.reading import CUT_SHORT, PRELOADED, Answer, Reading, as_points, canvas_of, platform_ids
 from napari_iastaple.io.tables import Sheet, read_numbers
 
 _BOX = ("left", "top", "width", "height")
@@ -61,6 +61,12 @@ def _read_assignment(
     name = row.get("HITId") or row.get("AssignmentId") or place
     image = reading.picture(inputs) or next((t for t in inputs if 0 < len(t) < 200), name)
     answer = Answer(reading, place, row["WorkerId"], name, image, canvas)
+    answer.ids = platform_ids(
+        platform="Mechanical Turk",
+        user_id=row["WorkerId"],
+        assignment_id=row.get("AssignmentId"),
+        hit_id=row.get("HITId"),
+    )
     fields = {name: text for name, text in row.items() if name.startswith("answer.")}
     preloaded = _preloaded(inputs, reading)
     nodes: list[dict[str, Any]] = []

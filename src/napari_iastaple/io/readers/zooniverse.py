@@ -15,7 +15,7 @@ from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.io import shapes
 from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.names import PICTURE_SUFFIX, file_name, natural_order
-from napari_iastaple.io.reading import CUT_SHORT, MALFORMED, Answer, Reading, as_points, canvas_of
+from napari_iastaple.io.reading import CUT_SHORT, MALFORMED, Answer, Reading, as_points, canvas_of, platform_ids
 from napari_iastaple.io.tables import Sheet
 
 Json = dict[str, Any]
@@ -62,7 +62,7 @@ def read_zooniverse(sheet: Sheet, reading: Reading) -> None:
 def _classifications(sheet: Sheet, reading: Reading) -> list[_Classification]:
     """The rows that have a drawing task."""
     found, questions = [], set()
-    columns = sheet.find(dict.fromkeys((*_NAME_COLUMNS, *_JSON_COLUMNS), ()))
+    columns = sheet.find(dict.fromkeys((*_NAME_COLUMNS, "user_id", *_JSON_COLUMNS), ()))
     for number, row in sheet.records(columns):
         place = f"row {number}"
         if not row["user_name"]:
@@ -109,11 +109,17 @@ def _read_classification(
     worker, name = _worker(each.row["user_name"]), each.row.get("classification_id") or each.place
     pictures = _frame_pictures(each, reading)
     answers: dict[int, Answer] = {}
+    ids = platform_ids(
+        platform="Zooniverse",
+        user_id=each.row.get("user_id"),
+        classification_id=each.row.get("classification_id"),
+        subject_id=each.subject_id,
+    )
 
     def on(frame: int) -> Answer:
         if frame not in answers:
             size = _size_shown(each, frame)
-            answers[frame] = Answer(reading, each.place, worker, name, pictures[frame], size)
+            answers[frame] = Answer(reading, each.place, worker, name, pictures[frame], size, ids=ids)
         return answers[frame]
 
     for number, (tool, mark) in enumerate(each.marks, 1):
