@@ -30,7 +30,7 @@ from napari_iastaple.io.images import (
     read_labels,
 )
 from napari_iastaple.io.mask_values import MaskReader, Paint
-from napari_iastaple.io.names import frame_name, is_bare_frame
+from napari_iastaple.io.names import frame_name, is_bare_frame, loose_name
 from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageSource
@@ -95,6 +95,26 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
     if (name := _repeated([image.name for image in images])) is not None:
         raise InputError(f"Two images are called {name}. Give a dict with a name for each.")
     return images
+
+
+def as_further_images(
+    images: Sequence[ImageSource], given: Pictures, axes: str | None
+) -> list[ImageSource]:
+    """Further images as `as_images` takes them. One whose name is taken gains a number."""
+    taken = {loose_name(image.name): image for image in images}
+    added = as_images(given, axes)
+    for index, image in enumerate(added):
+        name, copies = Path(image.name), 1
+        while (namesake := taken.get(loose_name(image.name))) in images:
+            assert namesake is not None
+            pixels, copies = image.load(), copies + 1
+            if np.array_equal(pixels, namesake.load()):
+                raise InputError(f"{name} is in the project already.")
+            image = ArrayImage(f"{name.stem} ({copies}){name.suffix}", pixels, image.spacing)
+        added[index] = image
+    if (twice := _repeated([image.name for image in added])) is not None:
+        raise InputError(f"Two images would be called {twice}. Rename one of them.")
+    return added
 
 
 def as_crowd(

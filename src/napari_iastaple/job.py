@@ -9,7 +9,7 @@ from napari_iastaple.arrays import Array, Labels, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.errors import InputError
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.result import Result
+from napari_iastaple.result import LearnedModel, Result
 
 
 def as_spacing(pixel_size: Any) -> Spacing | None:
@@ -99,6 +99,8 @@ class Job:
     """The index of the image on show."""
     spacing: Spacing | None = None
     """The pixel size that the user gave, which exports take in place of the images' own."""
+    learned: LearnedModel | None = None
+    """What another job taught, if this one applies that to new images."""
 
     def copy(self) -> "Job":
         """A copy for another thread to read. It shares the arrays."""

@@ -14,12 +14,13 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import chain
 from typing import TYPE_CHECKING, Protocol
 
 import psutil
 
 from napari_iastaple import __version__
-from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.arrays import Array, Mask, Spacing
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import ClusterError, IastapleError, InputError
@@ -118,6 +119,8 @@ class Fusion:
     pooled: LearnedModel | None = None
     previous: Result | None = None
     corrections: Corrections | None = None
+    spacing: Spacing | None = None
+    teaching: bool = False
 
 
 class Executor(Protocol):
@@ -240,7 +243,7 @@ def plan_job(job: Job) -> Plan:
             crowds[index] = crowd
     if job.exclusions.tasks and not unreadable and not any(c.tasks for c in crowds.values()):
         raise InputError(_ALL_EXCLUDED)
-    _require_tasks(crowds, unreadable)
+    _require_work(job, crowds, unreadable)
     # If any image fits, the others fail in their turn.
     smallest = min(crowds, key=lambda index: math.prod(images[index].shape))
     engine.check_size(images[smallest].shape, crowds[smallest], job.parameters)
@@ -284,7 +287,8 @@ def run(
     """Fuse every image into a store. The job is left as it was.
 
     Where there are several images, each annotated one is first fused alone, and only its model is
-    kept. Then every image is fused with those models pooled.
+    kept. Then every image is fused with those models pooled. For the images that nobody annotated,
+    the pooled model first learns from the user's corrections.
 
     Parameters
     ----------
@@ -309,7 +313,7 @@ def run(
     state = _Run(plan, store, executor or Threads(), on_progress, stop or threading.Event(), cache)
     # The image on show goes first, so that the user has something to watch.
     order = sorted(plan.crowds, key=lambda index: index != plan.job.current)
-    if len(plan.job.images) == 1:
+    if len(plan.job.images) == 1 and plan.job.learned is None:
         state.steps = 1
         state.for_each("", store.begin(order, []), lambda index: state.fuse(index, None))
         return None, {}
@@ -318,20 +322,35 @@ def run(
     unlearned = [index for index in annotated if store.model(index) is None]
     state.steps = len(unlearned) + len(order)
     state.for_each("Learning from", unlearned, state.learn)
-    _require_tasks(plan.crowds, state.failures)
+    _require_work(plan.job, plan.crowds, state.failures)
     if state.stop.is_set() and state.finished:
         for index, (work, result) in state.estimates.items():
             store.put_result(index, work, result)
         return None, state.failures
     state.estimates.clear()
     taught_by = sorted(set(annotated) - state.failures.keys())
-    pooled = reduce(pool_models, _models(store, taught_by))
+    pooled = _pooled(plan.job, store, taught_by)
     todo = store.begin([index for index in order if index not in state.failures], taught_by)
     state.steps = state.finished + len(todo)
-    # The only annotated image has nothing to learn from itself.
-    state.for_each("Fusing", todo, lambda i: state.fuse(i, None if taught_by == [i] else pooled))
-    _require_tasks(plan.crowds, state.failures)
+    models: dict[int, LearnedModel | None] = dict.fromkeys(annotated, pooled)
+    if len(taught_by) == 1 and plan.job.learned is None:
+        # The only annotated image has nothing to learn from itself.
+        models[taught_by[0]] = None
+    taught = _with_corrections(plan, pooled) if set(todo) - models.keys() else pooled
+    state.for_each("Fusing", todo, lambda index: state.fuse(index, models.get(index, taught)))
+    _require_work(plan.job, plan.crowds, state.failures)
     return pooled, state.failures
+
+
+def learn(plan: Plan, on_progress: OnProgress | None = None) -> LearnedModel:
+    """The model that `run` would give to a further image that nobody annotated."""
+    store = MemoryStore(plan.job)
+    state = _Run(plan, store, Threads(), on_progress, threading.Event(), None)
+    annotated = [index for index, crowd in plan.crowds.items() if crowd.tasks]
+    state.steps = len(annotated)
+    state.for_each("Learning from", annotated, state.learn)
+    _require_work(plan.job, plan.crowds, state.failures)
+    return _with_corrections(plan, _pooled(plan.job, store, annotated))
 
 
 class _Run:
@@ -401,6 +420,7 @@ class _Run:
             work = self._store.work(index)
             crowd = self._plan.crowds[index]
             fusion = Fusion(work.image.load(), crowd, self._plan.parameters, work.tissue, pooled)
+            fusion = replace(fusion, spacing=_spacing(job, work), teaching=learning)
             if not learning:
                 corrections = collect_corrections(work)
                 fusion = replace(fusion, previous=work.result, corrections=corrections)
@@ -440,8 +460,24 @@ class _Run:
 _ALL_EXCLUDED = "Every task is excluded, so there is nothing to fuse."
 
 
-def _models(store: Store, indices: Iterable[int]) -> Iterator[LearnedModel]:
-    return (model for index in indices if (model := store.model(index)) is not None)
+def _pooled(job: Job, store: Store, indices: Iterable[int]) -> LearnedModel:
+    return reduce(pool_models, filter(None, chain([job.learned], map(store.model, indices))))
+
+
+def _with_corrections(plan: Plan, model: LearnedModel) -> LearnedModel:
+    def corrected() -> Iterator[tuple[Array, Spacing | None, Corrections]]:
+        for work in (plan.job.images[index] for index in plan.crowds):
+            # An image that cannot be read is reported when it is fused.
+            with suppress(InputError):
+                if corrections := collect_corrections(work):
+                    yield work.image.load(), _spacing(plan.job, work), corrections
+
+    return engine.teach(model, plan.parameters, corrected())
+
+
+def _spacing(job: Job, work: ImageWork) -> Spacing | None:
+    # The file's word comes first: even a wrong one is comparable between a microscope's images.
+    return work.image.spacing or job.spacing
 
 
 def _fuse_on_worker(fusion: Fusion, version: str) -> Result:
@@ -470,8 +506,8 @@ def _why_unreadable(image: ImageSource) -> str | None:
     return None
 
 
-def _require_tasks(crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
-    if not any(crowd.tasks for index, crowd in crowds.items() if index not in failures):
+def _require_work(job: Job, crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
+    if not any(crowd.tasks or job.learned for at, crowd in crowds.items() if at not in failures):
         reasons = list(failures.values())[:3]
         draft = " A machine's outlines are only a draft." * any(c.drafts for c in crowds.values())
         raise InputError(" ".join(reasons) or f"No image has any outlines to fuse.{draft}")

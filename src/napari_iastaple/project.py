@@ -2,8 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from os import PathLike
@@ -29,6 +29,7 @@ from napari_iastaple.inputs import (
     Pictures,
     as_crowd,
     as_draft,
+    as_further_images,
     as_images,
     as_mask,
     as_reference,
@@ -40,7 +41,7 @@ from napari_iastaple.io.amendments import moved, renamed
 from napari_iastaple.io.export_kinds import KINDS
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
-from napari_iastaple.io.placement import crowd_for_image, with_draft
+from napari_iastaple.io.placement import assign_image, crowd_for_image, with_draft
 from napari_iastaple.job import ImageSource, ImageWork, Job, as_spacing
 from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
@@ -48,6 +49,7 @@ from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import Result
 from napari_iastaple.storage.export import export_job, job_measurements
 from napari_iastaple.storage.job_files import find_masks
+from napari_iastaple.storage.learned import learned_by
 from napari_iastaple.storage.project_file import Seen, save_project
 from napari_iastaple.storage.results import open_work
 
@@ -118,6 +120,7 @@ class Project:
 
     image_changed = Signal()
     """Another image is current."""
+    images_added = Signal()
     crowd_changed = Signal()
     exclusions_changed = Signal()
     parameters_changed = Signal(Parameters)
@@ -267,10 +270,11 @@ class Project:
 
     @property
     def outdated(self) -> bool:
-        """The crowd, draft, exclusions, parameters or tissue differ from the last fusion's."""
+        """The images, crowd, draft, exclusions, settings or tissue changed since the fusion."""
         now, then = self._job, self._fused_from
         return (
-            (now.crowd.tasks, now.crowd.drafts) != (then.crowd.tasks, then.crowd.drafts)
+            len(now.images) != len(then.images)
+            or (now.crowd.tasks, now.crowd.drafts) != (then.crowd.tasks, then.crowd.drafts)
             # A project may have been saved between a change and the next fusion.
             or any(_has_other_settings(work, now.parameters) for work in now.images)
             or any(_holds_excluded_work(work, now.exclusions) for work in now.images)
@@ -292,6 +296,58 @@ class Project:
             self._close_editor()
             self._job.current = index
             self.image_changed.emit()
+
+    def add_images(self, images: Pictures, *, axes: str | None = None) -> list[str]:
+        """Add images. The next fusion segments them with what the crowd and corrections teach.
+
+        Parameters
+        ----------
+        images, axes
+            As `Project` takes them.
+
+        Returns
+        -------
+        The names of the new images. One whose name was taken has gained a number.
+        """
+        earlier, added = self.images, as_further_images(self.images, images, axes)
+        if added:
+            if len(earlier) == 1:
+                # With one image, the tasks had no need to name it.
+                self._job.crowd = assign_image(self.crowd, earlier[0].name)
+            self._job.images += map(ImageWork, added)
+            self._announce(self.images_added)
+            if not earlier:
+                self.image_changed.emit()
+        return [image.name for image in added]
+
+    def apply(
+        self,
+        images: Pictures,
+        *,
+        axes: str | None = None,
+        progress: bool | pipeline.OnProgress | None = True,
+    ) -> "Project":
+        """Segment new images with what the crowd and the corrections teach. This project stays.
+
+        Parameters
+        ----------
+        images, axes
+            As `Project` takes them.
+        progress
+            As `fuse` takes it.
+
+        Returns
+        -------
+        A project of the new images, with their `results`. Each result's `unlike` says how its
+        image differs from those learned from, if it plainly does.
+        """
+        works = [ImageWork(image) for image in as_images(images, axes)]
+        with _reporting(progress) as report:
+            job = learned_by(self.start_fusion().job, report)
+        job.images, job.parameters = works, replace(job.parameters, threads=self.parameters.threads)
+        applied = Project.from_job(job)
+        applied.fuse(progress)
+        return applied
 
     def set_crowd(self, crowd: Annotations) -> None:
         """Replace the annotations, in any form that `fuse` takes. Exclusions and draft stay."""
@@ -440,14 +496,9 @@ class Project:
         progress
             Whether to show a progress bar, or a function to call with each `Progress`.
         """
-        if not (callable(progress) or progress is None or isinstance(progress, bool)):
-            raise InputError(f"progress must be True, False or a function, not {progress!r}.")
         pending = self.start_fusion()
-        if progress is True:
-            with progress_bar() as show:
-                results = pending.run(lambda report: show(report.phase, report.fraction))
-        else:
-            results = pending.run(progress or None)
+        with _reporting(progress) as report:
+            results = pending.run(report)
         self.adopt(pending, results)
         if self._current().result is None:
             self.set_current(min(results))
@@ -457,7 +508,7 @@ class Project:
         """The first half of `fuse`, for a caller that runs it on another thread."""
         if not self._job.images:
             raise InputError("Choose an image first.")
-        if not self.crowd.tasks:
+        if not self.crowd.tasks and self._job.learned is None:
             raise InputError("Add the workers' annotations first.")
         return PendingFusion(self._job.copy(), self._cache)
 
@@ -621,6 +672,17 @@ class Project:
             self._editor.set_crowd(self._crowd_to_review())
         signal(*arguments)
         self.modified.emit()
+
+
+@contextmanager
+def _reporting(progress: bool | pipeline.OnProgress | None) -> Iterator[pipeline.OnProgress | None]:
+    if not (callable(progress) or progress is None or isinstance(progress, bool)):
+        raise InputError(f"progress must be True, False or a function, not {progress!r}.")
+    if progress is True:
+        with progress_bar() as show:
+            yield lambda report: show(report.phase, report.fraction)
+    else:
+        yield progress or None
 
 
 def _without_results(job: Job) -> Job:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.arrays import Array, Labels, Mask, Spacing
 from napari_iastaple.errors import count, size_text
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.preview import preview_html
@@ -34,6 +34,15 @@ class LearnedModel:
     """How the channels were mixed into one gray image."""
     crowd_shift: Array | None = None
     """The whole pixels (x, y) by which all outlines were moved to fit the image, if they were."""
+    spacing: Spacing | None = None
+    """The size of the pixels that it was learned from, in micrometres, where known."""
+    looks: Array | None = None
+    """A row for each image that it was learned from; see `fusion.likeness`."""
+
+    @property
+    def segments_images(self) -> bool:
+        """Whether it can segment an image that nobody annotated."""
+        return False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,6 +76,8 @@ class Result:
     """The run was stopped early, and this is the estimate so far."""
     auto_target: bool = False
     """The target was left on "auto", and `parameters.target` is what was chosen."""
+    unlike: str = ""
+    """How an image that nobody annotated differs from those learned from, if it plainly does."""
 
     @property
     def asked_parameters(self) -> Parameters:

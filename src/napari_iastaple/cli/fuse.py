@@ -1,16 +1,23 @@
-"""`iastaple fuse`, and `iastaple demo`, which fuses the sample."""
+"""`iastaple fuse` and `apply`, and `iastaple demo`, which fuses the sample."""
 
 import os
 import signal
 import sys
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from napari_iastaple.cli.main import INTERRUPTED
-from napari_iastaple.cli.options import FOLDER, parameter_options, project_from, reading_options
+from napari_iastaple.cli.options import (
+    EXISTING,
+    FOLDER,
+    parameter_options,
+    project_from,
+    reading_options,
+)
 from napari_iastaple.errors import ClusterError, InputError, count, some_of
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.parameters import SETTINGS
@@ -66,8 +73,7 @@ def fuse_command(
     With several images, each gets a folder in DIR, and the workers get one ranking. If such a job
     is interrupted, the same command takes it up where it stopped.
     """
-    if options["region"] and not options["reference"]:
-        raise InputError("--region says where the reference applies, so it needs --reference.")
+    _check_region(options)
 
     from napari_iastaple import pipeline
     from napari_iastaple.fusion.target import announce
@@ -91,7 +97,63 @@ def fuse_command(
     if folder.only_result:
         _report_image(*folder.only_result, out)
     else:
-        _report_images(folder)
+        _report_images(folder, "Fused")
+
+
+@click.command("apply")
+@click.argument("learned", type=EXISTING)
+@click.argument("images", type=_PATH)
+@click.option("--out", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
+@click.option("--overwrite", is_flag=True, help="Replace results that are already in DIR.")
+@click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
+@click.option("--reference", type=_PATH, help="True cells, to score the result.")
+@click.option("--region", type=_PATH, help="A mask of where the reference applies.")
+@click.option("--axes", help="The axes of a stack that does not state them, such as TYX or CYX.")
+@click.option("--channel", type=int, help="The channel to use, counted from 0; else as learned.")
+@click.option("--scheduler", metavar="ADDRESS", help="Work on this dask cluster.")
+@parameter_options("threads")
+def apply_command(
+    learned: Path,
+    images: Path,
+    out: Path,
+    overwrite: bool,
+    scheduler: str | None,
+    channel: int | None,
+    threads: int | None,
+    **options: Any,
+) -> None:
+    """Segment new images with what a fusion learned.
+
+    LEARNED is a folder from `iastaple fuse`, or a project file, whose corrections count too.
+    IMAGES is an image, a movie or a folder of images.
+
+    Each image gets a folder in DIR, and images.csv marks any that is unlike those learned from. If
+    the job is interrupted, the same command takes it up where it stopped.
+    """
+    _check_region(options)
+    if learned.resolve() == out.resolve():
+        raise InputError(f"{out} holds what was learned. Choose another folder for the results.")
+
+    from napari_iastaple import pipeline
+    from napari_iastaple.storage.job_files import JobFiles
+    from napari_iastaple.storage.learned import learned_in
+    from napari_iastaple.storage.results import writing_results
+
+    files = JobFiles(images, (), **options)
+    new = files.job().images
+    with progress_bar() as show:
+        job = learned_in(learned, lambda progress: show("Learning", progress.fraction))
+    channel = job.parameters.channel if channel is None else channel
+    parameters = replace(job.parameters, channel=channel, threads=threads)
+    plan = pipeline.plan_job(replace(job, images=new, parameters=parameters))
+    with writing_results(out, files, plan, overwrite=overwrite) as folder:
+        _run(plan, folder, scheduler)
+    _report_images(folder, "Segmented")
+
+
+def _check_region(options: dict[str, Any]) -> None:
+    if options["region"] and not options["reference"]:
+        raise InputError("--region says where the reference applies, so it needs --reference.")
 
 
 def _run(plan: "Plan", folder: "ResultsFolder", scheduler: str | None) -> None:
@@ -130,11 +192,11 @@ def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
     click.echo(f"Found {result.count_text}. The results are in {out}")
 
 
-def _report_images(folder: "ResultsFolder") -> None:
+def _report_images(folder: "ResultsFolder", verb: str) -> None:
     from napari_iastaple.io.tables import read_table
 
     out = folder.path
-    images = read_table(out / "images.csv", ["image", "notes"])
+    images = read_table(out / "images.csv", ["image", "notes", "unlike"])
     failed = images[images.status == "failed"]
     fused = images.drop(failed.index)
     if folder.resumed:
@@ -142,7 +204,9 @@ def _report_images(folder: "ResultsFolder") -> None:
     noted = fused[fused.notes != ""].groupby("notes", sort=False).image
     _echo_lines([f"{some_of(list(names), 5)}: {notes}" for notes, names in noted], "images.csv")
     _report_workers(read_table(out / "workers.csv"))
-    click.echo(f"Fused {len(fused):,} of {len(images):,} images. The results are in {out}")
+    if unlike := list(fused.image[fused.unlike != ""]):
+        click.echo(f"Unlike the images learned from, so check these first: {some_of(unlike, 5)}")
+    click.echo(f"{verb} {len(fused):,} of {len(images):,} images. The results are in {out}")
     if len(failed):
         _echo_lines(list(failed.notes), "images.csv", err=True)
         raise click.ClickException(

@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": "fuse:demo_command",
     "fuse": "fuse:fuse_command",
     "agreement": "agreement:agreement_command",
+    "apply": "fuse:apply_command",
     "score": "evaluate:score_command",
     "report": "evaluate:report_command",
     "export": "files:export_command",

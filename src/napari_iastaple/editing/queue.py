@@ -1,6 +1,6 @@
 """The cells of one image, most doubtful first."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ import scipy
 from napari_iastaple.editing.corrections import cell_count, reviewed_ids
 from napari_iastaple.editing.patches import among
 from napari_iastaple.errors import count
-from napari_iastaple.job import ImageWork
+from napari_iastaple.job import ImageWork, Job
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -114,3 +114,21 @@ def count_text(work: ImageWork) -> str:
     if np.array_equal(work.result.cells, work.cells):
         return work.result.count_text
     return count(cell_count(work.result, work.cells), work.result.parameters.target[:-1])
+
+
+def next_image(job: Job, progress: Sequence[ReviewProgress]) -> int:
+    """The index of the image to review next, given the progress on each.
+
+    Those that are unlike the images learned from come first, until their review has begun, since
+    the estimate of their errors cannot be trusted.
+    """
+    waiting = [
+        index
+        for index, work in enumerate(job.images)
+        if work.result and work.result.unlike and not progress[index].reviewed
+    ]
+    # The user may look at one and leave it as it is; a blank one has nothing to accept.
+    if others := [index for index in waiting if index != job.current]:
+        return min(others, key=lambda index: (index - job.current) % len(job.images))
+    rest = [index for index in range(len(progress)) if index not in waiting] or waiting
+    return max(rest, key=lambda index: progress[index].errors_left)

@@ -2,7 +2,7 @@
 
 import pickle
 import zlib
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import replace
@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.arrays import Array, Mask, Shape
+from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, size_text
 from napari_iastaple.evaluation.ranking import pixel_table, with_objects, worker_table
@@ -36,6 +36,14 @@ from napari_iastaple.fusion.scales import (
     to_gray,
 )
 from napari_iastaple.fusion.target import choose_target
+from napari_iastaple.fusion.transfer import (
+    learned_shape,
+    resized,
+    resized_corrections,
+    resized_estimate,
+    resized_scales,
+    with_look,
+)
 from napari_iastaple.geometry.labels import components
 from napari_iastaple.geometry.outlines import Outlines, cover
 from napari_iastaple.geometry.runs import shifted_crowd
@@ -58,6 +66,8 @@ def run(
     corrections: Corrections | None = None,
     tissue: Mask | None = None,
     pooled: LearnedModel | None = None,
+    spacing: Spacing | None = None,
+    teaching: bool = False,
     stop: Event | None = None,
     cache: FusionCache | None = None,
     method: Method | None = None,
@@ -78,6 +88,10 @@ def run(
         Where there may be cells.
     pooled
         What other images taught; see `pool_models`.
+    spacing
+        The size of a pixel. An image without tasks is read at the size that `pooled` has.
+    teaching
+        Whether the model is wanted for other images, even if this one could do without it.
     stop
         Set it to get the estimate so far.
     cache
@@ -93,23 +107,34 @@ def run(
         yield Progress("Reading the outlines", 0.0)
         _check_inputs(pixels, crowd, parameters, corrections, tissue)
         check_draft(crowd, chosen)
-        stages = (
-            Stages() if cache is None else cache.stages(_key(pixels, crowd, parameters, pooled))
-        )
+        stages = Stages()
+        if cache is not None:
+            stages = cache.stages((_key(pixels, crowd, parameters, pooled), spacing, teaching))
         problem = stages.get(Problem) or prepare(pixels, crowd, parameters, pooled)
         stages.put(problem)
         settled = replace(parameters, target=problem.parameters.target)
-        problem = replace(problem, parameters=settled, stop=stop or Event(), stages=stages)
-        problem = _with_corrections(problem, corrections)
+        problem = replace(
+            problem, parameters=settled, stop=stop or Event(), stages=stages, teaching=teaching
+        )
+        solved, fitting = _at_learned_size(problem, corrections, spacing)
+        if rescaled := solved.shape != problem.shape:
+            scales = resized_scales(solved.scales, solved.shape, problem.shape)
+            problem = _with_corrections(replace(problem, scales=scales), corrections)
+            solved = _with_corrections(solved, fitting)
+        else:
+            problem = solved = _with_corrections(problem, corrections)
         yield _progress(problem, Step("Reading the outlines", 0.0, problem.vote_share))
-        with closing(chosen.estimate(problem)) as reports:
+        with closing(chosen.estimate(solved)) as reports:
             try:
                 while True:
-                    yield _progress(problem, next(reports))
+                    step = next(reports)
+                    yield _progress(problem, replace(step, probability=None) if rescaled else step)
             except StopIteration as end:
                 estimate = end.value
         yield Progress("Scoring cells and workers", 0.92)
-        return build_result(problem, chosen, estimate, earlier, corrections, tissue)
+        estimate = resized_estimate(estimate, problem) if rescaled else estimate
+        result = build_result(problem, chosen, estimate, earlier, corrections, tissue)
+        return with_look(result, solved, spacing) if chosen.reads_image else result
 
     # The thread count must hold inside the generator without leaking into its caller.
     context = copy_context()
@@ -143,6 +168,23 @@ def finish(
                 return end.value
             if on_progress is not None:
                 on_progress(progress)
+
+
+def teach(
+    model: LearnedModel,
+    parameters: Parameters,
+    corrected: Iterable[tuple[Array, Spacing | None, Corrections]],
+) -> LearnedModel:
+    """The model after it has seen corrections, each with its image and pixel size."""
+
+    def problems() -> Iterator[tuple[Problem, Corrections]]:
+        for pixels, spacing, corrections in corrected:
+            problem = prepare(pixels, Crowd(), parameters, model)
+            problem, fitting = _at_learned_size(problem, corrections, spacing)
+            assert fitting is not None
+            yield _with_corrections(problem, fitting), fitting
+
+    return METHODS[parameters.method].teach(model, problems())
 
 
 def warm_up(methods: Iterable[MethodName] = METHODS) -> None:
@@ -227,6 +269,27 @@ def prepare(
     )
 
 
+def _at_learned_size(
+    problem: Problem, corrections: Corrections | None, spacing: Spacing | None
+) -> tuple[Problem, Corrections | None]:
+    """An image with nothing drawn on it, resampled to the pixel size of the pooled model."""
+    crowd, parameters, pooled = problem.crowd, problem.parameters, problem.pooled
+    if pooled is None or not pooled.segments_images or crowd.tasks or crowd.drafts:
+        return problem, corrections
+    if (shape := learned_shape(problem.shape, spacing, pooled)) == problem.shape:
+        return problem, corrections
+    check_size(shape, crowd, parameters)
+    polygons = crowd_outlines(crowd, shape, parameters.target)
+    resampled = replace(
+        problem,
+        gray=resized(problem.gray, shape),
+        polygons=polygons,
+        votes=rasterize(polygons, parameters.target, problem.scales.membrane_width),
+        known=np.zeros(shape, np.int8),
+    )
+    return resampled, corrections and resized_corrections(corrections, shape)
+
+
 def _with_corrections(problem: Problem, corrections: Corrections | None) -> Problem:
     if corrections is None:
         return problem
@@ -264,8 +327,9 @@ def _measure(
     weights = channel_weights(pixels, polygons, parameters)
     credible = polygons.area * reputation(polygons.workers, pooled)[polygons.worker]
     if pooled is not None and not credible.any():
-        if pooled.channel_weights is not None and pooled.channel_weights.shape == weights.shape:
-            weights = pooled.channel_weights
+        mix = pooled.channel_weights
+        if parameters.channel is None and mix is not None and mix.shape == weights.shape:
+            weights = mix
         scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
         return to_gray(pixels, weights), weights, scales
     gray = to_gray(pixels, weights)

@@ -35,6 +35,10 @@ class IastapleModel(FieldModel):
     shading: Array | None = None
     """In gray values, on a coarse grid that spans the image. A pooled model has none."""
 
+    @property
+    def segments_images(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PlusModel(LearnedModel):
@@ -49,6 +53,10 @@ class PlusModel(LearnedModel):
     wall_weights: Array | None = None
     cell_shapes: Array | None = None
     """What the job taught about its walls and its cells; see `plus.walls.WallClassifier`."""
+
+    @property
+    def segments_images(self) -> bool:
+        return self.network is not None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,7 +85,9 @@ def pool_models(*models: LearnedModel) -> LearnedModel:
     images with no annotations of their own.
     """
     workers = tuple(sorted({name for model in models for name in model.workers}))
-    best = replace(max(models, key=lambda model: model.outlines_seen), crowd_shift=None)
+    best = max(models, key=lambda model: (model.segments_images, model.outlines_seen))
+    looks = [model.looks for model in models if model.looks is not None]
+    best = replace(best, crowd_shift=None, looks=np.concatenate(looks) if looks else None)
     if isinstance(best, IastapleModel):
         best = replace(best, shading=None)
     if all(model.confusion is None for model in models):

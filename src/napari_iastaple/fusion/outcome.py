@@ -116,14 +116,19 @@ def _unannotated(problem: Problem, method: Method) -> tuple[str, ...]:
 
 def _connected(cells: Labels) -> Labels:
     """Fragments that were joined across a junction can stay apart; the smaller parts must go."""
-    parts = pieces(cells)
-    if parts.max() <= cells.max():
+    if pieces(cells).max() <= cells.max():
         return cells
+    return watershed(largest_pieces(cells), np.zeros(cells.shape, np.uint8))
+
+
+def largest_pieces(cells: Labels) -> Labels:
+    """Each cell's largest connected part."""
+    parts = pieces(cells)
     part, cell, area = overlaps(parts, cells)
     largest = np.zeros(cells.max() + 1, np.int64)
     order = np.argsort(area, kind="stable")
     largest[cell[order]] = part[order]
-    return watershed(cells * (largest[cells] == parts), np.zeros(cells.shape, np.uint8))
+    return cells * (largest[cells] == parts)
 
 
 def _regions(mask: Mask, probability: Array, problem: Problem) -> Labels:

@@ -1,6 +1,6 @@
 """What every method is given, and what it must give back."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ from napari_iastaple.geometry.labels import watershed
 from napari_iastaple.geometry.outlines import Outlines
 from napari_iastaple.geometry.votes import Votes, rasterize
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.result import LearnedModel
+from napari_iastaple.result import Corrections, LearnedModel
 
 Stage = TypeVar("Stage")
 
@@ -76,6 +76,8 @@ class Problem:
     """By how much `crowd` was moved to fit the image; see `registration`."""
     messages: tuple[str, ...] = ()
     """What the user should know about how the inputs were taken."""
+    teaching: bool = False
+    """The model is wanted for other images, even if this one could do without it."""
 
     @property
     def shape(self) -> Shape:
@@ -221,6 +223,12 @@ class Method(Protocol):
 
     def estimate(self, problem: Problem) -> Steps:
         """Yield reports on the way, and end soon after `problem.stop` is set."""
+
+    def teach(
+        self, model: LearnedModel, corrected: Iterable[tuple[Problem, Corrections]]
+    ) -> LearnedModel:
+        """The model after it has seen the user's corrections, if it can learn from them."""
+        return model
 
 
 def on_working_grid(method: Callable[[Problem], Steps], problem: Problem) -> Steps:

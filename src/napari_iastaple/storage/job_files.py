@@ -70,6 +70,8 @@ class JobFiles:
 
     @cached_property
     def crowd(self) -> Crowd:
+        if not self.annotations:
+            return Crowd()
         crowd = read_files(
             self.annotations,
             self.options,

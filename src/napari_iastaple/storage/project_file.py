@@ -176,6 +176,7 @@ def _pack_job(job: Job, put: Put) -> dict[str, Any]:
         "crowd": pack_tasks(job.crowd.tasks, "crowd", put)
         | {"notes": list(map(asdict, job.crowd.notes))},
         "draft": pack_tasks(job.crowd.drafts, "draft", put) if job.crowd.drafts else None,
+        "learned": job.learned and pack_model(job.learned, "learned", put),
         "images": [_pack_work(work, f"images/{at}", put) for at, work in enumerate(job.images)],
     }
 
@@ -193,6 +194,7 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
         parameters=unpack_fields(Parameters, saved["parameters"], get),
         current=saved["current"],
         spacing=as_spacing(saved.get("pixel_size")),
+        learned=unpack_model(saved["learned"], get) if saved.get("learned") else None,
     )
     if job.current not in range(max(len(job.images), 1)):
         raise ValueError("the current image is not among its images")

@@ -1,7 +1,8 @@
 """A folder of results: writing it an image at a time, taking it up again, and reading it back.
 
-The files of a job's only image lie in the folder itself. With several images each has a subfolder,
-and the job can be resumed: every saved model and result carries a fingerprint of all that went into
+The files of a job's only image lie in the folder itself. With several images, or a model to apply,
+each has a subfolder, and the job can be resumed:
+every saved model and result carries a fingerprint of all that went into
 it, and is taken up again only by a run that would compute the very same thing. If it is
 to replace earlier results, its own wait in a hidden subfolder until all are complete.
 """
@@ -102,11 +103,12 @@ class ResultsFolder:
         self.resumed = 0
         self._started = self._learned = perf_counter()
         self._names = [work.image.name for work in plan.job.images]
-        self._several = len(self._names) > 1
+        self._several = len(self._names) > 1 or plan.job.learned is not None
         self._folders = [path / name for name in folder_names(self._names)] if self._several else []
         self._record = _describe_job(files, plan, path)
         parameters = vars(replace(plan.parameters, threads=None))
-        self._settings = fingerprint(__version__, parameters, self._record["options"])
+        learned = plan.job.learned and pack_model(plan.job.learned)
+        self._settings = fingerprint(__version__, parameters, self._record["options"], learned)
 
         earlier = read_record(path) or {}
         self._earlier_folders = set(_image_folders(path, earlier))
@@ -289,7 +291,7 @@ class ResultsFolder:
         row: Record = {"image": self._names[index], "folder": "", "status": "failed"}
         if index in failures:
             notes = self._files.without_folders(failures[index])
-            return row | dict.fromkeys(_COUNTS) | {"notes": notes}
+            return row | dict.fromkeys(_COUNTS) | {"notes": notes, "unlike": ""}
         record = _record_in(self._places[index])
         image = record["image"]
         low, high = image.get("count_interval") or (None, None)
@@ -301,6 +303,7 @@ class ResultsFolder:
             "cells_low": low,
             "cells_high": high,
             "notes": " ".join(record["messages"]),
+            "unlike": image.get("unlike", ""),
         }
         return row | ({"wrong": record["scores"]["wrong"]} if "scores" in record else {})
 
@@ -341,6 +344,7 @@ def _describe_job(files: JobFiles, plan: Plan, folder: Path) -> Record:
         "seed": job.parameters.seed,
         "parameters": asdict(plan.parameters),
         "target_asked": job.parameters.target,
+        "applied": job.learned is not None,
         "options": {"exclude": sorted(job.exclusions.workers), **options},
         "inputs": files.describe(folder),
         "import_notes": [
@@ -464,6 +468,7 @@ class SavedResult:
             timings=record["timings"],
             count_interval=interval and tuple(interval),
             auto_target=record.get("target_asked") == "auto",
+            unlike=record["image"].get("unlike", ""),
         )
 
 
@@ -485,6 +490,15 @@ def saved_results(folder: Path) -> dict[str, SavedResult | None]:
         return saved
 
 
+def saved_model(folder: Path) -> tuple[LearnedModel, Parameters] | None:
+    """What the whole job learned, and its settings; None if the folder's record does not say."""
+    record = _record_in(folder)
+    if "fingerprint" in record or not record.get("model"):
+        return None
+    with _reading(folder):
+        return unpack_model(record["model"]), Parameters(**record["parameters"])
+
+
 def load_job(folder: str | Path) -> Job:
     """The job behind a folder of results. Its inputs are read again, and must be unchanged."""
     folder = Path(folder)
@@ -499,12 +513,15 @@ def load_job(folder: str | Path) -> Job:
             exclusions=Exclusions(frozenset(record["options"]["exclude"])),
             parameters=replace(used, target=record.get("target_asked", used.target)),
         )
+        if record.get("applied") and record.get("model"):
+            job.learned = unpack_model(record["model"])
         for index, work in enumerate(job.images):
             if found := saved.get(work.image.name):
                 work = job.images[index] = with_masks(work, files.masks, used.target, files.options)
                 work.result = found.load()
                 work.cells = work.result.cells.copy()
-    job.current = next((index for index, work in enumerate(job.images) if work.result), 0)
+    fused = {index: work.result for index, work in enumerate(job.images) if work.result}
+    job.current = min(fused, key=lambda index: not fused[index].unlike, default=0)
     return job
 
 

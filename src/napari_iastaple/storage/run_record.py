@@ -53,6 +53,7 @@ def describe_result(image: ImageSource, result: Result) -> Record:
             "tasks": len(result.tasks),
             "cells": len(result.cell_table),
             "count_interval": result.count_interval,
+            "unlike": result.unlike,
         },
         "messages": result.messages,
         "timings": {phase: round(seconds, 3) for phase, seconds in result.timings.items()},

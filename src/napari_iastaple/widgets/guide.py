@@ -23,7 +23,15 @@ from superqt import QElidingLabel
 
 from napari_iastaple.fusion.engine import warm_up
 from napari_iastaple.parameters import MethodName
-from napari_iastaple.widgets.common.controls import Drops, MessageLine, button, present, row, stack
+from napari_iastaple.widgets.common.controls import (
+    Drops,
+    MessageLine,
+    button,
+    present,
+    row,
+    stack,
+    tooltip,
+)
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.data.page import DataPage
 from napari_iastaple.widgets.layer_toggles import LayerToggles
@@ -217,7 +225,9 @@ class ImageList(QWidget):
         layout.addWidget(self.names, 1)
         layout.addWidget(self.next)
         workspace.project_replaced.connect(self._fill)
+        workspace.images_added.connect(self._fill)
         workspace.image_changed.connect(self._follow)
+        workspace.result_changed.connect(self._mark)
         self._fill()
 
     def _step(self, by: int) -> None:
@@ -226,10 +236,20 @@ class ImageList(QWidget):
     def _fill(self) -> None:
         names = [work.image.name for work in self._workspace.job.images]
         self.names.clear()
-        self.names.addItems([f"{i} of {len(names)}: {name}" for i, name in enumerate(names, 1)])
+        self.names.addItems(names)
+        self._mark()
         if len(names) < 2 or self.parent():
             self.setHidden(len(names) < 2)
         self._follow()
+
+    def _mark(self) -> None:
+        works = self._workspace.job.images
+        for index, work in enumerate(works):
+            unlike = work.result.unlike if work.result else ""
+            text = f"{index + 1} of {len(works)}: {work.image.name}"
+            self.names.setItemText(index, f"⚠ {text} (unlike)" if unlike else text)
+            tip = unlike and tooltip(f"Unlike the images learned from: {unlike}.")
+            self.names.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
 
     def _follow(self) -> None:
         job = self._workspace.job

@@ -70,6 +70,7 @@ class ShownProject(QObject):
     project_closing = Signal()
     """The project is about to be replaced, or its last dock has closed: the time to save it."""
     project_replaced = Signal()
+    images_added = Signal()
     image_changed = Signal()
     """Another image is current. Also follows `project_replaced`."""
     image_loaded = Signal(object)
@@ -201,6 +202,7 @@ class ShownProject(QObject):
         project = self.project
         self._relays: list[tuple[Any, Callable[..., object]]] = [
             (project.image_changed, self._enter_image),
+            (project.images_added, self._on_images),
             (project.crowd_changed, self._on_crowd),
             (project.parameters_changed, self._on_parameters),
             (project.result_changed, self._on_result),
@@ -212,6 +214,15 @@ class ShownProject(QObject):
         ]
         for signal, slot in self._relays:
             signal.connect(slot)
+
+    @ensure_main_thread
+    def _on_images(self) -> None:
+        if (layer := self.layers.borrowed) is not None:
+            # The user's layer cannot show the new images, so one of ours shows them all.
+            layer.visible = False
+            self.layers.reset(None)
+        self.images_added.emit()
+        self._enter_image()
 
     @ensure_main_thread
     def _on_crowd(self) -> None:

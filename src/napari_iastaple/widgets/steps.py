@@ -41,6 +41,8 @@ def _data(workspace: Workspace) -> State:
     job = workspace.job
     if not job.images:
         return State("Choose the image" if job.crowd.tasks else "Choose an image and its outlines")
+    if not job.crowd.tasks and job.learned is not None:
+        return State(f"{count(len(job.images), 'image')}, and a learned model", "done")
     if not job.crowd.tasks:
         return State("Add the outlines")
     if workspace.placed is None and not workspace.placing:
@@ -76,6 +78,8 @@ def _workers(workspace: Workspace) -> State:
 def _review(workspace: Workspace) -> State:
     if (editor := session_for(workspace).editor) is None:
         return State("Doubtful cells, once fused")
+    if editor.work.result and editor.work.result.unlike and not editor.reviewed:
+        return State("Unlike the images learned from", "warning")
     left = editor.queue.progress(editor.reviewed).errors_left
     return State(f"{about(left).capitalize()} left", "done" if left < FEW_ERRORS else "waiting")
 

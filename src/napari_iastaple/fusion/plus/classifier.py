@@ -49,7 +49,7 @@ class Tally:
 class PixelClassifier:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._context = Context(_normalised(problem))
+        self._context = Context(normalised(problem))
         self._seed = problem.parameters.seed
         self.weights = untrained(self._seed)
         self.skill = 0.0
@@ -113,7 +113,7 @@ class PixelClassifier:
             )
 
 
-def _normalised(problem: Problem) -> Array:
+def normalised(problem: Problem) -> Array:
     """The image less its shading, in units of its local contrast, with bright spots tamed."""
     scale = problem.scales.shading_scale
     detail = problem.gray - local_mean(problem.gray, scale)
@@ -155,10 +155,10 @@ WEIGHTS_SHAPE = (_INPUTS + _UNITS + 3, _UNITS)
 class Context:
     """An image, made ready for the network to read."""
 
-    def __init__(self, normalised: Array) -> None:
-        self.shape = normalised.shape
+    def __init__(self, image: Array) -> None:
+        self.shape = image.shape
         padding = (_MARGIN, _MARGIN), (_MARGIN, _MARGIN + TILE_COLUMNS)
-        padded = np.pad(normalised.astype(np.float32, copy=False), padding, mode="symmetric")
+        padded = np.pad(image.astype(np.float32, copy=False), padding, mode="symmetric")
         self._stride = padded.shape[1]
         self._planes = np.stack([blur(padded, ring[0]) if ring[0] else padded for ring in _RINGS])
         plane, down, right = _TAPS.T

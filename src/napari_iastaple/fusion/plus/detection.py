@@ -56,13 +56,13 @@ class Detector:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._step = step = max(1, round(problem.scales.cell_width / _WIDTH))
+        self.step = step = max(1, round(problem.scales.cell_width / _WIDTH))
         self._width = problem.scales.cell_width / step
         gray = shrink(problem.gray, step)
         detail = gray - local_mean(gray, 2 * problem.scales.shading_scale / step)
         detail /= abs(detail).max() or 1
-        self._image = np.arcsinh(detail / (detail.std() or 1))
-        self._context = Context(self._image)
+        self.image = np.arcsinh(detail / (detail.std() or 1))
+        self._context = Context(self.image)
 
     def learn(
         self, labels: Labels, known: Mask, gappy: bool
@@ -73,13 +73,13 @@ class Detector:
         an object that everybody passed over.
         """
         seed, stop = self._problem.parameters.seed, self._problem.stop
-        labels = sample(labels, self._step)
+        labels = sample(labels, self.step)
         window = _busiest(labels > 0)
-        labels, image = labels[window], self._image[window]
+        labels, image = labels[window], self.image[window]
         context = Context(image)
         inside = labels > 0
         rim = scipy.ndimage.maximum_filter(inside, 2 * max(1, round(0.2 * self._width)) + 1)
-        known = sample(known, self._step)[window] | rim
+        known = sample(known, self.step)[window] | rim
         pixels = np.flatnonzero(known)
         wanted = inside.reshape(-1)[pixels]
         rows, columns = np.array(np.divmod(pixels, labels.shape[1])) // max(4, round(self._width))
@@ -94,13 +94,6 @@ class Detector:
         if gappy:
             known &= rim | (blur(chance, 1.0) < 0.4)
 
-        apart = scipy.ndimage.maximum_filter(labels, 2) == labels
-        depth, deepest = (
-            scipy.ndimage.distance_transform_edt(inside & apart),
-            np.zeros(labels.max() + 1),
-        )
-        np.maximum.at(deepest, labels[inside], depth[inside])
-        core = depth > _CORE * deepest[labels]
         # Small objects have few pixels, and would otherwise hardly be learned.
         area = np.bincount(labels.reshape(-1)).clip(min=1)
         often = (
@@ -113,7 +106,7 @@ class Detector:
         often = _zoomed(often, 0, weigh=True).reshape(-1)
         pixels = np.random.default_rng(seed).choice(len(often), _EXAMPLES, p=often / often.sum())
         networks = [front]
-        for index, target in enumerate((inside, core), 1):
+        for index, target in enumerate((inside, cores(labels)), 1):
             yield Step("Learning the image", 0.15 * index)
             if stop.is_set():
                 return None
@@ -123,7 +116,7 @@ class Detector:
 
     def detect(self, networks: Array) -> Detections:
         """The objects in the whole image, at its full size."""
-        step, shape = self._step, self._problem.shape
+        step, shape = self.step, self._problem.shape
         front, core = (self._context.chance(np.array(each, np.float32)) for each in networks)
         inside = front > _FOREGROUND
         gaps = components(~inside)
@@ -141,8 +134,8 @@ class Detector:
 
     def _described(self, labels: Labels, front: Array, core: Array) -> Detections:
         size, own = labels.max() + 1, labels > 0
-        image = repeat(self._image, self._step, labels.shape)
-        reach = max(2, round(0.2 * self._width * self._step))
+        image = repeat(self.image, self.step, labels.shape)
+        reach = max(2, round(0.2 * self._width * self.step))
         around = scipy.ndimage.maximum_filter(labels, 2 * reach + 1) * ~own
 
         def mean(regions: Labels, values: Array) -> Array:
@@ -158,6 +151,15 @@ class Detector:
             level = mean(regions, image)
             looks += [level, np.sqrt((mean(regions, image * image) - level**2).clip(min=0))]
         return Detections(labels, (peak + mean(labels, front))[1:] / 2, np.transpose(looks)[1:])
+
+
+def cores(labels: Labels) -> Mask:
+    """The deepest part of each object."""
+    inside, apart = labels > 0, scipy.ndimage.maximum_filter(labels, 2) == labels
+    depth = scipy.ndimage.distance_transform_edt(inside & apart)
+    deepest = np.zeros(labels.max() + 1)
+    np.maximum.at(deepest, labels[inside], depth[inside])
+    return depth > _CORE * deepest[labels]
 
 
 def _busiest(inside: Mask) -> Window:

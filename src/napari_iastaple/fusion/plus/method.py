@@ -1,11 +1,14 @@
 """iastaple-plus as a `Method`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.cells import PackedCells
 from napari_iastaple.fusion.plus.objects import fuse_objects
+from napari_iastaple.fusion.plus.teaching import taught
 from napari_iastaple.fusion.problem import Method, Problem, Steps, on_working_grid
+from napari_iastaple.result import Corrections, LearnedModel
 
 
 @dataclass(frozen=True)
@@ -22,3 +25,8 @@ class IastaplePlus(Method):
         if not problem.packed:
             return self.objects(problem)
         return on_working_grid(self.cells, problem)
+
+    def teach(
+        self, model: LearnedModel, corrected: Iterable[tuple[Problem, Corrections]]
+    ) -> LearnedModel:
+        return taught(model, corrected) if isinstance(model, PlusModel) else model

@@ -271,10 +271,7 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
     unseen = 1 - looked.mean()
     networks, missed = None, 0.0
     messages: tuple[str, ...] = ()
-    # Tasks that name their image may be part of a job whose other images need the networks.
-    several_images = any(task.image is not None for task in problem.crowd.tasks)
-    wanted = unseen > _LEAST_UNSEEN or (several_images and problem.pooled is None)
-    if wanted and not problem.stop.is_set():
+    if (unseen > _LEAST_UNSEEN or problem.teaching) and not problem.stop.is_set():
         yield Step("Learning the image", 0.1, lambda: probability)
         detector = Detector(problem)
         known = scrutiny(polygons, people.hulls, care, complete, -0.25 * width) > 0

@@ -26,7 +26,7 @@ from napari_iastaple.geometry.votes import rasterize
 IMAGE_WEIGHT = 2.0
 """In placing a wall, the image counts as this many outlines."""
 _FEWEST_OUTLINES = 4
-_WIDEST_LINE = 3.0
+WIDEST_LINE = 3.0
 _DRAWN_SHARE = 0.3
 """The drawn line keeps a say, since workers also see what the network does not."""
 
@@ -64,7 +64,7 @@ class _Lesson:
 
 
 def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
-    line, share = min(problem.scales.membrane_width, _WIDEST_LINE), duplicate_weight(problem)
+    line, share = min(problem.scales.membrane_width, WIDEST_LINE), duplicate_weight(problem)
     lesson = yield from _learn(problem, share, line)
     membrane, weight, blind = lesson.membrane, lesson.trust * share, lesson.network is None
     # With no image to snap to, only wide lines close the gaps between polygons.

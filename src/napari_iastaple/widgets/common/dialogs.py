@@ -13,6 +13,10 @@ from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
 PROJECT_FILES = f"iaSTAPLE projects (*{SUFFIX})"
+IMAGE_FILES = (
+    "Images (*.tif *.tiff *.png *.jpg *.jpeg *.bmp *.nii *.nii.gz *.nrrd *.czi *.nd2 *.lif)"
+    ";;All files (*)"
+)
 _Button = QMessageBox.StandardButton
 
 

@@ -29,16 +29,17 @@ from napari_iastaple.plugin.layers import (
 )
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
-from napari_iastaple.widgets.common.dialogs import ask_file, ask_folder, may_replace_job
+from napari_iastaple.widgets.common.dialogs import (
+    IMAGE_FILES,
+    ask_file,
+    ask_folder,
+    may_replace_job,
+)
 from napari_iastaple.widgets.common.layer_picker import LayerPicker, follow_layer_list, is_users
 from napari_iastaple.widgets.data.question import Choice, Question, claim
 from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
-_KINDS = (
-    "Images (*.tif *.tiff *.png *.jpg *.jpeg *.bmp *.nii *.nii.gz *.nrrd *.czi *.nd2 *.lif)"
-    ";;All files (*)"
-)
 _CROWD, _REFERENCE = "iastaple_crowd", "iastaple_reference"
 
 
@@ -147,6 +148,7 @@ class ImageChoice(QWidget):
         inserted.connect(note)
         self.destroyed.connect(lambda: inserted.disconnect(note))
         workspace.project_replaced.connect(self._follow_job)
+        workspace.images_added.connect(self._follow_job)
         workspace.project_replaced.connect(self._note_sample)
         workspace.project_replaced.connect(self.kept.hide)
         workspace.fusion.state_changed.connect(self.kept.hide)
@@ -316,7 +318,7 @@ class ImageChoice(QWidget):
                 self._on_channels([*self.channels.used, *late])
 
     def _ask_file(self) -> None:
-        if path := ask_file(self, "Open an image or a movie", _KINDS):
+        if path := ask_file(self, "Open an image or a movie", IMAGE_FILES):
             self.open(path)
 
     def _ask_folder(self) -> None:

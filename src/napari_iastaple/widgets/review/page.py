@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QProgressBar, QTabWidget, QWidget
 
-from napari_iastaple.editing.queue import ReviewProgress, review_progress
+from napari_iastaple.editing.queue import ReviewProgress, next_image, review_progress
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
@@ -104,10 +103,12 @@ def _key_handler(act: Callable[[], object]) -> Callable[[ViewerModel], None]:
     return on_key
 
 
-def _advice(progress: ReviewProgress) -> str:
+def _advice(progress: ReviewProgress, unlike: bool) -> str:
     done = f"Reviewed {progress.reviewed:,} of {count(progress.cells, 'cell')}."
     if progress.reviewed == progress.cells:
         return done
+    if unlike:
+        return f"Unlike the images learned from: check all of it.\n{done}"
     low, high = progress.errors_interval
     left = f"{about(progress.errors_left).capitalize()} left"
     left += f" (probably {low} to {high})." * (low < high) or "."
@@ -129,7 +130,10 @@ class ProgressPanel(QWidget):
         self.bar.setToolTip(tooltip("The share of the expected errors that you have looked at."))
         self.job_text = PlainLabel()
         self.worst_button = button(
-            "Worst image", self._go_to_worst, "Go to the image with the most errors left."
+            "Worst image",
+            self._go_to_worst,
+            "Go to an image that is unlike those learned from, or else to the one with the most "
+            "errors left.",
         )
         self._job_row = row(self.job_text, self.worst_button, stretch=self.job_text)
         stack(self, self.text, self.bar, self._job_row)
@@ -161,7 +165,8 @@ class ProgressPanel(QWidget):
             self.text.setText("Fuse an image first. Its doubtful cells will be shown here.")
         else:
             progress = session.editor.queue.progress(session.editor.reviewed)
-            self.text.setText(_advice(progress))
+            result = session.editor.work.result
+            self.text.setText(_advice(progress, unlike=bool(result and result.unlike)))
             self.bar.setValue(
                 round(100 - 100 * progress.errors_left / (progress.errors_at_first or 1))
             )
@@ -173,6 +178,6 @@ class ProgressPanel(QWidget):
         self._job_row.setVisible(fused > 1)
 
     def _go_to_worst(self) -> None:
-        worst = np.argmax([progress.errors_left for progress in self._by_image])
-        self._session.workspace.project.set_current(int(worst))
+        workspace = self._session.workspace
+        workspace.project.set_current(next_image(workspace.job, self._by_image))
         self._session.resume(move=True)

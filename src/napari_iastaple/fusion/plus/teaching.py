@@ -1,0 +1,96 @@
+"""Trains the networks further on the user's corrections, for images that nobody annotated.
+
+Around the corrections a network rehearses its own answers, so that it forgets nothing.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, box_of, widened
+from napari_iastaple.fusion.models import PlusModel
+from napari_iastaple.fusion.outcome import known_labels
+from napari_iastaple.fusion.plus.classifier import Context, normalised
+from napari_iastaple.fusion.plus.detection import Detector, cores
+from napari_iastaple.fusion.plus.oversegmentation import WIDEST_LINE
+from napari_iastaple.fusion.problem import Problem
+from napari_iastaple.geometry.filters import sample
+from napari_iastaple.result import Corrections
+
+_WEIGHT = 20.0
+"""A corrected pixel counts as this many rehearsed ones, until corrections are half of it all."""
+_SURROUNDINGS = 200
+_EXAMPLES = 200_000
+_STEPS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class _Examples:
+    """A part of an image as the networks read it."""
+
+    image: Array
+    weight: Array
+    """0 where nothing was corrected."""
+    targets: Array
+    """A plane for each network."""
+
+
+def taught(model: PlusModel, corrected: Iterable[tuple[Problem, Corrections]]) -> PlusModel:
+    """The model after it has seen the corrections of all these images."""
+    if model.network is None:
+        return model
+    parts, seed = [], 0
+    for problem, corrections in corrected:
+        whole = (
+            _of_cells(problem, corrections) if problem.packed else _of_objects(problem, corrections)
+        )
+        seed = problem.parameters.seed
+        if box := box_of(whole.weight > 0):
+            box = widened(box, _SURROUNDINGS, whole.weight.shape)
+            planes = whole.image[box], whole.weight[box], whole.targets[:, *box]
+            parts.append(_Examples(*(each.copy() for each in planes)))
+    if not parts:
+        return model
+    networks = np.array(model.network, np.float32, ndmin=3)
+    return replace(model, network=_trained(networks, parts, seed).reshape(model.network.shape))
+
+
+def _of_cells(problem: Problem, corrections: Corrections) -> _Examples:
+    step = problem.step
+    width = min(problem.scales.membrane_width, WIDEST_LINE * step)
+    known = known_labels(corrections, problem.shape, "cells", width)
+    # Packed cells are often deleted for being of no interest, and not for being false.
+    weight = np.where(known, _WEIGHT, corrections.erased).astype(np.float32)
+    return _Examples(
+        normalised(problem.shrunk()), sample(weight, step), sample(known > 0, step)[None]
+    )
+
+
+def _of_objects(problem: Problem, corrections: Corrections) -> _Examples:
+    detector = Detector(problem)
+    labels, known = (sample(each, detector.step) for each in (corrections.cells, problem.known))
+    return _Examples(detector.image, _WEIGHT * (known != 0), np.stack([labels > 0, cores(labels)]))
+
+
+def _trained(networks: Array, parts: Sequence[_Examples], seed: int) -> Array:
+    context = Context(_stacked([part.image for part in parts], "symmetric"))
+    weight = _stacked([part.weight for part in parts]).reshape(-1).astype(np.float64)
+    corrected = weight > 0
+    rehearsed = _stacked([part.weight == 0 for part in parts]).reshape(-1)
+    weight += rehearsed * max(1, weight.sum() / max(rehearsed.sum(), 1))
+    pixels = np.random.default_rng(seed).choice(len(weight), _EXAMPLES, p=weight / weight.sum())
+    trained = []
+    for index, network in enumerate(networks):
+        wanted = _stacked([part.targets[index] for part in parts]).reshape(-1)
+        wanted = np.where(corrected, wanted, context.chance(network).reshape(-1))[pixels]
+        trained.append(context.train(network, pixels, wanted, _STEPS, seed, True))
+    return np.stack(trained)
+
+
+def _stacked(planes: Sequence[Array], mode: str = "constant") -> Array:
+    """One above the other, further apart than a network sees."""
+    widest = max(plane.shape[1] for plane in planes)
+    return np.concatenate(
+        [np.pad(plane, ((12, 12), (0, widest - plane.shape[1])), mode) for plane in planes]  # type: ignore[call-overload]
+    )

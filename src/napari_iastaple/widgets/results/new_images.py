@@ -1,0 +1,86 @@
+"""The button that adds images to the project, and segments them with what it has learned."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QWidget
+
+from napari_iastaple.errors import InputError, OptionError
+from napari_iastaple.inputs import as_images
+from napari_iastaple.job import ImageSource
+from napari_iastaple.storage.learned import check_method
+from napari_iastaple.widgets.background import explain
+from napari_iastaple.widgets.common import dialogs
+from napari_iastaple.widgets.common.controls import button, stack
+from napari_iastaple.widgets.data.question import Choice, Question, claim
+from napari_iastaple.widgets.steps import is_fused
+from napari_iastaple.widgets.workspace import Workspace
+
+
+class NewImages(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._added: set[str] = set()
+        self.button = button(
+            "Segment new images…",
+            self._ask,
+            "Add images or movies to this project, and segment them with what the outlines and "
+            "your corrections taught.",
+        )
+        self.question = Question()
+        stack(self, self.button, self.question)
+        workspace.result_changed.connect(self._follow)
+        workspace.fusion.state_changed.connect(self._follow)
+        workspace.fusion.finished.connect(self._show_first)
+        self._follow()
+
+    def add(self, paths: list[Path], axes: str | None = None) -> None:
+        workspace, project = self._workspace, self._workspace.project
+
+        def read() -> list[ImageSource] | OptionError:
+            check_method(project.parameters)
+            try:
+                return as_images(paths, axes)
+            except OptionError as error:
+                return error
+
+        def start(images: list[ImageSource] | OptionError) -> None:
+            self.question.hide()
+            if isinstance(images, OptionError):
+                choices = [
+                    Choice(claim(each), partial(self.add, paths, str(each.value)))
+                    for each in images.remedies
+                ]
+                self.question.ask(images.cause, choices, self.question.hide)
+            elif workspace.project is project:
+                try:
+                    self._added = set(project.add_images(images))
+                except InputError as error:
+                    workspace.report_error(explain(error))
+                else:
+                    workspace.fuse()
+
+        workspace.background.run("add images", read, start, owner=self)
+
+    def _ask(self) -> None:
+        if paths := dialogs.ask_files(self, "Choose the new images", dialogs.IMAGE_FILES):
+            self.add(paths)
+
+    def _follow(self) -> None:
+        self.button.setEnabled(is_fused(self._workspace) and not self._workspace.fusion.running)
+        self.question.hide()
+
+    def _show_first(self) -> None:
+        """Go to the first new image, or to one that is unlike those learned from."""
+        added, self._added = self._added, set()
+        results = {
+            work.image.name: work.result
+            for work in self._workspace.job.images
+            if work.result and work.image.name in added
+        }
+        if results:
+            name = min(results, key=lambda name: not results[name].unlike)
+            self._workspace.project.set_current(name)
+            if results[name].unlike:
+                self._workspace.report(results[name].messages[0], "warning")
