@@ -161,7 +161,9 @@ def test_merging_cells_teaches_that_their_wall_is_none():
     before = project.apply(sample().image, progress=False).result.probability
     first, second = result.walls.nlargest(1, "length")[["a", "b"]].to_numpy()[0]
     merged = project.editor().merge(first, second)
-    wall = (result.cells == 0) & ndimage.binary_erosion(project.result.cells == merged, iterations=3)
+    wall = (result.cells == 0) & ndimage.binary_erosion(
+        project.result.cells == merged, iterations=3
+    )
     after = project.apply(sample().image, progress=False).result
     assert after.probability[wall].mean() < before[wall].mean() - 0.3
     assert share_found(after.cells, sample().reference) > 0.8

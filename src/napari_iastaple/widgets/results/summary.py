@@ -16,6 +16,7 @@ from napari_iastaple.storage.export import KINDS, existing_exports, export_job
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.results.new_images import NewImages
 from napari_iastaple.widgets.workspace import Workspace
 
 
@@ -27,11 +28,13 @@ class SummaryPage(Page):
         self.details.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.details.setMinimumHeight(5 * self.fontMetrics().lineSpacing())
         self.export = ExportForm(workspace)
+        self.new_images = NewImages(workspace)
         self.report = button("Save report…", self._save_report)
         self.pseudonyms = QCheckBox("Hide workers' names")
         for widget in (
             self.headline,
             self.details,
+            self.new_images,
             heading("Files to export"),
             self.export,
             heading("Report"),
