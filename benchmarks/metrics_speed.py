@@ -2,12 +2,15 @@
 
     IASTAPLE_TEST_DATA=... python -m benchmarks.metrics_speed
 
-The times are medians of five runs.
+The times are medians of five runs. scikit-image's variation of information is a yardstick.
 """
 
 import statistics
 import sys
+import time
 import timeit
+
+from skimage.metrics import variation_of_information
 
 from benchmarks.cases import DATA
 from napari_iastaple import fuse, score
@@ -25,13 +28,15 @@ def main() -> None:
     result = fuse(job.images[0].image.load(), crowd)
     print(score(result, reference, crowd=crowd), end="\n\n")
     calls = {
+        "scikit-image's VoI alone": lambda: variation_of_information(reference, result.cells),
         "Whole image": lambda: score(result.cells, reference),
         "With the annotated area": lambda: score(result, reference),
         "With the true ranks too": lambda: score(result, reference, crowd=crowd),
     }
     for title, call in calls.items():
         seconds = statistics.median(timeit.repeat(call, number=1, repeat=5))
-        print(f"{title:26}{seconds:6.2f} s")
+        cpu = statistics.median(timeit.repeat(call, timer=time.process_time, number=1, repeat=5))
+        print(f"{title:26}{seconds:6.2f} s, with {cpu:.2f} s of CPU time")
     if seconds > LIMIT:
         sys.exit(f"That is over the limit of {LIMIT:g} s.")
 

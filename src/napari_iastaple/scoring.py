@@ -39,6 +39,7 @@ from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageWork, Job, as_spacing
+from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.result import Result
 
@@ -112,8 +113,8 @@ def score(
     pixels, _ = _labels(fused or result, name, masks)
     true_pixels, seen = _labels(reference, true_name, masks)
     masks.check()
-    found = Segmentation(pixels if fused else as_result(pixels, target, name))
-    truth = Segmentation(as_cells(true_pixels, target, true_name))
+    cells = pixels if fused else as_result(pixels, target, name)
+    found, truth = each(Segmentation, [cells, as_cells(true_pixels, target, true_name)])
     shapes = {name: found.labels.shape, true_name: truth.labels.shape}
     within = None
     if region is not None:
@@ -185,7 +186,7 @@ def job_workers(job: Job) -> pd.DataFrame:
 
 def fused_crowd(job: Job, work: ImageWork, result: Result) -> Crowd:
     """The tasks behind a result as they were fused, whatever has been excluded or added since."""
-    crowd = crowd_for_image(job.crowd, work.image, [each.image for each in job.images])
+    crowd = crowd_for_image(job.crowd, work.image, [other.image for other in job.images])
     keys = set(zip(result.tasks.worker, result.tasks.task, strict=True))
     tasks = tuple(task for task in crowd.tasks if task.key in keys)
     return shifted_crowd(replace(crowd, tasks=tasks), result.model.crowd_shift)

@@ -1,7 +1,9 @@
 """Lays a result over a reference once, and derives every measure from that."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -127,7 +129,15 @@ def compare(
         return _cells(images[index], alike[index], window, seen, judged, membrane_width)
 
     truth, found = each(side, range(2))
-    truth_ids, found_ids, shared = overlaps(truth.segments[seen], found.segments[seen])
+    steps = spacing or (1.0,) * seen.ndim
+    tolerance = USUAL_TOLERANCE * min(steps) if tolerance is None else tolerance
+    parts: list[Callable[[], Any]] = [
+        lambda: overlaps(truth.segments[seen], found.segments[seen]),
+        lambda: surface_scores(truth.outlines, found.outlines, steps, tolerance, scored),
+        lambda: _unmatched_centres(truth, found),
+    ]
+    table, (hausdorff, surface_dice), (under, over) = each(lambda part: part(), parts)
+    truth_ids, found_ids, shared = table
     overlap = truth.index_of(truth_ids), found.index_of(found_ids), shared
     of_cells = truth_ids * (overlap[0] >= 0), found_ids * (overlap[1] >= 0), shared
     # The pixel scores of objects take the masks as they are, so only the matching sees the walls.
@@ -137,12 +147,6 @@ def compare(
         (truth.counted_ids, found.counted_ids),
     )
     by_iou = tuple(map(matching.at, IOU_THRESHOLDS))
-    under, over = _unmatched_centres(truth, found)
-    steps = spacing or (1.0,) * seen.ndim
-    tolerance = USUAL_TOLERANCE * min(steps) if tolerance is None else tolerance
-    hausdorff, surface_dice = surface_scores(
-        truth.outlines, found.outlines, steps, tolerance, scored
-    )
     rows = slice(None) if target == "objects" else overlap[0] >= 0
     split = _conditional_entropy(truth_ids[rows], shared[rows])
     merge = _conditional_entropy(found_ids[rows], shared[rows])
@@ -205,11 +209,11 @@ def _cells(
     segments = walled * seen
     empty = seen & ~image.extent[window]
     highest = int(segments.max())
-    if empty.any():
+    if has_empty := empty.any():
         segments[empty] = highest + components(empty)[empty]
     # Filling the unseen pixels too keeps the edge of the region from looking like a wall.
     segments = fill_walls(segments)
-    cells = measure(segments * (seen & (segments <= highest)))
+    cells = measure(segments * (seen & (segments <= highest) if has_empty else seen))
     walls = wall_pixels(segments)
     membranes = draw_lines(walls.view(np.uint8), width) > 0
     counted = ~np.isin(cells.ids, _mostly_outside(image, window, judged))

@@ -109,7 +109,7 @@ def match_close_cells(reference: Array, radii: Array, result: Array) -> tuple[Ar
     count, others = len(reference), len(result)
     if not count or not others:
         return np.empty(0, np.intp), np.empty(0, np.intp)
-    near = KDTree(result).query_ball_point(reference, radii)
+    near = KDTree(result, balanced_tree=False).query_ball_point(reference, radii)
     rows = np.repeat(np.arange(count), [len(each) for each in near])
     columns = np.fromiter(chain.from_iterable(near), np.intp)
     distances = np.linalg.norm(reference[rows] - result[columns], axis=1)

@@ -131,6 +131,7 @@ def _watershed(labels: Array, height: Array, stride: int) -> None:
 
 
 _BAND = 128
+_NO_CELL = 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,8 +155,10 @@ def _as_labels(labels: Array) -> Labels:
 
 def fill_walls(labels: Labels, reach: float | None = None) -> Labels:
     """Give each 0 to the nearest cell, if that is at most `reach` pixels away."""
-    filled = np.array(labels, np.int32, order="C")
-    _fill_from_nearest(filled, np.inf if reach is None else float(reach) ** 2)
+    given = _as_labels(labels)
+    filled, limit = given.copy(), np.inf if reach is None else float(reach) ** 2
+    if limit >= 1:
+        in_pieces(_fill_from_nearest, len(given), _rows_to_nearest(given), limit, given, filled)
     return filled.astype(labels.dtype, copy=False)
 
 
@@ -298,46 +301,71 @@ def _draw(walls: Array, pens: Array, drawn: Array, top: int) -> None:
 
 
 @kernel
-def _fill_from_nearest(labels: Labels, limit: float) -> None:
-    """Felzenszwalb's distance transform on each run of zeros, up to a squared distance.
-
-    Ties go to the leftmost pixel, and then to the upper one.
-    """
+def _rows_to_nearest(labels: Labels) -> Array:
+    """How many rows up (negative) or down the nearest cell in each pixel's column is."""
     rows, columns = labels.shape
-    none = np.int32(2**30)
-    # For each pixel, how many rows up (negative) or down its column's nearest cell is.
-    rise = np.empty((rows, columns), np.int32)
-    run = np.full(columns, none)
+    steps = np.empty((rows, columns), np.int32)
+    run = np.full(columns, _NO_CELL, np.int32)
     for row in range(rows):
+        here, line = labels[row], steps[row]
         for column in range(columns):
-            run[column] = rise[row, column] = 0 if labels[row, column] else run[column] + 1
-    run[:] = none
+            run[column] = line[column] = np.int32(run[column] + 1) * (here[column] == 0)
+    run[:] = _NO_CELL
     for row in range(rows - 1, -1, -1):
+        line = steps[row]
         for column in range(columns):
-            up = rise[row, column]
-            run[column] = down = run[column] + 1 if up else 0
-            rise[row, column] = -up if up <= down else down
+            up = line[column]
+            run[column] = down = np.int32(np.int32(run[column] + 1) * (up != 0))
+            line[column] = np.int32(-up) if up <= down else down
+    return steps
+
+
+@kernel
+def _fill_from_nearest(
+    top: int, bottom: int, steps: Array, limit: float, labels: Labels, filled: Labels
+) -> None:
+    """Fill zeros up to a squared distance. Ties go to the leftmost pixel, then to the upper one."""
+    rows, columns = labels.shape
     sites, costs = np.empty(columns, np.int64), np.empty(columns, np.int64)
-    for row in range(rows):
-        line, stop = rise[row], 0
+    for row in range(top, bottom):
+        here, line, out = labels[row], steps[row], filled[row]
+        above, below = labels[max(row - 1, 0)], labels[min(row + 1, rows - 1)]
+        # Most zeros are walls with a cell beside them. These loops have no branch to mispredict.
+        for column in range(columns - 1):
+            out[column] = here[column + 1]
+        for column in range(columns):
+            up, down, right = above[column], below[column], out[column]
+            out[column] = up if up else down if down else right
+        for column in range(columns - 1):
+            left, other = here[column], out[column + 1]
+            out[column + 1] = left if left else other
+        for column in range(columns):
+            own, other = here[column], out[column]
+            out[column] = own if own else other
+        stop = 0
         while stop < columns:
             start = stop
-            while start < columns and line[np.uint64(start)] == 0:
+            while start < columns and out[np.uint64(start)]:
                 start += 1
+            if start == columns:
+                break
             stop = start
-            while stop < columns and line[np.uint64(stop)] != 0:
+            while start and not here[start - 1]:
+                start -= 1
+            while stop < columns and not here[np.uint64(stop)]:
                 stop += 1
-            if stop == start + 1 and 0 < start < columns and limit >= 1:
-                labels[row, start] = labels[row, start - 1]
-                continue
+            # Felzenszwalb's lower envelope of parabolas, over this run of zeros and its two ends.
             count = 0
             for column in range(max(start - 1, 0), min(stop + 1, columns)):
-                if abs(line[column]) >= none:
+                square = np.int64(line[column]) * line[column]
+                if square > limit or square >= _NO_CELL * _NO_CELL:
                     continue
-                cost = np.int64(line[column]) ** 2 + column * column
-                while count > 1 and (costs[count - 1] - costs[count - 2]) * (
-                    column - sites[count - 1]
-                ) > (cost - costs[count - 1]) * (sites[count - 1] - sites[count - 2]):
+                cost = square + column * column
+                while count > 1:
+                    last, site = costs[count - 1], sites[count - 1]
+                    before = (last - costs[count - 2]) * (column - site)
+                    if before <= (cost - last) * (site - sites[count - 2]):
+                        break
                     count -= 1
                 sites[count], costs[count] = column, cost
                 count += 1
@@ -349,7 +377,7 @@ def _fill_from_nearest(labels: Labels, limit: float) -> None:
                     at += 1
                 site = sites[at]
                 if costs[at] + column * (column - 2 * site) <= limit:
-                    labels[row, column] = labels[row + line[site], site]
+                    out[column] = labels[row + line[site], site]
 
 
 @kernel
