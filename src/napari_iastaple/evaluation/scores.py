@@ -95,7 +95,7 @@ MEASURES = {
         4,
     ),
     "f1": Measure(
-        "Pixel F1 (Dice)",
+        "F1 (Dice)",
         "Twice the pixels that both call membrane (or object), divided by the two totals. Empty "
         "background does not change it. 1 is best.",
         4,
