@@ -15,7 +15,7 @@ import pandas as pd
 from PIL import Image
 
 from napari_iastaple import __version__
-from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.arrays import Array, Labels, Spacing
 from napari_iastaple.crowd import Task
 from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.errors import count
@@ -81,7 +81,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
     step = -(-len(fused) // PICTURED_IMAGES)
     shown = lru_cache(maxsize=1)(lambda work: displayable(work.image.load()))
     sections = [
-        _section(work, None if place % step else shown(work))
+        _section(work, None if place % step else shown(work), job.spacing)
         for place, (work, _) in enumerate(fused)
     ]
     for section, (_, result) in zip(sections, fused, strict=True):
@@ -204,7 +204,7 @@ def _agreement_methods(agreement: Agreement) -> str:
     return text
 
 
-def _section(work: ImageWork, shown: Array | None) -> _Section:
+def _section(work: ImageWork, shown: Array | None, spacing: Spacing | None) -> _Section:
     result = current_result(work)
     table, annotated = result.cell_table, float((result.coverage > 0).mean())
     section = _Section(
@@ -213,7 +213,8 @@ def _section(work: ImageWork, shown: Array | None) -> _Section:
     if shown is not None:
         section.picture = overview(shown, result.cells)
     if work.reference is not None:
-        section.scores = score(result, work.reference, region=work.region)
+        size = spacing or work.image.spacing
+        section.scores = score(result, work.reference, region=work.region, pixel_size=size)
     return section
 
 
