@@ -17,7 +17,7 @@ from napari_iastaple.io.names import natural_order
 from napari_iastaple.io.tables import write_table
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.pipeline import image_crowd, job_target, plan_job
+from napari_iastaple.pipeline import Plan, image_crowd, job_target, plan_job
 from napari_iastaple.storage.privacy import public_names
 
 TABLES = "pairs.csv", "workers.csv", "counts.csv", "overall.csv"
@@ -26,7 +26,12 @@ FIGURES = "agreement.png", "agreement.pdf"
 
 def job_agreement(job: Job, index: int | None = None) -> Agreement:
     """The agreement on all images, or on one, without the excluded work."""
-    plan = plan_job(job)
+    return planned_agreement(plan_job(job), index)
+
+
+def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
+    """As `job_agreement`, once the outlines have been laid on their images."""
+    job = plan.job
     works = {at: job.images[at] for at, crowd in plan.crowds.items() if crowd.tasks}
     images = (
         annotated_image(work, shifted_crowd(plan.crowds[at], work.crowd_shift), plan.parameters)
@@ -34,8 +39,9 @@ def job_agreement(job: Job, index: int | None = None) -> Agreement:
         if index in (None, at)
     )
     agreement = measure_agreement(images, sorted(job.crowd.workers, key=natural_order))
+    doubts = plan.choice.warnings(job.parameters.target)
     unread = (f"Left out: {why}" for at, why in plan.unreadable.items() if index in (None, at))
-    return replace(agreement, notes=(*agreement.notes, *unread))
+    return replace(agreement, notes=(*agreement.notes, *doubts, *unread))
 
 
 def annotated_image(work: ImageWork, crowd: Crowd, parameters: Parameters) -> AnnotatedImage:

@@ -54,12 +54,14 @@ def object_f1(first, second):
 
 def check_pixels(agreement, votes):
     """`votes` holds each person's image of 0 and 1, with NaN where they did not annotate."""
-    pairs, expected = agreement.pairs.set_index(["worker_a", "worker_b"]), []
+    pairs = agreement.pairs.set_index(["worker_a", "worker_b"])
     for a, b in combinations(votes, 2):
-        if (both := ~np.isnan(votes[a] + votes[b])).any():
-            expected.append((a, b))
+        both = ~np.isnan(votes[a] + votes[b])
+        if (a, b) in pairs.index:
+            assert both.any()
             check_row(pairs.loc[a, b], votes[a][both], votes[b][both])
-    assert list(pairs.index) == expected
+        else:
+            assert not both.any()
     stack = np.stack(list(votes.values())).reshape(len(votes), -1)
     tallies = np.c_[(stack == 0).sum(0), (stack == 1).sum(0)]
     alpha = krippendorff.alpha(value_counts=tallies, level_of_measurement="nominal")
@@ -69,13 +71,15 @@ def check_pixels(agreement, votes):
         yes, no = (others == 1).sum(0), (others == 0).sum(0)
         both = ~np.isnan(stack[at]) & (yes + no > 0)
         check_row(
-            agreement.workers.set_index("worker").loc[name], stack[at][both], (yes > no)[both]
+            agreement.workers.set_index("worker").loc[name],
+            stack[at][both],
+            (np.sign(yes - no)[both] + 1) / 2,
         )
 
 
 def check_row(row, first, second):
     # Equal pixels are passed once, with a weight, to keep large images quick.
-    weights = np.bincount((2 * first + second).astype(int), minlength=4)
+    weights = [a @ b for a in (1 - first, first) for b in (1 - second, second)]
     sides = [0, 0, 1, 1], [0, 1, 0, 1]
     assert row.pixels == len(first)
     assert row.dice == pytest.approx(f1_score(*sides, sample_weight=weights))
@@ -141,6 +145,13 @@ def test_cells_that_only_one_drew_do_not_count_and_a_merge_does():
     assert (pair.objects, pair.object_f1) == (7, pytest.approx(4 / 7))
 
 
+def test_patches_of_cells_that_only_touch_are_no_pair():
+    left, right = (square(10, 10, 20, 20),), (square(30, 10, 20, 20),)
+    crowd = Crowd((Task("a", "1", left), Task("b", "1", right), Task("c", "1", left)))
+    pairs = ia.agreement(IMAGE, crowd, target="cells", membrane_width=3).pairs
+    assert pairs[["worker_a", "worker_b", "kappa"]].values.tolist() == [["a", "c", 1]]
+
+
 def test_an_object_cut_by_a_tile_or_drawn_twice_still_matches():
     tasks = (
         Task("a", "1", (square(10, 10), square(47, 10, 3)), Tile("left", 0, 0, 50, 50)),
@@ -166,9 +177,10 @@ def test_each_person_against_the_objects_of_the_others_majority():
     tasks = (Task(str(w), "1", tuple(np.array(places)[row])) for w, row in enumerate(drew))
     workers = ia.agreement(IMAGE, Crowd(tuple(tasks)), target="objects").workers
     for own, row in zip(drew, workers.itertuples(), strict=True):
-        majority = drew.sum(0) - own > 2
-        assert row.object_f1 == pytest.approx(f1_score(majority, own))
-        assert row.recall == pytest.approx(own[majority].mean())
+        # Each place comes twice, so that a tie can fall both ways.
+        majority = np.r_[drew.sum(0) - own > 2, drew.sum(0) - own >= 2]
+        assert row.object_f1 == pytest.approx(f1_score(majority, np.r_[own, own]))
+        assert row.recall == pytest.approx(np.r_[own, own][majority].mean())
 
 
 def test_intervals_are_as_wide_as_the_figures_vary_between_scenes():

@@ -48,7 +48,8 @@ def agreement_command(
     """
     from napari_iastaple.fusion.target import announce
     from napari_iastaple.io.reading import summarise
-    from napari_iastaple.job_agreement import check_folder, job_agreement, write_agreement
+    from napari_iastaple.job_agreement import check_folder, planned_agreement, write_agreement
+    from napari_iastaple.pipeline import plan_job
     from napari_iastaple.storage.job_files import JobFiles, with_masks
 
     if (out / "run.json").exists():
@@ -61,10 +62,13 @@ def agreement_command(
     )
     files = JobFiles(image, annotations, tiles=tiles, tissue=tissue, axes=axes, options=reading)
     job = project_from(files, exclude, settings).job
-    click.echo(summarise(job.crowd))
     works = [with_masks(work, files.masks, job.parameters.target, reading) for work in job.images]
-    agreement = job_agreement(replace(job, images=works))
+    plan = plan_job(replace(job, images=works))
+    click.echo(summarise(plan.placed_crowd))
+    if job.exclusions.workers:
+        click.echo(f"Excluded: {', '.join(sorted(job.exclusions.workers))}")
     if job.parameters.target == "auto":
-        click.echo(announce(agreement.target))
+        click.echo(announce(plan.parameters.target))
+    agreement = planned_agreement(plan)
     write_agreement(agreement, out, overwrite=overwrite)
     click.echo(f"\n{agreement}\n\nThe tables and the figure are in {out}")

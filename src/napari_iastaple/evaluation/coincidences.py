@@ -50,7 +50,6 @@ class _Block:
 class Coincidences:
     """Sums for each `block` of an image. Workers are indices into the crowd's workers."""
 
-    blocks: int
     pairs: pd.DataFrame
     """For `first` < `second`: `PIXELS`, their `objects`, those `matched`, and the summed `iou`."""
     others: pd.DataFrame
@@ -123,13 +122,14 @@ class AnnotatedImage:
             shared.append(_entries(weighted @ block.enclosed.T, block.outlines, block.outlines))
             within.append(_entries(weighted @ block.seen.T, block.outlines, block.workers))
             annotated[block.workers] += block.seen @ block.lengths
-            anyone += block.seen.any(axis=0) @ block.lengths
+            anyone += int(block.lengths[block.seen.any(axis=0)].sum())
 
+        whole_views = self.target == "objects" and not self.partial_tasks
         kept, judged = _judge_objects(
             outlines.worker,
             _summed(shared, (len(outlines), len(outlines))),
             _summed(within, (len(outlines), people)),
-            clipped=self.target == "objects" and not self.partial_tasks,
+            clipped=whole_views,
         )
         judged["block"] = self._block_of(outlines.centres)[judged.outline]
         whole_masks = {
@@ -143,9 +143,12 @@ class AnnotatedImage:
             "annotated": annotated / np.prod(self.shape),
             "whole": (annotated > _WHOLE * anyone) | [w in whole_masks for w in self.crowd.workers],
         }
+        by_pair = _joined(pairs, ["block", "first", "second"], _pair_objects(judged))
+        if not whole_views:
+            # Patches that only touch share a rim, which says nothing of their authors.
+            by_pair = by_pair[by_pair.groupby(["first", "second"]).objects.transform("sum") > 0]
         return Coincidences(
-            int(np.prod([len(edges) - 1 for edges in self._edges])),
-            _joined(pairs, ["block", "first", "second"], _pair_objects(judged)),
+            by_pair,
             _joined(others, ["block", "worker"], _objects_against_others(judged)),
             pd.DataFrame(
                 np.concatenate(values), columns=["block", "pixels", "votes", "marks", "conflicts"]
@@ -159,8 +162,7 @@ class AnnotatedImage:
 
     @cached_property
     def _object_width(self) -> float:
-        area = np.sort(self._outlines.area)
-        area = area[area > 0]
+        area = self._outlines.area[self._outlines.area > 0]
         return float(np.sqrt(np.median(area))) if len(area) else 1.0
 
     @cached_property
@@ -276,13 +278,18 @@ def _pixels_against_others(block: _Block) -> Array:
     others, marks = block.seen.sum(axis=0) - 1, block.marked.sum(axis=0)
     lengths = block.lengths * (others > 0)
     sums = [
-        own @ np.c_[lengths * majority, lengths * ~majority].astype(float)
+        own @ np.c_[lengths * majority, lengths * (1 - majority)]
         for own, majority in (
-            (block.marked, 2 * (marks - 1) > others),
-            (block.seen & ~block.marked, 2 * marks > others),
+            (block.marked, _majority(marks - 1, others)),
+            (block.seen & ~block.marked, _majority(marks, others)),
         )
     ]
     return np.column_stack([block.workers, *sums])
+
+
+def _majority(votes_for: Array, votes: Array) -> Array:
+    """1 or 0, and a half for a tie, so that an even number of voters favours neither side."""
+    return np.heaviside(2 * votes_for - votes, 0.5)
 
 
 def _pairable_values(block: _Block) -> list[float]:
@@ -357,12 +364,12 @@ def _objects_against_others(judged: pd.DataFrame) -> pd.DataFrame:
     """The others' objects are those that over half of the others who could see them outlined."""
     by_outline = judged.groupby("outline").matched
     matches, viewers = by_outline.transform("sum"), by_outline.transform("size")
-    found = 2 * matches > viewers
-    own = judged[["block", "worker"]].assign(found=found, extra=~found, missed=0)
-    # Without the person who missed it, and with its author, an object has as many viewers. Each
-    # of its outlines stands for a share of it.
-    missed = (~judged.matched & (2 * (matches + 1) > viewers)) / (matches + 1)
-    theirs = judged[["block"]].assign(worker=judged.other, found=False, extra=False, missed=missed)
+    found = _majority(matches, viewers)
+    own = judged[["block", "worker"]].assign(found=found, extra=1 - found, missed=0)
+    # For the person who missed it, its author takes their place among the viewers. Each of its
+    # outlines stands for an equal share of it.
+    missed = ~judged.matched * _majority(matches + 1, viewers) / (matches + 1)
+    theirs = judged[["block"]].assign(worker=judged.other, found=0, extra=0, missed=missed)
     return pd.concat([own[~judged.outline.duplicated()], theirs])
 
 

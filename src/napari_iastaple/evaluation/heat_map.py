@@ -48,7 +48,7 @@ def draw_heat_maps(maps: Mapping[str, pd.DataFrame]) -> Figure:
 def _write_values(axes: Axes, values: np.ndarray) -> None:
     for row, column in np.argwhere(~np.isnan(values)):
         value = values[row, column]
-        colour = "black" if value > 0.55 else "white"
+        colour = "black" if value > 0.45 else "white"
         size = min(8, 36 / len(values))
         axes.text(column, row, f"{value:z.2f}", ha="center", va="center", color=colour, size=size)
 

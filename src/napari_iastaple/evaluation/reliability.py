@@ -61,13 +61,14 @@ class Bootstrap:
 def with_interval(values: Array, units: Array) -> Array:
     """(n, 3): the value, low and high, from rows as `Bootstrap.sums` gives them.
 
-    A row that rests on too few `units` gets no interval.
+    A row gets no interval if it rests on too few `units`, or if no resample differs, which would
+    claim certainty.
     """
     # NaN sorts last. NumPy's nanquantile would loop over the rows in Python.
     ordered = np.sort(values[:, 1:], axis=1)
     last = np.count_nonzero(~np.isnan(ordered), axis=1) - 1
     bounds = np.take_along_axis(ordered, np.rint(np.outer(last, _TAILS)).astype(int), axis=1)
-    bounds[units < FEWEST_UNITS] = np.nan
+    bounds[(units < FEWEST_UNITS) | (bounds[:, 0] == bounds[:, 1])] = np.nan
     return np.c_[values[:, 0], bounds]
 
 
@@ -83,7 +84,7 @@ def intraclass_correlation(counts: Array) -> tuple[str, float, float, float]:
         return "", np.nan, np.nan, np.nan
     form, estimate = ("ICC(1,1)", _one_way) if np.isnan(counts).any() else ("ICC(2,1)", _two_way)
     if (np.nanmin(counts, axis=1) == np.nanmax(counts, axis=1)).all():
-        return form, 1.0, 1.0, 1.0
+        return form, 1.0, np.nan, np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
         value, low, high = map(float, estimate(counts))
     return form, value, low, high
