@@ -38,7 +38,7 @@ from napari_iastaple.inputs import (
     image_index,
 )
 from napari_iastaple.io.amendments import moved, renamed
-from napari_iastaple.io.export_kinds import KINDS
+from napari_iastaple.io.export_kinds import KINDS, TrainingCells
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.placement import assign_image, crowd_for_image, with_draft
@@ -584,6 +584,7 @@ class Project:
         formats: str | Collection[str] = tuple(KINDS),
         *,
         pixel_size: float | tuple[float, float] | None = None,
+        training_cells: TrainingCells = "all",
         overwrite: bool = False,
     ) -> list[Path]:
         """Write the corrected cells for other programs, and return the files.
@@ -593,16 +594,24 @@ class Project:
         folder
             Where to write. It is made if need be.
         formats
-            Any of "labels", "tissue-analyzer", "rois", "geojson" and "table"; all by default.
+            Any of "labels", "tissue-analyzer", "rois", "geojson" and "table", which are the
+            default, and "workers" and "training".
         pixel_size
             For this export alone; see `set_pixel_size`.
+        training_cells
+            Which cells "training" teaches: "all", "supported" or "reviewed".
         overwrite
             Whether to replace files that are there already.
         """
         several = isinstance(formats, Iterable) and not isinstance(formats, str)
         formats = list(map(str, formats)) if several else [str(formats)]
         return export_job(
-            self._job, _path(folder), formats, spacing=as_spacing(pixel_size), overwrite=overwrite
+            self._job,
+            _path(folder),
+            formats,
+            spacing=as_spacing(pixel_size),
+            training_cells=training_cells,
+            overwrite=overwrite,
         )
 
     def __repr__(self) -> str:

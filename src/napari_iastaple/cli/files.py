@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from napari_iastaple.cli.options import EXISTING, FILE, FOLDER, pixel_size_option, reading_options
-from napari_iastaple.io.export_kinds import KINDS
+from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS, TrainingCells
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.progress import progress_bar
 
@@ -22,9 +22,15 @@ from napari_iastaple.progress import progress_bar
 @click.option(
     "--format",
     "kinds",
-    type=click.Choice(list(KINDS), case_sensitive=False),
+    type=click.Choice(list(FORMATS), case_sensitive=False),
     multiple=True,
-    help="What to write; repeatable. All of them by default.",
+    help="What to write; repeatable. By default all but workers and training.",
+)
+@click.option(
+    "--training-cells",
+    type=click.Choice(list(TRAINING_CELLS), case_sensitive=False),
+    help="Which cells --format training teaches: all (the default), those that workers support "
+    "well or you reviewed, or only those that you reviewed.",
 )
 @pixel_size_option("what the image states")
 @click.option("--axes", help="The axes of a label stack that does not state them: TYX.")
@@ -33,29 +39,39 @@ def export_command(
     source: Path,
     out: Path,
     kinds: tuple[str, ...],
+    training_cells: TrainingCells | None,
     spacing: tuple[float, float] | None,
     axes: str | None,
     overwrite: bool,
 ) -> None:
-    """Write cells for Fiji, Tissue Analyzer, QuPath or a spreadsheet.
+    """Write cells for Fiji, Tissue Analyzer, QuPath, a spreadsheet or a trainer.
 
     SOURCE is a project file with your corrections, a folder from `iastaple fuse`, or a label image.
+    The table's areas reach to the middle of the wall; ROIs and polygons leave the wall out.
     """
     from napari_iastaple.storage.export import export_file
 
+    if training_cells and "training" not in kinds:
+        raise click.UsageError("--training-cells needs --format training.")
     with progress_bar() as show:
-        files, missing = export_file(
+        files, notes = export_file(
             source,
             out,
             kinds or tuple(KINDS),
             spacing=spacing,
+            training_cells=training_cells or "all",
             axes=axes,
             overwrite=overwrite,
             on_progress=show,
         )
-    if missing:
-        click.echo(f"Left out, for lack of a result: {', '.join(missing)}", err=True)
-    click.echo(f"Wrote {', '.join(dict.fromkeys(file.name for file in files))} in {out}")
+    for note in notes:
+        click.echo(note, err=True)
+    training = out / FORMATS["training"].file_name
+    names = (
+        training.name if "training" in kinds and file.is_relative_to(training) else file.name
+        for file in files
+    )
+    click.echo(f"Wrote {', '.join(dict.fromkeys(names))} in {out}")
 
 
 @click.command("convert")

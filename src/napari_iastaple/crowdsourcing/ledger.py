@@ -156,7 +156,14 @@ def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> RecordedAnswers:
     foreign = 0
     for task in tasks:
         if request := task.tile and requests.get(task.tile.name):
-            task = Task(task.worker, request.name, task.outlines, request.tile, source=task.source, ids=task.ids)
+            task = Task(
+                task.worker,
+                request.name,
+                task.outlines,
+                request.tile,
+                source=task.source,
+                ids=task.ids,
+            )
             arrived[task.key] = task
         else:
             foreign += 1

@@ -261,9 +261,7 @@ def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame
     table, shapes = result.cell_table, measure(cells * among(cells, edited))
     y, x = shapes.centroid.T + 0.5
     old = table.set_index("cell")
-    rows = old.reindex(pd.Index(shapes.ids, name="cell")).assign(
-        x=x, y=y, **NO_FIX
-    )
+    rows = old.reindex(pd.Index(shapes.ids, name="cell")).assign(x=x, y=y, **NO_FIX)
     rows = rows.fillna(CORRECTED | {"outlines": 0})
     rows = rows.astype({name: old[name].dtype for name in old if rows[name].notna().all()})
     followed = pd.concat([old[~old.index.isin(edited)], rows]).sort_index().reset_index()

@@ -41,7 +41,11 @@ class Findings:
 
 
 def doubts(
-    features: ErrorFeatures, area: Array, problem: Problem, method: Method, found: Findings | None = None
+    features: ErrorFeatures,
+    area: Array,
+    problem: Problem,
+    method: Method,
+    found: Findings | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
     """The cell table, the wall table, and an interval for the number of cells.
 

@@ -40,7 +40,17 @@ _COLUMNS = {
 _TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
 _CANVAS = ("image_width", "image_height")
 _NAMES = ("worker", "task", "image", "frame", "tile", "draft")
-_ABOUT = ("worker", "task", "image", *_CANVAS, "tile", *_TILE_BOX, "incomplete", *PLATFORM_IDS, "draft")
+_ABOUT = (
+    "worker",
+    "task",
+    "image",
+    *_CANVAS,
+    "tile",
+    *_TILE_BOX,
+    "incomplete",
+    *PLATFORM_IDS,
+    "draft",
+)
 _USUAL = ("worker", "task", "polygon", "x", "y")
 _FURTHER = (
     "image",

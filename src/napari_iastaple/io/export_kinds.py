@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from napari_iastaple.arrays import Array, Labels, Shape, Spacing
+    from napari_iastaple.arrays import Array, Labels, Mask, Shape, Spacing
     from napari_iastaple.parameters import Target
 
 
@@ -25,6 +25,9 @@ class Finished:
     review: Callable[[], "pd.DataFrame"] | None = None
     """Columns `cell`, `support`, `suspicion` and `reviewed`. None for a plain label image."""
     pixels: Callable[[], "Array"] | None = None
+    answered: Callable[[], "Mask"] | None = None
+    """Where the fusion looked for cells, so that a 0 there means that it found none."""
+    coverage: Callable[[], "Array"] | None = None
     target: "Target | None" = None
     spacing: "Spacing | None" = None
     frame: int | None = None
@@ -34,9 +37,15 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Kind:
+class Format:
     title: str
     file_name: str
+
+
+@dataclass(frozen=True)
+class Kind(Format):
+    """A file of cells."""
+
     covers: Literal["image", "movie", "job"]
     """The most that one file can hold."""
     writer: str
@@ -54,4 +63,18 @@ KINDS = {
     "rois": Kind("ImageJ RoiSet", "RoiSet.zip", "movie", "write_roi_set"),
     "geojson": Kind("GeoJSON for QuPath", "cells.geojson", "movie", "write_geojson"),
     "table": Kind("Table of cells", "measurements.csv", "job", "write_measurements"),
+}
+"""These are written by default."""
+
+FORMATS: dict[str, Format] = {
+    **KINDS,
+    "workers": Format("Workers and tasks, for paying", "workers.csv"),
+    "training": Format("Cellpose and StarDist pairs", "training"),
+}
+
+TrainingCells = Literal["all", "supported", "reviewed"]
+TRAINING_CELLS: dict[TrainingCells, str] = {
+    "all": "All cells",
+    "supported": "Well-supported and reviewed cells",
+    "reviewed": "Reviewed cells only",
 }

@@ -17,11 +17,12 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import PLATFORM_IDS
 from napari_iastaple.errors import InputError, LimitError
 from napari_iastaple.io import limits
 from napari_iastaple.io.atomic import replacing
 
-TEXT_COLUMNS = ("worker", "task", "image", "tile", "flag", "reason", "fix")
+TEXT_COLUMNS = ("worker", "task", "image", "tile", "flag", "reason", "fix", *PLATFORM_IDS)
 
 # Text that already starts with apostrophes gains one more, so that reading undoes writing.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")

@@ -1,31 +1,56 @@
-"""Exporting the corrected cells of a whole job."""
+"""Exporting a whole job: its corrected cells, its workers, and pairs to train on."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from napari_iastaple.arrays import Labels, Spacing
+from napari_iastaple.arrays import Array, Labels, Mask, Spacing
 from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import InputError, NotFusedError
+from napari_iastaple.evaluation.ranking import join_tasks
 from napari_iastaple.evaluation.reference import as_result
 from napari_iastaple.io.atomic import check_outputs, drafting
-from napari_iastaple.io.export_kinds import KINDS, Finished, Kind
-from napari_iastaple.io.images import FileImage, open_frames
+from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS, Finished, TrainingCells
+from napari_iastaple.io.images import FileImage, open_frames, read_labels
 from napari_iastaple.io.names import frame_name
-from napari_iastaple.io.tables import read_table
+from napari_iastaple.io.tables import read_table, table_text
+from napari_iastaple.io.training import earlier_pairs, write_training
 from napari_iastaple.io.writers import measurements
 from napari_iastaple.job import ImageWork, Job, as_spacing
 from napari_iastaple.storage.project_file import SUFFIX, open_project
-from napari_iastaple.storage.results import folder_names, saved_results
+from napari_iastaple.storage.results import (
+    SavedResult,
+    folder_names,
+    load_job,
+    saved_inputs,
+    saved_results,
+    saved_target,
+)
+from napari_iastaple.storage.run_record import read_record
+from napari_iastaple.storage.worker_tables import job_task_rows, tasks_sheet, workers_sheet
 
 __all__ = ["KINDS", "existing_exports", "export_file", "export_job", "finished", "job_measurements"]
 
 Images = dict[str, Finished | None]
 """Every image of a job by name, with None for one that has no result."""
 OnProgress = Callable[[str, float], object]
+Plan = dict[Path, Callable[[Path], object]]
+"""Each file, relative to the folder, with what writes it."""
+
+_PAIRS = Path(FORMATS["training"].file_name, "pairs.csv")
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    images: Images
+    tasks: Callable[[], pd.DataFrame] | None = None
+    """Gives a table like `job_task_rows`. None for a plain label image."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about the files, as it comes to light."""
 
 
 def export_job(
@@ -34,15 +59,17 @@ def export_job(
     kinds: Collection[str] = tuple(KINDS),
     *,
     spacing: Spacing | None = None,
+    training_cells: TrainingCells = "all",
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
 ) -> list[Path]:
     """Write the cells as the user has edited them, and return the files.
 
-    `kinds` are keys of `KINDS`. `spacing` replaces that of the images. A
+    `kinds` are keys of `FORMATS`. `spacing` replaces that of the images. A
     failure leaves the folder as it was.
     """
-    return _export(_of_job(job), Path(folder), kinds, spacing, overwrite, on_progress)
+    plan = _plan(_of_job(job), kinds, spacing, training_cells)
+    return _export(plan, Path(folder), overwrite, on_progress)
 
 
 def existing_exports(job: Job, folder: str | Path, kinds: Collection[str]) -> list[Path]:
@@ -56,38 +83,44 @@ def export_file(
     kinds: Collection[str] = tuple(KINDS),
     *,
     spacing: Spacing | None = None,
+    training_cells: TrainingCells = "all",
     axes: str | None = None,
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
 ) -> tuple[list[Path], list[str]]:
     """Export a project, a folder from `iastaple fuse`, or a label image or movie.
 
-    Returns the files written, and the names of the images that had no result.
+    Returns the files written, and sentences on what they lack.
     """
     if source.suffix.lower() == SUFFIX:
-        images = _of_job(open_project(source))
+        found = _of_job(open_project(source))
     elif source.is_dir() and source.suffix != ".zarr":
-        images = _of_results(source)
+        found = _of_results(source)
     else:
-        images = {each.name: _of_labels(each) for each in open_frames(source, axes)}
-    check_outputs(
-        (folder / place for place in _plan(images, kinds)), overwrite=True, inputs=[source]
-    )
-    missing = [name for name, image in images.items() if image is None]
-    return _export(images, folder, kinds, spacing, overwrite, on_progress), missing
+        found = _Source({each.name: _of_labels(each) for each in open_frames(source, axes)})
+    plan = _plan(found, kinds, spacing, training_cells)
+    check_outputs((folder / place for place in plan), overwrite=True, inputs=[source])
+    if missing := [name for name, image in found.images.items() if image is None]:
+        found.notes.append(f"Left out, for lack of a result: {', '.join(missing)}")
+    files = _export(plan, folder, overwrite, on_progress)
+    if _PAIRS in plan and "cellpose" not in set(read_table(folder / _PAIRS)["trainer"]):
+        found.notes.append("The chosen cells are too scattered to give Cellpose a crop.")
+    return files, list(dict.fromkeys(found.notes))
 
 
 def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None:
-    if work.result is None:
+    if (result := work.result) is None:
         return None
-    cells = work.result.cells if work.cells is None else work.cells
+    cells = result.cells if work.cells is None else work.cells
     return Finished(
         name=work.image.name,
         shape=cells.shape,
         cells=lambda: cells,
         review=partial(current_cell_table, work),
         pixels=work.image.load,
-        target=work.result.parameters.target,
+        answered=partial(_answered, result.probability, work.tissue),
+        coverage=lambda: result.coverage,
+        target=result.parameters.target,
         spacing=spacing or work.image.spacing,
     )
 
@@ -100,25 +133,57 @@ def job_measurements(job: Job) -> pd.DataFrame:
     return measurements(image).drop(columns=["image", "frame"])
 
 
-def _of_job(job: Job) -> Images:
-    return {work.image.name: finished(work, job.spacing) for work in job.images}
+def _answered(probability: Array, tissue: Mask | None) -> Mask:
+    return ~np.isnan(probability) & (True if tissue is None else tissue)
 
 
-def _of_results(folder: Path) -> Images:
-    images: Images = {}
-    for name, saved in saved_results(folder).items():
-        images[name] = (
-            None
-            if saved is None
-            else Finished(
-                name=name,
-                shape=tuple(saved.image["shape"]),
-                cells=saved.cells,
-                review=partial(_unreviewed, saved.folder / "cells.csv"),
-                spacing=as_spacing(saved.image["pixel_size"]),
-            )
+def _of_job(job: Job) -> _Source:
+    images = {work.image.name: finished(work, job.spacing) for work in job.images}
+    return _Source(images, partial(job_task_rows, job))
+
+
+def _of_results(folder: Path) -> _Source:
+    results, target, notes = saved_results(folder), saved_target(folder), list[str]()
+    inputs = cache(partial(saved_inputs, folder))
+
+    def pixels(name: str) -> Array:
+        try:
+            return {image.name: image for image in inputs().images}[name].load()
+        except InputError as error:
+            notes.append(f"Intensities are left out. {error}")
+            raise
+
+    def answered(name: str, saved: SavedResult) -> Mask:
+        tissue = inputs().masks["tissue"].get(name)
+        probability = open_frames(saved.folder / "probability.tif")[0].load()
+        return _answered(probability, None if tissue is None else tissue.load_labels() != 0)
+
+    def tasks() -> pd.DataFrame:
+        try:
+            return job_task_rows(load_job(folder))
+        except InputError as error:
+            notes.append(f"Only the tasks that were fused are listed. {error}")
+        tables = [(n, read_table(s.folder / "tasks.csv")) for n, s in results.items() if s]
+        if not tables:
+            raise InputError(f"{folder} holds no finished result.")
+        return join_tasks(tables).assign(excluded=False, fused=True)
+
+    images: Images = {
+        name: saved
+        and Finished(
+            name=name,
+            shape=tuple(saved.image["shape"]),
+            cells=saved.cells,
+            review=partial(_unreviewed, saved.folder / "cells.csv"),
+            pixels=partial(pixels, name),
+            answered=partial(answered, name, saved),
+            coverage=partial(read_labels, saved.folder / "coverage.tif"),
+            target=target,
+            spacing=as_spacing(saved.image["pixel_size"]),
         )
-    return images
+        for name, saved in results.items()
+    }
+    return _Source(images, tasks, notes)
 
 
 def _unreviewed(path: Path) -> pd.DataFrame:
@@ -133,34 +198,67 @@ def _of_labels(image: FileImage) -> Finished:
 
 
 def _export(
-    images: Images,
-    folder: Path,
-    kinds: Collection[str],
-    spacing: Spacing | None,
-    overwrite: bool,
-    on_progress: OnProgress | None,
+    plan: Plan, folder: Path, overwrite: bool, on_progress: OnProgress | None
 ) -> list[Path]:
-    if spacing is not None:
-        images = {key: each and replace(each, spacing=spacing) for key, each in images.items()}
-    plan = _plan(images, kinds)
     if not plan:
+        raise InputError("There is nothing to export: fuse first.")
+    if Path(FORMATS["workers"].file_name) in plan and read_record(folder):
         raise InputError(
-            "There is nothing to export: " + ("fuse first." if kinds else "no format is chosen.")
+            f"{folder} holds a fusion's own tables of workers and tasks. Choose another folder."
         )
     check_outputs((folder / place for place in plan), overwrite=overwrite)
-    with drafting(folder, overwrite=overwrite) as draft:
-        for done, (place, (kind, content)) in enumerate(plan.items()):
+    # Pairs that were left over from another choice of cells would be trained on too.
+    outdated = earlier_pairs(folder / _PAIRS) if _PAIRS in plan else []
+    replaces = [f"{_PAIRS.parent}/{name}" for name in outdated]
+    with drafting(folder, replaces=replaces, overwrite=overwrite) as draft:
+        for done, (place, write) in enumerate(plan.items()):
             if on_progress is not None:
-                on_progress(f"Writing {kind.file_name}", done / len(plan))
+                on_progress(f"Writing {place.name}", done / len(plan))
             (draft / place).parent.mkdir(exist_ok=True)
-            kind.write(draft / place, content)
-    return [folder / place for place in plan]
+            write(draft / place)
+        written = sorted(file.relative_to(draft) for file in draft.rglob("*") if file.is_file())
+    return [folder / place for place in dict.fromkeys([*plan, *written])]
 
 
-def _plan(images: Images, kinds: Collection[str]) -> dict[Path, tuple[Kind, Sequence[Finished]]]:
-    """Each file to write, relative to the folder, with its kind and its images."""
-    if unknown := sorted(set(kinds) - KINDS.keys()):
-        raise InputError(f"There is no export {unknown[0]!r}. Choose from {', '.join(KINDS)}.")
+def _plan(
+    source: _Source,
+    kinds: Collection[str],
+    spacing: Spacing | None = None,
+    training_cells: TrainingCells = "all",
+) -> Plan:
+    if not kinds:
+        raise InputError("There is nothing to export: no format is chosen.")
+    if unknown := sorted(set(kinds) - FORMATS.keys()):
+        raise InputError(f"There is no export {unknown[0]!r}. Choose from {', '.join(FORMATS)}.")
+    if training_cells not in tuple(TRAINING_CELLS):
+        choices = ", ".join(TRAINING_CELLS)
+        raise InputError(f"The cells to train on are one of {choices}, not {training_cells!r}.")
+    images = source.images
+    if spacing is not None:
+        images = {key: each and replace(each, spacing=spacing) for key, each in images.items()}
+    plan = _plan_cells(images, kinds)
+    if not (further := [key for key in kinds if key not in KINDS]):
+        return plan
+    if source.tasks is None:
+        raise InputError(
+            f"A label image does not hold what the format {further[0]} needs. "
+            "Export a project, or a folder from `iastaple fuse`."
+        )
+    if "workers" in kinds:
+        rows = cache(source.tasks)
+        plan[Path(FORMATS["workers"].file_name)] = lambda to: _write(workers_sheet(rows()), to)
+        plan[Path("tasks.csv")] = lambda to: _write(tasks_sheet(rows()), to)
+    stems = zip(folder_names(list(images)), images.values(), strict=True)
+    if "training" in kinds and (fused := {stem: image for stem, image in stems if image}):
+        plan[_PAIRS] = partial(write_training, images=fused, cells=training_cells)
+    return plan
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    path.write_bytes(table_text(table).encode())
+
+
+def _plan_cells(images: Images, kinds: Collection[str]) -> Plan:
     movie = _is_movie(images)
     folders = folder_names(list(images)) if len(images) > 1 else [""] * len(images)
     placed = {
@@ -168,15 +266,17 @@ def _plan(images: Images, kinds: Collection[str]) -> dict[Path, tuple[Kind, Sequ
         for frame, (folder, image) in enumerate(zip(folders, images.values(), strict=True))
         if image is not None
     }
-    plan: dict[Path, tuple[Kind, Sequence[Finished]]] = {}
+    plan: Plan = {}
     for kind in (kind for key, kind in KINDS.items() if key in kinds and placed):
         if kind.covers == "job" or (kind.covers == "movie" and movie):
-            plan[Path(kind.file_name)] = kind, list(placed.values())
+            contents = {"": list(placed.values())}
         else:
-            plan |= {Path(name, kind.file_name): (kind, [each]) for name, each in placed.items()}
+            contents = {name: [each] for name, each in placed.items()}
         if kind is KINDS["tissue-analyzer"] and len(images) == 1:
             # Tissue Analyzer looks in a folder that is named after the image.
-            plan[Path(*folder_names(list(images)), kind.file_name)] = kind, [placed[""]]
+            contents[folder_names(list(images))[0]] = contents[""]
+        for name, content in contents.items():
+            plan[Path(name, kind.file_name)] = partial(kind.write, images=content)
     return plan
 
 

@@ -19,7 +19,7 @@ import pandas as pd
 
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Labels
-from napari_iastaple.crowd import Crowd, Exclusions
+from napari_iastaple.crowd import PLATFORM_IDS, Crowd, Exclusions
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.evaluation.ranking import (
     join_tasks,
@@ -48,7 +48,7 @@ from napari_iastaple.io.tables import read_table, table_text, write_table
 from napari_iastaple.io.writers import write_labels, write_plane
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parallel import each
-from napari_iastaple.parameters import Parameters
+from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
 from napari_iastaple.storage.job_files import JobFiles, with_masks
@@ -66,6 +66,7 @@ from napari_iastaple.storage.run_record import (
     unpack_model,
     write_record,
 )
+from napari_iastaple.storage.worker_tables import with_ids
 
 IMAGE_FILES = (
     *("probability.tif", "mask.tif", "cells.tif", "coverage.tif"),
@@ -376,7 +377,7 @@ def _write_image(
         "workers.csv": result.workers,
         "cells.csv": result.cell_table,
         "walls.csv": result.walls,
-        "tasks.csv": result.tasks,
+        "tasks.csv": with_ids(result.tasks, crowd.tasks),
     }
     if work.reference is not None:
         scores, judged = _against_reference(work, crowd, result)
@@ -459,7 +460,7 @@ class SavedResult:
             workers=workers.drop(
                 columns=["true_accuracy", "true_overlap", "true_rank"], errors="ignore"
             ),
-            tasks=read_table(folder / "tasks.csv"),
+            tasks=read_table(folder / "tasks.csv").drop(columns=[*PLATFORM_IDS], errors="ignore"),
             cell_table=read_table(folder / "cells.csv", ["support"]),
             walls=read_table(folder / "walls.csv"),
             model=unpack_model(record["model"]),
@@ -497,6 +498,19 @@ def saved_model(folder: Path) -> tuple[LearnedModel, Parameters] | None:
         return None
     with _reading(folder):
         return unpack_model(record["model"]), Parameters(**record["parameters"])
+
+
+def saved_inputs(folder: Path) -> JobFiles:
+    """The images and the tissue behind a folder of results, which must be unchanged."""
+    record = _record_in(folder)
+    with _reading(folder):
+        inputs = [entry for entry in record["inputs"] if entry["role"] in ("image", "tissue")]
+        return JobFiles.from_record(record | {"inputs": inputs}, folder)
+
+
+def saved_target(folder: Path) -> Target:
+    with _reading(folder):
+        return Parameters(**_record_in(folder)["parameters"]).target
 
 
 def load_job(folder: str | Path) -> Job:

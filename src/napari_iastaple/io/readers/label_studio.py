@@ -14,7 +14,15 @@ from napari_iastaple.io import shapes
 from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.names import PICTURE_SUFFIX, file_name
 from napari_iastaple.io.readers.masks import brush_counts, from_counts, from_png
-from napari_iastaple.io.reading import CUT_SHORT, UNTOUCHED, Answer, Reading, as_points, canvas_of, platform_ids
+from napari_iastaple.io.reading import (
+    CUT_SHORT,
+    UNTOUCHED,
+    Answer,
+    Reading,
+    as_points,
+    canvas_of,
+    platform_ids,
+)
 from napari_iastaple.io.tables import Sheet, tidy_name
 from napari_iastaple.io.tiles import moved_outlines
 

@@ -16,7 +16,14 @@ from napari_iastaple.io import limits, shapes
 from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.names import file_name, frame_reference
 from napari_iastaple.io.readers.masks import coco_counts, from_counts, from_png
-from napari_iastaple.io.reading import UNTOUCHED, Answer, Reading, as_points, canvas_of, platform_ids
+from napari_iastaple.io.reading import (
+    UNTOUCHED,
+    Answer,
+    Reading,
+    as_points,
+    canvas_of,
+    platform_ids,
+)
 from napari_iastaple.io.tables import tidy_name
 
 _LABELME_BOXES = ("rectangle", "oriented_rectangle", "rotation")

@@ -11,7 +11,15 @@ import numpy as np
 from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.io import shapes
 from napari_iastaple.io.limits import parse_json
-from napari_iastaple.io.reading import CUT_SHORT, PRELOADED, Answer, Reading, as_points, canvas_of, platform_ids
+from napari_iastaple.io.reading import (
+    CUT_SHORT,
+    PRELOADED,
+    Answer,
+    Reading,
+    as_points,
+    canvas_of,
+    platform_ids,
+)
 from napari_iastaple.io.tables import Sheet, read_numbers
 
 _BOX = ("left", "top", "width", "height")

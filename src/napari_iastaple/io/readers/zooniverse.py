@@ -15,7 +15,15 @@ from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.io import shapes
 from napari_iastaple.io.limits import parse_json
 from napari_iastaple.io.names import PICTURE_SUFFIX, file_name, natural_order
-from napari_iastaple.io.reading import CUT_SHORT, MALFORMED, Answer, Reading, as_points, canvas_of, platform_ids
+from napari_iastaple.io.reading import (
+    CUT_SHORT,
+    MALFORMED,
+    Answer,
+    Reading,
+    as_points,
+    canvas_of,
+    platform_ids,
+)
 from napari_iastaple.io.tables import Sheet
 
 Json = dict[str, Any]
@@ -119,7 +127,9 @@ def _read_classification(
     def on(frame: int) -> Answer:
         if frame not in answers:
             size = _size_shown(each, frame)
-            answers[frame] = Answer(reading, each.place, worker, name, pictures[frame], size, ids=ids)
+            answers[frame] = Answer(
+                reading, each.place, worker, name, pictures[frame], size, ids=ids
+            )
         return answers[frame]
 
     for number, (tool, mark) in enumerate(each.marks, 1):
