@@ -68,13 +68,13 @@ KINDS = {
 
 FORMATS: dict[str, Format] = {
     **KINDS,
-    "workers": Format("Workers and tasks, for paying", "workers.csv"),
+    "workers": Format("Workers and tasks", "workers.csv"),
     "training": Format("Cellpose and StarDist pairs", "training"),
 }
 
 TrainingCells = Literal["all", "supported", "reviewed"]
 TRAINING_CELLS: dict[TrainingCells, str] = {
     "all": "All cells",
-    "supported": "Well-supported and reviewed cells",
-    "reviewed": "Reviewed cells only",
+    "supported": "Well supported",
+    "reviewed": "Reviewed only",
 }

@@ -33,7 +33,7 @@ from napari_iastaple.storage.results import (
 from napari_iastaple.storage.run_record import read_record
 from napari_iastaple.storage.worker_tables import job_task_rows, tasks_sheet, workers_sheet
 
-__all__ = ["KINDS", "existing_exports", "export_file", "export_job", "finished", "job_measurements"]
+__all__ = ["existing_exports", "export_file", "export_job", "finished", "job_measurements"]
 
 Images = dict[str, Finished | None]
 """Every image of a job by name, with None for one that has no result."""

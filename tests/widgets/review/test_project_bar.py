@@ -323,6 +323,19 @@ def test_the_summary_follows_the_edits(dock, scene, workspace, settle):
     assert "\n1 accepted or corrected" in summary.details.text()
 
 
+def test_export_trains_on_the_chosen_cells(dock, dialogs, settle, tmp_path):
+    form = dock.open("Results").summary.export
+    assert not form.boxes["training"].isChecked()
+    form.boxes["training"].click()
+    form.training_cells.setCurrentText("Reviewed only")
+    accept_one(dock)
+    dock.open("Results")
+    dialogs.paths = [tmp_path]
+    dock.run_bar.main.click()
+    settle()
+    assert (tmp_path / "training/pairs.csv").read_text().splitlines()[1].endswith(",1")
+
+
 def test_export_asks_before_it_replaces_files(dock, dialogs, settle, tmp_path):
     for key, box in dock.open("Results").summary.export.boxes.items():
         box.setChecked(key == "table")

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from qtpy.QtCore import QRegularExpression, Qt
 from qtpy.QtGui import QRegularExpressionValidator
-from qtpy.QtWidgets import QCheckBox, QLabel, QLineEdit, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 
 from napari_iastaple.arrays import Spacing
 from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import count
+from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS
 from napari_iastaple.job import Job
-from napari_iastaple.storage.export import KINDS, existing_exports, export_job
+from napari_iastaple.storage.export import existing_exports, export_job
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
@@ -99,15 +100,34 @@ def describe(job: Job, outdated: bool) -> list[str]:
     return lines
 
 
+_WITHOUT_WALL = "Each outline encloses a cell's own pixels, so it is smaller than the table's area."
+_TIPS = {
+    "rois": _WITHOUT_WALL,
+    "geojson": _WITHOUT_WALL,
+    "table": "Size, shape and intensities. Areas reach to the middle of the wall.",
+    "workers": "Scores, flags and the platform's own ids, so that you can pay or refuse.",
+    "training": "Images and labels to train a model on, in the folder training.",
+}
+
+
 class ExportForm(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in KINDS.items()}
-        for box in self.boxes.values():
-            box.setChecked(True)
+        self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in FORMATS.items()}
+        for key, box in self.boxes.items():
+            box.setChecked(key in KINDS)
+            box.setToolTip(tooltip(_TIPS[key]) if key in _TIPS else "")
+        *others, training = self.boxes.values()
+        training.setText(FORMATS["training"].title)
+        self.training_cells = QComboBox()
+        for choice, title in TRAINING_CELLS.items():
+            self.training_cells.addItem(title, choice)
+        self.training_cells.setToolTip(tooltip("Which cells to train on. The rest are left out."))
+        self.training_cells.setEnabled(False)
+        training.toggled.connect(self.training_cells.setEnabled)
         self.pixel_size = PixelSize(workspace)
-        stack(self, *self.boxes.values(), self.pixel_size)
+        stack(self, *others, row(training, self.training_cells, stretch=training), self.pixel_size)
 
     def start(self) -> None:
         """Ask for a folder, and write the ticked files there in the background."""
@@ -118,7 +138,7 @@ class ExportForm(QWidget):
             return
         if (folder := dialogs.ask_folder(self, "Export into this folder")) is None:
             return
-        job = workspace.project.snapshot()
+        job, cells = workspace.project.snapshot(), self.training_cells.currentData()
         existing = existing_exports(job, folder, kinds)
         if existing and not dialogs.confirm(
             self, f"Replace {count(len(existing), 'file')} there, such as {existing[0].name}?"
@@ -131,7 +151,7 @@ class ExportForm(QWidget):
         workspace.report("Exporting…")
         workspace.background.run(
             ("export", folder),
-            lambda: export_job(job, folder, kinds, overwrite=bool(existing)),
+            lambda: export_job(job, folder, kinds, training_cells=cells, overwrite=bool(existing)),
             done,
         )
 
