@@ -199,7 +199,7 @@ def draw_lines(levels: Array, width: float) -> Array:
     squares = (steps - shifts) ** 2
     pens = squares[:, None, :, None] + squares[None, :, None, :] < (width / 2) ** 2
     pens[:, :, reach, reach] = True
-    drawn = np.zeros(np.add(levels.shape, 2 * reach), np.uint8)
+    drawn: Array = np.zeros(np.add(levels.shape, 2 * reach), np.uint8)
     # Each pen is a list of flat offsets, made up to one length with its centre.
     offsets = (steps[:, None] + reach) * drawn.shape[1] + steps + reach
     lists = np.where(pens, offsets, offsets[reach, reach]).reshape(3, 3, -1)
