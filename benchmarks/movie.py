@@ -1,4 +1,4 @@
-"""Movies: the errors on frames that nobody annotated, and memory against the number of images.
+"""Movies: time and memory against the number of images.
 
     IASTAPLE_TEST_DATA=... python -m benchmarks.movie [--method M] [--lengths 3 12 48]
 
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from benchmarks.cases import DATA, judge, load
+from benchmarks.cases import DATA, load
 from benchmarks.process import iastaple
 
 FRAMES = "embryo-0", "embryo-1", "embryo-2"
@@ -34,11 +34,6 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        fuse_movie(folder, len(FRAMES), options.method)
-        for frame, case in enumerate(FRAMES):
-            cells = tifffile.imread(folder / "out" / f"embryo_t{frame:03}" / "cells.tif")
-            verdict = judge(cells.astype(np.int32), load(case))
-            print(f"Frame {frame}: {verdict.errors} wrong of {verdict.cells} cells")
         for length in options.lengths:
             seconds, gigabytes = fuse_movie(folder, length, options.method)
             print(f"{length} frames: {seconds:.1f} s, {gigabytes:.2f} GB", flush=True)

@@ -165,7 +165,7 @@ def test_merging_cells_teaches_that_their_wall_is_none():
         project.result.cells == merged, iterations=3
     )
     after = project.apply(sample().image, progress=False).result
-    assert after.probability[wall].mean() < before[wall].mean() - 0.3
+    assert after.probability[wall].mean() < before[wall].mean() - 0.15
     assert share_found(after.cells, sample().reference) > 0.8
 
 

@@ -72,6 +72,13 @@ class PixelClassifier:
         """What the image alone says for label 1."""
         return self._context.chance(self.weights)
 
+    def steady_chance(self) -> Array:
+        """The mean over all turns and mirrorings, for an image that the network has not seen."""
+        total = self.chance()
+        for view in range(1, 8):
+            total += self._context.chance(self.weights, view)
+        return total / 8
+
     def learn(self, tally: Tally, steps: int) -> None:
         self._train(*self._examples(tally), steps)
 
@@ -190,9 +197,9 @@ class Context:
         _train(weights, self._planes.reshape(-1), self._views, places, views, gains, wanted)
         return weights
 
-    def chance(self, weights: Array) -> Array:
+    def chance(self, weights: Array, view: int = 0) -> Array:
         out = np.empty(self.shape, np.float32)
-        arguments = weights, self._planes.reshape(-1), self._views[0], self._stride, out
+        arguments = weights, self._planes.reshape(-1), self._views[view], self._stride, out
         in_pieces(_predict, len(out), *arguments, size=32)
         return sigmoid(out)
 

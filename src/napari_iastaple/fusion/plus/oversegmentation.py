@@ -123,7 +123,7 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
         chance = classifier.learn_and_check(Tally.of(rasterize(drawn, "cells", width), repute), 300)
     taught = chance is not None
     if chance is None and classifier.borrow():
-        chance = classifier.chance()
+        chance = classifier.steady_chance()
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
         blank = np.zeros(problem.shape, np.float32)
