@@ -18,7 +18,7 @@ from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.geometry.runs import decode
 from napari_iastaple.project import Project
 from napari_iastaple.storage.run_record import pack_model
-from tests.jobs.scenes import contents, iastaple
+from tests.jobs.scenes import contents, iastaple, share_found
 from tests.storage.jobs import assert_same
 
 FRAMES = ["movie_t000.tif", "movie_t001.tif"]
@@ -111,6 +111,13 @@ def test_the_commands_export_and_report(source):
     assert len(pd.read_csv("exports/measurements.csv")) == cells
     iastaple("report", source)
     assert "painter" in Path("report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("source", ["wing-results", "movie-results", "movie.iastaple"])
+def test_what_was_learned_can_be_applied(source):
+    iastaple("apply", source, "wing.tif", "--out", "new")
+    fused = tifffile.imread("wing-results/cells.tif")
+    assert share_found(tifffile.imread("new/wing/cells.tif"), fused) > 0.7
 
 
 def test_the_results_are_replaced_only_on_request():
