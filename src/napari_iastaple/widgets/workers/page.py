@@ -1,8 +1,6 @@
 """The Workers page, with its plot and the layer of the selected worker."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 from qtpy.QtCore import QObject, Qt
@@ -32,6 +30,7 @@ from napari_iastaple.plugin.styles import (
 )
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.common.picking import pick_cells
 from napari_iastaple.widgets.common.plot import Plot, Series
 from napari_iastaple.widgets.common.table import Table
 from napari_iastaple.widgets.workers.columns import (
@@ -191,7 +190,6 @@ class WorkersPage(Page):
         self.flagged.selected.connect(workspace.select_worker)
         self.plot.clicked.connect(workspace.select_worker)
         self.tasks.changed.connect(self._show_worker)
-        self.cell.clicked.connect(self._on_cell_clicked)
         self.changes.compared.connect(self._on_compared)
         workspace.worker_selected.connect(self._on_selected)
         workspace.worker_layers.changed.connect(self._describe)
@@ -206,9 +204,7 @@ class WorkersPage(Page):
             workspace.exclusions_changed,
         ):
             signal.connect(self._refresh)
-        callbacks, on_press = workspace.viewer.mouse_drag_callbacks, self._on_press
-        callbacks.append(on_press)
-        self.destroyed.connect(lambda: callbacks.remove(on_press))
+        pick_cells(self, self._on_cell_clicked)
 
     def _on_show_changed(self) -> None:
         if not self.on_show:
@@ -220,10 +216,6 @@ class WorkersPage(Page):
 
     def _show_changes(self) -> None:
         self.changes.set_marked(self.on_show and self.tabs.currentWidget() is self.changes)
-
-    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
-        if self.on_show:
-            yield from self.cell.on_press(viewer, event)
 
     def _start_afresh(self) -> None:
         self._fill(Ranking(pd.DataFrame(), pd.DataFrame()))

@@ -1,6 +1,5 @@
 """The Workers step's tabs: a worker's tasks, a cell's outlines, and a fusion's changes."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -105,13 +104,9 @@ _CELL_COLUMNS = (
     Column("task", "Task"),
     Column("overlap", "Overlap", "The area they share with the cell, over the union.", "{:.0%}"),
 )
-_CLICK_SLACK = 4
 
 
 class CellList(QWidget):
-    clicked = Signal()
-    """The user clicked a cell in the image."""
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
@@ -121,25 +116,6 @@ class CellList(QWidget):
         stack(self, self.caption, self.table, margin=2)
         workspace.display.outlines_found.connect(self._fill)
         self._fill()
-
-    def on_press(self, viewer: Any, event: Any) -> Iterator[None]:
-        """A napari drag callback that acts on a plain click, and leaves drags and tools alone."""
-        active = viewer.layers.selection.active
-        if event.button != 1 or event.modifiers or (active and active.mode != "pan_zoom"):
-            return
-        start, position = np.array(event.pos), tuple(event.position)
-        yield
-        while event.type == "mouse_move":
-            if np.abs(event.pos - start).max() > _CLICK_SLACK:
-                return
-            yield
-        work = self._workspace.work
-        if work is not None and work.cells is not None:
-            row, column = (round(each) for each in self._workspace.layers.to_pixel(position))
-            inside = 0 <= row < work.cells.shape[0] and 0 <= column < work.cells.shape[1]
-            self._workspace.select_cell(work.cells[row, column] if inside else 0)
-            if self._workspace.cell:
-                self.clicked.emit()
 
     def _fill(self) -> None:
         workspace, display = self._workspace, self._workspace.display

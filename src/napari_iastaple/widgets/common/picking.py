@@ -1,0 +1,38 @@
+"""Selecting a cell by clicking it on the canvas."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from napari_iastaple.widgets.common.page import Page
+
+_CLICK_SLACK = 4
+
+
+def pick_cells(page: Page, on_picked: Callable[[], object] = lambda: None) -> None:
+    """While a page is on show, a plain click selects a cell. Drags and tools are left alone."""
+    workspace = page.workspace
+
+    def on_press(viewer: Any, event: Any) -> Iterator[None]:
+        active = viewer.layers.selection.active
+        plain = event.button == 1 and not event.modifiers
+        if not (page.on_show and plain) or (active and active.mode != "pan_zoom"):
+            return
+        start, position = np.array(event.pos), tuple(event.position)
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - start).max() > _CLICK_SLACK:
+                return
+            yield
+        work = workspace.work
+        if work is not None and work.cells is not None:
+            row, column = (round(each) for each in workspace.layers.to_pixel(position))
+            inside = 0 <= row < work.cells.shape[0] and 0 <= column < work.cells.shape[1]
+            workspace.select_cell(work.cells[row, column] if inside else 0)
+            if workspace.cell:
+                on_picked()
+
+    callbacks = workspace.viewer.mouse_drag_callbacks
+    callbacks.append(on_press)
+    page.destroyed.connect(lambda: callbacks.remove(on_press))
