@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from napari_iastaple.arrays import Array
+from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd
+from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.scales import estimate_scales
@@ -69,6 +70,15 @@ def image_annotations(job: Job, index: int) -> AnnotatedImage:
     work = job.images[index]
     crowd = shifted_crowd(image_crowd(job, index), work.crowd_shift)
     return annotated_image(work, crowd, replace(job.parameters, target=job_target(job)))
+
+
+def worker_annotation(job: Job, index: int, worker: str) -> tuple[Labels, Mask]:
+    """See `AnnotatedImage.annotation`. The worker may be an excluded one."""
+    exclusions = replace(job.exclusions, workers=job.exclusions.workers - {worker})
+    image = image_annotations(replace(job, exclusions=exclusions), index)
+    if worker not in image.crowd.workers:
+        raise InputError(f"{worker} has no task on this image that is not excluded.")
+    return image.annotation(worker)
 
 
 def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> list[Path]:

@@ -1,6 +1,6 @@
 """Using the docks as a mouse would."""
 
-from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
+from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
@@ -12,6 +12,11 @@ def click(button):
     assert button.isEnabled()
     assert button.isVisible()
     QTest.mouseClick(button, LEFT)
+
+
+def tick(box):
+    assert box.isEnabled()
+    QTest.mouseClick(box, LEFT, PLAIN, QPoint(6, box.height() // 2))
 
 
 def click_row(table, row, modifier=PLAIN):

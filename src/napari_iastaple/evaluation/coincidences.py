@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from napari_iastaple.arrays import Array, Mask, Shape, Window
+from napari_iastaple.arrays import Array, Labels, Mask, Shape, Window
 from napari_iastaple.crowd import Crowd, Task
 from napari_iastaple.geometry.outlines import Outlines, owners_of, pack, starts_of
 from napari_iastaple.geometry.runs import encode
@@ -99,6 +99,17 @@ class AnnotatedImage:
                 a, b = block.marked[np.searchsorted(block.workers, two)] & block.seen.all(axis=0)
                 _paint(picture, block, codes[a + 2 * b])
         return picture
+
+    def annotation(self, worker: str) -> tuple[Labels, Mask]:
+        """One person's outlines as a label image, and the area that they annotated."""
+        own = crowd_outlines(self.crowd.by({worker}), self.shape, self.target)
+        labels, seen = own.painted(), np.zeros(self.shape, np.bool_)
+        # An object that they drew twice leaves slivers of the first outline.
+        slivers = 2 * np.bincount(labels.ravel(), minlength=len(own) + 1) <= np.r_[0, own.area]
+        labels[slivers[labels]] = 0
+        for _, block in self._blocks(np.array([self.crowd.workers.index(worker)])):
+            _paint(seen, block, block.seen[0])
+        return labels, seen
 
     def disagreement(self) -> Array:
         """A float32 image: 0 where all who annotated a pixel agree, and 1 for an even split."""

@@ -144,6 +144,10 @@ class Layers(QObject):
         camera.center = tuple(corners.mean(axis=0))
         camera.zoom = float(np.min(np.array(self._viewer.canvas.size) / size))
 
+    def centre_on_window(self, window: Window, context: float) -> None:
+        rows, columns = window
+        self.centre_on((rows.start, columns.start, rows.stop, columns.stop), context)
+
     def view_box(self) -> Box:
         """What the camera sees, which may reach beyond the image."""
         camera = self._viewer.scene.camera

@@ -79,6 +79,7 @@ class ShownProject(QObject):
     """`crowd` or `job.crowd` is new. The first is worked out in the background."""
     exclusions_changed = Signal()
     parameters_changed = Signal()
+    pixel_size_changed = Signal()
     tissue_changed = Signal()
     reference_changed = Signal()
     result_changed = Signal()
@@ -208,6 +209,7 @@ class ShownProject(QObject):
             (project.result_changed, self._on_result),
             (project.cells_edited, self._on_edit),
             (project.exclusions_changed, self._on_exclusions),
+            (project.pixel_size_changed, self.pixel_size_changed.emit),
             (project.tissue_changed, self.tissue_changed.emit),
             (project.reference_changed, self.reference_changed.emit),
             (project.modified, self.modified.emit),

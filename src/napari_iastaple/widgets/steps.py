@@ -85,7 +85,10 @@ def _review(workspace: Workspace) -> State:
 
 
 def _results(workspace: Workspace) -> State:
-    return State("Ready to export" if is_fused(workspace) else "Nothing yet")
+    if is_fused(workspace):
+        return State("Ready to export")
+    several = workspace.job.images and len(workspace.job.crowd.workers) > 1
+    return State("Agreement between people" if several else "Nothing yet")
 
 
 STEPS: dict[str, Callable[[Workspace], State]] = {

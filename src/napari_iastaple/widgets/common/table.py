@@ -1,14 +1,14 @@
 """A sortable, filterable view of a DataFrame."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, QPoint, Qt, Signal
+from qtpy.QtCore import QAbstractTableModel, QItemSelection, QModelIndex, Qt, Signal
 from qtpy.QtGui import QContextMenuEvent, QKeyEvent, QKeySequence
-from qtpy.QtWidgets import QApplication, QHeaderView, QMenu, QTableView, QWidget
+from qtpy.QtWidgets import QApplication, QHeaderView, QMenu, QTableView
 
 from napari_iastaple.io.tables import table_text
 from napari_iastaple.widgets.common.controls import present, tooltip, wash
@@ -36,14 +36,6 @@ def copy_table(frame: pd.DataFrame) -> None:
     # Not every spreadsheet honours the quotes around a tab or a line break.
     flat = frame.replace(r"[\t\r\n]+", " ", regex=True)
     present(QApplication.clipboard()).setText(table_text(flat, "\t"))
-
-
-def offer_copy(parent: QWidget, place: QPoint, title: str, copy: Callable[[], None]) -> None:
-    """Open a context menu with one entry."""
-    menu = QMenu(parent)
-    menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    present(menu.addAction(title)).triggered.connect(lambda: copy())
-    menu.popup(place)
 
 
 class _Model(QAbstractTableModel):
@@ -156,7 +148,10 @@ class Table(QTableView):
     def contextMenuEvent(self, event: QContextMenuEvent | None) -> None:
         if event is not None and self._model.columns:
             title = "Copy the selected rows" if len(self.selected_keys) > 1 else "Copy the table"
-            offer_copy(self, event.globalPos(), title, self.copy)
+            menu = QMenu(self)
+            menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            present(menu.addAction(title)).triggered.connect(self.copy)
+            menu.popup(event.globalPos())
 
     def copy(self) -> None:
         """Copy the selected rows if there are several, and else all. Numbers are not rounded."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
+import pandas as pd
 from napari.layers import Image, Labels
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
@@ -10,11 +11,12 @@ from qtpy.QtWidgets import (
     QFormLayout,
     QGridLayout,
     QLabel,
+    QScrollArea,
     QTabWidget,
     QWidget,
 )
 
-from napari_iastaple.arrays import Array
+from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.evaluation.error_maps import (
     Criteria,
     ErrorMap,
@@ -22,16 +24,19 @@ from napari_iastaple.evaluation.error_maps import (
     find_errors,
     segmentation_reader,
 )
+from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, Scores
 from napari_iastaple.parameters import SETTINGS, TARGETS, Target
-from napari_iastaple.widgets.common.controls import PlainLabel, tooltip
+from napari_iastaple.widgets.common.controls import PlainLabel, button, tooltip
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
 from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.common.table import copy_table
 from napari_iastaple.widgets.results.errors import ErrorList, MethodList
 from napari_iastaple.widgets.results.reference import (
     AreaChooser,
     PixelGrid,
     ReferenceChooser,
+    WorkerChooser,
     grid_for,
 )
 from napari_iastaple.widgets.workspace import Workspace
@@ -52,6 +57,7 @@ class ComparePage(Page):
         workspace = self.workspace
         self.result = WatchedPicker(workspace, (Labels, Image), "the fused cells")
         self.reference = ReferenceChooser(workspace)
+        self.worker = WorkerChooser(workspace)
         self.area = AreaChooser(workspace)
         self.target = QComboBox()
         self.target.addItems(["automatic", *TARGETS])
@@ -71,8 +77,10 @@ class ComparePage(Page):
         form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
         form.addRow("Result", self.result)
         form.addRow("Reference", self.reference)
+        form.addRow("Or a worker", self.worker)
         form.addRow("Area", self.area)
         form.addRow("Compare as", self.target)
+        form.setVerticalSpacing(3)
         self.body.addLayout(form)
         self.body.addWidget(self.status)
         self.body.addWidget(self.tabs, 1)
@@ -82,17 +90,20 @@ class ComparePage(Page):
         self.area.changed.connect(self._compare)
         workspace.exclusions_changed.connect(self._rank)
         for signal in (
+            self.worker.changed,
             self.on_show_changed,
             self.result.changed,
             self.reference.changed,
             self.target.currentTextChanged,
             workspace.result_changed,
             workspace.cells_edited,
+            workspace.pixel_size_changed,
         ):
             signal.connect(self._refresh)
 
     def _refresh(self) -> None:
         self._found = self._truth = None
+        self.reference.setEnabled(self.worker.annotation is None)
         self._compare()
         self._rank()
 
@@ -104,6 +115,8 @@ class ComparePage(Page):
         work, grid = self.workspace.work, grid_for(self.workspace, self.reference.source.layer)
         fused = work.result if work is not None else None
         target = self._target()
+        if not self._truth and (annotation := self.worker.annotation):
+            self._truth = cache(lambda: Segmentation(annotation()[0]))
         if grid and not self._truth and (read := self.reference.reader(grid)):
             self._truth = segmentation_reader(read, target, reference=True)
         if grid and not self._found and (read := self._result_reader(grid)):
@@ -111,7 +124,9 @@ class ComparePage(Page):
         truth, found = self._truth, self._found
         if grid is None or truth is None:
             self.methods.set_criteria(None)
-            self._clear("Choose a reference that you trust: labels, a mask or a skeleton.")
+            self._clear(
+                "Choose a reference that you trust: labels, a mask, a skeleton or a worker."
+            )
             return
         criteria = self._criteria(truth, grid)
         self.methods.set_criteria(criteria)
@@ -130,13 +145,22 @@ class ComparePage(Page):
         work, chosen = self.workspace.work, self.target.currentIndex()
         if chosen:
             return TARGETS[chosen - 1]
-        return work.result.parameters.target if work and work.result else None
+        if work and work.result:
+            return work.result.parameters.target
+        crowds = self.workspace.target
+        return crowds if self.worker.annotation and crowds in TARGETS else None
 
     def _criteria(self, truth: SegmentationReader, grid: PixelGrid) -> Criteria:
         work, area = self.workspace.work, self.area.reader(grid)
         width = work.result.model.membrane_width if work and work.result else None
         spacing = self.workspace.job.spacing or (work.image.spacing if work else None)
         region = work.region if work else None
+        if annotation := self.worker.annotation:
+            chosen, region = area, None
+
+            def area() -> Mask:
+                return annotation()[1] & (True if chosen is None else chosen())
+
         return Criteria(truth, region, area and cache(area), self._target(), width, spacing)
 
     def _result_reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
@@ -146,7 +170,8 @@ class ComparePage(Page):
         return None if work is None or work.cells is None else work.cells.copy
 
     def _show(self, error_map: ErrorMap, grid: PixelGrid) -> None:
-        self.status.setText(error_map.scores.basis)
+        caveat = self.worker.caveat if self.result.layer is None else ""
+        self.status.setText(f"{error_map.scores.basis} {caveat}".strip())
         self.scores.show_scores(error_map.scores)
         self.scores.setEnabled(True)
         self.errors.fill(error_map, grid)
@@ -173,19 +198,27 @@ class ComparePage(Page):
 
 
 _BLANK = "–"
-_LEADING = "wrong", "jaccard_sparse"
+_LEADING = "wrong", "object_f1"
 _HEADINGS = {
     "All": "The whole of the chosen area, as far as the reference reaches.",
     "Annotated": "Only the pixels that some worker annotated: the paper's “-c” variants.",
 }
 
 
-class ScorePanel(QWidget):
+class ScorePanel(QScrollArea):
+    """Scrolls on its own, so that the choices above it stay in view."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._grid = QGridLayout(self)
+        content = QWidget()
+        self._grid = QGridLayout(content)
+        self.setWidget(content)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QScrollArea.Shape.NoFrame)
+        self.copy = button("Copy", self._copy, "Copy all the scores, for a spreadsheet.")
+        self._grid.addWidget(self.copy, 0, 0, Qt.AlignmentFlag.AlignLeft)
         self._grid.setContentsMargins(4, 4, 4, 4)
-        self._grid.setVerticalSpacing(2)
+        self._grid.setVerticalSpacing(0)
         self._grid.setHorizontalSpacing(14)
         self._grid.setColumnStretch(0, 1)
         self.whole: dict[str, QLabel] = {}
@@ -211,6 +244,14 @@ class ScorePanel(QWidget):
     def show_rank_difference(self, difference: float | None) -> None:
         text = _BLANK if difference is None else RANK_DIFFERENCE.show(difference)
         self.rank_difference.setText(text)
+
+    def _copy(self) -> None:
+        rows = [
+            (measure.title, self.whole[key].text(), self.annotated[key].text())
+            for key, measure in MEASURES.items()
+        ]
+        rows.append((RANK_DIFFERENCE.title, self.rank_difference.text(), _BLANK))
+        copy_table(pd.DataFrame(rows, columns=["Measure", *_HEADINGS]))
 
     def _label(self, line: int, column: int, text: str, tip: str, bold: bool = False) -> QLabel:
         label = QLabel(text)

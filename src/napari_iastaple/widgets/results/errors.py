@@ -85,11 +85,13 @@ class ErrorList(QWidget):
 
 _SHORT_TITLES = {
     "wrong": "Wrong",
+    "object_f1": "Object F1",
+    "panoptic_quality": "PQ",
     "under": "Under",
     "over": "Over",
     "jaccard_sparse": "Sparse J",
     "jaccard": "Binary J",
-    "f1": "F1",
+    "f1": "Pixel F1",
     "voi": "VoI",
     "accuracy": "Accuracy",
     "rank_difference": "Ranks",

@@ -6,7 +6,9 @@ from qtpy.QtWidgets import QTabWidget
 
 from napari_iastaple.widgets.common.controls import present
 from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.results.agreement import AgreementPage
 from napari_iastaple.widgets.results.compare import ComparePage
+from napari_iastaple.widgets.results.measure import MeasurePage
 from napari_iastaple.widgets.results.summary import SummaryPage
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -18,6 +20,8 @@ class ResultsPage(Page):
         super().__init__(workspace)
         self.tabs = QTabWidget()
         self.summary = self._add_tab("Summary", SummaryPage)
+        self.measure = self._add_tab("Measure", MeasurePage)
+        self.agreement = self._add_tab("Agreement", AgreementPage)
         self.compare = self._add_tab("Compare", ComparePage)
         self.body.addWidget(self.tabs)
         self.tabs.currentChanged.connect(self._follow_tab)

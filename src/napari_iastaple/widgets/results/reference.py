@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from napari_iastaple.evaluation.reference import as_cells, check_shapes
 from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.inputs import as_reference
 from napari_iastaple.io.options import ReadingOptions
+from napari_iastaple.job_agreement import worker_annotation
 from napari_iastaple.plugin.layers import full_size, plane_to_world, ring_of, transform
 from napari_iastaple.plugin.styles import GREEN
 from napari_iastaple.widgets.common.controls import button, tooltip
@@ -224,6 +226,48 @@ class ReferenceChooser(QWidget):
         self.source.forget()
         self._announce()
         self._workspace.report_error(message)
+
+
+class WorkerChooser(QComboBox):
+    """A worker who stands in for the reference. The project's own reference stays as it is."""
+
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.annotation: Callable[[], tuple[Array, Mask]] | None = None
+        """Gives the worker's labels and the area that they annotated, in the background."""
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setToolTip(tooltip("Take one worker's outlines as the reference."))
+        self.activated.connect(self._announce)
+        for signal in workspace.crowd_changed, workspace.exclusions_changed:
+            signal.connect(self._fill)
+        self._fill()
+
+    @property
+    def caveat(self) -> str:
+        work, worker = self._workspace.work, self.currentData()
+        if work is None or work.result is None or worker not in set(work.result.workers.worker):
+            return ""
+        return f"The fusion includes {worker}, which flatters these scores."
+
+    def _fill(self) -> None:
+        chosen, workers = self.currentData(), self._workspace.job.crowd.workers
+        self.clear()
+        self.addItem("nobody")
+        for worker in workers:
+            self.addItem(worker, worker)
+        self.setCurrentIndex(workers.index(chosen) + 1 if chosen in workers else 0)
+        self.setEnabled(bool(workers and self._workspace.work))
+        if chosen is not None:
+            self._announce()
+
+    def _announce(self) -> None:
+        job, worker = self._workspace.job.copy(), self.currentData()
+        read = cache(partial(worker_annotation, job, job.current, worker))
+        self.annotation = read if worker is not None and job.images else None
+        self.changed.emit()
 
 
 WHOLE, VIEW, DRAWN, LAYER = AREAS = "whole image", "current view", "drawn region", "a layer"

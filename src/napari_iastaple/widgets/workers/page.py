@@ -19,7 +19,6 @@ from napari_iastaple.evaluation.differences import (
 )
 from napari_iastaple.live_ranking import Ranking
 from napari_iastaple.plugin.styles import (
-    CELLS,
     GRAY,
     ORANGE,
     PINK,
@@ -29,6 +28,7 @@ from napari_iastaple.plugin.styles import (
     classes,
 )
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
+from napari_iastaple.widgets.common.overlay import Overlay
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.common.picking import pick_cells
 from napari_iastaple.widgets.common.plot import Plot, Series
@@ -55,7 +55,7 @@ class AgreementLayer(QObject):
         super().__init__(parent)
         self._workspace = workspace
         self._membranes: list[Mask] = []
-        self._hid_cells = False
+        self._overlay = Overlay(workspace.layers, self)
         self._plain = False
         workspace.result_changed.connect(self._forget)
         workspace.cells_edited.connect(self._forget)
@@ -80,22 +80,16 @@ class AgreementLayer(QObject):
 
     def hide(self) -> None:
         self._workspace.background.cancel(AGREEMENT)
-        self._workspace.layers.set_visible(AGREEMENT, False)
+        self._overlay.hide()
         if self._plain:
             self._workspace.display.show_outlines([], [])
-        if self._hid_cells:
-            self._workspace.layers.set_visible(CELLS, True)
-        self._hid_cells = self._plain = False
+        self._plain = False
 
     def _forget(self) -> None:
         self._membranes = []
 
     def _draw(self, picture: Array) -> None:
-        layers = self._workspace.layers
-        layers.show(AGREEMENT, "image", picture, **_STYLE)
-        layers.set_visible(AGREEMENT, True)
-        self._hid_cells |= layers.is_visible(CELLS)
-        layers.set_visible(CELLS, False)
+        self._overlay.show(AGREEMENT, picture, **_STYLE)
 
 
 class Scatter(Plot):
