@@ -1,8 +1,9 @@
-"""Take the pictures of the tutorial, of Compare and of Tasks again, in a real napari window.
+"""Take the pictures of the tutorials, of Compare and of Tasks again, in a real napari window.
 
     IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1440x900x24" python scripts/screenshots.py
 
-They show `embryo-0` with a part of its simulated crowd, so that there is something to review.
+They show `embryo-0` with a part of its simulated crowd, so that there is something to review,
+and five experts' masks of one image.
 """
 
 import argparse
@@ -23,26 +24,66 @@ from napari_iastaple.widgets.demo import open_guide
 TASKS_KEPT = 25
 
 
-def take_all(case: Path, scratch: Path, out: Path, theme: str) -> None:
-    viewer = napari.Viewer()
-    viewer.theme = theme
-    viewer.window.set_geometry(0, 0, 1440, 900)
-    guide = open_guide(viewer)
-    workspace = guide.workspace
+class Camera:
+    """A napari window with the dock, and a way to take its picture."""
 
-    def settle() -> None:
+    def __init__(self, scratch: Path, out: Path, theme: str) -> None:
+        self.scratch, self._out = scratch, out
+        self.viewer = napari.Viewer()
+        self.viewer.theme = theme
+        self.viewer.window.set_geometry(0, 0, 1440, 900)
+        self.guide = open_guide(self.viewer)
+
+    def settle(self) -> None:
         QTest.qWait(600)
-        while not workspace.idle:
+        while not self.guide.workspace.idle:
             QTest.qWait(100)
 
-    def take(name: str) -> None:
-        settle()
+    def take(self, name: str) -> None:
+        self.settle()
         QTest.qWait(300)
-        guide.screen().grabWindow(guide.window().winId()).save(str(scratch / "window.png"))
-        with PIL.Image.open(scratch / "window.png") as picture:
-            small = picture.convert("RGB").quantize(method=PIL.Image.Quantize.MAXCOVERAGE, kmeans=1)
-        small.save(out / f"{name}.png", optimize=True)
+        window = self.guide.screen().grabWindow(self.guide.window().winId())
+        window.save(str(self.scratch / "window.png"))
+        self.keep(self.scratch / "window.png", name)
 
+    def keep(self, path: Path, name: str) -> None:
+        with PIL.Image.open(path) as picture:
+            small = picture.convert("RGB").quantize(method=PIL.Image.Quantize.MAXCOVERAGE, kmeans=1)
+        small.save(self._out / f"{name}.png", optimize=True)
+
+    def close(self) -> None:
+        project = self.guide.workspace.project
+        project.mark_saved(project.revision)
+        self.viewer.close()
+
+
+def take_experts(camera: Camera, data: Path) -> None:
+    case, guide = data / "experts" / "0001", camera.guide
+    guide.open_paths([case / "image.png", case / "masks"])
+    camera.settle()
+    results = guide.open("Results")
+    results.tabs.setCurrentWidget(tab := results.agreement)
+    camera.settle()
+    worst = tab.agreement.pairs.sort_values("object_f1").iloc[0]
+    tab.map.heat.clicked.emit(worst.worker_a, worst.worker_b)
+    camera.take("agreement-pair")
+    dialogs.ask_folder = lambda *_: camera.scratch
+    tab.save.click()
+    camera.settle()
+    camera.keep(camera.scratch / "agreement" / "agreement.png", "agreement-figure")
+    guide.run_bar.main.click()
+    camera.settle()
+    guide.open("Results").tabs.setCurrentWidget(results.measure)
+    camera.settle()
+    results.measure.colour.click()
+    camera.viewer.reset_view()
+    camera.take("agreement-measure")
+
+
+def take_embryo(camera: Camera, data: Path) -> None:
+    viewer, guide, scratch = camera.viewer, camera.guide, camera.scratch
+    case, workspace = data / "cells" / "embryo-0", guide.workspace
+    take, settle = camera.take, camera.settle
     crowd = read_crowd(case / "crowd.csv")
     write_crowd(replace(crowd, tasks=crowd.tasks[:TASKS_KEPT]), scratch / "crowd.csv")
     guide.open_paths([case / "image.tif", scratch / "crowd.csv"])
@@ -72,16 +113,20 @@ def take_all(case: Path, scratch: Path, out: Path, theme: str) -> None:
     tasks.name.setText("A colleague")
     tasks.start_button.click()
     take("tasks-outlining")
-    workspace.project.mark_saved(workspace.project.revision)
-    viewer.close()
+
+
+SERIES = {"embryo": take_embryo, "experts": take_experts}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs" / "images")
     parser.add_argument("--theme", default="dark")
+    parser.add_argument("--only", choices=SERIES)
     arguments = parser.parse_args()
-    embryo = Path(os.environ["IASTAPLE_TEST_DATA"], "cells", "embryo-0")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["IASTAPLE_RECOVERY_DIR"] = folder
-        take_all(embryo, Path(folder), arguments.out, arguments.theme)
+        for series in [arguments.only] if arguments.only else SERIES:
+            camera = Camera(Path(folder), arguments.out, arguments.theme)
+            SERIES[series](camera, Path(os.environ["IASTAPLE_TEST_DATA"]))
+            camera.close()

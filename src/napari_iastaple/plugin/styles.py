@@ -11,10 +11,11 @@ COVERAGE = "coverage"
 OUTLINES = "all outlines"
 PROBABILITY = "probability"
 CELLS = "cells"
+MEASUREMENT = "measurement"
 SHOWN = "shown outlines"
 WORKER = "worker: "
 """The start of the role of a worker's own layer."""
-STACKING = (IMAGE, WORKER, COVERAGE, OUTLINES, PROBABILITY, CELLS)
+STACKING = (IMAGE, WORKER, COVERAGE, OUTLINES, PROBABILITY, MEASUREMENT, CELLS)
 """From the bottom up. Every other layer of ours lies above these."""
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.

@@ -14,6 +14,7 @@ from qtpy.QtWidgets import (
     QLabel,
     QLineEdit,
     QPlainTextEdit,
+    QSizePolicy,
     QTabWidget,
     QWidget,
 )
@@ -54,7 +55,7 @@ _STYLES = {
     },
 }
 _PLAIN = {
-    "object_f1": "Found the same {}s (object F1)",
+    "object_f1": "Same {}s found (object F1)",
     "dice": "Overlap (Dice)",
     "kappa": "Overlap beyond chance (kappa)",
     "alpha": "The same, for all at once (alpha)",
@@ -113,6 +114,7 @@ class AgreementPage(Page):
         self.tabs.addTab(pairs, "Pairs")
         self.tabs.addTab(self.notes, "Notes")
         self.tabs.setMinimumHeight(220)
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
         self.legend = Legend()
         self.legend.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 6)
         self.disagreement = QCheckBox("Show where people disagree")

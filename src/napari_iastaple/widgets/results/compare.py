@@ -12,6 +12,7 @@ from qtpy.QtWidgets import (
     QGridLayout,
     QLabel,
     QScrollArea,
+    QSizePolicy,
     QTabWidget,
     QWidget,
 )
@@ -72,6 +73,7 @@ class ComparePage(Page):
         self.tabs.addTab(self.errors, "Errors")
         self.tabs.addTab(self.methods, "Methods")
         self.tabs.setMinimumHeight(240)
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
 
         form = QFormLayout()
         form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
@@ -217,14 +219,15 @@ class ScorePanel(QScrollArea):
         self.setFrameShape(QScrollArea.Shape.NoFrame)
         self.copy = button("Copy", self._copy, "Copy all the scores, for a spreadsheet.")
         self._grid.addWidget(self.copy, 0, 0, Qt.AlignmentFlag.AlignLeft)
-        self._grid.setContentsMargins(4, 4, 4, 4)
+        self._grid.setContentsMargins(2, 2, 2, 2)
         self._grid.setVerticalSpacing(0)
-        self._grid.setHorizontalSpacing(14)
+        self._grid.setHorizontalSpacing(8)
         self._grid.setColumnStretch(0, 1)
         self.whole: dict[str, QLabel] = {}
         self.annotated: dict[str, QLabel] = {}
         for column, (title, meaning) in enumerate(_HEADINGS.items(), 1):
-            self._label(0, column, title, meaning, bold=True).setMinimumWidth(64)
+            self._label(0, column, title, meaning)
+            self._grid.setColumnMinimumWidth(column, 60)
         for line, (key, measure) in enumerate(MEASURES.items(), 1):
             look = measure.meaning, key in _LEADING
             self._label(line, 0, measure.title, *look)

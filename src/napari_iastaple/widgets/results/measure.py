@@ -9,7 +9,8 @@ from scipy.ndimage import binary_dilation
 
 from napari_iastaple.arrays import Array, Labels, box_of
 from napari_iastaple.errors import count
-from napari_iastaple.plugin.styles import GRAY, PALETTE, classes
+from napari_iastaple.job import ImageWork
+from napari_iastaple.plugin.styles import GRAY, MEASUREMENT, PALETTE, classes
 from napari_iastaple.storage.export import job_measurements
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
 from napari_iastaple.widgets.common.overlay import Overlay
@@ -19,7 +20,7 @@ from napari_iastaple.widgets.common.plot import Histogram, Legend, shades
 from napari_iastaple.widgets.common.table import Column, Table
 from napari_iastaple.widgets.workspace import Workspace
 
-COLOURED, SELECTED = "measurement", "selected cell"
+SELECTED = "selected cell"
 _LEVELS = 64
 _COLOURS = (
     *(f"#{bytes(each[:3]).hex()}" for each in shades(np.linspace(0, 1, _LEVELS))),
@@ -55,8 +56,10 @@ def columns_of(table: pd.DataFrame) -> list[Column]:
             title += f" ({_UNITS[suffix]})"
         elif suffix and f"{stem}_ch1" in table:
             title += f", channel {suffix[2:]}"
-        form = "{:.6g}" if stem == "area" else "{:.5g}"
-        form = form if table[name].dtype.kind == "f" else "{}"
+        form = "{}"
+        if table[name].dtype.kind == "f":
+            usual = table[name].abs().median() or 1
+            form = f"{{:.{int(np.clip(2 - np.floor(np.log10(usual)), 0, 9))}f}}"
         rank = _LEADING.index(stem) if stem in _LEADING else len(_LEADING)
         ranked.append((rank, Column(name, title, _MEANINGS.get(stem, ""), form)))
     return [column for _, column in sorted(ranked, key=lambda each: each[0])]
@@ -77,6 +80,7 @@ class MeasurePage(Page):
         self._measured = pd.DataFrame()
         self._cells: Labels | None = None
         """As they were measured."""
+        self._accepted: set[int] = set()
         self._overlay = Overlay(workspace.layers, self)
         self.column = QComboBox()
         self.colour = QCheckBox("Colour the cells")
@@ -104,11 +108,8 @@ class MeasurePage(Page):
         self.on_show_changed.connect(self._on_show_changed)
         workspace.cell_selected.connect(self._follow_cell)
         workspace.image_changed.connect(self._on_image)
-        for signal in (
-            workspace.result_changed,
-            workspace.cells_edited,
-            workspace.pixel_size_changed,
-        ):
+        workspace.cells_edited.connect(self._on_edit)
+        for signal in workspace.result_changed, workspace.pixel_size_changed:
             signal.connect(self._outdate)
         pick_cells(self)
         self._clear("")
@@ -125,12 +126,19 @@ class MeasurePage(Page):
         self._overlay.hide()
         self._clear("")
 
+    def _on_edit(self) -> None:
+        """A mere redraw of the cells' layer is announced as an edit too."""
+        work, cells = self.workspace.work, self._cells
+        same = work and cells is not None and np.array_equal(cells, np.asarray(work.cells))
+        if self.on_show or not (work and same and work.accepted == self._accepted):
+            self._outdate()
+
     def _outdate(self) -> None:
         if (layer := self.workspace.layers.cells) is not None and len(layer.features):
             layer.features = pd.DataFrame()
         if self.on_show:
             self._measure()
-        else:
+        elif self._cells is not None:
             self._clear("")
 
     def _measure(self) -> None:
@@ -139,11 +147,11 @@ class MeasurePage(Page):
             self._refuse("Fuse first, and the cells are measured here.")
             return
         job = self.workspace.project.snapshot()
-        cells = job.images[job.current].cells
+        work = job.images[job.current]
         if self._cells is None:
             self.caption.setText("Measuring…")
         self.run(
-            "measure", lambda: job_measurements(job), lambda t: self._fill(t, cells), self._refuse
+            "measure", lambda: job_measurements(job), lambda t: self._fill(t, work), self._refuse
         )
 
     def _refuse(self, reason: str) -> None:
@@ -162,11 +170,11 @@ class MeasurePage(Page):
         for control in self.column, self.colour, self.inner_only, self.copy:
             control.setEnabled(False)
 
-    def _fill(self, measured: pd.DataFrame, cells: Labels | None) -> None:
+    def _fill(self, measured: pd.DataFrame, work: ImageWork) -> None:
         if measured.empty:
             self._refuse("The result holds no cells.")
             return
-        self._measured, self._cells = measured, cells
+        self._measured, self._cells, self._accepted = measured, work.cells, work.accepted
         if (layer := self.workspace.layers.cells) is not None:
             layer.features = measured.assign(index=measured.cell)
         columns, chosen = columns_of(measured), self.column.currentData()
@@ -201,11 +209,11 @@ class MeasurePage(Page):
         codes = (self._plot_numbers if values.dtype.kind in "iuf" else self._plot_words)(values)
         self._mark()
         if self.colour.isChecked():
-            style = classes(COLOURED, *_COLOURS) | {"opacity": 0.85}
+            style = classes(MEASUREMENT, *_COLOURS) | {"opacity": 0.85}
             self.run(
                 "paint",
                 lambda: paint_cells(cells, ids, codes),
-                lambda picture: self._overlay.show(COLOURED, picture, **style),
+                lambda picture: self._overlay.show(MEASUREMENT, picture, **style),
             )
 
     def _plot_numbers(self, column: pd.Series) -> Array:
@@ -222,7 +230,7 @@ class MeasurePage(Page):
             low, high = known.min(), known.max()
         limits = low, high if high > low else low + 1
         self.histogram.set_limits(limits if self.colour.isChecked() else None)
-        spread = f": median {middle:.4g}, and half lie from {lower:.4g} to {upper:.4g}"
+        spread = f": median {middle:.4g}, half within {lower:.4g} to {upper:.4g}"
         self.caption.setText(count(len(known), "cell") + spread * bool(len(known)) + ".")
         levels = np.interp(values, limits, (1, _LEVELS)).round()
         return np.where(np.isfinite(values), levels, len(_COLOURS))
