@@ -309,7 +309,7 @@ def test_a_typed_pixel_size_is_kept_and_reaches_the_export(
     dock.run_bar.main.click()
     settle()
     cell = pd.read_csv(tmp_path / "measurements.csv").iloc[0]
-    assert (cell.area_um2, cell.x_um) == (11 * 11 * area, cell.x_px / 2)
+    assert (cell.area_um2, cell.x_um) == (12 * 12 * area, cell.x_px / 2)
 
 
 def test_the_summary_follows_the_edits(dock, scene, workspace, settle):
