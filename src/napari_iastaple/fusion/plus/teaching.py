@@ -10,12 +10,12 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, box_of, widened
 from napari_iastaple.fusion.models import PlusModel
-from napari_iastaple.fusion.outcome import known_labels
 from napari_iastaple.fusion.plus.classifier import Context, normalised
 from napari_iastaple.fusion.plus.detection import Detector, cores
 from napari_iastaple.fusion.plus.oversegmentation import WIDEST_LINE
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.filters import sample
+from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.result import Corrections
 
 _WEIGHT = 20.0
@@ -59,12 +59,12 @@ def taught(model: PlusModel, corrected: Iterable[tuple[Problem, Corrections]]) -
 def _of_cells(problem: Problem, corrections: Corrections) -> _Examples:
     step = problem.step
     width = min(problem.scales.membrane_width, WIDEST_LINE * step)
-    known = known_labels(corrections, problem.shape, "cells", width)
+    walls = draw_membranes(corrections.cells, width)
     # Packed cells are often deleted for being of no interest, and not for being false.
-    weight = np.where(known, _WEIGHT, corrections.erased).astype(np.float32)
-    return _Examples(
-        normalised(problem.shrunk()), sample(weight, step), sample(known > 0, step)[None]
+    weight = np.where(walls | (corrections.cells > 0), _WEIGHT, corrections.erased).astype(
+        np.float32
     )
+    return _Examples(normalised(problem.shrunk()), sample(weight, step), sample(walls, step)[None])
 
 
 def _of_objects(problem: Problem, corrections: Corrections) -> _Examples:
