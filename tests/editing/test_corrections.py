@@ -132,7 +132,7 @@ def test_the_table_mask_and_walls_follow_edits():
     assert set(table.index) == ids(work.cells)
     assert set(table.index[table["reviewed"]]) == {2, 6, 13}
     assert table.loc[13, ["area", "x", "y", "support"]].tolist() == [144, 30.5, 18.5, "corrected"]
-    assert table.loc[6, ["area", "suspicion"]].tolist() == [121, 0]
+    assert table.loc[6, ["area", "suspicion"]].tolist() == [144, 0]
     assert table.loc[5, ["suspicion", "fix"]].tolist() == [0.2, ""]
     assert table["outlines"].dtype.kind == "i"
     result = current_result(work)

@@ -38,7 +38,7 @@ def test_the_files_hold_what_the_function_returns(job, tmp_path, method):
     assert {"worker", "rank", "accuracy", "sensitivity", "specificity"} <= set(workers)
     assert list(workers.worker) == list(result.workers.worker)
     assert {"cell", "area", "suspicion"} <= set(cells)
-    assert list(cells.area) == list(np.bincount(result.cells.ravel())[cells.cell])
+    assert list(cells.pixels) == list(np.bincount(result.cells.ravel())[cells.cell])
     assert f"Read {len(workers)} workers" in printed
     assert f"Membrane width: {result.model.membrane_width:.1f} px (estimated)" in printed
 

@@ -21,6 +21,7 @@ from napari_iastaple.io.tables import read_table, table_text
 from napari_iastaple.io.training import earlier_pairs, write_training
 from napari_iastaple.io.writers import measurements
 from napari_iastaple.job import ImageWork, Job, as_spacing
+from napari_iastaple.storage.job_files import JobFiles
 from napari_iastaple.storage.project_file import SUFFIX, open_project
 from napari_iastaple.storage.results import (
     SavedResult,
@@ -144,7 +145,19 @@ def _of_job(job: Job) -> _Source:
 
 def _of_results(folder: Path) -> _Source:
     results, target, notes = saved_results(folder), saved_target(folder), list[str]()
-    inputs = cache(partial(saved_inputs, folder))
+
+    @cache
+    def checked() -> JobFiles | str:
+        """The inputs, or what is wrong with them. A check reads every image, so it is made once."""
+        try:
+            return saved_inputs(folder)
+        except InputError as error:
+            return str(error)
+
+    def inputs() -> JobFiles:
+        if isinstance(found := checked(), str):
+            raise InputError(found)
+        return found
 
     def pixels(name: str) -> Array:
         try:
@@ -169,8 +182,9 @@ def _of_results(folder: Path) -> _Source:
         return join_tasks(tables).assign(excluded=False, fused=True)
 
     images: Images = {
-        name: saved
-        and Finished(
+        name: None
+        if saved is None
+        else Finished(
             name=name,
             shape=tuple(saved.image["shape"]),
             cells=saved.cells,
