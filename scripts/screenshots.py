@@ -48,7 +48,9 @@ class Camera:
 
     def keep(self, path: Path, name: str) -> None:
         with PIL.Image.open(path) as picture:
-            small = picture.convert("RGB").quantize(method=PIL.Image.Quantize.MAXCOVERAGE, kmeans=1)
+            small = picture.convert("RGB").quantize(
+                200, method=PIL.Image.Quantize.MAXCOVERAGE, kmeans=1
+            )
         small.save(self._out / f"{name}.png", optimize=True)
 
     def close(self) -> None:

@@ -30,7 +30,7 @@ from napari_iastaple.job_agreement import (
     job_agreement,
     write_agreement,
 )
-from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE, VERMILION, YELLOW, classes
+from napari_iastaple.plugin.styles import GREEN, ORANGE, SKY_BLUE, VERMILION, YELLOW, classes
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.overlay import Overlay
@@ -41,7 +41,7 @@ from napari_iastaple.widgets.workspace import Workspace
 
 DIFFERENCE, DISAGREEMENT = "two people", "disagreement"
 _FOLDER = "agreement"
-_PAIR_COLOURS = "#ffffff90", ORANGE, SKY_BLUE
+_PAIR_COLOURS = GREEN, ORANGE, SKY_BLUE
 """In the order of the values of `AnnotatedImage.difference`."""
 _STYLES = {
     DIFFERENCE: classes(DIFFERENCE, *_PAIR_COLOURS) | {"opacity": 0.85},
@@ -192,9 +192,7 @@ class AgreementPage(Page):
             counted = agreement.counts.groupby("worker")["count"].sum()
             self.people.set_frame(workers.join(counted, on="worker"))
             self.pairs.set_frame(agreement.pairs.reset_index(names="key"))
-            overlap = (
-                f"{len(workers):,} people, of whom {count(len(agreement.pairs), 'pair')} overlap."
-            )
+            overlap = f"{len(workers):,} people, compared in {count(len(agreement.pairs), 'pair')}."
             self.headline.setText(ranges[0] if ranges else overlap)
             meanings = [f"{title}: {agreement.meaning(key)}" for key, title in TITLES.items()]
             self.notes.setPlainText("\n\n".join([*agreement.notes, *meanings, "\n".join(ranges)]))
@@ -253,7 +251,7 @@ class AgreementPage(Page):
             self.legend.setText("On this image, these two drew nothing in the same area.")
             return
         names = "both", *(f"only {name}" for name in self._pair)
-        self.legend.set_keys(zip(("#b0b0b0", *_PAIR_COLOURS[1:]), names, strict=True))
+        self.legend.set_keys(zip(_PAIR_COLOURS, names, strict=True))
         if visit:
             self.workspace.layers.centre_on_window(box, context=1.1)
 
