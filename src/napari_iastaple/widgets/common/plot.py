@@ -191,7 +191,8 @@ class Histogram(Plot):
                 bar = QRectF(left, top, max(right - left - 1, 1), area.bottom() - top)
                 painter.fillRect(bar, QColor(SKY_BLUE))
             if self.limits is not None:
-                shares = np.interp(np.linspace(*self._ticks[0][[0, -1]], 256), self.limits, (0, 1))
+                along = np.linspace(self._ticks[0][0], self._ticks[0][-1], 256)
+                shares = np.asarray(np.interp(along, self.limits, (0, 1)))
                 box = QRectF(area.left(), area.bottom() + 1, area.width(), self._BELOW)
                 _draw_shades(painter, box, shares[None])
             if np.isfinite(self._mark):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ DIFFERENCE, DISAGREEMENT = "two people", "disagreement"
 _FOLDER = "agreement"
 _PAIR_COLOURS = GREEN, ORANGE, SKY_BLUE
 """In the order of the values of `AnnotatedImage.difference`."""
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     DIFFERENCE: classes(DIFFERENCE, *_PAIR_COLOURS) | {"opacity": 0.85},
     DISAGREEMENT: {
         "colormap": {
