@@ -113,9 +113,10 @@ def test_the_commands_export_and_report(source):
     assert "painter" in Path("report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("source", ["wing-results", "movie-results", "movie.iastaple"])
-def test_what_was_learned_can_be_applied(source):
-    iastaple("apply", source, "wing.tif", "--out", "new")
+def test_what_was_learned_can_be_applied():
+    refusal = iastaple("apply", "movie.iastaple", "wing.tif", "--out", "new", fails=True)
+    assert "staple ignores the image" in refusal
+    iastaple("apply", "wing-results", "wing.tif", "--out", "new")
     fused = tifffile.imread("wing-results/cells.tif")
     assert share_found(tifffile.imread("new/wing/cells.tif"), fused) > 0.7
 
