@@ -155,18 +155,20 @@ def test_objects_are_learned_late_and_deleted_ones_teach(tmp_path):
         assert np.array_equal(each.results["next"].cells, after)
 
 
-def test_merging_cells_teaches_that_their_wall_is_none():
+def test_correcting_one_new_image_mends_the_others():
+    def scratched(seed):
+        image = sample(seed).image.astype(np.float32)
+        image[10::15] += np.ptp(image)
+        return image
+
     project = Project(sample().image, sample().crowd)
-    result = project.fuse(False)
-    before = project.apply(sample().image, progress=False).result.probability
-    first, second = result.walls.nlargest(1, "length")[["a", "b"]].to_numpy()[0]
-    merged = project.editor().merge(first, second)
-    wall = (result.cells == 0) & ndimage.binary_erosion(
-        project.result.cells == merged, iterations=3
-    )
-    after = project.apply(sample().image, progress=False).result
-    assert after.probability[wall].mean() < before[wall].mean() - 0.15
-    assert share_found(after.cells, sample().reference) > 0.8
+    project.add_images({"corrected": scratched(2), "other": scratched(1)})
+    project.fuse(False)
+    before = share_found(project.results["other"].cells, sample(1).reference)
+    project.set_current("corrected")
+    project.editor().set_cells(sample(2).reference)
+    project.fuse(False)
+    assert share_found(project.results["other"].cells, sample(1).reference) > before + 0.1
 
 
 def test_added_images_leave_the_work_as_it_was():

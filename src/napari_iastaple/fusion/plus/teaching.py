@@ -1,6 +1,7 @@
 """Trains the networks further on the user's corrections, for images that nobody annotated.
 
-Around the corrections a network rehearses its own answers, so that it forgets nothing.
+A network learns only where it contradicts the user. Elsewhere it rehearses its own answers, since
+hard targets would make it overlook faint walls.
 """
 
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,10 @@ from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.result import Corrections
 
 _WEIGHT = 20.0
-"""A corrected pixel counts as this many rehearsed ones, until corrections are half of it all."""
+"""A pixel that teaches counts as this many rehearsed ones, until such pixels are half of it all."""
+_DELETED_WEIGHT = 0.2
+_WRONG = 0.7
+"""A pixel teaches if the network's answer is this far from the user's."""
 _SURROUNDINGS = 200
 _EXAMPLES = 200_000
 _STEPS = 1000
@@ -58,13 +62,14 @@ def taught(model: PlusModel, corrected: Iterable[tuple[Problem, Corrections]]) -
 
 def _of_cells(problem: Problem, corrections: Corrections) -> _Examples:
     step = problem.step
-    width = min(problem.scales.membrane_width, WIDEST_LINE * step)
-    walls = draw_membranes(corrections.cells, width)
+    cells, width = corrections.cells, min(problem.scales.membrane_width, WIDEST_LINE * step)
+    # A wall's flanks are left open, since a user does not judge it to the pixel.
+    walls, flanks = (draw_membranes(cells, each) for each in (step, width + 2 * step))
+    known = walls | ((cells > 0) & ~flanks)
     # Packed cells are often deleted for being of no interest, and not for being false.
-    weight = np.where(walls | (corrections.cells > 0), _WEIGHT, corrections.erased).astype(
-        np.float32
-    )
-    return _Examples(normalised(problem.shrunk()), sample(weight, step), sample(walls, step)[None])
+    weight = np.where(known, _WEIGHT, _DELETED_WEIGHT * corrections.erased).astype(np.float32)
+    image = normalised(problem.shrunk())
+    return _Examples(image, sample(weight, step), sample(walls, step)[None])
 
 
 def _of_objects(problem: Problem, corrections: Corrections) -> _Examples:
@@ -75,16 +80,21 @@ def _of_objects(problem: Problem, corrections: Corrections) -> _Examples:
 
 def _trained(networks: Array, parts: Sequence[_Examples], seed: int) -> Array:
     context = Context(_stacked([part.image for part in parts], "symmetric"))
-    weight = _stacked([part.weight for part in parts]).reshape(-1).astype(np.float64)
-    corrected = weight > 0
-    rehearsed = _stacked([part.weight == 0 for part in parts]).reshape(-1)
-    weight += rehearsed * max(1, weight.sum() / max(rehearsed.sum(), 1))
-    pixels = np.random.default_rng(seed).choice(len(weight), _EXAMPLES, p=weight / weight.sum())
+    checked = _stacked([part.weight for part in parts]).reshape(-1).astype(np.float64)
+    inside = _stacked([np.ones(part.weight.shape, np.bool_) for part in parts]).reshape(-1)
     trained = []
     for index, network in enumerate(networks):
         wanted = _stacked([part.targets[index] for part in parts]).reshape(-1)
-        wanted = np.where(corrected, wanted, context.chance(network).reshape(-1))[pixels]
-        trained.append(context.train(network, pixels, wanted, _STEPS, seed, True))
+        answer = context.chance(network).reshape(-1)
+        wrong = (checked > 0) & (abs(wanted - answer) > _WRONG)
+        weight, rehearsed = checked * wrong, inside & ~wrong
+        weight += rehearsed * max(1, weight.sum() / max(rehearsed.sum(), 1))
+        pixels = np.random.default_rng(seed).choice(len(weight), _EXAMPLES, p=weight / weight.sum())
+        wanted = np.where(wrong, wanted, answer)[pixels]
+        moved = context.train(network, pixels, wanted, _STEPS, seed, False)
+        # With few contradictions, going half of the way keeps more of what the crowd taught.
+        way = min(1.0, 0.5 + 2 * float(wrong[pixels].mean()))
+        trained.append(network + way * (moved - network) if wrong.any() else network)
     return np.stack(trained)
 
 
