@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 Labels = NDArray[np.int32]
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
+"""(height, width), or for a volume (depth, height, width)."""
 Spacing = tuple[float, ...]
 """The distance between pixels along each axis of space, in array order and in micrometres."""
 Window = tuple[slice, slice]

@@ -31,7 +31,7 @@ def as_pixel_size(spacing: Spacing | None) -> float | Spacing | None:
 
 
 class ImageSource(Protocol):
-    """One 2D image, or one frame of a movie."""
+    """One image or volume, or one frame of a movie."""
 
     @property
     def name(self) -> str:
@@ -42,10 +42,10 @@ class ImageSource(Protocol):
 
     @property
     def spacing(self) -> Spacing | None:
-        """The height and width of a pixel in micrometres, where known."""
+        """The size of a pixel along each axis in micrometres, where known."""
 
     def load(self) -> Array:
-        """The pixels, as (height, width) or (height, width, channels)."""
+        """The pixels: an array of `shape`, with any channels as a further, last axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +55,11 @@ class ArrayImage:
     name: str
     pixels: Array
     spacing: Spacing | None = None
+    volume: bool = False
 
     @property
     def shape(self) -> Shape:
-        return self.pixels.shape[0], self.pixels.shape[1]
+        return self.pixels.shape[: 2 + self.volume]
 
     def load(self) -> Array:
         return self.pixels

@@ -81,7 +81,7 @@ def doubts(
         "length": features.length,
         "probability": 1 - false,
     }
-    return pd.DataFrame(cells), pd.DataFrame(walls), _count_interval(len(ids), found)
+    return pd.DataFrame(cells), pd.DataFrame(walls), count_interval(len(ids), found)
 
 
 def overruled_walls(features: ErrorFeatures) -> tuple[str, ...]:
@@ -94,7 +94,7 @@ def overruled_walls(features: ErrorFeatures) -> tuple[str, ...]:
     )
 
 
-def _count_interval(cells: int, found: Findings) -> tuple[int, int]:
+def count_interval(cells: int, found: Findings) -> tuple[int, int]:
     """Two standard deviations, given that each expectation may itself be off by a third."""
     spread = 2 * np.sqrt(found.more + found.fewer + (found.more**2 + found.fewer**2) / 9)
     middle = cells + found.more - found.fewer

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import replace
+from math import prod
 from threading import Event
 from time import perf_counter
 from typing import TypeVar
@@ -44,9 +45,11 @@ from napari_iastaple.fusion.transfer import (
     resized_scales,
     with_look,
 )
+from napari_iastaple.fusion.volumes import stacked
 from napari_iastaple.geometry.labels import components
 from napari_iastaple.geometry.outlines import Outlines, cover
 from napari_iastaple.geometry.runs import shifted_crowd
+from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
 from napari_iastaple.job import ArrayImage
 from napari_iastaple.memory import require_memory
@@ -71,6 +74,7 @@ def run(
     stop: Event | None = None,
     cache: FusionCache | None = None,
     method: Method | None = None,
+    volume: bool = False,
 ) -> Generator[Progress, None, Result]:
     """Fuse one image's tasks, reporting progress on the way.
 
@@ -98,43 +102,53 @@ def run(
         Speeds up a later run that differs only in its corrections or its tissue mask.
     method
         Takes the place of the one that `parameters` names, such as to swap one of its stages.
+    volume
+        Whether the first axis of `pixels` is depth. The method is then given the volume's sheet.
     """
-    chosen = method or METHODS[parameters.method]
-    comparable = previous is not None and previous.cells.shape == pixels.shape[:2]
+    chosen, shape = method or METHODS[parameters.method], pixels.shape[: 2 + volume]
+    comparable = previous is not None and previous.cells.shape == shape
     earlier = previous.cells if previous is not None and comparable else None
 
     def steps() -> Generator[Progress, None, Result]:
         yield Progress("Reading the outlines", 0.0)
-        _check_inputs(pixels, crowd, parameters, corrections, tissue)
+        _check_inputs(pixels, shape, crowd, parameters, corrections, tissue)
         check_draft(crowd, chosen)
+        check_volume(shape, chosen)
         stages = Stages()
         if cache is not None:
             stages = cache.stages((_key(pixels, crowd, parameters, pooled), spacing, teaching))
-        problem = stages.get(Problem) or prepare(pixels, crowd, parameters, pooled)
+        problem = stages.get(Problem) or prepare(pixels, crowd, parameters, pooled, volume)
         stages.put(problem)
         settled = replace(parameters, target=problem.parameters.target)
         problem = replace(
             problem, parameters=settled, stop=stop or Event(), stages=stages, teaching=teaching
         )
-        solved, fitting = _at_learned_size(problem, corrections, spacing)
+        fixed = _on_sheet(corrections)
+        solved, fitting = _at_learned_size(problem, fixed, spacing)
         if rescaled := solved.shape != problem.shape:
             scales = resized_scales(solved.scales, solved.shape, problem.shape)
-            problem = _with_corrections(replace(problem, scales=scales), corrections)
+            problem = _with_corrections(replace(problem, scales=scales), fixed)
             solved = _with_corrections(solved, fitting)
         else:
-            problem = solved = _with_corrections(problem, corrections)
-        yield _progress(problem, Step("Reading the outlines", 0.0, problem.vote_share))
+            problem = solved = _with_corrections(problem, fixed)
+        yield _progress(problem, shape, Step("Reading the outlines", 0.0, problem.vote_share))
         with closing(chosen.estimate(solved)) as reports:
             try:
                 while True:
                     step = next(reports)
-                    yield _progress(problem, replace(step, probability=None) if rescaled else step)
+                    yield _progress(problem, shape, replace(step, probability=None) if rescaled else step)
             except StopIteration as end:
                 estimate = end.value
         yield Progress("Scoring cells and workers", 0.92)
         estimate = resized_estimate(estimate, problem) if rescaled else estimate
-        result = build_result(problem, chosen, estimate, earlier, corrections, tissue)
-        return with_look(result, solved, spacing) if chosen.reads_image else result
+        within = None if tissue is None else as_sheet(tissue, shape)
+        result = build_result(problem, chosen, estimate, None if volume else earlier, fixed, within)
+        if chosen.reads_image:
+            result = with_look(result, solved, spacing)
+        if not volume:
+            return result
+        yield Progress("Joining the slices", 0.96)
+        return stacked(result, shape, crowd, earlier, corrections, reads_image=chosen.reads_image)
 
     # The thread count must hold inside the generator without leaking into its caller.
     context = copy_context()
@@ -205,7 +219,7 @@ def warm_up(methods: Iterable[MethodName] = METHODS) -> None:
         finish(run(pixels, Crowd(tasks), parameters))
 
 
-def _progress(problem: Problem, step: Step) -> Progress:
+def _progress(problem: Problem, shape: Shape, step: Step) -> Progress:
     fraction, probability = 0.05 + 0.85 * step.fraction, step.probability
     if probability is None:
         return Progress(step.phase, fraction)
@@ -220,7 +234,9 @@ def _progress(problem: Problem, step: Step) -> Progress:
         # A mask joins objects that touch, so good outlines may not match yet.
         return worker_table(tasks).assign(flag="")
 
-    return Progress(step.phase, fraction, probability, workers, step.change)
+    return Progress(
+        step.phase, fraction, lambda: probability().reshape(shape), workers, step.change
+    )
 
 
 MOST_PIXELS = 2**30
@@ -231,13 +247,19 @@ _MOST_CHANNELS = 64
 def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
     """Roughly the peak memory of a fusion in bytes, from measurements at several sizes."""
     per_pixel = METHODS[parameters.method].bytes_per_pixel
-    return 300_000_000 + per_pixel * shape[0] * shape[1] + 2500 * crowd.polygon_count
+    return 300_000_000 + per_pixel * prod(shape) + 2500 * crowd.polygon_count
 
 
 def prepare(
-    pixels: Array, crowd: Crowd, parameters: Parameters, pooled: LearnedModel | None
+    pixels: Array,
+    crowd: Crowd,
+    parameters: Parameters,
+    pooled: LearnedModel | None,
+    volume: bool = False,
 ) -> Problem:
     """Settle the target, mend the inputs, measure and cast the votes; all before corrections."""
+    whole = pixels.shape[: 2 + volume]
+    pixels, crowd = as_sheet(pixels, whole), unrolled(crowd, whole)
     if parameters.target == "auto":
         choice = choose_target([(ArrayImage("", pixels), crowd)])
         parameters = replace(parameters, target=choice.target)
@@ -246,7 +268,8 @@ def prepare(
     if pooled is None:
         _check_outlines(crowd, polygons, parameters)
     pixels, messages = mend_pixels(pixels)
-    if (shift := find_shift(pixels, polygons, parameters)) is not None:
+    shift = None if volume else find_shift(pixels, polygons, parameters)
+    if shift is not None:
         crowd, messages = shifted_crowd(crowd, shift), (*messages, describe_shift(shift))
         polygons = crowd_outlines(crowd, shape, parameters.target)
     gray, weights, scales = _measure(pixels, polygons, parameters, pooled)
@@ -265,6 +288,7 @@ def prepare(
         stages=Stages(),
         crowd_shift=shift,
         messages=messages,
+        volume=volume,
         draft=crowd_outlines(crowd.draft, shape, parameters.target) if crowd.drafts else None,
     )
 
@@ -290,6 +314,12 @@ def _at_learned_size(
     return resampled, corrections and resized_corrections(corrections, shape)
 
 
+def _on_sheet(corrections: Corrections | None) -> Corrections | None:
+    if corrections is None:
+        return None
+    return Corrections(*(as_sheet(each, each.shape) for each in vars(corrections).values()))
+
+
 def _with_corrections(problem: Problem, corrections: Corrections | None) -> Problem:
     if corrections is None:
         return problem
@@ -312,6 +342,7 @@ def _key(
             task.tile,
             task.painted,
             content(task.ignored),
+            [each.z for each in task.outlines],
             [content(each.runs, *each.rings) for each in task.outlines],
         )
         for task in (*crowd.tasks, *crowd.drafts)
@@ -358,9 +389,17 @@ def check_draft(crowd: Crowd, method: Method) -> None:
         )
 
 
+def check_volume(shape: Shape, method: Method) -> None:
+    if len(shape) > 2 and not method.takes_volumes:
+        raise OptionError(
+            "This method is the published one, which is for 2D images only.",
+            Remedy("For a volume,", "method", Parameters.method),
+        )
+
+
 def check_size(shape: Shape, crowd: Crowd, parameters: Parameters) -> None:
     """Refuse an image that has too many pixels, or whose fusion would not fit in memory."""
-    if shape[0] * shape[1] > MOST_PIXELS:
+    if prod(shape) > MOST_PIXELS:
         raise LimitError(
             f"The image is {size_text(shape)}, over the limit of {MOST_PIXELS:,} pixels."
         )
@@ -373,18 +412,19 @@ def check_size(shape: Shape, crowd: Crowd, parameters: Parameters) -> None:
 
 def _check_inputs(
     pixels: Array,
+    shape: Shape,
     crowd: Crowd,
     parameters: Parameters,
     corrections: Corrections | None,
     tissue: Mask | None,
 ) -> None:
-    planar = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= _MOST_CHANNELS)
-    if not planar or not pixels.size or pixels.dtype.kind not in "buif":
+    channels = pixels.shape[len(shape) :]
+    laid_out = len(shape) > 1 and len(channels) < 2 and prod(channels) <= _MOST_CHANNELS
+    if not laid_out or not pixels.size or pixels.dtype.kind not in "buif":
         raise InputError(
             "The image must hold real numbers as (height, width) or (height, width, channels), "
             f"not {pixels.dtype} of shape {pixels.shape}."
         )
-    shape = pixels.shape[0], pixels.shape[1]
     check_size(shape, crowd, parameters)
     corrected = None if corrections is None else corrections.cells
     for name, layer in (("tissue mask", tissue), ("layer of corrected cells", corrected)):

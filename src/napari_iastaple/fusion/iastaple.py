@@ -27,6 +27,7 @@ _PRIOR_STEP = 0.04
 
 class Iastaple(Method):
     reads_image = True
+    takes_volumes = False
 
     def estimate(self, problem: Problem) -> Steps:
         return on_working_grid(_learn_and_sample, problem)

@@ -139,11 +139,17 @@ class Candidates:
 
 
 def gather(
-    outlines: Outlines, pairs: Pairs, task: Array, weight: Array, shape_weight: Array
+    outlines: Outlines,
+    pairs: Pairs,
+    task: Array,
+    weight: Array,
+    shape_weight: Array,
+    leaning: bool = True,
 ) -> Candidates:
     """Group the outlines, best-supported first and one for each task, and vote on each shape.
 
     `weight` is each outline's say in the grouping, and `shape_weight` its say in the shape.
+    `leaning` makes up for how people draw small and large objects, which sections are not.
     """
     alike = pairs.where((pairs.iou > SAME_OBJECT) & (task[pairs.own] != task[pairs.other]))
     support = weight + np.bincount(alike.own, weight[alike.other] * alike.iou, len(weight))
@@ -158,7 +164,16 @@ def gather(
     ]
     patch_starts = starts_of((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
     patches = np.zeros(patch_starts[-1], np.uint8)
-    arguments = starts, members, shape_weight, *outlines.spans, boxes, patch_starts, patches
+    arguments = (
+        starts,
+        members,
+        shape_weight,
+        leaning,
+        *outlines.spans,
+        boxes,
+        patch_starts,
+        patches,
+    )
     in_pieces(_vote, len(seed), *arguments, size=512)
     shapes = from_runs(outlines.shape, *_patch_runs(boxes, patch_starts, patches))
     touching = Pairs.of(shapes)
@@ -256,6 +271,7 @@ def _vote(
     starts: Array,
     members: Array,
     weight: Array,
+    leaning: bool,
     run_starts: Array,
     runs: Array,
     boxes: Array,
@@ -298,7 +314,7 @@ def _vote(
         if voters > 1 and alike < 0.6:
             # People draw loosely round large objects, and cut the corners of small ones.
             lean = min(max(np.log(np.sqrt(area + 1) / _USUAL_SIDE) * 0.3, -0.4), 0.16)
-            majority = 0.5 + lean * (1 - 1 / voters)
+            majority = 0.5 + leaning * lean * (1 - 1 / voters)
             sigma = max(0.02 * np.sqrt(area), 1.5)
             smooth = _blurred_across(_blurred_across(vote, sigma), sigma).reshape(-1)
             # The blur rounds the shape. It neither changes its area nor undoes what all agree on.

@@ -78,6 +78,8 @@ class Problem:
     """What the user should know about how the inputs were taken."""
     teaching: bool = False
     """The model is wanted for other images, even if this one could do without it."""
+    volume: bool = False
+    """The image is the sheet of a volume, and the outlines are sections."""
 
     @property
     def shape(self) -> Shape:
@@ -216,6 +218,7 @@ class Method(Protocol):
     """If not, it has no answer where nobody drew."""
     takes_draft: ClassVar[bool] = False
     """If not, a draft is refused."""
+    takes_volumes: ClassVar[bool] = True
     bytes_per_pixel: ClassVar[int] = 35
     """Of memory at its peak, as measured at several sizes."""
     doubt_weights: ClassVar[str] = "doubt"

@@ -20,6 +20,7 @@ from napari_iastaple.fusion.scales import nearest, probes
 from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.geometry.outlines import Outlines, pack
 from napari_iastaple.geometry.runs import shifted_crowd
+from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
 from napari_iastaple.job import ImageSource
 from napari_iastaple.parameters import Parameters, Target
 
@@ -70,12 +71,13 @@ def choose_target(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:
 
 
 def _evidence(image: ImageSource, crowd: Crowd) -> float:
-    tasks, each_task = _sample(crowd.tasks, image.shape)
+    shape, crowd = sheet_shape(image.shape), unrolled(crowd, image.shape)
+    tasks, each_task = _sample(crowd.tasks, shape)
     if not tasks:
         return 0
     contact = _mean_contact(tasks, each_task)
     if crowd.drafts:
-        contact = max(contact, _mean_contact(*_sample(crowd.drafts, image.shape)))
+        contact = max(contact, _mean_contact(*_sample(crowd.drafts, shape)))
     if contact > _PARTITION:
         return 1
     evidence = (contact - _EVEN_CONTACT) / 2
@@ -83,14 +85,14 @@ def _evidence(image: ImageSource, crowd: Crowd) -> float:
         return -_CLEAR / 2
     # An image that cannot be read is reported when it is fused.
     with suppress(InputError):
-        pixels, outlines = image.load(), pack(Crowd(tasks), image.shape)
+        pixels, outlines = as_sheet(image.load(), image.shape), pack(Crowd(tasks), shape)
         shown = _image_evidence(pixels, outlines)
         # Outlines that are all shifted cross something else than what was outlined.
         if (
             shown * evidence < 0
             and (shift := find_shift(pixels, outlines, Parameters())) is not None
         ):
-            shown = _image_evidence(pixels, pack(shifted_crowd(Crowd(tasks), shift), image.shape))
+            shown = _image_evidence(pixels, pack(shifted_crowd(Crowd(tasks), shift), shape))
         evidence += shown
     return evidence
 

@@ -4,13 +4,16 @@ Runs are an int32 array with a row for each: the leading indices, such as the ro
 column and the column after the last. They stand in reading order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise, repeat
 
 import numpy as np
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd, Outline, Task
+from napari_iastaple.geometry.labels import root_of
+from napari_iastaple.parallel import kernel
 
 
 def encode(values: Array) -> tuple[Array, Array]:
@@ -56,27 +59,67 @@ def label_outlines(
     class_name
         The class of every outline.
     """
-    from skimage.measure import label
-
-    runs, part = encode(label(labels, connectivity=1))
-    order = np.lexsort((part, labels[tuple(runs[:, :-1].T)]))
-    return _grouped(runs[order], part[order], corner, class_name)
+    runs, values = encode(labels)
+    part = connected_parts(runs, values)
+    order = np.lexsort((part, values))
+    return grouped(runs[order], part[order], corner, repeat(class_name))
 
 
 def instance_outlines(labels: Array, corner: Sequence[int] | None = None) -> tuple[Outline, ...]:
     """As `label_outlines`, where each label is known to be one instance."""
     runs, values = encode(labels)
     order = np.argsort(values, kind="stable")
-    return _grouped(runs[order], values[order], corner, "")
+    return grouped(runs[order], values[order], corner, repeat(""))
 
 
-def _grouped(
-    runs: Array, group: Array, corner: Sequence[int] | None, class_name: str
+def grouped(
+    runs: Array, group: Array, corner: Sequence[int] | None, class_names: Iterable[str]
 ) -> tuple[Outline, ...]:
+    """An outline for each stretch of runs with the same `group`."""
     if corner is not None:
         runs += np.array([*corner, corner[-1]], np.int32)
-    parts = np.split(runs, np.flatnonzero(np.diff(group)) + 1) if len(runs) else []
-    return tuple(Outline(runs=each, class_name=class_name) for each in parts)
+    ends = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(runs)] if len(runs) else []
+    return tuple(
+        Outline(runs=runs[start:stop], class_name=name)
+        for (start, stop), name in zip(pairwise(ends), class_names, strict=False)
+    )
+
+
+def connected_parts(runs: Array, values: Array) -> Array:
+    """For each run, the first of the runs with its value that it is joined to by faces.
+
+    The runs stand in reading order, or else in order of value and then in reading order.
+    """
+    # A spare index on each axis keeps the last line of one plane from touching the next's first.
+    sizes = runs[:, :-2].max(axis=0, initial=0).astype(np.int64) + 2
+    strides = np.append(np.cumprod(sizes[:0:-1])[::-1], 1)
+    line = runs[:, :-2] @ strides
+    if (np.diff(line) < 0).any() or (np.diff(values.astype(np.int64)) >= 0).all():
+        line += np.cumsum(np.append(False, values[1:] != values[:-1])) * sizes.prod()
+    ends = np.ascontiguousarray(runs[:, -2:], np.int32)
+    return _connect(line, ends, values.astype(np.int64), strides)
+
+
+@kernel
+def _connect(line: Array, ends: Array, values: Array, strides: Array) -> Array:
+    parent = np.arange(len(line))
+    for stride in strides:
+        behind = 0
+        for run in range(len(line)):
+            wanted = line[run] - stride
+            while line[behind] < wanted or (
+                line[behind] == wanted and ends[behind, 1] <= ends[run, 0]
+            ):
+                behind += 1
+            other = behind
+            while line[other] == wanted and ends[other, 0] < ends[run, 1]:
+                if values[other] == values[run]:
+                    first, second = root_of(parent, other), root_of(parent, run)
+                    parent[max(first, second)] = min(first, second)
+                other += 1
+    for run in range(len(line)):
+        parent[run] = parent[parent[run]]
+    return parent
 
 
 def moved_runs(runs: Array, scale: Sequence[float], shift: Sequence[float]) -> Array:

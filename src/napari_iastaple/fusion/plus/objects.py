@@ -16,6 +16,7 @@ from napari_iastaple.fusion.baselines import sigmoid
 from napari_iastaple.fusion.instances import Pairs, from_labels, gather, joined
 from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.detection import Detections, Detector, borrowed_networks
+from napari_iastaple.fusion.plus.rims import trim_rims
 from napari_iastaple.fusion.plus.witnesses import Witnesses, scrutiny, sightings, weigh
 from napari_iastaple.fusion.problem import Beliefs, Estimate, Problem, Step, Steps
 from napari_iastaple.geometry.outlines import Outlines
@@ -70,7 +71,7 @@ class Posterior:
         # A detailed outline is a careful one. Machines shape only what no person drew.
         detail = (outlines.perimeter**2 / (4 * np.pi * outlines.area.clip(min=1))).clip(1, 4)
         shape_weight = weight * np.where(person, np.sqrt(detail), 1e-6)
-        self.found = found = gather(outlines, pairs, task, weight, shape_weight)
+        self.found = found = gather(outlines, pairs, task, weight, shape_weight, not problem.volume)
         self.seen = seen = sightings(polygons, people.hulls, found, pairs, weight)
         self.votes, self.drawn = found.total(weight * person), found.total(person)
         self._support = found.total(weight)
@@ -224,6 +225,9 @@ def fuse_objects(problem: Problem) -> Steps:
         if last:
             break
     cells, probability = picture()
+    if problem.volume:
+        # People paint a volume less closely than an image, since there are so many slices.
+        trim_rims(cells, probability, problem.gray, problem.vote_share())
     polygons, people = problem.polygons, proposals.people
     completeness = problem.votes.by_worker(posterior.tally(real))
     counts = np.stack([people.counts, completeness[:, ::-1]], axis=1)

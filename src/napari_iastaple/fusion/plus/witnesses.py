@@ -16,6 +16,7 @@ from napari_iastaple.parallel import kernel
 _PRIOR_OUTLINES = 3
 """What is expected of a worker, or of a task from its worker, counts as this many outlines."""
 _LEAST_TRUST = 0.02
+_FAR = 2.0**40
 _ANGLES = np.arange(8) * np.pi / 8
 _AXES = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
 """A hull is kept as its extent along each of these (row, column) directions."""
@@ -69,7 +70,11 @@ def weigh(problem: Problem) -> Witnesses:
     astray = peers.highest(peers.iou * (say > 0.5)) < SAME_OBJECT
     slip = float((credible @ astray + 0.3) / (credible.sum() + 3))
     trust = trust.clip(min=_LEAST_TRUST)
-    return Witnesses(pairs, trust, independence, np.transpose(counts), slip, _hulls(polygons))
+    hulls = _hulls(polygons)
+    if problem.volume:
+        # A label volume says by its blank slices, and not by a hull, where nobody worked.
+        hulls[[each.painted for each in problem.crowd.tasks]] = -_FAR, _FAR
+    return Witnesses(pairs, trust, independence, np.transpose(counts), slip, hulls)
 
 
 def _by_task(
