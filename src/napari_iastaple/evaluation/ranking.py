@@ -9,7 +9,7 @@ import pandas as pd
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.reference import Segmentation
-from napari_iastaple.geometry.labels import draw_membranes, fill_walls
+from napari_iastaple.geometry.labels import areas, draw_membranes, fill_walls
 from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
@@ -38,7 +38,7 @@ def task_table(
     mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
     table = pixel_table(crowd, rasterize(polygons, target, membrane_width), mask, region)
     covered = cover(polygons, cells)
-    iou = covered.best_iou(len(polygons), np.bincount(cells.reshape(-1)))
+    iou = covered.best_iou(len(polygons), areas(cells))
     table = with_outlines(table, polygons, iou)
     if target == "objects":
         return with_objects(table, crowd, polygons, covered, cells, region)
@@ -110,7 +110,7 @@ def with_objects(
     seen that the task outlined. `OBJECT_COUNTS` are the sums behind these, and the number of
     outlines that are far smaller than an object in which they lie.
     """
-    tasks, area = len(table), np.bincount(objects.reshape(-1))
+    tasks, area = len(table), areas(objects)
     judged = polygons.area > 0
     if region is not None:
         column, row = polygons.centres.clip(0, np.array(region.shape[::-1]) - 1).astype(int).T

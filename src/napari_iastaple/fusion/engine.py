@@ -136,7 +136,9 @@ def run(
             try:
                 while True:
                     step = next(reports)
-                    yield _progress(problem, shape, replace(step, probability=None) if rescaled else step)
+                    yield _progress(
+                        problem, shape, replace(step, probability=None) if rescaled else step
+                    )
             except StopIteration as end:
                 estimate = end.value
         yield Progress("Scoring cells and workers", 0.92)

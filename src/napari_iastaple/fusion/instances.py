@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
-from napari_iastaple.geometry.labels import BARRED, components, overlaps, pieces, watershed
+from napari_iastaple.geometry.labels import BARRED, areas, components, largest_pieces, watershed
 from napari_iastaple.geometry.outlines import Outlines, starts_of
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.parallel import in_pieces, kernel
@@ -133,8 +133,9 @@ class Candidates:
         layout = self.boxes, self.patch_starts, self.patches
         _paint(*layout, self.shapes.centres, self.shapes.area, chosen, chance, labels, probability)
         _part(labels, np.r_[0, self.shapes.area])
-        whole = _largest_pieces(labels)
-        probability[whole != labels] = 0.49
+        whole = largest_pieces(labels)
+        if whole is not labels:
+            probability[whole != labels] = 0.49
         return whole, probability
 
 
@@ -192,7 +193,7 @@ def split_mask(mask: Mask, outlines: Outlines, coverage: Array) -> Labels:
     # Of a whole and its parts with equal votes, the parts are taken.
     chosen = found.winners(votes + 0.5 / area, np.ones(len(found), np.bool_))
     labels = found.paint(chosen, np.ones(len(found)))[0]
-    size = np.bincount(labels.reshape(-1), minlength=len(found) + 1)
+    size = areas(labels, len(found) + 1)
     kept = np.bincount(labels[mask], minlength=len(size))
     seen = np.zeros(len(size), coverage.dtype)
     np.maximum.at(seen, labels[labels > 0], coverage[labels > 0])
@@ -204,15 +205,6 @@ def split_mask(mask: Mask, outlines: Outlines, coverage: Array) -> Labels:
     regions = components(mask)
     unseeded = np.bincount(regions[parted > 0], minlength=regions.max() + 1) == 0
     return components((parted > 0) | (mask & unseeded[regions]))
-
-
-def _largest_pieces(labels: Labels) -> Labels:
-    parts = pieces(labels)
-    part, label, area = overlaps(parts, labels)
-    order = np.argsort(area, kind="stable")
-    largest = np.zeros(label.max() + 1, np.int32)
-    largest[label[order]] = part[order]
-    return labels if len(part) == len(np.unique(label)) else labels * (largest[labels] == parts)
 
 
 @kernel

@@ -18,10 +18,13 @@ from napari_iastaple.fusion.plus.trust import credibility
 from napari_iastaple.fusion.problem import Estimate, Method, Problem
 from napari_iastaple.geometry.labels import (
     BARRED,
+    areas,
     components,
     draw_membranes,
+    largest_pieces,
     overlaps,
     pieces,
+    relabel,
     watershed,
 )
 from napari_iastaple.geometry.outlines import cover
@@ -51,7 +54,7 @@ def build_result(
     else:
         cells = _connected(estimate.cells) if problem.packed else estimate.cells
     if (background := estimate.background) is not None:
-        cells = (np.arange(len(background), dtype=np.int32) * ~background)[cells]
+        cells = relabel(cells, np.arange(len(background)) * ~background)
     cells = make_room(cells, corrections, tissue, problem.packed)
     cells = number_cells(cells, previous, corrections)
     if estimate.cells is not None:
@@ -61,7 +64,7 @@ def build_result(
 
     polygons = problem.polygons
     covered = cover(polygons, cells)
-    iou = covered.best_iou(len(polygons), np.bincount(cells.reshape(-1)))
+    iou = covered.best_iou(len(polygons), areas(cells))
     tasks = pixel_table(problem.crowd, problem.votes, mask)
     tasks = with_outlines(tasks, polygons, iou)
     if not problem.packed:
@@ -116,19 +119,8 @@ def _unannotated(problem: Problem, method: Method) -> tuple[str, ...]:
 
 def _connected(cells: Labels) -> Labels:
     """Fragments that were joined across a junction can stay apart; the smaller parts must go."""
-    if pieces(cells).max() <= cells.max():
-        return cells
-    return watershed(largest_pieces(cells), np.zeros(cells.shape, np.uint8))
-
-
-def largest_pieces(cells: Labels) -> Labels:
-    """Each cell's largest connected part."""
-    parts = pieces(cells)
-    part, cell, area = overlaps(parts, cells)
-    largest = np.zeros(cells.max() + 1, np.int64)
-    order = np.argsort(area, kind="stable")
-    largest[cell[order]] = part[order]
-    return cells * (largest[cells] == parts)
+    whole = largest_pieces(cells)
+    return cells if whole is cells else watershed(whole, np.zeros(cells.shape, np.uint8))
 
 
 def _regions(mask: Mask, probability: Array, problem: Problem) -> Labels:
@@ -188,7 +180,7 @@ def make_room(
 
 def number_cells(cells: Labels, previous: Labels | None, corrections: Corrections | None) -> Labels:
     """Keep the id of each cell that stays, give the rest new ids, and add the corrected cells."""
-    present = np.bincount(cells.reshape(-1), minlength=1) > 0
+    present = areas(cells) > 0
     present[0] = False
     ids, highest = np.zeros(len(present), np.int32), 0
     if previous is not None:
@@ -201,7 +193,7 @@ def number_cells(cells: Labels, previous: Labels | None, corrections: Correction
         highest = max(highest, int(corrections.cells.max()))
     fresh = present & (ids == 0)
     ids[fresh] = highest + 1 + np.arange(fresh.sum())
-    numbered = ids[cells]
+    numbered = relabel(cells, ids)
     if corrections is not None:
         np.copyto(numbered, corrections.cells, where=corrections.cells > 0)
     return numbered

@@ -7,11 +7,10 @@ import scipy  # Its parts load on first use, which images of one pixel size neve
 
 from napari_iastaple.arrays import Array, Labels, Shape, Spacing
 from napari_iastaple.fusion.likeness import differences, look_of
-from napari_iastaple.fusion.outcome import largest_pieces
 from napari_iastaple.fusion.problem import Estimate, Problem
 from napari_iastaple.fusion.scales import Scales
 from napari_iastaple.geometry.filters import blur
-from napari_iastaple.geometry.labels import fill_walls, part_cells
+from napari_iastaple.geometry.labels import fill_walls, largest_pieces, part_cells
 from napari_iastaple.result import Corrections, LearnedModel, Result
 
 _SAME_SIZE, _MOST_ZOOM = 1.05, 8

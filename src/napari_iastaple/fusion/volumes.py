@@ -18,7 +18,14 @@ from napari_iastaple.fusion.outcome import number_cells
 from napari_iastaple.fusion.plus.agglomeration import Partition, agglomerate
 from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.fusion.plus.trust import credibility
-from napari_iastaple.geometry.labels import measure, overlaps, unique_pairs, wall_contacts
+from napari_iastaple.geometry.labels import (
+    areas,
+    measure,
+    overlaps,
+    relabel,
+    unique_pairs,
+    wall_contacts,
+)
 from napari_iastaple.geometry.outlines import cover, starts_of
 from napari_iastaple.geometry.slices import annotated_slices, as_sheet, sections, sheet_runs
 from napari_iastaple.result import Corrections, Result
@@ -83,17 +90,19 @@ def stacked(
     parts = sections(cells)
     beside = [wall_contacts(plane) for plane in parts]
     links = _links(parts, answered, beside)
-    area = np.bincount(parts.reshape(-1))
+    area = areas(parts)
     workers = _bodies(parts, area, crowd, flat.tasks)
     linked = _agglomerated(links, _votes(links, workers), area)
     part, origin, _ = overlaps(parts, cells)
     region = linked.region.astype(np.int32)
     if reads_image and not packed:
         last = np.maximum.accumulate(parts.max(axis=(1, 2)))
-        outvoted = _outvoted(region, np.searchsorted(last, np.arange(len(area))), workers)
+        depth = np.searchsorted(last, np.arange(len(area)))
+        outvoted = _outvoted(region, depth, workers)
         region[outvoted], area[outvoted] = 0, 0
-        probability[outvoted[parts]] = 0.49
-    joined = region[parts]
+        for z in np.unique(depth[outvoted]):
+            probability[z][outvoted[parts[z]]] = 0.49
+    joined = relabel(parts, region)
     for plane, (first, second, pixel) in zip(joined, beside, strict=True):
         _drop_walls(plane, region[first], region[second], pixel)
     numbered = number_cells(joined, previous, corrections)
@@ -172,14 +181,14 @@ def _matches(below: Labels, above: Labels) -> tuple[Array, Array, Array, Array]:
     """The sections of two slices that overlap: both ids, the pixels shared, and how alike."""
     first, second, shared = overlaps(below, above)
     ends = [np.unique(each, return_inverse=True)[1] for each in (first, second)]
-    areas = [np.bincount(each, shared)[each] for each in ends]
+    sizes = [np.bincount(each, shared)[each] for each in ends]
     both = (first > 0) & (second > 0)
     best = np.ones(len(shared), np.bool_)
     for each in ends:
         most = np.zeros(len(shared), np.int64)
         np.maximum.at(most, each, shared * both)
         best &= shared == most[each]
-    alike = np.where(best, (shared / np.minimum(*areas) - _SAME) / _SAME, -1).clip(-1, 1)
+    alike = np.where(best, (shared / np.minimum(*sizes) - _SAME) / _SAME, -1).clip(-1, 1)
     return first[both], second[both], shared[both], alike[both]
 
 

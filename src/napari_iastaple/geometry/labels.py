@@ -15,6 +15,7 @@ BARRED = -1
 """The label of pixels that `watershed` must not enter."""
 
 _QUEUED = -2
+_PIECE = 2**18
 
 
 def components(mask: Mask) -> Labels:
@@ -243,11 +244,69 @@ def neighbours(labels: Labels) -> tuple[Array, Array, Array]:
 
 def overlaps(first: Labels, second: Labels) -> tuple[Array, Array, Array]:
     """The sparse overlap table, 0 included: id in `first`, id in `second`, and pixels shared."""
-    first, second = first.reshape(-1), second.reshape(-1)
-    changes = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
-    starts = np.flatnonzero(np.concatenate([[first.size > 0], changes]))
-    a, b, index = unique_pairs(first[starts], second[starts])
-    return a, b, np.bincount(index, np.diff(starts, append=first.size), len(a)).astype(np.int64)
+    first, second = (_as_labels(each).reshape(-1) for each in (first, second))
+    parts = in_pieces(_paired_runs, len(first), first, second, size=_PIECE)
+    *pairs, lengths = np.concatenate([np.zeros((0, 3), np.int32), *parts]).T
+    a, b, index = unique_pairs(*pairs)
+    return a, b, np.bincount(index, lengths, len(a)).astype(np.int64)
+
+
+def areas(labels: Labels, least: int = 1) -> Array:
+    """The pixels of each id, 0 included, for at least so many ids. Quicker than `np.bincount`."""
+    flat = _as_labels(labels).reshape(-1)
+    size = max(int(flat.max(initial=0)) + 1, least)
+    pieces = in_pieces(_areas, len(flat), flat, size, size=max(_PIECE, len(flat) // 8 + 1))
+    return sum(pieces, np.zeros(size, np.int64))
+
+
+def relabel(labels: Labels, ids: Array) -> Labels:
+    """`ids[labels]` as int32, without NumPy's 64-bit copy of the labels."""
+    flat, new = _as_labels(labels).reshape(-1), np.empty(labels.shape, np.int32)
+    in_pieces(_relabel, len(flat), flat, _as_labels(ids), new.reshape(-1), size=_PIECE)
+    return new
+
+
+def largest_pieces(labels: Labels) -> Labels:
+    """Each label's largest connected part. The labels themselves, if each is in one piece."""
+    parts = pieces(labels)
+    if parts.max(initial=0) == np.count_nonzero(areas(labels)[1:]):
+        return labels
+    part, label, area = overlaps(parts, labels)
+    order = np.argsort(area, kind="stable")
+    largest, kept = np.zeros(label.max() + 1, np.int32), np.zeros(part.max() + 1, np.int32)
+    largest[label[order]] = part[order]
+    kept[part] = label * (largest[label] == part)
+    return relabel(parts, kept)
+
+
+@kernel
+def _paired_runs(start: int, stop: int, first: Array, second: Array) -> Array:
+    runs, total = np.empty((stop - start, 3), np.int32), 0
+    while start < stop:
+        a, b, end = first[start], second[start], start + 1
+        while end < stop and first[np.uint64(end)] == a and second[np.uint64(end)] == b:
+            end += 1
+        runs[total, 0], runs[total, 1], runs[total, 2] = a, b, end - start
+        start, total = end, total + 1
+    return runs[:total].copy()
+
+
+@kernel
+def _areas(start: int, stop: int, labels: Array, size: int) -> Array:
+    counts = np.zeros(size, np.int64)
+    while start < stop:
+        label, end = labels[start], start + 1
+        while end < stop and labels[np.uint64(end)] == label:
+            end += 1
+        counts[label] += end - start
+        start = end
+    return counts
+
+
+@kernel
+def _relabel(start: int, stop: int, labels: Array, ids: Array, new: Array) -> None:
+    for pixel in range(np.uint64(start), np.uint64(stop)):
+        new[pixel] = ids[np.uint32(labels[pixel])]
 
 
 def measure(labels: Labels) -> Geometry:
