@@ -1,6 +1,6 @@
 """Names for the kinds of array in use, and rectangular windows into them.
 
-Images are indexed (row, column). A window is a pair of slices.
+Images are indexed (row, column), and volumes (slice, row, column). A window has a `slice` for each.
 """
 
 from typing import Any
@@ -15,47 +15,43 @@ Shape = tuple[int, ...]
 """(height, width), or for a volume (depth, height, width)."""
 Spacing = tuple[float, ...]
 """The distance between pixels along each axis of space, in array order and in micrometres."""
-Window = tuple[slice, slice]
+Window = tuple[slice, ...]
 
 
 def corner(window: Window) -> Array:
-    return np.array([window[0].start, window[1].start])
+    return np.array([side.start for side in window])
 
 
 def widened(window: Window, margin: int, shape: Shape) -> Window:
-    rows, columns = (
+    return tuple(
         slice(max(side.start - margin, 0), min(side.stop + margin, size))
         for side, size in zip(window, shape, strict=True)
     )
-    return rows, columns
 
 
 def moved(box: Window, window: Window) -> Window:
     """A box within a window, as a box within the image."""
-    top, left = window[0].start, window[1].start
-    return (
-        slice(box[0].start + top, box[0].stop + top),
-        slice(box[1].start + left, box[1].stop + left),
+    return tuple(
+        slice(inner.start + outer.start, inner.stop + outer.start)
+        for inner, outer in zip(box, window, strict=True)
     )
 
 
 def spanning(*windows: Window) -> Window:
-    rows, columns = (
+    return tuple(
         slice(min(side.start for side in sides), max(side.stop for side in sides))
         for sides in zip(*windows, strict=True)
     )
-    return rows, columns
 
 
 def box_of_points(points: Array) -> Window:
-    """The box around (n, 2) whole-numbered rows and columns."""
-    (top, left), (bottom, right) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
-    return slice(top, bottom + 1), slice(left, right + 1)
+    """The box around whole-numbered points, which have a column for each axis."""
+    return tuple(map(slice, points.min(axis=0).tolist(), (points.max(axis=0) + 1).tolist()))
 
 
 def box_of(mask: Mask) -> Window | None:
-    rows = np.flatnonzero(mask.any(axis=1))
-    if not len(rows):
+    used = np.flatnonzero(mask.any(axis=tuple(range(1, mask.ndim))))
+    if not len(used):
         return None
-    columns = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(axis=0))
-    return box_of_points(np.array([[rows[0], columns[0]], [rows[-1], columns[-1]]]))
+    side = slice(int(used[0]), int(used[-1]) + 1)
+    return (side,) if mask.ndim == 1 else (side, *(box_of(mask[side].any(axis=0)) or ()))
