@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from napari_iastaple.errors import InputError
 
 MethodName = Literal["iastaple-plus", "iastaple", "staple", "vote"]
-Target = Literal["auto", "cells", "objects"]
+Target = Literal["auto", "cells", "objects", "classes"]
 """A fusion settles "auto" before it reads the outlines, so no result has that target."""
 METHODS: tuple[MethodName, ...] = get_args(MethodName)
 TARGETS: tuple[Target, ...] = ("cells", "objects")
@@ -72,7 +72,8 @@ class Parameters:
         "auto",
         "Target",
         "cells: packed cells parted by membranes. objects: separate things on a background, such "
-        "as nuclei. auto tells which from the outlines and the image.",
+        "as nuclei. classes: masks whose values or colours are classes, such as axon and myelin. "
+        "auto tells which from the outlines and the image.",
         str,
         choices=get_args(Target),
         advanced=False,
@@ -81,6 +82,7 @@ class Parameters:
             "auto": "Tell from the outlines",
             "cells": "Packed cells",
             "objects": "Separate objects, such as nuclei",
+            "classes": "Classes, such as axon and myelin",
         },
     )
     channel: int | None = _setting(

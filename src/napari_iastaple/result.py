@@ -1,6 +1,6 @@
 """What a fusion gives back, while it runs and at its end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,16 @@ from napari_iastaple.preview import preview_html
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+BACKGROUND = "background"
+"""What lies outside every class, in `Result.class_confusion`."""
+
+
+def class_values(names: Sequence[str]) -> dict[str, int]:
+    """Each class's value in a class image: its name if all are numbers, and else from 1 up."""
+    numbers = [int(name) for name in names if name.isdecimal() and len(name) < 10]
+    own = len(set(numbers) - {0}) == len(names)
+    return dict(zip(names, numbers if own else range(1, len(names) + 1), strict=True))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,6 +88,28 @@ class Result:
     """The target was left on "auto", and `parameters.target` is what was chosen."""
     unlike: str = ""
     """How an image that nobody annotated differs from those learned from, if it plainly does."""
+    class_names: tuple[str, ...] = ()
+    """Empty unless there are classes to tell apart. Then `cell_table` has the columns `class`
+    ("" if nobody gave one), `class_probability`, and `class_votes`, such as "tumour: 3; immune: 1".
+    """
+    classes: Array | None = None
+    """The class of each pixel as in `class_values`, and 0 for the background."""
+    class_confusion: "DataFrame | None" = None
+    """A row for each `worker`, true `class`, and what they `called` it: the `count` of objects (of
+    pixels, for the target "classes"), and its `share` of that worker's count for that class."""
+    inner: "dict[str, Result]" = field(default_factory=dict)
+    """By class, the results of those that lie inside the cells, such as "nucleus". Their
+    `cell_table` has the column `parent`: the cell that holds each, or 0."""
+
+    @property
+    def class_values(self) -> dict[str, int]:
+        """The value that stands for each class in `classes`."""
+        return class_values(self.class_names)
+
+    @property
+    def noun(self) -> str:
+        """What one row of `cell_table` is."""
+        return "cell" if self.parameters.target == "cells" else "object"
 
     @property
     def asked_parameters(self) -> Parameters:
@@ -87,7 +119,7 @@ class Result:
     @property
     def count_text(self) -> str:
         """Such as "270 cells (probably 266 to 275)"."""
-        found = count(len(self.cell_table), self.parameters.target.removesuffix("s"))
+        found = count(len(self.cell_table), self.noun)
         low, high = self.count_interval or (0, 0)
         return found + f" (probably {low:,} to {high:,})" * (low < high)
 
@@ -128,3 +160,5 @@ class Corrections:
     """The edited and accepted cells, which keep their pixels and ids; 0 elsewhere."""
     erased: Mask
     """Where the user deleted cells, and no new one may appear."""
+    classes: Mapping[int, str] = field(default_factory=dict)
+    """The class of those of `cells` that have one, by id."""

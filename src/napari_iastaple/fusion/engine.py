@@ -319,7 +319,10 @@ def _at_learned_size(
 def _on_sheet(corrections: Corrections | None) -> Corrections | None:
     if corrections is None:
         return None
-    return Corrections(*(as_sheet(each, each.shape) for each in vars(corrections).values()))
+    cells, erased = corrections.cells, corrections.erased
+    return replace(
+        corrections, cells=as_sheet(cells, cells.shape), erased=as_sheet(erased, cells.shape)
+    )
 
 
 def _with_corrections(problem: Problem, corrections: Corrections | None) -> Problem:

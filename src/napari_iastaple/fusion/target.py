@@ -27,6 +27,7 @@ from napari_iastaple.parameters import Parameters, Target
 _KINDS = {
     "cells": "packed cells parted by membranes",
     "objects": "separate objects on a background",
+    "classes": "masks whose values are classes",
 }
 _MOST_IMAGES = 8
 _MOST_TASKS = 16

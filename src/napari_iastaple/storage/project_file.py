@@ -208,7 +208,7 @@ def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
     saved["result"] = None
     if result := work.result:
         saved["result"] = {
-            **pack_fields(result, f"{place}/result", put, skip=("model", "parameters")),
+            **pack_fields(result, f"{place}/result", put, skip=("model", "parameters", "inner")),
             "model": pack_model(result.model, f"{place}/result/model", put),
             "parameters": asdict(result.parameters),
         }
