@@ -126,9 +126,9 @@ if __name__ == "__main__":
     parser.add_argument("--theme", default="dark")
     parser.add_argument("--only", choices=SERIES)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        os.environ["IASTAPLE_RECOVERY_DIR"] = folder
-        for series in [arguments.only] if arguments.only else SERIES:
+    for series in [arguments.only] if arguments.only else SERIES:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            os.environ["IASTAPLE_RECOVERY_DIR"] = folder
             camera = Camera(Path(folder), arguments.out, arguments.theme)
             SERIES[series](camera, Path(os.environ["IASTAPLE_TEST_DATA"]))
             camera.close()

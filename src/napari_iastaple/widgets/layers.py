@@ -228,7 +228,7 @@ def _outline_on_walls(layer: Labels) -> None:
         if layer.contour != 1 or labels.ndim != 2:
             return from_within(labels, window)
         wide = widened(window, 1, labels.shape)
-        inner = moved(window, tuple(slice(-side.start, None) for side in wide))
+        inner = moved(window, np.s_[-wide[0].start :, -wide[1].start :])
         return walls_as_labels(labels[wide])[inner]
 
     layer._calculate_contour = contour
