@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from napari_iastaple.arrays import Array, Mask, Shape, Spacing
+from napari_iastaple.arrays import Array, Mask, Spacing
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy, count, size_text, some_of
 from napari_iastaple.geometry.photographs import is_photograph
@@ -24,6 +24,7 @@ from napari_iastaple.io.annotations import (
 )
 from napari_iastaple.io.images import (
     UnreadableImage,
+    has_volume,
     number_colours,
     open_frames,
     open_images,
@@ -85,7 +86,8 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
             images += _array_frames(each, name, axes, mask_shapes)
         elif _is_file(each) and renamed:
             frames = open_frames(limits.as_path(each), axes)
-            images += _named_frames([one.load() for one in frames], name, frames[0].spacing)
+            pixels, first = [one.load() for one in frames], frames[0]
+            images += _named_frames(pixels, name, first.spacing, len(first.shape) == 3)
         elif _is_file(each):
             images += open_images(limits.as_path(each), axes=axes)
         elif hasattr(each, "load") and hasattr(each, "spacing"):
@@ -110,7 +112,8 @@ def as_further_images(
             pixels, copies = image.load(), copies + 1
             if np.array_equal(pixels, namesake.load()):
                 raise InputError(f"{name} is in the project already.")
-            image = ArrayImage(f"{name.stem} ({copies}){name.suffix}", pixels, image.spacing)
+            renamed = f"{name.stem} ({copies}){name.suffix}"
+            image = ArrayImage(renamed, pixels, image.spacing, len(image.shape) == 3)
         added[index] = image
     if (twice := _repeated([image.name for image in added])) is not None:
         raise InputError(f"Two images would be called {twice}. Rename one of them.")
@@ -236,7 +239,7 @@ def as_tissue(given: Pictures | None, images: Sequence[ImageSource]) -> dict[int
         return {}
     if _is_array(given):
         given = _array(given, "The tissue mask")
-        if len(images) == 1 or given.ndim == 2:
+        if len(images) == 1 or _is_plane(given, images):
             given = [given] * len(images)
     return {
         index: as_mask(each, "The tissue mask", images[index])
@@ -272,7 +275,7 @@ def as_reference(
 
 
 def as_plane(given: object, what: str, image: ImageSource | None = None) -> Array:
-    """A mask or label image as a 2D array, in which each colour is a label.
+    """A mask or label image with the image's axes, in which each colour is a label.
 
     Parameters
     ----------
@@ -284,12 +287,15 @@ def as_plane(given: object, what: str, image: ImageSource | None = None) -> Arra
         The image whose size it must have.
     """
     values = read_labels(limits.as_path(given)) if _is_file(given) else _array(given, what)
-    if values.ndim > 2:
+    fits = image is not None and values.shape == image.shape
+    if values.ndim > 2 and not fits:
         values = values.squeeze()
-    if values.ndim == 3 and values.shape[2] in (3, 4):
+        fits = image is not None and values.shape == image.shape
+    if values.ndim > 2 and values.shape[-1] in (3, 4) and not fits:
         values = _colour_labels(values)
-    if values.ndim != 2:
-        raise InputError(f"{what} must be one 2D mask, but its shape is {values.shape}.")
+    if values.ndim not in ((2,) if image is not None and len(image.shape) == 2 else (2, 3)):
+        kind = "2D mask" if image is not None and len(image.shape) == 2 else "mask"
+        raise InputError(f"{what} must be one {kind}, but its shape is {values.shape}.")
     if image is not None and values.shape != image.shape:
         swapped = " Its axes seem to be swapped." * (values.shape[::-1] == image.shape)
         raise InputError(
@@ -341,31 +347,28 @@ def _array_frames(
     if not pixels.ndim == len(axes) == len(set(axes) & set("TCZYX")) or not set("YX") <= set(axes):
         raise InputError(
             f"{what} has the shape {pixels.shape}, which the axes {axes!r} do not fit. Give a "
-            "letter for each number: Y and X, with T for time and C for channels."
+            "letter for each number: Y and X, with Z for depth, T for time and C for channels."
         )
     missing = "".join(axis for axis in "TZC" if axis not in axes)
     order = [(axes + missing).index(axis) for axis in "TZYXC"]
     pixels = pixels.reshape(pixels.shape + (1,) * len(missing)).transpose(order)
     depth, height, width, channels = list[int](pixels.shape)[1:]
-    if depth > 1:
-        raise InputError(
-            f"{what} is a 3D volume of {depth} slices, and only 2D images and movies can be "
-            "fused. Give one slice or a projection."
-        )
-    limits.check_pixels(height, width, what)
+    limits.check_pixels(height, width, what, depth)
     if channels > limits.CHANNELS:
         raise InputError(f"{what} has {channels} channels, and the limit is {limits.CHANNELS}.")
     dtype = np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("=")
-    frames = pixels[:, 0] if channels > 1 else pixels[:, 0, :, :, 0]
-    return _named_frames([np.ascontiguousarray(frame, dtype) for frame in frames], name)
+    pixels = pixels.squeeze(tuple(axis for axis in (1, 4) if pixels.shape[axis] == 1))
+    frames = [np.ascontiguousarray(frame, dtype) for frame in pixels]
+    return _named_frames(frames, name, None, depth > 1)
 
 
 def _named_frames(
-    frames: list[Array], name: str, spacing: Spacing | None = None
+    frames: list[Array], name: str, spacing: Spacing | None, volume: bool
 ) -> list[ImageSource]:
-    if len(frames) == 1:
-        return [ArrayImage(name, frames[0], spacing)]
-    return [ArrayImage(frame_name(name, at), frame, spacing) for at, frame in enumerate(frames)]
+    return [
+        ArrayImage(frame_name(name, at) if frames[1:] else name, frame, spacing, volume)
+        for at, frame in enumerate(frames)
+    ]
 
 
 def _named_axes(given: Any) -> str | None:
@@ -389,10 +392,15 @@ def _guess_axes(shape: tuple[int, ...], what: str, mask_shapes: set[tuple[int, .
     cause = f"{what} has the shape {shape}, which does not tell what its axes are."
     if len(shape) > 3:
         example = "TYXC" if shape[-1] <= _USUAL_CHANNELS else "TCYX"
-        raise OptionError(cause, Remedy("For a movie with channels,", "axes", example))
+        raise OptionError(
+            cause,
+            Remedy("For a movie with channels,", "axes", example),
+            Remedy("For a volume with channels,", "axes", example.replace("T", "Z")),
+        )
     raise OptionError(
         cause,
         Remedy("For a movie,", "axes", "TYX"),
+        Remedy("For a volume,", "axes", "ZYX"),
         Remedy("For channels that come first,", "axes", "CYX"),
     )
 
@@ -419,10 +427,9 @@ def _mask_shapes(crowd: Any) -> Iterator[tuple[int, ...]]:
 
 def _unstack(stack: Array, images: Sequence[ImageSource]) -> list[Array]:
     """A stack's workers. One mask is a crowd of one."""
-    if stack.ndim < 3:
+    if stack.ndim < 3 or stack.ndim == len(shape := images[0].shape):
         return [stack]
-    shape: Shape = images[0].shape
-    if stack.shape[:2] == shape != stack.shape[1:3]:
+    if stack.shape[: len(shape)] == shape != stack.shape[1 : len(shape) + 1]:
         raise InputError(
             f"The crowd has the shape {stack.shape}, but the workers must be its first axis. "
             "Move them there with numpy.moveaxis(masks, -1, 0)."
@@ -434,7 +441,9 @@ def _is_by_image(given: Any, images: Sequence[ImageSource]) -> bool:
     """Whether the entries are the images' crowds, and not the workers' masks."""
     names: set[object] = {image.name for image in images}
     if isinstance(given, Mapping):
-        return names.issuperset(given) and not any(map(_is_plane, given.values()))
+        return names.issuperset(given) and not any(
+            _is_plane(each, images) for each in given.values()
+        )
     if len(images) == 1 or len(given) != len(images):
         return False
     entries = [each for each in given if each is not None]
@@ -443,7 +452,8 @@ def _is_by_image(given: Any, images: Sequence[ImageSource]) -> bool:
     if all(isinstance(each, Mapping) for each in entries):
         keys = names.union(range(len(images)))
         return not any(keys.issuperset(each) for each in entries)
-    if not all(_is_list(each) or len(getattr(each, "shape", ())) == 3 for each in entries):
+    stacked = _dimensions(images) + 1
+    if not all(_is_list(each) or len(getattr(each, "shape", ())) == stacked for each in entries):
         return False
     if len(entries) == len(images) and all(len(each) == len(images) for each in entries):
         raise InputError(
@@ -481,7 +491,7 @@ def _worker_crowd(
     what = f"The mask of {worker}"
     if len(images) == 1 and not (isinstance(given, Mapping) or _is_list(given)):
         return _painted_crowd(worker, given, what, images[0], masks)
-    if _is_plane(given):
+    if _is_plane(given, images):
         raise InputError(
             f"{what} does not say on which of the {len(images)} images it was drawn. Give each "
             f"worker a mask for each image, or a dict such as {{{images[0].name!r}: mask}}."
@@ -516,7 +526,11 @@ def _read_draft(given: Any, images: Sequence[ImageSource], masks: MaskReader) ->
     if _is_file(given) or _is_table(given):
         crowd = _crowd(given, images, masks, ())
         return Crowd(crowd.tasks + crowd.drafts, crowd.notes)
-    if isinstance(given, Mapping) or _is_list(given) or (images[1:] and not _is_plane(given)):
+    if (
+        isinstance(given, Mapping)
+        or _is_list(given)
+        or (images[1:] and not _is_plane(given, images))
+    ):
         pairs = by_image(given, images, "The draft").items()
         return _concatenate(
             [_on_image(_read_draft(e, [images[at]], masks), images[at]) for at, e in pairs]
@@ -527,7 +541,7 @@ def _read_draft(given: Any, images: Sequence[ImageSource], masks: MaskReader) ->
 def _colour_labels(pixels: Array) -> Array:
     """An RGB or RGBA mask as labels. Black and transparent are 0."""
     colours = np.asarray(pixels[..., :3])
-    if pixels.shape[2] == 4 and not pixels[..., 3].all():
+    if pixels.shape[-1] == 4 and not pixels[..., 3].all():
         painted = np.asarray(pixels[..., 3]) > 0
         if not colours[painted].any():
             return painted
@@ -567,8 +581,13 @@ def _is_array(given: Any) -> bool:
     return convertible and not isinstance(given, pd.DataFrame | pd.Series)
 
 
-def _is_plane(given: Any) -> bool:
-    return _is_array(given) and len(getattr(given, "shape", (0, 0))) == 2
+def _is_plane(given: Any, images: Sequence[ImageSource]) -> bool:
+    """One mask, and no stack of them."""
+    return _is_array(given) and len(getattr(given, "shape", (0, 0))) <= _dimensions(images)
+
+
+def _dimensions(images: Sequence[ImageSource]) -> int:
+    return 3 if has_volume(images) else 2
 
 
 def _is_list(given: object) -> bool:

@@ -13,21 +13,23 @@ from napari_iastaple.result import LearnedModel, Result
 
 
 def as_spacing(pixel_size: Any) -> Spacing | None:
-    """A pixel size as users and stored files give it: none, one number, or (height, width)."""
+    """A pixel size as users and stored files give it: none, one number, or one for each axis."""
     if pixel_size is None:
         return None
     sizes = pixel_size if isinstance(pixel_size, tuple | list) else (pixel_size,) * 2
-    if len(sizes) != 2 or not all(isinstance(n, Real) and 0 < float(n) < inf for n in sizes):
+    if len(sizes) not in (2, 3) or not all(
+        isinstance(n, Real) and 0 < float(n) < inf for n in sizes
+    ):
         raise InputError(
-            "The pixel size must be a number above 0, or two for its height and width, "
-            f"not {pixel_size!r}."
+            "The pixel size must be a number above 0, two for its height and width, or three for "
+            f"the depth, height and width of a voxel, not {pixel_size!r}."
         )
     return tuple(map(float, sizes))
 
 
 def as_pixel_size(spacing: Spacing | None) -> float | Spacing | None:
     """The inverse of `as_spacing`: one number if the pixels are square."""
-    return spacing[0] if spacing and len(set(spacing)) == 1 else spacing
+    return spacing[0] if spacing and spacing == (spacing[0],) * 2 else spacing
 
 
 class ImageSource(Protocol):

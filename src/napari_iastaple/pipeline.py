@@ -121,6 +121,7 @@ class Fusion:
     corrections: Corrections | None = None
     spacing: Spacing | None = None
     teaching: bool = False
+    volume: bool = False
 
 
 class Executor(Protocol):
@@ -247,6 +248,7 @@ def plan_job(job: Job) -> Plan:
     # If any image fits, the others fail in their turn.
     smallest = min(crowds, key=lambda index: math.prod(images[index].shape))
     engine.check_size(images[smallest].shape, crowds[smallest], job.parameters)
+    engine.check_volume(images[smallest].shape, METHODS[job.parameters.method])
     choice = choose_target((images[index], crowd) for index, crowd in crowds.items())
     return Plan(job, crowds, unreadable, choice)
 
@@ -420,7 +422,8 @@ class _Run:
             work = self._store.work(index)
             crowd = self._plan.crowds[index]
             fusion = Fusion(work.image.load(), crowd, self._plan.parameters, work.tissue, pooled)
-            fusion = replace(fusion, spacing=_spacing(job, work), teaching=learning)
+            volume = len(work.image.shape) == 3
+            fusion = replace(fusion, spacing=_spacing(job, work), teaching=learning, volume=volume)
             if not learning:
                 corrections = collect_corrections(work)
                 fusion = replace(fusion, previous=work.result, corrections=corrections)

@@ -56,6 +56,9 @@ def preview_html(
 def _png(cells: Labels, pixels: Array | None) -> bytes:
     from PIL import Image
 
+    if cells.ndim == 3:
+        fullest = np.count_nonzero(cells, axis=(1, 2)).argmax()
+        cells, pixels = cells[fullest], None if pixels is None else pixels[fullest]
     step = -(-max(cells.shape) // _LONGEST_SIDE)
     cells = cells[::step, ::step]
     picture = _COLOURS[cells % len(_COLOURS)] * (cells != 0)[..., None]

@@ -655,6 +655,8 @@ class Project:
             if result is None or not crowd.tasks:
                 return Crowd()
             own = crowd_for_image(crowd, image, images).without(exclusions, image.name)
+            if len(image.shape) == 3:
+                return own
             return interpret_masks(shifted_crowd(own, shift), image.shape, result.parameters.target)
 
         return placed

@@ -9,8 +9,8 @@ FEW_SHADES = 16
 
 
 def is_photograph(values: Array) -> bool:
-    """Whether a 2D array has many values that change from pixel to pixel, as no labels do."""
-    left, right = values[:, :-1], values[:, 1:]
+    """Whether an array has many values that change from pixel to pixel, as no labels do."""
+    left, right = values[..., :-1], values[..., 1:]
     lit = right != 0
     changes = np.count_nonzero(lit & (left != 0) & (left != right))
     restless = changes > max(np.count_nonzero(lit) / 2.5, _FEW_CHANGES)
@@ -21,6 +21,7 @@ def has_soft_edges(mask: Array) -> bool:
     """Whether this is a 0/255 mask after JPEG or smooth resizing, whose grays come in specks."""
     if mask.dtype != np.uint8 or mask.max() != 255:
         return False
+    mask = mask.reshape(-1, mask.shape[-1])
     counts = np.bincount(mask.ravel())
     near_black, middling, near_white = counts[:32].sum(), counts[96:160].sum(), counts[224:].sum()
     two_toned = near_black + near_white > 0.6 * mask.size and near_white > middling

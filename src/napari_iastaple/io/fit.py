@@ -70,10 +70,11 @@ def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> li
     if not any(task.outlines for task in tasks):
         return tasks
     drawn = _Drawn(tasks)
-    outside = _outside(drawn.low, drawn.high, image.shape)
+    outside = _outside(drawn.low, drawn.high, image.shape[-2:])
     sources, source_of = np.unique([task.source for task in tasks], return_inverse=True)
     source_of = source_of[drawn.task]
     pixels = cache(image.load)
+    flat = len(image.shape) == 2
     order = np.argsort(source_of, kind="stable")
     for group in np.split(order, np.flatnonzero(np.diff(source_of[order])) + 1):
         source = sources[source_of[group[0]]] or "the annotations"
@@ -82,12 +83,12 @@ def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> li
             _check_bounds(drawn.low[group], drawn.high[group], outside[group], source, image)
         # Swapped or shrunken outlines may stay in bounds. Then the image has to tell.
         rings = [drawn.rings[i] for i in group[~outside[group]].tolist()]
-        if len(rings) >= _FEWEST_OUTLINES and (mistake := _find_mistake(rings, pixels())):
+        if flat and len(rings) >= _FEWEST_OUTLINES and (mistake := _find_mistake(rings, pixels())):
             cause = f"They follow nothing in it, but they would {mistake}."
             raise _misfit(source, drawn.high[group], image, cause)
     if outside.all():
         raise _misfit(sources[0], drawn.high, image, "They all lie outside it.")
-    return _mended(tasks, drawn, outside, image.shape, notes)
+    return _mended(tasks, drawn, outside, image.shape[-2:], notes)
 
 
 def check_labels(tasks: Sequence[Task]) -> None:
@@ -122,11 +123,11 @@ def _outside(low: Array, high: Array, shape: Shape) -> Array:
 
 
 def _check_bounds(low: Array, high: Array, outside: Array, source: str, image: ImageSource) -> None:
-    if len(low) >= _FEW and min(image.shape) > 16 and np.percentile(high - low, 90) < _TINY:
+    if len(low) >= _FEW and min(image.shape[-2:]) > 16 and np.percentile(high - low, 90) < _TINY:
         raise _misfit(source, high, image, "They are about a pixel wide: the scale is wrong.")
     if outside.sum() < _FEW:
         return
-    swapped = _outside(low[:, ::-1], high[:, ::-1], image.shape)
+    swapped = _outside(low[:, ::-1], high[:, ::-1], image.shape[-2:])
     if outside.mean() > _STRAY_SHARE / 5 and swapped.sum() <= outside.sum() / 10:
         raise _misfit(source, high, image, "They would fit with x and y swapped.")
     if outside.mean() > _STRAY_SHARE and (outside.sum() >= 10 or outside.mean() > 0.5):
@@ -138,7 +139,7 @@ def _misfit(source: str, high: Array, image: ImageSource, cause: str) -> InputEr
     x, y = high.max(axis=0)
     return InputError(
         f"The outlines in {source} reach x = {x:.4g} and y = {y:.4g}, and do not fit {image.name}, "
-        f"which is {image.shape[1]} px wide and {image.shape[0]} px high. {cause}"
+        f"which is {image.shape[-1]} px wide and {image.shape[-2]} px high. {cause}"
     )
 
 

@@ -1,6 +1,6 @@
 """Images, movies, folders of them, and label images. Pixels are read only on demand."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -111,6 +111,10 @@ class UnreadableImage:
         raise InputError(self.problem)
 
 
+def has_volume(images: Iterable[ImageSource]) -> bool:
+    return any(not isinstance(each, UnreadableImage) and len(each.shape) == 3 for each in images)
+
+
 def open_images(
     path: str | Path, *, axes: str | None = None, masks: bool = False
 ) -> list[ImageSource]:
@@ -192,17 +196,17 @@ def _opening(path: Path) -> Iterator[PictureFormat]:
 
 def _without_copied_channels(pixels: Array) -> Array:
     first = pixels[..., 0]
-    gray = all(np.array_equal(first, pixels[..., i]) for i in range(1, pixels.shape[2]))
+    gray = all(np.array_equal(first, pixels[..., i]) for i in range(1, pixels.shape[-1]))
     return np.ascontiguousarray(first if gray else pixels)
 
 
 def number_colours(pixels: Array) -> Array:
-    numbers = np.zeros(pixels.shape[:2], np.int64)
-    for channel in np.moveaxis(pixels, 2, 0):
+    numbers = np.zeros(pixels.shape[:-1], np.int64)
+    for channel in np.moveaxis(pixels, -1, 0):
         values, codes = np.unique(channel, return_inverse=True)
         numbers = np.unique(numbers * len(values) + codes, return_inverse=True)[1]
-    blank: Any = ~pixels.any(axis=2)
+    blank: Any = ~pixels.any(axis=-1)
     if not blank.any():
         # Then it was painted on white.
-        blank = (pixels == 255).all(axis=2)
+        blank = (pixels == 255).all(axis=-1)
     return np.where(blank, 0, numbers + (not blank[numbers == 0].any())).astype(np.int32)

@@ -23,7 +23,8 @@ NESTING = 64
 """Levels of JSON or XML."""
 FOLDER_DEPTH = 6
 PIXELS = 170_000_000
-"""One image, frame or mask."""
+"""One image, frame, slice or mask."""
+VOXELS = 2**30
 CHANNELS = 64
 COLUMNS = 2_000
 MASK_CORNERS = 5_000_000
@@ -45,18 +46,24 @@ def check_file_count(count: int, source: object) -> None:
         raise LimitError(f"{source} holds more than the limit of {FILES:,} files.")
 
 
-def check_pixels(height: int, width: int, source: object) -> None:
+def check_pixels(height: int, width: int, source: object, depth: int = 1) -> None:
     if height < 1 or width < 1:
         raise InputError(f"{source} has no pixels: its size is {width} x {height}.")
     if height * width > PIXELS:
         raise LimitError(
             f"{source} is {width} x {height} px, and the limit is {PIXELS / 1e6:,.0f} megapixels."
         )
+    if depth * height * width > VOXELS:
+        raise LimitError(
+            f"{source} is {width} x {height} x {depth} px, and the limit for a volume is "
+            f"{VOXELS / 1e6:,.0f} million voxels."
+        )
 
 
 def check_patches(mask: Array, source: object) -> None:
-    corners = (mask[1:, 1:] != mask[:-1, 1:]) & (mask[1:, 1:] != mask[1:, :-1])
-    if np.count_nonzero(corners) > MASK_CORNERS:
+    inner = mask[..., 1:, 1:]
+    corners = (inner != mask[..., :-1, 1:]) & (inner != mask[..., 1:, :-1])
+    if np.count_nonzero(corners) > max(MASK_CORNERS, mask.size * MASK_CORNERS // PIXELS):
         raise LimitError(
             f"{source} is too speckled for a mask: its patches have over the limit of "
             f"{MASK_CORNERS:,} top-left corners."

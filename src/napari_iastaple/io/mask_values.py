@@ -58,7 +58,7 @@ class MaskReader:
         return self.read(values, str(frame.path), pixels)
 
     def read(self, mask: Array, name: str, pixels: Callable[[], Array] | None = None) -> Paint:
-        """Settle a 2D mask. NaN and masked pixels were not annotated.
+        """Settle a mask. NaN and masked pixels were not annotated.
 
         `pixels` gives the picture, if the mask's values are numbers for its colours.
         """
@@ -129,7 +129,8 @@ class MaskReader:
             in_doubt = pieces >= 2 * len(found)
             if len(found) == 2:
                 # Two cells share the image's border, which a background has nearly to itself.
-                border = np.r_[values[0], values[-1], values[:, 0], values[:, -1]] == found[0]
+                sides = (values.take([0, -1], axis).ravel() for axis in range(values.ndim))
+                border = np.concatenate([*sides]) == found[0]
                 in_doubt = pieces > 2 or not 0.2 < border.mean() < 0.8
         if in_doubt:
             shown = some_of([_named(each, values, pixels) for each in found[:6].tolist()], 6)
@@ -149,7 +150,7 @@ class MaskReader:
 
 
 def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
-    """A 2D mask's values, and where they are NaN or masked. There they become 0."""
+    """A mask's values, and where they are NaN or masked. There they become 0."""
     values, unseen = np.ma.getdata(mask, subok=False), np.ma.getmaskarray(mask)
     if values.dtype.kind == "f":
         unseen = unseen | np.isnan(values)
@@ -157,8 +158,8 @@ def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
         values = np.where(unseen, values.dtype.type(0), values)
     if values.dtype.kind == "f" and (np.isfinite(values) & (values == np.rint(values))).all():
         values = values.astype(np.int64)
-    if values.ndim != 2:
-        raise InputError(f"{name} must be one 2D mask, but its shape is {values.shape}.")
+    if values.ndim not in (2, 3):
+        raise InputError(f"{name} must be one mask, but its shape is {values.shape}.")
     if values.dtype.kind not in "biu":
         raise InputError(
             f"{name} holds values that are not whole numbers, so it is not a mask or label image. "
@@ -204,8 +205,8 @@ def _has_void(values: Array, name: str, kind: str) -> bool:
 
 def _contact(first: Mask, second: Mask) -> int:
     """The number of pixel edges between two masks."""
-    turns = ((np.rot90(first, turn), np.rot90(second, turn)) for turn in range(4))
-    return sum(int(np.count_nonzero(one[1:] & other[:-1])) for one, other in turns)
+    turns = ([np.rot90(each, turn, (-2, -1)) for each in (first, second)] for turn in range(4))
+    return sum(int(np.count_nonzero(one[..., 1:] & other[..., :-1])) for one, other in turns)
 
 
 def _pixels_of(value: Value, values: Array, pixels: Callable[[], Array] | None) -> Mask:
@@ -213,8 +214,8 @@ def _pixels_of(value: Value, values: Array, pixels: Callable[[], Array] | None) 
         # The numbers that were given to colours differ from file to file.
         own = value == 0 or _colours(values, pixels) is None
         return (values == value) & own
-    picture = np.atleast_3d(values if pixels is None else pixels())[..., :3]
-    return np.asarray((picture == tuple(bytes.fromhex(value[1:]))).all(axis=2))
+    picture = (values if pixels is None else pixels()).reshape(*values.shape, -1)[..., :3]
+    return np.asarray((picture == tuple(bytes.fromhex(value[1:]))).all(axis=-1))
 
 
 def _colours(values: Array, pixels: Callable[[], Array] | None) -> Array | None:
@@ -222,7 +223,7 @@ def _colours(values: Array, pixels: Callable[[], Array] | None) -> Array | None:
     if pixels is None or values.dtype != np.int32:
         return None
     picture = pixels()
-    return picture[..., :3] if picture.ndim == 3 and picture.dtype == np.uint8 else None
+    return picture[..., :3] if picture.ndim > values.ndim and picture.dtype == np.uint8 else None
 
 
 def _named(label: int, values: Array, pixels: Callable[[], Array] | None) -> Value:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Shape, box_of
+from napari_iastaple.arrays import Array, Shape, box_of, corner
 from napari_iastaple.crowd import PLATFORM_IDS, Crowd, Note, Outline, PlatformIds, Task
 from napari_iastaple.errors import InputError, count, some_of
 from napari_iastaple.geometry.runs import label_outlines
@@ -253,7 +253,9 @@ def mask_outlines(
     if window is None:
         return ()
     limits.check_patches(mask[window], source)
-    return label_outlines(mask[window], (top + window[0].start, left + window[1].start), class_name)
+    start = corner(window)
+    start[-2:] += top, left
+    return label_outlines(mask[window], start.tolist(), class_name)
 
 
 def as_points(points: Sequence[Any] | Array) -> Array:

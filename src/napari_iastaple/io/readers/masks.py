@@ -74,7 +74,7 @@ def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
         "",
         outlines,
         painted=True,
-        canvas=(labels.shape[0], labels.shape[1]),
+        canvas=labels.shape,
         source=source,
         ignored=encode(paint.unseen)[0] if paint.unseen.any() else None,
     )
@@ -85,7 +85,7 @@ def keep_painted(task: Task, reading: Reading, place: str = "") -> None:
     wanted = (o for o in task.outlines if not o.class_name or reading.wants([o.class_name]))
     if task.ignored is not None and not task.outlines:
         assert task.canvas is not None
-        if (task.ignored[:, 2] - task.ignored[:, 1]).sum() == task.canvas[0] * task.canvas[1]:
+        if np.diff(task.ignored[:, -2:]).sum() == np.prod(task.canvas):
             reading.drop(place, "no pixel is annotated")
             return
     reading.tasks.append(replace(task, outlines=tuple(wanted)))
@@ -116,7 +116,7 @@ def _with_cvat_classes(outlines: Sequence[Outline], path: Path) -> tuple[Outline
 
 def _value_under(outline: Outline, pixels: Array) -> Array:
     assert outline.runs is not None
-    return np.asarray(pixels[outline.runs[0, 0], outline.runs[0, 1]])
+    return np.asarray(pixels[tuple(outline.runs[0, :-1])])
 
 
 def from_counts(counts: Sequence[int], lines: int, width: int, source: str) -> tuple[Mask, int]:
