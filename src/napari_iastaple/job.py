@@ -77,6 +77,8 @@ class ImageWork:
     """A copy of `result.cells` that the user edits in place."""
     accepted: set[int] = field(default_factory=set)
     """Cells that the user accepted, or edited before the latest fusion."""
+    classes: dict[int, str] = field(default_factory=dict)
+    """The classes that the user set, by cell. It is replaced, and never changed in place."""
     erased: Mask | None = None
     """Where the user deleted cells before the latest fusion."""
     reference: Labels | None = None

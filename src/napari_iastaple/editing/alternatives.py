@@ -9,7 +9,7 @@ from napari_iastaple.arrays import Array, Labels, Window, box_of, corner, moved,
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.candidates import Drawn, Place, best_fit
 from napari_iastaple.editing.patches import EditError, Patch, among, enclose, grown, ids_in, locate
-from napari_iastaple.editing.queue import QueueEntry
+from napari_iastaple.editing.queue import DOUBTFUL_CLASS, QueueEntry
 from napari_iastaple.editing.readings import Reading, readings_of
 from napari_iastaple.editing.splitting import Evidence
 from napari_iastaple.geometry.outlines import pack
@@ -176,7 +176,7 @@ _BY_FUSION = {
 def reason_for(entry: QueueEntry, offered: list[Alternative]) -> str:
     """Why the cell is doubtful, in words that agree with the first alternative."""
     implied = next((fix for fix, words in _BY_WORKERS.items() if words == entry.reason), entry.fix)
-    if not offered or implied in ("", offered[0].fix):
+    if not offered or entry.reason == DOUBTFUL_CLASS or implied in ("", offered[0].fix):
         return entry.reason
     first = offered[0]
     return (_BY_FUSION | _BY_WORKERS if first.workers else _BY_FUSION)[first.fix]

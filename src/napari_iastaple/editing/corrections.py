@@ -12,6 +12,7 @@ import numpy as np
 import scipy  # Loads ndimage on first use, which a plain fusion never makes.
 
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, box_of_points, widened
+from napari_iastaple.editing.classes import classes_by_cell, follow_classes, with_classes
 from napari_iastaple.editing.patches import (
     Patch,
     among,
@@ -41,12 +42,17 @@ def collect_corrections(work: ImageWork) -> Corrections | None:
     cells = work.cells.copy()
     patch = mend(fused, cells, fresh_ids(fused, cells, taken=accepted))
     cells[patch.window] = patch.labels
-    cells_kept = among(cells, edited_ids(work.result, cells) | accepted)
+    kept = edited_ids(work.result, cells) | accepted
+    cells_kept = among(cells, kept)
     erased = erased_area(fused, cells, cells_kept, work.erased)
     if not cells_kept.any() and not erased.any():
         return None
+    classes = {}
+    if work.result.class_names:
+        table = with_classes(with_cells(work.result, cells), work.classes).cell_table
+        classes = classes_by_cell(table[table["cell"].isin(kept)])
     cells *= cells_kept
-    return Corrections(cells, erased)
+    return Corrections(cells, erased, work.classes | classes)
 
 
 def erased_area(fused: Labels, cells: Labels, corrected: Mask, earlier: Mask | None) -> Mask:
@@ -76,6 +82,8 @@ def adopt_result(work: ImageWork, result: Result) -> None:
         work.accepted = ids_in(corrections.cells[corrections.cells != 0])
         work.erased = corrections.erased if corrections.erased.any() else None
         result = with_cells(result, impose(result.cells, corrections, work.accepted))
+        result = with_classes(result, corrections.classes)
+    work.classes = {cell: name for cell, name in work.classes.items() if cell in work.accepted}
     work.result, work.cells, work.queue_position = result, result.cells.copy(), 0
 
 
@@ -217,7 +225,7 @@ def current_result(work: ImageWork) -> Result:
     if work.result is None:
         raise IastapleError(f"{work.image.name} has not been fused yet.")
     cells = work.result.cells if work.cells is None else work.cells.copy()
-    result = with_cells(work.result, cells)
+    result = with_classes(with_cells(work.result, cells), work.classes)
     table = result.cell_table.copy()
     table["reviewed"] = table["cell"].isin(reviewed_ids(work))
     for column, value in (CORRECTED | NO_FIX).items():
@@ -237,7 +245,7 @@ def with_cells(result: Result, cells: Labels) -> Result:
         return result
     edited = changed_ids(result.cells[box], cells[box])
     mask = result.mask.copy()
-    if result.parameters.target == "objects":
+    if result.parameters.target != "cells":
         changed = result.cells != cells
         mask[changed] = cells[changed] != 0
     else:
@@ -245,7 +253,7 @@ def with_cells(result: Result, cells: Labels) -> Result:
         window = widened(box, 2 * int(width) + 4, cells.shape)
         old, new = (draw_membranes(mesh[window], width) for mesh in (result.cells, cells))
         mask[window][old != new] = new[old != new]
-    return replace(
+    followed = replace(
         result,
         cells=cells,
         mask=mask,
@@ -253,6 +261,7 @@ def with_cells(result: Result, cells: Labels) -> Result:
         walls=_follow_walls(result.walls, cells),
         count_interval=None,
     )
+    return follow_classes(result, followed, box, edited)
 
 
 def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame":

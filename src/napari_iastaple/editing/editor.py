@@ -14,7 +14,14 @@ from skimage.measure import points_in_poly
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, spanning, widened
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.alternatives import Alternative, Drawings, offer, surroundings
-from napari_iastaple.editing.corrections import cell_count, edited_ids, revert, without_area
+from napari_iastaple.editing.classes import passed_on, without
+from napari_iastaple.editing.corrections import (
+    cell_count,
+    changed_ids,
+    edited_ids,
+    revert,
+    without_area,
+)
 from napari_iastaple.editing.edits import merge_cells
 from napari_iastaple.editing.patches import (
     HIGHEST_ID,
@@ -28,7 +35,7 @@ from napari_iastaple.editing.patches import (
 )
 from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue
 from napari_iastaple.editing.splitting import Evidence, split_at, split_cell
-from napari_iastaple.errors import NotFusedError
+from napari_iastaple.errors import NotFusedError, some_of
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.job import ImageWork
 
@@ -44,6 +51,7 @@ class _EditState:
     accepted: frozenset[int]
     erased: Mask | None
     queue_position: int
+    classes: dict[int, str]
 
 
 class Editor:
@@ -194,6 +202,18 @@ class Editor:
             if new := set(map(int, cells)) - self.reviewed:
                 self._commit(window, accepted=self.work.accepted | new)
 
+    def set_class(self, cell: int, name: str) -> None:
+        """Give a cell one of the result's `class_names`. That also accepts it."""
+        cell, name, names = int(cell), str(name), self.result.class_names
+        if name not in names:
+            choice = f"Choose from {some_of(names, 10)}." if names else "This result has none."
+            raise EditError(f"There is no class {name!r}. {choice}")
+        window, work = self._window_around(cell), self.work
+        if work.classes.get(cell) != name:
+            self._commit(
+                window, accepted=work.accepted | {cell}, classes=work.classes | {cell: name}
+            )
+
     def release(self, cell: int) -> None:
         """Take back a cell's edits or its acceptance, and leave it to the next fusion."""
         self.mend_strokes()
@@ -218,13 +238,14 @@ class Editor:
         # The brush may have given the id of a deleted cell to another.
         self._write(mend(self._valid, self.cells, self.fresh_ids()))
         window = spanning(window, box_of(self._valid != self.cells) or window)
-        self._commit(window, accepted=work.accepted - {cell}, erased=erased)
+        classes = without(work.classes, changed_ids(self._valid, self.cells) | {cell})
+        self._commit(window, accepted=work.accepted - {cell}, erased=erased, classes=classes)
 
     def release_all(self) -> None:
         """Take back the edits since the last fusion, and let the next change any cell."""
         self.mend_strokes()
         self._write(Patch(self._everywhere, self.fused))
-        self._commit(self._everywhere, accepted=set(), erased=None)
+        self._commit(self._everywhere, accepted=set(), erased=None, classes={})
 
     def set_cells(self, labels: Array) -> None:
         """Make the cells into a label image of the same size, as if it had been painted."""
@@ -310,12 +331,15 @@ class Editor:
 
     def _state(self, window: Window) -> _EditState:
         work, patch = self.work, Patch(window, self._valid[window].copy())
-        return _EditState(patch, frozenset(work.accepted), work.erased, work.queue_position)
+        return _EditState(
+            patch, frozenset(work.accepted), work.erased, work.queue_position, work.classes
+        )
 
     def _commit(self, window: Window, **marks: object) -> None:
         """Close a step whose pixels are written. `marks` are new values for fields of the work."""
         self._done.append(self._state(window))
         self._undone.clear()
+        self.work.classes = passed_on(self.work.classes, self._valid[window], self.cells[window])
         vars(self.work).update(marks)
         self._announce(window)
 
@@ -327,7 +351,7 @@ class Editor:
         target.append(self._state(state.patch.window))
         self._write(state.patch)
         work.accepted, work.erased = set(state.accepted), state.erased
-        work.queue_position = state.queue_position
+        work.queue_position, work.classes = state.queue_position, state.classes
         self._announce(state.patch.window)
         return state.patch.window
 

@@ -15,6 +15,7 @@ from napari_iastaple.job import ImageWork, Job
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+DOUBTFUL_CLASS = "Its class may be wrong."
 _SHAPE = 2
 """Of the gamma distribution: on a new image, the expected errors may be off by 70%."""
 
@@ -61,7 +62,7 @@ class ReviewQueue:
     """The order is fixed for one fusion, so a position in it survives edits, undo and saving."""
 
     def __init__(self, cell_table: "DataFrame") -> None:
-        self.table = cell_table.sort_values(
+        self.table = _with_class_doubt(cell_table).sort_values(
             "suspicion", ascending=False, kind="stable", ignore_index=True
         )
         self.cells = self.table["cell"].to_numpy()
@@ -99,6 +100,17 @@ class ReviewQueue:
         return ReviewProgress(int(done.sum()), len(self), float(left), float(total), len(self))
 
 
+def _with_class_doubt(table: "DataFrame") -> "DataFrame":
+    """A cell is wrong if its shape or its class is, and the likelier of the two is the reason."""
+    if "class_probability" not in table:
+        return table
+    of_shape, of_class = table["suspicion"].fillna(0), 1 - table["class_probability"].fillna(1)
+    return table.assign(
+        suspicion=1 - (1 - of_shape) * (1 - of_class),
+        reason=table["reason"].mask(of_class > of_shape, DOUBTFUL_CLASS),
+    )
+
+
 def review_progress(work: ImageWork) -> ReviewProgress:
     """How far the review of an image has come; nowhere if it is not fused."""
     if work.result is None or work.cells is None:
@@ -113,7 +125,7 @@ def count_text(work: ImageWork) -> str:
         return ""
     if np.array_equal(work.result.cells, work.cells):
         return work.result.count_text
-    return count(cell_count(work.result, work.cells), work.result.parameters.target[:-1])
+    return count(cell_count(work.result, work.cells), work.result.noun)
 
 
 def next_image(job: Job, progress: Sequence[ReviewProgress]) -> int:

@@ -168,7 +168,7 @@ def splits_of(
     divided = [_divide(ground[grid], inside[grid], pair) for ground, pair in trials]
     merits = [_merit(relief[grid], *each) for each in divided]
     chords = []
-    if evidence.result.parameters.target == "objects":
+    if evidence.result.parameters.target != "cells":
         for pinch, chord in _chords(inside):
             sides = pieces_of(inside & ~chord)
             if len(sides) > 1:

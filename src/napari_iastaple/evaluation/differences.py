@@ -33,7 +33,7 @@ def edited_membranes(result: Result, cells: Labels) -> Mask:
 
     if np.array_equal(cells, result.cells):
         return result.mask
-    if result.parameters.target == "objects":
+    if result.parameters.target != "cells":
         return cells > 0
     return draw_membranes(cells, result.model.membrane_width)
 

@@ -308,7 +308,7 @@ def _settings(results: Sequence[Result]) -> list[str]:
     parameters, phrases = results[0].parameters, []
     for name, setting in SETTINGS.items():
         value = getattr(parameters, name)
-        if name == "membrane_width" and parameters.target == "objects":
+        if name == "membrane_width" and parameters.target != "cells":
             continue
         if name in _SCALES:
             used = [getattr(result.model, name) for result in results]

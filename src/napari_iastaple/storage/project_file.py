@@ -202,9 +202,10 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
 
 
 def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
-    saved = pack_fields(work, place, put, skip=("image", "result", "accepted"))
+    saved = pack_fields(work, place, put, skip=("image", "result", "accepted", "classes"))
     saved["image"] = _pack_image(work.image, f"{place}/image", put)
     saved["accepted"] = sorted(map(int, work.accepted))
+    saved["classes"] = sorted(work.classes.items())
     saved["result"] = None
     if result := work.result:
         saved["result"] = {
@@ -239,6 +240,7 @@ def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
         result = unpack_fields(Result, fusion, get, model=model, parameters=parameters)
     accepted = set(map(int, saved["accepted"]))
     work = unpack_fields(ImageWork, saved, get, image=image, result=result, accepted=accepted)
+    work.classes = {int(cell): str(name) for cell, name in saved.get("classes", ())}
     maps = [work.cells, work.erased, work.reference, work.region, work.tissue]
     if result:
         maps += [result.probability, result.mask, result.cells, result.coverage]

@@ -83,7 +83,7 @@ def describe(job: Job, outdated: bool) -> list[str]:
         return ["No result yet", "Choose the data, and fuse it."]
     table = pd.concat(current_cell_table(work) for work in job.images if work.result)
     workers = {worker for result in results for worker in result.workers.worker}
-    headline = count(len(table), results[0].parameters.target.removesuffix("s"))
+    headline = count(len(table), results[0].noun)
     lines = [
         headline + f" in {len(results):,} images" * (len(results) > 1),
         f"Fused from the outlines of {count(len(workers), 'worker')}.",

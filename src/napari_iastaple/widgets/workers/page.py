@@ -294,7 +294,7 @@ class WorkersPage(Page):
         else:
             self.details.setText(_details(rows.iloc[0]))
         result = workspace.work.result if workspace.work else None
-        thing = "object" if result and result.parameters.target == "objects" else "membrane"
+        thing = "object" if result and result.parameters.target != "cells" else "membrane"
         names = {AGREED: "agreed", FALSE: f"false {thing}", MISSED: f"missed {thing}"}
         keys = (f"<span style='color:{COLOURS[key]}'>■</span> {names[key]}" for key in names)
         self.legend.setText("&nbsp; ".join(keys) if len(rows) and result is not None else "")

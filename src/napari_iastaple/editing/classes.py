@@ -1,0 +1,110 @@
+"""The classes of corrected cells: those that the user set, and those that edits pass on."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_iastaple.arrays import Labels, Window
+from napari_iastaple.editing.patches import among
+from napari_iastaple.geometry.labels import overlaps
+from napari_iastaple.result import Result, class_values
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+COLUMNS = ["class", "class_probability", "class_votes"]
+
+
+def classes_by_cell(table: "DataFrame") -> dict[int, str]:
+    """The class of each cell of a cell table that has one."""
+    if "class" not in table:
+        return {}
+    named = table[table["class"] != ""]
+    return dict(zip(named["cell"].tolist(), named["class"].tolist(), strict=True))
+
+
+def passed_on(chosen: dict[int, str], before: Labels, after: Labels) -> dict[int, str]:
+    """The user's classes after an edit, of which both arrays hold the changed cells whole.
+
+    The parts of a split cell get its class, and so does the cell that it is merged into.
+    """
+    if not chosen:
+        return chosen
+    new, old, shared = overlaps(after, before)
+    smaller = np.minimum(np.bincount(new, shared)[new], np.bincount(old, shared)[old])
+    heirs = np.flatnonzero((new > 0) & among(old, chosen) & (2 * shared > smaller))
+    heirs = heirs[np.argsort(shared[heirs], kind="stable")]
+    kept = without(chosen, set(old.tolist()) - set(new.tolist()))
+    return kept | {int(new[at]): chosen[int(old[at])] for at in heirs}
+
+
+def without(chosen: dict[int, str], cells: Collection[int]) -> dict[int, str]:
+    return {cell: name for cell, name in chosen.items() if cell not in cells}
+
+
+def follow_classes(fused: Result, edited: Result, box: Window, changed: Collection[int]) -> Result:
+    """Give each `changed` cell the class of the fused cell that it shares most pixels with.
+
+    All changes lie in the `box`. Inner objects are linked to the cells anew.
+    """
+    inner = {name: _linked(each, edited.cells) for name, each in fused.inner.items()}
+    if fused.classes is None:
+        return replace(edited, inner=inner)
+    old, table = fused.cell_table.set_index("cell")[COLUMNS], edited.cell_table.set_index("cell")
+    classed = fused.cells * among(fused.cells, classes_by_cell(fused.cell_table))
+    ids = table.index.intersection(list(changed))
+    sources = _most_shared(edited.cells, classed)
+    # An object of the target "classes" is nothing without one, so it gets the commonest.
+    commonest = old["class"].mode().tolist() * (fused.parameters.target == "classes")
+    rows = old.reindex([sources.get(cell, 0) for cell in ids]).set_axis(ids)
+    table.loc[ids, COLUMNS] = rows.fillna({"class": [*commonest, ""][0], "class_votes": ""})
+    table = table.reset_index()
+    classes = fused.classes.copy()
+    classes[box][fused.cells[box] != edited.cells[box]] = 0
+    names = {cell: name for cell, name in classes_by_cell(table).items() if cell in changed}
+    return _painted(replace(edited, cell_table=table, classes=classes, inner=inner), names)
+
+
+def with_classes(result: Result, chosen: Mapping[int, str]) -> Result:
+    """The same result, in which these cells surely have these classes."""
+    table = result.cell_table
+    if result.classes is None or not (rows := table["cell"].isin(list(chosen))).any():
+        return result
+    table = table.copy()
+    table.loc[rows, "class"] = table["cell"][rows].map(chosen)
+    table.loc[rows, "class_probability"] = 1.0
+    # The only worker who used a class may have been excluded since the user chose it.
+    names = tuple(dict.fromkeys((*result.class_names, *table["class"][rows])))
+    values = class_values(names)
+    classes = np.zeros(result.classes.shape, np.min_scalar_type(max(values.values())))
+    for name, value in result.class_values.items():
+        classes[result.classes == value] = values[name]
+    result = replace(result, cell_table=table, class_names=names, classes=classes)
+    return _painted(result, {cell: chosen[cell] for cell in table["cell"][rows]})
+
+
+def _painted(result: Result, names: Mapping[int, str]) -> Result:
+    """Write some cells' classes into the class image, in place."""
+    assert result.classes is not None
+    for name in set(names.values()):
+        own = among(result.cells, [cell for cell in names if names[cell] == name])
+        result.classes[own] = result.class_values[name]
+    return result
+
+
+def _most_shared(first: Labels, second: Labels) -> dict[int, int]:
+    """For each cell of `first` that meets one of `second`, the one that it overlaps most."""
+    ours, theirs, shared = overlaps(first, second)
+    order = np.argsort(shared, kind="stable")
+    order = order[(ours[order] > 0) & (theirs[order] > 0)]
+    return dict(zip(ours[order].tolist(), theirs[order].tolist(), strict=True))
+
+
+def _linked(inner: Result, cells: Labels) -> Result:
+    parents = _most_shared(inner.cells, cells)
+    table = inner.cell_table
+    return replace(
+        inner, cell_table=table.assign(parent=[parents.get(n, 0) for n in table["cell"]])
+    )
