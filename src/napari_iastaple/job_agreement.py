@@ -13,6 +13,7 @@ from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.scales import estimate_scales
 from napari_iastaple.geometry.runs import shifted_crowd
+from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.io.atomic import check_outputs, replacing
 from napari_iastaple.io.names import natural_order
 from napari_iastaple.io.tables import write_table
@@ -49,7 +50,8 @@ def annotated_image(work: ImageWork, crowd: Crowd, parameters: Parameters) -> An
     """Some tasks on an image, under settings whose target is settled."""
     image, width = work.image, parameters.membrane_width
     if width is None and parameters.target == "cells":
-        width = estimate_scales(image.load(), crowd, parameters).membrane_width
+        sheet = as_sheet(image.load(), image.shape), unrolled(crowd, image.shape)
+        width = estimate_scales(*sheet, parameters).membrane_width
     return AnnotatedImage(
         image.name, crowd, image.shape, parameters.target, width or 0, work.tissue
     )

@@ -130,14 +130,14 @@ def score(
     scores = compared(within).scores
     coverage = fused.coverage if fused else None
     if crowd is not None:
-        image = ArrayImage("the result", found.labels > 0)
+        image = ArrayImage("the result", found.labels > 0, volume=found.labels.ndim > 2)
         crowd = as_crowd(crowd, [image], options)
         # Whatever one image the crowd names, the result stands for it.
         image = replace(image, name=crowd.images[0] if len(crowd.images) == 1 else name)
         crowd = crowd_for_image(crowd, image, [image])
         crowd = shifted_crowd(crowd, fused.model.crowd_shift if fused else None)
         if fused is None:
-            coverage = cast_votes(crowd, image.shape, target, width).coverage()
+            coverage = cast_votes(crowd, image.shape, target, width).coverage().reshape(image.shape)
         workers = (
             fused.workers if fused else worker_table(task_table(crowd, found.labels, target, width))
         )

@@ -178,10 +178,11 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
         If there is nobody to compare.
     """
     found: dict[str, Coincidences] = {}
-    widths, partial, drawn = [], False, False
+    widths, partial, drawn, volume = [], False, False, False
     for image in images:
         found[image.name], target = image.coincidences(), image.target
         widths.append(image.membrane_width)
+        volume |= len(image.shape) > 2
         partial |= bool(image.partial_tasks)
         drawn |= any(not task.painted for task in image.crowd.tasks)
     everyone = {name for each in found.values() for name in each.counts.worker}
@@ -215,6 +216,10 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
 
     resampled = count(units, "image" if by_image else "image block")
     notes = [_basis(target, widths, partial, drawn)]
+    if volume:
+        notes.append(
+            "In a volume, whole 3D instances are compared, on the slices that both annotated."
+        )
     notes.append(
         f"Brackets hold 95% intervals, from resampling {resampled} {RESAMPLES:,} times."
         if marked[0] >= FEWEST_UNITS

@@ -1,7 +1,8 @@
 """Counts where people's annotations of one image coincide, in pixels and in whole objects.
 
 The image is cut into blocks, which are also the units of resampling. Within a block the work is
-done on segments: stretches of pixels along which nobody's annotation changes.
+done on segments: stretches of pixels along which nobody's annotation changes. A volume's blocks
+lie on its sheet, and those that follow each other through a few slices are one unit.
 """
 
 from collections import Counter
@@ -16,8 +17,11 @@ from scipy import sparse
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape, Window
 from napari_iastaple.crowd import Crowd, Task
+from napari_iastaple.geometry.bodies import bodies
+from napari_iastaple.geometry.labels import areas, relabel
 from napari_iastaple.geometry.outlines import Outlines, owners_of, pack, starts_of
 from napari_iastaple.geometry.runs import encode
+from napari_iastaple.geometry.slices import annotated_slices, as_sheet, sheet_shape, unrolled
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.parameters import Target
 
@@ -27,7 +31,7 @@ MATCH = 0.5
 PIXELS = ["both", "only_first", "only_second", "neither"]
 _BLOCK_WIDTHS = 3
 """A block is at least this many typical objects wide, so that blocks are nearly independent."""
-_MOST_BLOCKS = 256
+_MOST_BLOCKS, _MOST_BLOCKS_OF_A_SLICE = 256, 16
 _WHOLE = 0.95
 
 
@@ -77,15 +81,20 @@ class AnnotatedImage:
     tissue: Mask | None = None
 
     @cached_property
+    def _tasks(self) -> tuple[Task, ...]:
+        """As they lie on the sheet."""
+        return unrolled(self.crowd, self.shape).tasks
+
+    @cached_property
     def partial_tasks(self) -> frozenset[Task]:
         """Tasks that hold only some of the objects in view, and so say nothing away from those."""
         if self.target == "cells":
             return frozenset()
-        free = [task for task in self.crowd.tasks if task.tile is None and not task.painted]
+        free = [task for task in self._tasks if task.tile is None and not task.painted]
         each = Counter(task.worker for task in free)
         # Nobody is asked for all objects of one image again and again.
         in_parts = 2 * sum(tasks for tasks in each.values() if tasks > 1) > len(free)
-        return frozenset([*free * in_parts, *(t for t in self.crowd.tasks if t.incomplete)])
+        return frozenset([*free * in_parts, *(t for t in self._tasks if t.incomplete)])
 
     def difference(self, first: str, second: str) -> Array:
         """A uint8 image of `BOTH`, `ONLY_FIRST` and `ONLY_SECOND`, where both annotated."""
@@ -97,26 +106,27 @@ class AnnotatedImage:
         for _, block in self._blocks(two):
             if np.isin(two, block.workers).all():
                 a, b = block.marked[np.searchsorted(block.workers, two)] & block.seen.all(axis=0)
-                _paint(picture, block, codes[a + 2 * b])
+                _paint(as_sheet(picture, self.shape), block, codes[a + 2 * b])
         return picture
 
     def annotation(self, worker: str) -> tuple[Labels, Mask]:
         """One person's outlines as a label image, and the area that they annotated."""
-        own = crowd_outlines(self.crowd.by({worker}), self.shape, self.target)
-        labels, seen = own.painted(), np.zeros(self.shape, np.bool_)
+        own, body = self._own(worker)
+        labels, seen = own.painted(), np.zeros(own.shape, np.bool_)
         # An object that they drew twice leaves slivers of the first outline.
-        slivers = 2 * np.bincount(labels.ravel(), minlength=len(own) + 1) <= np.r_[0, own.area]
-        labels[slivers[labels]] = 0
+        slivers = 2 * areas(labels, len(own) + 1) <= np.r_[0, own.area]
+        labels = relabel(labels, np.r_[0, body + 1] * ~slivers)
         for _, block in self._blocks(np.array([self.crowd.workers.index(worker)])):
             _paint(seen, block, block.seen[0])
-        return labels, seen
+        return labels.reshape(self.shape), seen.reshape(self.shape)
 
     def disagreement(self) -> Array:
         """A float32 image: 0 where all who annotated a pixel agree, and 1 for an even split."""
         picture = np.zeros(self.shape, np.float32)
         for _, block in self._blocks():
             votes, marks = block.seen.sum(axis=0), block.marked.sum(axis=0)
-            _paint(picture, block, 2 * np.minimum(marks, votes - marks) / votes.clip(min=1))
+            split = 2 * np.minimum(marks, votes - marks) / votes.clip(min=1)
+            _paint(as_sheet(picture, self.shape), block, split)
         return picture
 
     def coincidences(self) -> Coincidences:
@@ -125,32 +135,36 @@ class AnnotatedImage:
         pairs, others = [np.zeros((0, 7))], [np.zeros((0, 6))]
         values, shared, within = [np.zeros((0, 5))], [np.zeros((0, 3))], [np.zeros((0, 3))]
         annotated, anyone = np.zeros(people), 0
-        for index, block in self._blocks():
+        body, first = self._instances
+        units = self._units
+        for place, block in self._blocks():
+            index, drawn = units[place], body[block.outlines]
             pairs.append(np.insert(_pair_pixels(block), 0, index, axis=1))
             others.append(np.insert(_pixels_against_others(block), 0, index, axis=1))
             values.append(np.array([[index, *_pairable_values(block)]]))
             weighted = block.enclosed.multiply(block.lengths).tocsr()
-            shared.append(_entries(weighted @ block.enclosed.T, block.outlines, block.outlines))
-            within.append(_entries(weighted @ block.seen.T, block.outlines, block.workers))
+            shared.append(_entries(weighted @ block.enclosed.T, drawn, drawn))
+            within.append(_entries(weighted @ block.seen.T, drawn, block.workers))
             annotated[block.workers] += block.seen @ block.lengths
             anyone += int(block.lengths[block.seen.any(axis=0)].sum())
 
         whole_views = self.target == "objects" and not self.partial_tasks
         kept, judged = _judge_objects(
-            outlines.worker,
-            _summed(shared, (len(outlines), len(outlines))),
-            _summed(within, (len(outlines), people)),
+            outlines.worker[first],
+            _summed(shared, (len(first), len(first))),
+            _summed(within, (len(first), people)),
+            self._in_view(),
             clipped=whole_views,
         )
-        judged["block"] = self._block_of(outlines.centres)[judged.outline]
+        judged["block"] = units[self._block_of(outlines.centres[first])][judged.outline]
         whole_masks = {
             task.worker
-            for task in self.crowd.tasks
+            for task in self._tasks
             if task.painted and task.tile is None and task.ignored is None and not task.incomplete
         }
         counts = {
             "worker": self.crowd.workers,
-            "count": np.bincount(outlines.worker[kept], minlength=people),
+            "count": np.bincount(outlines.worker[first][kept], minlength=people),
             "annotated": annotated / np.prod(self.shape),
             "whole": (annotated > _WHOLE * anyone) | [w in whole_masks for w in self.crowd.workers],
         }
@@ -171,6 +185,34 @@ class AnnotatedImage:
     def _outlines(self) -> Outlines:
         return crowd_outlines(self.crowd, self.shape, self.target)
 
+    def _own(self, worker: str) -> tuple[Outlines, Array]:
+        """One person's outlines, and the instance that each belongs to."""
+        crowd = self.crowd.by({worker})
+        own = crowd_outlines(crowd, self.shape, self.target)
+        return own, bodies(crowd, own, self.shape) if len(self.shape) > 2 else np.arange(len(own))
+
+    @cached_property
+    def _instances(self) -> tuple[Array, Array]:
+        """Each outline's instance, and each instance's first outline."""
+        body = np.arange(len(self._outlines))
+        if len(self.shape) > 2:
+            for index, worker in enumerate(self.crowd.workers):
+                body[self._outlines.worker == index] = self._own(worker)[1] + index * len(body)
+        _, first, body = np.unique(body, return_index=True, return_inverse=True)
+        return body, first
+
+    def _in_view(self) -> Array:
+        """(instances, people): each one's pixels on the slices that each person annotated."""
+        outlines, workers = self._outlines, self.crowd.workers
+        if len(self.shape) == 2:
+            return np.broadcast_to(outlines.area[:, None], (len(outlines), len(workers)))
+        (body, first), (depth, height, _) = self._instances, self.shape
+        annotated = np.zeros((depth, len(workers)))
+        for task in self.crowd.tasks:
+            annotated[annotated_slices(task, depth), workers.index(task.worker)] = 1
+        places = body, outlines.boxes[:, 0] // height
+        return sparse.csr_array((outlines.area, places), shape=(len(first), depth)) @ annotated
+
     @cached_property
     def _object_width(self) -> float:
         area = self._outlines.area[self._outlines.area > 0]
@@ -178,9 +220,25 @@ class AnnotatedImage:
 
     @cached_property
     def _edges(self) -> list[Array]:
-        """Of the blocks, along each axis."""
-        side = max(_BLOCK_WIDTHS * self._object_width, (np.prod(self.shape) / _MOST_BLOCKS) ** 0.5)
-        return [np.linspace(0, n, max(int(n / side), 1) + 1).astype(int) for n in self.shape]
+        """Of the blocks, along each axis of the sheet."""
+        *depth, height, width = self.shape
+        most = _MOST_BLOCKS_OF_A_SLICE if depth else _MOST_BLOCKS
+        side = max(_BLOCK_WIDTHS * self._object_width, (height * width / most) ** 0.5)
+        rows, columns = (
+            np.linspace(0, n, max(int(n / side), 1) + 1).astype(int) for n in (height, width)
+        )
+        tops = np.arange(0, sheet_shape(self.shape)[0], height)
+        return [np.unique(tops[:, None] + rows), columns]
+
+    @cached_property
+    def _units(self) -> Array:
+        """For each block, the unit of resampling that it belongs to."""
+        depth = self.shape[0] if len(self.shape) > 2 else 1
+        on_a_slice = np.prod([len(edges) - 1 for edges in self._edges]) // depth
+        thickness = np.median(np.bincount(self._instances[0], minlength=1).clip(min=1))
+        slabs = max(int(depth / (_BLOCK_WIDTHS * thickness)), 1)
+        slab = np.arange(depth) * slabs // depth
+        return (slab[:, None] * on_a_slice + np.arange(on_a_slice)).reshape(-1)
 
     def _block_of(self, points: Array) -> Array:
         places = [
@@ -194,14 +252,14 @@ class AnnotatedImage:
         runs = _with_rows(rasterize(self._outlines, self.target, self.membrane_width))
         if not self.partial_tasks:
             return runs
-        partial = np.array([task in self.partial_tasks for task in self.crowd.tasks])
+        partial = np.array([task in self.partial_tasks for task in self._tasks])
         # Their background is a margin round each outline, a quarter of an object wide.
         some = tuple(
             task if task in self.partial_tasks else replace(task, outlines=())
-            for task in self.crowd.tasks
+            for task in self._tasks
         )
         margin = max(self._object_width / 2, 4)
-        near = _with_rows(rasterize(pack(Crowd(some), self.shape), "cells", margin))
+        near = _with_rows(rasterize(pack(Crowd(some), self._outlines.shape), "cells", margin))
         near[:, 3] &= ~1
         return np.concatenate([runs[~partial[runs[:, 3] >> 1] | (runs[:, 3] & 1 > 0)], near])
 
@@ -215,7 +273,7 @@ class AnnotatedImage:
             votes, spans = votes[np.isin(outlines.task_worker, only)[votes[:, 3] >> 1]], spans[:0]
         tissue = np.ones(self.shape, np.bool_) if self.tissue is None else self.tissue
         layers = [runs[np.argsort(runs[:, 0], kind="stable")] for runs in (votes, spans)]
-        layers.append(encode(tissue)[0])
+        layers.append(encode(as_sheet(tissue, self.shape))[0])
         rows, columns = self._edges
         bands = zip(
             *(np.split(runs, np.searchsorted(runs[:, 0], rows[1:-1])) for runs in layers),
@@ -321,7 +379,11 @@ def _summed(entries: list[Array], shape: tuple[int, int]) -> sparse.csr_array:
 
 
 def _judge_objects(
-    worker: Array, shared: sparse.csr_array, within: sparse.csr_array, clipped: bool
+    worker: Array,
+    shared: sparse.csr_array,
+    within: sparse.csr_array,
+    in_view: Array,
+    clipped: bool,
 ) -> tuple[Mask, pd.DataFrame]:
     """Which outlines count, and a row for each of them and each `other` person who could see it.
 
@@ -331,6 +393,8 @@ def _judge_objects(
         Who drew each outline.
     shared, within
         The pixels that each outline shares with each other, and with what each person annotated.
+    in_view
+        For each outline and person, its pixels on the slices that the person annotated.
     clipped
         Whether to compare outlines only within what both people annotated, as tiles cut objects.
     """
@@ -349,17 +413,17 @@ def _judge_objects(
     ).assign(pixels=inside.data, iou=0.0)
     key_a, key_b = (x.astype(np.int64) * people + worker[y] for x, y in ((a, b), (b, a)))
     in_a, in_b = (rows.pixels.reindex(key, fill_value=0).to_numpy() for key in (key_a, key_b))
-    if clipped:
-        iou = pixels / np.maximum(in_a + in_b - pixels, pixels)
+    area_a, area_b = in_view[a, worker[b]], in_view[b, worker[a]]
+    iou = pixels / np.maximum((in_a + in_b if clipped else area_a + area_b) - pixels, pixels)
     fits = (iou > MATCH) & kept[a] & kept[b] & (worker[a] != worker[b]) & (in_a * in_b > 0)
-    fits &= (2 * in_a > area[a]) | (2 * in_b > area[b])
+    fits &= (2 * in_a > area_a) | (2 * in_b > area_b)
     matches = pd.DataFrame({"a": key_a, "b": key_b, "iou": iou})[fits]
     matches = matches.sort_values("iou", ascending=False, kind="stable")
     matches = matches.drop_duplicates("a").drop_duplicates("b")
     for side in "ab":
         rows.loc[matches[side], "iou"] = matches.iou.to_numpy()
     rows["matched"] = rows.iou > 0
-    seen = rows.matched | (2 * rows.pixels > area[rows.outline])
+    seen = rows.matched | (2 * rows.pixels > in_view[rows.outline, rows.other])
     return kept, rows[seen & kept[rows.outline] & (rows.worker != rows.other)].copy()
 
 

@@ -118,7 +118,7 @@ def compare(
         if reference.packed:
             seen = judged
             scored = judged & ~dilated(~reference.extent, math.ceil(membrane_width))
-    window = box_of(seen) or (slice(0, 1), slice(0, 1))
+    window = box_of(seen) or (slice(0, 1),) * seen.ndim
     seen, judged, scored = seen[window], judged[window], scored[window]
     images = reference, result
     alike = [labels[window] for labels in _with_like_walls(*images)]
@@ -134,7 +134,7 @@ def compare(
     parts: list[Callable[[], Any]] = [
         lambda: overlaps(truth.segments[seen], found.segments[seen]),
         lambda: surface_scores(truth.outlines, found.outlines, steps, tolerance, scored),
-        lambda: _unmatched_centres(truth, found),
+        lambda: _unmatched_centres(truth, found, steps),
     ]
     table, (hausdorff, surface_dice), (under, over) = each(lambda part: part(), parts)
     truth_ids, found_ids, shared = table
@@ -177,6 +177,7 @@ def compare(
         reference_cells=cells,
         result_cells=_count(found.counted),
         pixels=_count(judged),
+        volume=judged.ndim > 2,
         target=target,
         membrane_width=float(membrane_width) if target == "cells" else None,
         distance_unit="µm" if spacing else "px",
@@ -217,6 +218,8 @@ def _cells(
     walls = wall_pixels(segments)
     membranes = draw_lines(walls.view(np.uint8), width) > 0
     counted = ~np.isin(cells.ids, _mostly_outside(image, window, judged))
+    if segments.ndim > 2:
+        walls[:-1] |= (segments[:-1] != segments[1:]) & seen[1:]
     return Side(segments, membranes, walls & seen, cells, counted)
 
 
@@ -231,10 +234,14 @@ def _mostly_outside(image: Segmentation, window: Window, judged: Mask) -> Array:
     return outside.ids[2 * outside.area >= whole]
 
 
-def _unmatched_centres(truth: Side, found: Side) -> tuple[int, int]:
+def _unmatched_centres(truth: Side, found: Side, spacing: Spacing) -> tuple[int, int]:
     """How many of the reference's cells, and of the result's, the paper's matching leaves over."""
-    radii = np.sqrt(truth.cells.area / np.pi)
-    true, cells = match_close_cells(truth.cells.centroid, radii, found.cells.centroid)
+    steps = np.divide(spacing, min(spacing))
+    size = truth.cells.area * steps.prod() / np.pi
+    radii = np.sqrt(size) if len(steps) == 2 else np.cbrt(0.75 * size)
+    true, cells = match_close_cells(
+        truth.cells.centroid * steps, radii, found.cells.centroid * steps
+    )
     return _count(np.delete(truth.counted, true)), _count(np.delete(found.counted, cells))
 
 

@@ -20,7 +20,7 @@ def paint_agreement(crowd: Crowd, result: Result, membranes: Mask) -> Array:
 
     width = result.model.membrane_width
     votes = cast_votes(crowd, membranes.shape, result.parameters.target, width)
-    picture = votes.dense(range(len(crowd.tasks)))
+    picture = votes.dense(range(len(crowd.tasks))).reshape(membranes.shape)
     codes = np.zeros((3, 2), np.uint8)
     codes[MEMBRANE], codes[CELL, 1] = (FALSE, AGREED), MISSED
     marked = np.flatnonzero(picture.view(np.bool_))
@@ -39,7 +39,10 @@ def edited_membranes(result: Result, cells: Labels) -> Mask:
 
 
 def changed_cells(before: Labels, after: Labels) -> pd.DataFrame:
-    """A row for each cell that is merged, split, reshaped, new or gone, with its box."""
+    """A row for each cell that is merged, split, reshaped, new or gone, with its box.
+
+    In a volume, `z` is the slice of its centre.
+    """
 
     pairs = pd.DataFrame(dict(zip(("old", "new", "shared"), overlaps(before, after), strict=True)))
     old_area = pairs.groupby("old").shared.transform("sum")
@@ -60,9 +63,11 @@ def changed_cells(before: Labels, after: Labels) -> pd.DataFrame:
         "new",
     )
     gone = np.where(np.isin(then.ids, [*absorbed.old, *carved.old]), "", "gone")
-    table = pd.DataFrame(np.concatenate([now.box, then.box]), columns=SIDES).assign(
+    table = pd.DataFrame(np.concatenate([now.footprint, then.footprint]), columns=SIDES).assign(
         cell=np.concatenate([now.ids, then.ids]), change=np.concatenate([change, gone])
     )
+    if after.ndim > 2:
+        table["z"] = np.rint(np.r_[now.centroid[:, 0], then.centroid[:, 0]]).astype(np.int64)
     return table[table.change != ""].reset_index(drop=True).reset_index(names="key")
 
 
@@ -71,6 +76,6 @@ def paint_changes(before: Labels, after: Labels) -> tuple[pd.DataFrame, Array]:
     table = changed_cells(before, after)
     picture = np.zeros(after.shape, np.uint8)
     for each in table.itertuples():
-        window = np.s_[each.top : each.bottom, each.left : each.right]
+        window = np.s_[..., each.top : each.bottom, each.left : each.right]
         picture[window] |= (before if each.change == "gone" else after)[window] == each.cell
     return table, picture

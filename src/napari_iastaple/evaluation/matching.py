@@ -88,7 +88,7 @@ def with_walls(touching: Labels, walls: Mask) -> Labels:
     A cell that would lose half its pixels stays whole, so that a speck on a wall still counts.
     """
     cut: Mask = np.zeros(touching.shape, np.bool_)
-    for axis in range(touching.ndim):
+    for axis in (-2, -1):
         values, marks = np.moveaxis(touching, axis, 0), np.moveaxis(cut, axis, 0)
         contact = (values[1:] != values[:-1]) & (values[1:] != 0) & (values[:-1] != 0)
         marks[1:] |= contact

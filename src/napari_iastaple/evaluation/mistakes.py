@@ -24,6 +24,8 @@ class Mistake:
     """Ids of the result's cells involved."""
     box: tuple[int, int, int, int]
     """Top, left, bottom and right in the full image."""
+    z: int | None = None
+    """In a volume, the slice in the middle of the cells involved."""
 
     @property
     def description(self) -> str:
@@ -112,7 +114,9 @@ def _mistake(comparison: Comparison, kind: str, true: list[int], cells: list[int
     truth, found = comparison.reference.cells, comparison.result.cells
     boxes = np.r_[truth.box[true], found.box[cells]]
     origin = [axis.start for axis in comparison.window]
-    top, left = (boxes[:, :2].min(axis=0) + origin).tolist()
-    bottom, right = (boxes[:, 2:].max(axis=0) + origin).tolist()
+    low, high = np.split(boxes + np.tile(origin, 2), 2, axis=1)
+    *first, top, left = low.min(axis=0).tolist()
+    *stop, bottom, right = high.max(axis=0).tolist()
     ids = tuple(truth.ids[true].tolist()), tuple(found.ids[cells].tolist())
-    return Mistake(kind, *ids, (top, left, bottom, right))
+    z = (first[0] + stop[0] - 1) // 2 if first else None
+    return Mistake(kind, *ids, (top, left, bottom, right), z)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.geometry.labels import areas, draw_membranes, fill_walls
 from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover
 from napari_iastaple.geometry.runs import encode
+from napari_iastaple.geometry.slices import as_sheet, sections
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.parameters import Target
 
@@ -32,17 +33,34 @@ def task_table(
     membrane votes, and `cells_matched` is the share of its outlines that fit a cell with IoU above
     0.5. `copied` counts outlines that repeat another worker's, vertex for vertex. `COUNTS` are in
     pixels, and `top`, `left`, `bottom` and `right` bound the outlines. For objects, see also
-    `with_objects`.
+    `with_objects`. A volume is compared section by section; see `on_slices`.
     """
-    polygons = crowd_outlines(crowd, cells.shape, target)
+    shape = cells.shape
+    polygons = crowd_outlines(crowd, shape, target)
     mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
+    if len(shape) > 2:
+        cells, mask = as_sheet(sections(cells), shape), as_sheet(mask, shape)
+        region = None if region is None else as_sheet(region, shape)
     table = pixel_table(crowd, rasterize(polygons, target, membrane_width), mask, region)
     covered = cover(polygons, cells)
     iou = covered.best_iou(len(polygons), areas(cells))
     table = with_outlines(table, polygons, iou)
     if target == "objects":
-        return with_objects(table, crowd, polygons, covered, cells, region)
-    return table
+        table = with_objects(table, crowd, polygons, covered, cells, region)
+    return on_slices(table, shape)
+
+
+def on_slices(tasks: pd.DataFrame, shape: Shape) -> pd.DataFrame:
+    """A sheet's task table, with `z` as the first slice drawn on, and rows counted within it.
+
+    A task on several slices has their whole height. An image's table is unchanged.
+    """
+    if len(shape) == 2:
+        return tasks
+    height = shape[1]
+    z, top = divmod(tasks.top, height)
+    bottom = tasks.bottom - z * height
+    return tasks.assign(z=z, top=top.where(bottom <= height, 0), bottom=bottom.clip(upper=height))
 
 
 def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = None) -> pd.DataFrame:

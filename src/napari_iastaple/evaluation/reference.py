@@ -5,16 +5,20 @@ from functools import cached_property
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, size_text
 from napari_iastaple.geometry.labels import (
     Geometry,
     cells_from_membranes,
     components,
+    fill_walls,
     measure,
+    part_cells,
+    slice_by_slice,
     wall_pixels,
 )
 from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.geometry.photographs import is_photograph
+from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.parallel import inlined, kernel
 from napari_iastaple.parameters import Target
 
@@ -41,7 +45,7 @@ def as_result(array: Array, target: Target | None, name: str = "The result") -> 
 
 
 def as_region(array: Array, name: str = "The region") -> Mask:
-    return _plane(array, name) != 0
+    return _numbers(array, name) != 0
 
 
 def common_region(*regions: Mask | None) -> Mask | None:
@@ -56,18 +60,20 @@ def check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
     for name, shape in others:
         if shape != wanted:
             raise InputError(
-                f"Images of different shapes cannot be compared. {first} is {wanted[1]} × "
-                f"{wanted[0]} pixels. {name} is {shape[1]} × {shape[0]}."
+                f"Images of different shapes cannot be compared. {first} is {size_text(wanted)}. "
+                f"{name} is {size_text(shape)}."
             )
 
 
 def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) -> Labels:
-    values = _whole_numbers(_plane(array, name), name)
+    values = _whole_numbers(_numbers(array, name), name)
     marked = values != 0
     if marked.all() or not np.array_equal(marked, values == values.max()):
         return values
-    if target == "objects" or not shows_membranes(marked, target):
+    if target == "objects" or not shows_membranes(as_sheet(marked, marked.shape), target):
         return components(marked)
+    if marked.ndim > 2:
+        return part_cells(fill_walls(components(~marked)))
     # A skeleton's lines are the walls already, and stay exactly where they are.
     blocks = marked[1:, 1:] & marked[1:, :-1] & marked[:-1, 1:] & marked[:-1, :-1]
     skeleton = np.count_nonzero(blocks) < np.count_nonzero(marked) / 10
@@ -75,12 +81,12 @@ def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) 
     return _without_outside(cells, ~marked) if partial else cells
 
 
-def _plane(array: Array, name: str) -> Array:
+def _numbers(array: Array, name: str) -> Array:
     values = np.asarray(array)
-    if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
+    if values.ndim not in (2, 3) or not values.size or values.dtype.kind not in "biuf":
         raise InputError(
-            f"{name} must be a 2D image of numbers, but it holds {values.dtype} values in the "
-            f"shape {values.shape}."
+            f"{name} must be an image or a volume of numbers, but it holds {values.dtype} values "
+            f"in the shape {values.shape}."
         )
     return values
 
@@ -100,7 +106,7 @@ def _whole_numbers(values: Array, name: str) -> Labels:
 
 
 def _refuse_gray_values(values: Labels, name: str) -> None:
-    if is_photograph(values):
+    if is_photograph(as_sheet(values, values.shape)):
         raise InputError(
             f"{name} looks like a gray-value image: most of its pixels differ from their "
             "neighbour. Use a label image or a mask."
@@ -141,7 +147,8 @@ class Segmentation:
 
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
-        chords, gaps, margins = _scan(np.ascontiguousarray(labels, np.int32))
+        planes = np.ascontiguousarray(labels, np.int32).reshape(-1, *labels.shape[-2:])
+        chords, gaps, margins = np.sum([_scan(plane) for plane in planes], axis=0)
         widest = int(max(2.0, WIDEST_WALL * _median(chords))) if chords.any() else 0
         narrow = int(gaps[: widest + 1].sum())
         edges = max(int(gaps.sum() + margins[widest + 1 :].sum()), 1)
@@ -163,9 +170,7 @@ class Segmentation:
         """The cells with their walls, which is where a partial reference of cells applies."""
         if not self.wall:
             return self.labels != 0
-        framed = np.pad(self.labels != 0, 1, constant_values=True)
-        too_wide = ~dilated(framed, self.wall)[1:-1, 1:-1]
-        return ~dilated(too_wide, self.wall) | wall_pixels(self.labels)
+        return _with_walls(self.labels, self.wall)
 
     @property
     def walls(self) -> Mask:
@@ -173,6 +178,14 @@ class Segmentation:
         return self.extent & (self.labels == 0)
 
 
+@slice_by_slice
+def _with_walls(labels: Labels, wall: int) -> Mask:
+    framed = np.pad(labels != 0, 1, constant_values=True)
+    too_wide = ~dilated(framed, wall)[1:-1, 1:-1]
+    return ~dilated(too_wide, wall) | wall_pixels(labels)
+
+
+@slice_by_slice
 def dilated(mask: Mask, radius: int) -> Mask:
     """Grow a mask by a square. For small radii, shifts are far quicker than SciPy's filters."""
     grown = mask.copy()

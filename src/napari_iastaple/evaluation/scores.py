@@ -179,6 +179,8 @@ class Scores:
     """The distance within which `surface_dice` takes outlines to agree."""
     by_iou: tuple[Detection, ...]
     """For the thresholds 0.5, 0.55 and so on up to 0.95."""
+    volume: bool = False
+    """Whether volumes were compared, whose pixels are voxels."""
     annotated: "Scores | None" = None
     """The same for the area that workers annotated: the paper's "-c" variants."""
     rank_difference: float | None = None
@@ -199,7 +201,7 @@ class Scores:
         """What was compared, in a sentence."""
         counts = (
             f"{self.result_cells:,} in the result and {self.reference_cells:,} in the reference, "
-            f"over {self.pixels:,} pixels."
+            f"over {self.pixels:,} {'voxels' if self.volume else 'pixels'}."
         )
         if self.target == "objects":
             return f"Compared as separate objects: {counts}"

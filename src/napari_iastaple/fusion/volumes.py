@@ -12,6 +12,7 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd
+from napari_iastaple.evaluation.ranking import on_slices
 from napari_iastaple.fusion.doubt import Findings, count_interval
 from napari_iastaple.fusion.instances import from_runs
 from napari_iastaple.fusion.outcome import number_cells
@@ -27,13 +28,17 @@ from napari_iastaple.geometry.labels import (
     wall_contacts,
 )
 from napari_iastaple.geometry.outlines import cover, starts_of
-from napari_iastaple.geometry.slices import annotated_slices, as_sheet, sections, sheet_runs
+from napari_iastaple.geometry.slices import (
+    annotated_slices,
+    as_sheet,
+    section_matches,
+    sections,
+    sheet_runs,
+)
 from napari_iastaple.result import Corrections, Result
 
 _SHAPE_SAY = 0.3
 """How two sections overlap counts as this share of one worker's word."""
-_SAME = 0.4
-"""Best matches are one instance if they share more than this much of the smaller."""
 _JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
 _SPLIT_BY_SOME = "Workers disagree: some cut it in two."
 
@@ -120,6 +125,7 @@ def stacked(
         mask=mask if packed or not reads_image else numbered > 0,
         cells=numbered,
         coverage=coverage,
+        tasks=on_slices(flat.tasks, shape),
         cell_table=table,
         walls=walls,
         count_interval=count_interval(len(table), Findings(*[nothing] * 4, doubt / 2, doubt / 2)),
@@ -154,7 +160,7 @@ def _interpolate(
         return ndimage.distance_transform_edt(inside) - ndimage.distance_transform_edt(~inside)
 
     for low, high in gaps:
-        first, second, _, alike = _matches(cells[low], cells[high])
+        first, second, _, alike = section_matches(cells[low], cells[high])
         boxes = ndimage.find_objects(cells[low]), ndimage.find_objects(cells[high])
         for a, b in zip(first[alike > 0], second[alike > 0], strict=True):
             window = tuple(
@@ -177,26 +183,11 @@ def _interpolate(
                     )
 
 
-def _matches(below: Labels, above: Labels) -> tuple[Array, Array, Array, Array]:
-    """The sections of two slices that overlap: both ids, the pixels shared, and how alike."""
-    first, second, shared = overlaps(below, above)
-    ends = [np.unique(each, return_inverse=True)[1] for each in (first, second)]
-    sizes = [np.bincount(each, shared)[each] for each in ends]
-    both = (first > 0) & (second > 0)
-    best = np.ones(len(shared), np.bool_)
-    for each in ends:
-        most = np.zeros(len(shared), np.int64)
-        np.maximum.at(most, each, shared * both)
-        best &= shared == most[each]
-    alike = np.where(best, (shared / np.minimum(*sizes) - _SAME) / _SAME, -1).clip(-1, 1)
-    return first[both], second[both], shared[both], alike[both]
-
-
 def _links(parts: Labels, answered: Array, beside: list[tuple[Array, Array, Array]]) -> _Links:
     first, second, _ = map(np.concatenate, zip(*beside, strict=True))
     lower, higher, index = unique_pairs(first, second)
     sideways = lower, higher, np.bincount(index, minlength=len(lower)), -np.ones(len(lower))
-    upward = (_matches(parts[low], parts[high]) for low, high in pairwise(answered))
+    upward = (section_matches(parts[low], parts[high]) for low, high in pairwise(answered))
     return _Links(*map(np.concatenate, zip(sideways, *upward, strict=True)))
 
 
@@ -302,12 +293,7 @@ def _tables(
 
 def _places(cells: Labels) -> pd.DataFrame:
     """By id, each instance's voxels and centre."""
-    planes = [measure(plane) for plane in cells]
-    ids = np.concatenate([each.ids for each in planes])
-    area = np.concatenate([each.area for each in planes])
-    y, x = np.concatenate([each.centroid for each in planes]).T
-    z = np.repeat(np.arange(len(planes)), [len(each.ids) for each in planes])
-    sums = pd.DataFrame({"volume": area, "x": area * x, "y": area * y, "z": area * z})
-    table = sums.groupby(pd.Index(ids, name="cell")).sum()
-    table[["x", "y", "z"]] = table[["x", "y", "z"]].div(table.volume, axis=0) + 0.5
-    return table
+    found = measure(cells)
+    z, y, x = found.centroid.T + 0.5
+    columns = {"volume": found.area, "x": x, "y": y, "z": z}
+    return pd.DataFrame(columns, pd.Index(found.ids, name="cell"))

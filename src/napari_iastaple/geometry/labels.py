@@ -1,10 +1,13 @@
 """Label images: connected regions, watershed, walls, neighbours and sizes.
 
-Cells are int32 labels, each 4-connected, parted by one-pixel walls of 0.
+Cells are int32 labels, each 4-connected, parted by one-pixel walls of 0. In a volume, walls lie
+within slices only.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
+from typing import Concatenate, ParamSpec
 
 import numpy as np
 
@@ -18,8 +21,29 @@ _QUEUED = -2
 _PIECE = 2**18
 
 
+_Rest = ParamSpec("_Rest")
+
+
+def slice_by_slice(
+    function: Callable[Concatenate[Array, _Rest], Array],
+) -> Callable[Concatenate[Array, _Rest], Array]:
+    """Let a function from image to image take a volume too."""
+
+    @wraps(function)
+    def lifted(array: Array, /, *rest: _Rest.args, **named: _Rest.kwargs) -> Array:
+        if array.ndim == 2:
+            return function(array, *rest, **named)
+        return np.stack([function(plane, *rest, **named) for plane in array])
+
+    return lifted
+
+
 def components(mask: Mask) -> Labels:
-    """Number the 4-connected regions of a mask from 1, in reading order."""
+    """Number the regions of a mask that hang together by faces, from 1 in reading order."""
+    if mask.ndim > 2:
+        from scipy import ndimage
+
+        return _as_labels(ndimage.label(mask)[0])
     return _components(np.ascontiguousarray(mask, dtype=np.bool_).view(np.uint8))
 
 
@@ -143,17 +167,25 @@ class Geometry:
     area: Array
     """Pixels that carry the label."""
     centroid: Array
-    """(n, 2) as (row, column), with pixel centres on integers."""
+    """(n, axes) in array order, with pixel centres on integers."""
     box: Array
-    """(n, 4) as top, left, bottom, right; the last two are exclusive."""
+    """(n, 2 × axes): the starts and then the stops, such as top, left, bottom and right."""
     perimeter: Array
-    """In pixels: the count of exposed pixel edges times π/4, which is exact for a disc."""
+    """In pixels: the count of exposed pixel edges times π/4, which is exact for a disc.
+
+    In a volume, it is the sum over the slices."""
+
+    @property
+    def footprint(self) -> Array:
+        """(n, 4): top, left, bottom and right, whatever the slices."""
+        return self.box.reshape(len(self.ids), 2, self.centroid.shape[1])[..., -2:].reshape(-1, 4)
 
 
 def _as_labels(labels: Array) -> Labels:
     return np.ascontiguousarray(labels, dtype=np.int32)
 
 
+@slice_by_slice
 def fill_walls(labels: Labels, reach: float | None = None) -> Labels:
     """Give each 0 to the nearest cell, if that is at most `reach` pixels away."""
     given = _as_labels(labels)
@@ -163,6 +195,7 @@ def fill_walls(labels: Labels, reach: float | None = None) -> Labels:
     return filled.astype(labels.dtype, copy=False)
 
 
+@slice_by_slice
 def part_cells(labels: Labels) -> Labels:
     """Where two cells touch, turn the upper or left one's pixel into wall."""
     parted = labels.astype(np.int32)
@@ -179,6 +212,7 @@ def cells_from_membranes(mask: Mask, within: Mask | None = None) -> Labels:
     return watershed(seeds, np.zeros(mask.shape, np.uint8))
 
 
+@slice_by_slice
 def wall_pixels(labels: Labels) -> Mask:
     """The centre lines of the membranes: walls between cells, and the rim around them."""
     walls = np.empty(labels.shape, np.bool_)
@@ -186,11 +220,13 @@ def wall_pixels(labels: Labels) -> Mask:
     return walls
 
 
+@slice_by_slice
 def draw_membranes(labels: Labels, width: float) -> Mask:
     """The walls and the rim, drawn `width` pixels wide."""
     return draw_lines(wall_pixels(labels).view(np.uint8), width) > 0
 
 
+@slice_by_slice
 def draw_lines(levels: Array, width: float) -> Array:
     """One-pixel lines of uint8 levels, drawn `width` pixels wide. The higher level wins."""
     # A wall is a staircase, which a pen would draw too wide. So the pen is moved to the mean of
@@ -310,7 +346,7 @@ def _relabel(start: int, stop: int, labels: Array, ids: Array, new: Array) -> No
 
 
 def measure(labels: Labels) -> Geometry:
-    labels = _as_labels(labels)
+    axes, labels = labels.ndim, _as_labels(labels if labels.ndim > 2 else labels[None])
     highest = int(labels.max(initial=0))
     ids: Array
     if highest > max(labels.size, 2**16):
@@ -320,10 +356,9 @@ def measure(labels: Labels) -> Geometry:
         ids = np.arange(highest + 1)
         sums, box = _measure(labels, highest + 1)
     present = sums[:, 0] > 0
-    sums = sums[present]
-    return Geometry(
-        ids[present], sums[:, 0], sums[:, 1:3] / sums[:, :1], box[present], sums[:, 3] * np.pi / 4
-    )
+    sums, box = sums[present], box[present][..., -axes:].reshape(-1, 2 * axes)
+    centroid = sums[:, 4 - axes : 4] / sums[:, :1]
+    return Geometry(ids[present], sums[:, 0], centroid, box, sums[:, 4] * np.pi / 4)
 
 
 @kernel
@@ -469,26 +504,30 @@ def _contacts(top: int, bottom: int, padded: Labels) -> Array:
 
 @kernel
 def _measure(labels: Labels, count: int) -> tuple[Array, Array]:
-    """Sums of area, rows, columns and exposed edges, and boxes, for each id below `count`."""
-    rows, columns = labels.shape
-    sums = np.zeros((count, 4), np.int64)
-    box = np.zeros((count, 4), np.int64)
-    for row in range(rows):
-        start = 0
+    """Sums of area, the three indices and exposed edges, and boxes, for each id below `count`."""
+    depth, rows, columns = labels.shape
+    sums = np.zeros((count, 5), np.int64)
+    box = np.zeros((count, 2, 3), np.int64)
+    for z, row in np.ndindex(depth, rows):
+        line, above, start = labels[z, row], labels[z, row - 1], 0
         while start < columns:
-            cell, stop, covered = labels[row, start], start, 0
-            while stop < columns and labels[row, stop] == cell:
-                covered += row > 0 and labels[row - 1, stop] == cell
+            cell, stop, covered = line[start], start + 1, 0
+            while stop < columns and line[np.uint64(stop)] == cell:
                 stop += 1
             if cell > 0:
                 length = stop - start
+                for column in range(start, stop if row else start):
+                    covered += above[np.uint64(column)] == cell
                 if sums[cell, 0] == 0:
-                    box[cell, 0], box[cell, 1] = row, start
+                    box[cell, 0, 0], box[cell, 0, 1], box[cell, 0, 2] = z, row, start
                 sums[cell, 0] += length
-                sums[cell, 1] += length * row
-                sums[cell, 2] += length * (start + stop - 1) // 2
-                sums[cell, 3] += 2 + 2 * (length - covered)
-                box[cell, 1], box[cell, 2] = min(box[cell, 1], start), row + 1
-                box[cell, 3] = max(box[cell, 3], stop)
+                sums[cell, 1] += length * z
+                sums[cell, 2] += length * row
+                sums[cell, 3] += length * (start + stop - 1) // 2
+                sums[cell, 4] += 2 + 2 * (length - covered)
+                box[cell, 0, 1] = min(box[cell, 0, 1], row)
+                box[cell, 0, 2] = min(box[cell, 0, 2], start)
+                box[cell, 1, 0], box[cell, 1, 1] = z + 1, max(box[cell, 1, 1], row + 1)
+                box[cell, 1, 2] = max(box[cell, 1, 2], stop)
             start = stop
     return sums, box

@@ -11,8 +11,11 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
-from napari_iastaple.geometry.labels import pieces
+from napari_iastaple.geometry.labels import overlaps, pieces
 from napari_iastaple.geometry.runs import connected_parts, encode, grouped, moved_outline
+
+_SAME = 0.4
+"""Best matches are one instance if they share more than this much of the smaller."""
 
 
 def sheet_shape(shape: Shape) -> Shape:
@@ -37,6 +40,24 @@ def sections(cells: Labels) -> Labels:
         np.add(parts, (parts > 0) * np.int32(total), out=out)
         total += int(parts.max())
     return numbered
+
+
+def section_matches(below: Labels, above: Labels) -> tuple[Array, Array, Array, Array]:
+    """The sections of two slices that overlap: both ids, the pixels shared, and how alike.
+
+    That is from -1 for two instances to 1 for one.
+    """
+    first, second, shared = overlaps(below, above)
+    ends = [np.unique(each, return_inverse=True)[1] for each in (first, second)]
+    sizes = [np.bincount(each, shared)[each] for each in ends]
+    both = (first > 0) & (second > 0)
+    best = np.ones(len(shared), np.bool_)
+    for each in ends:
+        most = np.zeros(len(shared), np.int64)
+        np.maximum.at(most, each, shared * both)
+        best &= shared == most[each]
+    alike = np.where(best, (shared / np.minimum(*sizes) - _SAME) / _SAME, -1).clip(-1, 1)
+    return first[both], second[both], shared[both], alike[both]
 
 
 def annotated_slices(task: Task, depth: int) -> Mask:

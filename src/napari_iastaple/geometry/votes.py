@@ -14,6 +14,7 @@ from napari_iastaple.arrays import Array, Shape, Window
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outlines import Outlines, first_centre, pack, starts_of
+from napari_iastaple.geometry.slices import sheet_shape, unrolled
 from napari_iastaple.parallel import in_pieces, kernel
 from napari_iastaple.parameters import Target
 
@@ -136,8 +137,9 @@ def _dense(row_starts: Array, runs: Array, chosen: Array, left: int, image: Arra
 
 
 def crowd_outlines(crowd: Crowd, shape: Shape, target: Target) -> Outlines:
-    """The crowd's outlines, with painted masks read as the target asks."""
-    return pack(interpret_masks(crowd, shape, target), shape)
+    """The crowd's outlines, with painted masks read as the target asks; a volume's on its sheet."""
+    sheet = sheet_shape(shape)
+    return pack(interpret_masks(unrolled(crowd, shape), sheet, target), sheet)
 
 
 def cast_votes(crowd: Crowd, shape: Shape, target: Target, membrane_width: float) -> Votes:

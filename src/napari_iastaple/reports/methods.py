@@ -47,15 +47,19 @@ def fuse_with_each_method(
     if not crowd.tasks:
         raise InputError(f"There are no tasks on {work.image.name} to run the methods on.")
     pixels, target, methods = work.image.load(), job_target(job), []
+    volume = len(work.image.shape) > 2
     for method, fuser in METHODS.items():
         if stop.is_set():
             return []
+        if volume and not fuser.takes_volumes:
+            continue
         say(f"Running {method}…")
         settings = replace(job.parameters, method=method, target=target)
         given = crowd if fuser.takes_draft else replace(crowd, drafts=())
-        result = engine.finish(engine.run(pixels, given, settings, tissue=work.tissue, stop=stop))
+        fusion = engine.run(pixels, given, settings, tissue=work.tissue, stop=stop, volume=volume)
+        result = engine.finish(fusion)
         results = {str(method): result}
-        if method == "staple":
+        if method == "staple" and not volume:
             results[CLEAN_STAPLE] = cleaned(result, crowd)
         fused_crowd = shifted_crowd(crowd, result.model.crowd_shift)
         for name, each in results.items():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib.resources import files
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ from napari_iastaple.evaluation.reliability import RESAMPLES
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, UNDEFINED, Scores
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
+from napari_iastaple.geometry.runs import moved_outline
+from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.pictures import data_url
@@ -44,6 +47,7 @@ from napari_iastaple.storage.privacy import public_names, public_text
 
 PICTURED_IMAGES = 12
 EXAMPLES = 3
+_SLICES = 3
 _MOST_PEOPLE = 20
 _MOST_COUNTERS = 8
 
@@ -59,6 +63,8 @@ class _Section:
     annotated: float
     messages: list[str] = field(default_factory=list)
     picture: str | None = None
+    slices: list[int] = field(default_factory=list)
+    """Those of a volume that the picture shows."""
     scores: Scores | None = None
 
 
@@ -79,7 +85,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
     fused = [(work, work.result) for work in job.images if work.result is not None]
     # A long movie's pictures are spread over all of it.
     step = -(-len(fused) // PICTURED_IMAGES)
-    shown = lru_cache(maxsize=1)(lambda work: displayable(work.image.load()))
+    shown = lru_cache(maxsize=1)(_displayed)
     sections = [
         _section(work, None if place % step else shown(work), job.spacing)
         for place, (work, _) in enumerate(fused)
@@ -204,18 +210,42 @@ def _agreement_methods(agreement: Agreement) -> str:
     return text
 
 
+def _displayed(work: ImageWork) -> Array:
+    """The image, or a volume's sheet."""
+    return displayable(as_sheet(work.image.load(), work.image.shape))
+
+
 def _section(work: ImageWork, shown: Array | None, spacing: Spacing | None) -> _Section:
     result = current_result(work)
     table, annotated = result.cell_table, float((result.coverage > 0).mean())
     section = _Section(
         work.image.name, len(table), result.count_text, int(table.reviewed.sum()), annotated
     )
-    if shown is not None:
-        section.picture = overview(shown, result.cells)
+    cells = result.cells
+    if shown is not None and cells.ndim > 2:
+        section.slices = _telling_slices(cells)
+        planes = shown.reshape(*cells.shape, *shown.shape[2:])
+        section.picture = overview(
+            *(_side_by_side(each[section.slices]) for each in (planes, cells))
+        )
+    elif shown is not None:
+        section.picture = overview(shown, cells)
     if work.reference is not None:
         size = spacing or work.image.spacing
         section.scores = score(result, work.reference, region=work.region, pixel_size=size)
     return section
+
+
+def _telling_slices(cells: Labels) -> list[int]:
+    """A few slices, spread over those that hold cells."""
+    filled = np.flatnonzero(cells.any(axis=(1, 2)) | ~cells.any())
+    shares = (np.arange(_SLICES) + 0.5) / _SLICES
+    return sorted({int(filled[int(share * len(filled))]) for share in shares})
+
+
+def _side_by_side(planes: Array) -> Array:
+    gap = np.zeros_like(planes[0][:, : planes.shape[2] // 50 + 2])
+    return np.concatenate([part for plane in planes for part in (gap, plane)][1:], axis=1)
 
 
 def _without_names(result: Result, names: list[str]) -> list[str]:
@@ -241,7 +271,10 @@ def _example(
     work = next(work for work in job.images if work.image.name == row.image)
     assert work.result is not None
     crowd = fused_crowd(job, work, work.result).by([row.worker])
-    drawn = interpret_masks(crowd, work.image.shape, work.result.parameters.target)
+    shape = work.image.shape
+    drawn = interpret_masks(
+        unrolled(crowd, shape), sheet_shape(shape), work.result.parameters.target
+    )
     task = next((task for task in drawn.tasks if task.name == row.task and task.outlines), None)
     return {
         "worker": worker,
@@ -250,8 +283,21 @@ def _example(
         "cells_matched": row.cells_matched,
         "polygons": row.polygons,
         # A task may have been removed from the job since the fusion.
-        "snapshot": task and snapshot(shown(work), task),
+        "snapshot": task and snapshot(*_busiest_slice(shown(work), task, shape[-2])),
     }
+
+
+def _busiest_slice(sheet: Array, task: Task, height: int) -> tuple[Array, Task]:
+    """The slice on which the task has most outlines, and those. An image is its only slice."""
+    if len(sheet) == height:
+        return sheet, task
+    slices = np.array([each.bounds[0][1] // height for each in task.outlines], int)
+    z = np.bincount(slices.clip(0, len(sheet) // height - 1)).argmax()
+    there = (
+        moved_outline(each, (1, 1), (0, -z * height))
+        for each in compress(task.outlines, slices == z)
+    )
+    return sheet[z * height : (z + 1) * height], replace(task, outlines=tuple(there))
 
 
 CITATION = (
@@ -286,6 +332,11 @@ def methods_paragraph(
         f"fused with napari-iastaple {__version__}, using {_METHODS[parameters.method]}.",
         f"The settings were: {'; '.join(_settings(results))}.",
     ]
+    if any(result.cells.ndim > 2 for result in results):
+        sentences.append(
+            "Volumes were fused slice by slice, and the sections were joined into 3D instances. "
+            "Each section that a worker drew counts as an outline."
+        )
     if drafted:
         sentences.append("The fusion started from an automatic segmentation, given as a draft.")
     if left_out:

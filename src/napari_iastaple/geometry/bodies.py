@@ -1,0 +1,34 @@
+"""Which sections of a volume one person meant as one instance."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.crowd import Crowd, Outline
+from napari_iastaple.geometry.outlines import Outlines, cover, paint_outlines
+from napari_iastaple.geometry.slices import section_matches, sheet_runs
+
+
+def bodies(crowd: Crowd, sections: Outlines, shape: Shape) -> Array:
+    """For each of the `sections` of one person's tasks, the number of its instance, from 0.
+
+    A label volume says so itself. Outlines on single slices are one instance where each is the
+    other's best match on the next slice that the person drew on.
+    """
+    painted = [each.runs for task in crowd.tasks for each in task.outlines if each.runs is not None]
+    size, links = len(sections), [np.zeros((2, 0), np.int64)]
+    if any(runs[0, 0] != runs[-1, 0] for runs in painted):
+        flat = [Outline(runs=sheet_runs(runs, shape)) for runs in painted]
+        under = cover(sections, paint_outlines(flat, sections.shape))
+        held = 2 * under.pixels > sections.area[under.polygon]
+        links.append(np.stack([under.polygon[held], size + under.cell[held]]))
+    else:
+        for below, above in pairwise(filter(np.any, sections.painted().reshape(shape))):
+            first, second, _, alike = section_matches(below, above)
+            links.append(np.stack([first, second])[:, alike > 0] - 1)
+    ends, nodes = np.concatenate(links, axis=1), size + len(painted) + 1
+    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(nodes, nodes))
+    return np.unique(connected_components(graph, directed=False)[1][:size], return_inverse=True)[1]
