@@ -22,6 +22,7 @@ from napari_iastaple.io.annotations import (
     read_files,
     read_frame,
 )
+from napari_iastaple.io.class_legend import legend_of
 from napari_iastaple.io.images import (
     UnreadableImage,
     has_volume,
@@ -35,6 +36,7 @@ from napari_iastaple.io.names import frame_name, is_bare_frame, loose_name
 from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageSource
+from napari_iastaple.result import ClassImage
 
 File: TypeAlias = str | PathLike[str]
 Picture: TypeAlias = ArrayLike | File
@@ -272,6 +274,20 @@ def as_reference(
     paint = as_paint(given, what, masks, image)
     masks.check()
     return masks.instances(paint), paint.seen
+
+
+def as_classes(
+    given: object, what: str, options: ReadingOptions, image: ImageSource | None = None
+) -> ClassImage:
+    """A picture whose values or colours are classes. A table beside a file of ours names them."""
+    if isinstance(given, ClassImage):
+        return given
+    masks = MaskReader(replace(options, mask_kind="classes"))
+    paint = as_paint(given, what, masks, image)
+    masks.check()
+    if _is_file(given) and (names := legend_of(limits.as_path(given))):
+        return ClassImage(paint.labels, names)
+    return paint.as_classes(what)
 
 
 def as_plane(given: object, what: str, image: ImageSource | None = None) -> Array:

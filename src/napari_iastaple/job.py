@@ -9,7 +9,7 @@ from napari_iastaple.arrays import Array, Labels, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.errors import InputError
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.result import LearnedModel, Result
+from napari_iastaple.result import ClassImage, LearnedModel, Result
 
 
 def as_spacing(pixel_size: Any) -> Spacing | None:
@@ -82,6 +82,7 @@ class ImageWork:
     erased: Mask | None = None
     """Where the user deleted cells before the latest fusion."""
     reference: Labels | None = None
+    reference_classes: ClassImage | None = None
     region: Mask | None = None
     """Where the reference applies."""
     tissue: Mask | None = None

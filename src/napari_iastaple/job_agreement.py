@@ -23,6 +23,7 @@ from napari_iastaple.pipeline import Plan, image_crowd, job_target, plan_job
 from napari_iastaple.storage.privacy import public_names
 
 TABLES = "pairs.csv", "workers.csv", "counts.csv", "overall.csv"
+CLASS_TABLES = "class_agreement.csv", "class_pairs.csv"
 FIGURES = "agreement.png", "agreement.pdf"
 
 
@@ -86,7 +87,8 @@ def worker_annotation(job: Job, index: int, worker: str) -> tuple[Labels, Mask]:
 def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> list[Path]:
     """The files that `write_agreement` writes, or a refusal if they would replace something."""
     paths = [folder / name for name in (*TABLES, *FIGURES)]
-    check_outputs(paths, overwrite=overwrite, inputs=inputs)
+    optional = [folder / name for name in CLASS_TABLES]
+    check_outputs([*paths, *optional], overwrite=overwrite, inputs=inputs)
     return paths
 
 
@@ -99,6 +101,12 @@ def write_agreement(agreement: Agreement, folder: Path, *, overwrite: bool = Fal
     tables = agreement.pairs, agreement.workers, agreement.counts, agreement.overall.reset_index()
     for name, table in zip(TABLES, tables, strict=True):
         write_table(table, folder / name)
+    for name, table in zip(CLASS_TABLES, (agreement.classes, agreement.class_pairs), strict=True):
+        if table.empty:
+            (folder / name).unlink(missing_ok=True)
+        else:
+            write_table(table, folder / name)
+            paths.append(folder / name)
     for name, content in zip(FIGURES, figures, strict=True):
         with replacing(folder / name) as temporary:
             temporary.write_bytes(content)

@@ -27,6 +27,7 @@ from napari_iastaple.inputs import (
     File,
     Picture,
     Pictures,
+    as_classes,
     as_crowd,
     as_draft,
     as_further_images,
@@ -46,7 +47,7 @@ from napari_iastaple.job import ImageSource, ImageWork, Job, as_spacing
 from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
 from napari_iastaple.progress import progress_bar
-from napari_iastaple.result import Result
+from napari_iastaple.result import ClassImage, Result
 from napari_iastaple.storage.export import export_job, job_measurements
 from napari_iastaple.storage.job_files import find_masks
 from napari_iastaple.storage.learned import learned_by
@@ -447,13 +448,23 @@ class Project:
             What its values mean, if not what they do in the project's other masks.
         """
         work = self._current()
-        cells = seen = None
+        cells = seen = classes = None
         if reference is not None:
-            options = options or self.reading_options
+            target = pipeline.job_target(self._job)
+            options = (options or self.reading_options).for_target(target)
             plane, seen = as_reference(reference, "The reference", options, work.image)
-            cells = as_cells(plane, pipeline.job_target(self._job))
+            cells = as_cells(plane, target)
+            if options.mask_kind == "classes":
+                classes = as_classes(reference, "The reference", options, work.image)
         within = None if region is None else as_mask(region, "The region", work.image)
         work.reference, work.region = cells, common_region(within, seen)
+        work.reference_classes = classes
+        self._announce(self.reference_changed)
+
+    def set_reference_classes(self, classes: Picture | ClassImage) -> None:
+        """Give the reference's cells their true classes, as a picture of values or colours."""
+        work, what = self._current(), "The picture of the true classes"
+        work.reference_classes = as_classes(classes, what, self.reading_options, work.image)
         self._announce(self.reference_changed)
 
     def exclude(self, *workers: str | Iterable[str]) -> None:

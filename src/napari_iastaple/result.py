@@ -23,6 +23,14 @@ def class_values(names: Sequence[str]) -> dict[str, int]:
     return dict(zip(names, numbers if own else range(1, len(names) + 1), strict=True))
 
 
+@dataclass(frozen=True, eq=False)
+class ClassImage:
+    """The class of each pixel as in `class_values(names)`, and 0 for the background."""
+
+    values: Array
+    names: tuple[str, ...]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LearnedModel:
     """What every method learns. `fusion.models` adds each method's own parts.
@@ -105,6 +113,11 @@ class Result:
     def class_values(self) -> dict[str, int]:
         """The value that stands for each class in `classes`."""
         return class_values(self.class_names)
+
+    @property
+    def class_image(self) -> ClassImage | None:
+        """`classes` together with their names."""
+        return None if self.classes is None else ClassImage(self.classes, self.class_names)
 
     @property
     def noun(self) -> str:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array, Mask, Spacing
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.errors import InputError, NotFusedError
+from napari_iastaple.errors import InputError, NotFusedError, OptionError, Remedy
+from napari_iastaple.evaluation.class_scores import with_class_scores
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare
 from napari_iastaple.evaluation.ranking import (
     join_tasks,
@@ -32,7 +33,7 @@ from napari_iastaple.evaluation.reference import (
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import cast_votes
-from napari_iastaple.inputs import Annotations, Picture, as_crowd, as_paint, as_plane
+from napari_iastaple.inputs import Annotations, Picture, as_classes, as_crowd, as_paint, as_plane
 from napari_iastaple.io.images import open_frames
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.mask_values import MaskReader
@@ -41,7 +42,7 @@ from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageWork, Job, as_spacing
 from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Parameters, Target
-from napari_iastaple.result import Result
+from napari_iastaple.result import ClassImage, Result
 
 
 def score(
@@ -50,6 +51,8 @@ def score(
     *,
     target: Target | None = None,
     region: Picture | None = None,
+    result_classes: Picture | ClassImage | None = None,
+    reference_classes: Picture | ClassImage | None = None,
     membrane_width: float | None = None,
     pixel_size: float | tuple[float, ...] | None = None,
     tolerance: float | None = None,
@@ -67,9 +70,12 @@ def score(
     reference
         The true cells, in any of those forms. For packed cells it may cover a part of the image.
     target
-        "cells" or "objects". By default that of the fusion, or told from how the cells lie.
+        "cells", "objects" or "classes". By default that of the fusion, or told from how the cells
+        lie. With "classes", the values or colours of both pictures are classes.
     region
         A mask of the pixels that count.
+    result_classes, reference_classes
+        Pictures of the cells' classes, for scores `by_class`. A `Result` brings its own.
     membrane_width
         The width in pixels at which both sides' membranes are drawn: the fusion's, or else 3.
     pixel_size
@@ -108,6 +114,7 @@ def score(
     width = membrane_width or USUAL_MEMBRANE_WIDTH
 
     options = ReadingOptions(mask_kind=mask_kind, background=background, ignore=ignore)
+    options = options.for_target(target)
     masks = MaskReader(options)
     name, true_name = _name(result, "result"), _name(reference, "reference")
     pixels, _ = _labels(fused or result, name, masks)
@@ -121,13 +128,21 @@ def score(
         mask_name = _name(region, "region")
         within = as_region(as_plane(region, mask_name), mask_name)
         shapes[mask_name] = within.shape
+    found_classes = _classes(result_classes, fused or result, name, options)
+    true_classes = _classes(reference_classes, reference, true_name, options)
+    for side, each_classes in (("result", found_classes), ("reference", true_classes)):
+        if each_classes is not None:
+            shapes[f"The picture of the {side}'s classes"] = each_classes.values.shape
+        elif result_classes is not None or reference_classes is not None:
+            remedy = Remedy("To give them as a picture,", f"{side}_classes", "classes.tif")
+            raise OptionError(f"The {side} has no classes to compare.", remedy)
     check_shapes(shapes)
     within = common_region(within, seen)
 
     target = target or guess_target(found, truth)
     spacing = as_spacing(pixel_size) or _stored_spacing(result) or _stored_spacing(reference)
     compared = partial(compare, found, truth, target, width, spacing=spacing, tolerance=tolerance)
-    scores = compared(within).scores
+    scores = with_class_scores(compared(within), found_classes, true_classes)
     coverage = fused.coverage if fused else None
     if crowd is not None:
         image = ArrayImage("the result", found.labels > 0, volume=found.labels.ndim > 2)
@@ -148,10 +163,35 @@ def score(
     if coverage is None:
         return scores
     annotated = coverage > 0 if within is None else (coverage > 0) & within
-    return replace(scores, annotated=compared(annotated).scores)
+    return replace(
+        scores, annotated=with_class_scores(compared(annotated), found_classes, true_classes)
+    )
 
 
-def _name(picture: Result | Picture, role: str) -> str:
+def score_work(work: ImageWork, result: Result, spacing: Spacing | None = None) -> Scores:
+    """The scores of a result against the reference that its image has."""
+    assert work.reference is not None
+    return score(
+        result,
+        work.reference,
+        region=work.region,
+        reference_classes=work.reference_classes if result.class_names else None,
+        pixel_size=spacing or work.image.spacing,
+        mask_kind="labels",
+    )
+
+
+def _classes(
+    given: Picture | ClassImage | None, side: Result | Picture, name: str, options: ReadingOptions
+) -> ClassImage | None:
+    if given is not None:
+        return as_classes(given, _name(given, "picture of classes"), options)
+    if isinstance(side, Result):
+        return side.class_image
+    return as_classes(side, name, options) if options.mask_kind == "classes" else None
+
+
+def _name(picture: object, role: str) -> str:
     return f"The {role} {picture}" if isinstance(picture, str | PathLike) else f"The {role}"
 
 

@@ -44,7 +44,8 @@ def agreement_command(
     """Measure how far people agree with each other.
 
     IMAGE and ANNOTATIONS are as for `iastaple fuse`. It needs no reference. DIR gets pairs.csv,
-    workers.csv, counts.csv, overall.csv, and heat maps as agreement.png and agreement.pdf.
+    workers.csv, counts.csv, overall.csv, and heat maps as agreement.png and agreement.pdf. Where
+    there are classes, it also gets class_agreement.csv and class_pairs.csv.
     """
     from napari_iastaple.fusion.target import announce
     from napari_iastaple.io.reading import summarise

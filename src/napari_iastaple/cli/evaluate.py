@@ -27,12 +27,22 @@ from napari_iastaple.progress import progress_bar
 @click.argument("reference", type=EXISTING_FILE)
 @click.option(
     "--target",
-    type=click.Choice(TARGETS, case_sensitive=False),
-    help="cells: packed cells parted by membranes. objects: separate things on a background. By "
+    type=click.Choice([*TARGETS, "classes"], case_sensitive=False),
+    help="cells: packed cells parted by membranes. objects: separate things on a background. "
+    "classes: the values or colours of both images are classes, and each is scored. By "
     "default it is told from how the cells lie in the two images.",
 )
 @click.option(
     "--region", type=EXISTING_FILE, metavar="MASK", help="Compare only where this mask is not 0."
+)
+@click.option(
+    "--result-classes",
+    type=EXISTING_FILE,
+    metavar="MASK",
+    help="The classes of the result's cells, such as classes.tif, to score each class.",
+)
+@click.option(
+    "--reference-classes", type=EXISTING_FILE, metavar="MASK", help="The same for the reference."
 )
 @click.option(
     "--membrane-width",
@@ -63,6 +73,8 @@ def score_command(
     reference: Path,
     target: Target | None,
     region: Path | None,
+    result_classes: Path | None,
+    reference_classes: Path | None,
     membrane_width: float | None,
     spacing: tuple[float, float] | None,
     tolerance: float | None,
@@ -84,6 +96,8 @@ def score_command(
         reference,
         target=target,
         region=region,
+        result_classes=result_classes,
+        reference_classes=reference_classes,
         membrane_width=membrane_width,
         pixel_size=spacing,
         tolerance=tolerance,

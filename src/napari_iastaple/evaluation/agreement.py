@@ -10,6 +10,7 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError, count
+from napari_iastaple.evaluation.class_agreement import class_agreement, class_counts
 from napari_iastaple.evaluation.coincidences import PIXELS, AnnotatedImage, Coincidences
 from napari_iastaple.evaluation.reliability import (
     FEWEST_UNITS,
@@ -75,6 +76,9 @@ class Agreement:
     counts
         The `count` of each `worker` on each `image`, the share of it that they `annotated`, and
         whether that is the `whole` of what anybody did.
+    classes, class_pairs
+        `object_f1`, `dice` and `kappa` for each `class`, and for each class and two people; see
+        `class_basis`. They are empty unless the outlines have several classes.
     notes
         Sentences that a reader of these figures needs.
     """
@@ -89,11 +93,22 @@ class Agreement:
     resampled: str
     """The units behind the intervals, such as "12 images"."""
     notes: tuple[str, ...]
+    classes: pd.DataFrame
+    class_pairs: pd.DataFrame
 
     @property
     def thing(self) -> str:
         """What was counted: "cell" or "object"."""
         return "cell" if self.target == "cells" else "object"
+
+    @property
+    def class_basis(self) -> str:
+        """What the figures in `classes` mean."""
+        units = "pixels" if self.target == "classes" else f"the {self.thing}s that both outlined"
+        return (
+            f"Object F1 is the share of a class's {self.thing}s that the other person outlined "
+            f"too, as that class. Dice and kappa set the class against all else, on {units}."
+        )
 
     def matrix(self, measure: str = "object_f1") -> pd.DataFrame:
         """A column of `pairs` as a square table by worker; NaN where two people share no area."""
@@ -154,6 +169,10 @@ class Agreement:
             f"Agreement of {people:,} people on {count(images, 'image')}, "
             f"in {count(len(self.pairs), 'pair')}."
         )
+        if len(self.classes):
+            table = self.classes.set_index("class").rename(columns=TITLES).rename_axis(None)
+            text = table.to_string(float_format="%.2f", na_rep="undefined")
+            figures += ["", self.class_basis, text]
         return "\n".join([heading, *ranges, "", *figures, "", *self.notes])
 
     __repr__ = __str__
@@ -179,8 +198,10 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
     """
     found: dict[str, Coincidences] = {}
     widths, partial, drawn, volume = [], False, False, False
+    by_class = []
     for image in images:
         found[image.name], target = image.coincidences(), image.target
+        by_class.append(class_counts(image, found[image.name]))
         widths.append(image.membrane_width)
         volume |= len(image.shape) > 2
         partial |= bool(image.partial_tasks)
@@ -230,7 +251,17 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
             "The intraclass correlation (ICC) of the counts needs two images or more that several "
             "people annotated whole, and counts that vary."
         )
-    return Agreement(overall, pairs, workers, counts, target, form, resampled, tuple(notes))
+    return Agreement(
+        overall,
+        pairs,
+        workers,
+        counts,
+        target,
+        form,
+        resampled,
+        tuple(notes),
+        *class_agreement(by_class),
+    )
 
 
 def _basis(target: Target, widths: list[float], partial: bool, drawn: bool) -> str:

@@ -19,6 +19,7 @@ from napari_iastaple.arrays import Array, Labels, Mask, Shape, Window
 from napari_iastaple.crowd import Crowd, Task
 from napari_iastaple.geometry.bodies import bodies
 from napari_iastaple.geometry.labels import areas, relabel
+from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outlines import Outlines, owners_of, pack, starts_of
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.geometry.slices import annotated_slices, as_sheet, sheet_shape, unrolled
@@ -62,6 +63,8 @@ class Coincidences:
     """Where several annotated: `pixels`, and the `votes`, `marks` and `conflicts` of alpha."""
     counts: pd.DataFrame
     """For the whole image: each worker's `count`, the share `annotated`, and if it is `whole`."""
+    classes: pd.DataFrame
+    """Each object of a `worker` that an `other` saw: its `class`, and what they `called` it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +151,7 @@ class AnnotatedImage:
             annotated[block.workers] += block.seen @ block.lengths
             anyone += int(block.lengths[block.seen.any(axis=0)].sum())
 
-        whole_views = self.target == "objects" and not self.partial_tasks
+        whole_views = self.target != "cells" and not self.partial_tasks
         kept, judged = _judge_objects(
             outlines.worker[first],
             _summed(shared, (len(first), len(first))),
@@ -179,6 +182,18 @@ class AnnotatedImage:
                 np.concatenate(values), columns=["block", "pixels", "votes", "marks", "conflicts"]
             ).astype({"block": int}),
             pd.DataFrame(counts),
+            self._classes_of(judged),
+        )
+
+    def _classes_of(self, judged: pd.DataFrame) -> pd.DataFrame:
+        crowd = interpret_masks(unrolled(self.crowd, self.shape), self._outlines.shape, self.target)
+        names = np.array(
+            [each.class_name for task in crowd.tasks for each in task.outlines], object
+        )
+        # An object without a partner has -1, which picks the last name.
+        names = np.append(names[self._instances[1]], "")
+        return judged[["worker", "other"]].assign(
+            **{"class": names[judged.outline], "called": names[judged.partner]}
         )
 
     @cached_property
@@ -410,7 +425,7 @@ def _judge_objects(
     rows = pd.DataFrame(
         {"outline": inside.row, "worker": worker[inside.row], "other": inside.col},
         inside.row.astype(np.int64) * people + inside.col,
-    ).assign(pixels=inside.data, iou=0.0)
+    ).assign(pixels=inside.data, iou=0.0, partner=-1)
     key_a, key_b = (x.astype(np.int64) * people + worker[y] for x, y in ((a, b), (b, a)))
     in_a, in_b = (rows.pixels.reindex(key, fill_value=0).to_numpy() for key in (key_a, key_b))
     area_a, area_b = in_view[a, worker[b]], in_view[b, worker[a]]
@@ -420,8 +435,9 @@ def _judge_objects(
     matches = pd.DataFrame({"a": key_a, "b": key_b, "iou": iou})[fits]
     matches = matches.sort_values("iou", ascending=False, kind="stable")
     matches = matches.drop_duplicates("a").drop_duplicates("b")
-    for side in "ab":
+    for side, other in ("a", "b"), ("b", "a"):
         rows.loc[matches[side], "iou"] = matches.iou.to_numpy()
+        rows.loc[matches[side], "partner"] = matches[other].to_numpy() // people
     rows["matched"] = rows.iou > 0
     seen = rows.matched | (2 * rows.pixels > in_view[rows.outline, rows.other])
     return kept, rows[seen & kept[rows.outline] & (rows.worker != rows.other)].copy()

@@ -124,7 +124,7 @@ def compare(
     alike = [labels[window] for labels in _with_like_walls(*images)]
 
     def side(index: int) -> Side:
-        if target == "objects":
+        if target != "cells":
             return _objects(images[index].labels[window], alike[index], seen)
         return _cells(images[index], alike[index], window, seen, judged, membrane_width)
 
@@ -141,13 +141,13 @@ def compare(
     overlap = truth.index_of(truth_ids), found.index_of(found_ids), shared
     of_cells = truth_ids * (overlap[0] >= 0), found_ids * (overlap[1] >= 0), shared
     # The pixel scores of objects take the masks as they are, so only the matching sees the walls.
-    rewalled = target == "objects" and reference.touching != result.touching
+    rewalled = target != "cells" and reference.touching != result.touching
     matching = match_by_overlap(
         overlaps(alike[0][seen], alike[1][seen]) if rewalled else of_cells,
         (truth.counted_ids, found.counted_ids),
     )
     by_iou = tuple(map(matching.at, IOU_THRESHOLDS))
-    rows = slice(None) if target == "objects" else overlap[0] >= 0
+    rows = slice(None) if target != "cells" else overlap[0] >= 0
     split = _conditional_entropy(truth_ids[rows], shared[rows])
     merge = _conditional_entropy(found_ids[rows], shared[rows])
     pixels, cells = _count(scored), _count(truth.counted)
@@ -267,7 +267,7 @@ def without_specks(cells: Labels, target: Target, cell_width: float) -> Labels:
     shapes = measure(cells)
     specks = shapes.ids[shapes.area < SPECK_SHARE * np.pi * cell_width**2 / 4]
     kept = np.where(np.isin(cells, specks), 0, cells)
-    if target == "objects" or not specks.size:
+    if target != "cells" or not specks.size:
         return kept
     # The reach keeps a speck in an unanswered area from going to a cell far away.
     grown = part_cells(fill_walls(kept, cell_width / 2))

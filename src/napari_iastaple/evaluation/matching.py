@@ -30,6 +30,8 @@ class Matching:
     """Ids of the reference cells without a partner."""
     extra: Array
     """Ids of the result's cells without a partner."""
+    pairs: Array
+    """(n, 2): the reference's id and the result's."""
 
     def at(self, threshold: float = MATCHING_IOU) -> Detection:
         """The counts and scores if a pair needs at least this IoU."""
@@ -62,10 +64,12 @@ def match_by_overlap(overlap: Overlap, counted: tuple[Array, Array] | None = Non
     true_ids, found_ids = counted or (true[true > 0], found[found > 0])
     iou = overlap_iou(overlap)
     paired = iou > MATCHING_IOU
+    judged = paired & np.isin(true, true_ids)
     return Matching(
-        iou[paired & np.isin(true, true_ids)],
+        iou[judged],
         np.setdiff1d(true_ids, true[paired]),
         np.setdiff1d(found_ids, found[paired]),
+        np.c_[true[judged], found[judged]],
     )
 
 

@@ -45,7 +45,7 @@ def task_table(
     covered = cover(polygons, cells)
     iou = covered.best_iou(len(polygons), areas(cells))
     table = with_outlines(table, polygons, iou)
-    if target == "objects":
+    if target != "cells":
         table = with_objects(table, crowd, polygons, covered, cells, region)
     return on_slices(table, shape)
 

@@ -70,7 +70,9 @@ def _numbered(array: Array, target: Target | None, name: str, *, partial: bool) 
     marked = values != 0
     if marked.all() or not np.array_equal(marked, values == values.max()):
         return values
-    if target == "objects" or not shows_membranes(as_sheet(marked, marked.shape), target):
+    if target in ("objects", "classes") or not shows_membranes(
+        as_sheet(marked, marked.shape), target
+    ):
         return components(marked)
     if marked.ndim > 2:
         return part_cells(fill_walls(components(~marked)))

@@ -143,6 +143,32 @@ class Detection:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClassScore:
+    """How well one class was found: in pixels for the target "classes", and else in objects.
+
+    An object is right if it has a partner (IoU above 0.5) of the same class.
+    """
+
+    name: str
+    f1: float
+    """For pixels, this is the Dice coefficient."""
+    jaccard: float
+    precision: float
+    recall: float
+    reference: int
+    result: int
+    """How many pixels or objects of the class each side has."""
+
+
+CLASS_MEASURES = {
+    "f1": "F1 (Dice)",
+    "jaccard": "Jaccard",
+    "precision": "Precision",
+    "recall": "Recall",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scores:
     """How well a result fits a reference. `MEASURES` explains the fields; NaN is undefined."""
 
@@ -184,6 +210,11 @@ class Scores:
     annotated: "Scores | None" = None
     """The same for the area that workers annotated: the paper's "-c" variants."""
     rank_difference: float | None = None
+    by_class: tuple[ClassScore, ...] = ()
+    """Empty unless both sides have classes."""
+    class_accuracy: float | None = None
+    class_kappa: float | None = None
+    """The share of the pixels, or of the paired objects, whose class is right, and its kappa."""
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None where one is undefined."""
@@ -203,9 +234,22 @@ class Scores:
             f"{self.result_cells:,} in the result and {self.reference_cells:,} in the reference, "
             f"over {self.pixels:,} {'voxels' if self.volume else 'pixels'}."
         )
+        if self.target == "classes":
+            return f"Compared as classes, each patch as an object: {counts}"
         if self.target == "objects":
             return f"Compared as separate objects: {counts}"
         return f"Compared as packed cells with {self.membrane_width:.3g} px membranes: {counts}"
+
+    @property
+    def class_basis(self) -> str:
+        """What the classes were scored on, and how they fare together, in a sentence."""
+        if self.class_accuracy is None or self.class_kappa is None:
+            return ""
+        accuracy, kappa = map(MEASURES["f1"].show, (self.class_accuracy, self.class_kappa))
+        unit, which = "pixels", "all pixels"
+        if self.target != "classes":
+            unit, which = "objects", "the paired objects"
+        return f"Each class is scored in {unit}. On {which}: accuracy {accuracy}, kappa {kappa}."
 
     def __str__(self) -> str:
         columns = [self.shown()]
@@ -218,6 +262,12 @@ class Scores:
         if self.rank_difference is not None:
             difference = RANK_DIFFERENCE.show(self.rank_difference)
             lines.append(f"{RANK_DIFFERENCE.title:26}{difference:>11}")
+        if self.by_class:
+            titles = "".join(f"{title:>11}" for title in CLASS_MEASURES.values())
+            lines += ["", self.class_basis, f"{'':26}{titles}"]
+        for each in self.by_class:
+            shown = (MEASURES["f1"].show(getattr(each, key)) for key in CLASS_MEASURES)
+            lines.append(f"{each.name:26}" + "".join(f"{text:>11}" for text in shown))
         return "\n".join(lines)
 
 

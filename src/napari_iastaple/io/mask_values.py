@@ -10,10 +10,12 @@ from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
 from napari_iastaple.io.images import FileImage
 from napari_iastaple.io.options import DEFAULTS, ReadingOptions, Value
+from napari_iastaple.result import ClassImage, class_values
 
 VOID = 255
 """What Pascal VOC and its successors paint where nothing was decided."""
 _FEW_VALUES = 5
+_MOST_CLASSES = 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,20 @@ class Paint:
     def seen(self) -> Mask | None:
         """Where it was annotated, if that is not everywhere."""
         return ~self.unseen if self.unseen.any() else None
+
+    def as_classes(self, name: str) -> ClassImage:
+        """Each value or colour as a class. `name` is the mask's, for a refusal."""
+        labels = [int(each) for each in np.unique(self.labels) if each]
+        if len(labels) > _MOST_CLASSES:
+            raise InputError(
+                f"{name} holds {len(labels):,} values, so it is not an image of classes. "
+                f"There may be up to {_MOST_CLASSES}."
+            )
+        named = {self.name_of(label): label for label in labels}
+        classes = np.zeros(self.labels.shape, np.int32)
+        for each, value in class_values(list(named)).items():
+            classes[self.labels == named[each]] = value
+        return ClassImage(classes, tuple(named))
 
 
 @dataclass

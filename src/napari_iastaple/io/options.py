@@ -5,7 +5,7 @@ Each option is declared once here, for the commands, Python, the docks and `run.
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -76,6 +76,11 @@ class ReadingOptions:
     def ignored(self) -> tuple[Value, ...]:
         assert isinstance(self.ignore, tuple)
         return self.ignore
+
+    def for_target(self, target: str | None) -> "ReadingOptions":
+        """For the target "classes", a mask's values are classes unless the user says otherwise."""
+        unsaid = target == "classes" and self.mask_kind == "auto"
+        return replace(self, mask_kind="classes") if unsaid else self
 
     def of_masks(self) -> "ReadingOptions":
         """Only what a mask's values mean, which holds for references and drafts too."""

@@ -30,7 +30,13 @@ from napari_iastaple.evaluation.agreement import (
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.evaluation.ranking import leading_score, mean_rank_difference
 from napari_iastaple.evaluation.reliability import RESAMPLES
-from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, UNDEFINED, Scores
+from napari_iastaple.evaluation.scores import (
+    CLASS_MEASURES,
+    MEASURES,
+    RANK_DIFFERENCE,
+    UNDEFINED,
+    Scores,
+)
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.runs import moved_outline
@@ -42,7 +48,7 @@ from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.job_agreement import annotated_image, figure_file
 from napari_iastaple.parameters import SETTINGS
 from napari_iastaple.result import Result
-from napari_iastaple.scoring import fused_crowd, job_tasks, ranked_workers, score
+from napari_iastaple.scoring import fused_crowd, job_tasks, ranked_workers, score_work
 from napari_iastaple.storage.privacy import public_names, public_text
 
 PICTURED_IMAGES = 12
@@ -113,6 +119,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
         by_overlap=leading_score(workers) == "overlap",
         task_count=len(tasks),
         measures=MEASURES,
+        class_measures=CLASS_MEASURES,
         workers=workers.assign(worker=workers.worker.map(names)).to_dict("records"),
         left_out=[names[name] for name in left_out],
         rank_measure=RANK_DIFFERENCE,
@@ -231,8 +238,7 @@ def _section(work: ImageWork, shown: Array | None, spacing: Spacing | None) -> _
     elif shown is not None:
         section.picture = overview(shown, cells)
     if work.reference is not None:
-        size = spacing or work.image.spacing
-        section.scores = score(result, work.reference, region=work.region, pixel_size=size)
+        section.scores = score_work(work, result, spacing)
     return section
 
 

@@ -213,22 +213,24 @@ def with_masks(
 ) -> ImageWork:
     """A copy of the work, with those of the masks read in that belong to its image."""
     image, arrays = work.image, dict[str, Array]()
-    seen = None
+    seen, classes = None, work.reference_classes
     for role, files in masks.items():
         if mask := files.get(image.name):
             check_shapes({str(mask.path): mask.shape, image.name: image.shape})
             if role == "reference":
-                reader = MaskReader(options)
+                reader = MaskReader(options.for_target(target))
                 paint = reader.read_file(mask)
                 reader.check()
                 arrays[role] = as_cells(reader.instances(paint), target, str(mask.path))
-                seen = paint.seen
+                by_class = reader.options.mask_kind == "classes"
+                seen, classes = paint.seen, paint.as_classes(str(mask.path)) if by_class else None
             else:
                 arrays[role] = mask.load_labels() != 0
     return replace(
         work,
         tissue=arrays.get("tissue", work.tissue),
         reference=arrays.get("reference", work.reference),
+        reference_classes=classes,
         # The region of one reference does not hold for another.
         region=common_region(
             arrays.get("region", None if "reference" in arrays else work.region), seen

@@ -23,7 +23,7 @@ from napari_iastaple.io.values import Get, Put, pack_fields, pack_tasks, unpack_
 from napari_iastaple.job import ArrayImage, ImageSource, ImageWork, Job, as_pixel_size, as_spacing
 from napari_iastaple.memory import require_memory
 from napari_iastaple.parameters import Parameters
-from napari_iastaple.result import Result
+from napari_iastaple.result import ClassImage, Result
 from napari_iastaple.storage.run_record import pack_model, unpack_model
 
 SUFFIX = ".iastaple"
@@ -202,7 +202,10 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
 
 
 def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
-    saved = pack_fields(work, place, put, skip=("image", "result", "accepted", "classes"))
+    apart = "image", "result", "accepted", "classes", "reference_classes"
+    saved = pack_fields(work, place, put, skip=apart)
+    if work.reference_classes is not None:
+        saved["true_classes"] = pack_fields(work.reference_classes, f"{place}/true_classes", put)
     saved["image"] = _pack_image(work.image, f"{place}/image", put)
     saved["accepted"] = sorted(map(int, work.accepted))
     saved["classes"] = sorted(work.classes.items())
@@ -242,6 +245,9 @@ def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
     work = unpack_fields(ImageWork, saved, get, image=image, result=result, accepted=accepted)
     work.classes = {int(cell): str(name) for cell, name in saved.get("classes", ())}
     maps = [work.cells, work.erased, work.reference, work.region, work.tissue]
+    if "true_classes" in saved:
+        work.reference_classes = unpack_fields(ClassImage, saved["true_classes"], get)
+        maps.append(work.reference_classes.values)
     if result:
         maps += [result.probability, result.mask, result.cells, result.coverage]
     shapes = {each.shape for each in maps if each is not None}

@@ -404,10 +404,10 @@ def _against_reference(
     work: ImageWork, crowd: Crowd, result: Result
 ) -> tuple[Scores, dict[str, pd.DataFrame]]:
     # It loads much of SciPy, which a fusion without a reference does not need.
-    from napari_iastaple.scoring import score
+    from napari_iastaple.scoring import score_work
 
     assert work.reference is not None
-    scores = score(result, work.reference, region=work.region, pixel_size=work.image.spacing)
+    scores = score_work(work, result)
     if not crowd.tasks:
         return replace(scores, annotated=None), {}
     crowd = shifted_crowd(crowd, result.model.crowd_shift)
