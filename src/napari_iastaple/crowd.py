@@ -12,6 +12,7 @@ from typing import Literal
 import numpy as np
 
 from napari_iastaple.arrays import Array, Shape
+from napari_iastaple.grid import Grid
 
 TaskKey = tuple[str, str]
 """A worker's name and the name of one of their tasks."""
@@ -83,7 +84,7 @@ class Task:
     painted: bool = False
     """The answer is a whole mask. The target decides whether it shows insides or membranes."""
     canvas: Shape | None = None
-    """The (height, width) of the image drawn on, where the source gives it."""
+    """The shape of the image drawn on, where the source gives it."""
     source: str = ""
     """The file or layer that it came from."""
     ignored: Array | None = None
@@ -91,6 +92,8 @@ class Task:
     incomplete: bool = False
     """Some of its shapes could not be read, so the gaps between its outlines say nothing."""
     ids: PlatformIds = ()
+    grid: Grid | None = None
+    """Where a mask's file says that its pixels lie."""
 
     @property
     def key(self) -> TaskKey:

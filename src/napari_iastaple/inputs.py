@@ -1,7 +1,7 @@
 """What a Python user passes, turned into images, a crowd and masks, or refused with the cause."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import replace
 from numbers import Integral, Number
 from os import PathLike
@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from napari_iastaple.arrays import Array, Mask, Spacing
+from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy, count, size_text, some_of
 from napari_iastaple.geometry.photographs import is_photograph
+from napari_iastaple.grid import check_grids, grid_of
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations import (
     crowd_from_paint,
@@ -24,12 +25,15 @@ from napari_iastaple.io.annotations import (
 )
 from napari_iastaple.io.class_legend import legend_of
 from napari_iastaple.io.images import (
+    FileImage,
     UnreadableImage,
     has_volume,
     number_colours,
     open_frames,
     open_images,
-    read_labels,
+    open_mask,
+    shapes_of,
+    stack_axis,
 )
 from napari_iastaple.io.mask_values import MaskReader, Paint
 from napari_iastaple.io.names import frame_name, is_bare_frame, loose_name
@@ -42,6 +46,7 @@ File: TypeAlias = str | PathLike[str]
 Picture: TypeAlias = ArrayLike | File
 Pictures: TypeAlias = Picture | Sequence[Any] | Mapping[Any, Any]
 Annotations: TypeAlias = Crowd | pd.DataFrame | Pictures
+Check: TypeAlias = Callable[[list[Shape]], object]
 
 _USUAL_CHANNELS = 4
 """A longer first axis may as well be time or depth."""
@@ -59,7 +64,12 @@ def collected(given: Any) -> Any:
     return sorted(items, key=str) if all(map(_is_file, items)) else items
 
 
-def as_images(given: Pictures, axes: str | None = None, crowd: object = None) -> list[ImageSource]:
+def as_images(
+    given: Pictures,
+    axes: str | None = None,
+    crowd: object = None,
+    check: Check = lambda shapes: None,
+) -> list[ImageSource]:
     """Every image or frame, each with a name of its own.
 
     Parameters
@@ -70,6 +80,8 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
         The axes of each array or file, such as "CYX".
     crowd
         The annotations as they were given. The shapes of their masks tell where channels lie.
+    check
+        Called with the images' shapes before their pixels are read, and may refuse them.
     """
     if axes is not None and not isinstance(axes, str):
         raise InputError(f'The axes must be letters, such as "CYX", not {axes!r}.')
@@ -85,11 +97,21 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
     images: list[ImageSource] = []
     for name, each, renamed in named:
         if _is_array(each):
+            sizes = dict(
+                zip(
+                    (axes or _named_axes(each) or "").upper(),
+                    getattr(each, "shape", ()),
+                    strict=False,
+                )
+            )
+            if sizes.keys() >= set("ZYX"):
+                check([tuple(sizes[axis] for axis in "ZYX")])
             images += _array_frames(each, name, axes, mask_shapes)
         elif _is_file(each) and renamed:
             frames = open_frames(limits.as_path(each), axes)
-            pixels, first = [one.load() for one in frames], frames[0]
-            images += _named_frames(pixels, name, first.spacing, len(first.shape) == 3)
+            check(shapes_of(frames))
+            names = _frame_names(name, len(frames))
+            images += [_in_memory(*pair) for pair in zip(frames, names, strict=True)]
         elif _is_file(each):
             images += open_images(limits.as_path(each), axes=axes)
         elif hasattr(each, "load") and hasattr(each, "spacing"):
@@ -98,6 +120,7 @@ def as_images(given: Pictures, axes: str | None = None, crowd: object = None) ->
             raise InputError(f"An image must be an array or a file, not {_kind(each)}.")
     if (name := _repeated([image.name for image in images])) is not None:
         raise InputError(f"Two images are called {name}. Give a dict with a name for each.")
+    check(shapes_of(images))
     return images
 
 
@@ -111,11 +134,10 @@ def as_further_images(
         name, copies = Path(image.name), 1
         while (namesake := taken.get(loose_name(image.name))) in images:
             assert namesake is not None
-            pixels, copies = image.load(), copies + 1
-            if np.array_equal(pixels, namesake.load()):
+            copies += 1
+            image = _in_memory(image, f"{name.stem} ({copies}){name.suffix}")
+            if np.array_equal(image.load(), namesake.load()):
                 raise InputError(f"{name} is in the project already.")
-            renamed = f"{name.stem} ({copies}){name.suffix}"
-            image = ArrayImage(renamed, pixels, image.spacing, len(image.shape) == 3)
         added[index] = image
     if (twice := _repeated([image.name for image in added])) is not None:
         raise InputError(f"Two images would be called {twice}. Rename one of them.")
@@ -259,10 +281,10 @@ def as_paint(
     given: object, what: str, masks: MaskReader, image: ImageSource | None = None
 ) -> Paint:
     """An array or a file as `as_plane` takes it, with what its values mean settled."""
-    given = given if _is_file(given) else _array(given, what)
+    given = _opened(given, what, image)
     values = as_plane(given, what, image)
-    if _is_file(given):
-        return masks.read_file(open_frames(limits.as_path(given))[0], values)
+    if isinstance(given, FileImage):
+        return masks.read_file(given, values)
     return masks.read(values, what, np.asarray(given).squeeze)
 
 
@@ -302,7 +324,12 @@ def as_plane(given: object, what: str, image: ImageSource | None = None) -> Arra
     image
         The image whose size it must have.
     """
-    values = read_labels(limits.as_path(given)) if _is_file(given) else _array(given, what)
+    values = _opened(given, what, image)
+    if isinstance(values, FileImage):
+        what = f"{what} {values.path}" if str(values.path) not in what else what
+        if image is not None and values.shape == image.shape:
+            check_grids({image.name: grid_of(image), str(values.path): values.grid}, image.shape)
+        values = values.load_labels()
     fits = image is not None and values.shape == image.shape
     if values.ndim > 2 and not fits:
         values = values.squeeze()
@@ -374,17 +401,18 @@ def _array_frames(
         raise InputError(f"{what} has {channels} channels, and the limit is {limits.CHANNELS}.")
     dtype = np.uint8 if pixels.dtype == bool else pixels.dtype.newbyteorder("=")
     pixels = pixels.squeeze(tuple(axis for axis in (1, 4) if pixels.shape[axis] == 1))
-    frames = [np.ascontiguousarray(frame, dtype) for frame in pixels]
-    return _named_frames(frames, name, None, depth > 1)
-
-
-def _named_frames(
-    frames: list[Array], name: str, spacing: Spacing | None, volume: bool
-) -> list[ImageSource]:
     return [
-        ArrayImage(frame_name(name, at) if frames[1:] else name, frame, spacing, volume)
-        for at, frame in enumerate(frames)
+        ArrayImage(each, np.ascontiguousarray(frame, dtype), volume=depth > 1)
+        for each, frame in zip(_frame_names(name, len(pixels)), pixels, strict=True)
     ]
+
+
+def _frame_names(name: str, frames: int) -> list[str]:
+    return [frame_name(name, at) for at in range(frames)] if frames > 1 else [name]
+
+
+def _in_memory(image: ImageSource, name: str) -> ArrayImage:
+    return ArrayImage(name, image.load(), image.spacing, len(image.shape) == 3, grid_of(image))
 
 
 def _named_axes(given: Any) -> str | None:
@@ -564,6 +592,12 @@ def _colour_labels(pixels: Array) -> Array:
         colours = colours * painted[..., None]
     gray = (colours == colours[..., :1]).all()
     return colours[..., 0] if gray else number_colours(colours)
+
+
+def _opened(given: object, what: str, image: ImageSource | None) -> FileImage | Array:
+    if _is_file(given):
+        return open_mask(limits.as_path(given), None if image is None else stack_axis([image]))
+    return given if isinstance(given, FileImage) else _array(given, what)
 
 
 def _array(given: Any, what: str) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from napari_iastaple.arrays import Array, Labels, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Exclusions
 from napari_iastaple.errors import InputError
+from napari_iastaple.grid import Grid
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import ClassImage, LearnedModel, Result
 
@@ -32,8 +33,22 @@ def as_pixel_size(spacing: Spacing | None) -> float | Spacing | None:
     return spacing[0] if spacing and spacing == (spacing[0],) * 2 else spacing
 
 
-class ImageSource(Protocol):
-    """One image or volume, or one frame of a movie."""
+def spacing_for(image: "Calibrated", given: Spacing | None) -> Spacing | None:
+    """The pixel size that the user gave, with a value for each axis, or else the image's own."""
+    if given is None:
+        return image.spacing
+    if len(given) >= len(image.shape):
+        return given[-len(image.shape) :]
+    if image.spacing is None:
+        raise InputError(
+            f"{image.name} is a volume that does not say how far apart its slices are, so the "
+            "pixel size needs three numbers."
+        )
+    return image.spacing[0], *given
+
+
+class Calibrated(Protocol):
+    """An image's name and sizes."""
 
     @property
     def name(self) -> str:
@@ -45,6 +60,10 @@ class ImageSource(Protocol):
     @property
     def spacing(self) -> Spacing | None:
         """The size of a pixel along each axis in micrometres, where known."""
+
+
+class ImageSource(Calibrated, Protocol):
+    """One image or volume, or one frame of a movie."""
 
     def load(self) -> Array:
         """The pixels: an array of `shape`, with any channels as a further, last axis."""
@@ -58,6 +77,8 @@ class ArrayImage:
     pixels: Array
     spacing: Spacing | None = None
     volume: bool = False
+    grid: Grid | None = None
+    """Of the file that it came from."""
 
     @property
     def shape(self) -> Shape:

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Protocol
 import psutil
 
 from napari_iastaple import __version__
-from napari_iastaple.arrays import Array, Mask, Spacing
+from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import ClusterError, IastapleError, InputError
@@ -29,7 +29,8 @@ from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.models import pool_models
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.fusion.target import TargetChoice, choose_target
-from napari_iastaple.io.placement import crowd_for_image
+from napari_iastaple.geometry.slices import as_sheet
+from napari_iastaple.io.placement import crowd_for_image, order_warnings
 from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.memory import memory_limit
 from napari_iastaple.parameters import SETTINGS, Parameters, Target
@@ -222,6 +223,13 @@ def connect(address: str, on_progress: OnProgress) -> Iterator[Cluster]:
             on_progress(Progress(f"Waiting for a worker to join the cluster at {address}", 0.0))
             client.wait_for_workers(1)
         yield Cluster(client)
+
+
+def check_room(parameters: Parameters, shapes: Iterable[Shape]) -> None:
+    """Refuse volumes of which none could be fused, before they or their masks are read."""
+    smallest = min(shapes, key=math.prod, default=())
+    if len(smallest) == 3:
+        engine.check_size(smallest, Crowd(), parameters)
 
 
 def plan_job(job: Job) -> Plan:
@@ -431,7 +439,8 @@ class _Run:
             report = partial(self._report, index)
             result = self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
             asked = job.parameters.target
-            messages = (*self._plan.choice.warnings(asked), *result.messages)
+            warnings = *self._plan.choice.warnings(asked), *order_warnings(crowd, work.image)
+            messages = (*warnings, *result.messages)
             return work, replace(result, messages=messages, auto_target=asked == "auto")
         except (ClusterError, CancelledError):
             raise
@@ -473,7 +482,10 @@ def _with_corrections(plan: Plan, model: LearnedModel) -> LearnedModel:
             # An image that cannot be read is reported when it is fused.
             with suppress(InputError):
                 if corrections := collect_corrections(work):
-                    yield work.image.load(), _spacing(plan.job, work), corrections
+                    arrays = work.image.load(), corrections.cells, corrections.erased
+                    pixels, cells, erased = (as_sheet(each, work.image.shape) for each in arrays)
+                    on_sheet = replace(corrections, cells=cells, erased=erased)
+                    yield pixels, _spacing(plan.job, work), on_sheet
 
     return engine.teach(model, plan.parameters, corrected())
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -174,7 +175,7 @@ class Project:
             threads=threads,
         )
         crowd = collected(crowd)
-        sources = as_images(images, axes, crowd)
+        sources = as_images(images, axes, crowd, partial(pipeline.check_room, parameters))
         masks = _tissue_masks(tissue, sources)
         options = ReadingOptions(pattern, mask_kind, background, ignore, label)
         skip = [_path(each) for each in (tissue, draft) if isinstance(each, str | PathLike)]
@@ -714,7 +715,7 @@ def _without_results(job: Job) -> Job:
 def _tissue_masks(given: Pictures | None, images: list[ImageSource]) -> dict[int, Mask]:
     if isinstance(given, str | PathLike):
         files = find_masks(_path(given), images, "tissue")
-        given = {name: file.load_labels() for name, file in files.items()}
+        given = dict(files)
     return as_tissue(given, images)
 
 

@@ -172,7 +172,7 @@ def test_a_volume_is_described_and_refused(tmp_path, name):
     SimpleITK.WriteImage(image, path)
     (layout,) = picture_format(path).layouts(path)
     assert (layout.axes, layout.z_spacing) == ("ZYX", 2000)
-    same(np.array(layout.affine) @ [2, 4, 1, 1], [2, 4, 5, 1])
+    same(np.array(layout.grid.affine) @ [2, 4, 1, 1], [2, 4, 5, 1])
     with pytest.raises(OptionError, match="3D volume"):
         open_images(path)
 

@@ -33,14 +33,14 @@ from napari_iastaple.progress import progress_bar
     "well or you reviewed, or only those that you reviewed.",
 )
 @pixel_size_option("what the image states")
-@click.option("--axes", help="The axes of a label stack that does not state them: TYX.")
+@click.option("--axes", help="The axes of a label stack that does not state them: TYX or ZYX.")
 @click.option("--overwrite", is_flag=True, help="Replace exports that are already in DIR.")
 def export_command(
     source: Path,
     out: Path,
     kinds: tuple[str, ...],
     training_cells: TrainingCells | None,
-    spacing: tuple[float, float] | None,
+    spacing: tuple[float, ...] | None,
     axes: str | None,
     overwrite: bool,
 ) -> None:
@@ -79,6 +79,7 @@ def export_command(
 @click.option("--out", required=True, type=FILE, help="The crowd table to write (CSV).")
 @click.option("--tiles", type=FILE, help="The manifest that places each tile in the full image.")
 @reading_options()
+@click.option("--axes", help="ZYX if the annotations are of a volume, or TYX for a movie.")
 @click.option("--all-notes", is_flag=True, help="List every repair and omission, not five of each.")
 @click.option("--overwrite", is_flag=True, help="Replace the table if it exists.")
 def convert_command(
@@ -86,6 +87,7 @@ def convert_command(
     out: Path,
     tiles: Path | None,
     reading: ReadingOptions,
+    axes: str | None,
     all_notes: bool,
     overwrite: bool,
 ) -> None:
@@ -102,7 +104,7 @@ def convert_command(
     with reserving(out):
         # Another run may have written it while this one waited.
         check_outputs([out], overwrite=overwrite)
-        crowd = convert(annotations, out, tiles=tiles, options=reading)
+        crowd = convert(annotations, out, tiles=tiles, axes=axes, options=reading)
     click.echo(summarise(crowd, None if all_notes else EXAMPLES))
     if crowd.images and tiles is None and reading.drawn_on is None:
         click.echo(

@@ -22,11 +22,13 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 _METAVARS = {"background": "VALUE", "ignore": "VALUES", "drawn_on": "IMAGE"}
 
 
-def _spacing(text: str) -> tuple[float, float]:
+def _spacing(text: str) -> tuple[float, ...]:
     sizes = [float(each) for each in text.lower().split("x")]
-    if len(sizes) > 2 or not all(1e-6 <= size <= 1e6 for size in sizes):
-        raise ValueError("give a width from 0.000001 to 1000000, or a width and a height.")
-    return sizes[-1], sizes[0]
+    if len(sizes) > 3 or not all(1e-6 <= size <= 1e6 for size in sizes):
+        raise ValueError(
+            "give a width from 0.000001 to 1000000, or width x height, or width x height x depth."
+        )
+    return tuple(sizes[::-1] if sizes[1:] else sizes * 2)
 
 
 def pixel_size_option(replaced: str) -> Callable[[Command], Command]:
@@ -35,7 +37,8 @@ def pixel_size_option(replaced: str) -> Callable[[Command], Command]:
         "spacing",
         type=_spacing,
         metavar="UM",
-        help=f"In micrometres, in place of {replaced}: 0.2, or width by height as 0.2x0.4.",
+        help=f"In micrometres, in place of {replaced}: 0.2, or width by height as 0.2x0.4, "
+        "or for a volume also by depth as 0.2x0.2x1.",
     )
 
 
@@ -88,10 +91,12 @@ def reading_options(*names: str) -> Callable[[Command], Command]:
 
 def project_from(files: "JobFiles", exclude: Iterable[str], settings: dict[str, Any]) -> "Project":
     """Read the files, leave out the excluded workers, and take the options that are parameters."""
+    from napari_iastaple.io.images import shapes_of
+    from napari_iastaple.pipeline import check_room
     from napari_iastaple.project import Project
 
-    # A mistyped number is refused before the long reading.
-    Parameters(**settings)
+    # A mistyped number, or a volume that is too large, is refused before the long reading.
+    check_room(Parameters(**settings), shapes_of(files.images))
     project = Project.from_job(files.job())
     project.set_parameters(**settings)
     project.exclude(*exclude)

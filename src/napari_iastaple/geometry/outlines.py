@@ -418,7 +418,7 @@ def as_painted(outlines: Sequence[Outline]) -> tuple[Outline, ...]:
     shape = int(reach[1]) + 1, int(reach[0]) + 1
     starts, spans = pack(Crowd((Task("", "", tuple(outlines)),)), shape).spans
     return tuple(
-        Outline(runs=spans[start:stop], class_name=outline.class_name)
+        Outline(runs=spans[start:stop], class_name=outline.class_name, z=outline.z)
         for outline, start, stop in zip(outlines, starts, starts[1:], strict=False)
         if stop > start
     )

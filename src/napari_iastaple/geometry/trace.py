@@ -78,14 +78,19 @@ def _follow_edges(parts: Array, corners: Array) -> Array:
 
 
 def as_polygons(outlines: Iterable[Outline]) -> list[Outline]:
-    """Outlines for a screen or a file that needs vertices: painted ones follow their edges."""
+    """Outlines for a screen or a file that needs vertices: painted ones follow their edges.
+
+    One that was painted in a volume gives polygons on each of its slices.
+    """
     polygons = []
     for outline in outlines:
         if outline.runs is None:
             polygons.append(outline)
         elif len(outline.runs):
             mask, corner = decode(outline.runs)
-            for part in trace_labels(mask.view(np.uint8))[1]:
-                traced = moved_outline(part, (1, 1), corner[::-1].tolist())
-                polygons.append(replace(traced, class_name=outline.class_name))
+            for at, plane in enumerate(mask.reshape(-1, *mask.shape[-2:])):
+                z = int(corner[0]) + at if mask.ndim == 3 else outline.z
+                for part in trace_labels(plane.view(np.uint8)).get(1, []):
+                    traced = moved_outline(part, (1, 1), corner[::-1][:2].tolist())
+                    polygons.append(replace(traced, class_name=outline.class_name, z=z))
     return polygons

@@ -13,7 +13,8 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
-from napari_iastaple.errors import InputError, count, some_of
+from napari_iastaple.errors import InputError, count, size_text, some_of
+from napari_iastaple.grid import check_grids
 from napari_iastaple.io import limits
 from napari_iastaple.io.authorship import UNMATCHED, assign_authors, match_pattern
 from napari_iastaple.io.crowd_table import write_crowd
@@ -31,6 +32,7 @@ from napari_iastaple.io.formats import (
     identify,
     open_annotations,
 )
+from napari_iastaple.io.images import stack_axis
 from napari_iastaple.io.mask_values import MaskReader, Paint, whole_numbers
 from napari_iastaple.io.names import NameIndex
 from napari_iastaple.io.options import DEFAULTS, MaskKind, ReadingOptions, Value, Values
@@ -65,6 +67,7 @@ def read_crowd(
     background: Value | None = None,
     ignore: Values = (),
     images: Sequence[ImageSource] = (),
+    axes: str | None = None,
     keep_empty: bool = False,
 ) -> Crowd:
     """Read annotation files and folders, recognising each format from its content.
@@ -72,6 +75,7 @@ def read_crowd(
     `tiles` is the manifest that places tiles in the full image; one found among `paths` serves
     too. `label` keeps one class only. `drawn_on` names the image, or the frame counted from 0,
     for files that do not. The job's `images` let file and folder names refer to them.
+    Without those, `axes` says whether plain stacks are volumes ("ZYX") or movies ("TYX").
     `keep_empty` keeps answers that were submitted with nothing drawn, which are no votes.
 
     `pattern`, such as "{worker}/{image}", says which part of a path names the worker. `mask_kind`
@@ -86,7 +90,7 @@ def read_crowd(
     ('w1',)
     """
     options = ReadingOptions(pattern, mask_kind, background, ignore, label, drawn_on)
-    return read_files(paths, options, tiles=tiles, images=images, keep_empty=keep_empty)
+    return read_files(paths, options, tiles=tiles, images=images, axes=axes, keep_empty=keep_empty)
 
 
 def read_files(
@@ -95,6 +99,7 @@ def read_files(
     *,
     tiles: AnyPath | Iterable[Tile] | None = None,
     images: Sequence[ImageSource] = (),
+    axes: str | None = None,
     keep_empty: bool = False,
     skip: Iterable[Path] = (),
     masks: MaskReader | None = None,
@@ -121,8 +126,11 @@ def read_files(
     pictures = NameIndex([*(tile.name for tile in manifest), *(image.name for image in images)])
     bystanders = _bystanders(files, images)
 
+    stack = stack_axis(images) or next((a for a in "ZT" if a in (axes or "").upper()), None)
     readings = {
-        path: Reading(str(path), label, keep_empty, pictures, images=images, masks=mask_reader)
+        path: Reading(
+            str(path), label, keep_empty, pictures, images=images, stack=stack, masks=mask_reader
+        )
         for path in files
     }
     read_as: dict[Path, Format] = {}
@@ -339,11 +347,12 @@ def convert(
     out: Path,
     *,
     tiles: Path | None = None,
+    axes: str | None = None,
     options: ReadingOptions = DEFAULTS,
 ) -> Crowd:
     """Write any annotations to `out` as one crowd table, and return the crowd that it holds."""
     # An earlier table in one of the folders would count everybody twice.
-    crowd = read_files(paths, options, tiles=tiles, skip=[out])
+    crowd = read_files(paths, options, tiles=tiles, axes=axes, skip=[out])
     if len(crowd.images) == 1 and not options.drawn_on and not any(t.tile for t in crowd.tasks):
         sources = {task.source for task in crowd.tasks if task.image}
         # One image needs no column. A platform's one picture may be a tile, so it keeps its name.
@@ -406,7 +415,10 @@ def _placed(tasks: list[Task], manifest: Sequence[Tile], pictures: NameIndex) ->
             f"{source} was drawn on {some_of(list(found))}, but the tile manifest lists "
             f"{some_of(list(tiles))}. Do they belong to different jobs?"
         )
-    names = (found.get(task.image) if task.image and not task.tile else None for task in tasks)
+    names = [found.get(task.image) if task.image and not task.tile else None for task in tasks]
+    for task, name in zip(tasks, names, strict=True):
+        if name and len(task.canvas or ()) == 3:
+            raise InputError(f"{task.source} is a volume, and only 2D masks can lie on a tile.")
     return [
         task if name is None else place_on_tile(task, tiles[name])
         for task, name in zip(tasks, names, strict=True)
@@ -420,10 +432,11 @@ def _check_mask_sizes(tasks: list[Task]) -> None:
             first = first_on.setdefault(task.image, task)
             if first.canvas and first.canvas != task.canvas:
                 raise InputError(
-                    f"The masks differ in size: {first.source} is {first.canvas[1]} x "
-                    f"{first.canvas[0]} px and {task.source} is {task.canvas[1]} x "
-                    f"{task.canvas[0]} px."
+                    f"The masks differ in size: {first.source} is {size_text(first.canvas)} and "
+                    f"{task.source} is {size_text(task.canvas)}."
                 )
+            if not task.tile:
+                check_grids({first.source: first.grid, task.source: task.grid}, task.canvas)
 
 
 def _each_answer_once(tasks: list[Task], notes: list[Note]) -> dict[int, Task]:
@@ -470,4 +483,4 @@ def _fingerprint(outline: Outline) -> bytes:
     if outline.runs is not None:
         return outline.runs.tobytes()
     # The odd shift keeps round numbers away from the points where rounding flips.
-    return np.floor(outline.points * 10 + 0.4371).astype(np.int64).tobytes()
+    return np.append(np.floor(outline.points * 10 + 0.4371), outline.z or 0).astype(int).tobytes()

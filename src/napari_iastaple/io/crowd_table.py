@@ -1,5 +1,6 @@
 """The crowd table, with one vertex a row: reading it and writing it."""
 
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -12,6 +13,7 @@ from napari_iastaple.crowd import PLATFORM_IDS, Crowd, Outline, Task, Tile
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
 from napari_iastaple.io.names import frame_reference
+from napari_iastaple.io.planes import FLATTENED, in_volume
 from napari_iastaple.io.reading import (
     BAD_VERTEX,
     OTHER_LABEL,
@@ -34,7 +36,8 @@ _COLUMNS = {
     **dict.fromkeys(
         ("frame", "label", "hole", "painted", "ignored", "draft", "image_width", "image_height"), ()
     ),
-    **dict.fromkeys(("incomplete", *PLATFORM_IDS), ()),
+    "z": ("slice",),
+    **dict.fromkeys(("object", "image_depth", "incomplete", *PLATFORM_IDS), ()),
     **dict.fromkeys(("tile", "tile_x", "tile_y", "tile_width", "tile_height", "x", "y"), ()),
 }
 _TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
@@ -45,6 +48,7 @@ _ABOUT = (
     "task",
     "image",
     *_CANVAS,
+    "image_depth",
     "tile",
     *_TILE_BOX,
     "incomplete",
@@ -53,8 +57,11 @@ _ABOUT = (
 )
 _USUAL = ("worker", "task", "polygon", "x", "y")
 _FURTHER = (
+    "z",
+    "object",
     "image",
     *_CANVAS,
+    "image_depth",
     "painted",
     "tile",
     *_TILE_BOX,
@@ -87,6 +94,8 @@ class _Rows:
                 *_NAMES,
                 *PLATFORM_IDS,
                 "polygon",
+                "z",
+                "object",
                 "hole",
                 "painted",
                 "ignored",
@@ -137,11 +146,13 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
             reading.drop(f"row {rows.numbers[row]}", "the row lacks a worker, task or polygon")
 
     task_of = _groups(*(rows.codes(name) for name in _NAMES))
-    polygon_of = _by_label(rows, _groups(task_of, rows.codes("polygon")))
+    polygon_of = _by_label(rows, _groups(task_of, rows.codes("polygon"), rows.codes("z")))
     order = _in_drawing_order(rows, np.flatnonzero(in_polygon), polygon_of)
     firsts, polygons = _outlines(rows, order, polygon_of[order], usable, reading)
     if not rows.codes("task").any():
         _refuse_joined_polygons(rows, firsts, polygons)
+    if rows.codes("z").any():
+        polygons = _on_slices(rows, firsts, polygons, reading)
     unread = in_polygon & ~usable
     unread[unread] = ~np.isin(polygon_of[unread], polygon_of[firsts])
     incomplete = set(task_of[unread | rows.flags("incomplete")].tolist())
@@ -154,11 +165,14 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     kept = np.flatnonzero(~stray)
     heads = kept[~pd.Series(task_of[kept]).duplicated().to_numpy()]
     boxes, canvases = (rows.whole_numbers(names, heads) for names in (_TILE_BOX, _CANVAS))
-    for row, box, canvas in zip(heads.tolist(), boxes, canvases, strict=True):
+    depths = rows.whole_numbers(("image_depth",), heads)[:, 0]
+    objects = rows.codes("object")[firsts].tolist()
+    for row, box, canvas, depth in zip(heads.tolist(), boxes, canvases, depths, strict=True):
         if (drawn := members.get(task_of[row])) is not None:
             image, tile = _picture(rows, row, box)
             worker, name = rows.text("worker", row), rows.text("task", row)
-            votes = [(polygons[i], is_painted[i]) for i in drawn if not ignored[i]]
+            votes = [(polygons[i], is_painted[i], objects[i]) for i in drawn if not ignored[i]]
+            plane = canvas_of(*canvas)
             unseen = _pixels([polygons[i] for i in drawn if ignored[i]], sheet.source)
             task = Task(
                 worker,
@@ -166,8 +180,8 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
                 _as_drawn(votes, sheet.source),
                 tile,
                 image,
-                painted=all(traces for _, traces in votes),
-                canvas=canvas_of(*canvas),
+                painted=all(traces for _, traces, _ in votes),
+                canvas=(int(depth), *plane) if plane and 1 < depth < limits.COORDINATE else plane,
                 source=sheet.source,
                 ignored=_in_reading_order(unseen) if unseen else None,
                 incomplete=task_of[row] in incomplete,
@@ -176,12 +190,38 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
             (reading.drafts if is_draft[row] else reading.tasks).append(task)
 
 
-def _as_drawn(polygons: list[tuple[Outline, bool]], source: str) -> tuple[Outline, ...]:
-    """Each polygon as it is, or as pixels if it only traces what was painted."""
+def _on_slices(
+    rows: _Rows, firsts: list[int], polygons: list[Outline], reading: Reading
+) -> list[Outline]:
+    slices = rows.whole_numbers(("z",), np.array(firsts, int))[:, 0]
+    whole = (slices >= 0) & (slices < limits.COORDINATE) & (slices == np.rint(slices))
+    for row in np.array(firsts, int)[~whole & (rows.codes("z")[firsts] > 0)]:
+        raise InputError(
+            f"{rows.sheet.source}, row {rows.numbers[row]}: z must be the number of a slice, "
+            f"counted from 0, not {rows.text('z', row)}."
+        )
+    if reading.images and not reading.stack and len(set(slices[whole])) > 1:
+        reading.repair("", FLATTENED)
+    pairs = zip(polygons, slices.tolist(), whole, strict=True)
+    return [replace(outline, z=int(z)) if given else outline for outline, z, given in pairs]
+
+
+def _as_drawn(polygons: list[tuple[Outline, bool, int]], source: str) -> tuple[Outline, ...]:
+    """Each polygon as it is, or as pixels if it only traces what was painted.
+
+    Painted ones that share an object's number, other than 0, are the sections of one instance.
+    """
     outlines: list[Outline] = []
-    for painted, group in groupby(polygons, key=itemgetter(1)):
-        alike = [outline for outline, _ in group]
-        outlines += _pixels(alike, source) if painted else alike
+    objects: dict[int, list[Outline]] = {}
+    for (painted, number), group in groupby(polygons, key=itemgetter(1, 2)):
+        alike = [outline for outline, _, _ in group]
+        if painted and number:
+            objects.setdefault(number, []).extend(alike)
+        else:
+            outlines += _pixels(alike, source) if painted else alike
+    for traced in objects.values():
+        if sections := _pixels(traced, source):
+            outlines.append(replace(sections[0], runs=_in_reading_order(sections)))
     return tuple(outlines)
 
 
@@ -192,7 +232,9 @@ def _pixels(polygons: list[Outline], source: str) -> tuple[Outline, ...]:
 
     width, height = np.concatenate([each.points for each in polygons]).max(axis=0).clip(1)
     limits.check_pixels(int(height), int(width), f"A mask in {source}")
-    return as_painted(polygons)
+    if len({each.z is None for each in polygons}) > 1:
+        raise InputError(f"A mask in {source} has a z on some of its rows, and none on others.")
+    return tuple(map(in_volume, as_painted(polygons)))
 
 
 def _in_reading_order(painted: tuple[Outline, ...]) -> Array:
@@ -345,19 +387,22 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     """One vertex a row. An empty mask, which is an answer too, has one row with no vertex."""
     tasks = [task for task in (*crowd.tasks, *crowd.drafts) if task.outlines or task.painted]
     drafts = set(crowd.drafts)
-    rings, keys, classes = [np.empty((0, 2))], [(0, 0, 0, 0, 0, 0)], {"": 0}
+    rings, keys, classes = [np.empty((0, 2))], [(0,) * 8], {"": 0}
     for index, task in enumerate(tasks):
         polygons = _polygons(task)
         if not polygons:
             rings.append(np.full((1, 2), np.nan))
-            keys.append((index, 0, 0, 1, 0, 0))
-        for number, (outline, painted, ignored) in enumerate(polygons, 1):
+            keys.append((index, 0, 0, 1, 0, 0, -1, 0))
+        for number, (outline, painted, ignored, whole) in enumerate(polygons, 1):
             label = classes.setdefault(outline.class_name, len(classes))
             for hole, ring in _path(outline):
                 rings.append(ring)
-                keys.append((index, number, hole, painted, ignored, label))
+                z = -1 if outline.z is None else outline.z
+                keys.append((index, number, hole, painted, ignored, label, z, whole))
     sizes = [len(ring) for ring in rings]
-    task_of, polygon, hole_of, painted_of, ignored_of, label_of = np.repeat(keys, sizes, axis=0).T
+    task_of, polygon, hole_of, painted_of, ignored_of, label_of, z_of, object_of = np.repeat(
+        keys, sizes, axis=0
+    ).T
     x, y = np.concatenate(rings).round(_DECIMALS).T
 
     def blank_at_zero(values: Array) -> pd.arrays.IntegerArray:
@@ -368,30 +413,37 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     columns = {name: about[name].astype("category").array.take(task_of) for name in _ABOUT}
     columns |= {"polygon": blank_at_zero(polygon), "x": x, "y": y}
     columns |= {"painted": blank_at_zero(painted_of), "ignored": blank_at_zero(ignored_of)}
+    # QuPath puts all that is drawn on a still on slice 0.
+    flat = z_of.max(initial=0) == 0 and not object_of.any()
+    columns |= {
+        "z": pd.arrays.IntegerArray(z_of, (z_of < 0) | flat),
+        "object": blank_at_zero(object_of),
+    }
     columns["label"] = pd.Categorical.from_codes(label_of - 1, pd.Index(list(classes)[1:]))
     frame = pd.DataFrame(columns)
     frame = frame[[*_USUAL, *(name for name in _FURTHER if frame[name].notna().any())]]
     return frame.assign(hole=hole_of) if hole_of.any() else frame
 
 
-def _polygons(task: Task) -> list[tuple[Outline, bool, bool]]:
-    """Each polygon to write, whether it traces paint, and whether it traces what is ignored."""
+def _polygons(task: Task) -> list[tuple[Outline, bool, bool, int]]:
+    """Each polygon, whether it traces paint or what is ignored, and its object in a volume."""
     if task.ignored is None and all(outline.runs is None for outline in task.outlines):
-        return [(outline, task.painted, False) for outline in task.outlines]
+        return [(outline, task.painted, False, 0) for outline in task.outlines]
     from napari_iastaple.geometry.trace import as_polygons  # Loads numba.
 
     unseen = [] if task.ignored is None else as_polygons([Outline(runs=task.ignored)])
     votes = [
-        (polygon, task.painted or outline.runs is not None, False)
-        for outline in task.outlines
+        (polygon, painted, False, number * (painted and polygon.z is not None))
+        for number, outline in enumerate(task.outlines, 1)
+        for painted in [task.painted or outline.runs is not None]
         for polygon in as_polygons([outline])
     ]
-    return votes + [(polygon, True, True) for polygon in unseen]
+    return votes + [(polygon, True, True, 0) for polygon in unseen]
 
 
 def _describe(task: Task) -> tuple[object, ...]:
     sized = task.canvas is not None and (task.image is not None or task.painted)
-    size = task.canvas[::-1] if task.canvas and sized else (None, None)
+    size = (*task.canvas[::-1], None)[:3] if task.canvas and sized else (None,) * 3
     tile = task.tile
     box = (tile.name, tile.x, tile.y, tile.width, tile.height) if tile else (None,) * 5
     ids = map(dict(task.ids).get, PLATFORM_IDS)

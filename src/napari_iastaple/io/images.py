@@ -1,6 +1,6 @@
-"""Images, movies, folders of them, and label images. Pixels are read only on demand."""
+"""Images, volumes, movies, folders of them, and label images. Pixels are read only on demand."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,17 +11,19 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Shape, Spacing
 from napari_iastaple.errors import InputError, LimitError
+from napari_iastaple.grid import Grid
 from napari_iastaple.io import limits
-from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order
+from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order, stem_of
 from napari_iastaple.io.pictures import Layout, PictureFormat, picture_format
 from napari_iastaple.job import ImageSource
+from napari_iastaple.memory import require_memory
 
 _KINDS = "TIFF, PNG, JPEG, OME-Zarr, NIfTI, NRRD, CZI, ND2 or LIF"
 
 
 @dataclass(frozen=True)
 class FileImage:
-    """One image file, or one frame of a movie."""
+    """One image or volume in a file, or one frame of a movie."""
 
     path: Path
     layout: Layout
@@ -40,7 +42,13 @@ class FileImage:
 
     @property
     def spacing(self) -> Spacing | None:
-        return self.layout.spacing
+        return self.layout.pixel_size
+
+    @property
+    def grid(self) -> Grid | None:
+        if self.layout.grid is None and self.spacing and len(self.shape) == 3:
+            return Grid.of_spacing(self.spacing)
+        return self.layout.grid
 
     def load(self) -> Array:
         pixels, _ = self._colours_and_alpha()
@@ -65,12 +73,15 @@ class FileImage:
                 )
         if pixels.dtype.kind in "fb":
             pixels = pixels.astype(np.uint8 if pixels.dtype == bool else np.int64)
-        return pixels if pixels.ndim == 2 else number_colours(pixels)
+        return pixels if pixels.shape == self.shape else number_colours(pixels)
 
     def _colours_and_alpha(self) -> tuple[Array, Array | None]:
+        if len(self.shape) == 3:
+            # The values, of up to four bytes, and one copy.
+            require_memory(8 * self.layout.size("ZYXCS"), f"Reading {self.path}")
         with _opening(self.path) as reader:
             pixels = self.layout.arrange(reader.values(self.path, self.layout, self.frame or 0))
-            has_alpha = pixels.shape[2] in (2, 4) and reader.has_alpha(self.path)
+            has_alpha = pixels.shape[-1] in (2, 4) and reader.has_alpha(self.path)
         if pixels.dtype.kind not in "buif":
             raise InputError(f"{self.path} holds {pixels.dtype} values, which are not intensities.")
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
@@ -111,21 +122,35 @@ class UnreadableImage:
         raise InputError(self.problem)
 
 
+def shapes_of(images: Iterable[ImageSource]) -> list[Shape]:
+    """Of those that open."""
+    return [image.shape for image in images if not isinstance(image, UnreadableImage)]
+
+
 def has_volume(images: Iterable[ImageSource]) -> bool:
-    return any(not isinstance(each, UnreadableImage) and len(each.shape) == 3 for each in images)
+    return 3 in map(len, shapes_of(images))
+
+
+def has_movie(images: Sequence[ImageSource]) -> bool:
+    return len(images) > 1 and any(stem_of(each.name).endswith("_t000") for each in images)
+
+
+def stack_axis(images: Sequence[ImageSource]) -> str | None:
+    """What the third axis of a mask must be, if it belongs to these images."""
+    return "Z" if has_volume(images) else "T" if has_movie(images) else None
 
 
 def open_images(
-    path: str | Path, *, axes: str | None = None, masks: bool = False
+    path: str | Path, *, axes: str | None = None, masks: bool = False, stack: str | None = None
 ) -> list[ImageSource]:
     """Every image or frame in a file, an OME-Zarr, or a folder (but not its subfolders).
 
     `axes`, such as "TYX", overrides what the files say. Cellpose saves its masks beside the
-    images, so such a folder gives the images, or those `masks`.
+    images, so such a folder gives the images, or those `masks`. `stack` is from `stack_axis`.
     """
     path = Path(path)
     if not path.is_dir() or picture_format(path):
-        return list(open_frames(path, axes))
+        return list(open_frames(path, axes, stack))
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     limits.check_file_count(len(entries), path)
     cellpose = {entry for entry in entries if entry.name.lower().endswith("_seg.npy")}
@@ -134,7 +159,7 @@ def open_images(
     for entry in sorted(entries, key=lambda entry: (natural_order(entry.name), entry.name)):
         if PICTURE_SUFFIX.search(entry.name):
             try:
-                images += open_frames(entry, axes)
+                images += open_frames(entry, axes, stack)
             except InputError as error:
                 images.append(UnreadableImage(entry, str(error)))
     if not images:
@@ -149,9 +174,9 @@ def open_images(
     return images
 
 
-def open_frames(path: Path, axes: str | None = None) -> list[FileImage]:
+def open_frames(path: Path, axes: str | None = None, stack: str | None = None) -> list[FileImage]:
     with _opening(path) as reader:
-        stored = reader.layouts(path)
+        stored = [layout.stacked_along(stack) for layout in reader.layouts(path)]
     if len(stored) == 1:
         layouts = [stored[0].checked(path, axes)]
     else:
@@ -171,11 +196,15 @@ def open_frames(path: Path, axes: str | None = None) -> list[FileImage]:
 
 
 def read_labels(path: str | Path) -> Array:
-    """One mask or label image as a 2D array of whole numbers."""
-    frames = open_frames(Path(path))
+    """One mask, label image or label volume as an array of whole numbers."""
+    return open_mask(Path(path)).load_labels()
+
+
+def open_mask(path: Path, stack: str | None = None) -> FileImage:
+    frames = open_frames(path, stack=stack)
     if len(frames) > 1:
         raise InputError(f"{path} is a movie of {len(frames)} frames, and one image is needed.")
-    return frames[0].load_labels()
+    return frames[0]
 
 
 @contextmanager

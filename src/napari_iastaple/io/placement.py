@@ -9,8 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from napari_iastaple.crowd import Crowd, Note, Task
-from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
+from napari_iastaple.errors import InputError, OptionError, Remedy, size_text, some_of
+from napari_iastaple.grid import check_grids, grid_of
 from napari_iastaple.io.fit import check_labels, fit_to_image
+from napari_iastaple.io.images import has_volume
 from napari_iastaple.io.names import (
     NameIndex,
     is_bare_frame,
@@ -20,7 +22,7 @@ from napari_iastaple.io.names import (
     shortest_names,
 )
 from napari_iastaple.io.nesting import within_outlines, within_regions, without_bounding_boxes
-from napari_iastaple.io.planes import flattened
+from napari_iastaple.io.planes import flattened, on_slices, slice_by_slice
 from napari_iastaple.io.reading import Reading, describe_task
 from napari_iastaple.io.tiles import moved_task
 from napari_iastaple.job import ImageSource
@@ -40,6 +42,8 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
     """
     names = tuple(each.name for each in images) or (image.name,)
     paths = tuple(map(_path_of, images or (image,)))
+    if len(names) == 1 and has_volume([image]):
+        crowd = on_slices(crowd)
     by_image, strangers = _sorted_by_image(crowd, names, paths)
     notes: list[Note] = []
     if image.name == names[0]:
@@ -56,16 +60,35 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
             _check_renamed(renamed, image)
             reason = f"outlines drawn on {renamed[0].image} are taken to lie on {image.name}"
             notes.append(Note("kept", renamed[0].source, "", reason))
-        tasks = [without_bounding_boxes(_at_image_size(t, image, notes), notes) for t in tasks]
+        tasks = [_at_image_size(task, image, notes) for task in tasks]
+        grids = {task.source or task.worker: task.grid for task in tasks if not task.tile}
+        check_grids({image.name: grid_of(image), **grids}, image.shape)
         stated = {task.image: task for task in tasks if "/" in (task.image or "") and not task.tile}
         if len(stated) > 1:
             reason = f"{some_of(list(stated))} are taken to be copies of {image.name}"
             notes.append(Note("kept", next(iter(stated.values())).source, "", reason))
-        tasks = [within_regions(task, image.shape, notes) for task in tasks]
-        tasks = fit_to_image([within_outlines(t, image.shape, notes) for t in tasks], image, notes)
+
+        def settle(task: Task) -> Task:
+            task = within_regions(without_bounding_boxes(task, notes), image.shape[-2:], notes)
+            return within_outlines(task, image.shape[-2:], notes)
+
+        tasks = fit_to_image([slice_by_slice(t, image, settle) for t in tasks], image, notes)
         check_labels(tasks)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
     return Crowd(tuple(tasks), (*crowd.notes, *notes, *draft.notes), draft.tasks)
+
+
+def order_warnings(crowd: Crowd, image: ImageSource) -> list[str]:
+    """A sentence, if masks with no place in the world lie on an image that is shown turned."""
+    grid = grid_of(image)
+    bare = {t.worker for t in crowd.tasks if t.painted and not (t.grid and t.grid.oriented)}
+    if not (grid and grid.turned and bare):
+        return []
+    return [
+        f"{image.name} is shown turned or mirrored, as its header says, and the masks of "
+        f"{some_of(sorted(bare))} have no such header. They are taken to lie on it as it is shown. "
+        "If they are in the file's own order, save them as NIfTI or NRRD with its header."
+    ]
 
 
 def with_draft(crowd: Crowd, draft: Crowd) -> Crowd:
@@ -267,7 +290,7 @@ def _unknown_pictures(tasks: list[Task], index: NameIndex) -> InputError:
 
 def _is_smaller(task: Task, image: ImageSource) -> bool:
     return task.canvas is not None and any(
-        shown < whole for shown, whole in zip(task.canvas, image.shape, strict=True)
+        shown < whole for shown, whole in zip(task.canvas[-2:], image.shape[-2:], strict=True)
     )
 
 
@@ -285,13 +308,13 @@ def _check_renamed(tasks: list[Task], image: ImageSource) -> None:
     if not any(task.canvas for task in tasks):
         corners = [outline.bounds[1] for task in tasks for outline in task.outlines]
         reach = [max(corner[axis] for corner in corners) for axis in (1, 0)] if corners else [0, 0]
-        if all(far > 0.8 * whole for far, whole in zip(reach, image.shape, strict=True)):
+        if all(far > 0.8 * whole for far, whole in zip(reach, image.shape[-2:], strict=True)):
             return
     task = next((task for task in tasks if task.canvas not in (None, image.shape)), tasks[0])
-    size = f" ({task.canvas[1]} x {task.canvas[0]} px)" if task.canvas else ""
+    size = f" ({size_text(task.canvas)})" if task.canvas else ""
     raise OptionError(
         f"{task.source} was drawn on {task.image}{size}, and not on {image.name} "
-        f"({image.shape[1]} x {image.shape[0]} px).",
+        f"({size_text(image.shape)}).",
         _GIVE_TILES,
         Remedy("If it is the same image under another name,", "drawn_on", image.name),
     )
@@ -300,14 +323,16 @@ def _check_renamed(tasks: list[Task], image: ImageSource) -> None:
 def _at_image_size(task: Task, image: ImageSource, notes: list[Note]) -> Task:
     if task.canvas is None or task.canvas == image.shape:
         return task
-    (height, width), (shown_height, shown_width) = image.shape, task.canvas
+    (height, width), (shown_height, shown_width) = image.shape[-2:], task.canvas[-2:]
+    if task.canvas == (height, width) and all(each.z is not None for each in task.outlines):
+        return replace(task, canvas=image.shape)
     scale = width / shown_width, height / shown_height
     in_proportion = abs(shown_height * scale[0] - height) <= max(*scale, 1)
-    if task.painted or task.image is None or not in_proportion:
-        swapped = " Its axes seem to be swapped." * (task.canvas == (width, height))
+    if task.painted or task.image is None or not in_proportion or task.canvas == (height, width):
+        swapped = " Its axes seem to be swapped." * (task.canvas == image.shape[::-1])
         raise InputError(
-            f"{task.source or task.worker} is for an image of {shown_width} x {shown_height} px, "
-            f"but {image.name} is {width} x {height} px.{swapped}"
+            f"{task.source or task.worker} is for an image of {size_text(task.canvas)}, "
+            f"but {image.name} is {size_text(image.shape)}.{swapped}"
         )
     reason = f"the image was shown at {shown_width} x {shown_height} px; the outlines were scaled"
     notes.append(Note("repaired", task.source, describe_task(task), reason))

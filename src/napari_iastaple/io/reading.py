@@ -50,6 +50,8 @@ class Reading:
     """The names of the tiles and images of the job, as far as they are known."""
     images: Sequence[ImageSource] = field(default=(), kw_only=True)
     """The job's images, if they are known."""
+    stack: str | None = field(default=None, kw_only=True)
+    """Whether the third axis of a mask or a shape is "Z" or "T", if that is known."""
     masks: MaskReader = field(default_factory=MaskReader, kw_only=True)
     """Shared by all files that are read together."""
     tasks: list[Task] = field(default_factory=list)

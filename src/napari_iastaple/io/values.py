@@ -13,6 +13,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Outline, Task, Tile
+from napari_iastaple.grid import as_grid
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -107,6 +108,7 @@ def unpack_tasks(saved: dict[str, Any], get: Get = no_archive) -> tuple[Task, ..
             get,
             outlines=tuple(islice(remaining, task["outlines"])),
             tile=task["tile"] and unpack_fields(Tile, task["tile"], get),
+            grid=as_grid(task.get("grid")),
         )
         for task in saved["tasks"]
     )

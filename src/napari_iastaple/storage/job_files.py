@@ -9,9 +9,10 @@ from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.evaluation.reference import as_cells, check_shapes, common_region
+from napari_iastaple.grid import check_grids, grid_of
 from napari_iastaple.inputs import as_draft
 from napari_iastaple.io.annotations import read_files
-from napari_iastaple.io.images import FileImage, KeptImage, UnreadableImage, open_images
+from napari_iastaple.io.images import FileImage, KeptImage, UnreadableImage, open_images, stack_axis
 from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.names import NameIndex
 from napari_iastaple.io.options import DEFAULTS, OPTIONS, ReadingOptions
@@ -185,7 +186,7 @@ def find_masks(path: Path | None, images: Sequence[ImageSource], role: str) -> d
     if path is None:
         return {}
     masks = []
-    for mask in open_images(path, masks=True):
+    for mask in open_images(path, masks=True, stack=stack_axis(images)):
         if isinstance(mask, UnreadableImage):
             raise InputError(mask.problem)
         assert isinstance(mask, FileImage)
@@ -217,6 +218,7 @@ def with_masks(
     for role, files in masks.items():
         if mask := files.get(image.name):
             check_shapes({str(mask.path): mask.shape, image.name: image.shape})
+            check_grids({image.name: grid_of(image), str(mask.path): mask.grid}, image.shape)
             if role == "reference":
                 reader = MaskReader(options.for_target(target))
                 paint = reader.read_file(mask)

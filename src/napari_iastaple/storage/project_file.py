@@ -17,6 +17,7 @@ from napari_iastaple import __version__
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Exclusions, Note
 from napari_iastaple.errors import ChangedOnDiskError, IastapleError, InputError, Remedy
+from napari_iastaple.grid import as_grid, grid_of
 from napari_iastaple.io.atomic import replacing, reserving
 from napari_iastaple.io.images import UnreadableImage
 from napari_iastaple.io.values import Get, Put, pack_fields, pack_tasks, unpack_fields, unpack_tasks
@@ -225,13 +226,20 @@ def _pack_image(image: ImageSource, place: str, put: Put) -> dict[str, Any]:
     except InputError as error:  # One bad file must not keep the rest of a job from being saved.
         return {"name": image.name, "problem": str(error)}
     stored = put(f"{place}/pixels", pixels)
-    return {"name": image.name, "pixels": stored, "pixel_size": as_pixel_size(image.spacing)}
+    return {
+        "name": image.name,
+        "pixels": stored,
+        "pixel_size": as_pixel_size(image.spacing),
+        "volume": len(image.shape) == 3,
+        "grid": grid_of(image),
+    }
 
 
 def _unpack_image(saved: dict[str, Any], get: Get) -> ImageSource:
     if "problem" in saved:
         return UnreadableImage(Path(saved["name"]), saved["problem"])
-    return unpack_fields(ArrayImage, saved, get, spacing=as_spacing(saved.get("pixel_size")))
+    spacing, grid = as_spacing(saved.get("pixel_size")), as_grid(saved.get("grid"))
+    return unpack_fields(ArrayImage, saved, get, spacing=spacing, grid=grid)
 
 
 def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:

@@ -11,6 +11,7 @@ import numpy as np
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.fusion.models import restore_model
+from napari_iastaple.grid import grid_of
 from napari_iastaple.io.values import Get, Put, no_archive, pack_fields, pack_tasks, unpack
 from napari_iastaple.job import ImageSource, as_pixel_size
 from napari_iastaple.result import LearnedModel, Result
@@ -49,6 +50,7 @@ def describe_result(image: ImageSource, result: Result) -> Record:
             "name": image.name,
             "shape": image.shape,
             "pixel_size": as_pixel_size(image.spacing),
+            "grid": grid_of(image),
             "annotated": not result.tasks.empty,
             "tasks": len(result.tasks),
             "cells": len(result.cell_table),

@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Shape, Spacing
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy
+from napari_iastaple.grid import Grid
 from napari_iastaple.io import limits
 
 _MICROMETRES = {
@@ -32,6 +33,11 @@ def micrometres(length: Any, unit: object) -> float | None:
     return None
 
 
+def unit_name(length: float | None) -> str | None:
+    """The short name of the unit that is so many micrometres long."""
+    return next((name for name, size in _MICROMETRES.items() if size == length), None)
+
+
 @dataclass(frozen=True)
 class Layout:
     """The axes of a stored array: Y, X, T for time, C or S for channels, Z, or any other letter."""
@@ -46,8 +52,8 @@ class Layout:
     """The positions of the axes that are shown in reverse."""
     orientation_tag: Literal["obeyed", "disputed"] | None = None
     """The file has a tag that turns or mirrors it. Programs differ on whether a TIFF's counts."""
-    affine: tuple[tuple[float, ...], ...] | None = None
-    """For NIfTI and NRRD: from a stored (i, j, k, 1) to left, posterior and superior."""
+    grid: Grid | None = None
+    """For NIfTI and NRRD."""
     scene: int | None = None
     """Its place in a file of several images, counted from 0."""
 
@@ -60,7 +66,14 @@ class Layout:
 
     @property
     def shape(self) -> Shape:
-        return self.size("Y"), self.size("X")
+        return tuple(map(self.size, "ZYX" if self.size("Z") > 1 else "YX"))
+
+    @property
+    def pixel_size(self) -> Spacing | None:
+        """The spacing along each axis of `shape`, if all are known."""
+        if self.spacing is None or len(self.spacing) == len(self.shape):
+            return self.spacing
+        return (self.z_spacing, *self.spacing) if self.z_spacing else None
 
     @property
     def frames(self) -> int:
@@ -70,39 +83,35 @@ class Layout:
         return tuple(slice(frame, frame + 1) if axis == "T" else slice(None) for axis in self.axes)
 
     def arrange(self, one_frame: Array) -> Array:
-        """The stored values of one frame as (height, width, channels)."""
+        """The stored values of one frame as an array of `shape`, and then channels."""
         sizes = [1 if axis == "T" else n for axis, n in zip(self.axes, self.sizes, strict=True)]
-        plane = self.axes.index("Y"), self.axes.index("X")
+        space = [self._place(axis) for axis in "ZYX"[-len(self.shape) :]]
         # A bitmap's colours are no axis of its layout.
         values = np.flip(one_frame.reshape(*sizes, -1), self.flipped)
-        return np.moveaxis(values, plane, (0, 1)).reshape(*self.shape, -1)
+        return np.moveaxis(values, space, range(len(space))).reshape(*self.shape, -1)
 
     def checked(self, source: object, stated: str | None) -> "Layout":
-        """This layout, or the one that the user `stated`, if it is a 2D image or a movie."""
+        """This layout, or the one that the user `stated`, if all its axes are known."""
         layout = self if stated is None else self._renamed(source, stated.upper())
-        if layout.size("Z") > 1:
-            raise OptionError(
-                f"{source} is a 3D volume of {layout.size('Z')} slices, and only 2D images and "
-                "movies can be fused. Save one slice or a projection.",
-                Remedy("If the slices are really time points,", "axes", layout._as_movie("Z")),
-            )
-        unknown = [axis for axis in layout.axes if axis not in "YXTCS" and layout.size(axis) > 1]
+        unknown = [axis for axis in layout.axes if axis not in "ZYXTCS" and layout.size(axis) > 1]
         if unknown or any(layout.axes.count(axis) != 1 for axis in "YX"):
             sizes = " x ".join(str(n) for n in layout.sizes if n > 1)
+            movie, volume = (layout._example(spare, *unknown) for spare in ("TCZ", "ZCT"))
             raise OptionError(
                 f"The axes of {source} are ambiguous: it holds {sizes} values and does not say "
-                "which axis is time (T), channel (C) or depth. Fiji can record that (Image > "
+                "which axis is time (T), channel (C) or depth (Z). Fiji can record that (Image > "
                 "Properties).",
-                Remedy("For a movie,", "axes", layout._as_movie(*unknown)),
+                Remedy("For a movie,", "axes", movie),
+                *[Remedy("For a volume,", "axes", volume)] * (volume != movie),
             )
         if layout.orientation_tag == "disputed":
             raise OptionError(
                 f"{source} has a tag that turns or mirrors it, which LabelMe and CVAT obey and "
                 "Fiji and napari ignore. Save it anew from a program that shows it as it was "
                 "annotated.",
-                Remedy("If it was annotated as Fiji shows it,", "axes", layout._as_movie()),
+                Remedy("If it was annotated as Fiji shows it,", "axes", layout._example("")),
             )
-        limits.check_pixels(*layout.shape, source)
+        limits.check_pixels(layout.size("Y"), layout.size("X"), source, layout.size("Z"))
         if layout.size("CS") > limits.CHANNELS:
             raise LimitError(
                 f"{source} has {layout.size('CS')} channels, and the limit is {limits.CHANNELS}."
@@ -114,17 +123,38 @@ class Layout:
         if len(stated) != len(long) or len(set(stated) & set("TCZYX")) != len(stated):
             raise InputError(
                 f"The axes {stated} do not fit {source}, which holds "
-                f"{' x '.join(map(str, long))} values. Give one of T, C, Y and X for each number."
+                f"{' x '.join(map(str, long))} values. Give one of T, C, Z, Y and X for each number."
             )
+        if self.grid and sorted(stated) == sorted(self._long_axes):
+            # The header's directions say which axis is which, and its masks go by them too.
+            return self
         letters = iter(stated)
         axes = "".join(next(letters) if n > 1 else "Q" for n in self.sizes)
         flipped = () if self.orientation_tag else self.flipped
-        return replace(self, axes=axes, flipped=flipped, orientation_tag=None)
+        return replace(self, axes=axes, flipped=flipped, orientation_tag=None, grid=None)
 
-    def _as_movie(self, *unknown: str) -> str:
-        """The axes that a user would state, if the first unknown one is time."""
-        long = [axis for axis, n in zip(self.axes, self.sizes, strict=True) if n > 1]
-        spare = iter(letter for letter in "TCZ" if letter in unknown or letter not in long)
+    def stacked_along(self, letter: str | None) -> "Layout":
+        """The layout of a mask for volumes ("Z") or for a movie ("T"), whatever it calls its axis."""
+        extra = [axis for axis in self._long_axes if axis not in "YXS"]
+        if letter == "Z" and len(extra) == 2 and set(extra).isdisjoint("TZC"):
+            return self._renamed("", "TZYX") if self._long_axes[2:] == "YX" else self
+        if letter is None or len(extra) != 1 or extra == [letter] or (letter, *extra) == ("T", "C"):
+            return self
+        pairs = zip(self.axes, self.sizes, strict=True)
+        axes = "".join(letter if n > 1 and axis in extra else axis for axis, n in pairs)
+        return replace(self, axes=axes, grid=None)
+
+    def _place(self, letter: str) -> int:
+        return max(range(len(self.axes)), key=lambda at: (self.axes[at] == letter, self.sizes[at]))
+
+    @property
+    def _long_axes(self) -> str:
+        return "".join(axis for axis, n in zip(self.axes, self.sizes, strict=True) if n > 1)
+
+    def _example(self, guesses: str, *unknown: str) -> str:
+        """The axes that a user would state, if the unknown ones are the first free `guesses`."""
+        long = self._long_axes
+        spare = iter(letter for letter in guesses if letter not in long)
         example = "".join(next(spare, "Z") if axis in unknown else axis for axis in long)
         return example.replace("S", "C")
 

@@ -12,14 +12,15 @@ from contextlib import contextmanager
 from itertools import permutations
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError, LimitError
+from napari_iastaple.grid import Grid, rows_of
 from napari_iastaple.io import limits
-from napari_iastaple.io.pictures.layout import Layout, PictureFormat, micrometres
+from napari_iastaple.io.pictures.layout import Layout, PictureFormat, micrometres, unit_name
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NIFTI_1_BYTES, _NIFTI_2_BYTES = 348, 540
@@ -31,7 +32,14 @@ _NRRD_SIGNS = {
 _NRRD_PACKERS: dict[str, Any] = {"gzip": gzip, "gz": gzip, "bzip2": bz2, "bz2": bz2}
 
 
-def _placed(axes: str, sizes: Sequence[int], affine: Array, units: Sequence[str]) -> Layout:
+def _placed(
+    axes: str,
+    sizes: Sequence[int],
+    affine: Array,
+    units: Sequence[str],
+    kind: Literal["nifti", "nrrd"],
+    oriented: bool,
+) -> Layout:
     """The layout of an array whose axes i, j and k lie in the world as `affine` says.
 
     Columns run to the left and rows to the posterior, as in ITK-SNAP's axial view. An axis that
@@ -52,12 +60,9 @@ def _placed(axes: str, sizes: Sequence[int], affine: Array, units: Sequence[str]
             flipped.append(place)
         letters[place] = letter
         steps[letter] = micrometres(lengths[axis], units[world[axis]])
-    layout = Layout(
-        "".join(letters),
-        tuple(map(int, sizes)),
-        flipped=tuple(flipped),
-        affine=tuple(map(tuple, affine.tolist())),
-    )
+    shown, reverse = ("".join(letters[at] for at in each) for each in (places, flipped))
+    grid = Grid(rows_of(affine), shown, reverse, micrometres(1, units[0]), oriented, kind)
+    layout = Layout("".join(letters), tuple(map(int, sizes)), flipped=tuple(flipped), grid=grid)
     # Programs write 1 mm when they know no pixel size.
     if all(steps.get(letter) == 1000 for letter in "YX") and steps.get("Z") in (None, 1000):
         return layout
@@ -86,9 +91,9 @@ def _nifti_layouts(path: Path) -> list[Layout]:
         if colours := header.get_data_dtype().names:
             axes, sizes = f"{axes}S", (*sizes, len(colours))
         affine = np.diag([*header["pixdim"][1:4], 1.0])
-        if header["sform_code"] or header["qform_code"]:
+        if oriented := bool(header["sform_code"] or header["qform_code"]):
             affine = _RAS_TO_LPS @ header.get_best_affine()
-        return [_placed(axes, sizes, affine, [header.get_xyzt_units()[0]] * 3)]
+        return [_placed(axes, sizes, affine, [header.get_xyzt_units()[0]] * 3, "nifti", oriented)]
 
 
 def _nifti_values(path: Path, layout: Layout, frame: int) -> Array:
@@ -153,7 +158,8 @@ def _nrrd_layouts(path: Path) -> list[Layout]:
     space = header.get("space", "").lower().removesuffix("-time")
     affine[:3] *= np.array(_NRRD_SIGNS.get(space, (1, 1, 1)))[:, None]
     # ITK and Slicer mean millimetres where they name an anatomical space and no unit.
-    return [_placed(axes[::-1], sizes[::-1], affine, [*units, *["mm" if space else ""] * 3])]
+    units = [*units, *["mm" if space else ""] * 3]
+    return [_placed(axes[::-1], sizes[::-1], affine, units, "nrrd", directions is not None)]
 
 
 def _nrrd_values(path: Path, layout: Layout, frame: int) -> Array:
@@ -170,6 +176,39 @@ def _nrrd_values(path: Path, layout: Layout, frame: int) -> Array:
         raise InputError(f"{path} holds more pixels than its header says.")
     plain = header | {"encoding": "raw"} if packer else header
     return nrrd.read_data(plain, io.BytesIO(content), index_order="C")[layout.frame_index(frame)]
+
+
+def write_nifti(path: Path, values: Array, grid: Grid) -> None:
+    """Write an array, given as it is shown, on the grid of the file that it belongs to."""
+    import nibabel
+
+    affine = np.array(grid.affine)
+    image = nibabel.Nifti1Image(grid.as_stored(values), None)
+    if grid.oriented:
+        image.set_qform(_RAS_TO_LPS @ affine, "scanner")
+        image.set_sform(_RAS_TO_LPS @ affine, "scanner")
+    else:
+        image.header.set_zooms(affine.diagonal()[: len(grid.axes)])
+    image.header.set_xyzt_units({1: "micron", 1e3: "mm", 1e6: "meter"}.get(grid.micrometres or 0))
+    image.to_filename(path)
+
+
+def write_nrrd(path: Path, values: Array, grid: Grid) -> None:
+    """As `write_nifti`."""
+    import nrrd
+
+    affine, axes = np.array(grid.affine), len(grid.axes)
+    space = 3 if axes == 3 or affine[2, [0, 1, 3]].any() else 2
+    header: dict[str, Any] = {"kinds": ["domain"] * axes}
+    if grid.oriented:
+        anatomical = space == 3 and grid.micrometres
+        header |= {"space": "left-posterior-superior"} if anatomical else {"space dimension": space}
+        header |= {"space directions": affine[:space, :axes].T, "space origin": affine[:space, 3]}
+    else:
+        header["spacings"] = affine.diagonal()[:axes]
+    if unit := unit_name(grid.micrometres):
+        header |= {"space units": [unit] * space} if grid.oriented else {"units": [unit] * axes}
+    nrrd.write(str(path), grid.as_stored(values), header, compression_level=1)
 
 
 NIFTI = PictureFormat(_nifti_layouts, _nifti_values)

@@ -11,8 +11,9 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import shapes
+from napari_iastaple.io.images import stack_axis
 from napari_iastaple.io.overlays import Rois
-from napari_iastaple.io.planes import PlaneAnswers, has_movie
+from napari_iastaple.io.planes import PlaneAnswers
 from napari_iastaple.io.reading import Answer, Reading, as_points, is_usable
 from napari_iastaple.job import ImageSource
 
@@ -51,7 +52,7 @@ def read_imagej(contents: Rois, reading: Reading) -> None:
 def _channels_of_still(images: Sequence[ImageSource]) -> int:
     """0 unless the job's images are stills."""
     with suppress(InputError):
-        if images and not has_movie(images):
+        if images and not stack_axis(images):
             # Loading merges channels that are alike, so the file's layout goes first.
             layout = getattr(images[0], "layout", None)
             return int(layout.size("CS") if layout else np.atleast_3d(images[0].load()).shape[2])

@@ -30,7 +30,7 @@ _CHANNELS = 4
 
 def read_mask_file(path: Path, reading: Reading) -> None:
     """One painted task for each frame."""
-    for frame in open_frames(path):
+    for frame in open_frames(path, stack=reading.stack):
         mask = frame.load_labels()
         place = "" if frame.frame is None else f"frame {frame.frame}"
         if has_soft_edges(mask):
@@ -51,7 +51,7 @@ def read_mask_file(path: Path, reading: Reading) -> None:
             named = (replace(each, class_name=brush["label"]) for each in task.outlines)
             task = replace(task, outlines=tuple(named))
         image = None if frame.frame is None else frame_reference(None, frame.frame)
-        keep_painted(replace(task, image=image), reading, place)
+        keep_painted(replace(task, image=image, grid=frame.grid), reading, place)
 
 
 def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:

@@ -80,7 +80,7 @@ def _read_geometry(geometry: dict[str, Any], place: str, answer: Answer) -> None
 
 def read_napari_shapes(sheet: Sheet, reading: Reading) -> None:
     table = sheet.read(sheet.find(_SHAPES_COLUMNS), numeric=_AXES)
-    if "axis-3" in table:
+    if "axis-3" in table and reading.stack != "Z":
         raise InputError(f"{sheet.source} has four or more axes, so it is not clear which is time.")
     positions = read_numbers(sheet, table, [axis for axis in _AXES if axis in table])
     order = np.arange(len(table))
@@ -95,7 +95,11 @@ def read_napari_shapes(sheet: Sheet, reading: Reading) -> None:
     for rows in sorted(shapes.values(), key=min):
         with reading.record(place := f"row {table.index[min(rows)]}"):
             kind = kinds[kind_of[rows[0]]].casefold()
-            answer = frames.on(round(positions[rows[0], 0]) if "axis-2" in table else None)
+            leading = positions[rows][:, :-2]
+            answer = frames.on(*map(round, leading[0])) if leading.size else frames.on(None)
+            if reading.stack == "Z" and np.ptp(leading, axis=0).max(initial=0) > 0.5:
+                answer.skip(place, "a shape that crosses the slices is not an outline on one")
+                continue
             # napari gives (row, column), with whole numbers on pixel centres.
             points = positions[rows][:, [-1, -2]] + 0.5
             if kind in ("polygon", "rectangle", "ellipse"):
