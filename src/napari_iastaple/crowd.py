@@ -25,7 +25,14 @@ PLATFORM_IDS = (
 PlatformIds = tuple[tuple[str, str], ...]
 """Those of `PLATFORM_IDS` that are known, each with its value."""
 
+MOST_CLASSES = 64
+
 _NO_POINTS = np.empty((0, 2))
+
+
+def class_key(name: str) -> str:
+    """The same for names that differ only in letter case or spaces."""
+    return "".join(name.split()).casefold()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -41,6 +48,8 @@ class Outline:
     """Such as "nucleus", where the source gives one."""
     z: int | None = None
     """The slice that a polygon was drawn on, counted from 0, where the source gives one."""
+    paint: str = ""
+    """Its value or colour in a mask that has few, which may turn out to be its class."""
 
     @property
     def rings(self) -> tuple[Array, ...]:

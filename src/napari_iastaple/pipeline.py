@@ -25,10 +25,12 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import ClusterError, IastapleError, InputError
 from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.class_masks import check_class_masks
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.models import pool_models
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.fusion.target import TargetChoice, choose_target
+from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
 from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.io.placement import crowd_for_image, order_warnings
 from napari_iastaple.job import ImageSource, ImageWork, Job
@@ -55,6 +57,9 @@ class Plan:
     """Why each of the other images does not."""
     choice: TargetChoice
     """What the outlines of the whole job look like."""
+    classes: Classes = field(default_factory=Classes)
+    messages: tuple[str, ...] = ()
+    """What every result says on how the outlines were taken."""
 
     @property
     def parameters(self) -> Parameters:
@@ -123,6 +128,7 @@ class Fusion:
     spacing: Spacing | None = None
     teaching: bool = False
     volume: bool = False
+    classes: Classes | None = None
 
 
 class Executor(Protocol):
@@ -258,7 +264,19 @@ def plan_job(job: Job) -> Plan:
     engine.check_size(images[smallest].shape, crowds[smallest], job.parameters)
     engine.check_volume(images[smallest].shape, METHODS[job.parameters.method])
     choice = choose_target((images[index], crowd) for index, crowd in crowds.items())
-    return Plan(job, crowds, unreadable, choice)
+    asked, messages = job.parameters.target, choice.warnings(job.parameters.target)
+    if "classes" in (asked, choice.target):
+        guessed = any(
+            not o.class_name for c in crowds.values() for t in c.tasks for o in t.outlines
+        )
+        messages = (_TAKEN_AS_CLASSES,) * (guessed and asked != "classes")
+        crowds = {index: classed_by_paint(crowd) for index, crowd in crowds.items()}
+    if by_pixel := choice.settle(asked) == "classes":
+        for crowd in crowds.values():
+            check_class_masks(crowd, job.parameters)
+    classes = find_classes(crowds.values(), nest=not by_pixel)
+    crowds = {index: classes.respelled(crowd) for index, crowd in crowds.items()}
+    return Plan(job, crowds, unreadable, choice, classes, messages)
 
 
 def job_choice(job: Job) -> TargetChoice:
@@ -432,6 +450,7 @@ class _Run:
             fusion = Fusion(work.image.load(), crowd, self._plan.parameters, work.tissue, pooled)
             volume = len(work.image.shape) == 3
             fusion = replace(fusion, spacing=_spacing(job, work), teaching=learning, volume=volume)
+            fusion = replace(fusion, classes=self._plan.classes)
             if not learning:
                 corrections = collect_corrections(work)
                 fusion = replace(fusion, previous=work.result, corrections=corrections)
@@ -439,7 +458,7 @@ class _Run:
             report = partial(self._report, index)
             result = self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
             asked = job.parameters.target
-            warnings = *self._plan.choice.warnings(asked), *order_warnings(crowd, work.image)
+            warnings = *self._plan.messages, *order_warnings(crowd, work.image)
             messages = (*warnings, *result.messages)
             return work, replace(result, messages=messages, auto_target=asked == "auto")
         except (ClusterError, CancelledError):
@@ -469,6 +488,10 @@ class _Run:
             self._on_progress(progress)
 
 
+_TAKEN_AS_CLASSES = (
+    "The masks' values are taken as classes, since a few values each cover many patches. If they "
+    'only tell objects apart, set the mask kind to "labels".'
+)
 _ALL_EXCLUDED = "Every task is excluded, so there is nothing to fuse."
 
 

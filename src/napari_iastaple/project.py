@@ -177,7 +177,7 @@ class Project:
         crowd = collected(crowd)
         sources = as_images(images, axes, crowd, partial(pipeline.check_room, parameters))
         masks = _tissue_masks(tissue, sources)
-        options = ReadingOptions(pattern, mask_kind, background, ignore, label)
+        options = ReadingOptions(pattern, mask_kind, background, ignore, label).for_target(target)
         skip = [_path(each) for each in (tissue, draft) if isinstance(each, str | PathLike)]
         tasks = Crowd() if crowd is None else as_crowd(crowd, sources, options, skip)
         if draft is not None:

@@ -48,6 +48,8 @@ class LearnedModel:
     confusion: Array | None = None
     """(workers, 2, 2) counts, indexed [worker, true label, vote]: of pixels, or of walls when
     iastaple-plus fuses cells."""
+    class_counts: Array | None = None
+    """(workers, classes, classes) counts of objects, indexed [worker, true class, vote]."""
     channel_weights: Array | None = None
     """How the channels were mixed into one gray image."""
     crowd_shift: Array | None = None

@@ -82,7 +82,7 @@ def fuse_command(
     from napari_iastaple.storage.results import writing_results
 
     settings = {name: options.pop(name) for name in SETTINGS}
-    files = JobFiles(**options, options=reading)
+    files = JobFiles(**options, options=reading.for_target(settings["target"]))
     project = project_from(files, exclude, settings)
     plan = pipeline.plan_job(project.job)
     click.echo(summarise(plan.placed_crowd))

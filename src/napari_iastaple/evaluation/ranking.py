@@ -69,6 +69,11 @@ def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = No
     on_membrane = votes.tally(mask if region is None else mask & region)
     on_cell = cast - on_membrane
     counts = np.c_[on_membrane[:, 1], on_cell[:, 1], on_membrane[:, 0], on_cell[:, 0]]
+    return counts_table(crowd, counts)
+
+
+def counts_table(crowd: Crowd, counts: Array) -> pd.DataFrame:
+    """The same from each task's `COUNTS`."""
     table = pd.DataFrame(
         {
             "worker": pd.array([task.worker for task in crowd.tasks], dtype="str"),

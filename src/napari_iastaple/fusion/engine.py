@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from math import prod
 from threading import Event
 from time import perf_counter
@@ -18,8 +19,11 @@ from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, size_text
 from napari_iastaple.evaluation.ranking import pixel_table, with_objects, worker_table
+from napari_iastaple.fusion.class_masks import fuse_class_masks
 from napari_iastaple.fusion.hot_pixels import mend_pixels
+from napari_iastaple.fusion.inner_classes import with_inner
 from napari_iastaple.fusion.methods import METHODS
+from napari_iastaple.fusion.object_classes import with_classes
 from napari_iastaple.fusion.outcome import build_result, known_labels
 from napari_iastaple.fusion.plus.trust import reputation
 from napari_iastaple.fusion.problem import (
@@ -36,7 +40,7 @@ from napari_iastaple.fusion.scales import (
     measure_scales,
     to_gray,
 )
-from napari_iastaple.fusion.target import choose_target
+from napari_iastaple.fusion.target import cells_or_objects
 from napari_iastaple.fusion.transfer import (
     learned_shape,
     resized,
@@ -46,8 +50,10 @@ from napari_iastaple.fusion.transfer import (
     with_look,
 )
 from napari_iastaple.fusion.volumes import stacked
+from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
 from napari_iastaple.geometry.labels import components
 from napari_iastaple.geometry.outlines import Outlines, cover
+from napari_iastaple.geometry.paint import are_class_masks
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
@@ -75,6 +81,7 @@ def run(
     cache: FusionCache | None = None,
     method: Method | None = None,
     volume: bool = False,
+    classes: Classes | None = None,
 ) -> Generator[Progress, None, Result]:
     """Fuse one image's tasks, reporting progress on the way.
 
@@ -104,6 +111,8 @@ def run(
         Takes the place of the one that `parameters` names, such as to swap one of its stages.
     volume
         Whether the first axis of `pixels` is depth. The method is then given the volume's sheet.
+    classes
+        Those of the whole job. By default, those of `crowd`.
     """
     chosen, shape = method or METHODS[parameters.method], pixels.shape[: 2 + volume]
     comparable = previous is not None and previous.cells.shape == shape
@@ -112,6 +121,20 @@ def run(
     def steps() -> Generator[Progress, None, Result]:
         yield Progress("Reading the outlines", 0.0)
         _check_inputs(pixels, shape, crowd, parameters, corrections, tissue)
+        asked = parameters.target
+        by_pixel = asked == "classes" or (asked == "auto" and are_class_masks([(shape, crowd)]))
+        whole = classed_by_paint(crowd) if by_pixel else crowd
+        known = classes or find_classes([whole], nest=not by_pixel)
+        if by_pixel:
+            settled = replace(parameters, target="classes")
+            given = earlier, corrections, tissue, stop or Event()
+            return (yield from fuse_class_masks(pixels, shape, whole, known, settled, *given))
+        outer = known.outer_crowd(whole)
+        result = with_classes((yield from instances(outer)), outer, known, corrections, pooled)
+        inner = partial(run, pixels, tissue=tissue, stop=stop, method=method, volume=volume)
+        return (yield from with_inner(result, whole, known, inner))
+
+    def instances(crowd: Crowd) -> Generator[Progress, None, Result]:
         check_draft(crowd, chosen)
         check_volume(shape, chosen)
         stages = Stages()
@@ -200,6 +223,8 @@ def teach(
             assert fitting is not None
             yield _with_corrections(problem, fitting), fitting
 
+    if parameters.target == "classes":
+        return model
     return METHODS[parameters.method].teach(model, problems())
 
 
@@ -263,7 +288,7 @@ def prepare(
     whole = pixels.shape[: 2 + volume]
     pixels, crowd = as_sheet(pixels, whole), unrolled(crowd, whole)
     if parameters.target == "auto":
-        choice = choose_target([(ArrayImage("", pixels), crowd)])
+        choice = cells_or_objects([(ArrayImage("", pixels), crowd)])
         parameters = replace(parameters, target=choice.target)
     shape = pixels.shape[0], pixels.shape[1]
     polygons = crowd_outlines(crowd, shape, parameters.target)

@@ -90,6 +90,9 @@ def pool_models(*models: LearnedModel) -> LearnedModel:
     best = replace(best, crowd_shift=None, looks=np.concatenate(looks) if looks else None)
     if isinstance(best, IastapleModel):
         best = replace(best, shading=None)
+    if sizes := [model.class_counts.shape[1] for model in models if model.class_counts is not None]:
+        by_class = [known_class_counts(workers, model, max(sizes)) for model in models]
+        best = replace(best, class_counts=np.sum(by_class, axis=0))
     if all(model.confusion is None for model in models):
         return replace(best, workers=workers)
     counts = np.sum([known_counts(workers, model) for model in models], axis=0)
@@ -98,9 +101,20 @@ def pool_models(*models: LearnedModel) -> LearnedModel:
 
 def known_counts(workers: tuple[str, ...], pooled: LearnedModel | None) -> Array:
     """What other images tell of these workers; zeros for those that they do not know."""
-    counts = np.zeros((len(workers), 2, 2))
-    if pooled is not None and pooled.confusion is not None:
-        by_name = dict(zip(pooled.workers, pooled.confusion, strict=True))
+    return _by_name(workers, pooled, pooled and pooled.confusion, 2)
+
+
+def known_class_counts(workers: tuple[str, ...], pooled: LearnedModel | None, size: int) -> Array:
+    """The same for the classes that they give to objects."""
+    return _by_name(workers, pooled, pooled and pooled.class_counts, size)
+
+
+def _by_name(
+    workers: tuple[str, ...], pooled: LearnedModel | None, known: Array | None, size: int
+) -> Array:
+    counts = np.zeros((len(workers), size, size))
+    if pooled is not None and known is not None and known.shape[1:] == (size, size):
+        by_name = dict(zip(pooled.workers, known, strict=True))
         for index, name in enumerate(workers):
             counts[index] = by_name.get(name, 0)
     return counts

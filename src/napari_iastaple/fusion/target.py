@@ -1,4 +1,4 @@
-"""Tells from a job's outlines whether they are of packed cells or of separate objects.
+"""Tells from a job's outlines whether they are of packed cells, separate objects or classes.
 
 Each sign gives evidence: above 0 for packed cells, below 0 for separate objects, and 1 in size
 where it is plain. The weights were set by hand on the data of docs/accuracy.md.
@@ -17,8 +17,10 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion.registration import find_shift
 from napari_iastaple.fusion.scales import nearest, probes
+from napari_iastaple.geometry.crowd_classes import find_classes
 from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.geometry.outlines import Outlines, pack
+from napari_iastaple.geometry.paint import are_class_masks
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
 from napari_iastaple.job import ImageSource
@@ -62,9 +64,17 @@ def announce(chosen: Target) -> str:
 
 def choose_target(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:
     """One choice for a whole job, from its first few annotated images and the tasks on each."""
-    annotated = (each for each in placed if each[1].polygon_count)
+    annotated = list(islice((each for each in placed if each[1].polygon_count), _MOST_IMAGES))
+    if are_class_masks([(image.shape, crowd) for image, crowd in annotated]):
+        return TargetChoice("classes", clear=False)
+    classes = find_classes(crowd for _, crowd in annotated)
+    return cells_or_objects((image, classes.outer_crowd(crowd)) for image, crowd in annotated)
+
+
+def cells_or_objects(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:
+    """The choice for outlines that are known to be of instances, none inside another."""
     total = weight = 0.0
-    for image, crowd in islice(annotated, _MOST_IMAGES):
+    for image, crowd in placed:
         say = np.sqrt(crowd.polygon_count)
         total += say * np.clip(_evidence(image, crowd), -1, 1)
         weight += say

@@ -140,7 +140,7 @@ def moved_outline(
 ) -> Outline:
     """An outline of either kind, stretched and then shifted by (x, y)."""
     if outline.runs is not None:
-        return Outline(runs=moved_runs(outline.runs, scale, shift), class_name=outline.class_name)
+        return replace(outline, runs=moved_runs(outline.runs, scale, shift))
     outer, *holes = (ring * scale + shift for ring in outline.rings)
     return Outline(outer, tuple(holes), class_name=outline.class_name, z=outline.z)
 

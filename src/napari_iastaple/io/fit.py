@@ -1,16 +1,14 @@
 """Checking that outlines fit their image, and mending the few that cannot be votes."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import permutations
 
 import numpy as np
 
 from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.crowd import Note, Outline, Task
-from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
+from napari_iastaple.errors import InputError
 from napari_iastaple.io.reading import describe_task
 from napari_iastaple.job import ImageSource
 
@@ -20,10 +18,6 @@ _STRAY_SHARE = 0.15
 _TINY = 1.5
 
 _FEWEST_OUTLINES = 30
-
-_LABELS_COMPARED = 6
-# Times as large as what it holds: less is the same object drawn loosely, and more is a region.
-_NESTED = (1.8, 200)
 
 # Real crowds score 1.4 to 3.3, and misplaced outlines about 0.1.
 _UNALIGNED = 0.35
@@ -89,32 +83,6 @@ def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> li
     if outside.all():
         raise _misfit(sources[0], drawn.high, image, "They all lie outside it.")
     return _mended(tasks, drawn, outside, image.shape[-2:], notes)
-
-
-def check_labels(tasks: Sequence[Task]) -> None:
-    """Refuse to fuse as one kind two labels of which one lies inside the other, as nuclei do."""
-    outlines = [outline for task in tasks for outline in task.outlines]
-    common = Counter(outline.class_name for outline in outlines if outline.class_name)
-    if len(common) < 2:
-        return
-    boxes = {
-        name: np.array([o.bounds for o in outlines if o.class_name == name])
-        for name, number in common.most_common(_LABELS_COMPARED)
-        if number >= _FEW
-    }
-    for inner, outer in permutations(boxes, 2):
-        small, large = boxes[inner][:: len(boxes[inner]) // _SAMPLE + 1, None], boxes[outer]
-        inside = ((small[..., 0, :] >= large[:, 0]) & (small[..., 1, :] <= large[:, 1])).all(axis=2)
-        small_area, large_area = (
-            np.diff(b, axis=-2)[..., 0, :].prod(axis=-1) for b in (small, large)
-        )
-        inside &= (large_area > _NESTED[0] * small_area) & (large_area < _NESTED[1] * small_area)
-        if inside.any(axis=1).mean() > 0.5:
-            raise OptionError(
-                f'The outlines labelled "{inner}" lie inside those labelled "{outer}", so they '
-                f"cannot be fused as one kind. The labels are {some_of(list(common), 10)}.",
-                Remedy("To fuse one of them,", "label", outer),
-            )
 
 
 def _outside(low: Array, high: Array, shape: Shape) -> Array:

@@ -100,7 +100,7 @@ class MaskReader:
 
         blank, spare = (values == 0) & ~unseen, None
         if stated is not None and stated.any():
-            remarks.append(f"the background is {options.background}")
+            remarks += [f"the background is {options.background}"] * (options.background != 0)
             spare, blank = int(values.max()) + 1, stated
         elif options.background not in (None, 0) and blank.any():
             remarks.append(f"the background is 0, and not {options.background}")

@@ -1,12 +1,14 @@
 """Telling the region that was annotated, which is drawn round many outlines, from an object."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from napari_iastaple.arrays import Array, Shape
-from napari_iastaple.crowd import Note, Outline, Task, Tile
+from napari_iastaple.crowd import Note, Outline, Task, Tile, class_key
 from napari_iastaple.geometry.runs import encode, moved_outline
 from napari_iastaple.io.reading import describe_task
 
@@ -17,6 +19,9 @@ INCOMPLETE = "a shape could not be read, so the task casts no vote away from its
 _RIM = 2
 # A cell may have two nuclei.
 _MANY = 3
+# A named outline round more than this is a tissue, and no cell.
+_MOST_HELD = 30
+_REGION_NAME = re.compile(r"roi$|^roi|region|area|tissue|field|annotat")
 # Regions that are no boxes must be few and hold nearly all. A scribble holds only a part.
 _FEW_REGIONS = 4
 _NEARLY_ALL = 0.9
@@ -28,9 +33,26 @@ _TRIED = 100
 _SNUG = 0.15
 
 
-def within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
-    """The task less its regions. It then has no say on what lies beyond them and its outlines."""
-    holds = _holders(task.outlines)
+def recurring_classes(tasks: Sequence[Task]) -> set[str]:
+    """The keys of the classes that were drawn more than once, and that name no region."""
+    used = Counter(class_key(each.class_name) for task in tasks for each in task.outlines)
+    return {key for key in used if key and used[key] > 1 and not _REGION_NAME.search(key)}
+
+
+def within_regions(task: Task, things: set[str], shape: Shape, notes: list[Note]) -> Task:
+    """The task less its regions. It then has no say on what lies beyond them and its outlines.
+
+    `things` are the `recurring_classes` on its image.
+    """
+
+    def is_container(index: int, held: set[int]) -> bool:
+        """Whether it is a thing that holds others of another class, as a cell does its nuclei."""
+        own = class_key(task.outlines[index].class_name)
+        others = {class_key(task.outlines[each].class_name) for each in held}
+        few = len(held) <= _MOST_HELD and not _is_box(task.outlines[index])
+        return few and own in things and others.isdisjoint((own, ""))
+
+    holds = {at: held for at, held in _holders(task.outlines).items() if not is_container(at, held)}
     regions = _regions(task.outlines, holds)
     for index in sorted(regions | holds.keys()):
         place = f"{describe_task(task)}, polygon {index + 1}"

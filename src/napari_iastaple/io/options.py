@@ -78,9 +78,11 @@ class ReadingOptions:
         return self.ignore
 
     def for_target(self, target: str | None) -> "ReadingOptions":
-        """For the target "classes", a mask's values are classes unless the user says otherwise."""
-        unsaid = target == "classes" and self.mask_kind == "auto"
-        return replace(self, mask_kind="classes") if unsaid else self
+        """For classes, each value but 0 is one, unless the options say otherwise."""
+        if target != "classes" or self.mask_kind not in ("auto", "classes"):
+            return self
+        unstated = self.background is None and 0 not in self.ignored
+        return replace(self, mask_kind="classes", background=0 if unstated else self.background)
 
     def of_masks(self) -> "ReadingOptions":
         """Only what a mask's values mean, which holds for references and drafts too."""

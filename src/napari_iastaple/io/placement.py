@@ -11,7 +11,7 @@ from pathlib import Path
 from napari_iastaple.crowd import Crowd, Note, Task
 from napari_iastaple.errors import InputError, OptionError, Remedy, size_text, some_of
 from napari_iastaple.grid import check_grids, grid_of
-from napari_iastaple.io.fit import check_labels, fit_to_image
+from napari_iastaple.io.fit import fit_to_image
 from napari_iastaple.io.images import has_volume
 from napari_iastaple.io.names import (
     NameIndex,
@@ -21,7 +21,12 @@ from napari_iastaple.io.names import (
     shared_folders,
     shortest_names,
 )
-from napari_iastaple.io.nesting import within_outlines, within_regions, without_bounding_boxes
+from napari_iastaple.io.nesting import (
+    recurring_classes,
+    within_outlines,
+    within_regions,
+    without_bounding_boxes,
+)
 from napari_iastaple.io.planes import flattened, on_slices, slice_by_slice
 from napari_iastaple.io.reading import Reading, describe_task
 from napari_iastaple.io.tiles import moved_task
@@ -67,13 +72,15 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
         if len(stated) > 1:
             reason = f"{some_of(list(stated))} are taken to be copies of {image.name}"
             notes.append(Note("kept", next(iter(stated.values())).source, "", reason))
+        things = recurring_classes(tasks)
 
         def settle(task: Task) -> Task:
-            task = within_regions(without_bounding_boxes(task, notes), image.shape[-2:], notes)
+            task = within_regions(
+                without_bounding_boxes(task, notes), things, image.shape[-2:], notes
+            )
             return within_outlines(task, image.shape[-2:], notes)
 
         tasks = fit_to_image([slice_by_slice(t, image, settle) for t in tasks], image, notes)
-        check_labels(tasks)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
     return Crowd(tuple(tasks), (*crowd.notes, *notes, *draft.notes), draft.tasks)
 

@@ -307,7 +307,7 @@ def _class_lines(crowd: Crowd) -> list[str]:
     if len(sizes) < 2:
         return []
     names = [f"{repr(name) if name else 'no label'} ({n:,})" for name, n in sizes.most_common()]
-    return [f"Labels: {some_of(names, 10)}. All are fused as one kind unless you choose a label."]
+    return [f"Labels: {some_of(names, 10)}. Each is a class; choose a label to fuse only one."]
 
 
 def explain_nothing_read(paths: Sequence[object], notes: Sequence[Note]) -> str:

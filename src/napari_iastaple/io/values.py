@@ -129,6 +129,8 @@ def pack_outlines(
         saved |= {"runs": np.concatenate(painted), "run_shapes": np.array(shapes, np.int64)}
     if any(outline.class_name for outline in outlines):
         saved["class_names"] = [outline.class_name for outline in outlines]
+    if any(outline.paint for outline in outlines):
+        saved["paints"] = [outline.paint for outline in outlines]
     if any(outline.z is not None for outline in outlines):
         saved["slices"] = [outline.z for outline in outlines]
     return {name: pack(value, f"{place}/{name}", put) for name, value in saved.items()}
@@ -152,9 +154,10 @@ def unpack_outlines(saved: dict[str, Any], get: Get = no_archive) -> tuple[Outli
         ]
     names = saved.get("class_names", [""] * len(holes))
     slices = saved.get("slices", [None] * len(holes))
+    paints = saved.get("paints", [""] * len(holes))
     return tuple(
-        Outline(next(rings), tuple(islice(rings, count)), painted, name, z)
-        for count, painted, name, z in zip(holes.tolist(), runs, names, slices, strict=True)
+        Outline(next(rings), tuple(islice(rings, count)), *rest)
+        for count, *rest in zip(holes.tolist(), runs, names, slices, paints, strict=True)
     )
 
 

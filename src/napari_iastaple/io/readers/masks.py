@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_iastaple.arrays import Array, Mask
-from napari_iastaple.crowd import Note, Outline, Task
+from napari_iastaple.crowd import MOST_CLASSES, Note, Outline, Task
 from napari_iastaple.geometry.photographs import has_soft_edges, is_photograph
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.io import limits
@@ -64,11 +64,8 @@ def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
         reading.wants(np.unique(labels[labels != 0]).tolist())
         labels = labels == int(reading.label)
     outlines = mask_outlines(labels, source)
-    if by_class:
-        values = [int(_value_under(each, labels)) for each in outlines]
-        names = {value: paint.name_of(value) for value in set(values)}
-        pairs = zip(outlines, values, strict=True)
-        outlines = tuple(replace(each, class_name=names[value]) for each, value in pairs)
+    if by_class or reading.masks.options.mask_kind == "auto":
+        outlines = _with_values(outlines, paint, as_class=by_class)
     return Task(
         "",
         "",
@@ -77,6 +74,20 @@ def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
         canvas=labels.shape,
         source=source,
         ignored=encode(paint.unseen)[0] if paint.unseen.any() else None,
+    )
+
+
+def _with_values(
+    outlines: tuple[Outline, ...], paint: Paint, *, as_class: bool
+) -> tuple[Outline, ...]:
+    """Each outline with the value that it was painted with, unless that can only be an id."""
+    values = [int(_value_under(each, paint.labels)) for each in outlines]
+    if len(set(values)) > MOST_CLASSES and not as_class:
+        return outlines
+    names = {value: paint.name_of(value) for value in set(values)}
+    return tuple(
+        Outline(runs=each.runs, paint=names[value], class_name=names[value] * as_class)
+        for each, value in zip(outlines, values, strict=True)
     )
 
 

@@ -1,0 +1,168 @@
+"""Multi-label STAPLE (Warfield, Zou and Wells, 2004) on the distinct patterns of votes.
+
+Pixels that got the same votes have the same answer, and there are far fewer patterns than pixels.
+The patterns form a tree: each is its parent with one more vote.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.geometry.labels import areas
+from napari_iastaple.geometry.outlines import Outlines, owners_of
+from napari_iastaple.parallel import kernel
+
+_TOLERANCE = 1e-5
+_MOST_ITERATIONS = 300
+_PSEUDO_COUNT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Patterns:
+    """Pattern 0 has no votes. A vote is the place of a class, and 0 for the background."""
+
+    of_pixel: Labels
+    parent: Array
+    task: Array
+    vote: Array
+
+    def total(self, weights: Array) -> Array:
+        """For each pattern, the sum of the vectors `weights[task, vote]` over its votes."""
+        return _total(self.parent, self.task, self.vote, np.ascontiguousarray(weights, np.float64))
+
+    def tally(self, values: Array, tasks: int, votes: int) -> Array:
+        """For each [task, vote], the sum of the vectors `values[pattern]` that hold that vote."""
+        sums = np.zeros((tasks, votes, values.shape[1]))
+        _tally(self.parent, self.task, self.vote, np.array(values, np.float64), sums)
+        return sums
+
+    def sizes(self) -> Array:
+        return areas(self.of_pixel, len(self.parent))
+
+
+def find_patterns(outlines: Outlines, votes: Array, kinds: int) -> Patterns:
+    """The patterns, given each outline's vote. One of -1 says nothing on its pixels.
+
+    What a task saw and left empty is a vote for the background. Of a task's outlines that overlap,
+    the smaller counts.
+    """
+    of_pixel, tree = np.zeros(outlines.shape, np.int32), [np.zeros((1, 3), np.int32)]
+    starts, spans = outlines.spans
+    owner, size = owners_of(starts), 1
+    for task, (top, left, bottom, right) in enumerate(outlines.task_box):
+        own = slice(*starts[outlines.task_starts[task : task + 2]])
+        order = own.start + np.argsort(-outlines.area[owner[own]], kind="stable")
+        unseen = outlines.ignored[slice(*outlines.ignored_starts[task : task + 2])]
+        canvas = np.zeros((bottom - top, right - left), np.int8)
+        _paint(canvas, spans[order], votes[owner[order]], top, left)
+        _paint(canvas, unseen, np.full(len(unseen), -1), top, left)
+        grown = _branch(of_pixel, canvas, top, left, size, kinds)
+        tree.append(np.insert(grown, 1, task, axis=1))
+        size += len(grown)
+    return Patterns(of_pixel, *np.ascontiguousarray(np.concatenate(tree).T))
+
+
+class MultiLabelStaple:
+    """EM from the plurality vote. The prior is fixed at each class's share of all votes.
+
+    Parameters
+    ----------
+    patterns, sizes
+        The patterns, and how many pixels of each are to be learned from.
+    task_worker
+        Whose confusion matrix each task has.
+    belief
+        Each pattern's chance of each class, to start from.
+    prior
+        The share of each class.
+    votes
+        How many different votes there are.
+    """
+
+    def __init__(
+        self,
+        patterns: Patterns,
+        sizes: Array,
+        task_worker: Array,
+        belief: Array,
+        prior: Array,
+        votes: int,
+    ) -> None:
+        self._patterns, self._sizes, self._task_worker = patterns, sizes, task_worker
+        self._log_prior, self._votes = np.log(prior + _PSEUDO_COUNT), votes
+        self.belief = belief
+
+    def iterate(self, most: int = _MOST_ITERATIONS) -> Iterator[float]:
+        """Take EM steps until they settle, and yield the largest change in a worker's rates."""
+        rates = self._rates()
+        for _ in range(most):
+            score = self._patterns.total(np.log(rates)[self._task_worker]) + self._log_prior
+            self.belief = normalised(np.exp(score - score.max(axis=1, keepdims=True)))
+            before, rates = rates, self._rates()
+            yield (change := float(abs(rates - before).max(initial=0)))
+            if change < _TOLERANCE:
+                break
+
+    def _rates(self) -> Array:
+        """Indexed [worker, vote, true class]."""
+        weighted = self.belief * self._sizes[:, None]
+        by_task = self._patterns.tally(weighted, len(self._task_worker), self._votes)
+        return normalised(by_worker(by_task, self._task_worker) + _PSEUDO_COUNT)
+
+
+def normalised(values: Array) -> Array:
+    """Adding up to 1 along the second axis."""
+    return values / values.sum(axis=1, keepdims=True)
+
+
+def by_worker(by_task: Array, task_worker: Array) -> Array:
+    sums = np.zeros((task_worker.max(initial=-1) + 1, *by_task.shape[1:]))
+    np.add.at(sums, task_worker, by_task)
+    return sums
+
+
+@kernel
+def _paint(canvas: Array, runs: Array, values: Array, top: int, left: int) -> None:
+    for run in range(len(runs)):
+        if 0 <= runs[run, 0] - top < len(canvas):
+            start, stop = max(runs[run, 1] - left, 0), max(runs[run, 2] - left, 0)
+            canvas[runs[run, 0] - top, start:stop] = values[run]
+
+
+@kernel
+def _branch(of_pixel: Labels, canvas: Array, top: int, left: int, size: int, kinds: int) -> Array:
+    """Add one task's votes to the pixels' patterns. Returns each new one's parent and vote."""
+    child = np.zeros((size, kinds), np.int32)
+    grown, total = np.empty((min(canvas.size, size * kinds), 2), np.int32), 0
+    for row in range(canvas.shape[0]):
+        line, votes = of_pixel[top + row, left:], canvas[row]
+        for column in range(len(votes)):
+            pattern, vote = line[column], votes[column]
+            if vote >= 0:
+                if not child[pattern, vote]:
+                    child[pattern, vote] = size + total
+                    grown[total, 0], grown[total, 1] = pattern, vote
+                    total += 1
+                line[column] = child[pattern, vote]
+    return grown[:total].copy()
+
+
+@kernel
+def _total(parent: Array, task: Array, vote: Array, weights: Array) -> Array:
+    sums = np.zeros((len(parent), weights.shape[2]))
+    for pattern in range(1, len(parent)):
+        for at in range(sums.shape[1]):
+            sums[pattern, at] = (
+                sums[parent[pattern], at] + weights[task[pattern], vote[pattern], at]
+            )
+    return sums
+
+
+@kernel
+def _tally(parent: Array, task: Array, vote: Array, values: Array, sums: Array) -> None:
+    for pattern in range(len(parent) - 1, 0, -1):
+        for at in range(values.shape[1]):
+            sums[task[pattern], vote[pattern], at] += values[pattern, at]
+            values[parent[pattern], at] += values[pattern, at]
