@@ -10,7 +10,7 @@ import pandas as pd
 
 from napari_iastaple.arrays import Array, Mask, Spacing
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.errors import InputError, NotFusedError, OptionError, Remedy
+from napari_iastaple.errors import InputError, NotFusedError, OptionError, Remedy, size_text
 from napari_iastaple.evaluation.class_scores import with_class_scores
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare
 from napari_iastaple.evaluation.ranking import (
@@ -67,6 +67,7 @@ def score(
     ----------
     result
         What `fuse` returned, or a label image, a mask or a skeleton, as an array or a file.
+        In a volume, the instances are matched in 3D.
     reference
         The true cells, in any of those forms. For packed cells it may cover a part of the image.
     target
@@ -79,8 +80,9 @@ def score(
     membrane_width
         The width in pixels at which both sides' membranes are drawn: the fusion's, or else 3.
     pixel_size
-        In micrometres: one number, or height and width. By default it is read from the result's
-        file, or else the reference's. Without it, distances are in pixels.
+        In micrometres: one number, height and width, or a voxel's depth, height and width. By
+        default it is read from the result's file, or else the reference's.
+        Without it, distances are in pixels.
     tolerance
         How far apart outlines may lie for the surface Dice, in the unit of the distances. By
         default, two pixels.
@@ -141,6 +143,14 @@ def score(
 
     target = target or guess_target(found, truth)
     spacing = as_spacing(pixel_size) or _stored_spacing(result) or _stored_spacing(reference)
+    if spacing and len(spacing) != truth.labels.ndim:
+        if pixel_size is not None:
+            wanted = "three numbers: the depth, height and width of a voxel"
+            raise InputError(
+                f"{true_name} is {size_text(truth.labels.shape)}, so the pixel size needs "
+                f"{wanted if truth.labels.ndim > 2 else 'one number or two'}."
+            )
+        spacing = None
     compared = partial(compare, found, truth, target, width, spacing=spacing, tolerance=tolerance)
     scores = with_class_scores(compared(within), found_classes, true_classes)
     coverage = fused.coverage if fused else None

@@ -257,7 +257,7 @@ def test_undefined_values_show_as_undefined():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"result": np.zeros((30, 40), int)}, "result is 40 × 30 pixels. The reference is 30 × 30"),
+        ({"result": np.zeros((30, 40), int)}, "result is 40 × 30 px. The reference is 30 × 30"),
         ({"region": np.ones((3, 3))}, "The region is 3 × 3"),
         ({"result": np.full((30, 30), 0.5)}, "not whole numbers"),
         ({"reference": np.full((30, 30), np.nan)}, "no annotated pixel"),

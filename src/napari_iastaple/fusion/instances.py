@@ -131,7 +131,8 @@ class Candidates:
         labels = np.zeros(self.shapes.shape, np.int32)
         probability = np.zeros(self.shapes.shape, np.float32)
         layout = self.boxes, self.patch_starts, self.patches
-        _paint(*layout, self.shapes.centres, self.shapes.area, chosen, chance, labels, probability)
+        arguments = *layout, self.shapes.centres, self.shapes.area, chosen, chance
+        in_pieces(_paint, len(labels), *arguments, labels, probability, size=256)
         _part(labels, np.r_[0, self.shapes.area])
         whole = largest_pieces(labels)
         if whole is not labels:
@@ -279,29 +280,31 @@ def _vote(
             say[index] = weight[own[index]]
         for each in say:
             voters += each > 0.05 * say.max()
-        area, alike = 0, 0.0
+        flat, area, alike = vote.reshape(-1), 0, 0.0
         for turn in range(3):
             vote[:] = 0
             share = say / say.sum()
             for index in range(len(own)):
                 for run in range(run_starts[own[index]], run_starts[own[index] + 1]):
-                    for column in range(runs[run, 1], runs[run, 2]):
-                        vote[runs[run, 0] - top, column - left] += share[index]
+                    line = (runs[run, 0] - top) * (right - left) - left
+                    for pixel in range(line + runs[run, 1], line + runs[run, 2]):
+                        flat[np.uint64(pixel)] += share[index]
             area = 0
-            for value in vote.reshape(-1):
-                area += value >= 0.499
+            for pixel in range(len(flat)):
+                area += flat[pixel] >= 0.499
             if turn == 2 or voters < 3:
                 break
             alike = 0.0
             for index in range(len(own)):
                 size = shared = 0
                 for run in range(run_starts[own[index]], run_starts[own[index] + 1]):
-                    for column in range(runs[run, 1], runs[run, 2]):
-                        size += 1
-                        shared += vote[runs[run, 0] - top, column - left] >= 0.499
+                    line = (runs[run, 0] - top) * (right - left) - left
+                    size += runs[run, 2] - runs[run, 1]
+                    for pixel in range(line + runs[run, 1], line + runs[run, 2]):
+                        shared += flat[np.uint64(pixel)] >= 0.499
                 alike += share[index] * (shared == size == area)
                 say[index] = weight[own[index]] * ((shared + 0.1) / (size + area - shared)) ** 1.5
-        flat, smooth, cut = vote.reshape(-1), vote.reshape(-1), 0.5
+        smooth, cut = flat, 0.5
         # Where most drew exactly the same, that is the shape.
         if voters > 1 and alike < 0.6:
             # People draw loosely round large objects, and cut the corners of small ones.
@@ -318,8 +321,8 @@ def _vote(
             low, high = 0.002, 0.998
             for _ in range(12):
                 cut, inside = (low + high) / 2, 0
-                for value in smooth:
-                    inside += value >= cut
+                for pixel in range(len(smooth)):
+                    inside += smooth[pixel] >= cut
                 low, high = (cut, high) if inside >= max(wanted - 0.5, 1) else (low, cut)
             cut = low
         for pixel in range(len(flat)):
@@ -334,29 +337,29 @@ def _blurred_across(image: Array, sigma: float) -> Array:
     reach = int(2.5 * sigma + 0.5)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     taps /= taps.sum()
-    rows, columns = image.shape
-    blurred = np.empty((columns, rows))
-    for row in range(rows):
-        for column in range(columns):
-            total = 0.0
-            for near in range(max(column - reach, 0), min(column + reach + 1, columns)):
-                total += image[row, near] * taps[near - column + reach]
-            blurred[column, row] = total
+    turned = image.T.copy()
+    blurred = np.zeros(turned.shape)
+    source, out, stride = turned.reshape(-1), blurred.reshape(-1), turned.shape[1]
+    for tap in range(len(taps)):
+        shift = (tap - reach) * stride
+        for pixel in range(max(-shift, 0), min(len(out) - shift, len(out))):
+            out[np.uint64(pixel)] += source[np.uint64(pixel + shift)] * taps[tap]
     return blurred
 
 
 @kernel
 def _patch_runs(boxes: Array, patch_starts: Array, patches: Array) -> tuple[Array, Array]:
-    starts, runs, total = np.zeros(len(boxes) + 1, np.int64), np.empty((1024, 3), np.int32), 0
+    inside = patches >= _INSIDE
+    # Growing the array within the loop would slow every step of it.
+    most = np.count_nonzero(inside[1:] & ~inside[:-1]) + (boxes[:, 2] - boxes[:, 0]).sum()
+    starts, runs, total = np.zeros(len(boxes) + 1, np.int64), np.empty((most, 3), np.int32), 0
     for group in range(len(boxes)):
         top, left, bottom, right = boxes[group]
         pixel = patch_starts[group]
         for row in range(top, bottom):
             for column in range(left, right):
-                if patches[pixel] >= _INSIDE:
-                    if column == left or patches[pixel - 1] < _INSIDE:
-                        if total == len(runs):
-                            runs = np.concatenate((runs, runs))
+                if inside[pixel]:
+                    if column == left or not inside[pixel - 1]:
                         runs[total, 0], runs[total, 1] = row, column
                         total += 1
                     runs[total - 1, 2] = column + 1
@@ -377,6 +380,8 @@ def _winners(order: Array, starts: Array, rival: Array) -> Array:
 
 @kernel
 def _paint(
+    first: int,
+    last: int,
     boxes: Array,
     patch_starts: Array,
     patches: Array,
@@ -387,11 +392,16 @@ def _paint(
     labels: Labels,
     probability: Array,
 ) -> None:
-    claim = np.zeros(labels.shape, np.float32)
+    claim = np.zeros((last - first, labels.shape[1]), np.float32)
     for group in range(len(boxes)):
-        top, left, bottom, right = boxes[group]
-        pixel = patch_starts[group]
-        for row in range(top, bottom):
+        top, left, bottom, right = (
+            boxes[group, 0],
+            boxes[group, 1],
+            boxes[group, 2],
+            boxes[group, 3],
+        )
+        pixel = patch_starts[group] + max(first - top, 0) * (right - left)
+        for row in range(max(top, first), min(bottom, last)):
             for column in range(left, right):
                 vote = patches[pixel] / 255
                 pixel += 1
@@ -401,8 +411,8 @@ def _paint(
                     x, y = column + 0.5 - centres[group, 0], row + 0.5 - centres[group, 1]
                     # Where two shapes overlap, the wall runs about midway.
                     own = vote + 1 / (1 + (x * x + y * y) / area[group])
-                    if own > claim[row, column]:
-                        claim[row, column], labels[row, column] = own, group + 1
+                    if own > claim[row - first, column]:
+                        claim[row - first, column], labels[row, column] = own, group + 1
                 probability[row, column] = max(probability[row, column], level)
 
 
@@ -412,6 +422,8 @@ def _part(labels: Labels, area: Array) -> None:
     rows, columns = labels.shape
     for row in range(rows):
         for column in range(columns):
+            if not labels[row, column]:
+                continue
             for y, x in ((row, column + 1), (row + 1, column)):
                 own = labels[row, column]
                 if own and y < rows and x < columns and labels[y, x] and labels[y, x] != own:

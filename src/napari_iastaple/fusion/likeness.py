@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.geometry.filters import blur, local_mean, shrink
+from napari_iastaple.geometry.labels import areas
 
 _WIDTH = 20
 """The image is shrunk until cells are about this wide."""
@@ -41,8 +42,8 @@ def look_of(gray: Array, cells: Labels, cell_width: float) -> Array:
     contrast = np.sqrt(energy + energy.mean() / 2 + 1e-20)
     fine, usual, coarse = (np.mean((band / contrast) ** 2) ** 0.5 + 1e-10 for band in bands)
     skew = np.mean((bands[1] / contrast / usual).clip(-4, 4) ** 3)
-    areas = np.bincount(cells.reshape(-1))[1:]
-    area = np.median(areas[areas > 0]) if areas.any() else 1
+    sizes = areas(cells)[1:]
+    area = np.median(sizes[sizes > 0]) if sizes.any() else 1
     ratios = unit * contrast.mean(dtype=float), fine / usual, coarse / usual
     return np.array([[*np.log(ratios), skew, np.log(area / cell_width**2)]])
 

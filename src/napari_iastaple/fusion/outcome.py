@@ -81,7 +81,8 @@ def build_result(
     found = support = None
     if not problem.packed:
         found, support = object_findings(cells, features, estimate, problem.coverage)
-    area = Extents(cells, rim=problem.packed).area
+    # A volume's table counts voxels, and has no use for the sections' shares of their walls.
+    area = features.geometry.area if problem.volume else Extents(cells, rim=problem.packed).area
     cell_table, walls, count_interval = doubts(features, area, problem, method, found)
     if support is not None:
         cell_table["support"] = pd.array(support[features.geometry.ids], dtype="str")

@@ -11,6 +11,7 @@ from napari_iastaple.fusion.hot_pixels import mend_pixels
 from napari_iastaple.geometry.outlines import Outlines, pack
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.geometry.votes import crowd_outlines
+from napari_iastaple.parallel import in_pieces
 from napari_iastaple.parameters import Parameters
 
 _USUAL_CELL_WIDTH = 20.0
@@ -76,9 +77,13 @@ def to_gray(pixels: Array, weights: Array) -> Array:
     """One float32 channel, in which NaN and infinite pixels have become the median."""
     planes = np.moveaxis(np.atleast_3d(pixels), 2, 0)
     gray = np.zeros(pixels.shape[:2], np.float32)
-    for plane, weight in zip(planes, weights, strict=True):
-        if weight:
-            gray += np.multiply(plane, weight, dtype=np.float32)
+
+    def mix(top: int, bottom: int) -> None:
+        for plane, weight in zip(planes, weights, strict=True):
+            if weight:
+                gray[top:bottom] += np.multiply(plane[top:bottom], weight, dtype=np.float32)
+
+    in_pieces(mix, len(gray))
     if pixels.dtype.kind == "f" and not (finite := np.isfinite(gray)).all():
         gray[~finite] = np.median(gray[finite]) if finite.any() else 0
     return gray

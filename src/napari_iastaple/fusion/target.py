@@ -131,7 +131,7 @@ def _contact(outlines: Outlines, painted: bool) -> float:
     reach, margin = max(200, 8 * size), size // 2 + 3
     top, left = np.maximum(boxes[:, :2].min(axis=0) - margin, middle[:2] - reach).clip(min=0)
     bottom, right = np.minimum(boxes[:, 2:].max(axis=0) + margin, middle[2:] + reach)
-    labels = outlines.painted()[top:bottom, left:right].copy()
+    labels = outlines.painted(top, bottom)[:, left:right].copy()
     contact = Segmentation(labels).contact
     if contact < _PARTITION:
         return 1 if painted and shows_membranes(labels > 0, None) else contact

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from napari_iastaple import parallel
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.ranking import on_slices
@@ -93,7 +94,7 @@ def stacked(
         _interpolate(cells, probability, answered, closed, packed)
         answered = np.arange(len(cells))
     parts = sections(cells)
-    beside = [wall_contacts(plane) for plane in parts]
+    beside = parallel.each(wall_contacts, list(parts))
     links = _links(parts, answered, beside)
     area = areas(parts)
     workers = _bodies(parts, area, crowd, flat.tasks)
@@ -107,7 +108,7 @@ def stacked(
         region[outvoted], area[outvoted] = 0, 0
         for z in np.unique(depth[outvoted]):
             probability[z][outvoted[parts[z]]] = 0.49
-    joined = relabel(parts, region)
+    joined = relabel(parts, region, out=parts)
     for plane, (first, second, pixel) in zip(joined, beside, strict=True):
         _drop_walls(plane, region[first], region[second], pixel)
     numbered = number_cells(joined, previous, corrections)
@@ -187,7 +188,9 @@ def _links(parts: Labels, answered: Array, beside: list[tuple[Array, Array, Arra
     first, second, _ = map(np.concatenate, zip(*beside, strict=True))
     lower, higher, index = unique_pairs(first, second)
     sideways = lower, higher, np.bincount(index, minlength=len(lower)), -np.ones(len(lower))
-    upward = (section_matches(parts[low], parts[high]) for low, high in pairwise(answered))
+    upward = parallel.each(
+        lambda z: section_matches(parts[z[0]], parts[z[1]]), [*pairwise(answered)]
+    )
     return _Links(*map(np.concatenate, zip(sideways, *upward, strict=True)))
 
 

@@ -250,8 +250,15 @@ def draw_lines(levels: Array, width: float) -> Array:
 
 def wall_contacts(labels: Labels) -> tuple[Array, Array, Array]:
     """Each place where two cells meet, as the lower id, the higher id and a flat pixel index."""
-    padded = np.pad(_as_labels(labels), 1)
-    found = np.concatenate(in_pieces(_contacts, len(labels), padded))
+    labels = _as_labels(labels)
+
+    def band(top: int, bottom: int) -> Array:
+        padded = np.zeros((bottom - top + 2, labels.shape[1] + 2), np.int32)
+        rows, start = labels[max(top - 1, 0) : bottom + 1], int(top == 0)
+        padded[start : start + len(rows), 1:-1] = rows
+        return _contacts(top, bottom, padded)
+
+    found = np.concatenate(in_pieces(band, len(labels)))
     return found[:, 0], found[:, 1], found[:, 2]
 
 
@@ -295,9 +302,10 @@ def areas(labels: Labels, least: int = 1) -> Array:
     return sum(pieces, np.zeros(size, np.int64))
 
 
-def relabel(labels: Labels, ids: Array) -> Labels:
+def relabel(labels: Labels, ids: Array, out: Labels | None = None) -> Labels:
     """`ids[labels]` as int32, without NumPy's 64-bit copy of the labels."""
-    flat, new = _as_labels(labels).reshape(-1), np.empty(labels.shape, np.int32)
+    flat = _as_labels(labels).reshape(-1)
+    new = np.empty(labels.shape, np.int32) if out is None else out
     in_pieces(_relabel, len(flat), flat, _as_labels(ids), new.reshape(-1), size=_PIECE)
     return new
 
@@ -480,10 +488,12 @@ def _contacts(top: int, bottom: int, padded: Labels) -> Array:
     found = np.empty(((bottom - top) * columns * 6, 3), np.int32)
     total = 0
     for row in range(top, bottom):
-        above, here, below = padded[row], padded[row + 1], padded[row + 2]
+        above, here, below = padded[row - top], padded[row - top + 1], padded[row - top + 2]
         for column in range(columns):
             own, right, down = here[column + 1], here[column + 2], below[column + 1]
             if own == 0:
+                if not right | down | here[column]:
+                    continue
                 around = (right, down, here[column], above[column + 1])
             elif right != own or down != own:
                 around = (own, right, down, own)

@@ -68,6 +68,8 @@ class Outlines:
 
         A polygon encloses a pixel if it encloses its centre, by the even-odd rule.
         """
+        if not len(self.points):
+            return self.run_starts, self.runs
         layout = self.points, self.ring_starts, self.polygon_starts
         parts = in_pieces(_spans, len(self), *layout, *self.shape, size=2048)
         counts = np.concatenate([np.zeros(0, np.int64), *(part[0] for part in parts)])
@@ -81,8 +83,7 @@ class Outlines:
     @cached_property
     def area(self) -> Array:
         """Enclosed pixels that lie in the image."""
-        starts, spans = self.spans
-        return np.diff(starts_of(spans[:, 2] - spans[:, 1])[starts])
+        return _moments(*self.spans)[:, 0].astype(np.int64)
 
     @cached_property
     def successor(self) -> Array:
@@ -98,12 +99,10 @@ class Outlines:
     @cached_property
     def centres(self) -> Array:
         """(n, 2) as (x, y): the mean of each polygon's points, or of the painted pixels."""
-        row, start, stop = self.runs.T
-        owners = np.r_[owners_of(self.point_starts), owners_of(self.run_starts)]
-        weights = np.r_[np.ones(len(self.points)), stop - start]
-        x, y = np.concatenate([self.points, np.c_[(start + stop) / 2, row + 0.5]]).T
-        sums = [np.bincount(owners, weights * axis, len(self)) for axis in (x, y, 1)]
-        return np.c_[sums[0], sums[1]] / sums[2].clip(min=1)[:, None]
+        sums, owners = _moments(self.run_starts, self.runs), owners_of(self.point_starts)
+        for column, values in enumerate((None, *self.points.T)):
+            sums[:, column] += np.bincount(owners, values, len(self))
+        return sums[:, 1:] / sums[:, :1].clip(min=1)
 
     @cached_property
     def boxes(self) -> Array:
@@ -123,11 +122,10 @@ class Outlines:
         owner = owners_of(self.point_starts)
         return np.bincount(owner, x * next_y - y * next_x)[owner]
 
-    def painted(self) -> Labels:
-        """Polygon i paints i + 1 over those before it."""
-        starts, spans = self.spans
-        labels = np.zeros(self.shape, np.int32)
-        _paint(spans, owners_of(starts) + 1, labels)
+    def painted(self, top: int = 0, bottom: int | None = None) -> Labels:
+        """Polygon i paints i + 1 over those before it; on all rows, or on some."""
+        labels = np.zeros((len(range(self.shape[0])[top:bottom]), self.shape[1]), np.int32)
+        _paint(*self.spans, top, labels)
         return labels
 
     def shrunk(self, step: int) -> "Outlines":
@@ -164,7 +162,8 @@ class Outlines:
 def pack(crowd: Crowd, shape: Shape) -> Outlines:
     """A crowd's outlines on an image of this shape, in the order of its tasks."""
     outlines = [outline for task in crowd.tasks for outline in task.outlines]
-    rings = [ring for outline in outlines for ring in outline.rings]
+    own_rings = [outline.rings for outline in outlines]
+    rings = [ring for each in own_rings for ring in each]
     run_starts, runs = _packed_runs([outline.runs for outline in outlines], shape)
     ignored_starts, ignored = _packed_runs([task.ignored for task in crowd.tasks], shape)
     worker_index = {name: index for index, name in enumerate(crowd.workers)}
@@ -173,7 +172,7 @@ def pack(crowd: Crowd, shape: Shape) -> Outlines:
         shape=(int(shape[0]), int(shape[1])),
         points=np.ascontiguousarray(np.concatenate([np.zeros((0, 2)), *rings])),
         ring_starts=starts_of([len(ring) for ring in rings]),
-        polygon_starts=starts_of([len(outline.rings) for outline in outlines]),
+        polygon_starts=starts_of([*map(len, own_rings)]),
         task_starts=starts_of([len(task.outlines) for task in crowd.tasks]),
         task_worker=np.array([worker_index[task.worker] for task in crowd.tasks], np.int32),
         task_box=np.clip(boxes, 0, [*shape, *shape]),
@@ -188,7 +187,8 @@ def pack(crowd: Crowd, shape: Shape) -> Outlines:
 def _packed_runs(groups: Sequence[Array | None], shape: Shape) -> tuple[Array, Array]:
     starts = starts_of([0 if each is None else len(each) for each in groups])
     runs = np.concatenate([np.zeros((0, 3), np.int32), *(g for g in groups if g is not None)])
-    runs[:, 1:] = runs[:, 1:].clip(0, shape[1])
+    for ends in runs.T[1:]:
+        ends.clip(0, shape[1], out=ends)
     return _kept_runs(starts, runs, (runs[:, 0] >= 0) & (runs[:, 0] < shape[0]))
 
 
@@ -199,7 +199,9 @@ def _sampled(starts: Array, runs: Array, step: int) -> tuple[Array, Array]:
 
 def _kept_runs(starts: Array, runs: Array, kept: Mask) -> tuple[Array, Array]:
     kept &= runs[:, 2] > runs[:, 1]
-    return starts_of(kept)[starts], runs[kept].astype(np.int32, copy=False)
+    if not kept.all():
+        starts, runs = starts_of(kept)[starts], runs.compress(kept, axis=0)
+    return starts, runs.astype(np.int32, copy=False)
 
 
 def paint_outlines(outlines: Sequence[Outline], shape: Shape) -> Labels:
@@ -215,9 +217,24 @@ def _box(task: Task, shape: Shape) -> tuple[int, int, int, int]:
 
 
 @kernel
-def _paint(spans: Array, values: Array, labels: Labels) -> None:
-    for index in range(len(spans)):
-        labels[spans[index, 0], spans[index, 1] : spans[index, 2]] = values[index]
+def _paint(starts: Array, spans: Array, top: int, labels: Labels) -> None:
+    for outline in range(len(starts) - 1):
+        for span in range(starts[outline], starts[outline + 1]):
+            if 0 <= spans[span, 0] - top < len(labels):
+                labels[spans[span, 0] - top, spans[span, 1] : spans[span, 2]] = outline + 1
+
+
+@kernel
+def _moments(starts: Array, runs: Array) -> Array:
+    """For each outline, the sums of 1, x and y over the pixels of its runs."""
+    sums = np.zeros((len(starts) - 1, 3))
+    for outline in range(len(sums)):
+        for run in range(starts[outline], starts[outline + 1]):
+            length = runs[run, 2] - runs[run, 1]
+            sums[outline, 0] += length
+            sums[outline, 1] += length * (runs[run, 1] + runs[run, 2]) / 2
+            sums[outline, 2] += length * (runs[run, 0] + 0.5)
+    return sums
 
 
 @kernel

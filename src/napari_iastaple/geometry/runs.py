@@ -7,26 +7,38 @@ column and the column after the last. They stand in reading order.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise, repeat
+from math import prod
 
 import numpy as np
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.geometry.labels import root_of
-from napari_iastaple.parallel import kernel
+from napari_iastaple.parallel import in_pieces, kernel
+
+_BAND = 2**19
 
 
 def encode(values: Array) -> tuple[Array, Array]:
     """The runs of equal values other than 0, and the value of each."""
-    flat, width = np.ascontiguousarray(values).reshape(-1), values.shape[-1]
+    *leading, width = values.shape
+    lines = np.ascontiguousarray(values).reshape(prod(leading), width)
+    # Bands keep the temporary arrays in the processor's cache.
+    bands = in_pieces(_encode, max(len(lines), 1), lines, leading, size=_BAND // max(width, 1) + 1)
+    runs, found = map(np.concatenate, zip(*bands, strict=True))
+    return runs, found
+
+
+def _encode(top: int, bottom: int, lines: Array, leading: list[int]) -> tuple[Array, Array]:
+    flat, width = lines[top:bottom].reshape(-1), max(lines.shape[1], 1)
     begins = np.ones(flat.size, np.bool_)
     np.not_equal(flat[1:], flat[:-1], out=begins[1:])
-    begins[:: max(width, 1)] = True
+    begins[::width] = True
     starts = np.flatnonzero(begins)
     lengths, kept = np.diff(starts, append=flat.size), flat[starts] != 0
-    *leading, column = np.unravel_index(starts[kept], values.shape)
-    runs = np.stack([*leading, column, column + lengths[kept]], axis=1)
-    return runs.astype(np.int32), flat[starts[kept]]
+    starts = starts[kept]
+    *lead, column = np.unravel_index(starts + top * width, (*leading, lines.shape[1]))
+    return np.stack([*lead, column, column + lengths[kept]], axis=1, dtype=np.int32), flat[starts]
 
 
 def decode(runs: Array) -> tuple[Mask, Array]:
@@ -62,14 +74,14 @@ def label_outlines(
     runs, values = encode(labels)
     part = connected_parts(runs, values)
     order = np.lexsort((part, values))
-    return grouped(runs[order], part[order], corner, repeat(class_name))
+    return grouped(runs.take(order, axis=0), part[order], corner, repeat(class_name))
 
 
 def instance_outlines(labels: Array, corner: Sequence[int] | None = None) -> tuple[Outline, ...]:
     """As `label_outlines`, where each label is known to be one instance."""
     runs, values = encode(labels)
     order = np.argsort(values, kind="stable")
-    return grouped(runs[order], values[order], corner, repeat(""))
+    return grouped(runs.take(order, axis=0), values[order], corner, repeat(""))
 
 
 def grouped(
@@ -91,7 +103,7 @@ def connected_parts(runs: Array, values: Array) -> Array:
     The runs stand in reading order, or else in order of value and then in reading order.
     """
     # A spare index on each axis keeps the last line of one plane from touching the next's first.
-    sizes = runs[:, :-2].max(axis=0, initial=0).astype(np.int64) + 2
+    sizes = np.array([axis.max(initial=0) for axis in runs.T[:-2]], np.int64) + 2
     strides = np.append(np.cumprod(sizes[:0:-1])[::-1], 1)
     line = runs[:, :-2] @ strides
     if (np.diff(line) < 0).any() or (np.diff(values.astype(np.int64)) >= 0).all():

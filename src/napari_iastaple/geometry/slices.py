@@ -4,11 +4,12 @@ An instance of a volume has a section for each connected patch that it covers on
 """
 
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 
 import numpy as np
 
+from napari_iastaple import parallel
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.geometry.labels import overlaps, pieces
@@ -34,11 +35,15 @@ def sheet_runs(runs: Array, shape: Shape) -> Array:
 
 def sections(cells: Labels) -> Labels:
     """Number the sections of a volume's cells from 1, slice by slice."""
-    numbered, total = np.empty(cells.shape, np.int32), 0
-    for plane, out in zip(cells, numbered, strict=True):
-        parts = pieces(plane)
-        np.add(parts, (parts > 0) * np.int32(total), out=out)
-        total += int(parts.max())
+    numbered = np.empty(cells.shape, np.int32)
+
+    def number(z: int) -> int:
+        numbered[z] = pieces(cells[z])
+        return int(numbered[z].max())
+
+    before = np.cumsum([0, *parallel.each(number, range(len(cells)))], dtype=np.int32)
+    for plane, total in zip(numbered, before, strict=False):
+        plane += (plane > 0) * total
     return numbered
 
 
@@ -83,7 +88,8 @@ def unrolled(crowd: Crowd, shape: Shape) -> Crowd:
     if len(shape) == 2:
         return crowd
     tasks, drafts = (
-        tuple(_unrolled(task, shape) for task in each) for each in (crowd.tasks, crowd.drafts)
+        tuple(parallel.each(partial(_unrolled, shape=shape), each))
+        for each in (crowd.tasks, crowd.drafts)
     )
     return replace(crowd, tasks=tasks, drafts=drafts)
 
@@ -102,8 +108,8 @@ def _unrolled(task: Task, shape: Shape) -> Task:
         runs, owner = np.concatenate(own), np.repeat(np.arange(len(own)), [*map(len, own)])
         part = connected_parts(runs[:, 1:], owner * depth + runs[:, 0])
         order = np.argsort(part, kind="stable")
-        names = [painted[each].class_name for each in owner[np.unique(part, return_index=True)[1]]]
-        outlines += grouped(sheet_runs(runs, shape)[order], part[order], None, names)
+        names = [painted[each].class_name for each in owner[part == np.arange(len(part))].tolist()]
+        outlines += grouped(sheet_runs(runs, shape).take(order, axis=0), part[order], None, names)
 
     seen, tile = annotated_slices(task, depth), task.tile
     first, last = (0, depth - 1) if task.painted else np.flatnonzero(seen)[[0, -1]]

@@ -63,10 +63,20 @@ class Votes:
         np.add.at(sums, self.task_worker, by_task)
         return sums
 
-    def coverage(self) -> Array:
-        """How many tasks voted on each pixel, as uint8 up to 255."""
-        counts = self.total(np.ones((self.task_count, 2)))
-        return np.minimum(counts, 255, out=counts).astype(np.uint8)
+    def coverage(self, counted: tuple[int, int] = (1, 1)) -> Array:
+        """How many tasks voted on each pixel, as uint8 up to 255. `counted` weighs each vote."""
+        counts, weights = (
+            np.empty(self.shape, np.uint8),
+            np.tile(np.array(counted, float), self.task_count),
+        )
+
+        def count(top: int, bottom: int) -> None:
+            band = np.empty((bottom - top, self.shape[1]), np.float32)
+            _total(0, len(band), self.row_starts[top:], self.runs, weights, band)
+            counts[top:bottom] = np.minimum(band, 255, out=band)
+
+        in_pieces(count, len(counts))
+        return counts
 
     def dense(self, tasks: Sequence[int] | Array, window: Window | None = None) -> Array:
         """The votes of some tasks as a uint8 image. Where they differ, membrane wins."""

@@ -227,7 +227,7 @@ def fuse_objects(problem: Problem) -> Steps:
     cells, probability = picture()
     if problem.volume:
         # People paint a volume less closely than an image, since there are so many slices.
-        trim_rims(cells, probability, problem.gray, problem.vote_share())
+        trim_rims(cells, probability, problem.gray, problem.votes.coverage((1, 0)))
     polygons, people = problem.polygons, proposals.people
     completeness = problem.votes.by_worker(posterior.tally(real))
     counts = np.stack([people.counts, completeness[:, ::-1]], axis=1)
@@ -258,37 +258,35 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
     people = weigh(problem)
     alone = Posterior(problem, people, [])
     chosen, exists = alone.consensus()
-    labels, probability = alone.found.paint(chosen, exists * chosen)
-    consensus = from_labels(labels)
-    machines = [] if problem.draft is None else [_judged_draft(problem.draft, consensus)]
+    picture = cache(partial(alone.found.paint, chosen, exists * chosen))
+    consensus = cache(lambda: from_labels(picture()[0]))
+    machines = [] if problem.draft is None else [_judged_draft(problem.draft, consensus())]
 
     trusted = people.trust > 0.5
     painted = np.array([task.painted for task in problem.crowd.tasks], np.bool_)
     tiled = (polygons.task_box != [0, 0, *problem.shape]).any(axis=1)
     complete = painted & (alone.seen.thoroughness > 0.5)
     care = _care(alone, chosen, complete | tiled) * trusted
-    among, beside = (
-        scrutiny(polygons, people.hulls, care, complete | tiled, margin * width)
-        for margin in (-0.25, 0.5)
-    )
-    looked = among + 0.15 * beside > _LOOKED
-    unseen = 1 - looked.mean()
+    # Within a task's hull its care counts in full, and a little beside it.
+    zones = (-0.25 * width, 1.0), (0.5 * width, 0.15)
+    looked = scrutiny(polygons, people.hulls, care, complete | tiled, zones, _LOOKED)
+    unseen = 1 - np.count_nonzero(looked) / looked.size
     networks, missed = None, 0.0
     messages: tuple[str, ...] = ()
     if (unseen > _LEAST_UNSEEN or problem.teaching) and not problem.stop.is_set():
-        yield Step("Learning the image", 0.1, lambda: probability)
+        yield Step("Learning the image", 0.1, partial(_frame, picture))
         detector = Detector(problem)
-        known = scrutiny(polygons, people.hulls, care, complete, -0.25 * width) > 0
+        known = scrutiny(polygons, people.hulls, care, complete, zones[:1], 0)
         held, lacked = alone.tally(chosen)[trusted & ~complete].sum(axis=0)
         gappy = lacked > _GAPPY * (held + lacked + 5)
         for machine in machines:
             if machine.recall > 0.5:
                 known &= machine.outlines.painted() == 0
-        networks = yield from detector.learn(labels, known, gappy)
+        networks = yield from detector.learn(picture()[0], known, gappy)
         networks = borrowed_networks(problem) if networks is None else networks
         if unseen > _LEAST_UNSEEN and networks is not None:
             found = detector.detect(networks)
-            machine = _judged_detections(found, consensus, looked, gappy)
+            machine = _judged_detections(found, consensus(), looked, gappy)
             machines.append(machine)
             missed = machine.precision[machine.allowed].sum() * (1 / machine.recall - 1)
         elif unseen > 0.5 and not machines and not problem.stop.is_set():

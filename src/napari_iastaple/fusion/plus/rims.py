@@ -14,14 +14,17 @@ _STANDS_OUT = 1.5
 _STEPS = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
 
-def trim_rims(cells: Labels, probability: Array, gray: Array, vote_share: Array) -> None:
-    """Clear, in place, each pixel of a rim that some left out and that looks like background."""
+def trim_rims(cells: Labels, probability: Array, gray: Array, against: Array) -> None:
+    """Clear, in place, each pixel of a rim that some left out and that looks like background.
+
+    `against` counts the votes for background.
+    """
     rim, sums = _survey(cells, gray, int(cells.max()) + 1)
     inside, outside, square = (sums[:, [1, 3, 4]] / sums[:, [0, 2, 2]].clip(min=1)).T
     contrast, own = inside - outside, cells[*rim]
     plain = contrast**2 > _STANDS_OUT**2 * (square - outside**2)
     dim = (gray[*rim] - outside[own]) * contrast[own] < _PLAIN * contrast[own] ** 2
-    gone = rim[:, dim & (plain & (sums[:, 2] > 0))[own] & (vote_share[*rim] < 0.99)]
+    gone = rim[:, dim & (plain & (sums[:, 2] > 0))[own] & (against[*rim] > 0)]
     cells[*gone], probability[*gone] = 0, 0.49
 
 

@@ -1,5 +1,6 @@
 """What each task's word on separate objects is worth: where it drew, and where it did not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +10,14 @@ from napari_iastaple.fusion.instances import SAME_OBJECT, Candidates, Pairs
 from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.plus.trust import originality
 from napari_iastaple.fusion.problem import Problem
-from napari_iastaple.geometry.filters import local_mean
+from napari_iastaple.geometry.filters import local_mean, shrink
 from napari_iastaple.geometry.outlines import Outlines, owners_of
-from napari_iastaple.parallel import kernel
+from napari_iastaple.parallel import in_pieces, kernel
 
 _PRIOR_OUTLINES = 3
 """What is expected of a worker, or of a task from its worker, counts as this many outlines."""
 _LEAST_TRUST = 0.02
+_ENOUGH_PIXELS = 2**21
 _FAR = 2.0**40
 _ANGLES = np.arange(8) * np.pi / 8
 _AXES = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
@@ -108,7 +110,10 @@ def _relative(polygons: Outlines, skill: Array) -> Array:
 def _fit_to_image(problem: Problem) -> Array:
     """For each task, whether it outlines what stands out as the others' objects do."""
     polygons, width = problem.polygons, problem.scales.cell_width
-    detail = problem.gray - local_mean(problem.gray, width / 2)
+    # A large image has outlines enough to judge a task on a coarser grid.
+    step = max(1, int(min(width / 4, np.sqrt(problem.gray.size / _ENOUGH_PIXELS))))
+    gray, polygons, width = shrink(problem.gray, step), polygons.shrunk(step), width / step
+    detail = gray - local_mean(gray, width / 2)
     detail /= abs(detail).max() or 1
     detail /= np.sqrt(local_mean(detail * detail, width) + np.float32(1e-9))
     np.tanh(detail, out=detail)
@@ -134,13 +139,19 @@ def _sums(starts: Array, runs: Array, image: Array) -> Array:
 
 def _hulls(polygons: Outlines) -> Array:
     starts, spans = polygons.spans
-    first = starts[polygons.task_starts]
-    drew = np.diff(first) > 0
-    hulls = np.tile([np.inf, -np.inf], (len(drew), len(_AXES), 1))
-    for axis, (down, right) in enumerate(_AXES):
-        level = (spans[:, 0] + 0.5) * down
-        hulls[drew, axis, 0] = np.minimum.reduceat(level + spans[:, 1] * right, first[:-1][drew])
-        hulls[drew, axis, 1] = np.maximum.reduceat(level + spans[:, 2] * right, first[:-1][drew])
+    return _extremes(starts[polygons.task_starts], spans, _AXES)
+
+
+@kernel
+def _extremes(starts: Array, spans: Array, axes: Array) -> Array:
+    hulls = np.empty((len(starts) - 1, len(axes), 2))
+    for task, axis in np.ndindex(hulls.shape[:2]):
+        low, high, down, right = np.inf, -np.inf, axes[axis, 0], axes[axis, 1]
+        for span in range(starts[task], starts[task + 1]):
+            level = (spans[span, 0] + 0.5) * down
+            low = min(low, level + spans[span, 1] * right)
+            high = max(high, level + spans[span, 2] * right)
+        hulls[task, axis, 0], hulls[task, axis, 1] = low, high
     return hulls
 
 
@@ -241,21 +252,40 @@ def _in_sight(
     return rows[:total], thoroughness
 
 
-def scrutiny(polygons: Outlines, hulls: Array, weight: Array, whole: Mask, margin: float) -> Array:
-    """For each pixel, the summed weight of the tasks whose hull lies within `margin` of it.
+def scrutiny(
+    polygons: Outlines,
+    hulls: Array,
+    weight: Array,
+    whole: Mask,
+    zones: Sequence[tuple[float, float]],
+    least: float,
+) -> Mask:
+    """Where the summed weight of the tasks whose hull lies near is above `least`.
 
-    The `whole` tasks count all over their region.
+    Each of the `zones` is a margin round the hulls, and the share of the weight that counts within
+    it. The `whole` tasks count all over their region.
     """
-    total = np.zeros(polygons.shape, np.float32)
-    grown = hulls + np.array([-margin, margin])
-    grown[whole] = -np.inf, np.inf
-    tasks = np.flatnonzero((weight > 0) & (grown[:, 0, 0] < grown[:, 0, 1]))
-    _fill(tasks, weight, grown, _AXES, polygons.task_box, *_ignored(polygons)[:2], total)
-    return total
+    layers, regions = [], (polygons.task_box, *_ignored(polygons))
+    for margin, share in zones:
+        grown = hulls + np.array([-margin, margin])
+        grown[whole] = -np.inf, np.inf
+        tasks = np.flatnonzero((weight > 0) & (grown[:, 0, 0] < grown[:, 0, 1]))
+        layers.append((tasks, share * weight, grown))
+    above = np.empty(polygons.shape, np.bool_)
+
+    def band(top: int, bottom: int) -> None:
+        total = np.zeros(above[top:bottom].shape, np.float32)
+        for layer in layers:
+            _fill(top, *layer, _AXES, *regions, total)
+        np.greater(total, least, out=above[top:bottom])
+
+    in_pieces(band, len(above))
+    return above
 
 
 @kernel
 def _fill(
+    first: int,
     tasks: Array,
     weight: Array,
     hulls: Array,
@@ -263,19 +293,27 @@ def _fill(
     boxes: Array,
     ignored_starts: Array,
     ignored: Array,
+    keys: Array,
     total: Array,
 ) -> None:
+    """`total` holds the rows from `first` on."""
     for task in tasks:
         top, left, bottom, right = boxes[task]
+        top, bottom = max(top, first), min(bottom, first + len(total))
         hull, run, last = hulls[task], ignored_starts[task], ignored_starts[task + 1]
+        run += np.searchsorted(keys[run:last], first << 32)
+        own = np.float32(weight[task])
         for row in range(int(max(top, hull[0, 0])), int(min(bottom, hull[0, 1]))):
             start, stop = float(left), float(right)
             for axis in range(1, len(axes)):
                 level = (row + 0.5) * axes[axis, 0]
                 start = max(start, (hull[axis, 0] - level) / axes[axis, 1])
                 stop = min(stop, (hull[axis, 1] - level) / axes[axis, 1])
-            for column in range(int(start), int(np.ceil(stop))):
+            line, column, end = total[row - first], int(start), int(np.ceil(stop))
+            while column < end:
                 while run < last and (ignored[run, 0], ignored[run, 2]) <= (row, column):
                     run += 1
-                if run == last or ignored[run, 0] > row or ignored[run, 1] > column:
-                    total[row, column] += weight[task]
+                in_row = run < last and ignored[run, 0] == row
+                for seen in range(column, min(ignored[run, 1], end) if in_row else end):
+                    line[np.uint64(seen)] += own
+                column = ignored[run, 2] if in_row else end
