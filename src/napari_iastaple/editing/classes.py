@@ -1,7 +1,7 @@
 """The classes of corrected cells: those that the user set, and those that edits pass on."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 COLUMNS = ["class", "class_probability", "class_votes"]
+
+
+@dataclass(frozen=True)
+class CellClass:
+    """One cell's values in `COLUMNS`."""
+
+    name: str
+    probability: float
+    votes: str
 
 
 def classes_by_cell(table: "DataFrame") -> dict[int, str]:

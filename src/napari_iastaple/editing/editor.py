@@ -14,10 +14,11 @@ from skimage.measure import points_in_poly
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, spanning, widened
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.alternatives import Alternative, Drawings, offer, surroundings
-from napari_iastaple.editing.classes import passed_on, without
+from napari_iastaple.editing.classes import COLUMNS, CellClass, passed_on, without
 from napari_iastaple.editing.corrections import (
     cell_count,
     changed_ids,
+    current_result,
     edited_ids,
     revert,
     without_area,
@@ -201,6 +202,16 @@ class Editor:
             window = self._window_around(*cells)
             if new := set(map(int, cells)) - self.reviewed:
                 self._commit(window, accepted=self.work.accepted | new)
+
+    def class_of(self, cell: int) -> CellClass | None:
+        """A cell's class as it is now; None if there is no such cell, or there are no classes."""
+        if not self.result.class_names:
+            return None
+        result = current_result(self.work) if cell in self.edited else self.result
+        for values in result.cell_table[result.cell_table["cell"] == cell][COLUMNS].to_numpy():
+            found, chosen = CellClass(*values), self.work.classes.get(cell)
+            return replace(found, name=chosen, probability=1.0) if chosen else found
+        return None
 
     def set_class(self, cell: int, name: str) -> None:
         """Give a cell one of the result's `class_names`. That also accepts it."""

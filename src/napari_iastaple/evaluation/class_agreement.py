@@ -78,3 +78,11 @@ def _with_absent(table: pd.DataFrame, names: set[str]) -> pd.DataFrame:
     blank = one.assign(**dict.fromkeys(_COUNTS, 0)).assign(neither=one[PIXELS].sum(axis=1))
     absent = (blank.assign(**{"class": name}) for name in names - set(table["class"]))
     return pd.concat([table, *absent])
+
+
+def confusions(counts: pd.DataFrame) -> pd.DataFrame:
+    """The mistakes in the joined `class_confusion` of some results, largest share first."""
+    table = counts.groupby(["worker", "class", "called"], as_index=False)[["count"]].sum()
+    table["share"] = table["count"] / table.groupby(["worker", "class"])["count"].transform("sum")
+    wrong = table[(table["class"] != table.called) & (table["count"] > 0.5)]
+    return wrong.sort_values(["share", "count"], ascending=False, kind="stable")

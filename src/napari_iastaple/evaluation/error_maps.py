@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from napari_iastaple.arrays import Array, Mask, Spacing
+from napari_iastaple.evaluation.class_scores import with_class_scores
 from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, Comparison, compare
 from napari_iastaple.evaluation.mistakes import (
     KINDS,
@@ -25,6 +26,7 @@ from napari_iastaple.evaluation.reference import (
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.labels import wall_pixels
 from napari_iastaple.parameters import Target
+from napari_iastaple.result import ClassImage
 
 SegmentationReader = Callable[[], Segmentation]
 
@@ -40,6 +42,8 @@ class Criteria:
     target: Target | None
     membrane_width: float | None
     spacing: Spacing | None = None
+    classes: ClassImage | None = None
+    """The reference's."""
 
 
 def segmentation_reader(
@@ -66,12 +70,19 @@ class ErrorMap:
     wrong_pixels: Array
 
 
-def find_errors(found: Segmentation, criteria: Criteria, coverage: Array | None) -> ErrorMap:
+def find_errors(
+    found: Segmentation,
+    criteria: Criteria,
+    coverage: Array | None,
+    classes: ClassImage | None = None,
+) -> ErrorMap:
     """Score a result and paint its errors. A `coverage` adds the annotated area's scores."""
     comparison = compare_within(found, criteria)
-    scores, mistakes = comparison.scores, list_mistakes(comparison)
+    scores = with_class_scores(comparison, classes, criteria.classes)
+    mistakes = list_mistakes(comparison)
     if coverage is not None:
-        scores = replace(scores, annotated=compare_within(found, criteria, coverage).scores)
+        annotated = compare_within(found, criteria, coverage)
+        scores = replace(scores, annotated=with_class_scores(annotated, classes, criteria.classes))
     pictures = cells, pixels = np.zeros((2, *found.labels.shape), np.uint8)
     pixels[comparison.window] = pixel_errors(comparison)
     window = cells[comparison.window]

@@ -1,5 +1,8 @@
 """The names and looks of the plugin's layers, and images made fit to look at."""
 
+import colorsys
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,14 @@ COVERAGE = "coverage"
 OUTLINES = "all outlines"
 PROBABILITY = "probability"
 CELLS = "cells"
+CLASSES = "classes"
+INNER = "inner: "
+"""The start of the role of a class that lies inside the cells."""
 MEASUREMENT = "measurement"
 SHOWN = "shown outlines"
 WORKER = "worker: "
 """The start of the role of a worker's own layer."""
-STACKING = (IMAGE, WORKER, COVERAGE, OUTLINES, PROBABILITY, MEASUREMENT, CELLS)
+STACKING = (IMAGE, WORKER, COVERAGE, OUTLINES, PROBABILITY, CLASSES, MEASUREMENT, CELLS)
 """From the bottom up. Every other layer of ours lies above these."""
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
@@ -46,6 +52,24 @@ def classes(name: str, *colours: str) -> dict[str, Any]:
     """
     colormap = {"name": f"iastaple {name}", "colors": ["#00000000", *colours]}
     return {"colormap": colormap | {"interpolation": "zero"}, "contrast_limits": (0, len(colours))}
+
+
+def class_colours(names: Sequence[str]) -> dict[str, str]:
+    """A colour for each class. One that is named after its colour keeps it."""
+    # Orange comes last, since the cells' outlines have it.
+    plain = [SKY_BLUE, PINK, GREEN, YELLOW, VERMILION, BLUE, ORANGE]
+    for step in range(len(names) - len(plain)):
+        shade = colorsys.hsv_to_rgb(step * 0.382 % 1, 0.45, 1)
+        plain.append("#" + bytes(int(255 * each) for each in shade).hex())
+    own = re.compile("#[0-9a-f]{6}")
+    return {name: name if own.fullmatch(name) else plain[at] for at, name in enumerate(names)}
+
+
+def class_style(names: Sequence[str]) -> dict[str, Any]:
+    """The style of a picture that holds each class's place in `names`, counted from 1."""
+    colours = class_colours(names).values()
+    # napari knows a colormap by its name.
+    return classes(" ".join(colours), *colours) | {"opacity": 0.45}
 
 
 CELL_OUTLINES: dict[str, Any] = {"contour": 1, "colormap": ["#00000000", "#ffa000"], "opacity": 0.8}

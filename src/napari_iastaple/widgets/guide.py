@@ -23,6 +23,7 @@ from superqt import QElidingLabel
 
 from napari_iastaple.fusion.engine import warm_up
 from napari_iastaple.parameters import MethodName
+from napari_iastaple.widgets.class_layers import ClassLegend
 from napari_iastaple.widgets.common.controls import (
     Drops,
     MessageLine,
@@ -60,6 +61,7 @@ class Guide(QWidget):
         }
         self.image_list = ImageList(workspace)
         self.toggles = LayerToggles(workspace)
+        self.class_legend = ClassLegend(workspace, workspace.class_layers)
         self.run_bar = RunBar(workspace, self._lead_on, self.fuse)
         self.data = DataPage(workspace)
         self._pages: dict[str, Page] = {DATA: self.data}
@@ -75,6 +77,7 @@ class Guide(QWidget):
             layout.addWidget(step)
         layout.addSpacing(4)
         layout.addWidget(self.toggles)
+        layout.addWidget(self.class_legend)
         layout.addSpacing(4)
         layout.addWidget(self.image_list)
         layout.addWidget(self._stack, 1)

@@ -150,6 +150,18 @@ class ReviewSession(QObject):
 
         self.attempt(choose)
 
+    def set_class(self, name: str) -> None:
+        """Give the selected cell a class. If the queue led to it, go to the next."""
+
+        def set_class(editor: Editor) -> None:
+            if not (cell := self.workspace.cell):
+                raise EditError("Click a cell first.")
+            editor.set_class(cell, name)
+            if self._started and editor.queue.position_of(cell) == editor.work.queue_position:
+                self._advance(editor)
+
+        self.attempt(set_class)
+
     def undo(self) -> None:
         """Take back the editor's last step, and show where it was."""
         self._replay(Editor.undo)

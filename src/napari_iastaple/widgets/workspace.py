@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from napari.components import ViewerModel
 
 from napari_iastaple.live_ranking import Ranking, RankingCache
+from napari_iastaple.widgets.class_layers import ClassLayers
 from napari_iastaple.widgets.display import CoverageLayer, Display, Slider, WorkerLayers
 from napari_iastaple.widgets.shown_project import ShownProject
 
@@ -22,6 +23,7 @@ class Workspace(ShownProject):
         self.project_replaced.connect(self._forget_rankings)
         self.cells_edited.connect(self._count_edit)
         self.display = Display(self)
+        self.class_layers = ClassLayers(self)
         self.coverage = CoverageLayer(self)
         self.worker_layers = WorkerLayers(self)
         self._slider = Slider(self)

@@ -5,7 +5,7 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.arrays import Array
-from napari_iastaple.plugin.styles import CELLS, OUTLINES
+from napari_iastaple.plugin.styles import CELLS, CLASSES, OUTLINES
 from napari_iastaple.widgets.layers import Layers
 
 
@@ -28,7 +28,7 @@ class Overlay(QObject):
             layers.set_visible(earlier, False)
         layers.show(role, "image", picture, **style)
         layers.set_visible(role, True)
-        for each in filter(layers.is_visible, (CELLS, OUTLINES)):
+        for each in filter(layers.is_visible, (CELLS, CLASSES, OUTLINES)):
             self._hidden.add(each)
             layers.set_visible(each, False)
         self._role = role

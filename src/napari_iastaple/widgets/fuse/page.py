@@ -21,7 +21,7 @@ from napari_iastaple.widgets.fuse.result import ResultView
 from napari_iastaple.widgets.workspace import Workspace
 
 _CHANNEL_HELP = "The channel that shows the membranes or objects. Using all is mostly best."
-_KINDS = {"cells": "packed cells", "objects": "separate objects"}
+_KINDS = {"cells": "packed cells", "objects": "separate objects", "classes": "classes"}
 
 
 class FusePage(Page):

@@ -77,6 +77,10 @@ _PAIRS = (
     *(Column(key, title, format="{:.2f}") for key, title in _SHORT.items()),
     Column("pixels", "Pixels", "The area that both annotated.", "{:,}"),
 )
+_CLASSES = (
+    Column("class", "Class"),
+    *(Column(key, title, format="{:.2f}") for key, title in _SHORT.items()),
+)
 _MOST_SQUARES = 10
 
 
@@ -113,6 +117,10 @@ class AgreementPage(Page):
         self.tabs.addTab(self.map, "Heat map")
         self.tabs.addTab(self.people, "People")
         self.tabs.addTab(pairs, "Pairs")
+        self.classes, self.class_basis = Table(_CLASSES, "class"), PlainLabel()
+        by_class = QWidget()
+        stack(by_class, self.classes, self.class_basis, margin=2)
+        self._class_tab = self.tabs.addTab(by_class, "Classes")
         self.tabs.addTab(self.notes, "Notes")
         self.tabs.setMinimumHeight(220)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
@@ -182,6 +190,9 @@ class AgreementPage(Page):
         self.agreement = agreement
         self.figures.fill(agreement)
         self.map.fill(agreement)
+        self.classes.set_frame(agreement.classes if agreement else None)
+        self.class_basis.setText(agreement.class_basis if agreement else "")
+        self.tabs.setTabVisible(self._class_tab, len(self.classes.frame) > 0)
         for control in self.tabs, self.disagreement, self.save:
             control.setEnabled(agreement is not None)
         if agreement is None:

@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_iastaple.arrays import Array, Mask
+from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.evaluation.error_maps import (
     Criteria,
     ErrorMap,
@@ -32,6 +33,7 @@ from napari_iastaple.widgets.common.controls import PlainLabel, button, tooltip
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.common.table import copy_table
+from napari_iastaple.widgets.results.class_scores import ClassScores
 from napari_iastaple.widgets.results.errors import ErrorList, MethodList
 from napari_iastaple.widgets.results.reference import (
     AreaChooser,
@@ -72,6 +74,8 @@ class ComparePage(Page):
         self.tabs.addTab(self.scores, "Scores")
         self.tabs.addTab(self.errors, "Errors")
         self.tabs.addTab(self.methods, "Methods")
+        self.classes = ClassScores(workspace)
+        self.tabs.addTab(self.classes, "Classes")
         self.tabs.setMinimumHeight(240)
         self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)
 
@@ -117,6 +121,8 @@ class ComparePage(Page):
         work, grid = self.workspace.work, grid_for(self.workspace, self.reference.source.layer)
         fused = work.result if work is not None else None
         target = self._target()
+        has_classes = bool(fused and fused.class_names and self.result.layer is None)
+        self.tabs.setTabVisible(self.tabs.indexOf(self.classes), has_classes)
         if not self._truth and (annotation := self.worker.annotation):
             self._truth = cache(lambda: Segmentation(annotation()[0]))
         if grid and not self._truth and (read := self.reference.reader(grid)):
@@ -136,9 +142,11 @@ class ComparePage(Page):
             self._clear("Fuse first, or choose a layer as the result.")
             return
         coverage = None if fused is None else fused.coverage
+        job = self.workspace.project.snapshot() if has_classes and criteria.classes else None
 
         def compare() -> ErrorMap:
-            return find_errors(found(), criteria, coverage)
+            classes = current_result(job.images[job.current]).class_image if job else None
+            return find_errors(found(), criteria, coverage, classes)
 
         self.scores.setEnabled(False)
         self.run("compare", compare, lambda error_map: self._show(error_map, grid), self._clear)
@@ -150,20 +158,23 @@ class ComparePage(Page):
         if work and work.result:
             return work.result.parameters.target
         crowds = self.workspace.target
-        return crowds if self.worker.annotation and crowds in TARGETS else None
+        return crowds if self.worker.annotation and crowds != "auto" else None
 
     def _criteria(self, truth: SegmentationReader, grid: PixelGrid) -> Criteria:
         work, area = self.workspace.work, self.area.reader(grid)
         width = work.result.model.membrane_width if work and work.result else None
         spacing = self.workspace.job.spacing or (work.image.spacing if work else None)
         region = work.region if work else None
+        classes = work.reference_classes if work else None
         if annotation := self.worker.annotation:
-            chosen, region = area, None
+            chosen, region, classes = area, None, None
 
             def area() -> Mask:
                 return annotation()[1] & (True if chosen is None else chosen())
 
-        return Criteria(truth, region, area and cache(area), self._target(), width, spacing)
+        return Criteria(
+            truth, region, area and cache(area), self._target(), width, spacing, classes
+        )
 
     def _result_reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
         work = self.workspace.work
@@ -175,6 +186,7 @@ class ComparePage(Page):
         caveat = self.worker.caveat if self.result.layer is None else ""
         self.status.setText(f"{error_map.scores.basis} {caveat}".strip())
         self.scores.show_scores(error_map.scores)
+        self.classes.show_scores(error_map.scores)
         self.scores.setEnabled(True)
         self.errors.fill(error_map, grid)
         self.tabs.setTabText(1, f"Errors ({len(error_map.mistakes):,})")
@@ -183,6 +195,7 @@ class ComparePage(Page):
         self.cancel("compare")
         self.status.setText(reason)
         self.scores.show_scores(None)
+        self.classes.show_scores(None)
         self.scores.setEnabled(True)
         self.errors.fill(None)
         self.tabs.setTabText(1, "Errors")

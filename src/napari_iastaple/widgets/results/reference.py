@@ -16,11 +16,12 @@ from napari_iastaple.crowd import Outline
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import as_cells, check_shapes
 from napari_iastaple.geometry.outlines import paint_outlines
-from napari_iastaple.inputs import as_reference
+from napari_iastaple.inputs import as_classes, as_reference
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.job_agreement import worker_annotation
 from napari_iastaple.plugin.layers import full_size, plane_to_world, ring_of, transform
 from napari_iastaple.plugin.styles import GREEN
+from napari_iastaple.result import ClassImage
 from napari_iastaple.widgets.common.controls import button, tooltip
 from napari_iastaple.widgets.common.dialogs import ask_file
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
@@ -204,21 +205,26 @@ class ReferenceChooser(QWidget):
     def _adopt(self, read: Callable[[], object], name: str) -> None:
         workspace, work = self._workspace, self._workspace.work
         assert work is not None
-        target, options = workspace.target, workspace.project.reading_options
+        target = workspace.target
+        options = workspace.project.reading_options.for_target(target)
 
-        def convert() -> tuple[Array, Mask | None] | None:
-            values, seen = as_reference(read(), name, options)
+        def convert() -> tuple[Array, Mask | None, ClassImage | None] | None:
+            given = read()
+            values, seen = as_reference(given, name, options)
             labels = as_cells(values, target, name)
             check_shapes({name: labels.shape, work.image.name: work.image.shape})
             same = work.reference is not None and np.array_equal(labels, work.reference)
-            return None if same else (labels, seen)
+            classes = as_classes(given, name, options) if options.mask_kind == "classes" else None
+            return None if same and not classes else (labels, seen, classes)
 
-        def install(reference: tuple[Array, Mask | None] | None) -> None:
+        def install(reference: tuple[Array, Mask | None, ClassImage | None] | None) -> None:
             if reference is None:
                 self._announce()
             else:
                 workspace.report("")
-                workspace.project.set_reference(*reference, options=_SETTLED)
+                workspace.project.set_reference(*reference[:2], options=_SETTLED)
+                if classes := reference[2]:
+                    workspace.project.set_reference_classes(classes)
 
         workspace.background.run(id(self), convert, install, self._refuse, self)
 

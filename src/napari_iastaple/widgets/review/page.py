@@ -12,6 +12,7 @@ from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.review.choices import CHOICE_KEYS, KEEP_KEY, Choices
+from napari_iastaple.widgets.review.classes import ClassBar
 from napari_iastaple.widgets.review.gallery import Gallery
 from napari_iastaple.widgets.review.overlay import ReviewOverlay
 from napari_iastaple.widgets.review.toolbar import IMAGE_ONLY_KEY, Toolbar
@@ -31,6 +32,7 @@ class ReviewPage(Page):
         self.progress = ProgressPanel(session)
         self.toolbar = Toolbar(session, self.gestures, self.overlay)
         self.choices, self.gallery = Choices(session), Gallery(session)
+        self.classes = ClassBar(session)
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tabs.addTab(self.choices, "One by one")
@@ -38,6 +40,7 @@ class ReviewPage(Page):
         self.body.setSpacing(4)
         self.body.addWidget(self.progress)
         self.body.addWidget(self.toolbar)
+        self.body.addWidget(self.classes)
         self.body.addWidget(self.tabs, 1)
 
         self.gestures.drawing.connect(self.overlay.show_stroke)
@@ -78,6 +81,7 @@ class ReviewPage(Page):
         """Behind another page, a stray key or right click must not change any cell."""
         self.overlay.set_shown(self.on_show)
         self.gestures.listen(self.on_show)
+        self.classes.listen(self.on_show)
         for key, act in self._keys().items():
             handler = _key_handler(act) if self.on_show else None
             self.workspace.viewer.bind_key(key, handler, overwrite=True)
@@ -92,6 +96,7 @@ class ReviewPage(Page):
     def _show_state(self) -> None:
         ready = self.session.editor is not None and not self.workspace.fusion.running
         self.toolbar.setEnabled(ready)
+        self.classes.setEnabled(ready)
         self.tabs.setEnabled(ready)
         self._resume_timer.start()
 

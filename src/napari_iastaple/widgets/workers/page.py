@@ -39,6 +39,7 @@ from napari_iastaple.widgets.workers.columns import (
     for_target,
     main_columns,
 )
+from napari_iastaple.widgets.workers.confusion import ConfusionList
 from napari_iastaple.widgets.workers.flagged import FlaggedList
 from napari_iastaple.widgets.workers.tabs import CellList, ChangeList, TaskList
 from napari_iastaple.widgets.workspace import Workspace
@@ -154,10 +155,14 @@ class WorkersPage(Page):
         self.cell = CellList(workspace)
         self.changes = ChangeList(workspace)
         self.plot = Scatter()
+        self.confusion = ConfusionList(workspace)
         ranking = QWidget()
         stack(ranking, row(self.filter, self.all_columns), self.table, margin=2)
         self.tabs = QTabWidget()
         self.tabs.addTab(ranking, "Ranking")
+        place = self.tabs.addTab(self.confusion, "Classes")
+        self.confusion.filled.connect(lambda filled: self.tabs.setTabVisible(place, filled))
+        self.confusion.refresh()
         self.tabs.addTab(self.tasks, "Tasks")
         self.tabs.addTab(self.cell, "Clicked cell")
         self.tabs.addTab(self.changes, "Changes")

@@ -1,0 +1,135 @@
+"""The cells in the colours of their classes, the classes inside them, and the legend of both."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from qtpy.QtCore import QObject, Qt, Signal
+from qtpy.QtWidgets import QCheckBox, QWidget
+
+from napari_iastaple.arrays import Array
+from napari_iastaple.editing.corrections import current_result
+from napari_iastaple.job import ImageWork
+from napari_iastaple.plugin.styles import (
+    CELL_OUTLINES,
+    CLASSES,
+    INNER,
+    class_colours,
+    class_style,
+)
+from napari_iastaple.widgets.common.controls import row, stack, tooltip
+from napari_iastaple.widgets.common.plot import Legend
+from napari_iastaple.widgets.shown_project import ShownProject
+
+_MOST_KEYS = 12
+
+
+class ClassLayers(QObject):
+    """Follows every fusion and edit. A layer that the user deleted comes back with the switch."""
+
+    changed = Signal()
+
+    def __init__(self, shown: ShownProject) -> None:
+        super().__init__()
+        self._shown = shown
+        self.colours: dict[str, str] = {}
+        """Of the classes, and then of the inner ones."""
+        self.counts: dict[str, int] = {}
+        self._inner: list[str] = []
+        self._wanted = True
+        shown.result_changed.connect(self._restart)
+        shown.cells_edited.connect(self._draw)
+        shown.layers.deleted.connect(self._on_deleted)
+        shown.fusion.state_changed.connect(self._on_run_state)
+
+    @property
+    def visible(self) -> bool:
+        return any(map(self._shown.layers.is_visible, self._roles))
+
+    @property
+    def _roles(self) -> list[str]:
+        return [CLASSES, *self._inner]
+
+    def set_visible(self, visible: bool) -> None:
+        self._wanted = visible
+        if visible:
+            self._restart()
+        self._set_visible(visible)
+
+    def _set_visible(self, visible: bool) -> None:
+        for role in self._roles:
+            self._shown.layers.set_visible(role, visible)
+
+    def _on_deleted(self, role: str) -> None:
+        self._wanted &= role != CLASSES
+
+    def _on_run_state(self) -> None:
+        """They would cover the live estimate."""
+        self._set_visible(self._wanted and not self._shown.fusion.running)
+
+    def _restart(self) -> None:
+        work, layers = self._shown.work, self._shown.layers
+        result = work.result if work else None
+        names, inner = (result.class_names, result.inner) if result else ((), {})
+        colours = class_colours([*names, *inner])
+        if list(colours.items()) != list(self.colours.items()):
+            layers.remove(*self._roles)
+        self.colours, self._inner = colours, [INNER + name for name in inner]
+        self.counts = {name: len(each.cell_table) for name, each in inner.items()}
+        for name, each in inner.items():
+            style = CELL_OUTLINES | {"colormap": ["#00000000", colours[name]], "opacity": 1}
+            layer = layers.show(INNER + name, "labels", each.cells, name=name, **style)
+            layer.editable = False
+        self._draw()
+        self.changed.emit()
+
+    def _draw(self) -> None:
+        work, background = self._shown.work, self._shown.background
+        background.cancel(CLASSES)
+        if work and work.result and work.result.class_names and work.cells is not None:
+            now = replace(work, cells=work.cells.copy(), accepted=set(work.accepted))
+            background.run(CLASSES, lambda: _picture(now), self._on_drawn)
+
+    def _on_drawn(self, drawn: tuple[Array, dict[str, int]]) -> None:
+        picture, counts = drawn
+        self.counts |= counts
+        layers = self._shown.layers
+        if self._wanted or layers.get(CLASSES) is not None:
+            layers.show(CLASSES, "image", picture, **class_style(list(counts)))
+        self.changed.emit()
+
+
+def _picture(work: ImageWork) -> tuple[Array, dict[str, int]]:
+    """Each pixel's place among the classes, counted from 1, and the cells of each class."""
+    result = current_result(work)
+    picture = np.zeros(result.cells.shape, np.min_scalar_type(len(result.class_names)))
+    for place, value in enumerate(result.class_values.values(), 1):
+        picture[result.classes == value] = place
+    counts = Counter(result.cell_table["class"])
+    return picture, {name: counts[name] for name in result.class_names}
+
+
+class ClassLegend(QWidget):
+    """Hidden unless the result has classes."""
+
+    def __init__(self, shown: ShownProject, layers: ClassLayers) -> None:
+        super().__init__()
+        self._layers = layers
+        self.switch = QCheckBox("Classes")
+        self.switch.setToolTip(tooltip("Colour the cells by class."))
+        self.switch.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.switch.clicked.connect(layers.set_visible)
+        self.keys = Legend()
+        self._row = row(self.switch, self.keys, stretch=self.keys)
+        stack(self, self._row)
+        layers.changed.connect(self._follow)
+        shown.layers.changed.connect(self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        colours, counts = self._layers.colours, self._layers.counts
+        keys = [(colour, f"{name} {counts.get(name, 0):,}") for name, colour in colours.items()]
+        self.keys.set_keys(keys[:_MOST_KEYS])
+        self.keys.setToolTip(tooltip("\n".join(text for _, text in keys)))
+        self.switch.setChecked(self._layers.visible)
+        self._row.setVisible(bool(keys))
