@@ -54,7 +54,7 @@ def fuse(
         table; a file, a folder or a list of them; or what `read_crowd` returned. The NaN or masked
         pixels of an array are not annotated, and cast no vote.
     axes
-        The image's axes, such as "CYX", where its shape leaves them open.
+        The image's axes, such as "CYX", or "ZYX" for a volume, where its shape leaves them open.
     exclude
         Workers to leave out. Those of a list or stack are called "worker_0", "worker_1" and so on.
     tissue

@@ -63,6 +63,15 @@ class ChangedOnDiskError(OptionError):
     """Saving would replace what somebody else has saved."""
 
 
+def refuse_volume(shape: Sequence[int], name: str, purpose: str) -> None:
+    """`purpose` begins the message, as in "An experiment"."""
+    if len(shape) > 2:
+        raise InputError(
+            f"{purpose} needs a 2D image, and {name} is a volume of {shape[0]} slices. "
+            "Save one slice or a projection."
+        )
+
+
 def count(number: int, noun: str) -> str:
     """Such as "1 cell" or "5,302 cells"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

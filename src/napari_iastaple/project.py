@@ -15,7 +15,7 @@ import pandas as pd
 from psygnal import Signal
 
 from napari_iastaple import pipeline
-from napari_iastaple.arrays import Labels, Mask, Window
+from napari_iastaple.arrays import Labels, Mask, Spacing, Window
 from napari_iastaple.crowd import Crowd, Exclusions, Task
 from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
@@ -40,7 +40,7 @@ from napari_iastaple.inputs import (
     image_index,
 )
 from napari_iastaple.io.amendments import moved, renamed
-from napari_iastaple.io.export_kinds import KINDS, TrainingCells
+from napari_iastaple.io.export_kinds import TrainingCells
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.placement import assign_image, crowd_for_image, with_draft
@@ -98,7 +98,7 @@ class Project:
         The annotations, as `fuse` takes them. With many images, give each worker a list or stack
         with a mask for each image, or give a dict of crowds by the images' names.
     axes
-        The axes of each array or file, such as "TYX" for a movie.
+        The axes of each array or file, such as "TYX" for a movie or "ZYX" for a volume.
     exclude
         Workers to leave out.
     tissue
@@ -403,13 +403,14 @@ class Project:
         if self._job.parameters != earlier:
             self._announce(self.parameters_changed, earlier)
 
-    def set_pixel_size(self, pixel_size: float | tuple[float, float] | None) -> None:
+    def set_pixel_size(self, pixel_size: float | Spacing | None) -> None:
         """Give every later export a pixel size, in place of what the images say.
 
         Parameters
         ----------
         pixel_size
-            In micrometres: one number, or (height, width). None goes back to the images' own.
+            In micrometres: one number, (height, width), or (depth, height, width) for a volume.
+            None goes back to the images' own.
         """
         if (spacing := as_spacing(pixel_size)) != self._job.spacing:
             self._job.spacing = spacing
@@ -593,13 +594,15 @@ class Project:
     def export(
         self,
         folder: File,
-        formats: str | Collection[str] = tuple(KINDS),
+        formats: str | Collection[str] | None = None,
         *,
-        pixel_size: float | tuple[float, float] | None = None,
+        pixel_size: float | Spacing | None = None,
         training_cells: TrainingCells = "all",
         overwrite: bool = False,
     ) -> list[Path]:
         """Write the corrected cells for other programs, and return the files.
+
+        A warning says what they lack, such as the intensities of an image that cannot be read.
 
         Parameters
         ----------
@@ -607,7 +610,7 @@ class Project:
             Where to write. It is made if need be.
         formats
             Any of "labels", "tissue-analyzer", "rois", "geojson" and "table", which are the
-            default, and "workers" and "training".
+            default, and "workers" and "training". A volume has no "tissue-analyzer" or "training".
         pixel_size
             For this export alone; see `set_pixel_size`.
         training_cells
@@ -616,15 +619,21 @@ class Project:
             Whether to replace files that are there already.
         """
         several = isinstance(formats, Iterable) and not isinstance(formats, str)
-        formats = list(map(str, formats)) if several else [str(formats)]
-        return export_job(
+        if formats is not None:
+            formats = list(map(str, formats)) if several else [str(formats)]
+        notes: list[str] = []
+        files = export_job(
             self._job,
             _path(folder),
             formats,
             spacing=as_spacing(pixel_size),
             training_cells=training_cells,
             overwrite=overwrite,
+            on_note=notes.append,
         )
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return files
 
     def __repr__(self) -> str:
         return f"<{self._summary()}>"

@@ -27,7 +27,9 @@ from napari_iastaple.io.options import ReadingOptions
 @reading_options()
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Leave a worker out; repeatable.")
 @click.option("--tissue", type=EXISTING, help="Compare only where this mask is not 0.")
-@click.option("--axes", help="The axes of a stack that does not state them, such as TYX or CYX.")
+@click.option(
+    "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
+)
 @parameter_options("channel", "membrane_width")
 def agreement_command(
     image: Path,

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from napari_iastaple.cli.options import EXISTING, FILE, FOLDER, pixel_size_option, reading_options
-from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS, TrainingCells
+from napari_iastaple.io.export_kinds import FORMATS, TRAINING_CELLS, TrainingCells
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.progress import progress_bar
 
@@ -57,7 +57,7 @@ def export_command(
         files, notes = export_file(
             source,
             out,
-            kinds or tuple(KINDS),
+            kinds or None,
             spacing=spacing,
             training_cells=training_cells or "all",
             axes=axes,

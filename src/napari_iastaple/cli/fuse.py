@@ -54,7 +54,9 @@ _MOST_LINES = 10
 @click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
 @click.option("--reference", type=_PATH, help="True cells, to score the result and the workers.")
 @click.option("--region", type=_PATH, help="A mask of where the reference applies.")
-@click.option("--axes", help="The axes of a stack that does not state them, such as TYX or CYX.")
+@click.option(
+    "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Fuse on this dask cluster.")
 @parameter_options(*(name for name in SETTINGS if name not in ("method", "target")))
 def fuse_command(
@@ -65,10 +67,10 @@ def fuse_command(
     reading: ReadingOptions,
     **options: Any,
 ) -> None:
-    """Fuse the outlines of an image, a movie or a folder of images.
+    """Fuse the outlines of an image, a volume, a movie or a folder of images.
 
-    IMAGE is a TIFF, PNG, JPEG or OME-Zarr, or a folder of them. ANNOTATIONS are files or folders in
-    any format that `iastaple convert` reads.
+    IMAGE is a TIFF, PNG, JPEG, OME-Zarr, NIfTI or NRRD, or a folder of them. ANNOTATIONS are files
+    or folders in any format that `iastaple convert` reads.
 
     With several images, each gets a folder in DIR, and the workers get one ranking. If such a job
     is interrupted, the same command takes it up where it stopped.
@@ -108,7 +110,9 @@ def fuse_command(
 @click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
 @click.option("--reference", type=_PATH, help="True cells, to score the result.")
 @click.option("--region", type=_PATH, help="A mask of where the reference applies.")
-@click.option("--axes", help="The axes of a stack that does not state them, such as TYX or CYX.")
+@click.option(
+    "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
+)
 @click.option("--channel", type=int, help="The channel to use, counted from 0; else as learned.")
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this dask cluster.")
 @parameter_options("threads")

@@ -25,9 +25,7 @@ _METAVARS = {"background": "VALUE", "ignore": "VALUES", "drawn_on": "IMAGE"}
 def _spacing(text: str) -> tuple[float, ...]:
     sizes = [float(each) for each in text.lower().split("x")]
     if len(sizes) > 3 or not all(1e-6 <= size <= 1e6 for size in sizes):
-        raise ValueError(
-            "give a width from 0.000001 to 1000000, or width x height, or width x height x depth."
-        )
+        raise ValueError("give a width from 0.000001 to 1000000, then any height and depth.")
     return tuple(sizes[::-1] if sizes[1:] else sizes * 2)
 
 

@@ -8,6 +8,7 @@ import click
 
 from napari_iastaple.cli.options import EXISTING, FOLDER, Command, reading_options, setting_option
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
+from napari_iastaple.errors import refuse_volume
 from napari_iastaple.io.options import MASK_OPTIONS, ReadingOptions
 from napari_iastaple.progress import progress_bar
 
@@ -216,11 +217,13 @@ def simulate(
         cells, pixels = tissue.reference, tissue.image
     else:
         labels, _ = as_reference(reference, str(reference), reading)
+        refuse_volume(labels.shape, str(reference), "A simulation")
         cells = as_cells(labels, "cells", str(reference))
     if image:
         first, *more = open_images(image)
         if more:
             raise click.ClickException(f"{image} holds {len(more) + 1} images, and one is needed.")
+        refuse_volume(first.shape, first.name, "A simulation")
         pixels = first.load()
     with progress_bar() as show:
         done = simulation.simulate_job(cells, hired, pixels=pixels, seed=seed, show=show, **chosen)

@@ -26,7 +26,14 @@ from napari_iastaple.crowdsourcing.passes import describe_waiting, next_in_pass
 from napari_iastaple.crowdsourcing.pictures import draw_tile, estimate_cells, gray_image
 from napari_iastaple.crowdsourcing.rules import rules_for
 from napari_iastaple.editing.corrections import collect_corrections
-from napari_iastaple.errors import InputError, OptionError, Remedy, size_text, some_of
+from napari_iastaple.errors import (
+    InputError,
+    OptionError,
+    Remedy,
+    refuse_volume,
+    size_text,
+    some_of,
+)
 from napari_iastaple.fusion import engine
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.trace import as_polygons
@@ -102,6 +109,7 @@ def start_job(
     chosen
         Further fields of `Rules`.
     """
+    refuse_volume(image.shape, image.name, "Handing out tasks")
     path, pixels = Path(path), image.load()
     if tissue is not None and tissue.shape != image.shape:
         raise InputError(

@@ -1,12 +1,15 @@
 """The size, shape, neighbours and intensities of cells; see docs/measurements.md."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
 from napari_iastaple.arrays import Array, Labels, Spacing
 from napari_iastaple.evaluation.reference import Segmentation
-from napari_iastaple.geometry.labels import neighbours
+from napari_iastaple.geometry.labels import neighbours, overlaps, unique_pairs
 from napari_iastaple.geometry.sizes import Contours, Extents
+from napari_iastaple.geometry.solids import volumes_and_surfaces
 from napari_iastaple.parameters import Target
 
 Columns = dict[str, Array | list[str]]
@@ -26,21 +29,23 @@ def measure_cells(
     Parameters
     ----------
     cells
-        A label image, with one-pixel walls of 0 or none.
+        A label image or volume, with one-pixel walls of 0 or none.
     pixels
         The image, with its channels last. Without it there are no columns of intensity.
     spacing
-        A pixel's height and width. Without it the columns in micrometres are empty.
+        A pixel's size along each axis. Without it the columns in micrometres are empty.
     target
         Whether these are packed "cells" or separate objects. By default the labels tell.
     """
+    if cells.ndim == 3:
+        return _measure_volume(cells, pixels, spacing, target)
     extents = cell_extents(cells, target)
     contours, box = extents.contours(), extents.own.box
     axes = cells.ndim
     columns: Columns = {
         "cell": extents.ids,
         **_size_and_place(extents, contours, spacing),
-        **_neighbours(extents),
+        **_neighbours(extents.ids, *neighbours(extents.labels)[:2]),
         "at_edge": ((box[:, :axes] == 0) | (box[:, axes:] == cells.shape)).any(axis=1),
         "pixels": extents.own.area,
     }
@@ -52,11 +57,55 @@ def measure_cells(
 
 
 def cell_extents(cells: Labels, target: Target | None) -> Extents:
-    """The cells with their walls. Only packed cells have a wall towards the background."""
+    """The cells with their walls."""
+    return Extents(cells, rim=_has_rim(cells, target))
+
+
+def _has_rim(cells: Labels, target: Target | None) -> bool:
+    """Only packed cells have a wall towards the background."""
     if target is not None:
-        return Extents(cells, rim=target == "cells")
+        return target == "cells"
     layout = Segmentation(cells)
-    return Extents(cells, rim=layout.packed and layout.wall == 1)
+    return bool(layout.packed and layout.wall == 1)
+
+
+def _measure_volume(
+    cells: Labels, pixels: Array | None, spacing: Spacing | None, target: Target | None
+) -> pd.DataFrame:
+    places = np.nonzero(cells)
+    ids = np.unique(labels := cells[places])
+    owners = np.searchsorted(ids, labels)
+    voxels = np.bincount(owners, minlength=len(ids))
+    rim = _has_rim(cells[np.count_nonzero(cells, axis=(1, 2)).argmax()], target)
+    spacings = [(1.0, 1.0, 1.0), *filter(None, [spacing])]
+    volume, surfaces = volumes_and_surfaces(cells, ids, spacings, rim=rim)
+    sizes = dict(zip("zyx", spacing or [np.nan] * 3, strict=True))
+    centroid = {
+        a: np.bincount(owners, at) / voxels + 0.5 for a, at in zip("zyx", places, strict=True)
+    }
+    pairs = [neighbours(plane)[:2] for plane in cells]
+    pairs += [overlaps(*planes)[:2] for planes in pairwise(cells)]
+    lower, higher = np.sort(np.concatenate(pairs, axis=1), axis=0)
+    touching = (lower > 0) & (lower != higher)
+    faces = np.concatenate([cells.take([0, -1], axis).ravel() for axis in range(3)])
+    ball = np.cbrt(36 * np.pi * (volume * np.prod(spacings[-1])) ** 2)
+    columns: Columns = {
+        "cell": ids,
+        "volume_px": volume.round(3),
+        "volume_um3": _significant(volume * np.prod([*sizes.values()])),
+        "surface_px": surfaces[:, 0].round(2),
+        "surface_um2": _significant(surfaces[:, -1] * (1 if spacing else np.nan)),
+        **{f"{axis}_px": centroid[axis].round(2) for axis in "xyz"},
+        **{f"{axis}_um": _significant(centroid[axis] * sizes[axis]) for axis in "xyz"},
+        **_neighbours(ids, *unique_pairs(lower[touching], higher[touching])[:2]),
+        "at_edge": np.isin(ids, faces),
+        "pixels": voxels,
+        "sphericity": (ball / surfaces[:, -1]).clip(max=1).round(4),
+    }
+    if pixels is not None:
+        for channel, values in enumerate(np.moveaxis(pixels.reshape(*cells.shape, -1), -1, 0)):
+            columns[f"intensity_ch{channel}"] = _means(owners, values[places], len(ids))
+    return pd.DataFrame(columns)
 
 
 def _size_and_place(extents: Extents, contours: Contours, spacing: Spacing | None) -> Columns:
@@ -78,10 +127,9 @@ def _size_and_place(extents: Extents, contours: Contours, spacing: Spacing | Non
     }
 
 
-def _neighbours(extents: Extents) -> Columns:
-    lower, higher, _ = neighbours(extents.labels)
+def _neighbours(ids: Array, lower: Array, higher: Array) -> Columns:
     own, others = np.r_[lower, higher], np.r_[higher, lower]
-    counts = np.bincount(np.searchsorted(extents.ids, own), minlength=len(extents.ids))
+    counts = np.bincount(np.searchsorted(ids, own), minlength=len(ids))
     names = others[np.lexsort((others, own))].astype(str).tolist()
     spans = zip(np.cumsum(counts).tolist(), counts.tolist(), strict=True)
     return {

@@ -45,6 +45,7 @@ from napari_iastaple.io.reading import (
     describe_task,
     explain_nothing_read,
 )
+from napari_iastaple.io.slice_files import join_slice_files
 from napari_iastaple.io.tables import table_text
 from napari_iastaple.io.tiles import place_on_tile, read_tiles
 from napari_iastaple.job import ImageSource
@@ -158,11 +159,12 @@ def read_files(
     shorten_picture_paths(readings.values())
     if masks is None:
         mask_reader.check()
+    readings = join_slice_files(readings, images)
     assign_authors(readings, pictures, pattern)
     for path, reading in readings.items():
         reading.tasks = tasks = [_named(task, path.name) for task in reading.tasks]
         if tasks:
-            reading.notes.insert(0, _receipt(path, read_as[path], tasks))
+            reading.notes.insert(0, _receipt(path, read_as.get(path, MASK), tasks))
     _check_label(label, readings.values())
     crowd = _merge_readings(list(readings.values()), manifest, pictures)
     if images and drawn_on is None:

@@ -1,7 +1,7 @@
 """The exports on offer, declared once for the command line, the docks and the docs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from napari_iastaple.arrays import Array, Labels, Mask, Shape, Spacing
+    from napari_iastaple.grid import Grid
     from napari_iastaple.parameters import Target
 
 
@@ -30,6 +31,7 @@ class Finished:
     coverage: Callable[[], "Array"] | None = None
     target: "Target | None" = None
     spacing: "Spacing | None" = None
+    grid: "Grid | None" = None
     frame: int | None = None
     """Its place in a movie, counted from 0."""
     frames: int = 1
@@ -40,6 +42,7 @@ class Finished:
 class Format:
     title: str
     file_name: str
+    holds_volumes: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -58,18 +61,22 @@ class Kind(Format):
 KINDS = {
     "labels": Kind("Label TIFF", "labels.tif", "movie", "write_label_tiff"),
     "tissue-analyzer": Kind(
-        "Tissue Analyzer mask", "handCorrection.tif", "image", "write_tissue_analyzer"
+        "Tissue Analyzer mask",
+        "handCorrection.tif",
+        "image",
+        "write_tissue_analyzer",
+        holds_volumes=False,
     ),
     "rois": Kind("ImageJ RoiSet", "RoiSet.zip", "movie", "write_roi_set"),
     "geojson": Kind("GeoJSON for QuPath", "cells.geojson", "movie", "write_geojson"),
     "table": Kind("Table of cells", "measurements.csv", "job", "write_measurements"),
 }
-"""These are written by default."""
+"""These are written by default, less those that cannot hold a volume if there is one."""
 
 FORMATS: dict[str, Format] = {
     **KINDS,
     "workers": Format("Workers and tasks", "workers.csv"),
-    "training": Format("Cellpose and StarDist pairs", "training"),
+    "training": Format("Cellpose and StarDist pairs", "training", holds_volumes=False),
 }
 
 TrainingCells = Literal["all", "supported", "reviewed"]

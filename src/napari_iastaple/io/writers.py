@@ -1,7 +1,7 @@
 """Finished cells for other programs: TIFF files, polygons along pixel edges, and a table."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import prod
 from pathlib import Path
@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import tifffile
 
-from napari_iastaple.arrays import Array, Labels, Spacing
+from napari_iastaple.arrays import Array, Labels, Shape, Spacing
 from napari_iastaple.crowd import Outline
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.measurements import measure_cells
 from napari_iastaple.geometry.labels import components, part_cells, wall_pixels
 from napari_iastaple.geometry.trace import trace_labels
 from napari_iastaple.io.export_kinds import Finished
+from napari_iastaple.io.pictures.medical import write_nifti, write_nrrd
 from napari_iastaple.io.tables import table_text
 
 if TYPE_CHECKING:
@@ -39,27 +40,31 @@ def _label_type(highest: int) -> np.dtype[Any]:
 
 
 def write_plane(path: Path, plane: Array, spacing: Spacing | None) -> None:
-    _write_planes(path, [plane], plane.shape, plane.dtype, spacing)
+    """An image or a volume of one channel."""
+    _write_frames(path, [plane], 1, plane.shape, plane.dtype, spacing)
 
 
-def _write_planes(
+def _write_frames(
     path: Path,
-    planes: Iterable[Array],
-    shape: tuple[int, ...],
+    arrays: Iterable[Array],
+    frames: int,
+    shape: Shape,
     dtype: np.dtype[Any],
     spacing: Spacing | None,
 ) -> None:
-    """Write a (height, width) image or a (frames, height, width) movie, a plane at a time.
+    """Write so many images or volumes of one shape, a plane at a time.
 
     tifffile's ImageJ mode refuses 32-bit integers, which Fiji opens, so the header is made here.
     """
-    frames = shape[0] if len(shape) == 3 else 1
-    header = tifffile.imagej_description(shape, "TYX"[-len(shape) :])
-    header += "unit=um\n" if spacing else ""
+    header = tifffile.imagej_description((frames, *shape), "T" + "ZYX"[-len(shape) :])
+    if spacing:
+        header += "unit=um\n" + f"spacing={spacing[0]}\n" * (len(shape) == 3)
+    planes = (plane for array in arrays for plane in array.reshape(-1, *shape[-2:]))
     # Probabilities shrink little, and compressing them costs more than a whole STAPLE run.
     packed = dtype.kind != "f"
-    with tifffile.TiffWriter(path, bigtiff=prod(shape) * dtype.itemsize > 2**32 - 2**25) as file:
-        for frame, plane in zip(range(frames), planes, strict=True):
+    large = frames * prod(shape) * dtype.itemsize > 2**32 - 2**25
+    with tifffile.TiffWriter(path, bigtiff=large) as file:
+        for page, plane in enumerate(planes):
             file.write(
                 plane.astype(dtype, copy=False),
                 photometric="minisblack",
@@ -67,14 +72,14 @@ def _write_planes(
                 compressionargs=_FASTEST if packed else None,
                 resolution=(1 / spacing[-1], 1 / spacing[-2]) if spacing else None,
                 resolutionunit="NONE",
-                description=None if frame else header,
+                description=None if page else header,
                 metadata=None,
             )
 
 
 def write_labels(path: Path, cells: Labels, spacing: Spacing | None) -> None:
     """16 bits where the ids fit, and otherwise 32."""
-    _write_planes(path, [cells], cells.shape, _label_type(int(cells.max(initial=0))), spacing)
+    _write_frames(path, [cells], 1, cells.shape, _label_type(int(cells.max(initial=0))), spacing)
 
 
 def write_label_tiff(path: Path, images: Sequence[Finished]) -> None:
@@ -89,7 +94,15 @@ def write_label_tiff(path: Path, images: Sequence[Finished]) -> None:
         by_frame[frame].cells() if frame in by_frame else np.zeros(first.shape, kind)
         for frame in range(first.frames)
     )
-    _write_planes(path, planes, (first.frames, *first.shape), kind, first.spacing)
+    _write_frames(path, planes, first.frames, first.shape, kind, first.spacing)
+
+
+def write_on_grid(path: Path, image: Finished) -> None:
+    """The labels as NIfTI or NRRD, in the order and at the place of the image's own file."""
+    assert image.grid is not None
+    cells = image.cells()
+    write = write_nifti if image.grid.format == "nifti" else write_nrrd
+    write(path, cells.astype(_label_type(int(cells.max(initial=0)))), image.grid)
 
 
 def write_tissue_analyzer(path: Path, images: Sequence[Finished]) -> None:
@@ -106,15 +119,27 @@ def write_tissue_analyzer(path: Path, images: Sequence[Finished]) -> None:
 def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
     with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         for image in images:
-            for cell, parts in trace_labels(image.cells()).items():
+            for z, cell, parts in _traced(image.cells()):
                 roi = _roi(parts)
                 roi.name = f"cell-{cell}"
+                if z is not None:
+                    roi.name += f"-z{z:03}"
+                    roi.z_position, roi.t_position = (
+                        z + 1,
+                        0 if image.frame is None else image.frame + 1,
+                    )
                 if image.frame is not None:
                     roi.name = f"t{image.frame:03}-{roi.name}"
                     # A hyperstack takes this as its frame too. With `t_position`, ImageJ would
                     # discard it, and a movie of one channel would stay on its current frame.
-                    roi.position = image.frame + 1
+                    roi.position = (image.frame + 1) * (z is None)
                 archive.writestr(f"{roi.name}.roi", roi.tobytes())
+
+
+def _traced(cells: Labels) -> Iterator[tuple[int | None, int, list[Outline]]]:
+    """The slice, which is None in an image, the id and the polygons of each section."""
+    for z, plane in enumerate(cells) if cells.ndim == 3 else [(None, cells)]:
+        yield from ((z, cell, parts) for cell, parts in trace_labels(plane).items())
 
 
 def _roi(parts: list[Outline]) -> "ImagejRoi":
@@ -145,20 +170,20 @@ def write_geojson(path: Path, images: Sequence[Finished]) -> None:
         file.write('{"type": "FeatureCollection", "features": [')
         separator = "\n"
         for image in images:
-            for cell, parts in trace_labels(image.cells()).items():
-                feature = _feature(cell, parts, image.frame)
+            for z, cell, parts in _traced(image.cells()):
+                feature = _feature(cell, parts, image.frame, z)
                 file.write(separator + json.dumps(feature, separators=(",", ":")))
                 separator = ",\n"
         file.write("\n]}\n")
 
 
-def _feature(cell: int, parts: list[Outline], frame: int | None) -> dict[str, Any]:
+def _feature(cell: int, parts: list[Outline], frame: int | None, z: int | None) -> dict[str, Any]:
     polygons = [[_closed(ring) for ring in part.rings] for part in parts]
     geometry: dict[str, Any] = {"type": "MultiPolygon", "coordinates": polygons}
     if len(polygons) == 1:
         geometry = {"type": "Polygon", "coordinates": polygons[0]}
-    if frame is not None:
-        geometry["plane"] = {"c": -1, "z": 0, "t": frame}
+    if frame is not None or z is not None:
+        geometry["plane"] = {"c": -1, "z": z or 0, "t": frame or 0}
     properties = {"objectType": "detection", "name": str(cell), "measurements": {"cell": cell}}
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 

@@ -15,7 +15,7 @@ import pandas as pd
 from napari_iastaple import __version__
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.crowd import Crowd
-from napari_iastaple.errors import InputError, OptionError, Remedy
+from napari_iastaple.errors import InputError, OptionError, Remedy, refuse_volume
 from napari_iastaple.evaluation.comparison import compare, without_specks
 from napari_iastaple.evaluation.ranking import (
     mean_rank_difference,
@@ -78,6 +78,7 @@ def case_of(
     if len(job.images) != 1:
         raise InputError(f"An experiment takes one image, and this job has {len(job.images)}.")
     image, paths = job.images[0].image, {"reference": reference, "region": region}
+    refuse_volume(image.shape, image.name, "An experiment")
     masks = {role: find_masks(path, [image], role) for role, path in paths.items()}
     plan = plan_job(job)
     work = with_masks(job.images[0], masks, plan.parameters.target, options)

@@ -13,14 +13,15 @@ from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import InputError, NotFusedError
 from napari_iastaple.evaluation.ranking import join_tasks
 from napari_iastaple.evaluation.reference import as_result
+from napari_iastaple.grid import as_grid, grid_of
 from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS, Finished, TrainingCells
 from napari_iastaple.io.images import FileImage, open_frames, read_labels
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table, table_text
 from napari_iastaple.io.training import earlier_pairs, write_training
-from napari_iastaple.io.writers import measurements
-from napari_iastaple.job import ImageWork, Job, as_spacing
+from napari_iastaple.io.writers import measurements, write_on_grid
+from napari_iastaple.job import ImageWork, Job, as_spacing, spacing_for
 from napari_iastaple.storage.job_files import JobFiles
 from napari_iastaple.storage.project_file import SUFFIX, open_project
 from napari_iastaple.storage.results import (
@@ -42,6 +43,7 @@ OnProgress = Callable[[str, float], object]
 Plan = dict[Path, Callable[[Path], object]]
 """Each file, relative to the folder, with what writes it."""
 
+_ON_GRID = {"nifti": "labels.nii.gz", "nrrd": "labels.nrrd"}
 _PAIRS = Path(FORMATS["training"].file_name, "pairs.csv")
 
 
@@ -52,25 +54,33 @@ class _Source:
     """Gives a table like `job_task_rows`. None for a plain label image."""
     notes: list[str] = field(default_factory=list)
     """What the user should know about the files, as it comes to light."""
+    spacing: Spacing | None = None
+    """The pixel size that the user gave earlier."""
 
 
 def export_job(
     job: Job,
     folder: str | Path,
-    kinds: Collection[str] = tuple(KINDS),
+    kinds: Collection[str] | None = None,
     *,
     spacing: Spacing | None = None,
     training_cells: TrainingCells = "all",
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
+    on_note: Callable[[str], object] = lambda note: None,
 ) -> list[Path]:
     """Write the cells as the user has edited them, and return the files.
 
-    `kinds` are keys of `FORMATS`. `spacing` replaces that of the images. A
-    failure leaves the folder as it was.
+    `kinds` are keys of `FORMATS`; by default those of `KINDS` that can hold the cells. `spacing`
+    replaces that of the images. `on_note` gets each sentence on what the files lack. A failure
+    leaves the folder as it was.
     """
-    plan = _plan(_of_job(job), kinds, spacing, training_cells)
-    return _export(plan, Path(folder), overwrite, on_progress)
+    source = _of_job(job)
+    plan = _plan(source, kinds, spacing, training_cells)
+    files = _export(plan, Path(folder), overwrite, on_progress)
+    for note in _notes(source, plan, Path(folder)):
+        on_note(note)
+    return files
 
 
 def existing_exports(job: Job, folder: str | Path, kinds: Collection[str]) -> list[Path]:
@@ -81,7 +91,7 @@ def existing_exports(job: Job, folder: str | Path, kinds: Collection[str]) -> li
 def export_file(
     source: Path,
     folder: Path,
-    kinds: Collection[str] = tuple(KINDS),
+    kinds: Collection[str] | None = None,
     *,
     spacing: Spacing | None = None,
     training_cells: TrainingCells = "all",
@@ -101,19 +111,24 @@ def export_file(
         found = _Source({each.name: _of_labels(each) for each in open_frames(source, axes)})
     plan = _plan(found, kinds, spacing, training_cells)
     check_outputs((folder / place for place in plan), overwrite=True, inputs=[source])
-    if missing := [name for name, image in found.images.items() if image is None]:
-        found.notes.append(f"Left out, for lack of a result: {', '.join(missing)}")
-    files = _export(plan, folder, overwrite, on_progress)
+    return _export(plan, folder, overwrite, on_progress), _notes(found, plan, folder)
+
+
+def _notes(source: _Source, plan: Plan, folder: Path) -> list[str]:
+    """What the files lack, once they are written."""
+    notes = list(dict.fromkeys(source.notes))
+    if missing := [name for name, image in source.images.items() if image is None]:
+        notes.insert(0, f"Left out, for lack of a result: {', '.join(missing)}")
     if _PAIRS in plan and "cellpose" not in set(read_table(folder / _PAIRS)["trainer"]):
-        found.notes.append("The chosen cells are too scattered to give Cellpose a crop.")
-    return files, list(dict.fromkeys(found.notes))
+        notes.append("The chosen cells are too scattered to give Cellpose a crop.")
+    return notes
 
 
 def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None:
     if (result := work.result) is None:
         return None
     cells = result.cells if work.cells is None else work.cells
-    return Finished(
+    image = Finished(
         name=work.image.name,
         shape=cells.shape,
         cells=lambda: cells,
@@ -122,8 +137,22 @@ def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None
         answered=partial(_answered, result.probability, work.tissue),
         coverage=lambda: result.coverage,
         target=result.parameters.target,
-        spacing=spacing or work.image.spacing,
+        spacing=work.image.spacing,
+        grid=grid_of(work.image),
     )
+    return _with_spacing(image, spacing)
+
+
+def _with_spacing(image: Finished, given: Spacing | None) -> Finished:
+    return replace(image, spacing=spacing_for(image, given))
+
+
+def _noting(load: Callable[[], Array], notes: list[str]) -> Array:
+    try:
+        return load()
+    except InputError as error:
+        notes.append(f"Intensities are left out. {error}")
+        raise
 
 
 def job_measurements(job: Job) -> pd.DataFrame:
@@ -139,8 +168,11 @@ def _answered(probability: Array, tissue: Mask | None) -> Mask:
 
 
 def _of_job(job: Job) -> _Source:
-    images = {work.image.name: finished(work, job.spacing) for work in job.images}
-    return _Source(images, partial(job_task_rows, job))
+    source = _Source({}, partial(job_task_rows, job), spacing=job.spacing)
+    for work in job.images:
+        image, pixels = finished(work), partial(_noting, work.image.load, source.notes)
+        source.images[work.image.name] = image and replace(image, pixels=pixels)
+    return source
 
 
 def _of_results(folder: Path) -> _Source:
@@ -160,11 +192,7 @@ def _of_results(folder: Path) -> _Source:
         return found
 
     def pixels(name: str) -> Array:
-        try:
-            return {image.name: image for image in inputs().images}[name].load()
-        except InputError as error:
-            notes.append(f"Intensities are left out. {error}")
-            raise
+        return {image.name: image for image in inputs().images}[name].load()
 
     def answered(name: str, saved: SavedResult) -> Mask:
         tissue = inputs().masks["tissue"].get(name)
@@ -189,11 +217,12 @@ def _of_results(folder: Path) -> _Source:
             shape=tuple(saved.image["shape"]),
             cells=saved.cells,
             review=partial(_unreviewed, saved.folder / "cells.csv"),
-            pixels=partial(pixels, name),
+            pixels=partial(_noting, partial(pixels, name), notes),
             answered=partial(answered, name, saved),
             coverage=partial(read_labels, saved.folder / "coverage.tif"),
             target=target,
             spacing=as_spacing(saved.image["pixel_size"]),
+            grid=as_grid(saved.image.get("grid")),
         )
         for name, saved in results.items()
     }
@@ -208,7 +237,9 @@ def _of_labels(image: FileImage) -> Finished:
     def cells() -> Labels:
         return as_result(image.load_labels(), None, str(image.path))
 
-    return Finished(name=image.name, shape=image.shape, cells=cells, spacing=image.spacing)
+    return Finished(
+        name=image.name, shape=image.shape, cells=cells, spacing=image.spacing, grid=image.grid
+    )
 
 
 def _export(
@@ -236,10 +267,13 @@ def _export(
 
 def _plan(
     source: _Source,
-    kinds: Collection[str],
+    kinds: Collection[str] | None,
     spacing: Spacing | None = None,
     training_cells: TrainingCells = "all",
 ) -> Plan:
+    volumes = [name for name, each in source.images.items() if each and len(each.shape) == 3]
+    if kinds is None:
+        kinds = [key for key, kind in KINDS.items() if kind.holds_volumes or not volumes]
     if not kinds:
         raise InputError("There is nothing to export: no format is chosen.")
     if unknown := sorted(set(kinds) - FORMATS.keys()):
@@ -247,9 +281,13 @@ def _plan(
     if training_cells not in tuple(TRAINING_CELLS):
         choices = ", ".join(TRAINING_CELLS)
         raise InputError(f"The cells to train on are one of {choices}, not {training_cells!r}.")
-    images = source.images
-    if spacing is not None:
-        images = {key: each and replace(each, spacing=spacing) for key, each in images.items()}
+    if volumes and (flat := [key for key in kinds if not FORMATS[key].holds_volumes]):
+        raise InputError(
+            f"The format {flat[0]} ({FORMATS[flat[0]].title}) cannot hold a volume, and "
+            f"{volumes[0]} is one. Export labels instead."
+        )
+    spacing = spacing or source.spacing
+    images = {key: each and _with_spacing(each, spacing) for key, each in source.images.items()}
     plan = _plan_cells(images, kinds)
     if not (further := [key for key in kinds if key not in KINDS]):
         return plan
@@ -291,6 +329,9 @@ def _plan_cells(images: Images, kinds: Collection[str]) -> Plan:
             contents[folder_names(list(images))[0]] = contents[""]
         for name, content in contents.items():
             plan[Path(name, kind.file_name)] = partial(kind.write, images=content)
+    for name, image in placed.items():
+        if "labels" in kinds and image.grid and image.grid.format:
+            plan[Path(name, _ON_GRID[image.grid.format])] = partial(write_on_grid, image=image)
     return plan
 
 

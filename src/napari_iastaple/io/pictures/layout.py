@@ -123,7 +123,7 @@ class Layout:
         if len(stated) != len(long) or len(set(stated) & set("TCZYX")) != len(stated):
             raise InputError(
                 f"The axes {stated} do not fit {source}, which holds "
-                f"{' x '.join(map(str, long))} values. Give one of T, C, Z, Y and X for each number."
+                f"{' x '.join(map(str, long))} values. Give one of T, C, Z, Y and X for each."
             )
         if self.grid and sorted(stated) == sorted(self._long_axes):
             # The header's directions say which axis is which, and its masks go by them too.
@@ -134,7 +134,7 @@ class Layout:
         return replace(self, axes=axes, flipped=flipped, orientation_tag=None, grid=None)
 
     def stacked_along(self, letter: str | None) -> "Layout":
-        """The layout of a mask for volumes ("Z") or for a movie ("T"), whatever it calls its axis."""
+        """The layout of a mask for volumes ("Z") or for a movie ("T"), whatever its file says."""
         extra = [axis for axis in self._long_axes if axis not in "YXS"]
         if letter == "Z" and len(extra) == 2 and set(extra).isdisjoint("TZC"):
             return self._renamed("", "TZYX") if self._long_axes[2:] == "YX" else self

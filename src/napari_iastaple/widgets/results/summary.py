@@ -145,13 +145,26 @@ class ExportForm(QWidget):
         ):
             return
 
+        notes: list[str] = []
+
         def done(paths: list[Path]) -> None:
-            workspace.report(f"Exported {count(len(paths), 'file')} to {folder}")
+            written = f"Exported {count(len(paths), 'file')} to {folder}"
+            if notes:
+                workspace.report(" ".join([f"{written}.", *notes]), "warning")
+            else:
+                workspace.report(written)
 
         workspace.report("Exporting…")
         workspace.background.run(
             ("export", folder),
-            lambda: export_job(job, folder, kinds, training_cells=cells, overwrite=bool(existing)),
+            lambda: export_job(
+                job,
+                folder,
+                kinds,
+                training_cells=cells,
+                overwrite=bool(existing),
+                on_note=notes.append,
+            ),
             done,
         )
 
