@@ -199,7 +199,6 @@ def test_the_names_of_images(tmp_path):
         ({"image": [[1, 2], [3]]}, "no regular array"),
         ({"image": "missing.tif"}, "missing.tif"),
         ({"image": []}, "Choose an image"),
-        ({"image": MASKS, "axes": "ZYX"}, "3D volume of 3 slices"),
         ({"image": MASKS, "crowd": {"a": MASKS}, "axes": "TYX"}, "Project"),
         ({"axes": "CYX"}, "do not fit"),
         ({"axes": "YY"}, "do not fit"),

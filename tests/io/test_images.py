@@ -96,7 +96,6 @@ def test_one_frame_with_the_header_of_a_stack(tmp_path, compression):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"imagej": True, "metadata": {"axes": "ZYX"}}, "3D volume of 3 slices"),
         ({"photometric": "minisblack"}, "ambiguous"),
         ({"photometric": "minisblack", "metadata": None}, "ambiguous"),
         ({"photometric": "rgb", "planarconfig": "separate"}, "ambiguous"),
@@ -155,8 +154,7 @@ def test_ome_zarr(tmp_path, version):
     frame = open_images(tmp_path)[1]
     assert (frame.name, frame.spacing) == ("wing_t001.zarr", (0.2, 0.2))
     np.testing.assert_array_equal(loaded(path), np.moveaxis(MOVIE, 1, -1))
-    with pytest.raises(InputError, match="3D volume"):
-        open_images(write_ome_zarr(path, "tzyx", version))
+    np.testing.assert_array_equal(loaded(write_ome_zarr(path, "tzyx", version)), MOVIE)
 
 
 def test_a_folder_is_in_natural_order_and_survives_a_damaged_file(tmp_path):

@@ -165,7 +165,7 @@ def test_nrrd_encodings_and_units(tmp_path, encoding):
 
 
 @pytest.mark.parametrize("name", MEDICAL)
-def test_a_volume_is_described_and_refused(tmp_path, name):
+def test_a_volume_is_described_and_read(tmp_path, name):
     image, path = SimpleITK.GetImageFromArray(MOVIE[:, 0]), tmp_path / name
     image.SetSpacing((0.5, 0.5, 2))
     image.SetOrigin((1, 2, 3))
@@ -173,8 +173,9 @@ def test_a_volume_is_described_and_refused(tmp_path, name):
     (layout,) = picture_format(path).layouts(path)
     assert (layout.axes, layout.z_spacing) == ("ZYX", 2000)
     same(np.array(layout.grid.affine) @ [2, 4, 1, 1], [2, 4, 5, 1])
-    with pytest.raises(OptionError, match="3D volume"):
-        open_images(path)
+    (volume,) = open_images(path)
+    assert volume.spacing == (2000, 500, 500)
+    same(volume.load(), MOVIE[:, 0])
 
 
 @pytest.mark.parametrize(

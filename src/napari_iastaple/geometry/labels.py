@@ -72,6 +72,29 @@ def root_of(parent: Array, node: int) -> int:
 
 
 @kernel
+def join_runs(line: Array, ends: Array, values: Array, strides: Array) -> Array:
+    """For each run, the first one that it is joined to; see `runs.connected_parts`."""
+    parent = np.arange(len(line))
+    for stride in strides:
+        behind = 0
+        for run in range(len(line)):
+            wanted = line[run] - stride
+            while line[behind] < wanted or (
+                line[behind] == wanted and ends[behind, 1] <= ends[run, 0]
+            ):
+                behind += 1
+            other = behind
+            while line[other] == wanted and ends[other, 0] < ends[run, 1]:
+                if values[other] == values[run]:
+                    first, second = root_of(parent, other), root_of(parent, run)
+                    parent[max(first, second)] = min(first, second)
+                other += 1
+    for run in range(len(line)):
+        parent[run] = parent[parent[run]]
+    return parent
+
+
+@kernel
 def _components(values: Array) -> Labels:
     rows, columns = values.shape
     labels = np.zeros((rows, columns), np.int32)

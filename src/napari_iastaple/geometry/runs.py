@@ -13,8 +13,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd, Outline, Task
-from napari_iastaple.geometry.labels import root_of
-from napari_iastaple.parallel import in_pieces, kernel
+from napari_iastaple.parallel import in_pieces
 
 _BAND = 2**19
 
@@ -102,6 +101,8 @@ def connected_parts(runs: Array, values: Array) -> Array:
 
     The runs stand in reading order, or else in order of value and then in reading order.
     """
+    from napari_iastaple.geometry.labels import join_runs  # Loads numba.
+
     # A spare index on each axis keeps the last line of one plane from touching the next's first.
     sizes = np.array([axis.max(initial=0) for axis in runs.T[:-2]], np.int64) + 2
     strides = np.append(np.cumprod(sizes[:0:-1])[::-1], 1)
@@ -109,29 +110,7 @@ def connected_parts(runs: Array, values: Array) -> Array:
     if (np.diff(line) < 0).any() or (np.diff(values.astype(np.int64)) >= 0).all():
         line += np.cumsum(np.append(False, values[1:] != values[:-1])) * sizes.prod()
     ends = np.ascontiguousarray(runs[:, -2:], np.int32)
-    return _connect(line, ends, values.astype(np.int64), strides)
-
-
-@kernel
-def _connect(line: Array, ends: Array, values: Array, strides: Array) -> Array:
-    parent = np.arange(len(line))
-    for stride in strides:
-        behind = 0
-        for run in range(len(line)):
-            wanted = line[run] - stride
-            while line[behind] < wanted or (
-                line[behind] == wanted and ends[behind, 1] <= ends[run, 0]
-            ):
-                behind += 1
-            other = behind
-            while line[other] == wanted and ends[other, 0] < ends[run, 1]:
-                if values[other] == values[run]:
-                    first, second = root_of(parent, other), root_of(parent, run)
-                    parent[max(first, second)] = min(first, second)
-                other += 1
-    for run in range(len(line)):
-        parent[run] = parent[parent[run]]
-    return parent
+    return join_runs(line, ends, values.astype(np.int64), strides)
 
 
 def moved_runs(runs: Array, scale: Sequence[float], shift: Sequence[float]) -> Array:

@@ -105,14 +105,16 @@ def on_slices(crowd: Crowd) -> Crowd:
 
 def slice_by_slice(task: Task, image: ImageSource, settle: Callable[[Task], Task]) -> Task:
     """The task after `settle`, which knows only 2D tasks, has seen each slice that it drew on."""
+    if len(image.shape) == 2 and any(map(_is_solid, task.outlines)):
+        raise InputError(f"{task.source or task.worker} is for a volume, but {image.name} is 2D.")
     if len(image.shape) == 2:
         return settle(task)
-    if all(each.runs is not None and each.runs.shape[1] == 4 for each in task.outlines):
+    if all(map(_is_solid, task.outlines)):
         return task
     by_slice: dict[int, list[Outline]] = {}
     outlines, unseen = [], [] if task.ignored is None else [task.ignored]
     for each in task.outlines:
-        if each.runs is not None and each.runs.shape[1] == 4:
+        if _is_solid(each):
             outlines.append(each)
         else:
             by_slice.setdefault(_slice_of(each, task, image), []).append(each)
@@ -135,6 +137,10 @@ def in_volume(outline: Outline) -> Outline:
     if outline.runs is None or outline.z is None:
         return outline
     return replace(outline, runs=_on_slice(outline.runs, outline.z), z=None)
+
+
+def _is_solid(outline: Outline) -> bool:
+    return outline.runs is not None and outline.runs.shape[1] == 4
 
 
 def _on_slice(runs: Array, z: int) -> Array:

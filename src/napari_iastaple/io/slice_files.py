@@ -12,7 +12,6 @@ import numpy as np
 from napari_iastaple.arrays import Labels, Shape
 from napari_iastaple.crowd import Note
 from napari_iastaple.errors import InputError
-from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.images import open_mask
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.readers.masks import keep_painted, painted_task
@@ -81,6 +80,8 @@ def _stacked(parts: dict[int, Reading], shape: Shape) -> Reading:
         labels[z], unseen[z] = paint.labels, paint.unseen
     task = painted_task(replace(paint, labels=labels, unseen=unseen, remark=""), whole)
     if not _keeps_its_numbers(labels):
+        from napari_iastaple.geometry.trace import as_polygons  # Loads numba.
+
         # Each slice was numbered anew, so the numbers do not say which sections belong together.
         task = replace(task, outlines=tuple(as_polygons(task.outlines)), painted=False)
     keep_painted(task, whole)

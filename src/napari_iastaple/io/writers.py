@@ -121,18 +121,15 @@ def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
         for image in images:
             for z, cell, parts in _traced(image.cells()):
                 roi = _roi(parts)
-                roi.name = f"cell-{cell}"
-                if z is not None:
-                    roi.name += f"-z{z:03}"
-                    roi.z_position, roi.t_position = (
-                        z + 1,
-                        0 if image.frame is None else image.frame + 1,
-                    )
+                roi.name = f"cell-{cell}" if z is None else f"cell-{cell}-z{z:03}"
                 if image.frame is not None:
                     roi.name = f"t{image.frame:03}-{roi.name}"
-                    # A hyperstack takes this as its frame too. With `t_position`, ImageJ would
-                    # discard it, and a movie of one channel would stay on its current frame.
-                    roi.position = (image.frame + 1) * (z is None)
+                if z is not None and image.frame is not None:
+                    roi.z_position, roi.t_position = z + 1, image.frame + 1
+                elif (place := image.frame if z is None else z) is not None:
+                    # A hyperstack takes this as its slice or frame too. With `t_position`, ImageJ
+                    # would discard it, and a stack of one channel would stay on its current plane.
+                    roi.position = place + 1
                 archive.writestr(f"{roi.name}.roi", roi.tobytes())
 
 
