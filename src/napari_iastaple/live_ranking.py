@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.crowd import Crowd
+from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.evaluation.ranking import (
     mean_rank_difference,
     task_table,
@@ -81,10 +82,11 @@ class RankingCache:
         crowd = _crowd_on(job, work)
         table = result.tasks
         keys = set(zip(table.worker, table.task, strict=True))
-        edited = not np.array_equal(work.cells, result.cells)
+        edited = bool(work.classes) or not np.array_equal(work.cells, result.cells)
         if edited or keys != {task.key for task in crowd.tasks}:
-            width = result.model.membrane_width
-            table = task_table(crowd, work.cells.copy(), result.parameters.target, width)
+            target, width = result.parameters.target, result.model.membrane_width
+            classes = current_result(work).class_image if target == "classes" else None
+            table = task_table(crowd, work.cells.copy(), target, width, classes=classes)
         self._kept[index, "scores"] = basis, table
         return table
 
@@ -97,7 +99,7 @@ class RankingCache:
         if (table := self._recall(index, "truth", basis)) is None:
             target, width = work.result.parameters.target, work.result.model.membrane_width
             crowd = _crowd_on(job, work)
-            table = true_task_table(crowd, work.reference, target, width, work.region)
+            table = true_task_table(crowd, work.reference, target, width, work.region, work.reference_classes)
             self._kept[index, "truth"] = basis, table
         return table
 

@@ -21,6 +21,7 @@ from napari_iastaple.editing.corrections import adopt_result, current_result
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
 from napari_iastaple.evaluation.reference import as_cells, common_region
 from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.inputs import (
@@ -676,6 +677,7 @@ class Project:
             if result is None or not crowd.tasks:
                 return Crowd()
             own = crowd_for_image(crowd, image, images).without(exclusions, image.name)
+            own = Classes.of(result).outer_crowd(own)
             if len(image.shape) == 3:
                 return own
             return interpret_masks(shifted_crowd(own, shift), image.shape, result.parameters.target)

@@ -251,6 +251,7 @@ def ranked_workers(job: Job) -> pd.DataFrame:
             result.parameters.target,
             result.model.membrane_width,
             work.region,
+            work.reference_classes,
         )
         for work in job.images
         if (result := work.result) and work.reference is not None and len(result.tasks)

@@ -186,14 +186,26 @@ def _run(plan: "Plan", folder: "ResultsFolder", scheduler: str | None) -> None:
 def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
     parameters = result.parameters
     scales = ["membrane_width"] * (parameters.target == "cells") + ["cell_width", "shading_scale"]
-    for name in scales:
+    for name in scales * (parameters.target != "classes"):
         origin = "estimated" if getattr(parameters, name) is None else "given"
         click.echo(f"{SETTINGS[name].label}: {getattr(result.model, name):.1f} px ({origin})")
     _echo_lines(list(result.messages))
     _report_workers(result.workers)
     if scores is not None:
         click.echo(f"\n{scores}\n")
+    _report_classes(result)
     click.echo(f"Found {result.count_text}. The results are in {out}")
+
+
+def _report_classes(result: "Result") -> None:
+    # A name from a file must not steer the terminal, so each is shown as Python writes it.
+    if len(result.class_names) > 1:
+        sizes = result.cell_table["class"].value_counts()
+        found = [f"{name!r} ({sizes.get(name, 0):,})" for name in result.class_names]
+        click.echo(f"Classes: {some_of(found, _MOST_LINES)}. classes.tif shows them.")
+    for name, inner in result.inner.items():
+        held = int((inner.cell_table.parent > 0).sum())
+        click.echo(f"{name!r} was fused apart: {inner.count_text}, of which {held:,} have a parent.")
 
 
 def _report_images(folder: "ResultsFolder", verb: str) -> None:

@@ -14,6 +14,12 @@ from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.geometry.slices import as_sheet, sections
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
+from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
+from napari_iastaple.geometry.labels import relabel
+from napari_iastaple.geometry.outlines import pack
+from napari_iastaple.geometry.patterns import find_patterns
+from napari_iastaple.geometry.slices import sheet_shape, unrolled
+from napari_iastaple.result import ClassImage, class_values
 from napari_iastaple.parameters import Target
 
 COUNTS = ["true_membrane", "false_membrane", "missed_membrane", "true_cell"]
@@ -26,6 +32,7 @@ def task_table(
     target: Target,
     membrane_width: float,
     region: Mask | None = None,
+    classes: ClassImage | None = None,
 ) -> pd.DataFrame:
     """A row for each task of the crowd, in order, scored against any cells within a region.
 
@@ -33,9 +40,14 @@ def task_table(
     membrane votes, and `cells_matched` is the share of its outlines that fit a cell with IoU above
     0.5. `copied` counts outlines that repeat another worker's, vertex for vertex. `COUNTS` are in
     pixels, and `top`, `left`, `bottom` and `right` bound the outlines. For objects, see also
-    `with_objects`. A volume is compared section by section; see `on_slices`.
+    `with_objects`. A volume is compared section by section; see `on_slices`. The target
+    "classes" is scored against the true `classes`, if they are given.
     """
     shape = cells.shape
+    if target != "classes":
+        crowd = find_classes([crowd]).outer_crowd(crowd)
+    elif classes is not None:
+        return _against_classes(crowd, classes, region)
     polygons = crowd_outlines(crowd, shape, target)
     mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
     if len(shape) > 2:
@@ -48,6 +60,39 @@ def task_table(
     if target != "cells":
         table = with_objects(table, crowd, polygons, covered, cells, region)
     return on_slices(table, shape)
+
+
+def class_task_table(crowd: Crowd, outlines: Outlines, counts: Array, shape: Shape) -> pd.DataFrame:
+    """The task table of class masks, from the pixels of each [task, vote, true class].
+
+    A wrong class counts as false paint, so `accuracy` is that of the classes. Patches of a class
+    are not outlined one by one, so whether they match is not scored.
+    """
+    hit = counts[:, 1:, 1:].trace(axis1=1, axis2=2)
+    false, missed = counts[:, 1:].sum(axis=(1, 2)) - hit, counts[:, 0, 1:].sum(axis=1)
+    table = _counts_table(crowd, np.c_[hit, false, missed, counts[:, 0, 0]])
+    table = with_outlines(table, outlines, np.zeros(len(outlines)))
+    return on_slices(table, shape).assign(cells_matched=np.nan)
+
+
+def _against_classes(crowd: Crowd, truth: ClassImage, region: Mask | None) -> pd.DataFrame:
+    shape = truth.values.shape
+    crowd = unrolled(classed_by_paint(crowd), shape)
+    own = find_classes([crowd], nest=False).names
+    names, values = truth.names, list(class_values(truth.names).values())
+    if all(map(str.isdecimal, names)):
+        # A bare number stands for the class that has this value in a result.
+        by_value = {value: name for name, value in class_values(own).items()}
+        names = tuple(by_value.get(int(name), name) for name in names)
+    classes = Classes(names).including(own)
+    kinds, place = len(classes.names) + 1, np.zeros(max(values, default=0) + 1, np.int32)
+    place[values] = np.arange(1, len(values) + 1)
+    true = relabel(truth.values, place)
+    if region is not None:
+        true[~region] = kinds
+    outlines = pack(crowd, sheet_shape(shape))
+    patterns = find_patterns(outlines, classes.indices(crowd), kinds)
+    return class_task_table(crowd, outlines, patterns.confusion(true, len(crowd.tasks), kinds), shape)
 
 
 def on_slices(tasks: pd.DataFrame, shape: Shape) -> pd.DataFrame:
@@ -69,10 +114,10 @@ def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = No
     on_membrane = votes.tally(mask if region is None else mask & region)
     on_cell = cast - on_membrane
     counts = np.c_[on_membrane[:, 1], on_cell[:, 1], on_membrane[:, 0], on_cell[:, 0]]
-    return counts_table(crowd, counts)
+    return _counts_table(crowd, counts)
 
 
-def counts_table(crowd: Crowd, counts: Array) -> pd.DataFrame:
+def _counts_table(crowd: Crowd, counts: Array) -> pd.DataFrame:
     """The same from each task's `COUNTS`."""
     table = pd.DataFrame(
         {
@@ -319,6 +364,7 @@ def true_task_table(
     target: Target,
     membrane_width: float,
     region: Mask | None = None,
+    classes: ClassImage | None = None,
 ) -> pd.DataFrame:
     """The task table against a reference. Votes where it has no say count for nothing."""
     if target == "cells":
@@ -327,7 +373,7 @@ def true_task_table(
         if mesh.wall > 1:
             # A thick wall would be drawn as two membranes, one along each side.
             reference = fill_walls(reference) * mesh.extent
-    return task_table(crowd, reference, target, membrane_width, region)
+    return task_table(crowd, reference, target, membrane_width, region, classes)
 
 
 def with_true_ranks(workers: pd.DataFrame, true_tasks: pd.DataFrame) -> pd.DataFrame:

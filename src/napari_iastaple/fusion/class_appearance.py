@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask
-from napari_iastaple.fusion.patterns import MultiLabelStaple, Patterns, normalised
+from napari_iastaple.fusion.multi_label import MultiLabelStaple, normalised
+from napari_iastaple.geometry.patterns import Patterns
 from napari_iastaple.parallel import in_pieces, kernel
 
 _EXAMPLES = 4000

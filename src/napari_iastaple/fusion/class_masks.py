@@ -11,7 +11,7 @@ import pandas as pd
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import MOST_CLASSES, Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy
-from napari_iastaple.evaluation.ranking import counts_table, on_slices, with_outlines, worker_table
+from napari_iastaple.evaluation.ranking import class_task_table, worker_table
 from napari_iastaple.fusion.class_appearance import with_image
 from napari_iastaple.fusion.object_classes import (
     class_columns,
@@ -20,16 +20,11 @@ from napari_iastaple.fusion.object_classes import (
     confusion_table,
 )
 from napari_iastaple.fusion.outcome import number_cells
-from napari_iastaple.fusion.patterns import (
-    MultiLabelStaple,
-    Patterns,
-    by_worker,
-    find_patterns,
-    normalised,
-)
+from napari_iastaple.fusion.multi_label import MultiLabelStaple, by_worker, normalised
+from napari_iastaple.geometry.patterns import Patterns, find_patterns
 from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.geometry.labels import areas, neighbours, overlaps, relabel
-from napari_iastaple.geometry.outlines import pack
+from napari_iastaple.geometry.outlines import Outlines, pack
 from napari_iastaple.geometry.runs import connected_parts, encode
 from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
 from napari_iastaple.parameters import Parameters
@@ -46,25 +41,6 @@ _DISPUTED = "Workers disagree: some gave much of it another class, or none."
 _IMAGE_ONLY = "Image only: no worker painted it."
 _FINE = "Nothing looks wrong."
 _WORTH_A_LOOK = 0.1
-
-
-@dataclass(frozen=True, eq=False)
-class _Votes:
-    crowd: Crowd
-    patterns: Patterns
-    task_worker: Array
-    kinds: int
-    """The number of classes, with the background."""
-
-    def counts(self, on_class: Array) -> Array:
-        """[task, vote, true class], from the pixels of each [pattern, true class]."""
-        return self.patterns.tally(on_class, len(self.task_worker), self.kinds)
-
-    def task_table(self, counts: Array) -> pd.DataFrame:
-        """A wrong class counts as false paint, so `accuracy` is that of the classes."""
-        hit = counts[:, 1:, 1:].trace(axis1=1, axis2=2)
-        false, missed = counts[:, 1:].sum(axis=(1, 2)) - hit, counts[:, 0, 1:].sum(axis=1)
-        return counts_table(self.crowd, np.c_[hit, false, missed, counts[:, 0, 0]])
 
 
 def check_class_masks(crowd: Crowd, parameters: Parameters) -> None:
@@ -104,29 +80,22 @@ def fuse_class_masks(
     classes = classes.including(corrections.classes.values() if corrections else ())
     crowd, names, kinds = unrolled(crowd, shape), classes.names, len(classes.names) + 1
     outlines, called = pack(crowd, sheet_shape(shape)), classes.indices(crowd)
-    patterns = find_patterns(outlines, np.where(called < 0, -1, called + 1), kinds)
-    votes = _Votes(crowd, patterns, outlines.task_worker, kinds)
+    patterns = find_patterns(outlines, called, kinds)
     tally = patterns.total(np.tile(np.eye(kinds), (len(crowd.tasks), 1, 1)))
-    belief = yield from _by_votes(votes, tally, shape, parameters, stop)
+    belief = yield from _by_votes(crowd, outlines, patterns, tally, shape, parameters, stop)
     rows = patterns.of_pixel
     if parameters.method == "iastaple-plus" and not stop.is_set():
         yield Progress("Reading the image", 0.7)
         sheet = _channels(as_sheet(pixels, shape), parameters.channel)
-        rows, belief = with_image(sheet, shape[-2], patterns, votes.task_worker, tally, belief)
+        rows, belief = with_image(sheet, shape[-2], patterns, outlines.task_worker, tally, belief)
 
     yield Progress("Scoring objects and workers", 0.92)
     rows = rows.reshape(shape)
     best, probability = relabel(rows, belief.argmax(axis=1)), _foreground(rows, belief)
     cells = _settled(best, probability, classes, previous, corrections, tissue)
     flat, pattern = as_sheet(cells, shape), patterns.of_pixel
-    on_class = np.zeros(tally.shape)
-    *pairs, shared = overlaps(pattern, best)
-    on_class[tuple(pairs)] = shared
-    counts = votes.counts(on_class)
-    tasks = with_outlines(votes.task_table(counts), outlines, np.zeros(len(outlines)))
-    # Patches of a class are not outlined one by one, so that they match says little.
-    tasks = on_slices(tasks, shape).assign(cells_matched=np.nan)
-
+    counts = patterns.confusion(best, len(crowd.tasks), kinds)
+    tasks = class_task_table(crowd, outlines, counts, shape)
     table, kind, chance = _cell_table(cells, best, rows, belief, pattern, tally)
     named = class_votes(outlines, called, flat, table["cell"].to_numpy())
     table = table.assign(outlines=np.bincount(named.row, minlength=len(table)))
@@ -156,21 +125,22 @@ def fuse_class_masks(
         class_names=names,
         classes=relabel(best, values).astype(class_type(names)),
         class_confusion=confusion_table(
-            crowd.workers, (BACKGROUND, *names), by_worker(counts, votes.task_worker).swapaxes(1, 2)
+            crowd.workers, (BACKGROUND, *names), by_worker(counts, outlines.task_worker).swapaxes(1, 2)
         ),
     )
 
 
 def _by_votes(
-    votes: _Votes, tally: Array, shape: Shape, parameters: Parameters, stop: Event
+    crowd: Crowd, outlines: Outlines, patterns: Patterns, tally: Array, shape: Shape, parameters: Parameters, stop: Event
 ) -> Generator[Progress, None, Array]:
     """Each pattern's chance of each class, by the votes alone."""
-    patterns, sizes = votes.patterns, votes.patterns.sizes()
+    sizes, kinds = patterns.sizes(), tally.shape[1]
 
     def progress(phase: str, fraction: float, belief: Array, change: float | None) -> Progress:
         def workers() -> pd.DataFrame:
-            on_class = np.eye(votes.kinds)[belief.argmax(axis=1)] * sizes[:, None]
-            return worker_table(votes.task_table(votes.counts(on_class)))
+            on_class = np.eye(kinds)[belief.argmax(axis=1)] * sizes[:, None]
+            counts = patterns.tally(on_class, len(crowd.tasks), kinds)
+            return worker_table(class_task_table(crowd, outlines, counts, shape))
 
         live = partial(_foreground, patterns.of_pixel.reshape(shape), belief)
         return Progress(phase, fraction, live, workers, change)
@@ -180,14 +150,14 @@ def _by_votes(
     if parameters.method != "vote" and sizes[1:].any():
         plurality = normalised(tally == tally.max(axis=1, keepdims=True))
         prior = sizes @ tally / (sizes @ tally).sum()
-        fit = MultiLabelStaple(patterns, sizes, votes.task_worker, plurality, prior, votes.kinds)
+        fit = MultiLabelStaple(patterns, sizes, outlines.task_worker, plurality, prior, kinds)
         for iteration, change in enumerate(fit.iterate()):
             belief = fit.belief
             yield progress("Weighing workers", 0.7 - 0.6 * 0.9**iteration, belief, change)
             if stop.is_set():
                 break
     # Where nobody voted, all classes tie, and a tie goes to the first: the background.
-    belief[0] = 1 / votes.kinds
+    belief[0] = 1 / kinds
     return belief
 
 

@@ -210,14 +210,29 @@ def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
     saved["image"] = _pack_image(work.image, f"{place}/image", put)
     saved["accepted"] = sorted(map(int, work.accepted))
     saved["classes"] = sorted(work.classes.items())
-    saved["result"] = None
-    if result := work.result:
-        saved["result"] = {
-            **pack_fields(result, f"{place}/result", put, skip=("model", "parameters", "inner")),
-            "model": pack_model(result.model, f"{place}/result/model", put),
-            "parameters": asdict(result.parameters),
-        }
+    saved["result"] = work.result and _pack_result(work.result, f"{place}/result", put)
     return saved
+
+
+def _pack_result(result: Result, place: str, put: Put) -> dict[str, Any]:
+    inner = enumerate(result.inner.items())
+    return {
+        **pack_fields(result, place, put, skip=("model", "parameters", "inner")),
+        "model": pack_model(result.model, f"{place}/model", put),
+        "parameters": asdict(result.parameters),
+        "inner": {name: _pack_result(each, f"{place}/inner/{at}", put) for at, (name, each) in inner},
+    }
+
+
+def _unpack_result(saved: dict[str, Any], get: Get) -> Result:
+    return unpack_fields(
+        Result,
+        saved,
+        get,
+        model=unpack_model(saved["model"], get),
+        parameters=unpack_fields(Parameters, saved["parameters"], get),
+        inner={name: _unpack_result(each, get) for name, each in saved.get("inner", {}).items()},
+    )
 
 
 def _pack_image(image: ImageSource, place: str, put: Put) -> dict[str, Any]:
@@ -244,11 +259,7 @@ def _unpack_image(saved: dict[str, Any], get: Get) -> ImageSource:
 
 def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
     image = _unpack_image(saved["image"], get)
-    result = None
-    if fusion := saved["result"]:
-        model = unpack_model(fusion["model"], get)
-        parameters = unpack_fields(Parameters, fusion["parameters"], get)
-        result = unpack_fields(Result, fusion, get, model=model, parameters=parameters)
+    result = _unpack_result(saved["result"], get) if saved["result"] else None
     accepted = set(map(int, saved["accepted"]))
     work = unpack_fields(ImageWork, saved, get, image=image, result=result, accepted=accepted)
     work.classes = {int(cell): str(name) for cell, name in saved.get("classes", ())}
@@ -256,8 +267,8 @@ def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
     if "true_classes" in saved:
         work.reference_classes = unpack_fields(ClassImage, saved["true_classes"], get)
         maps.append(work.reference_classes.values)
-    if result:
-        maps += [result.probability, result.mask, result.cells, result.coverage]
+    for part in (result, *result.inner.values()) if result else ():
+        maps += [part.probability, part.mask, part.cells, part.coverage, part.classes]
     shapes = {each.shape for each in maps if each is not None}
     if len(shapes | {image.shape} if isinstance(image, ArrayImage) else shapes) > 1:
         raise ValueError(f"the arrays of {image.name} differ in size")

@@ -56,6 +56,7 @@ def describe_result(image: ImageSource, result: Result) -> Record:
             "cells": len(result.cell_table),
             "count_interval": result.count_interval,
             "unlike": result.unlike,
+            "classes": result.class_values,
         },
         "messages": result.messages,
         "timings": {phase: round(seconds, 3) for phase, seconds in result.timings.items()},

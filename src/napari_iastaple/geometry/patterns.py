@@ -1,4 +1,4 @@
-"""Multi-label STAPLE (Warfield, Zou and Wells, 2004) on the distinct patterns of votes.
+"""The distinct patterns of votes in masks of classes.
 
 Pixels that got the same votes have the same answer, and there are far fewer patterns than pixels.
 The patterns form a tree: each is its parent with one more vote.
@@ -10,14 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels
-from napari_iastaple.geometry.labels import areas
+from napari_iastaple.geometry.labels import areas, overlaps
 from napari_iastaple.geometry.outlines import Outlines, owners_of
 from napari_iastaple.parallel import kernel
-
-_TOLERANCE = 1e-5
-_MOST_ITERATIONS = 300
-_PSEUDO_COUNT = 1e-9
-
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
@@ -38,19 +33,26 @@ class Patterns:
         _tally(self.parent, self.task, self.vote, np.array(values, np.float64), sums)
         return sums
 
+    def confusion(self, truth: Labels, tasks: int, kinds: int) -> Array:
+        """The pixels of each [task, vote, true class]. Those whose `truth` is `kinds` are left out."""
+        on_class = np.zeros((len(self.parent), kinds + 1))
+        *pairs, shared = overlaps(self.of_pixel, truth)
+        on_class[tuple(pairs)] = shared
+        return self.tally(on_class[:, :-1], tasks, kinds)
+
     def sizes(self) -> Array:
         return areas(self.of_pixel, len(self.parent))
 
 
-def find_patterns(outlines: Outlines, votes: Array, kinds: int) -> Patterns:
-    """The patterns, given each outline's vote. One of -1 says nothing on its pixels.
+def find_patterns(outlines: Outlines, called: Array, kinds: int) -> Patterns:
+    """The patterns, given each outline's class from 0 up. One of -1 says nothing on its pixels.
 
     What a task saw and left empty is a vote for the background. Of a task's outlines that overlap,
     the smaller counts.
     """
     of_pixel, tree = np.zeros(outlines.shape, np.int32), [np.zeros((1, 3), np.int32)]
     starts, spans = outlines.spans
-    owner, size = owners_of(starts), 1
+    owner, size, votes = owners_of(starts), 1, np.where(called < 0, -1, called + 1)
     for task, (top, left, bottom, right) in enumerate(outlines.task_box):
         own = slice(*starts[outlines.task_starts[task : task + 2]])
         order = own.start + np.argsort(-outlines.area[owner[own]], kind="stable")
@@ -62,65 +64,6 @@ def find_patterns(outlines: Outlines, votes: Array, kinds: int) -> Patterns:
         tree.append(np.insert(grown, 1, task, axis=1))
         size += len(grown)
     return Patterns(of_pixel, *np.ascontiguousarray(np.concatenate(tree).T))
-
-
-class MultiLabelStaple:
-    """EM from the plurality vote. The prior is fixed at each class's share of all votes.
-
-    Parameters
-    ----------
-    patterns, sizes
-        The patterns, and how many pixels of each are to be learned from.
-    task_worker
-        Whose confusion matrix each task has.
-    belief
-        Each pattern's chance of each class, to start from.
-    prior
-        The share of each class.
-    votes
-        How many different votes there are.
-    """
-
-    def __init__(
-        self,
-        patterns: Patterns,
-        sizes: Array,
-        task_worker: Array,
-        belief: Array,
-        prior: Array,
-        votes: int,
-    ) -> None:
-        self._patterns, self._sizes, self._task_worker = patterns, sizes, task_worker
-        self._log_prior, self._votes = np.log(prior + _PSEUDO_COUNT), votes
-        self.belief = belief
-
-    def iterate(self, most: int = _MOST_ITERATIONS) -> Iterator[float]:
-        """Take EM steps until they settle, and yield the largest change in a worker's rates."""
-        rates = self._rates()
-        for _ in range(most):
-            score = self._patterns.total(np.log(rates)[self._task_worker]) + self._log_prior
-            self.belief = normalised(np.exp(score - score.max(axis=1, keepdims=True)))
-            before, rates = rates, self._rates()
-            yield (change := float(abs(rates - before).max(initial=0)))
-            if change < _TOLERANCE:
-                break
-
-    def _rates(self) -> Array:
-        """Indexed [worker, vote, true class]."""
-        weighted = self.belief * self._sizes[:, None]
-        by_task = self._patterns.tally(weighted, len(self._task_worker), self._votes)
-        return normalised(by_worker(by_task, self._task_worker) + _PSEUDO_COUNT)
-
-
-def normalised(values: Array) -> Array:
-    """Adding up to 1 along the second axis."""
-    return values / values.sum(axis=1, keepdims=True)
-
-
-def by_worker(by_task: Array, task_worker: Array) -> Array:
-    sums = np.zeros((task_worker.max(initial=-1) + 1, *by_task.shape[1:]))
-    np.add.at(sums, task_worker, by_task)
-    return sums
 
 
 @kernel
