@@ -99,7 +99,9 @@ class RankingCache:
         if (table := self._recall(index, "truth", basis)) is None:
             target, width = work.result.parameters.target, work.result.model.membrane_width
             crowd = _crowd_on(job, work)
-            table = true_task_table(crowd, work.reference, target, width, work.region, work.reference_classes)
+            table = true_task_table(
+                crowd, work.reference, target, width, work.region, work.reference_classes
+            )
             self._kept[index, "truth"] = basis, table
         return table
 

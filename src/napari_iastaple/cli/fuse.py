@@ -205,7 +205,9 @@ def _report_classes(result: "Result") -> None:
         click.echo(f"Classes: {some_of(found, _MOST_LINES)}. classes.tif shows them.")
     for name, inner in result.inner.items():
         held = int((inner.cell_table.parent > 0).sum())
-        click.echo(f"{name!r} was fused apart: {inner.count_text}, of which {held:,} have a parent.")
+        click.echo(
+            f"{name!r} was fused apart: {inner.count_text}, of which {held:,} have a parent."
+        )
 
 
 def _report_images(folder: "ResultsFolder", verb: str) -> None:

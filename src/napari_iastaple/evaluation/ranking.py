@@ -9,18 +9,15 @@ import pandas as pd
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.reference import Segmentation
-from napari_iastaple.geometry.labels import areas, draw_membranes, fill_walls
-from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover
-from napari_iastaple.geometry.runs import encode
-from napari_iastaple.geometry.slices import as_sheet, sections
-from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
-from napari_iastaple.geometry.labels import relabel
-from napari_iastaple.geometry.outlines import pack
+from napari_iastaple.geometry.labels import areas, draw_membranes, fill_walls, relabel
+from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover, pack
 from napari_iastaple.geometry.patterns import find_patterns
-from napari_iastaple.geometry.slices import sheet_shape, unrolled
-from napari_iastaple.result import ClassImage, class_values
+from napari_iastaple.geometry.runs import encode
+from napari_iastaple.geometry.slices import as_sheet, sections, sheet_shape, unrolled
+from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.parameters import Target
+from napari_iastaple.result import ClassImage, class_values
 
 COUNTS = ["true_membrane", "false_membrane", "missed_membrane", "true_cell"]
 OBJECT_COUNTS = ["iou_sum", "objects_judged", "objects_outlined", "objects_seen", "specks"]
@@ -92,7 +89,9 @@ def _against_classes(crowd: Crowd, truth: ClassImage, region: Mask | None) -> pd
         true[~region] = kinds
     outlines = pack(crowd, sheet_shape(shape))
     patterns = find_patterns(outlines, classes.indices(crowd), kinds)
-    return class_task_table(crowd, outlines, patterns.confusion(true, len(crowd.tasks), kinds), shape)
+    return class_task_table(
+        crowd, outlines, patterns.confusion(true, len(crowd.tasks), kinds), shape
+    )
 
 
 def on_slices(tasks: pd.DataFrame, shape: Shape) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Fuses masks whose values are classes, pixel by pixel. Each patch of a class is an object."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
 from functools import partial
 from threading import Event
 
@@ -13,6 +12,7 @@ from napari_iastaple.crowd import MOST_CLASSES, Crowd
 from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.evaluation.ranking import class_task_table, worker_table
 from napari_iastaple.fusion.class_appearance import with_image
+from napari_iastaple.fusion.multi_label import MultiLabelStaple, by_worker, normalised
 from napari_iastaple.fusion.object_classes import (
     class_columns,
     class_type,
@@ -20,11 +20,10 @@ from napari_iastaple.fusion.object_classes import (
     confusion_table,
 )
 from napari_iastaple.fusion.outcome import number_cells
-from napari_iastaple.fusion.multi_label import MultiLabelStaple, by_worker, normalised
-from napari_iastaple.geometry.patterns import Patterns, find_patterns
 from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.geometry.labels import areas, neighbours, overlaps, relabel
 from napari_iastaple.geometry.outlines import Outlines, pack
+from napari_iastaple.geometry.patterns import Patterns, find_patterns
 from napari_iastaple.geometry.runs import connected_parts, encode
 from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
 from napari_iastaple.parameters import Parameters
@@ -125,13 +124,21 @@ def fuse_class_masks(
         class_names=names,
         classes=relabel(best, values).astype(class_type(names)),
         class_confusion=confusion_table(
-            crowd.workers, (BACKGROUND, *names), by_worker(counts, outlines.task_worker).swapaxes(1, 2)
+            crowd.workers,
+            (BACKGROUND, *names),
+            by_worker(counts, outlines.task_worker).swapaxes(1, 2),
         ),
     )
 
 
 def _by_votes(
-    crowd: Crowd, outlines: Outlines, patterns: Patterns, tally: Array, shape: Shape, parameters: Parameters, stop: Event
+    crowd: Crowd,
+    outlines: Outlines,
+    patterns: Patterns,
+    tally: Array,
+    shape: Shape,
+    parameters: Parameters,
+    stop: Event,
 ) -> Generator[Progress, None, Array]:
     """Each pattern's chance of each class, by the votes alone."""
     sizes, kinds = patterns.sizes(), tally.shape[1]

@@ -1,15 +1,10 @@
 """Multi-label STAPLE (Warfield, Zou and Wells, 2004), on the patterns of votes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from napari_iastaple.arrays import Array, Labels
-from napari_iastaple.geometry.labels import areas
-from napari_iastaple.geometry.outlines import Outlines, owners_of
-from napari_iastaple.parallel import kernel
-
+from napari_iastaple.arrays import Array
 from napari_iastaple.geometry.patterns import Patterns
 
 _TOLERANCE = 1e-5
@@ -74,5 +69,3 @@ def by_worker(by_task: Array, task_worker: Array) -> Array:
     sums = np.zeros((task_worker.max(initial=-1) + 1, *by_task.shape[1:]))
     np.add.at(sums, task_worker, by_task)
     return sums
-
-

@@ -4,7 +4,6 @@ Pixels that got the same votes have the same answer, and there are far fewer pat
 The patterns form a tree: each is its parent with one more vote.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.geometry.labels import areas, overlaps
 from napari_iastaple.geometry.outlines import Outlines, owners_of
 from napari_iastaple.parallel import kernel
+
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
@@ -34,7 +34,7 @@ class Patterns:
         return sums
 
     def confusion(self, truth: Labels, tasks: int, kinds: int) -> Array:
-        """The pixels of each [task, vote, true class]. Those whose `truth` is `kinds` are left out."""
+        """The pixels of each [task, vote, true class]. A `truth` of `kinds` counts for none."""
         on_class = np.zeros((len(self.parent), kinds + 1))
         *pairs, shared = overlaps(self.of_pixel, truth)
         on_class[tuple(pairs)] = shared

@@ -220,7 +220,9 @@ def _pack_result(result: Result, place: str, put: Put) -> dict[str, Any]:
         **pack_fields(result, place, put, skip=("model", "parameters", "inner")),
         "model": pack_model(result.model, f"{place}/model", put),
         "parameters": asdict(result.parameters),
-        "inner": {name: _pack_result(each, f"{place}/inner/{at}", put) for at, (name, each) in inner},
+        "inner": {
+            name: _pack_result(each, f"{place}/inner/{at}", put) for at, (name, each) in inner
+        },
     }
 
 

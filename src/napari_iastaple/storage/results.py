@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple import __version__
-from napari_iastaple.arrays import Labels
+from napari_iastaple.arrays import Array, Labels
 from napari_iastaple.crowd import PLATFORM_IDS, Crowd, Exclusions
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.evaluation.ranking import (
@@ -29,6 +29,7 @@ from napari_iastaple.evaluation.ranking import (
     worker_table,
 )
 from napari_iastaple.evaluation.scores import Scores
+from napari_iastaple.geometry.crowd_classes import Classes, inner_name
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.atomic import (
     UNFINISHED,
@@ -68,11 +69,12 @@ from napari_iastaple.storage.run_record import (
 )
 from napari_iastaple.storage.worker_tables import with_ids
 
-IMAGE_FILES = (
+_ALWAYS = (
     *("probability.tif", "mask.tif", "cells.tif", "coverage.tif"),
-    *("workers.csv", "cells.csv", "walls.csv", "tasks.csv", "true_tasks.csv"),
-    RECORD,
+    *("workers.csv", "cells.csv", "walls.csv", "tasks.csv"),
 )
+_CLASS_FILES = "classes.tif", "classes.csv", "class_confusion.csv"
+IMAGE_FILES = (*_ALWAYS, "true_tasks.csv", RECORD)
 JOB_FILES = ("workers.csv", "images.csv", RECORD)
 MODELS = ".iastaple-models"
 """The subfolder that holds what each image taught, until the job is complete."""
@@ -109,19 +111,21 @@ class ResultsFolder:
         self._record = _describe_job(files, plan, path)
         parameters = vars(replace(plan.parameters, threads=None))
         learned = plan.job.learned and pack_model(plan.job.learned)
-        self._settings = fingerprint(__version__, parameters, self._record["options"], learned)
+        options, classes = self._record["options"], asdict(plan.classes)
+        self._settings = fingerprint(__version__, parameters, options, learned, classes)
 
         earlier = read_record(path) or {}
         self._earlier_folders = set(_image_folders(path, earlier))
+        self._own_files = [*IMAGE_FILES, *_class_files(plan.classes)]
         self._top_files = [
-            *(IMAGE_FILES if "image" in earlier or not self._several else ()),
+            *(self._files_in(path) if "image" in earlier or not self._several else ()),
             *(JOB_FILES if "folders" in earlier or self._several else ()),
         ]
         unfinished = self._several and earlier.get("complete") is False
         self._resuming = unfinished and earlier.get("settings") == self._settings
         inside = sorted(self._earlier_folders.union(self._folders))
         outputs = [path / name for name in self._top_files]
-        outputs += [folder / name for folder in inside for name in IMAGE_FILES]
+        outputs += [folder / name for folder in inside for name in self._files_in(folder)]
         check_outputs(
             outputs,
             overwrite=overwrite or self._resuming,
@@ -179,10 +183,10 @@ class ResultsFolder:
         for folder in others:
             # Without `run.json`, they are the remains of a write that was cut short.
             remains = folder in self._earlier_folders and read_record(folder) is None
-            found = [folder / name for name in IMAGE_FILES]
+            found = [folder / name for name in self._files_in(folder)]
             check_outputs(found, overwrite=self._overwrite or remains, why=_OTHER_JOB)
         for folder in others:
-            _remove_image_files(folder)
+            _remove_image_files(folder, self._files_in(folder))
         with drafting(self.path, replaces=self._top_files, last=RECORD) as draft:
             write_record(draft, self._job_record(complete=False))
 
@@ -191,8 +195,8 @@ class ResultsFolder:
         messages = tuple(map(self._files.without_folders, result.messages))
         recorded = replace(result, messages=messages)
         if self._several:
-            record = self._image_record(index)
-            _write_image(self._places[index], work, crowd, recorded, record, IMAGE_FILES)
+            record, place = self._image_record(index), self._places[index]
+            _write_image(place, work, crowd, recorded, record, self._files_in(place))
         else:
             scores = _write_image(self.path, work, crowd, recorded, self._record, self._outdated())
             self.only_result = result, scores
@@ -249,7 +253,15 @@ class ResultsFolder:
     def _outdated(self) -> list[str]:
         """The files that give way to this run's."""
         folders = self._outdated_folders()
-        return self._top_files + [f"{each.name}/{name}" for each in folders for name in IMAGE_FILES]
+        inside = [f"{each.name}/{name}" for each in folders for name in self._files_in(each)]
+        return self._top_files + inside
+
+    def _files_in(self, folder: Path) -> list[str]:
+        """What this run writes for an image, and what an earlier one wrote in this folder."""
+        image = (read_record(folder) or {}).get("image", {})
+        inner = tuple(tuple(each["image"]["classes"]) for each in image.get("inner", {}).values())
+        earlier = _class_files(Classes(tuple(image.get("classes", ())), inner))
+        return list(dict.fromkeys([*self._own_files, *earlier]))
 
     def _model_file(self, index: int) -> Path:
         return self.path / MODELS / f"{self._keys[index]}.json"
@@ -268,7 +280,7 @@ class ResultsFolder:
 
     def _holds(self, index: int) -> bool:
         folder = self._places[index]
-        whole = all((folder / name).exists() for name in IMAGE_FILES if name != "true_tasks.csv")
+        whole = all((folder / name).exists() for name in _ALWAYS)
         return whole and (read_record(folder) or {}).get("fingerprint") == self._result_keys[index]
 
     def _job_record(self, *, complete: bool) -> Record:
@@ -368,36 +380,62 @@ def _write_image(
     `record` is the start of `run.json`. The scores come back if the image has a reference.
     """
     image, scores = work.image, None
-    planes = {
+    files, described = _files_of(result, crowd), describe_result(image, result)
+    for name, inner in result.inner.items():
+        files |= {_inner_file(file, name): each for file, each in _files_of(inner, crowd).items()}
+        own = describe_result(image, inner) | {"parameters": asdict(inner.parameters)}
+        described["image"].setdefault("inner", {})[name] = own | {"target_asked": "auto"}
+    if work.reference is not None:
+        scores, judged = _against_reference(work, crowd, result)
+        files |= judged
+        record = record | {"scores": scores.as_dict()}
+    with drafting(folder, replaces=replaces, last=RECORD) as draft:
+
+        def write_tables() -> None:
+            for name, table in files.items():
+                if isinstance(table, pd.DataFrame):
+                    (draft / name).write_bytes(table_text(table).encode())
+
+        def write_images() -> None:
+            for name, plane in files.items():
+                if isinstance(plane, np.ndarray):
+                    write = write_labels if plane.dtype == np.int32 else write_plane
+                    write(draft / name, plane, image.spacing)
+
+        # Compression releases the GIL, so the two overlap.
+        each(lambda write: write(), [write_tables, write_images])
+        write_record(draft, record | described)
+    return scores
+
+
+def _files_of(result: Result, crowd: Crowd) -> dict[str, Array | pd.DataFrame]:
+    files = {
+        "cells.tif": result.cells,
         "probability.tif": result.probability,
         "mask.tif": result.mask.astype(np.uint8),
         "coverage.tif": result.coverage,
-    }
-    tables = {
         "workers.csv": result.workers,
         "cells.csv": result.cell_table,
         "walls.csv": result.walls,
         "tasks.csv": with_ids(result.tasks, crowd.tasks),
     }
-    if work.reference is not None:
-        scores, judged = _against_reference(work, crowd, result)
-        tables |= judged
-        record = record | {"scores": scores.as_dict()}
-    with drafting(folder, replaces=replaces, last=RECORD) as draft:
+    if result.class_names:
+        legend = pd.DataFrame(result.class_values.items(), columns=["class", "value"])
+        files |= zip(_CLASS_FILES, (result.classes, legend, result.class_confusion), strict=True)
+    return files
 
-        def write_tables() -> None:
-            for name, table in tables.items():
-                (draft / name).write_bytes(table_text(table).encode())
 
-        def write_images() -> None:
-            write_labels(draft / "cells.tif", result.cells, image.spacing)
-            for name, plane in planes.items():
-                write_plane(draft / name, plane, image.spacing)
+def _class_files(classes: Classes) -> list[str]:
+    """The files that an image with these classes has besides `IMAGE_FILES`."""
+    own = *_ALWAYS, *_CLASS_FILES
+    inner = [_inner_file(file, inner_name(group)) for group in classes.inner for file in own]
+    return [*(_CLASS_FILES if classes.names else ()), *inner]
 
-        # Compression releases the GIL, so the two overlap.
-        each(lambda write: write(), [write_tables, write_images])
-        write_record(draft, record | describe_result(image, result))
-    return scores
+
+def _inner_file(file: str, name: str) -> str:
+    """Such as `cells_nucleus.tif`. A name that is no file name gains a tag, to keep it apart."""
+    safe = safe_name(name)
+    return file.replace(".", f"_{safe}{f'_{fingerprint(name)[:6]}' * (safe != name)}.")
 
 
 def _against_reference(
@@ -412,7 +450,12 @@ def _against_reference(
         return replace(scores, annotated=None), {}
     crowd = shifted_crowd(crowd, result.model.crowd_shift)
     tasks = true_task_table(
-        crowd, work.reference, result.parameters.target, result.model.membrane_width, work.region
+        crowd,
+        work.reference,
+        result.parameters.target,
+        result.model.membrane_width,
+        work.region,
+        work.reference_classes,
     )
     workers = with_true_ranks(result.workers, tasks)
     scores = replace(scores, rank_difference=mean_rank_difference(workers))
@@ -424,12 +467,12 @@ def _image_folders(folder: Path, record: Record) -> list[Path]:
     return [folder / safe_name(name) for name in record.get("folders", {}).values()]
 
 
-def _remove_image_files(folder: Path) -> None:
+def _remove_image_files(folder: Path, names: Sequence[str]) -> None:
     """Remove our own files, and the folder too unless the user keeps something else in it."""
     if not folder.exists():
         return
     with claiming(folder):
-        for name in (RECORD, *IMAGE_FILES):
+        for name in (RECORD, *names):
             (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
@@ -442,27 +485,42 @@ class SavedResult:
     folder: Path
     image: Record
 
-    def cells(self) -> Labels:
-        cells = read_labels(self.folder / "cells.tif").astype(np.int32)
+    def cells(self, file: str = "cells.tif") -> Labels:
+        cells = read_labels(self.folder / file).astype(np.int32)
         if cells.shape != tuple(self.image["shape"]):
-            raise InputError(f"{self.folder / 'cells.tif'} no longer has the size of its image.")
+            raise InputError(f"{self.folder / file} no longer has the size of its image.")
         return cells
 
     def load(self) -> Result:
-        folder, record = self.folder, _record_in(self.folder)
-        workers = read_table(folder / "workers.csv")
+        record = _record_in(self.folder)
+        inner = {
+            name: self._result(own, name) for name, own in record["image"].get("inner", {}).items()
+        }
+        return replace(self._result(record, None), inner=inner)
+
+    def _result(self, record: Record, inner: str | None) -> Result:
+        def path(file: str) -> Path:
+            return self.folder / (file if inner is None else _inner_file(file, inner))
+
+        workers = read_table(path("workers.csv"))
         interval = record["image"].get("count_interval")
+        names = tuple(record["image"].get("classes", ()))
         return Result(
-            probability=open_frames(folder / "probability.tif")[0].load(),
-            mask=read_labels(folder / "mask.tif") != 0,
-            cells=self.cells(),
-            coverage=read_labels(folder / "coverage.tif"),
+            probability=open_frames(path("probability.tif"))[0].load(),
+            mask=read_labels(path("mask.tif")) != 0,
+            cells=self.cells(path("cells.tif").name),
+            coverage=read_labels(path("coverage.tif")),
             workers=workers.drop(
                 columns=["true_accuracy", "true_overlap", "true_rank"], errors="ignore"
             ),
-            tasks=read_table(folder / "tasks.csv").drop(columns=[*PLATFORM_IDS], errors="ignore"),
-            cell_table=read_table(folder / "cells.csv", ["support"]),
-            walls=read_table(folder / "walls.csv"),
+            tasks=read_table(path("tasks.csv")).drop(columns=[*PLATFORM_IDS], errors="ignore"),
+            cell_table=read_table(path("cells.csv"), ["support", "class", "class_votes"]),
+            walls=read_table(path("walls.csv")),
+            class_names=names,
+            classes=read_labels(path("classes.tif")) if names else None,
+            class_confusion=read_table(path("class_confusion.csv"), ["class", "called"])
+            if names
+            else None,
             model=unpack_model(record["model"]),
             parameters=Parameters(**record["parameters"]),
             messages=tuple(record["messages"]),

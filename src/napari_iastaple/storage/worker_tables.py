@@ -64,7 +64,9 @@ def _scored(work: ImageWork, crowd: Crowd) -> pd.DataFrame:
         return fused
     target = result.parameters.target
     crowd = interpret_masks(shifted_crowd(crowd, work.crowd_shift), work.image.shape, target)
-    table = task_table(crowd, result.cells, target, result.model.membrane_width, classes=result.class_image)
+    table = task_table(
+        crowd, result.cells, target, result.model.membrane_width, classes=result.class_image
+    )
     others = table[[key not in keys for key in zip(table["worker"], table["task"], strict=True)]]
     return pd.concat([fused, others.assign(fused=False)] if keys else [others.assign(fused=False)])
 
