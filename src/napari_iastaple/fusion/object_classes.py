@@ -15,7 +15,7 @@ from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.result import Corrections, LearnedModel, Result, class_values
 
-_RIGHT, _WRONG = 3.0, 1.0
+_RIGHT, _WRONG = 1.5, 0.5
 """Pseudo-counts: until shown otherwise, a worker is right three times in four."""
 _ITERATIONS = 50
 
