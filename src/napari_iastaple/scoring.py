@@ -5,6 +5,7 @@ from functools import partial
 from math import inf
 from numbers import Real
 from os import PathLike
+from typing import Any
 
 import pandas as pd
 
@@ -33,8 +34,9 @@ from napari_iastaple.evaluation.reference import (
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.votes import cast_votes
+from napari_iastaple.grid import check_grids
 from napari_iastaple.inputs import Annotations, Picture, as_classes, as_crowd, as_paint, as_plane
-from napari_iastaple.io.images import open_frames
+from napari_iastaple.io.images import FileImage, open_mask
 from napari_iastaple.io.limits import as_path
 from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.options import MaskKind, ReadingOptions, Value, Values
@@ -50,6 +52,7 @@ def score(
     reference: Result | Picture,
     *,
     target: Target | None = None,
+    axes: str | None = None,
     region: Picture | None = None,
     result_classes: Picture | ClassImage | None = None,
     reference_classes: Picture | ClassImage | None = None,
@@ -73,6 +76,8 @@ def score(
     target
         "cells", "objects" or "classes". By default that of the fusion, or told from how the cells
         lie. With "classes", the values or colours of both pictures are classes.
+    axes
+        "ZYX" for files that hold volumes and do not say so.
     region
         A mask of the pixels that count.
     result_classes, reference_classes
@@ -119,8 +124,13 @@ def score(
     options = options.for_target(target)
     masks = MaskReader(options)
     name, true_name = _name(result, "result"), _name(reference, "reference")
-    pixels, _ = _labels(fused or result, name, masks)
-    true_pixels, seen = _labels(reference, true_name, masks)
+    own = fused or _opened(result, axes)
+    pixels, _ = _labels(own, name, masks)
+    stack = "Z" if pixels.ndim > 2 else None
+    other = _opened(reference, axes, stack)
+    true_pixels, seen = _labels(other, true_name, masks)
+    if isinstance(own, FileImage) and isinstance(other, FileImage) and own.shape == other.shape:
+        check_grids({str(own.path): own.grid, str(other.path): other.grid}, own.shape)
     masks.check()
     cells = pixels if fused else as_result(pixels, target, name)
     found, truth = each(Segmentation, [cells, as_cells(true_pixels, target, true_name)])
@@ -128,7 +138,7 @@ def score(
     within = None
     if region is not None:
         mask_name = _name(region, "region")
-        within = as_region(as_plane(region, mask_name), mask_name)
+        within = as_region(as_plane(_opened(region, axes, stack), mask_name), mask_name)
         shapes[mask_name] = within.shape
     found_classes = _classes(result_classes, fused or result, name, options)
     true_classes = _classes(reference_classes, reference, true_name, options)
@@ -142,7 +152,7 @@ def score(
     within = common_region(within, seen)
 
     target = target or guess_target(found, truth)
-    spacing = as_spacing(pixel_size) or _stored_spacing(result) or _stored_spacing(reference)
+    spacing = as_spacing(pixel_size) or _stored_spacing(own) or _stored_spacing(other)
     if spacing and len(spacing) != truth.labels.ndim:
         if pixel_size is not None:
             wanted = "three numbers: the depth, height and width of a voxel"
@@ -205,8 +215,14 @@ def _name(picture: object, role: str) -> str:
     return f"The {role} {picture}" if isinstance(picture, str | PathLike) else f"The {role}"
 
 
-def _stored_spacing(picture: Result | Picture) -> Spacing | None:
-    return open_frames(as_path(picture))[0].spacing if isinstance(picture, str | PathLike) else None
+def _opened(picture: Any, axes: str | None, stack: str | None = None) -> Any:
+    """A file as a mask, and anything else as it is."""
+    is_file = isinstance(picture, str | PathLike)
+    return open_mask(as_path(picture), stack, axes) if is_file else picture
+
+
+def _stored_spacing(opened: object) -> Spacing | None:
+    return opened.spacing if isinstance(opened, FileImage) else None
 
 
 def _labels(picture: Result | Picture, name: str, masks: MaskReader) -> tuple[Array, Mask | None]:

@@ -32,6 +32,7 @@ from napari_iastaple.progress import progress_bar
     "classes: the values or colours of both images are classes, and each is scored. By "
     "default it is told from how the cells lie in the two images.",
 )
+@click.option("--axes", help="ZYX for volumes whose files do not state their axes.")
 @click.option(
     "--region", type=EXISTING_FILE, metavar="MASK", help="Compare only where this mask is not 0."
 )
@@ -72,6 +73,7 @@ def score_command(
     result: Path,
     reference: Path,
     target: Target | None,
+    axes: str | None,
     region: Path | None,
     result_classes: Path | None,
     reference_classes: Path | None,
@@ -95,13 +97,14 @@ def score_command(
         result,
         reference,
         target=target,
+        axes=axes,
         region=region,
         result_classes=result_classes,
         reference_classes=reference_classes,
         membrane_width=membrane_width,
         pixel_size=spacing,
         tolerance=tolerance,
-        crowd=read_files(crowd, reading, tiles=tiles) if crowd else None,
+        crowd=read_files(crowd, reading, tiles=tiles, axes=axes) if crowd else None,
         **{name: getattr(reading, name) for name in MASK_OPTIONS},
     )
     click.echo(json.dumps(scores.as_dict(), indent=2) if as_json else scores)

@@ -108,7 +108,7 @@ def _whole_numbers(values: Array, name: str) -> Labels:
 
 
 def _refuse_gray_values(values: Labels, name: str) -> None:
-    if is_photograph(as_sheet(values, values.shape)):
+    if is_photograph(values):
         raise InputError(
             f"{name} looks like a gray-value image: most of its pixels differ from their "
             "neighbour. Use a label image or a mask."

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
-from napari_iastaple.geometry.labels import BARRED, areas, components, largest_pieces, watershed
+from napari_iastaple.geometry.labels import BARRED, areas, components, watershed
 from napari_iastaple.geometry.outlines import Outlines, starts_of
-from napari_iastaple.geometry.runs import encode
+from napari_iastaple.geometry.runs import connected_parts, encode
 from napari_iastaple.parallel import in_pieces, kernel
 
 SAME_OBJECT = 0.4
@@ -134,10 +134,20 @@ class Candidates:
         arguments = *layout, self.shapes.centres, self.shapes.area, chosen, chance
         in_pieces(_paint, len(labels), *arguments, labels, probability, size=256)
         _part(labels, np.r_[0, self.shapes.area])
-        whole = largest_pieces(labels)
-        if whole is not labels:
-            probability[whole != labels] = 0.49
-        return whole, probability
+        for row, start, stop in _broken_off(labels).tolist():
+            labels[row, start:stop], probability[row, start:stop] = 0, 0.49
+        return labels, probability
+
+
+def _broken_off(labels: Labels) -> Array:
+    """The runs that are not in their label's largest connected part."""
+    runs, values = encode(labels)
+    part = connected_parts(runs, values)
+    parts = np.flatnonzero(part == np.arange(len(part)))
+    parts = parts[np.argsort(np.bincount(part, runs[:, 2] - runs[:, 1])[parts], kind="stable")]
+    largest = np.zeros(values.max(initial=0) + 1, np.int64)
+    largest[values[parts]] = parts
+    return runs[largest[values] != part]
 
 
 def gather(

@@ -180,7 +180,12 @@ def make_room(
 
 
 def number_cells(cells: Labels, previous: Labels | None, corrections: Corrections | None) -> Labels:
-    """Keep the id of each cell that stays, give the rest new ids, and add the corrected cells."""
+    """The cells under their `final_ids`, and the corrected cells."""
+    return with_corrected(relabel(cells, final_ids(cells, previous, corrections)), corrections)
+
+
+def final_ids(cells: Labels, previous: Labels | None, corrections: Corrections | None) -> Array:
+    """By label: the earlier id of each cell that stays, and new ids for the rest."""
     present = areas(cells) > 0
     present[0] = False
     ids, highest = np.zeros(len(present), np.int32), 0
@@ -194,7 +199,11 @@ def number_cells(cells: Labels, previous: Labels | None, corrections: Correction
         highest = max(highest, int(corrections.cells.max()))
     fresh = present & (ids == 0)
     ids[fresh] = highest + 1 + np.arange(fresh.sum())
-    numbered = relabel(cells, ids)
+    return ids
+
+
+def with_corrected(numbered: Labels, corrections: Corrections | None) -> Labels:
+    """Paste the corrected cells, in place."""
     if corrections is not None:
         np.copyto(numbered, corrections.cells, where=corrections.cells > 0)
     return numbered

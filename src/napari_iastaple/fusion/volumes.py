@@ -16,7 +16,7 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.ranking import on_slices
 from napari_iastaple.fusion.doubt import Findings, count_interval
 from napari_iastaple.fusion.instances import from_runs
-from napari_iastaple.fusion.outcome import number_cells
+from napari_iastaple.fusion.outcome import final_ids, with_corrected
 from napari_iastaple.fusion.plus.agglomeration import Partition, agglomerate
 from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.fusion.plus.trust import credibility
@@ -111,10 +111,9 @@ def stacked(
     joined = relabel(parts, region, out=parts)
     for plane, (first, second, pixel) in zip(joined, beside, strict=True):
         _drop_walls(plane, region[first], region[second], pixel)
-    numbered = number_cells(joined, previous, corrections)
-    before, final, _ = overlaps(joined, numbered)
-    ids = np.zeros(len(linked.hidden), np.int64)
-    ids[before[before > 0]] = final[before > 0]
+    ids, final = np.zeros(len(linked.hidden), np.int64), final_ids(joined, previous, corrections)
+    ids[: len(final)] = final
+    numbered = with_corrected(relabel(joined, ids, out=joined), corrections)
     origins = np.zeros(len(linked.region), np.int64)
     origins[part] = origin
     table, walls = _tables(flat.cell_table, numbered, linked, ids, origins, area)

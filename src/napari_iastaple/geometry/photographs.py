@@ -4,16 +4,20 @@ import numpy as np
 
 from napari_iastaple.arrays import Array
 
+_BAND = 2**18
+"""So many pixels are looked at together, which the processor's cache holds."""
 _FEW_CHANGES = 500
 FEW_SHADES = 16
 
 
 def is_photograph(values: Array) -> bool:
     """Whether an array has many values that change from pixel to pixel, as no labels do."""
-    left, right = values[..., :-1], values[..., 1:]
-    lit = right != 0
-    changes = np.count_nonzero(lit & (left != 0) & (left != right))
-    restless = changes > max(np.count_nonzero(lit) / 2.5, _FEW_CHANGES)
+    changes = lit = 0
+    for top in range(0, len(values), band := _BAND * len(values) // max(values.size, 1) + 1):
+        left, right = values[top : top + band, ..., :-1], values[top : top + band, ..., 1:]
+        lit += int(np.count_nonzero(on := right != 0))
+        changes += int(np.count_nonzero(on & (left != 0) & (left != right)))
+    restless = changes > max(lit / 2.5, _FEW_CHANGES)
     return bool(restless) and len(np.unique(values)) > FEW_SHADES
 
 

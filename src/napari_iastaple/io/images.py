@@ -200,8 +200,8 @@ def read_labels(path: str | Path) -> Array:
     return open_mask(Path(path)).load_labels()
 
 
-def open_mask(path: Path, stack: str | None = None) -> FileImage:
-    frames = open_frames(path, stack=stack)
+def open_mask(path: Path, stack: str | None = None, axes: str | None = None) -> FileImage:
+    frames = open_frames(path, axes, stack)
     if len(frames) > 1:
         raise InputError(f"{path} is a movie of {len(frames)} frames, and one image is needed.")
     return frames[0]

@@ -225,6 +225,7 @@ def fuse_objects(problem: Problem) -> Steps:
         if last:
             break
     cells, probability = picture()
+    picture.cache_clear()
     if problem.volume:
         # People paint a volume less closely than an image, since there are so many slices.
         trim_rims(cells, probability, problem.gray, problem.votes.coverage((1, 0)))
@@ -232,7 +233,7 @@ def fuse_objects(problem: Problem) -> Steps:
     completeness = problem.votes.by_worker(posterior.tally(real))
     counts = np.stack([people.counts, completeness[:, ::-1]], axis=1)
     return Estimate(
-        probability.copy(),
+        probability,
         problem.model(PlusModel, confusion=counts, network=proposals.networks),
         cells=cells,
         trust=people.trust[polygons.task],
