@@ -14,6 +14,7 @@ from pathlib import Path
 
 import napari
 import PIL.Image
+import tifffile
 from qtpy.QtTest import QTest
 
 from napari_iastaple import read_crowd
@@ -117,7 +118,21 @@ def take_embryo(camera: Camera, data: Path) -> None:
     take("tasks-outlining")
 
 
-SERIES = {"embryo": take_embryo, "experts": take_experts}
+def take_volume(camera: Camera, data: Path) -> None:
+    case, guide = data / "people" / "neurites-3d" / "z0-5", camera.guide
+    # The file does not say how far apart its slices are.
+    stack = tifffile.imread(case / "image.tif")
+    camera.viewer.add_image(stack, name="neurites", axis_labels=("z", "y", "x"), scale=(5, 1, 1))
+    camera.settle()
+    guide.open_paths([case / "masks"])
+    camera.settle()
+    guide.run_bar.main.click()
+    camera.settle()
+    guide.open("Review")
+    camera.take("volume-review")
+
+
+SERIES = {"volume": take_volume, "embryo": take_embryo, "experts": take_experts}
 
 
 if __name__ == "__main__":

@@ -8,11 +8,13 @@ import numpy as np
 from napari_iastaple.arrays import Array, Labels, Window, box_of, corner, moved, widened
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.editing.candidates import Drawn, Place, best_fit
+from napari_iastaple.editing.edits import as_mask
 from napari_iastaple.editing.patches import EditError, Patch, among, enclose, grown, ids_in, locate
 from napari_iastaple.editing.queue import DOUBTFUL_CLASS, QueueEntry
 from napari_iastaple.editing.readings import Reading, readings_of
 from napari_iastaple.editing.splitting import Evidence
-from napari_iastaple.geometry.outlines import pack
+from napari_iastaple.geometry.outlines import pack, starts_of
+from napari_iastaple.geometry.runs import decode
 from napari_iastaple.result import Result
 
 MOST_OFFERED = 3
@@ -61,38 +63,43 @@ class Alternative:
 
 
 class Drawings:
-    """The outlines of a crowd that lies on the image, to look up by place."""
+    """The outlines of a crowd that lies on the image, to look up by place.
+
+    In a volume only the painted ones count, since a polygon shows no more than one slice.
+    """
 
     def __init__(self, crowd: Crowd, result: Result) -> None:
-        self._outlines = pack(crowd, result.cells.shape)
-        self._boxes = self._outlines.boxes
+        ndim = result.cells.ndim
+        owners = [task for task in crowd.tasks for _ in task.outlines]
+        if ndim == 2:
+            starts, spans = pack(crowd, result.cells.shape).spans
+            runs = np.split(spans, starts[1:-1])[: len(owners)]
+        else:
+            outlines = (each for task in crowd.tasks for each in task.outlines)
+            runs = [np.zeros((0, 4)) if each.runs is None else each.runs for each in outlines]
+        self._tasks = [task for task, own in zip(owners, runs, strict=True) if len(own)]
+        self._runs = [own for own in runs if len(own)]
+        every = np.concatenate([np.zeros((0, ndim + 1), np.int32), *self._runs])
+        firsts = starts_of([*map(len, self._runs)])[:-1]
+        self._lowest = np.minimum.reduceat(every[:, :-1], firsts)
+        self._beyond = np.maximum.reduceat(np.c_[every[:, :-2] + 1, every[:, -1]], firsts)
         tasks = result.tasks.reindex(columns=["worker", "task", "cells_matched"]).dropna()
-        matched = {(worker, task): share for worker, task, share in tasks.itertuples(index=False)}
-        self._trust = [matched.get(task.key, 0.5) for task in crowd.tasks]
+        self._trust = {(worker, task): share for worker, task, share in tasks.itertuples(False)}
 
     def touching(self, box: Window) -> Array:
         """The indices of the outlines whose boxes meet a box."""
-        top, left, bottom, right = self._boxes.T
-        rows, columns = box
-        return np.flatnonzero(
-            (top < rows.stop)
-            & (bottom > rows.start)
-            & (left < columns.stop)
-            & (right > columns.start)
-        )
+        stops = [side.stop for side in box]
+        return np.flatnonzero(((self._lowest < stops) & (self._beyond > corner(box))).all(axis=1))
 
     def within(self, index: int, window: Window) -> Drawn | None:
         """An outline as a mask of a window, unless it mostly lies beyond that."""
-        outlines, (top, left) = self._outlines, corner(window).tolist()
-        starts, spans = outlines.spans
-        mask = np.zeros([side.stop - side.start for side in window], np.bool_)
-        for row, start, stop in spans[starts[index] : starts[index + 1]].tolist():
-            if 0 <= row - top < len(mask):
-                mask[row - top, max(start - left, 0) : max(stop - left, 0)] = True
-        if mask.sum() <= 0.8 * outlines.area[index]:
+        own, start = decode(self._runs[index])
+        pixels = np.argwhere(own) + start
+        pixels = pixels[((pixels >= corner(window)) & (pixels < [s.stop for s in window])).all(1)]
+        if len(pixels) <= 0.8 * own.sum():
             return None
-        worker = outlines.workers[outlines.worker[index]]
-        return Drawn(worker, mask, self._trust[outlines.task[index]])
+        task = self._tasks[index]
+        return Drawn(task.worker, as_mask(pixels, window), self._trust.get(task.key, 0.5))
 
 
 def surroundings(cells: Labels, entry: QueueEntry, result: Result) -> Window | None:

@@ -18,6 +18,8 @@ from napari_iastaple.editing.patches import (
     EditError,
     Patch,
     among,
+    filled,
+    flat_square,
     grown,
     ids_in,
     pieces_of,
@@ -78,7 +80,7 @@ class Place:
         return self.evidence.likeness(self.around(np.ones_like(self.inside)), self.inside)
 
     def around(self, mask: Mask) -> Window:
-        return widened(box_of(mask) or np.s_[0:0, 0:0], 3, self.labels.shape)
+        return widened(box_of(mask) or (slice(0, 0),) * mask.ndim, 3, self.labels.shape)
 
     def fresh(self) -> Iterator[int]:
         return count(int(self.labels.max()) + 1)
@@ -108,7 +110,8 @@ def best_fit(labels: Labels, areas: Array, mask: Mask) -> tuple[int, float]:
 
 
 def _merges(place: Place) -> Iterator[tuple[str, Labels]]:
-    near = ids_in(place.labels[grown(grown(place.inside, diagonally=True))]) - {place.cell}
+    around = grown(grown(place.inside, diagonally=True), across=True)
+    near = ids_in(place.labels[around]) - {place.cell}
     others = sorted(near, key=lambda cell: place.walls.get(cell, 1))[:MERGES_TRIED]
     for partners in (*combinations(others, 1), *combinations(others[:3], 2)):
         chain = [place.cell, *partners]
@@ -160,7 +163,7 @@ def _by_brightness(place: Place) -> Iterator[Labels]:
     ):
         parts, _ = ndimage.label((height > level) & (beyond <= reach) & ~others)
         for part, _ in Counter(parts[inside & (parts != 0)].tolist()).most_common(1):
-            if (labels := _with_cell(place, ndimage.binary_fill_holes(parts == part))) is not None:
+            if (labels := _with_cell(place, filled(parts == part))) is not None:
                 yield labels
 
 
@@ -175,14 +178,14 @@ def _with_cell(place: Place, area: Mask) -> Labels | None:
         rest = whole & ~area
         if area[whole].mean() > 0.4:
             # A thin fringe is the slack of an outline, and no cell.
-            rest = ndimage.binary_opening(rest, np.ones((4, 4)))
+            rest = ndimage.binary_opening(rest, flat_square(4, rest.ndim))
         for piece in pieces_of(rest)[:1]:
             if piece.sum() > whole.sum() / 6:
                 seeds[piece] = cell
     old = among(before, under)
     zone = area | old
     if place.packed:
-        zone |= ndimage.binary_closing(old, np.ones((3, 3)))
+        zone |= ndimage.binary_closing(old, flat_square(3, old.ndim))
         # A hand is a pixel or two off, so the image settles where the wall runs within that.
         depth = ndimage.distance_transform_edt(area)
         seeds[depth >= min(depth.max() / 2, 3)] = new

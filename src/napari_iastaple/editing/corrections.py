@@ -26,6 +26,7 @@ from napari_iastaple.editing.patches import (
 from napari_iastaple.errors import IastapleError
 from napari_iastaple.geometry.labels import draw_membranes, measure, neighbours, unique_pairs
 from napari_iastaple.geometry.sizes import Extents
+from napari_iastaple.geometry.slices import volume_neighbours
 from napari_iastaple.job import ImageWork
 from napari_iastaple.result import Corrections, Result
 
@@ -64,7 +65,8 @@ def erased_area(fused: Labels, cells: Labels, corrected: Mask, earlier: Mask | N
         core = erased[box] & ~grown(corrected[box], diagonally=True)
         area = erased[box] & ~grown(corrected[box]) & grown(core, diagonally=True)
         # The wall between two deleted cells goes with them.
-        closed = ~grown(~grown(np.pad(area, 1), diagonally=True), diagonally=True)[1:-1, 1:-1]
+        closed = ~grown(~grown(np.pad(area, 1), diagonally=True), diagonally=True)
+        closed = closed[(slice(1, -1),) * area.ndim]
         erased[box] = area | (closed & ~grown(~empty[box], diagonally=True))
     return erased
 
@@ -133,7 +135,7 @@ def correction_map(
     return kinds
 
 
-def revert(fused: Labels, cells: Labels, pixel: tuple[int, int]) -> Patch:
+def revert(fused: Labels, cells: Labels, pixel: tuple[int, ...]) -> Patch:
     """Put the cell at a pixel back as it was fused, and with it those that are in its way."""
     window: Window = box_of_points(np.array([pixel]))
     ours, theirs = ids_in(cells[window]), ids_in(fused[window])
@@ -151,7 +153,7 @@ def revert(fused: Labels, cells: Labels, pixel: tuple[int, int]) -> Patch:
         ours, theirs = wider
 
 
-def without_area(erased: Mask, pixel: tuple[int, int]) -> Mask | None:
+def without_area(erased: Mask, pixel: tuple[int, ...]) -> Mask | None:
     """The deleted areas less the one at a pixel, or None if no other is left."""
     areas, _ = scipy.ndimage.label(erased)
     rest = erased & (areas != areas[pixel])
@@ -268,24 +270,26 @@ def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame
     import pandas as pd
 
     table, shapes = result.cell_table, measure(cells * among(cells, edited))
-    y, x = shapes.centroid.T + 0.5
     old = table.set_index("cell")
-    rows = old.reindex(pd.Index(shapes.ids, name="cell")).assign(x=x, y=y, **NO_FIX)
+    centres = dict(zip("xyz", shapes.centroid.T[::-1] + 0.5, strict=False))
+    sizes = {"volume": shapes.area} if cells.ndim == 3 else {}
+    rows = old.reindex(pd.Index(shapes.ids, name="cell")).assign(**centres, **sizes, **NO_FIX)
     rows = rows.fillna(CORRECTED | {"outlines": 0})
     rows = rows.astype({name: old[name].dtype for name in old if rows[name].notna().all()})
     followed = pd.concat([old[~old.index.isin(edited)], rows]).sort_index().reset_index()
     for column, value in NO_FIX.items():
         followed.loc[followed["fix_with"].isin(edited), column] = value
-    # An edit also changes how the walls of its neighbours are shared.
-    extents = Extents(cells, rim=result.parameters.target == "cells")
-    followed = followed.assign(area=extents.area, pixels=extents.own.area)
+    if cells.ndim == 2:
+        # An edit also changes how the walls of its neighbours are shared.
+        extents = Extents(cells, rim=result.parameters.target == "cells")
+        followed = followed.assign(area=extents.area, pixels=extents.own.area)
     return followed.astype({"cell": table["cell"].dtype})
 
 
 def _follow_walls(walls: "DataFrame", cells: Labels) -> "DataFrame":
     import pandas as pd
 
-    a, b, length = neighbours(cells)
+    a, b, length = neighbours(cells) if cells.ndim == 2 else volume_neighbours(cells)
     found = pd.DataFrame({"a": a, "b": b, "length": length})
     followed = found.merge(walls.drop(columns="length"), how="left", on=["a", "b"])
     # A wall that the fusion did not have is one that the user drew.

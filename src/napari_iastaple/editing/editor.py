@@ -23,7 +23,7 @@ from napari_iastaple.editing.corrections import (
     revert,
     without_area,
 )
-from napari_iastaple.editing.edits import merge_cells
+from napari_iastaple.editing.edits import merge_cells, split_after
 from napari_iastaple.editing.patches import (
     HIGHEST_ID,
     EditError,
@@ -72,8 +72,8 @@ class Editor:
         The ids of the cells that were added, removed or changed in shape since then, less those
         that an edit of a neighbour only grazed.
     write_pixels
-        Takes (rows, columns) and the values to put there. A viewer replaces it with a function
-        that also redraws those pixels.
+        Takes the indices of some pixels and the values to put there. A viewer replaces it with a
+        function that also redraws those pixels.
     """
 
     changed = Signal(tuple)
@@ -86,9 +86,9 @@ class Editor:
         self.fused: Labels = work.result.cells
         self.cells: Labels = work.cells
         self.edited = edited_ids(self.result, self.cells)
-        self.write_pixels: Callable[[tuple[Array, Array], Labels], object] = self.cells.__setitem__
+        self.write_pixels: Callable[[tuple[Array, ...], Labels], object] = self.cells.__setitem__
         self._valid = self.cells.copy()
-        self._everywhere = np.s_[0 : self.cells.shape[0], 0 : self.cells.shape[1]]
+        self._everywhere = tuple(slice(0, size) for size in self.cells.shape)
         self._done: deque[_EditState] = deque(maxlen=UNDO_STEPS)
         self._undone: deque[_EditState] = deque()
         self._closed = False
@@ -103,7 +103,7 @@ class Editor:
     @cached_property
     def evidence(self) -> Evidence:
         """The image and the fusion, which tell where a new wall should run."""
-        return Evidence(self.work.image.load(), self.result)
+        return Evidence(self.work.image.load(), self.result, self.work.image.spacing)
 
     @property
     def reviewed(self) -> set[int]:
@@ -152,11 +152,15 @@ class Editor:
         )
 
     def cells_in(self, polygon: Array) -> list[int]:
-        """The cells whose centres lie in a polygon of (n, 2) rows and columns."""
+        """The cells whose centres lie in a polygon of pixels; in a volume, on its slice."""
         self.mend_strokes()
-        corners, shapes = np.asarray(polygon, float).reshape(-1, 2), measure(self.cells)
+        corners = np.asarray(polygon, float).reshape(-1, self.cells.ndim)
         if len(corners) < 3:
             return []
+        z = tuple(corners[0, :-2].round().astype(int))
+        if not all(0 <= at < len(self.cells) for at in z):
+            return []
+        shapes, corners = measure(self.cells[z]), corners[:, -2:]
         return sorted(ids_in(shapes.ids[points_in_poly(shapes.centroid, corners)]))
 
     def cells_at_edge(self) -> list[int]:
@@ -164,7 +168,8 @@ class Editor:
         self.mend_strokes()
         # A packed cell may have its wall on the image's last pixel.
         depth = 2 if self.result.parameters.target == "cells" else 1
-        sides = (np.s_[:depth], np.s_[-depth:], np.s_[:, :depth], np.s_[:, -depth:])
+        sides = [np.s_[..., :depth, :], np.s_[..., -depth:, :], np.s_[..., :depth]]
+        sides += [np.s_[..., -depth:], *[np.s_[[0, -1], ...]] * (self.cells.ndim == 3)]
         return sorted(ids_in(np.concatenate([self.cells[side].ravel() for side in sides])))
 
     def merge(self, first: int, second: int, *more: int) -> int:
@@ -186,9 +191,17 @@ class Editor:
         )
 
     def split_at(self, seeds: Array) -> list[int]:
-        """Split a cell into a part round each (row, column) in it. Returns the parts' ids."""
+        """Split a cell into a part round each of some pixels in it. Returns the parts' ids."""
         self.mend_strokes()
         return self._split(split_at(self.cells, seeds, self.evidence, self.fresh_ids()))
+
+    def split_after(self, cell: int, z: int) -> list[int]:
+        """Split a volume's cell between slice `z` and the next. Returns the parts' ids."""
+        self._window_around(cell)
+        if self.cells.ndim == 2 or not 0 <= z < len(self.cells) or cell not in self.cells[z]:
+            raise EditError(f"Cell {cell} is not on a slice {z}.")
+        pixel = np.r_[z, np.argwhere(self.cells[z] == cell)[0]]
+        return self._split(split_after(self.cells, pixel[None], self.fresh_ids()))
 
     def delete(self, *cells: int) -> None:
         """Delete cells. No later fusion puts others in their place."""
@@ -233,8 +246,8 @@ class Editor:
             raise EditError(f"There is no cell {cell}.")
         self.release_at(tuple(pixels[len(pixels) // 2]))
 
-    def release_at(self, pixel: tuple[int, int]) -> None:
-        """`release` for the cell, or the deleted area, at a (row, column)."""
+    def release_at(self, pixel: tuple[int, ...]) -> None:
+        """`release` for the cell, or the deleted area, at a pixel."""
         self.mend_strokes()
         work, cell = self.work, int(self.cells[pixel])
         patch = revert(self.fused, self.cells, pixel)

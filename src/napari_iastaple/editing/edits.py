@@ -1,12 +1,13 @@
 """The edits. Each takes a valid mesh and a gesture, and returns the patch that leaves it valid.
 
 None changes its arguments, or looks further than the cells that the gesture touches. A path is the
-track of the mouse, as (n, 2) rows and columns. `fresh` supplies the ids of new cells.
+track of the mouse, as (n, 2) rows and columns. In a volume it is (n, 3), and lies on one slice.
+`fresh` supplies the ids of new cells.
 """
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from itertools import count, groupby
 
 import numpy as np
 from scipy import ndimage
@@ -18,6 +19,7 @@ from napari_iastaple.arrays import (
     Mask,
     Shape,
     Window,
+    box_of,
     box_of_points,
     corner,
     widened,
@@ -35,6 +37,7 @@ from napari_iastaple.editing.patches import (
     pieces_of,
     thin_walls,
 )
+from napari_iastaple.geometry.labels import pieces
 
 WIDEST_GAP = 256
 """A click fills a gap between cells that reaches no further than this, in pixels."""
@@ -62,27 +65,115 @@ def merge_cells(cells: Labels, window: Window, chain: list[int]) -> Patch:
     return patch
 
 
+def merge_across(cells: Labels, path: Array) -> Patch:
+    """Merge a volume's clicked cell with the one that covers most of it on a slice beside."""
+    cell, z, window = _clicked(cells, path)
+    labels = cells[window]
+    beside = labels[max(z - 1, 0) : z + 2][:, labels[z] == cell]
+    for other, _ in Counter(beside[(beside != 0) & (beside != cell)].tolist()).most_common(1):
+        return merge_cells(cells, enclose(cells, [cell, other], window), [cell, other])
+    raise EditError("No other cell touches this one on the slice before or after.")
+
+
+def split_after(cells: Labels, path: Array, fresh: Iterator[int]) -> Patch:
+    """Split a volume's clicked cell between this slice and the next."""
+    cell, z, window = _clicked(cells, path)
+    labels = cells[window].copy()
+    beyond = labels[z + 1 :]
+    if cell not in beyond:
+        raise EditError("The cell ends on this slice. Click it where its first part should end.")
+    beyond[beyond == cell] = new = next(fresh)
+    for part in (cell, new):
+        number_pieces(labels, part, fresh)
+    return Patch(window, labels)
+
+
+def _clicked(cells: Labels, path: Array) -> tuple[int, int, Window]:
+    """The cell at a path's start, that slice as counted in the cell's window, and the window."""
+    pixels = trace(path[:1], cells.shape)
+    for cell in cells_along(cells, pixels):
+        window = enclose(cells, [cell], box_of_points(pixels))
+        return cell, int(pixels[0, 0]) - window[0].start, window
+    raise EditError("Click inside a cell.")
+
+
 def split_along(cells: Labels, path: Array, fresh: Iterator[int]) -> Patch:
-    """Cut the cell that the line runs through. The larger part keeps the id."""
+    """Cut the cell that the line runs through, on all its slices. The larger part keeps the id."""
     pixels = wall_to_wall(cells, trace(path, cells.shape))
     under = Counter(cell for cell in cells[tuple(pixels.T)].tolist() if cell)
     for cell, _ in under.most_common(1):
         window = enclose(cells, [cell], box_of_points(pixels))
-        if patch := cut(cells, window, cell, as_mask(pixels, window), fresh):
+        wall = as_mask(pixels, window)
+        if cells.ndim == 3:
+            wall = _through(cells[window] == cell, (pixels - corner(window))[:, 1:])
+        if patch := cut(cells, window, cell, wall, fresh):
             return patch
     raise EditError("To split a cell, draw a line right across it.")
 
 
-def cut(cells: Labels, window: Window, cell: int, wall: Mask, fresh: Iterator[int]) -> Patch | None:
-    """Put a wall through a cell, or return None if that does not part it."""
+def _through(inside: Mask, line: Array) -> Mask:
+    """A line on every slice, carried on at both ends as far as the cell reaches on any."""
+    shadow = grown(inside.any(axis=0), diagonally=True).astype(np.int32)
+    ends = [_onward(shadow, each) for each in (line, line[::-1]) if shadow[tuple(each[0])]]
+    wall = np.zeros_like(inside)
+    wall[:, *np.concatenate([line, *ends]).T] = True
+    return wall
+
+
+def cut(
+    cells: Labels,
+    window: Window,
+    cell: int,
+    wall: Mask,
+    fresh: Iterator[int],
+    sides: Array | None = None,
+) -> Patch | None:
+    """Put a wall through a cell, or return None if that does not part it.
+
+    A volume has no walls between slices. There the numbered `sides` of the wall tell the parts.
+    """
     labels = cells[window].copy()
     whole = labels == cell
-    if len(pieces_of(whole & ~wall)) < 2:
+    if sides is None or cells.ndim == 2:
+        parts = pieces_of(whole & ~wall)
+    else:
+        owns = (sides == side for side in sorted(ids_in(sides)))
+        kept = (own & ~(wall & grown(whole & ~own)) for own in owns)
+        parts = [part for own in kept for part in pieces_of(own)[:1]]
+        parts = [part for part in parts if part.sum() >= SMALLEST_PIECE]
+        parts.sort(key=np.count_nonzero, reverse=True)
+    if len(parts) < 2:
         return None
-    labels[whole & wall] = 0
-    number_pieces(labels, cell, fresh)
+    labels[whole] = 0
+    for rank, part in enumerate(parts):
+        labels[part] = next(fresh) if rank else cell
     thin_walls(labels, whole)
     return Patch(window, labels)
+
+
+def on_slice(
+    edit: Callable[[Labels, Array, Iterator[int]], Patch],
+    cells: Labels,
+    path: Array,
+    fresh: Iterator[int],
+) -> Patch:
+    """Make an edit of images, which adds one cell at most, on the path's slice of a volume."""
+    if cells.ndim == 2:
+        return edit(cells, path, fresh)
+    if not 0 <= (z := round(path[0, 0])) < len(cells):
+        raise EditError("Go to a slice of the volume first.")
+    sections = pieces(cells[z])
+    new = int(sections.max()) + 1
+    patch, ids = edit(sections, path[:, 1:], count(new)), np.zeros(new + 1, np.int32)
+    ids[sections], ids[new] = cells[z], next(fresh)
+    painted = cells.copy()
+    # A further piece that the edit cut off may still hang on its cell through other slices.
+    np.copyto(painted[z][patch.window], ids[patch.labels.clip(max=new)], where=patch.labels <= new)
+    mended = mend(cells, painted, fresh)
+    painted[mended.window] = mended.labels
+    window = widened(box_of(painted != cells) or mended.window, 3, cells.shape)
+    window = enclose(painted, ids_in(painted[window]), window)
+    return Patch(window, painted[window])
 
 
 def redraw_wall(cells: Labels, path: Array) -> Patch:
@@ -154,10 +245,10 @@ def _move_walls(labels: Labels, line: Mask) -> None:
     open_space = ~grown(before != 0, diagonally=True)
     offcuts = []
     for cell in sorted(ids_in(before[line])):
-        pieces = pieces_of((before == cell) & ~line)
-        if pieces:
-            labels[(before == cell) & ~pieces[0]] = 0
-            offcuts += [(cell, piece) for piece in pieces[1:]]
+        parts = pieces_of((before == cell) & ~line)
+        if parts:
+            labels[(before == cell) & ~parts[0]] = 0
+            offcuts += [(cell, piece) for piece in parts[1:]]
     dropped = np.zeros_like(line)
     for cell, offcut in offcuts:
         around = grown(grown(offcut))
@@ -240,7 +331,7 @@ def wall_to_wall(cells: Labels, pixels: Array) -> Array:
 
 
 def as_mask(pixels: Array, window: Window) -> Mask:
-    """The (n, 2) rows and columns as a mask of the window."""
+    """The pixels as a mask of the window."""
     mask = np.zeros([side.stop - side.start for side in window], np.bool_)
     mask[tuple((pixels - corner(window)).T)] = True
     return mask

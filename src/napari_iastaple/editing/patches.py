@@ -1,6 +1,8 @@
 """Local changes to a mesh of cells, and the mending that keeps it valid.
 
-In a valid mesh each cell is one 4-connected piece, and no two cells touch.
+In a valid mesh each cell is one 4-connected piece, and no two cells touch. In a volume, walls lie
+within slices only, so cells may touch across slices. There a cell may also skip slices, as it
+does where nobody annotated them.
 """
 
 from collections.abc import Collection, Iterator
@@ -25,6 +27,7 @@ from napari_iastaple.arrays import (
 from napari_iastaple.errors import IastapleError
 
 HIGHEST_ID = int(np.iinfo(np.int32).max)
+_FAR = 1e6
 
 
 class EditError(IastapleError):
@@ -38,11 +41,10 @@ class Patch:
     window: Window
     labels: Labels
 
-    def pixels(self, cells: Labels) -> tuple[tuple[Array, Array], Labels]:
-        """The rows and columns at which it differs from `cells`, and its values there."""
-        rows, columns = np.nonzero(cells[self.window] != self.labels)
-        top, left = corner(self.window)
-        return (rows + top, columns + left), self.labels[rows, columns]
+    def pixels(self, cells: Labels) -> tuple[tuple[Array, ...], Labels]:
+        """The indices at which it differs from `cells`, and its values there."""
+        places = np.nonzero(cells[self.window] != self.labels)
+        return tuple(map(np.add, places, corner(self.window))), self.labels[places]
 
 
 def ids_in(labels: Array) -> set[int]:
@@ -55,15 +57,43 @@ def among(labels: Labels, ids: Collection[int]) -> Mask:
     return np.isin(labels, list(ids))
 
 
-def grown(mask: Mask, *, diagonally: bool = False) -> Mask:
-    """The mask and the pixels next to it. Much faster than a general dilation."""
+def grown(mask: Mask, *, diagonally: bool = False, across: bool = False) -> Mask:
+    """The mask and the pixels next to it: on their slice, and on the next ones too if `across`.
+
+    Much faster than a general dilation.
+    """
     tall = mask.copy()
-    tall[1:] |= mask[:-1]
-    tall[:-1] |= mask[1:]
+    tall[..., 1:, :] |= mask[..., :-1, :]
+    tall[..., :-1, :] |= mask[..., 1:, :]
     source = tall.copy() if diagonally else mask
-    tall[:, 1:] |= source[:, :-1]
-    tall[:, :-1] |= source[:, 1:]
+    tall[..., 1:] |= source[..., :-1]
+    tall[..., :-1] |= source[..., 1:]
+    if across and mask.ndim == 3:
+        tall[1:] |= mask[:-1]
+        tall[:-1] |= mask[1:]
     return tall
+
+
+def flat_square(side: int, ndim: int) -> Mask:
+    """A footprint that stays on its slice."""
+    return np.ones((side, side), np.bool_)[(None,) * (ndim - 2)]
+
+
+def filled(mask: Mask) -> Mask:
+    """The mask without the holes that it has on any slice."""
+    cross = scipy.ndimage.generate_binary_structure(2, 1)[(None,) * (mask.ndim - 2)]
+    return scipy.ndimage.binary_fill_holes(mask, cross)
+
+
+def occupied(mask: Mask) -> Mask | slice:
+    """An index that leaves out a volume's blank slices, which part nothing."""
+    return mask.any(axis=(1, 2)) if mask.ndim == 3 and mask.any() else slice(None)
+
+
+def _connected(mask: Mask) -> tuple[Labels, int]:
+    numbered, used = np.zeros(mask.shape, np.int32), occupied(mask)
+    numbered[used], total = scipy.ndimage.label(mask[used])
+    return numbered, total
 
 
 def enclose(cells: Labels, ids: Collection[int], start: Window, margin: int = 3) -> Window:
@@ -73,15 +103,16 @@ def enclose(cells: Labels, ids: Collection[int], start: Window, margin: int = 3)
     """
     reach = 16
     while True:
-        window = widened(start, reach, cells.shape)
+        *_, rows, columns = widened(start, reach, cells.shape)
+        window = (*(slice(0, depth) for depth in cells.shape[:-2]), rows, columns)
         local = cells[window]
         rim = [
-            edge
+            edge.ravel()
             for edge, inside in (
-                (local[0], window[0].start > 0),
-                (local[-1], window[0].stop < cells.shape[0]),
-                (local[:, 0], window[1].start > 0),
-                (local[:, -1], window[1].stop < cells.shape[1]),
+                (local[..., 0, :], rows.start > 0),
+                (local[..., -1, :], rows.stop < cells.shape[-2]),
+                (local[..., 0], columns.start > 0),
+                (local[..., -1], columns.stop < cells.shape[-1]),
             )
             if inside
         ]
@@ -92,8 +123,8 @@ def enclose(cells: Labels, ids: Collection[int], start: Window, margin: int = 3)
     return widened(spanning(start, moved(box, window)) if box else start, margin, cells.shape)
 
 
-def locate(cells: Labels, cell: int, near: tuple[float, float]) -> Window | None:
-    """The window around a cell, which is looked for outwards from a (row, column)."""
+def locate(cells: Labels, cell: int, near: tuple[float, ...]) -> Window | None:
+    """The window around a cell, which is looked for outwards from a pixel."""
     start = box_of_points(np.clip([near], 0, np.subtract(cells.shape, 1)).astype(int))
     for reach in (16, 128, max(cells.shape)):
         window = widened(start, reach, cells.shape)
@@ -117,7 +148,7 @@ SMALLEST_PIECE = 4
 
 def pieces_of(mask: Mask) -> list[Mask]:
     """The 4-connected pieces, largest first."""
-    numbered, total = scipy.ndimage.label(mask)
+    numbered, total = _connected(mask)
     sizes = np.bincount(numbered.ravel(), minlength=total + 1)[1:]
     order = np.argsort(-sizes, kind="stable")
     kept = max(1, int((sizes >= SMALLEST_PIECE).sum()))
@@ -140,31 +171,36 @@ def number_pieces(
 def join(labels: Labels, first: Mask, second: Mask, cell: int) -> bool:
     """Make one cell of two areas and the gap between them, in place, if nothing lies between."""
     both = first | second
-    detour = scipy.ndimage.distance_transform_edt(~first) + scipy.ndimage.distance_transform_edt(
-        ~second
+    # Gaps are closed within slices, so a step to another slice counts as out of reach.
+    sampling = (_FAR, 1, 1)[-labels.ndim :]
+    to_first, to_second = (
+        scipy.ndimage.distance_transform_edt(~each, sampling) for each in (first, second)
     )
-    gap = max(detour.min(), 2)
+    detour = to_first + to_second
+    touching = (grown(first, across=True) & second).any()
+    gap = 2 if touching or detour.min() >= _FAR else max(detour.min(), 2)
     free = ~grown((labels != 0) & ~both)
     joined = both | (free & (detour < gap * 1.3))
-    numbered, _ = scipy.ndimage.label(joined)
+    numbered, _ = _connected(joined)
     if not ids_in(numbered[first]) & ids_in(numbered[second]):
         return False
     joined = among(numbered, ids_in(numbered[both]))
     # Where the wall was thick, specks of it would stay behind inside the new cell.
-    specks = scipy.ndimage.binary_fill_holes(joined) & free & (detour < gap + 4)
+    specks = filled(joined) & free & (detour < gap + 4)
     labels[joined | specks] = cell
     return True
 
 
 def thin_walls(labels: Labels, zone: Mask) -> None:
     """Give each empty pixel of the zone that touches only one cell to that cell, in place."""
-    padded = np.pad(labels, 1)
-    places = (np.argwhere(zone & (labels == 0)) + 1).tolist()
-    for row, column in places + places[::-1]:
-        around = {*padded[row - 1 : row + 2, column], *padded[row, column - 1 : column + 2]} - {0}
-        if len(around) == 1:
-            padded[row, column] = around.pop()
-    labels[:] = padded[1:-1, 1:-1]
+    for at in np.ndindex(labels.shape[:-2]):
+        padded = np.pad(labels[at], 1)
+        places = (np.argwhere(zone[at] & (labels[at] == 0)) + 1).tolist()
+        for row, column in places + places[::-1]:
+            around = {*padded[row - 1 : row + 2, column], *padded[row, column - 1 : column + 2]}
+            if len(around := around - {0}) == 1:
+                padded[row, column] = around.pop()
+        labels[at] = padded[1:-1, 1:-1]
 
 
 def mend(before: Labels, after: Labels, fresh: Iterator[int], *, gently: bool = False) -> Patch:
@@ -176,7 +212,7 @@ def mend(before: Labels, after: Labels, fresh: Iterator[int], *, gently: bool = 
     """
     box = box_of(before != after)
     if box is None:
-        return Patch((slice(0, 0), slice(0, 0)), after[:0, :0])
+        return Patch(nowhere := (slice(0, 0),) * after.ndim, after[nowhere])
     mended = after.copy()
     near = widened(box, 2, after.shape)
     _part(mended[near], firm=(before[near] != after[near]) ^ gently)
@@ -201,11 +237,11 @@ def mend(before: Labels, after: Labels, fresh: Iterator[int], *, gently: bool = 
 
 def _part(labels: Labels, firm: Mask) -> None:
     """Put a wall between cells that touch, at the cost of the side that is not firm."""
-    for view, stays in ((labels, firm), (labels.T, firm.T)):
-        upper, lower = view[:-1], view[1:]
-        touching = (upper != lower) & (upper != 0) & (lower != 0)
-        upper[touching & ~stays[:-1]] = 0
-        lower[touching & stays[:-1]] = 0
+    for view, stays in ((labels.swapaxes(-1, -2), firm.swapaxes(-1, -2)), (labels, firm)):
+        first, second, held = view[..., :-1], view[..., 1:], stays[..., :-1]
+        touching = (first != second) & (first != 0) & (second != 0)
+        first[touching & ~held] = 0
+        second[touching & held] = 0
 
 
 def _gather(labels: Labels, cell: int) -> None:

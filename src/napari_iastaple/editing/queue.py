@@ -25,8 +25,8 @@ class QueueEntry:
     """A cell as it was fused, with what is doubtful about it."""
 
     cell: int
-    centre: tuple[float, float]
-    """As row and column."""
+    centre: tuple[float, ...]
+    """As row and column, after the slice in a volume."""
     suspicion: float
     reason: str
     fix: str
@@ -75,7 +75,7 @@ class ReviewQueue:
         row = self.table.iloc[position]
         return QueueEntry(
             int(row["cell"]),
-            (row["y"] - 0.5, row["x"] - 0.5),
+            tuple(row[axis] - 0.5 for axis in "zyx" if axis in row),
             float(self._suspicion[position]),
             row["reason"],
             row["fix"],

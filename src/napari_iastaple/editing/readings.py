@@ -58,7 +58,8 @@ class Reading:
         removed = likeness[(before == 0) & (after != 0)].clip(-1, 3)
         trust = np.array([drawn.trust for drawn in place.drawn])
         gains = trust * (_agreement(self._fits) - _agreement(place.fits))
-        usual = place.evidence.result.model.cell_width**2
+        result = place.evidence.result
+        usual = result.model.cell_width**2 if after.ndim == 2 else result.cell_table.volume.median()
         size = np.log(place.areas[place.cell] / usual)
         sizes = np.log([self._areas[cell] / usual for cell in self._touched & ids_in(after)] or [1])
         gone = self._touched - ids_in(after) | {int(self.labels[place.inside].max())}
@@ -113,7 +114,11 @@ def _agreement(iou: Array) -> Array:
 
 
 def _raggedness(labels: Labels, cells: set[int]) -> float:
-    """The mean over the cells of the log of the perimeter, for a cell of unit area."""
+    """The mean over the cells of the log of the perimeter, for a cell of unit area on a slice."""
     masks = [np.pad(labels == cell, 1) for cell in cells & ids_in(labels)]
-    ratios = [(grown(mask).sum() - mask.sum()) / np.sqrt(mask.sum()) for mask in masks]
+    slices = [np.count_nonzero(mask.any(axis=(-2, -1))) for mask in masks]
+    ratios = [
+        (grown(mask).sum() - mask.sum()) / np.sqrt(mask.sum() * depth)
+        for mask, depth in zip(masks, slices, strict=True)
+    ]
     return float(np.log(ratios or [_ROUND]).mean())

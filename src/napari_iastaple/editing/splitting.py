@@ -14,6 +14,7 @@ from napari_iastaple.arrays import (
     Array,
     Labels,
     Mask,
+    Spacing,
     Window,
     box_of,
     box_of_points,
@@ -28,15 +29,17 @@ from napari_iastaple.editing.patches import (
     enclose,
     grown,
     ids_in,
+    occupied,
     pieces_of,
 )
+from napari_iastaple.geometry.slices import slice_step
 from napari_iastaple.result import Result
 
 WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}
 """How much a narrow waist counts beside the image. Touching objects often show nothing else."""
 SEEDS_TRIED = 7
-SEARCH_WIDTH = 64
-"""Seeds are sought on a grid no wider than this, so that a large cell takes no longer."""
+SEARCH_WIDTH = {2: 64, 3: 24}
+"""By the number of axes: seeds are sought on a grid no wider than this, to bound the time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +48,18 @@ class Evidence:
 
     pixels: Array
     result: Result
-    region: Window = (slice(0, None), slice(0, None))
+    spacing: Spacing | None = None
+    region: Window | None = None
     """The part of the image from whose corner windows are counted."""
 
     def within(self, window: Window) -> "Evidence":
         """The same evidence, for a copy of a window of the cells."""
-        return replace(self, region=moved(window, self.region))
+        return replace(self, region=self._in_image(window))
 
     def relief(self, window: Window, inside: Mask) -> Array:
         """The likeness to a wall, sunk towards the cell's middle so that a waist stands out."""
-        depth = ndimage.distance_transform_edt(inside)
+        slices = [slice_step(self.spacing)] * (inside.ndim - 2)
+        depth = ndimage.distance_transform_edt(inside, [*slices, 1, 1])
         waist = WAIST_WEIGHT[self.result.parameters.target] * depth / depth.max()
         return self.likeness(window, inside) - waist
 
@@ -69,19 +74,24 @@ class Evidence:
             contrast = pixels[rim].mean(axis=0) - level
             height = (pixels - level) @ contrast / max(contrast @ contrast, 1e-30)
         target = self.result.parameters.target
-        belief = np.nan_to_num(self.result.probability[moved(window, self.region)].astype(float))
+        belief = np.nan_to_num(self.result.probability[self._in_image(window)].astype(float))
         belief = belief if target == "cells" else 1 - belief
         return height + ndimage.gaussian_filter(belief, self._sigma)
 
     def smoothed(self, window: Window) -> Array:
-        """A window of the image as (row, column, channel), blurred by less than a wall's width."""
-        pixels = np.atleast_3d(self.pixels[moved(window, self.region)]).astype(float)
+        """A window of the image with channels last, blurred by less than a wall's width."""
+        pixels = self.pixels[self._in_image(window)].astype(float)
+        pixels = pixels.reshape(*pixels.shape[: len(window)], -1)
         pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
-        return ndimage.gaussian_filter(pixels, (self._sigma, self._sigma, 0))
+        return ndimage.gaussian_filter(pixels, (*self._sigma, 0))
+
+    def _in_image(self, window: Window) -> Window:
+        return window if self.region is None else moved(window, self.region)
 
     @property
-    def _sigma(self) -> float:
-        return max(self.result.model.membrane_width / 3, 0.7)
+    def _sigma(self) -> tuple[float, ...]:
+        sigma = max(self.result.model.membrane_width / 3, 0.7)
+        return (0, sigma, sigma)[-self.result.cells.ndim :]
 
 
 def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterator[int]) -> Patch:
@@ -96,8 +106,8 @@ def split_between(cells: Labels, path: Array, evidence: Evidence, fresh: Iterato
 
 
 def split_at(cells: Labels, seeds: Array, evidence: Evidence, fresh: Iterator[int]) -> Patch:
-    """Split a cell into one part for each of the (n, 2) rows and columns, which all lie in it."""
-    seeds = np.floor(np.asarray(seeds, float).reshape(-1, 2) + 0.5)
+    """Split a cell into one part for each of some pixels, which all lie in it."""
+    seeds = np.floor(np.asarray(seeds, float).reshape(-1, cells.ndim) + 0.5)
     if len(seeds) > 1 and ((seeds >= 0) & (seeds < cells.shape)).all():
         seeds = seeds.astype(int)
         under = cells[tuple(seeds.T)]
@@ -110,7 +120,8 @@ def split_at(cells: Labels, seeds: Array, evidence: Evidence, fresh: Iterator[in
 def _split_at(
     cells: Labels, seeds: Array, evidence: Evidence, fresh: Iterator[int]
 ) -> Patch | None:
-    if any(np.abs(first - second).max() <= 2 for first, second in combinations(seeds, 2)):
+    steps = (np.abs(first - second) for first, second in combinations(seeds, 2))
+    if any(step[-2:].max() <= 2 and not step[:-2].any() for step in steps):
         return None
     cell = int(cells[tuple(seeds[0])])
     window = enclose(cells, [cell], box_of_points(seeds))
@@ -120,7 +131,8 @@ def _split_at(
     sunk = np.array([_roll_down(relief, inside, seed) for seed in seeds])
     # Where the image shows no wall at all, each part is what lies nearest to its seed.
     for ground, starts in ((relief, sunk), (relief, seeds), (np.zeros_like(relief), seeds)):
-        patch = cut(cells, window, cell, _divide(ground, inside, starts)[1], fresh)
+        basins, wall = _divide(ground, inside, starts)
+        patch = cut(cells, window, cell, wall, fresh, basins)
         if patch and len(ids_in(patch.labels[inside])) == len(seeds):
             return patch
     return None
@@ -161,14 +173,17 @@ def splits_of(
     """The distinct ways to split a cell in two, each after its merit, best first."""
     inside = cells[window] == cell
     relief, likeness = evidence.relief(window, inside), evidence.likeness(window, inside)
-    step = -(-max(inside.shape) // SEARCH_WIDTH)
-    grid = np.s_[::step, ::step]
+    width = SEARCH_WIDTH[inside.ndim]
+    step = -(-np.array([*inside.shape[:-2], *[max(inside.shape[-2:])] * 2]) // width)
+    grid = tuple(slice(None, None, each) for each in step)
+    if not inside[grid].any():
+        return
     trials = [(relief, pair) for pair in _large_basins(relief[grid], inside[grid])]
     trials += [(likeness, pair) for pair in _pockets(relief[grid], likeness[grid], inside[grid])]
     divided = [_divide(ground[grid], inside[grid], pair) for ground, pair in trials]
     merits = [_merit(relief[grid], *each) for each in divided]
     chords = []
-    if evidence.result.parameters.target != "cells":
+    if evidence.result.parameters.target != "cells" and inside.ndim == 2:
         for pinch, chord in _chords(inside):
             sides = pieces_of(inside & ~chord)
             if len(sides) > 1:
@@ -184,9 +199,9 @@ def splits_of(
             continue
         if at >= len(trials):
             wall = chords[at - len(trials)]
-        elif step > 1:
-            wall = _divide(trials[at][0], inside, trials[at][1] * step)[1]
-        if patch := cut(cells, window, cell, wall, fresh):
+        elif step.max() > 1:
+            basins, wall = _divide(trials[at][0], inside, trials[at][1] * step)
+        if patch := cut(cells, window, cell, wall, fresh, basins):
             seen.append(small)
             yield merits[at], patch
 
@@ -210,8 +225,8 @@ def _chords(inside: Mask) -> Iterator[tuple[float, Mask]]:
 def _roll_down(relief: Array, inside: Mask, seed: Array) -> Array:
     heights = np.pad(np.where(inside, relief, np.inf), 1, constant_values=np.inf)
     while True:
-        around = heights[seed[0] : seed[0] + 3, seed[1] : seed[1] + 3]
-        if around.min() >= around[1, 1]:
+        around = heights[tuple(slice(at, at + 3) for at in seed)]
+        if around.min() >= around[(1,) * len(seed)]:
             return seed
         seed = seed + np.unravel_index(around.argmin(), around.shape) - 1
 
@@ -220,17 +235,20 @@ def _divide(relief: Array, inside: Mask, seeds: Array) -> tuple[Array, Mask]:
     """Each seed's basin, and the walls between them, which lie on the higher side."""
     markers, numbers = np.zeros(inside.shape, np.int32), range(1, len(seeds) + 1)
     markers[tuple(seeds.T)] = numbers
-    basins, walls = watershed(relief, markers, mask=inside), np.zeros_like(inside)
+    used, basins, walls = occupied(inside), np.zeros_like(markers), np.zeros_like(inside)
+    heights = relief[used]
+    basins[used] = found = watershed(heights, markers[used], mask=inside[used])
     for pair in combinations(numbers, 2):
-        sides = [(basins == own) & grown(basins == other) for own, other in (pair, pair[::-1])]
-        walls |= max(sides, key=lambda side: relief[side].mean() if side.any() else 0)
+        sides = [(found == a) & grown(found == b, across=True) for a, b in (pair, pair[::-1])]
+        walls[used] |= max(sides, key=lambda side: heights[side].mean() if side.any() else 0)
     return basins, walls
 
 
 def _hollows(relief: Array, inside: Mask) -> tuple[Array, list[Array]]:
     """The local minima, numbered, and one pixel of each."""
     sunk = np.where(inside, relief, np.inf)
-    markers, _ = ndimage.label(inside & (sunk == ndimage.minimum_filter(sunk, 3)), np.ones((3, 3)))
+    lowest = inside & (sunk == ndimage.minimum_filter(sunk, 3))
+    markers, _ = ndimage.label(lowest, np.ones((3,) * inside.ndim))
     firsts = np.unique(markers[markers > 0], return_index=True)[1]
     return markers, list(np.argwhere(markers)[firsts])
 

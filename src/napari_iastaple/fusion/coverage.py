@@ -7,6 +7,7 @@ import numpy as np
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.fusion.scales import Scales, estimate_scales
+from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.geometry.votes import cast_votes
 from napari_iastaple.job import ImageSource
 from napari_iastaple.parameters import Parameters
@@ -33,8 +34,9 @@ def measure_coverage(
     """
     scales: Scales | LearnedModel
     if result is None:
-        scales = estimate_scales(image.load(), crowd, parameters)
-        counts = cast_votes(crowd, image.shape, parameters.target, scales.membrane_width).coverage()
+        shape, target = image.shape, parameters.target
+        scales = estimate_scales(as_sheet(image.load(), shape), unrolled(crowd, shape), parameters)
+        counts = cast_votes(crowd, shape, target, scales.membrane_width).coverage().reshape(shape)
     else:
         scales, counts = result.model, result.coverage
     covered = int(np.count_nonzero(counts))

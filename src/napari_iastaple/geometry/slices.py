@@ -10,9 +10,9 @@ from math import prod
 import numpy as np
 
 from napari_iastaple import parallel
-from napari_iastaple.arrays import Array, Labels, Mask, Shape
+from napari_iastaple.arrays import Array, Labels, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
-from napari_iastaple.geometry.labels import overlaps, pieces
+from napari_iastaple.geometry.labels import neighbours, overlaps, pieces, unique_pairs
 from napari_iastaple.geometry.runs import connected_parts, encode, grouped, moved_outline
 
 _SAME = 0.4
@@ -63,6 +63,27 @@ def section_matches(below: Labels, above: Labels) -> tuple[Array, Array, Array, 
         best &= shared == most[each]
     alike = np.where(best, (shared / np.minimum(*sizes) - _SAME) / _SAME, -1).clip(-1, 1)
     return first[both], second[both], shared[both], alike[both]
+
+
+def volume_neighbours(cells: Labels) -> tuple[Array, Array, Array]:
+    """`neighbours` of a volume: those within its slices, and those that touch across them."""
+    found = [*map(neighbours, cells), overlaps(cells[:-1], cells[1:])]
+    first, second, shared = map(np.concatenate, zip(*found, strict=True))
+    two = (first != second) & (first > 0) & (second > 0)
+    lower, higher, index = unique_pairs(*np.sort([first[two], second[two]], axis=0))
+    return lower, higher, np.bincount(index, shared[two], len(lower)).astype(np.int64)
+
+
+def slice_step(spacing: Spacing | None) -> float:
+    """The distance between slices in pixels; 1 unless it is known."""
+    return spacing[0] / spacing[1] if spacing and len(spacing) == 3 else 1.0
+
+
+def widest_slice(mask: Mask) -> int:
+    """The slice on which most is marked; the middle one of several such."""
+    marked = mask.sum(axis=(1, 2))
+    widest = np.flatnonzero(marked == marked.max())
+    return int(widest[len(widest) // 2])
 
 
 def annotated_slices(task: Task, depth: int) -> Mask:
