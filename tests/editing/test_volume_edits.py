@@ -35,7 +35,7 @@ def test_a_split_undoes_a_merge_on_a_slice_or_across_slices(editor, pair, by_see
     merged = editor.merge(*(editor.cells[each] for each in pair))
     assert_valid_volume(editor.cells)
     assert len(ids(editor.cells)) == 5
-    assert np.count_nonzero((editor.cells > 0) != before) < 40
+    assert np.count_nonzero((editor.cells > 0) != before) < np.sum(editor.cells == merged) / 20
     parts = editor.split_at(np.array(pair)) if by_seeds else editor.split(merged)
     assert set(parts) == {editor.cells[each] for each in pair}
     assert_valid_volume(editor.cells)

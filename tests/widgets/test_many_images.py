@@ -46,13 +46,6 @@ def test_an_unexplained_axis_is_asked_about(guide, viewer, settle, movie, answer
     assert (len(guide.workspace.job.images), guide.workspace.pixels.shape) == (images, shape)
 
 
-def test_a_volume_is_refused(guide, viewer, settle, movie):
-    viewer.add_image(movie, rgb=False, axis_labels=("z", "y", "x"))
-    settle()
-    assert guide.workspace.work is None
-    assert "3D volume" in guide.message_line.text()
-
-
 def test_an_ambiguous_file_is_asked_about(guide, settle, movie, tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", movie[:2], photometric="minisblack")
     drop(guide, tmp_path / "stack.tif")

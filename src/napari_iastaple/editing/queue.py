@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy
 
+from napari_iastaple.arrays import Labels, Window
 from napari_iastaple.editing.corrections import cell_count, reviewed_ids
-from napari_iastaple.editing.patches import among
+from napari_iastaple.editing.patches import among, grown
 from napari_iastaple.errors import count
+from napari_iastaple.geometry.slices import widest_slice
 from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.result import Result
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 DOUBTFUL_CLASS = "Its class may be wrong."
+_DISPUTED = 0.3
+"""A voxel is disputed if its probability is this near to a half."""
 _SHAPE = 2
 """Of the gamma distribution: on a new image, the expected errors may be off by 70%."""
 
@@ -109,6 +114,20 @@ def _with_class_doubt(table: "DataFrame") -> "DataFrame":
         suspicion=1 - (1 - of_shape) * (1 - of_class),
         reason=table["reason"].mask(of_class > of_shape, DOUBTFUL_CLASS),
     )
+
+
+def slice_to_review(result: Result, cells: Labels, entry: QueueEntry, box: Window) -> int | None:
+    """The slice that shows the doubt about the cell in a box best, or else its widest.
+
+    None for an image.
+    """
+    if cells.ndim == 2:
+        return None
+    own, partner = cells[box] == entry.cell, among(cells[box], {entry.fix_with} - {0})
+    contact = own & grown(grown(partner), across=True)
+    disputed = own & (abs(result.probability[box] - 0.5) < _DISPUTED)
+    shown = next((each for each in (contact, disputed) if each.any()), own)
+    return box[0].start + widest_slice(shown)
 
 
 def review_progress(work: ImageWork) -> ReviewProgress:

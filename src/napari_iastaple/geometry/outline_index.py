@@ -39,16 +39,23 @@ class OutlineIndex:
         return [polygon for task in tasks for polygon in self._by_task[task]]
 
     def at_cell(self, cells: Labels, cell: int, window: Window) -> list[OutlineAtCell]:
-        """The outlines that hold much of the cell or lie largely in it, closest match first."""
+        """The outlines that hold much of the cell or lie largely in it, closest match first.
+
+        In a volume, each is compared with the cell on its own slice.
+        """
         import shapely  # Not needed until the first click, so the docks open without it.
 
-        rows, columns = np.nonzero(cells[window] == cell)
-        x, y = columns + window[1].start + 0.5, rows + window[0].start + 0.5
-        near = (self.highest > (window[1].start, window[0].start)).all(axis=1)
-        near &= (self.lowest < (window[1].stop, window[0].stop)).all(axis=1)
+        *slices, rows, columns = window
+        own = cells[window] == cell
+        near = (self.highest > (columns.start, rows.start)).all(axis=1)
+        near &= (self.lowest < (columns.stop, rows.stop)).all(axis=1)
         found = []
         for index in np.flatnonzero(near):
             outline = self.outlines[index]
+            z = tuple((outline.z or 0) - side.start for side in slices)
+            if not all(0 <= at < len(own) for at in z):
+                continue
+            y, x = (np.argwhere(own[z]) + np.array([rows.start, columns.start]) + 0.5).T
             polygon = shapely.Polygon(outline.points, outline.holes)
             shared = int(shapely.contains_xy(polygon, x, y).sum())
             area = max(polygon.area, shared)

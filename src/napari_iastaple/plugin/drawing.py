@@ -4,6 +4,7 @@ A Shapes layer takes most of a minute for a large crowd, so outlines become vect
 """
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
@@ -15,15 +16,19 @@ from napari_iastaple.parallel import kernel
 _FINE_PIXELS = 1_200_000
 
 
-def outline_vectors(outlines: Sequence[Outline]) -> tuple[Array, Array]:
-    """Every edge as napari's (n, 2, 2) start and step, and the index of its outline."""
-    rings_of = [[ring for part in as_polygons([each]) for ring in part.rings] for each in outlines]
+def outline_vectors(outlines: Sequence[Outline], ndim: int = 2) -> tuple[Array, Array]:
+    """Every edge as napari's (n, 2, ndim) start and step, and the index of its outline."""
+    parts_of = [as_polygons([each]) for each in outlines]
+    rings_of = [[ring for part in parts for ring in part.rings] for parts in parts_of]
     rings = [ring for own in rings_of for ring in own]
     if not rings:
-        return np.zeros((0, 2, 2), np.float32), np.zeros(0, np.intp)
+        return np.zeros((0, 2, ndim), np.float32), np.zeros(0, np.intp)
     sizes = np.array([len(ring) for ring in rings])
     owners = np.repeat(np.arange(len(outlines)), [len(own) for own in rings_of])
     starts = np.concatenate(rings)[:, ::-1].astype(np.float32) - 0.5
+    if ndim == 3:
+        slices = [part.z or 0 for parts in parts_of for part in parts for _ in part.rings]
+        starts = np.c_[np.repeat(slices, sizes).astype(np.float32), starts]
     ends = np.cumsum(sizes)
     following = np.arange(1, len(starts) + 1)
     following[ends - 1] = ends - sizes
@@ -35,18 +40,23 @@ def outline_raster(outlines: Sequence[Outline], shape: Shape) -> tuple[Array, fl
 
     On a small image the picture is finer than the image, so that the lines do not hide it.
     """
-    zoom = int(np.clip(np.sqrt(_FINE_PIXELS / (shape[0] * shape[1])), 1, 4))
-    vectors, _ = outline_vectors(outlines)
+    zoom = int(np.clip(np.sqrt(_FINE_PIXELS / prod(shape)), 1, 4))
+    vectors, _ = outline_vectors(outlines, 3)
+    picture = np.zeros((*shape[:-2], shape[-2] * zoom, shape[-1] * zoom), np.uint8)
+    slices = vectors[:, 0, 0].astype(np.int64) * (len(shape) == 3)
     vectors[:, 0] += 0.5
-    picture = np.zeros((shape[0] * zoom, shape[1] * zoom), np.uint8)
-    _draw_lines(vectors * np.float32(zoom), picture)
+    planes = picture.reshape(-1, *picture.shape[-2:])
+    _draw_lines(vectors[..., 1:] * np.float32(zoom), slices, planes)
     return picture, 1 / zoom
 
 
 @kernel
-def _draw_lines(vectors: Array, picture: Array) -> None:
-    height, width = picture.shape
+def _draw_lines(vectors: Array, slices: Array, planes: Array) -> None:
+    depth, height, width = planes.shape
     for edge in range(len(vectors)):
+        if not 0 <= slices[edge] < depth:
+            continue
+        picture = planes[slices[edge]]
         down, across = vectors[edge, 1, 0], vectors[edge, 1, 1]
         # The cap keeps a wild vertex from costing more than a line across the picture.
         steps = int(min(max(abs(down), abs(across)), 4.0 * (height + width))) + 1

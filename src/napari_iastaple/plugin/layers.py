@@ -11,7 +11,8 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, size_text
+from napari_iastaple.geometry.slices import slice_step
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations import crowd_from_paint
 from napari_iastaple.io.images import number_colours, open_frames
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _AXIS_LETTERS = {
     **dict.fromkeys(("t", "time", "frame", "frames"), "T"),
     **dict.fromkeys(("c", "ch", "channel", "channels"), "C"),
-    **dict.fromkeys(("z", "depth"), "Z"),
+    **dict.fromkeys(("z", "depth", "slice", "slices"), "Z"),
 }
 
 LAYER_SOURCE = "the layer "
@@ -42,6 +43,12 @@ def plane_to_world(layer: "Layer") -> Array:
     corners[1, -2] = corners[2, -1] = 1
     origin, down, across = (np.array(layer.data_to_world(each)[-2:]) for each in corners)
     return np.vstack([np.column_stack([down - origin, across - origin, origin]), [0, 0, 1]])
+
+
+def slices_in_world(layer: "Layer") -> tuple[float, float]:
+    """Where the first slice of a layer lies in the world, and the step to the next."""
+    first, second = (layer.data_to_world(np.eye(layer.ndim)[-3] * z)[-3] for z in (0, 1))
+    return float(first), float(second - first)
 
 
 def transform(matrix: Array, points: Array) -> Array:
@@ -60,14 +67,14 @@ def full_size(layer: "Layer") -> Any:
     return layer.data[0] if layer.multiscale else layer.data
 
 
-def layer_spacing(scale: Sequence[float], units: Sequence[Any]) -> Spacing | None:
-    """A layer's scale in micrometres, if its unit is a length."""
+def layer_spacing(scale: Sequence[float], units: Sequence[Any], ndim: int = 2) -> Spacing | None:
+    """A layer's scale along its last axes in micrometres, if their units are lengths."""
     sizes = [
         (abs(step) * unit).to("micrometer").magnitude
-        for step, unit in zip(scale[-2:], units[-2:], strict=False)
+        for step, unit in zip(scale[-ndim:], units[-ndim:], strict=False)
         if unit.is_compatible_with("micrometer")
     ]
-    return tuple(map(float, sizes)) if len(sizes) == 2 else None
+    return tuple(map(float, sizes)) if len(sizes) == ndim else None
 
 
 class UnknownAxisError(InputError):
@@ -89,14 +96,14 @@ class LayerImage:
 
     @property
     def spacing(self) -> Spacing | None:
-        return self.layout.spacing
+        return self.layout.pixel_size
 
     def load(self) -> Array:
         pixels = self.layout.arrange(np.asarray(self.data[self.layout.frame_index(self.frame)]))
-        if self.layout.size("S") == 4 and (pixels[..., 3] == pixels[0, 0, 3]).all():
+        if self.layout.size("S") == 4 and (pixels[..., 3] == pixels.flat[3]).all():
             pixels = pixels[..., :3]
         pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
-        return np.ascontiguousarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        return np.ascontiguousarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,16 +116,17 @@ class SplitImage(LayerImage):
         parts = (
             LayerImage("", data, self.layout, self.frame) for data in (self.data, *self.others)
         )
-        return np.dstack([part.load() for part in parts])
+        return np.concatenate([part.load().reshape(*self.shape, -1) for part in parts], axis=-1)
 
 
 def holds_mask(layer: "Layer") -> bool:
-    """Whether this is a 2D Image layer of flat patches, as napari opens most workers' masks."""
+    """Whether this is a 2D or 3D Image layer of flat patches, as napari opens most workers' masks."""
     from napari.layers import Image
 
-    if not isinstance(layer, Image) or layer.ndim != 2 or layer.multiscale:
+    if not isinstance(layer, Image) or layer.ndim > 3 or layer.multiscale:
         return False
-    rows = np.asarray(layer.data[:: len(layer.data) // 256 + 1])
+    rows = np.asarray(layer.data[:: len(layer.data) // (256 if layer.ndim == 2 else 8) + 1])
+    rows = rows.reshape(-1, *rows.shape[layer.ndim - 1 :])
     if rows.dtype.kind == "f" and (rows != np.rint(rows)).any():
         return False
     rows = rows[..., :3].sum(axis=2) if layer.rgb else rows
@@ -158,15 +166,20 @@ def layer_images(
 ) -> list[ImageSource]:
     """The layer's image or frames, with the further `channels` that other layers hold.
 
-    `unknown` is "T" or "C", for an axis that nothing explains.
+    `unknown` is "T", "C" or "Z", for an axis that nothing explains.
     """
     data = full_size(layer)
     path = Path(layer.source.path) if layer.source.path else None
     stored = _stored_layout(path)
     axes = _leading_axes(layer, data.shape, stored, unknown) + "YX" + "S" * layer.rgb
     spacing = layer_spacing(layer.scale, layer.units) or (stored.spacing if stored else None)
-    layout = Layout(axes, tuple(data.shape), spacing)
-    limits.check_pixels(*layout.shape, f"The layer {layer.name}")
+    z_spacing = stored.z_spacing if stored else None
+    if "Z" in axes:
+        places = [axes.index(letter) for letter in "ZYX"]
+        scale, units = ([each[at] for at in places] for each in (layer.scale, layer.units))
+        z_spacing = (layer_spacing(scale, units, 3) or [z_spacing])[0]
+    layout = Layout(axes, tuple(data.shape), spacing, z_spacing)
+    limits.check_pixels(*layout.shape[-2:], f"The layer {layer.name}", layout.size("Z"))
     # Annotation files name the image's file, which is more than the layer's name tells.
     name = path.name if path and stored else layer.name
     others = tuple(map(full_size, channels))
@@ -174,6 +187,12 @@ def layer_images(
     if layout.frames == 1:
         return [image(name, data, layout, 0)]
     return [image(frame_name(name, i), data, layout, i) for i in range(layout.frames)]
+
+
+def has_slices_apart(image: ImageSource) -> bool:
+    """Whether another axis lies between a layer's slices and rows. Ours cannot lie on it then."""
+    volume = len(image.shape) == 3
+    return volume and isinstance(image, LayerImage) and "ZYX" not in image.layout.axes
 
 
 def turned_file(layer: "Image") -> Path | None:
@@ -194,23 +213,18 @@ def _leading_axes(
         if [size for _, size in in_file] == [size for size in shape if size > 1]:
             for place, (letter, _) in zip(long, in_file, strict=False):
                 if letters[place] == "?":
-                    letters[place] = letter.replace("S", "C") if letter in "TCS" else "?"
+                    letters[place] = letter.replace("S", "C") if letter in "TCSZ" else "?"
     axes = "".join(letter if size > 1 else "Q" for letter, size in zip(letters, sizes, strict=True))
-    if "Z" in axes:
-        raise InputError(
-            f"The layer {layer.name} is a 3D volume, and only 2D images and movies can be fused. "
-            "Choose one slice or a projection."
-        )
     if axes.count("?") == 1 and unknown is None:
         raise UnknownAxisError(
             f"The layer {layer.name} is a stack of {sizes[axes.index('?')]} images, and does not "
-            "say what they are. A 3D volume cannot be fused."
+            "say what they are."
         )
     axes = axes.replace("?", unknown or "?", 1)
-    if "?" in axes or axes.count("T") > 1:
+    if "?" in axes or axes.count("T") > 1 or axes.count("Z") > 1:
         raise InputError(
-            f"The axes of the layer {layer.name} are ambiguous. Name them t, c, y and x, or save "
-            "the image from Fiji with its frames and channels set (Image > Properties)."
+            f"The axes of the layer {layer.name} are ambiguous. Name them t, c, z, y and x, or "
+            "save the image from Fiji with its frames and channels set (Image > Properties)."
         )
     return axes
 
@@ -234,6 +248,8 @@ class Drawing:
     """The 3 x 3 matrix from the layer's (row, column, 1) to the image's."""
     time: tuple[int, float, float] | None
     """The layer's time axis, and the frames of the job at 0 and at each step along it."""
+    slices: tuple[float, float] | None = None
+    """On a volume, its slices at 0 and at each step along the layer's third axis from the end."""
 
     @classmethod
     def of(cls, layer: "Layer", image: "Image | None", images: Sequence[ImageSource]) -> "Drawing":
@@ -245,7 +261,14 @@ class Drawing:
             time = axis, (layer.translate[axis] - image.translate[axis]) / image.scale[axis], step
         types = getattr(layer, "shape_type", None)
         data = layer.data if types is not None else _labels_of(layer)
-        return cls(layer.name, data, types, np.linalg.solve(to_world, plane_to_world(layer)), time)
+        to_image, slices = np.linalg.solve(to_world, plane_to_world(layer)), None
+        if len(images[0].shape) == 3 and layer.ndim > 2:
+            first, step = slices_in_world(layer)
+            # Under the dock's own layer of the volume, one without a scale goes slice by slice.
+            own = 0, 1 if step == 1 else slice_step(images[0].spacing)
+            origin, unit = own if image is None else slices_in_world(image)
+            slices = (first - origin) / unit, step / unit
+        return cls(layer.name, data, types, to_image, time, slices)
 
     @property
     def source(self) -> str:
@@ -253,29 +276,46 @@ class Drawing:
 
     def has_other_size(self, shape: Shape) -> bool:
         """Whether this is a mask of another size, which no scale or offset places."""
-        unplaced = self.shape_types is None and np.allclose(self.to_image, np.eye(3), atol=1e-6)
-        return unplaced and tuple(self.data.shape[-2:]) != tuple(shape)
+        unplaced = self.shape_types is None and self._unplaced
+        return unplaced and tuple(self.data.shape[-len(shape) :]) != tuple(shape)
+
+    @property
+    def _unplaced(self) -> bool:
+        placement = np.r_[self.to_image.ravel(), self.slices or (0, 1)]
+        return np.allclose(placement, np.r_[np.eye(3).ravel(), 0, 1], atol=1e-6)
 
     def frame(self, position: float) -> int:
         return 0 if self.time is None else round(self.time[1] + self.time[2] * position)
 
     def planes(self) -> Iterator[tuple[int, Array]]:
-        """Each 2D plane of a Labels layer, with the frame of the job on which it lies."""
+        """Each plane or volume of a Labels layer, with the frame of the job on which it lies."""
+        stack = self.data.shape[: -2 if self.slices is None else -3]
         axis = None if self.time is None else self.data.ndim + self.time[0]
-        if any(size > 1 for each, size in enumerate(self.data.shape[:-2]) if each != axis):
+        if any(size > 1 for each, size in enumerate(stack) if each != axis):
             raise InputError(
-                f"The layer {self.name} is a stack, and the image is not such a movie."
+                f"The layer {self.name} is a stack, and the image is no such movie or volume."
             )
-        for index in np.ndindex(self.data.shape[:-2]):
+        for index in np.ndindex(stack):
             yield self.frame(0 if axis is None else index[axis]), np.asarray(self.data[index])
 
     def resampled(self, plane: Array, shape: Shape) -> Array:
-        """A plane on the image's grid, and 0 where the layer does not reach."""
+        """A plane or volume on the image's grid, and 0 where the layer does not reach."""
         from scipy.ndimage import affine_transform
 
-        if plane.shape == shape and np.allclose(self.to_image, np.eye(3), atol=1e-6):
+        if plane.shape == shape and self._unplaced:
             return plane
-        to_layer = np.linalg.inv(self.to_image)
+        to_image = self.to_image
+        if len(shape) == 3:
+            first, step = self.slices or (0, 0)
+            ends = np.sort(first + step * np.array([-0.5, len(plane) - 0.5]))
+            if self._unplaced or not np.allclose(ends, (-0.5, shape[0] - 0.5), atol=0.5):
+                raise InputError(
+                    f"The layer {self.name} is {size_text(plane.shape)} and the volume is "
+                    f"{size_text(shape)}, and their slices do not lie on one another. Give the "
+                    "layer the volume's size and scale."
+                )
+            to_image = np.r_[[[step, 0, 0, first]], np.c_[np.zeros(3), to_image]]
+        to_layer = np.linalg.inv(to_image)
         return affine_transform(plane, to_layer, output_shape=shape, order=0, mode="grid-constant")
 
 
@@ -307,6 +347,11 @@ def read_layers(
                 f"The layer {drawing.name} has no time axis, so it does not say to which of the "
                 f"{len(images)} images it belongs."
             )
+        if drawing.slices is None and len(images[0].shape) == 3:
+            raise InputError(
+                f"The layer {drawing.name} is 2D, so it does not say to which slice of the volume "
+                "it belongs."
+            )
         read = partial(_read_labels, masks) if drawing.shape_types is None else _read_shapes
         found = [
             replace(task, image=images[frame].name if len(images) > 1 else None)
@@ -332,7 +377,7 @@ def _read_labels(
     size = np.array(drawing.data.shape[-2:])
     corners = transform(drawing.to_image, np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * size - 0.5)
     box = np.rint([corners.min(axis=0) + 0.5, corners.max(axis=0) + 0.5]).astype(int)
-    (top, left), (bottom, right) = inside = box.clip(0, shape)
+    (top, left), (bottom, right) = inside = box.clip(0, shape[-2:])
     if (inside != box).any():
         reason = "It reaches beyond the image, and was clipped. Check its scale and offset."
         notes.append(Note("repaired", drawing.source, "", reason))
@@ -346,7 +391,7 @@ def _read_labels(
             for task in read.tasks:
                 yield (
                     frame,
-                    task if (tile.height, tile.width) == shape else replace(task, tile=tile),
+                    task if (tile.height, tile.width) == shape[-2:] else replace(task, tile=tile),
                 )
 
 
@@ -358,13 +403,18 @@ def _read_shapes(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[
         reason = ""
         if kind == "line" or len(points) < 3 or (kind == "path" and not _nearly_closed(points)):
             reason = f"An open {kind} encloses nothing."
-        elif (points.max(axis=0) <= 0).any() or (points.min(axis=0) >= shape).any():
+        elif (points.max(axis=0) <= 0).any() or (points.min(axis=0) >= shape[-2:]).any():
             reason = "It lies outside the image."
+        z = None
+        if drawing.slices is not None:
+            z = round(drawing.slices[0] + drawing.slices[1] * vertices[0, -3])
+            if np.ptp(vertices[:, -3]) > 0.5 or not 0 <= z < shape[0]:
+                reason = "It does not lie on one slice of the volume."
         if reason:
             notes.append(Note("dropped", drawing.source, f"shape {number}", reason))
             continue
         frame = drawing.frame(0 if drawing.time is None else vertices[0, drawing.time[0]])
-        frames.setdefault(frame, []).append(Outline(points[:, ::-1].copy()))
+        frames.setdefault(frame, []).append(Outline(points[:, ::-1].copy(), z=z))
     for frame, outlines in frames.items():
         yield frame, Task(drawing.name, "1", tuple(outlines), source=drawing.source)
 
@@ -373,10 +423,19 @@ def _nearly_closed(points: Array) -> bool:
     return bool(np.linalg.norm(points[0] - points[-1]) < np.ptp(points, axis=0).max() / 4)
 
 
-def read_mask(drawing: Drawing, images: Sequence[ImageSource]) -> dict[int, Mask]:
-    """Where a layer is painted or has shapes, by image. Without a time axis it masks them all."""
+def inside_outlines(outlines: Sequence[Outline], shape: Shape) -> Mask:
+    """What polygons enclose. One that has no slice goes through all those of a volume."""
     from napari_iastaple.geometry.outlines import paint_outlines
 
+    inside = np.zeros(shape, np.bool_)
+    for z in {each.z for each in outlines}:
+        own = [each for each in outlines if each.z == z]
+        inside[... if z is None else z] |= paint_outlines(own, shape[-2:]) != 0
+    return inside
+
+
+def read_mask(drawing: Drawing, images: Sequence[ImageSource]) -> dict[int, Mask]:
+    """Where a layer is painted or has shapes, by image. Without a time axis it masks them all."""
     shape = images[0].shape
     if any(image.shape != shape for image in images):
         raise InputError(f"The images differ in size, so the layer {drawing.name} cannot fit all.")
@@ -384,7 +443,7 @@ def read_mask(drawing: Drawing, images: Sequence[ImageSource]) -> dict[int, Mask
         found = {frame: drawing.resampled(plane, shape) != 0 for frame, plane in drawing.planes()}
     else:
         tasks = _read_shapes(drawing, shape, [])
-        found = {frame: paint_outlines(task.outlines, shape) != 0 for frame, task in tasks}
+        found = {frame: inside_outlines(task.outlines, shape) for frame, task in tasks}
     found = {frame: mask for frame, mask in found.items() if mask.any()}
     if drawing.time is None and found:
         return dict.fromkeys(range(len(images)), found[0])

@@ -109,7 +109,8 @@ def _as_layers(paths: list[Path]) -> LayerData:
     job = open_project(dropped.project)
     layers: LayerData = []
     for work in job.images[job.current : job.current + 1]:
-        layers.append((displayable(work.image.load()), {"name": work.image.name}, "image"))
+        picture = displayable(work.image.load(), ndim := len(work.image.shape))
+        layers.append((picture, {"name": work.image.name, "rgb": picture.ndim > ndim}, "image"))
         if work.cells is not None:
             layers.append((work.cells, {"name": "cells"}, "labels"))
     return layers or [(None,)]

@@ -69,6 +69,7 @@ class Display(QObject):
         shown.exclusions_changed.connect(self._show_crowd)
         shown.result_changed.connect(self.show_result)
         shown.cell_selected.connect(self._find_outlines)
+        shown.viewer.dims.events.ndisplay.connect(self._on_view)
         shown.fusion.estimated.connect(self._show_estimate)
         shown.fusion.state_changed.connect(self._on_run_state)
 
@@ -79,14 +80,12 @@ class Display(QObject):
     def show_image(self, pixels: Array) -> None:
         if self._layers.borrowed is not None:
             return
-        picture = displayable(pixels)
-        layer = self._layers.image
-        if layer is not None and (layer.rgb != (picture.ndim == 3)):
+        picture = displayable(pixels, self._layers.ndim)
+        layer, rgb = self._layers.image, picture.ndim > self._layers.ndim
+        if layer is not None and layer.rgb != rgb:
             self._layers.remove(IMAGE)
-        limits = contrast_limits(picture)
-        layer = self._layers.show(
-            IMAGE, "image", picture, rgb=picture.ndim == 3, contrast_limits=limits
-        )
+        limits = contrast_limits(picture, self._layers.ndim)
+        layer = self._layers.show(IMAGE, "image", picture, rgb=rgb, contrast_limits=limits)
         if tuple(layer.contrast_limits) != limits:
             layer.contrast_limits = limits
 
@@ -128,11 +127,20 @@ class Display(QObject):
 
     def set_filled(self, filled: bool) -> None:
         self._filled = filled
+        self._restyle()
+        self.show_cells()
+
+    def _restyle(self) -> None:
         if (cells := self._layers.cells) is not None:
+            visible = cells.visible
             cells.visible = False  # Or else napari draws all cells again for each setting.
             for name, value in self._cell_style().items():
                 setattr(cells, name, value)
-        self.show_cells()
+            cells.visible = visible
+
+    def _on_view(self) -> None:
+        if self._layers.depth is not None:
+            self._restyle()
 
     def show_cells(self) -> None:
         if self._layers.cells is None:
@@ -162,11 +170,18 @@ class Display(QObject):
         if not outlines:
             self._layers.set_visible(SHOWN, False)
             return
-        vectors, owners = outline_vectors(outlines)
+        vectors, owners = outline_vectors(outlines, self._layers.ndim)
         each = np.asarray(ColorArray(list(colours)))[owners]
         self._layers.show_lines(SHOWN, vectors, each, edge_width=0.4)
 
     def _cell_style(self) -> dict[str, Any]:
+        style = self._flat_style()
+        if self._layers.depth is not None and self._shown.viewer.dims.ndisplay == 3:
+            # The 3D view draws no outlines, and in one colour all cells would be one lump.
+            return style | {"colormap": label_colormap(49), "opacity": 1.0}
+        return style
+
+    def _flat_style(self) -> dict[str, Any]:
         if self._filled:
             return {"contour": 0, "colormap": label_colormap(49), "opacity": 0.4}
         result = self._shown.work.result if self._shown.work else None
@@ -273,8 +288,7 @@ class Display(QObject):
 
     def _announce_edit(self) -> None:
         if self._stroked and (cells := self._layers.cells) is not None:
-            height, width = cells.data.shape
-            self._shown.project.note_edit(np.s_[0:height, 0:width])
+            self._shown.project.note_edit(tuple(slice(0, size) for size in cells.data.shape))
         self._stroked = False
         self._edit_timer.stop()
         self._shown.cells_edited.emit()
@@ -384,7 +398,7 @@ class WorkerLayers(QObject):
         role, excluded = WORKER + worker, worker in shown.job.exclusions.workers
         hidden = shown.layers.get(role) is not None and not shown.layers.is_visible(role)
         tasks = (shown.crowd if excluded else shown.included).by({worker}).tasks
-        vectors, _ = outline_vectors(shown.polygons(tasks))
+        vectors, _ = outline_vectors(shown.polygons(tasks), shown.layers.ndim)
         colour = GRAY if excluded else self._colours[worker]
         layer = shown.layers.show_lines(role, vectors, colour, edge_width=0.6)
         layer.name = worker + " (excluded)" * excluded

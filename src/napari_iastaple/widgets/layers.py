@@ -11,9 +11,11 @@ from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QOpenGLWidget
 
-from napari_iastaple.arrays import Array, Window, moved, widened
+from napari_iastaple.arrays import Array, Mask, Window, box_of, moved, widened
+from napari_iastaple.geometry.slices import slice_step, widest_slice
+from napari_iastaple.job import ImageSource
 from napari_iastaple.plugin.drawing import walls_as_labels
-from napari_iastaple.plugin.layers import plane_to_world, transform
+from napari_iastaple.plugin.layers import plane_to_world, slices_in_world, transform
 from napari_iastaple.plugin.styles import CELLS, IMAGE, STACKING, STYLES, WORKER
 
 Kind = Literal["image", "labels", "vectors", "points", "shapes"]
@@ -31,6 +33,8 @@ class Layers(QObject):
     """A layer of ours came or went, or was shown or hidden."""
     claimed = Signal(object)
     """One of the user's layers was chosen as something else than a worker, such as a reference."""
+    slice_changed = Signal()
+    """Another slice of a volume is in view."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
@@ -38,9 +42,16 @@ class Layers(QObject):
         self._own: dict[str, Layer] = {}
         self._grids: dict[str, tuple[tuple[float, float], float]] = {}
         self._to_world = np.eye(3)
+        self.depth: int | None = None
+        """The number of slices, if the image is a volume."""
+        self._own_step = 1.0
+        self._slices = 0.0, 1.0
+        """Where the first slice lies in the world, and the step to the next."""
+        self._announced_slice: int | None = None
         self.borrowed: Image | None = None
         """The user's own image layer, if the job's images come from one."""
         viewer.layers.events.removed.connect(self._forget)
+        viewer.dims.events.point.connect(self._on_point)
         guard_canvas(viewer)
 
     @property
@@ -51,6 +62,31 @@ class Layers(QObject):
     def cells(self) -> Labels | None:
         """The editable cells, whose data is the current `ImageWork.cells` itself."""
         return self._own.get(CELLS)
+
+    @property
+    def ndim(self) -> int:
+        return 2 if self.depth is None else 3
+
+    @property
+    def slice_in_view(self) -> int | None:
+        """None unless the image is a volume."""
+        point = self._viewer.dims.point
+        if self.depth is None or len(point) < 3:
+            return None
+        return int(np.clip(self.to_pixel(point)[0], 0, self.depth - 1))
+
+    @property
+    def shows_slices(self) -> bool:
+        """False while a volume is seen in 3D, or from the side."""
+        dims = self._viewer.dims
+        return self.depth is None or set(dims.displayed) == {dims.ndim - 2, dims.ndim - 1}
+
+    def set_image(self, image: ImageSource | None) -> None:
+        """Say which image the next layers lie on."""
+        volume = image is not None and len(image.shape) == 3
+        self.depth = image.shape[0] if image and volume else None
+        self._own_step = slice_step(image.spacing if image else None)
+        self._follow_image()
 
     def get(self, role: str) -> Any:
         return self._own.get(role)
@@ -65,6 +101,10 @@ class Layers(QObject):
         it starts, and `step` the width of its pixels in image pixels. The active layer stays so.
         """
         grid = style.pop("origin", (0, 0)), style.pop("step", 1)
+        ndim = data.ndim - style.get("rgb", False) if kind in ("image", "labels") else 2
+        ndim = data.shape[-1] if kind == "vectors" else ndim
+        if role in self._own and self._own[role].ndim != ndim:
+            self.remove(role)
         layer = self._own.get(role)
         elsewhere = self._grids.get(role) != grid
         self._grids[role] = grid
@@ -73,7 +113,9 @@ class Layers(QObject):
             if elsewhere:
                 self._place(role)
             return layer
-        settings = {"name": role, **STYLES.get(role, {}), **style, **self._placement(role)}
+        settings = {"name": role, **STYLES.get(role, {}), **style, **self._placement(role, ndim)}
+        if kind == "image":
+            settings.setdefault("rgb", False)  # napari takes a narrow volume for colours.
         contour = settings.pop("contour", 0)  # napari takes it only once the layer exists.
         layer = self._own[role] = Layer.create(data, settings, kind)
         if role == CELLS:
@@ -120,7 +162,7 @@ class Layers(QObject):
         if self.borrowed is not None:
             for event in self._transform_events(self.borrowed):
                 event.disconnect(self._follow_image)
-        self.borrowed = borrowed
+        self.borrowed, self.depth = borrowed, None
         if borrowed is not None:
             for event in self._transform_events(borrowed):
                 event.connect(self._follow_image)
@@ -131,22 +173,45 @@ class Layers(QObject):
         """The 3 x 3 matrix from the image's (row, column, 1) to the world."""
         return self._to_world
 
-    def to_pixel(self, position: Sequence[float]) -> tuple[float, float]:
-        """The image's (row, column) at a world position. Pixel centres are whole numbers."""
-        row, column = transform(np.linalg.inv(self._to_world), np.array(position[-2:]))
-        return float(row), float(column)
+    def to_pixel(self, position: Sequence[float]) -> tuple[float, ...]:
+        """The image's (row, column) at a world position, after the slice in a volume.
 
-    def centre_on(self, box: Box, context: float = 1.3) -> None:
-        """Move the camera so that the view is `context` times as large as the box."""
+        Pixel centres are whole numbers.
+        """
+        pixel = transform(np.linalg.inv(self._to_world), np.array(position[-2:])).tolist()
+        if self.depth is None or len(position) < 3:
+            return tuple(pixel)
+        first, step = self._slices
+        return round((position[-3] - first) / step), *pixel
+
+    def go_to_slice(self, z: int | None) -> None:
+        (first, step), dims = self._slices, self._viewer.dims
+        if z is not None and self.slice_in_view not in (None, z):
+            dims.set_point(dims.ndim - 3, first + step * z)
+
+    def centre_on(self, box: Box, context: float = 1.3, z: int | None = None) -> None:
+        """Go to slice `z`, and move the camera until it sees `context` times the box."""
+        self.go_to_slice(z)
+        if not self.shows_slices:
+            return
         corners = transform(self._to_world, _corners(box) - 0.5)[:, self._screen_axes()]
         size = np.maximum(np.ptp(corners, axis=0), 1e-9) * context
         camera = self._viewer.scene.camera
         camera.center = tuple(corners.mean(axis=0))
         camera.zoom = float(np.min(np.array(self._viewer.canvas.size) / size))
 
-    def centre_on_window(self, window: Window, context: float) -> None:
-        rows, columns = window
-        self.centre_on((rows.start, columns.start, rows.stop, columns.stop), context)
+    def centre_on_window(self, window: Window, context: float, z: int | None = None) -> None:
+        *_, rows, columns = window
+        self.centre_on((rows.start, columns.start, rows.stop, columns.stop), context, z)
+
+    def centre_on_mask(self, mask: Mask, context: float) -> None:
+        """In a volume, go to the slice on which most is marked."""
+        if box := box_of(mask):
+            z = box[0].start + widest_slice(mask[box]) if mask.ndim == 3 else None
+            self.centre_on_window(box, context, z)
+
+    def show_whole(self, image: ImageSource) -> None:
+        self.centre_on((0, 0, image.shape[-2], image.shape[-1]), context=1.05)
 
     def view_box(self) -> Box:
         """What the camera sees, which may reach beyond the image."""
@@ -176,32 +241,40 @@ class Layers(QObject):
             layers.insert(place, layer)
             layers.selection.active = active
 
-    def _placement(self, role: str) -> dict[str, Any]:
+    def _placement(self, role: str, ndim: int) -> dict[str, Any]:
         origin, step = self._grids[role]
         first = transform(self._to_world, np.array(origin) + (step - 1) / 2)
         scale = np.linalg.norm(self._to_world[:2, :2], axis=0)
-        turn = np.eye(3)
-        turn[:2, :2] = self._to_world[:2, :2] / scale
+        turn = np.eye(ndim + 1)
+        turn[-3:-1, -3:-1] = self._to_world[:2, :2] / scale
         placement = {
-            "scale": scale * step,
-            "translate": np.linalg.solve(turn[:2, :2], first),
+            "scale": np.r_[self._slices[1], scale * step][-ndim:],
+            "translate": np.r_[self._slices[0], np.linalg.solve(turn[-3:-1, -3:-1], first)][-ndim:],
             "affine": turn,
         }
         if self.borrowed is not None:
-            placement["units"] = self.borrowed.units[-2:]
+            placement["units"] = self.borrowed.units[-ndim:]
         return placement
 
     def _place(self, role: str) -> None:
         layer = self._own[role]
-        for name, value in self._placement(role).items():
+        for name, value in self._placement(role, layer.ndim).items():
             now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
             if not np.array_equal(now, value):  # Each change makes napari slice the layer again.
                 setattr(layer, name, value)
 
     def _follow_image(self) -> None:
         self._to_world = np.eye(3) if self.borrowed is None else plane_to_world(self.borrowed)
+        self._slices = 0.0, self._own_step
+        if self.borrowed is not None and self.depth is not None:
+            self._slices = slices_in_world(self.borrowed)
         for role in self._own:
             self._place(role)
+
+    def _on_point(self) -> None:
+        if self._announced_slice != self.slice_in_view:
+            self._announced_slice = self.slice_in_view
+            self.slice_changed.emit()
 
     @staticmethod
     def _transform_events(layer: Layer) -> list[Any]:
@@ -225,7 +298,9 @@ def _outline_on_walls(layer: Labels) -> None:
     from_within = layer._calculate_contour
 
     def contour(labels: Array, window: Window) -> Array | None:
-        if layer.contour != 1 or labels.ndim != 2:
+        if labels.ndim != 2:  # napari would warn that its 3D view has no outlines.
+            return None
+        if layer.contour != 1:
             return from_within(labels, window)
         wide = widened(window, 1, labels.shape)
         inner = moved(window, np.s_[-wide[0].start :, -wide[1].start :])

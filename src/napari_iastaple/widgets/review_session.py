@@ -12,7 +12,7 @@ from napari_iastaple.arrays import Array, Window
 from napari_iastaple.editing.alternatives import Alternative
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.patches import EditError, locate
-from napari_iastaple.editing.queue import QueueEntry
+from napari_iastaple.editing.queue import QueueEntry, slice_to_review
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.plugin.styles import CELLS
 from napari_iastaple.widgets.saving import saver_for
@@ -251,17 +251,17 @@ class ReviewSession(QObject):
         self.focus, self._started = editor.go_to(position), True
         if move:
             was = locate(editor.fused, self.focus.cell, self.focus.centre)
-            self._look_at(editor, self.focus_window or was)
+            if window := self.focus_window or was:
+                cells = editor.cells if self.focus_window else editor.fused
+                z = slice_to_review(editor.result, cells, self.focus, window)
+                self._look_at(editor, window, z)
         self.focused.emit()
         self.workspace.select_cell(self.focus.cell)
 
-    def _look_at(self, editor: Editor, window: Window | None) -> None:
-        if window is not None:
-            rows, columns = window
-            size = max(rows.stop - rows.start, columns.stop - columns.start)
-            context = max(VIEW_IN_CELLS * editor.result.model.cell_width / size, 1.5)
-            box = rows.start, columns.start, rows.stop, columns.stop
-            self.workspace.layers.centre_on(box, context)
+    def _look_at(self, editor: Editor, window: Window, z: int | None) -> None:
+        size = max(side.stop - side.start for side in window[-2:])
+        context = max(VIEW_IN_CELLS * editor.result.model.cell_width / size, 1.5)
+        self.workspace.layers.centre_on_window(window, context, z)
 
     def _replay(self, move: Callable[[Editor], Window | None]) -> None:
         self.mend_strokes()
@@ -270,10 +270,14 @@ class ReviewSession(QObject):
             return
         if self._started:
             self._show(editor, editor.work.queue_position, move=False)
-        top, left, bottom, right = self.workspace.layers.view_box()
-        row, column = ((side.start + side.stop) / 2 for side in window)
+        # An undo that cannot be seen looks like one that failed.
+        layers = self.workspace.layers
+        top, left, bottom, right = layers.view_box()
+        *slices, row, column = ((side.start + side.stop) / 2 for side in window)
+        if (z := layers.slice_in_view) is not None and not window[0].start <= z < window[0].stop:
+            layers.go_to_slice(int(slices[0]))
         if not (top < row < bottom and left < column < right):
-            self._look_at(editor, window)  # An undo that cannot be seen looks like one that failed.
+            self._look_at(editor, window, None)
 
     def _restart(self) -> None:
         self._detach()

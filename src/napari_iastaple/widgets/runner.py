@@ -89,8 +89,8 @@ class _Mailbox:
             self.table, self.wants_table = progress.workers(), False
         elif progress.probability is not None and self.wants_frame and self.frame is None:
             estimate = progress.probability()
-            step = -(-max(estimate.shape) // _LIVE_SIDE)
-            self.frame = watched, np.ascontiguousarray(estimate[::step, ::step]), step
+            step = -(-max(estimate.shape[-2:]) // _LIVE_SIDE)
+            self.frame = watched, np.ascontiguousarray(estimate[..., ::step, ::step]), step
             self.wants_frame = False
         self._busy_until = started + (1 + _REST) * (perf_counter() - started)
 

@@ -1,6 +1,7 @@
 """A project as one viewer shows it: its events, its current image, and the crowd laid over that."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from superqt.utils import ensure_main_thread
 
 from napari_iastaple.arrays import Array, Shape
 from napari_iastaple.crowd import Crowd, Outline, Task
-from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.fusion.target import TargetChoice
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outline_index import OutlineIndex
@@ -47,7 +48,8 @@ def place_crowd(job: Job) -> PlacedCrowd:
     if image is not None and crowd.tasks:
         shift = job.images[job.current].crowd_shift
         crowd = shifted_crowd(crowd_for_image(crowd, image, images), shift)
-        crowd = interpret_masks(crowd, image.shape, choice.settle(job.parameters.target))
+        if len(image.shape) == 2:
+            crowd = interpret_masks(crowd, image.shape, choice.settle(job.parameters.target))
     index = OutlineIndex(crowd)
     shape = _sheet(index) if image is None else image.shape
     return PlacedCrowd(crowd, index, shape, choice)
@@ -264,6 +266,8 @@ class ShownProject(QObject):
     def _enter_image(self) -> None:
         self._pixels, self.cell = None, 0
         self.background.cancel("image")
+        with suppress(InputError):  # Loading an unreadable image says why.
+            self.layers.set_image(self.work.image if self.work else None)
         if self._unreadable:
             self._unreadable = False
             self.report("")
@@ -316,7 +320,7 @@ class ShownProject(QObject):
 
     def _show_whole_image(self) -> None:
         if self.work is not None:
-            self.layers.centre_on((0, 0, *self.work.image.shape), context=1.05)
+            self.layers.show_whole(self.work.image)
 
     def _on_layer_added(self) -> None:
         # napari fits the view to its first layer, which may be a few lines or empty.

@@ -50,15 +50,18 @@ def view(
 
 
 def _view_result(result: Result, image: Picture | None, viewer: "Viewer | None") -> "Viewer":
-    sources = [] if image is None else as_images(image, crowd=result.cells)
+    # A stack under the result of a volume need not say that it is one.
+    axes = "ZYX" if result.cells.ndim == 3 and getattr(image, "ndim", 0) == 3 else None
+    sources = [] if image is None else as_images(image, axes, crowd=result.cells)
     if len(sources) > 1:
         raise InputError(f"A result is of one image, and {len(sources)} were given.")
     cells = as_plane(result.cells, "The result", *sources)
     viewer = _new_viewer() if viewer is None else viewer
     for source in sources:
-        viewer.add_image(displayable(source.load()), name=source.name)
+        picture = displayable(source.load(), cells.ndim)
+        viewer.add_image(picture, name=source.name, rgb=picture.ndim > cells.ndim)
     viewer.add_image(
-        result.probability, name=PROBABILITY, visible=not sources, **STYLES[PROBABILITY]
+        result.probability, name=PROBABILITY, rgb=False, visible=not sources, **STYLES[PROBABILITY]
     )
     # A copy, since napari's brush paints in place.
     layer = viewer.add_labels(cells.copy(), name=CELLS)

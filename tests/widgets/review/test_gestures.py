@@ -10,7 +10,8 @@ from napari_iastaple.project import Project
 from napari_iastaple.widgets.docks import GuideDock
 from napari_iastaple.widgets.review.overlay import FOCUS
 from napari_iastaple.widgets.review.tools import TOOLS
-from tests.editing.scenes import assert_valid, discs, ids, merged_grid, middle
+from tests.editing.scenes import assert_valid, assert_valid_volume, discs, ids, merged_grid, middle
+from tests.fusion.test_volumes import balls, picture
 from tests.widgets.hands import ALT, CONTROL, LEFT, PLAIN, RIGHT, SHIFT, Hands
 
 LASSO = [(20, 8), (20, 16), (28, 16), (28, 8), (20, 8)]
@@ -144,13 +145,16 @@ def small_project(target):
     if target == "cells":
         sample = make_sample(shape=(80, 96), workers=5)
         return Project.from_job(Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd))
+    if target == "volume":
+        masks = {f"w{seed}": balls(0.7, seed) for seed in range(4)}
+        return Project(picture(balls()), masks, axes="ZYX", target="objects")
     nuclei = np.vstack([discs(), np.where(discs(), discs() + 3, 0)])
     image = 150.0 * (nuclei > 0) + np.random.default_rng(0).normal(30, 8, nuclei.shape)
     masks = {f"w{at}": np.roll(nuclei * (nuclei != at + 1), at % 2, axis=1) for at in range(4)}
     return Project(image, masks)
 
 
-@pytest.mark.parametrize("target", ["cells", "objects"])
+@pytest.mark.parametrize("target", ["cells", "objects", "volume"])
 def test_the_whole_queue_and_random_use_of_every_control(guide, viewer, settle, target):
     workspace, rng = guide.workspace, np.random.default_rng(1)
     workspace.set_project(small_project(target))
@@ -158,7 +162,7 @@ def test_the_whole_queue_and_random_use_of_every_control(guide, viewer, settle, 
     settle()
     page = guide.open("Review")
     hands, editor, toolbar = Hands(page), page.session.editor, page.toolbar
-    assert editor.result.parameters.target == target
+    assert editor.result.parameters.target == target.replace("volume", "objects")
     errors = []
     workspace.message.connect(lambda text, level: errors.append(text) if level == "error" else None)
 
@@ -170,7 +174,7 @@ def test_the_whole_queue_and_random_use_of_every_control(guide, viewer, settle, 
 
     def stroke(*held):
         viewer.reset_view()
-        hands.drag(rng.uniform(0, 1, (3, 2)) * editor.cells.shape, *held, moves=1)
+        hands.drag(rng.uniform(0, 1, (3, 2)) * editor.cells.shape[-2:], *held, moves=1)
 
     def use(control):
         if isinstance(control, tuple):
@@ -189,10 +193,11 @@ def test_the_whole_queue_and_random_use_of_every_control(guide, viewer, settle, 
         toolbar.menu.close()
         if page.gestures.armed:
             stroke() if page.gestures.armed.drags else hands.drag(
-                [np.array(editor.cells.shape) / 2]
+                [np.array(editor.cells.shape[-2:]) / 2]
             )
 
-    items = [item.text().split("\t")[0] for item in toolbar.menu.actions() if item.text()]
+    offered = (item for item in toolbar.menu.actions() if item.isVisible() and item.text())
+    items = [item.text().split("\t")[0] for item in offered]
     controls = [
         *toolbar.buttons.values(),
         *page.choices.findChildren(QAbstractButton),
@@ -203,7 +208,7 @@ def test_the_whole_queue_and_random_use_of_every_control(guide, viewer, settle, 
     ]
     for at in rng.permutation(len(controls)):
         use(controls[at])
-        assert_valid(editor.cells)
+        (assert_valid_volume if target == "volume" else assert_valid)(editor.cells)
     assert editor.undo_steps > 5
     while editor.undo():
         pass

@@ -17,6 +17,7 @@ def pick_cells(page: Page, on_picked: Callable[[], object] = lambda: None) -> No
     def on_press(viewer: Any, event: Any) -> Iterator[None]:
         active = viewer.layers.selection.active
         plain = event.button == 1 and not event.modifiers
+        plain &= workspace.layers.depth is None or viewer.dims.ndisplay == 2
         if not (page.on_show and plain) or (active and active.mode != "pan_zoom"):
             return
         start, position = np.array(event.pos), tuple(event.position)
@@ -27,9 +28,9 @@ def pick_cells(page: Page, on_picked: Callable[[], object] = lambda: None) -> No
             yield
         work = workspace.work
         if work is not None and work.cells is not None:
-            row, column = (round(each) for each in workspace.layers.to_pixel(position))
-            inside = 0 <= row < work.cells.shape[0] and 0 <= column < work.cells.shape[1]
-            workspace.select_cell(work.cells[row, column] if inside else 0)
+            pixel = np.rint(workspace.layers.to_pixel(position)).astype(int)
+            inside = ((pixel >= 0) & (pixel < work.cells.shape)).all()
+            workspace.select_cell(work.cells[tuple(pixel)] if inside else 0)
             if workspace.cell:
                 on_picked()
 

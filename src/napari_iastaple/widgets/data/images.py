@@ -21,6 +21,7 @@ from napari_iastaple.plugin.layers import (
     UnknownAxisError,
     could_be_channels,
     full_size,
+    has_slices_apart,
     holds_mask,
     layer_images,
     look_split,
@@ -123,13 +124,14 @@ class ImageChoice(QWidget):
         self.kept = PlainLabel("The outlines were kept. Press Clear if they are the last image's.")
         self.picker = LayerPicker(workspace.viewer, self._is_offered)
         self.picker.picked.connect(self._on_picked)
-        self.file = button("File…", self._ask_file, "Open an image or a movie.")
+        self.file = button("File…", self._ask_file, "Open an image, a movie or a volume.")
         self.folder = button("Folder…", self._ask_folder, "Open many images, or an OME-Zarr.")
         self.question = PlainLabel()
         self.as_frames = button("Frames of a movie", lambda: self.use_layer(self._asked, "T"))
         self.as_channels = button("Channels", lambda: self.use_layer(self._asked, "C"))
+        self.as_slices = button("Slices of a volume", lambda: self.use_layer(self._asked, "Z"))
         self.file_question = Question()
-        self._answers = row(self.as_frames, self.as_channels)
+        self._answers = row(self.as_slices, self.as_frames, self.as_channels)
         stack(
             self,
             row(self.picker, self.file, self.folder, stretch=self.picker),
@@ -210,8 +212,9 @@ class ImageChoice(QWidget):
         except InputError as error:
             self._workspace.report_error(str(error))
         else:
-            if self._start_job(images, layer):
-                self._axis = unknown
+            apart = has_slices_apart(images[0])
+            if self._start_job(images, None if apart else layer):
+                self._axis, layer.visible = unknown, layer.visible and not apart
 
     def _on_channels(self, layers: list[Image]) -> None:
         if layers:
@@ -257,7 +260,7 @@ class ImageChoice(QWidget):
         if self._sample is None:
             marks, layers = {_CROWD, _REFERENCE}, workspace.viewer.layers
             workspace.layers.discard([each for each in layers if marks.intersection(each.metadata)])
-        workspace.layers.centre_on((0, 0, *images[0].shape), context=1.05)
+        workspace.layers.show_whole(images[0])
         return True
 
     def _is_offered(self, layer: Layer) -> bool:
@@ -318,7 +321,7 @@ class ImageChoice(QWidget):
                 self._on_channels([*self.channels.used, *late])
 
     def _ask_file(self) -> None:
-        if path := ask_file(self, "Open an image or a movie", IMAGE_FILES):
+        if path := ask_file(self, "Open an image, a movie or a volume", IMAGE_FILES):
             self.open(path)
 
     def _ask_folder(self) -> None:

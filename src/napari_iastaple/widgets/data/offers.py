@@ -172,7 +172,7 @@ def _read(
     drawing: Drawing, images: Sequence[ImageSource], options: ReadingOptions, *, vouched: bool
 ) -> Crowd | Doubt | str:
     """A layer's tasks, or else a question or the reason why it does not fit."""
-    if not vouched and drawing.has_other_size(images[0].shape):
+    if not vouched and len(images[0].shape) == 2 and drawing.has_other_size(images[0].shape):
         return (
             f"The layer {drawing.name} is {size_text(drawing.data.shape[-2:])} and the image is "
             f"{size_text(images[0].shape)}. Tick it if it lies at the top left corner."

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QFrame, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.geometry.slices import widest_slice
 from napari_iastaple.io.mask_values import MaskReader
 from napari_iastaple.io.options import MASK_OPTIONS, ReadingOptions
 from napari_iastaple.plugin.styles import ORANGE
@@ -44,10 +45,11 @@ class Doubt:
             if remedy.option in MASK_OPTIONS and (
                 paint := masks.reread(settled(masks.options, remedy))
             ):
-                step = max(paint.labels.shape) // (2 * _SIDE) + 1
-                labels = paint.labels[::step, ::step].astype(np.int64)
+                z = widest_slice(paint.labels != 0) if paint.labels.ndim == 3 else ...
+                step = max(paint.labels.shape[-2:]) // (2 * _SIDE) + 1
+                labels = paint.labels[z, ::step, ::step].astype(np.int64)
                 picture = _PAINTS[labels % len(_PAINTS)] * (labels != 0)[..., None]
-                picture[paint.unseen[::step, ::step]] = _UNSEEN
+                picture[paint.unseen[z, ::step, ::step]] = _UNSEEN
                 previews[remedy] = picture
         return cls(error, previews)
 

@@ -77,7 +77,7 @@ class ParameterForm(QWidget):
         self._workspace.project.set_parameters(**values)
 
     def _count_channels(self, pixels: Array) -> None:
-        self._channels = pixels.shape[2] if pixels.ndim == 3 else 0
+        self._channels = pixels.shape[-1] if pixels.ndim > self._workspace.layers.ndim else 0
         self._follow_job()
 
     def _follow_job(self) -> None:

@@ -20,7 +20,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_iastaple.arrays import Array, box_of
+from napari_iastaple.arrays import Array
 from napari_iastaple.errors import count
 from napari_iastaple.evaluation.agreement import PAIR_MEASURES, TITLES, Agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
@@ -259,13 +259,13 @@ class AgreementPage(Page):
 
     def _show_difference(self, picture: Array, visit: bool) -> None:
         self._overlay.show(DIFFERENCE, picture, **_STYLES[DIFFERENCE])
-        if (box := box_of(picture > 0)) is None:
+        if not picture.any():
             self.legend.setText("On this image, these two drew nothing in the same area.")
             return
         names = "both", *(f"only {name}" for name in self._pair)
         self.legend.set_keys(zip(_PAIR_COLOURS, names, strict=True))
         if visit:
-            self.workspace.layers.centre_on_window(box, context=1.1)
+            self.workspace.layers.centre_on_mask(picture > 0, context=1.1)
 
     def _show_disagreement(self, picture: Array) -> None:
         self._overlay.show(DISAGREEMENT, picture, **_STYLES[DISAGREEMENT])

@@ -79,8 +79,8 @@ class ErrorList(QWidget):
 
     def _visit(self, key: int) -> None:
         if self._error_map is not None and self._grid is not None:
-            box = self._error_map.mistakes[key].box
-            self._workspace.layers.centre_on(self._grid.image_box(box), context=4)
+            mistake = self._error_map.mistakes[key]
+            self._workspace.layers.centre_on(self._grid.image_box(mistake.box), 4, mistake.z)
 
 
 _SHORT_TITLES = {

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 from qtpy.QtWidgets import QCheckBox, QComboBox, QStackedWidget
-from scipy.ndimage import binary_dilation
 
 from napari_iastaple.arrays import Array, Labels, box_of
+from napari_iastaple.editing.patches import grown
 from napari_iastaple.errors import count
 from napari_iastaple.job import ImageWork
 from napari_iastaple.plugin.styles import GRAY, MEASUREMENT, PALETTE, classes
@@ -28,7 +28,7 @@ _COLOURS = (
     GRAY,
 )
 """The scale for numbers, then the colours for words, and last that for no value."""
-_UNITS = {"px": "px", "um": "µm", "um2": "µm²", "deg": "°"}
+_UNITS = {"px": "px", "um": "µm", "um2": "µm²", "um3": "µm³", "deg": "°"}
 _MEANINGS = {
     "area": "Up to the middle of the wall.",
     "perimeter": "Along the middle of the wall.",
@@ -39,7 +39,17 @@ _MEANINGS = {
     "wall_intensity": "The mean along the cell's wall.",
     "at_edge": "The image's edge cuts the cell.",
 }
-_LEADING = "cell", "area", "perimeter", "elongation", "shape_index", "intensity", "wall_intensity"
+_LEADING = (
+    "cell",
+    "volume",
+    "surface",
+    "area",
+    "perimeter",
+    "elongation",
+    "shape_index",
+    "intensity",
+    "wall_intensity",
+)
 _NO_MEASURES = "cell", "neighbour_ids"
 
 
@@ -48,8 +58,8 @@ def columns_of(table: pd.DataFrame) -> list[Column]:
     filled = list(table.dropna(axis="columns", how="all"))
     ranked = []
     for name in filled:
-        stem, suffix = re.findall(r"^(.*?)(?:_(px|um2?|deg|ch\d+))?$", name)[0]
-        if suffix == "px" and {f"{stem}_um", f"{stem}_um2"} & set(filled):
+        stem, suffix = re.findall(r"^(.*?)(?:_(px|um[23]?|deg|ch\d+))?$", name)[0]
+        if suffix == "px" and {f"{stem}_um", f"{stem}_um2", f"{stem}_um3"} & set(filled):
             continue
         title = stem.replace("_", " ").capitalize()
         if suffix in _UNITS:
@@ -251,8 +261,8 @@ class MeasurePage(Page):
 
     def _visit(self, cell: int) -> None:
         self.workspace.select_cell(cell)
-        if self._cells is not None and (box := box_of(self._cells == cell)):
-            self.workspace.layers.centre_on_window(box, context=8)
+        if self._cells is not None:
+            self.workspace.layers.centre_on_mask(self._cells == cell, context=8)
 
     def _follow_cell(self) -> None:
         if not self.on_show or self._cells is None:
@@ -263,12 +273,12 @@ class MeasurePage(Page):
         self._mark()
         box = box_of(self._cells == cell) if cell else None
         if box is not None:
-            inside = np.pad(self._cells[box] == cell, 2)
-            rim = (binary_dilation(inside, iterations=2) & ~inside).astype(np.uint8)
-            origin = [side.start - 2 for side in box]
-            layers.show(
-                SELECTED, "image", rim, origin=tuple(origin), **classes(SELECTED, "#ffffff")
-            )
+            *slices, rows, columns = box
+            inside = self._cells[..., rows, columns] == cell
+            inside = np.pad(inside, [(0, 0)] * len(slices) + [(2, 2)] * 2)
+            rim = (grown(grown(inside)) & ~inside).astype(np.uint8)
+            origin = rows.start - 2, columns.start - 2
+            layers.show(SELECTED, "image", rim, origin=origin, **classes(SELECTED, "#ffffff"))
         layers.set_visible(SELECTED, box is not None)
 
     def _mark(self) -> None:

@@ -82,7 +82,7 @@ class NewImages(QWidget):
         if results:
             name = min(results, key=lambda name: not results[name].unlike)
             self._workspace.project.set_current(name)
-            height, width = results[name].cells.shape
-            self._workspace.layers.centre_on((0, 0, height, width), context=1.05)
+            project = self._workspace.project
+            self._workspace.layers.show_whole(project.images[project.job.current])
             if results[name].unlike:
                 self._workspace.report(results[name].messages[0], "warning")

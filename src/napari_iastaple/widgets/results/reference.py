@@ -15,11 +15,18 @@ from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Outline
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import as_cells, check_shapes
-from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.inputs import as_classes, as_reference
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.job_agreement import worker_annotation
-from napari_iastaple.plugin.layers import full_size, plane_to_world, ring_of, transform
+from napari_iastaple.plugin.layers import (
+    Drawing,
+    full_size,
+    inside_outlines,
+    plane_to_world,
+    read_mask,
+    ring_of,
+    transform,
+)
 from napari_iastaple.plugin.styles import GREEN
 from napari_iastaple.result import ClassImage
 from napari_iastaple.widgets.common.controls import button, tooltip
@@ -52,10 +59,14 @@ class PixelGrid:
         return _moved(box, self.to_image)
 
     def raster(self, layer: Any) -> Callable[[], Array]:
-        """The layer's current plane. One with a place of its own is resampled, and 0 beyond it."""
+        """The layer's plane or volume. One with a place of its own is resampled, 0 beyond it."""
         data, name, rgb = full_size(layer), layer.name, getattr(layer, "rgb", False)
         frame, own = self._frame(layer), plane_to_world(layer)
         to_layer = np.linalg.inv(own) @ self.to_world
+        if len(self.shape) == 3:
+            workspace = self.workspace
+            drawing = Drawing.of(layer, workspace.layers.borrowed, workspace.project.images)
+            return lambda: drawing.resampled(np.array(drawing.data[frame]), self.shape)
 
         def read() -> Array:
 
@@ -81,6 +92,10 @@ class PixelGrid:
         if not isinstance(layer, Shapes):
             read = self.raster(layer)
             return lambda: read() != 0
+        if len(self.shape) == 3:
+            images, current = self.workspace.project.images, self.workspace.job.current
+            drawing = Drawing.of(layer, self.workspace.layers.borrowed, images)
+            return lambda: read_mask(drawing, images).get(current, np.zeros(self.shape, np.bool_))
         to_grid, frame = np.linalg.inv(self.to_world) @ plane_to_world(layer), self._frame(layer)
         rings = [
             transform(to_grid, ring_of(kind, points))
@@ -95,25 +110,25 @@ class PixelGrid:
     def view(self) -> Callable[[], Mask]:
         box = _moved(self.workspace.layers.view_box(), np.linalg.inv(self.to_image))
         top, left, bottom, right = (max(0, round(side)) for side in box)
+        z = self.workspace.layers.slice_in_view
 
         def read() -> Mask:
             mask = np.zeros(self.shape, np.bool_)
-            mask[top:bottom, left:right] = True
+            mask[... if z is None else z, top:bottom, left:right] = True
             return mask
 
         return read
 
     def _inside(self, rings: Sequence[Array]) -> Mask:
-
-        return paint_outlines([Outline(ring[:, ::-1] + 0.5) for ring in rings], self.shape) > 0
+        return inside_outlines([Outline(ring[:, ::-1] + 0.5) for ring in rings], self.shape)
 
     def _frame(self, layer: Any) -> tuple[int, ...]:
         """Which plane of a stack is meant: the job's current image, or else the one on show."""
-        job = self.workspace.job
-        frames = () if isinstance(layer, Shapes) else full_size(layer).shape[: layer.ndim - 2]
+        job, ndim = self.workspace.job, len(self.shape)
+        frames = () if isinstance(layer, Shapes) else full_size(layer).shape[: layer.ndim][:-ndim]
         if frames == (len(job.images),):
             return (job.current,)
-        shown = np.rint(layer.world_to_data(self.workspace.viewer.dims.point)[:-2]).astype(int)
+        shown = np.rint(layer.world_to_data(self.workspace.viewer.dims.point)[:-ndim]).astype(int)
         return tuple(np.clip(shown, 0, np.array(frames) - 1) if frames else shown)
 
 
@@ -172,7 +187,7 @@ class ReferenceChooser(QWidget):
     def _on_image(self) -> None:
         """A stack has a plane for each image, but a 2D layer was meant for the last one."""
         layer, images = self.source.layer, self._workspace.job.images
-        if layer is not None and not (layer.ndim == 3 and len(images) > 1):
+        if layer is not None and not (layer.ndim > self._workspace.layers.ndim and len(images) > 1):
             self.source.forget()
         self._on_layer()
 
@@ -308,6 +323,7 @@ class AreaChooser(QWidget):
         self.source.changed.connect(self.changed)
         workspace.layers.deleted.connect(self._on_deleted)
         workspace.project_replaced.connect(self._reset)
+        workspace.layers.slice_changed.connect(self._on_camera)
         events, on_camera = workspace.viewer.scene.camera.events, self._on_camera
         events.connect(on_camera)
         self.destroyed.connect(lambda: events.disconnect(on_camera))

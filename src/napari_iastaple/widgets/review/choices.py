@@ -56,7 +56,12 @@ class Choices(QWidget):
         layout.addStretch()
         for signal in (session.restarted, session.offered):
             signal.connect(self._show)
+        session.workspace.layers.slice_changed.connect(self._follow_slice)
         self._show()
+
+    def _follow_slice(self) -> None:
+        if self.isVisible():
+            self._show()
 
     def _show(self) -> None:
         session = self._session
@@ -68,12 +73,13 @@ class Choices(QWidget):
         if editor is None or entry is None or box is None:
             self.keep.show_picture(None)
         else:
-            close_up = CloseUp(editor, session.pixels, entry.cell, box, margin=0.9)
-            self.keep.show_picture(close_up.picture(), f"Keep ({KEEP_KEY})\nas it is now")
+            z = session.workspace.layers.slice_in_view
+            close_up = CloseUp(editor, session.pixels, entry.cell, box, margin=0.9, z=z)
+            self.keep.show_picture(close_up.picture(side=True), f"Keep ({KEEP_KEY})\nas it is now")
             offers = zip(self.alternatives, CHOICE_KEYS, session.alternatives or (), strict=False)
             for picture, key, offer in offers:
                 text = f"{offer.title} ({key})\n{_credit(offer.workers)}"
-                picture.show_picture(close_up.picture(offer.patch), text)
+                picture.show_picture(close_up.picture(offer.patch, side=True), text)
                 picture.setToolTip(tooltip("\n".join([offer.title, ", ".join(offer.workers)])))
             if not session.alternatives:
                 waiting = session.alternatives is None

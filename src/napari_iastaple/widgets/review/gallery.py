@@ -7,7 +7,7 @@ from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QGridLayout, QVBoxLayout, QWidget
 
 from napari_iastaple.editing.patches import among, locate
-from napari_iastaple.editing.queue import QueueEntry
+from napari_iastaple.editing.queue import QueueEntry, slice_to_review
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
 from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton
 from napari_iastaple.widgets.review_session import ReviewSession
@@ -70,7 +70,8 @@ class Gallery(QWidget):
             for position in waiting.nonzero()[0][: len(self.tiles)]:
                 entry = editor.queue[position]
                 if (box := locate(editor.cells, entry.cell, entry.centre)) is not None:
-                    close_up = CloseUp(editor, self._session.pixels, entry.cell, box, margin=0.4)
+                    z = slice_to_review(editor.result, editor.cells, entry, box)
+                    close_up = CloseUp(editor, self._session.pixels, entry.cell, box, 0.4, z)
                     self.tiles[len(self.entries)].picture = close_up.picture()
                     self.entries.append(entry)
         self._show_marks()

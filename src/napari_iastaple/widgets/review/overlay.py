@@ -97,8 +97,7 @@ class ReviewOverlay(QObject):
             for role in (CORRECTIONS, FOCUS):
                 self._layers.set_visible(role, False)
             return
-        height, width = editor.cells.shape
-        hatching = self._hatch((slice(0, height), slice(0, width)))
+        hatching = self._hatch(tuple(slice(0, size) for size in editor.cells.shape))
         if hatching.any() or self._layers.get(CORRECTIONS) is not None:
             style = classes(CORRECTIONS, *HATCHES.values())
             self._layers.show(CORRECTIONS, "image", hatching, opacity=0.8, **style)
@@ -122,11 +121,11 @@ class ReviewOverlay(QObject):
             editor.fused[window], editor.cells[window], editor.edited, editor.work.accepted, erased
         )
         # The direction tells the kinds apart without their colours: /, \ and both.
-        rows, columns = np.nonzero(kinds)
-        y, x, kind = rows + window[0].start, columns + window[1].start, kinds[rows, columns]
+        marked = np.nonzero(kinds)
+        y, x, kind = marked[-2] + window[-2].start, marked[-1] + window[-1].start, kinds[marked]
         rising, falling = (y + x) % _HATCH_SPACING == 0, (y - x) % _HATCH_SPACING == 0
         drawn = rising & (kind != EDITED) | falling & (kind != ACCEPTED)
-        kinds[rows, columns] = kind * drawn
+        kinds[marked] = kind * drawn
         return kinds
 
     def _show_focus(self) -> None:
@@ -146,7 +145,7 @@ class ReviewOverlay(QObject):
         drawn = self._lines
         if self.image_only:  # A wall is best drawn on the bare image.
             drawn = [drawn[0][:0], drawn[1][:0], drawn[2]]
-        vectors = np.concatenate(drawn)
+        vectors = np.concatenate([lines for lines in drawn if len(lines)] or drawn[:1])
         if not len(vectors):
             self._layers.set_visible(FOCUS, False)
         elif not (
@@ -158,10 +157,10 @@ class ReviewOverlay(QObject):
 
 
 def _edges(mask: Mask, window: Window) -> Array:
-    """The pixel edges around a mask, as napari's vectors of start and step."""
-    padded = np.pad(mask, 1)
-    level = np.argwhere(padded[1:, 1:-1] != padded[:-1, 1:-1])
-    upright = np.argwhere(padded[1:-1, 1:] != padded[1:-1, :-1])
-    starts = np.concatenate([level, upright]) + corner(window) - 0.5
-    steps = np.repeat([[0, 1], [1, 0]], [len(level), len(upright)], axis=0)
+    """The pixel edges around a mask on each slice, as napari's vectors of start and step."""
+    padded = np.pad(mask, [(0, 0)] * (mask.ndim - 2) + [(1, 1)] * 2)
+    level = np.argwhere(padded[..., 1:, 1:-1] != padded[..., :-1, 1:-1])
+    upright = np.argwhere(padded[..., 1:-1, 1:] != padded[..., 1:-1, :-1])
+    starts = np.concatenate([level, upright]) + corner(window) - (0, 0.5, 0.5)[-mask.ndim :]
+    steps = np.repeat(np.eye(mask.ndim)[[-1, -2]], [len(level), len(upright)], axis=0)
     return np.stack([starts, steps], axis=1)

@@ -1,6 +1,7 @@
 """Close-ups of a doubtful place, and the button that shows one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QEvent, QPointF, QRectF, Qt, Signal
@@ -12,10 +13,16 @@ from skimage.measure import find_contours
 from napari_iastaple.arrays import Array, Labels, Shape, Window, corner
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.patches import Patch, ids_in
+from napari_iastaple.geometry.slices import slice_step, widest_slice
 from napari_iastaple.plugin.styles import SKY_BLUE, VERMILION, YELLOW, displayable
 
 _MOST_PIXELS = 256
 """A wider place is thinned out to this."""
+_SIDE_SHARE = 0.3
+"""A side view is at most this high for its width."""
+_FAINT = 0.25
+"""A slice with less than this share of the most changed one's change hardly shows it."""
+_SIDE_GAP = 3
 _SMOOTHING = 0.8
 _CONTOUR_LEVEL = {"cells": 0.27, "objects": 0.5}
 """The first lies half a pixel outside a cell, so that two neighbours share one line."""
@@ -28,32 +35,78 @@ class Picture:
     image: QImage
     subjects: list[QPolygonF]
     others: list[QPolygonF]
+    note: str = ""
+    side: "Picture | None" = None
+    """A volume from the side, with its first slice at the top. It is as wide as `image`."""
+    marks: tuple[float, float] = (0, 0)
+    """The row of `image` along which `side` is cut, and the row of `side` that is `image`."""
 
 
 class CloseUp:
-    """The square round one cell, with `margin` typical cells beside it, at local contrast."""
+    """The square round one cell, with `margin` typical cells beside it, at local contrast.
+
+    Of a volume it shows slice `z`, or the nearest that holds the cell.
+    """
 
     def __init__(
-        self, editor: Editor, pixels: Array | None, cell: int, box: Window, margin: float
+        self,
+        editor: Editor,
+        pixels: Array | None,
+        cell: int,
+        box: Window,
+        margin: float,
+        z: int | None = None,
     ) -> None:
-        self._cells, self._cell = editor.cells, cell
+        self._cells, self._cell, self._z = editor.cells, cell, z or 0
         self._level = _CONTOUR_LEVEL[editor.result.parameters.target]
-        size = max(side.stop - side.start for side in box)
+        self._slice_step = slice_step(editor.work.image.spacing)
+        size = max(side.stop - side.start for side in box[-2:])
         side = round(size + 2 * margin * editor.result.model.cell_width)
-        self._window = _square(box, side, editor.cells.shape)
-        self._thinned = (slice(None, None, side // _MOST_PIXELS + 1),) * 2
+        self._window = (*box[:-2], *_square(box[-2:], side, editor.cells.shape[-2:]))
+        self._step = side // _MOST_PIXELS + 1
         shown = np.zeros(editor.cells.shape, np.uint8) if pixels is None else pixels
-        self._image = _stretched(shown[self._window][self._thinned])
+        self._pixels = shown[self._window]
 
-    def picture(self, patch: Patch | None = None) -> Picture:
-        """The cells as they are, or as a patch would make them."""
-        labels, subjects = self._cells[self._window], {self._cell}
+    def picture(self, patch: Patch | None = None, *, side: bool = False) -> Picture:
+        """The cells as they are, or as a patch would make them; a volume also from the `side`."""
+        labels = before = self._cells[self._window]
+        subjects = {self._cell}
         if patch is not None:
             labels = _patched(labels, self._window, patch)
             subjects = outcome_of(self._cells, self._cell, patch)
-        lines = _contours(labels[self._thinned], self._level)
+        thinned = np.s_[:: self._step]
+        if labels.ndim == 2:
+            return self._view(labels, subjects, (thinned, thinned))
+        z, row = self._place(before, labels)
+        above = self._view(labels, subjects, (z, thinned, thinned))
+        above = replace(above, note=f"slice {self._window[0].start + z}")
+        if not side:
+            return above
+        tallest = max(above.image.width() * _SIDE_SHARE, 3)
+        height = np.clip(len(labels) * self._slice_step / self._step, tallest / 2, tallest)
+        slices = ((np.arange(round(height)) + 0.5) * len(labels) / round(height)).astype(int)
+        marks = row // self._step + 0.5, (z + 0.5) * len(slices) / len(labels)
+        return replace(
+            above, side=self._view(labels, subjects, (slices, row, thinned)), marks=marks
+        )
+
+    def _place(self, before: Labels, after: Labels) -> tuple[int, int]:
+        """The slice and the row to show. They move if a change could hardly be seen there."""
+        own, changed = before == self._cell, before != after
+        slices = np.flatnonzero(own.any(axis=(1, 2)))
+        z = int(slices[abs(slices + self._window[0].start - self._z).argmin()])
+        row = widest_slice(own[z][:, None])
+        if changed.any():
+            if changed[z].sum() < _FAINT * changed.sum(axis=(1, 2)).max():
+                z = widest_slice(changed)
+            if changed[:, row].sum() < _FAINT * changed.sum(axis=(0, 2)).max():
+                row = widest_slice(changed.swapaxes(0, 1))
+        return z, row
+
+    def _view(self, labels: Labels, subjects: set[int], index: tuple[Any, ...]) -> Picture:
+        lines = _contours(labels[index], self._level)
         return Picture(
-            self._image,
+            _stretched(self._pixels[index]),
             [line for cell, line in lines if cell in subjects],
             [line for cell, line in lines if cell not in subjects],
         )
@@ -81,10 +134,16 @@ def _square(box: Window, side: int, shape: Shape) -> Window:
 
 
 def _patched(labels: Labels, window: Window, patch: Patch) -> Labels:
-    places = np.indices(patch.labels.shape).reshape(2, -1).T + corner(patch.window) - corner(window)
-    inside = ((places >= 0) & (places < labels.shape)).all(axis=1)
     labels = labels.copy()
-    labels[tuple(places[inside].T)] = patch.labels.ravel()[inside]
+    low = np.maximum(corner(window), corner(patch.window))
+    high = np.maximum(
+        low, np.minimum(corner(window) + labels.shape, corner(patch.window) + patch.labels.shape)
+    )
+    here, there = (
+        tuple(map(slice, low - corner(each), high - corner(each)))
+        for each in (window, patch.window)
+    )
+    labels[here] = patch.labels[there]
     return labels
 
 
@@ -155,20 +214,41 @@ class PictureButton(QAbstractButton):
         frame = QRectF(self.rect()).adjusted(1, 1, -1, -1)
         painter.fillRect(frame, QColor(128, 128, 128, 50 if self.picture else 15))
         if self.picture is not None:
-            self._draw_picture(painter, self.picture, frame.adjusted(0, 0, 0, -self._text_height))
+            self._draw_views(painter, self.picture, frame.adjusted(0, 0, 0, -self._text_height))
         self._draw_text(painter, frame)
         if self.isChecked() or (self.underMouse() and self.isEnabled()):
             painter.setPen(QPen(QColor(VERMILION if self.isChecked() else SKY_BLUE), 3))
             painter.drawRect(frame)
         painter.end()
 
-    def _draw_picture(self, painter: QPainter, picture: Picture, room: QRectF) -> None:
+    def _draw_views(self, painter: QPainter, picture: Picture, room: QRectF) -> None:
+        views = [picture] if picture.side is None else [picture, picture.side]
+        gaps, height = _SIDE_GAP * (len(views) - 1), sum(view.image.height() for view in views)
+        scale = min(room.width() / picture.image.width(), (room.height() - gaps) / height)
+        size = QPointF(picture.image.width() * scale, height * scale + gaps)
+        first = room.center() - size / 2
+        origin = QPointF(first)
+        for view, mark in zip(views, picture.marks, strict=False):
+            self._draw_picture(painter, view, origin, scale)
+            painter.setPen(QPen(QColor("white"), 2))
+            for x in (0, size.x() - 6) if picture.side else ():
+                tick = origin + QPointF(x, mark * scale)
+                painter.drawLine(tick, tick + QPointF(6, 0))
+            origin += QPointF(0, view.image.height() * scale + _SIDE_GAP)
+        if picture.note:
+            extent = painter.fontMetrics().size(0, f" {picture.note} ")
+            label = QRectF(first.x(), first.y(), extent.width(), extent.height())
+            painter.fillRect(label, QColor(0, 0, 0, 150))
+            painter.setPen(QColor("white"))
+            painter.drawText(label, Qt.AlignmentFlag.AlignCenter, picture.note)
+
+    def _draw_picture(
+        self, painter: QPainter, picture: Picture, origin: QPointF, scale: float
+    ) -> None:
         image = picture.image
-        scale = min(room.width() / image.width(), room.height() / image.height())
         painter.save()
-        painter.translate(room.center())
+        painter.translate(origin)
         painter.scale(scale, scale)
-        painter.translate(-image.width() / 2, -image.height() / 2)
         painter.drawImage(0, 0, image)
         # Cells that run out of the picture have no wall at its edge.
         painter.setClipRect(QRectF(image.rect()).adjusted(0.6, 0.6, -0.6, -0.6))

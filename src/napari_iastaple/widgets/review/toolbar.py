@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QPainter, QPaintEvent
+from qtpy.QtGui import QAction, QPainter, QPaintEvent
 from qtpy.QtSvg import QSvgRenderer
 from qtpy.QtWidgets import QHBoxLayout, QMenu, QPushButton, QWidget
 
@@ -69,6 +69,7 @@ class Toolbar(QWidget):
         super().__init__()
         self._session, self._gestures, self._overlay = session, gestures, overlay
         self.buttons: dict[str, IconButton] = {}
+        self._volume_items: list[QAction] = []
         self.menu = QMenu(self)
         self.menu.setToolTipsVisible(True)
         self._layout = QHBoxLayout(self)
@@ -81,7 +82,8 @@ class Toolbar(QWidget):
                 tip = f"{tool.title} ({keys})\n{tool.instruction}"
                 self._add_button(tool.title, arm, tip).setCheckable(True)
             else:
-                self._add_item(f"{tool.title}\t{tool.key}", arm, tool.instruction)
+                item = self._add_item(f"{tool.title}\t{tool.key}", arm, tool.instruction)
+                self._volume_items += [item] * tool.for_volumes
         self._add_item("Release all…", self._release_all, "Take back this image's corrections.")
         self.menu.addSeparator()
         for verb, act in (("Accept", accept_all), ("Delete", delete_all)):
@@ -95,7 +97,9 @@ class Toolbar(QWidget):
         self._add_button("Redo", redo, f"Redo ({spell('Control+Shift+Z')})")
         tip = f"Image only ({IMAGE_ONLY_KEY})\nHide all that covers the image, or bring it back."
         self._add_button("Image only", overlay.toggle_image_only, tip).setCheckable(True)
-        self._add_button("More", self._show_menu, "Accept, delete or release many cells at once")
+        self._add_button(
+            "More", self._show_menu, "More tools, such as to accept or delete many cells"
+        )
         for signal in (
             session.restarted,
             session.corrected,
@@ -110,10 +114,11 @@ class Toolbar(QWidget):
         self._layout.addWidget(widget)
         return widget
 
-    def _add_item(self, title: str, act: Callable[[], object], tip: str) -> None:
+    def _add_item(self, title: str, act: Callable[[], object], tip: str) -> QAction:
         item = present(self.menu.addAction(title))
         item.setToolTip(tooltip(tip))
         item.triggered.connect(lambda: act())
+        return item
 
     def _show_menu(self) -> None:
         more = self.buttons["More"]
@@ -131,6 +136,8 @@ class Toolbar(QWidget):
         editor, armed = self._session.editor, self._gestures.armed
         for title, widget in self.buttons.items():
             widget.setChecked(armed is not None and armed.title == title)
+        for item in self._volume_items:
+            item.setVisible(editor is not None and editor.cells.ndim == 3)
         self.buttons["Image only"].setChecked(self._overlay.image_only)
         self.buttons["Undo"].setEnabled(bool(editor and editor.undo_steps))
         self.buttons["Redo"].setEnabled(bool(editor and editor.redo_steps))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from napari_iastaple.arrays import Array
 from napari_iastaple.editing import edits
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.edits import cells_along, trace
-from napari_iastaple.editing.patches import EditError
+from napari_iastaple.editing.patches import EditError, Patch
 from napari_iastaple.editing.splitting import split_between
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.review_session import ReviewSession
@@ -33,7 +34,11 @@ class Tool:
     drags: bool
     instruction: str
     use: Callable[[Editor, Array], str | None]
-    """Takes the mouse's path, as (n, 2) rows and columns. May return words for the user."""
+    """Takes the mouse's path, as (n, 2) rows and columns. May return words for the user.
+
+    In a volume, the slice comes first."""
+    for_volumes: bool = False
+    """It has no use in an image."""
 
     def gesture(self, platform: str = sys.platform) -> str:
         """The gesture as the user's keyboard spells it."""
@@ -50,7 +55,7 @@ def spell(keys: str, platform: str = sys.platform) -> str:
     return keys.replace("Control", "Ctrl")
 
 
-def _pixel_clicked(editor: Editor, path: Array) -> tuple[int, int]:
+def _pixel_clicked(editor: Editor, path: Array) -> tuple[int, ...]:
     pixels = trace(path[:1], editor.cells.shape)
     if not len(pixels):
         raise EditError("Click within the image.")
@@ -61,6 +66,10 @@ def _split_in_three(editor: Editor, path: Array) -> None:
     if not (cell := int(editor.cells[_pixel_clicked(editor, path)])):
         raise EditError("To split a clump in three, click inside it.")
     editor.split(cell, parts=3)
+
+
+def _on_slice(edit: Callable[..., Patch], editor: Editor, path: Array) -> None:
+    editor.apply(edits.on_slice(edit, editor.cells, path, editor.fresh_ids()))
 
 
 def _delete(editor: Editor, path: Array) -> str:
@@ -126,7 +135,7 @@ TOOLS = (
         LEFT,
         True,
         "Draw where a wall should run.",
-        lambda editor, path: editor.apply(edits.redraw_wall(editor.cells, path)),
+        partial(_on_slice, lambda cells, path, _: edits.redraw_wall(cells, path)),
     ),
     Tool(
         "Add",
@@ -135,7 +144,7 @@ TOOLS = (
         LEFT,
         True,
         "Draw round a new cell, or click in a gap.",
-        lambda editor, path: editor.apply(edits.add(editor.cells, path, editor.fresh_ids())),
+        partial(_on_slice, edits.add),
     ),
     Tool(
         "Delete",
@@ -145,6 +154,28 @@ TOOLS = (
         False,
         "Click the cell to delete.",
         _delete,
+    ),
+    Tool(
+        "Merge across slices",
+        "Shift+J",
+        "",
+        None,
+        False,
+        "Click a cell on its first or last slice, to join it to the one that goes on from there.",
+        lambda editor, path: editor.apply(edits.merge_across(editor.cells, path)),
+        for_volumes=True,
+    ),
+    Tool(
+        "Split after this slice",
+        "Shift+W",
+        "",
+        None,
+        False,
+        "Click a cell. Its later slices become another cell.",
+        lambda editor, path: editor.apply(
+            edits.split_after(editor.cells, path, editor.fresh_ids())
+        ),
+        for_volumes=True,
     ),
     Tool(
         "Accept all in a region",
@@ -203,7 +234,11 @@ class Gestures(QObject):
     def toggle(self, tool: Tool) -> None:
         """Arm a tool for the next plain drag, or disarm it."""
 
-        def arm(_: Editor) -> None:
+        def arm(editor: Editor) -> None:
+            if tool.for_volumes and editor.cells.ndim == 2:
+                raise EditError(f"“{tool.title}” is for volumes, and this is a 2D image.")
+            if not self._session.workspace.layers.shows_slices:
+                raise EditError("The tools work on slices. Go back to the 2D view of those.")
             if (layer := self._session.layer) is not None:
                 layer.mode = "pan_zoom"
             self.armed = tool
@@ -236,7 +271,8 @@ class Gestures(QObject):
         return next((t for t in TOOLS if (t.modifier, t.button) == (held, event.button)), None)
 
     def _on_press(self, layer: Labels, event: Any) -> Iterator[None]:
-        if layer.mode != "pan_zoom":  # napari's own tools have the mouse.
+        # napari's own tools have the mouse, or its camera does.
+        if layer.mode != "pan_zoom" or not self._session.workspace.layers.shows_slices:
             return
         session, tool = self._session, self._tool_for(event)
         picks = tool is None and event.button == LEFT and not event.modifiers

@@ -32,6 +32,10 @@ _WELCOME = (
     "No outlines yet? A job cuts the image into tiles, for colleagues or volunteers to outline. "
     "Choose the image under Data, then start a job here."
 )
+_NOT_FOR_VOLUMES = (
+    "Tasks are for 2D images, and this is a volume. Let each person paint it in a Labels layer, "
+    "or outline some of its slices."
+)
 
 
 class TasksPage(Page):
@@ -153,13 +157,17 @@ class TasksPage(Page):
             self._refresh()
 
     def _refresh(self) -> None:
-        job, work = self.folder, self.workspace.work
+        volume = self.workspace.layers.depth is not None
+        job, work = self.folder, None if volume else self.workspace.work
         drawing = self.outlining.tile_editor.request is not None
         self.planning_page.setVisible(not drawing)
         self.outlining.setVisible(drawing)
         self.on_job.setVisible(job is not None)
         self.new_button.setEnabled(work is not None)
-        self.place.setText(_WELCOME if job is None else f"Job: {job.path.name}")
+        for control in self.open_button, self.form, self.show_tiles:
+            control.setEnabled(not volume)
+        welcome = _NOT_FOR_VOLUMES if volume else _WELCOME
+        self.place.setText(welcome if job is None else f"Job: {job.path.name}")
         self.place.setToolTip(tooltip(str(job.path) if job else ""))
         if drawing:
             self.cancel("overview")

@@ -72,7 +72,9 @@ class TaskList(QWidget):
     def _visit(self) -> None:
         task = self.current
         self._workspace.project.set_current(int(task.image))
-        self._workspace.layers.centre_on((task.top, task.left, task.bottom, task.right))
+        self._workspace.layers.centre_on(
+            (task.top, task.left, task.bottom, task.right), z=_slice(task)
+        )
         self._enable()
         self.changed.emit()
 
@@ -115,6 +117,7 @@ class CellList(QWidget):
         self.table.selected.connect(self._choose)
         stack(self, self.caption, self.table, margin=2)
         workspace.display.outlines_found.connect(self._fill)
+        workspace.layers.slice_changed.connect(self._fill)
         self._fill()
 
     def _fill(self) -> None:
@@ -128,15 +131,18 @@ class CellList(QWidget):
                 "colour": display.colours[each.task.worker],
             }
             for place, each in enumerate(display.drawn)
+            if workspace.layers.slice_in_view in (None, each.outline.z or 0)
         ]
         self.table.set_frame(pd.DataFrame(rows))
+        where = "" if workspace.layers.depth is None else " on this slice"
         if not workspace.cell:
             self.caption.setText("Click a cell in the image to see who outlined it.")
         elif not rows:
-            self.caption.setText(f"No outline in use lies on cell {workspace.cell}.")
+            self.caption.setText(f"No outline in use lies on cell {workspace.cell}{where}.")
         else:
-            outlines, workers = count(len(rows), "outline"), count(len(display.colours), "worker")
-            self.caption.setText(f"Cell {workspace.cell}: {outlines} by {workers}.")
+            outlines = count(len(rows), "outline")
+            workers = count(len({each["worker"] for each in rows}), "worker")
+            self.caption.setText(f"Cell {workspace.cell}: {outlines} by {workers}{where}.")
 
     def _choose(self, key: tuple[int, int]) -> None:
         self._workspace.select_worker(self._workspace.display.drawn[key[1]].task.worker)
@@ -200,5 +206,10 @@ class ChangeList(QWidget):
 
     def _visit(self, key: int) -> None:
         change = self.table.frame.loc[key]
-        self._workspace.layers.centre_on(tuple(change[SIDES]), context=5)
+        self._workspace.layers.centre_on(tuple(change[SIDES]), context=5, z=_slice(change))
         self._workspace.select_cell(0 if change.change == "gone" else change.cell)
+
+
+def _slice(entry: Any) -> int | None:
+    """Only the tables of a volume have slices."""
+    return None if pd.isna(z := getattr(entry, "z", None)) else int(z)
