@@ -41,7 +41,7 @@ class Grid(NamedTuple):
         """An array in the file's own order, indexed (i, j, k)."""
         letters = "ZYX"[-len(self.axes) :]
         shown = shown.reshape((1, *shown.shape)[-len(letters) :])
-        unflipped = np.flip(shown, [letters.index(axis) for axis in self.flipped])
+        unflipped = np.flip(shown, tuple(map(letters.index, self.flipped)))
         return unflipped.transpose([letters.index(axis) for axis in self.axes])
 
     def placed(self, shape: Shape, unit: float) -> tuple[Array, Array]:
@@ -96,7 +96,7 @@ def _difference(first: Grid, second: Grid, shape: Shape) -> tuple[str, str, str]
     sizes = [np.linalg.norm(each, axis=1) for each in steps]
     if not oriented and any(map(_is_uncalibrated, pair)):
         return None
-    if not np.allclose(*sizes, rtol=_SPACING_SHARE, atol=0):
+    if not np.allclose(sizes[0], sizes[1], rtol=_SPACING_SHARE, atol=0):
         return "spacing", _numbers(sizes[0], " × ") + unit, _numbers(sizes[1], " × ") + unit
     if not oriented:
         return None

@@ -93,5 +93,5 @@ def _keeps_its_numbers(labels: Labels) -> bool:
     balance = 0
     for below, above in pairwise(labels):
         both = (below != 0) & (above != 0)
-        balance += 2 * np.count_nonzero(both & (below == above)) - np.count_nonzero(both)
+        balance += int(2 * (both & (below == above)).sum() - both.sum())
     return balance >= 0

@@ -47,7 +47,7 @@ def write_training(index: Path, images: Mapping[str, Finished], cells: TrainingC
         if labels.max() <= 0:
             continue
         pixels = image.pixels()
-        whole = slice(0, labels.shape[0]), slice(0, labels.shape[1])
+        whole: Window = slice(0, labels.shape[0]), slice(0, labels.shape[1])
         pairs = [("stardist", f"stardist/images/{stem}.tif", f"stardist/masks/{stem}.tif", whole)]
         for window in known_windows(labels):
             # The ending also keeps Cellpose from taking "wing_masks" for a mask.
