@@ -109,6 +109,19 @@ class ImageWork:
     tissue: Mask | None = None
     """Where there may be cells."""
     queue_position: int = 0
+    inner: "dict[str, ImageWork]" = field(default_factory=dict)
+    """The work on those of `result.inner` that the user has begun to correct."""
+
+    def copy(self) -> "ImageWork":
+        """A copy for another thread to read. It shares the arrays."""
+        inner = {name: work.copy() for name, work in self.inner.items()}
+        return replace(self, accepted=set(self.accepted), inner=inner)
+
+    def snapshot(self) -> "ImageWork":
+        """As `copy`, but the user may go on editing the cells."""
+        inner = {name: work.snapshot() for name, work in self.inner.items()}
+        cells = None if self.cells is None else self.cells.copy()
+        return replace(self.copy(), cells=cells, inner=inner)
 
     @property
     def crowd_shift(self) -> Array | None:
@@ -131,5 +144,4 @@ class Job:
 
     def copy(self) -> "Job":
         """A copy for another thread to read. It shares the arrays."""
-        images = [replace(work, accepted=set(work.accepted)) for work in self.images]
-        return replace(self, images=images)
+        return replace(self, images=[work.copy() for work in self.images])

@@ -17,7 +17,7 @@ from psygnal import Signal
 from napari_iastaple import pipeline
 from napari_iastaple.arrays import Labels, Mask, Spacing, Window
 from napari_iastaple.crowd import Crowd, Exclusions, Task
-from napari_iastaple.editing.corrections import adopt_result, current_result
+from napari_iastaple.editing.corrections import adopt_result, begin_inner, current_result
 from napari_iastaple.errors import InputError, NotFusedError, count, some_of
 from napari_iastaple.evaluation.reference import as_cells, common_region
 from napari_iastaple.fusion.problem import FusionCache
@@ -192,7 +192,7 @@ class Project:
     def _begin(self, job: Job) -> None:
         self._job, self._cache = job, FusionCache()
         self._fused_from = _without_results(job)
-        self._editor: Editor | None = None
+        self._editors: dict[str | None, Editor] = {}
         self.revision = self._saved_revision = 0
         """Counts the changes."""
         self.seen: Seen = {}
@@ -288,8 +288,8 @@ class Project:
     def snapshot(self) -> Job:
         """A copy that another thread can read while the user goes on editing."""
         job = self._job.copy()
-        if job.images and (cells := job.images[job.current].cells) is not None:
-            job.images[job.current].cells = cells.copy()
+        if job.images:
+            job.images[job.current] = job.images[job.current].snapshot()
         return job
 
     def set_current(self, image: int | str) -> None:
@@ -543,15 +543,19 @@ class Project:
 
         return job_agreement(self._job, None if image is None else image_index(image, self.images))
 
-    def editor(self) -> "Editor":
-        """The one editor of the current image's cells, until the next fusion or image."""
-        work = self._current()
-        if self._editor is None or self._editor.cells is not work.cells:
+    def editor(self, inner: str | None = None) -> "Editor":
+        """The one editor of the current image's cells, until the next fusion or image.
+
+        With `inner`, a key of `result.inner` such as "nucleus", it edits those objects instead.
+        """
+        work = self._current() if inner is None else begin_inner(self._current(), inner)
+        editor = self._editors.get(inner)
+        if editor is None or editor.cells is not work.cells:
             from napari_iastaple.editing.editor import Editor
 
-            self._editor = Editor(work, self._crowd_to_review())
-            self._editor.changed.connect(self.note_edit)
-        return self._editor
+            editor = self._editors[inner] = Editor(work, self._crowd_to_review(inner))
+            editor.changed.connect(self.note_edit)
+        return editor
 
     def note_edit(self, window: Window) -> None:
         """Announce a change to the cells, such as napari's brush makes in place."""
@@ -668,16 +672,18 @@ class Project:
             raise InputError("Choose an image first.")
         return self.work
 
-    def _crowd_to_review(self) -> Callable[[], Crowd]:
+    def _crowd_to_review(self, inner: str | None) -> Callable[[], Crowd]:
         """Lays today's crowd, less the exclusions, on the current image. Any thread may call it."""
         work, crowd, images, exclusions = self._current(), self.crowd, self.images, self.exclusions
+        work = work if inner is None else work.inner[inner]
         image, shift, result = work.image, work.crowd_shift, work.result
 
         def placed() -> Crowd:
             if result is None or not crowd.tasks:
                 return Crowd()
             own = crowd_for_image(crowd, image, images).without(exclusions, image.name)
-            own = Classes.of(result).outer_crowd(own)
+            classes = Classes.of(result)
+            own = classes.outer_crowd(own) if inner is None else classes.crowd_of(own)
             if len(image.shape) == 3:
                 return own
             return interpret_masks(shifted_crowd(own, shift), image.shape, result.parameters.target)
@@ -685,9 +691,8 @@ class Project:
         return placed
 
     def _close_editor(self) -> None:
-        if self._editor is not None:
-            self._editor.close()
-            self._editor = None
+        while self._editors:
+            self._editors.popitem()[1].close()
 
     def _name(self, image: int | str | None) -> str:
         if image is None:
@@ -702,8 +707,9 @@ class Project:
 
     def _announce(self, signal: Callable[..., object], *arguments: object) -> None:
         self.revision += 1
-        if self._editor is not None and signal in (self.crowd_changed, self.exclusions_changed):
-            self._editor.set_crowd(self._crowd_to_review())
+        if signal in (self.crowd_changed, self.exclusions_changed):
+            for inner, editor in self._editors.items():
+                editor.set_crowd(self._crowd_to_review(inner))
         signal(*arguments)
         self.modified.emit()
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_iastaple.arrays import Labels, Window
-from napari_iastaple.editing.patches import among
+from napari_iastaple.editing.patches import among, ids_in
 from napari_iastaple.geometry.labels import overlaps
 from napari_iastaple.result import Result, class_values
 
@@ -56,24 +56,24 @@ def without(chosen: dict[int, str], cells: Collection[int]) -> dict[int, str]:
 def follow_classes(fused: Result, edited: Result, box: Window, changed: Collection[int]) -> Result:
     """Give each `changed` cell the class of the fused cell that it shares most pixels with.
 
-    All changes lie in the `box`. Inner objects are linked to the cells anew.
+    All changes lie in the `box`.
     """
-    inner = {name: _linked(each, edited.cells) for name, each in fused.inner.items()}
     if fused.classes is None:
-        return replace(edited, inner=inner)
+        return edited
     old, table = fused.cell_table.set_index("cell")[COLUMNS], edited.cell_table.set_index("cell")
     classed = fused.cells * among(fused.cells, classes_by_cell(fused.cell_table))
     ids = table.index.intersection(list(changed))
     sources = _most_shared(edited.cells, classed)
-    # An object of the target "classes" is nothing without one, so it gets the commonest.
-    commonest = old["class"].mode().tolist() * (fused.parameters.target == "classes")
+    # A patch of the target "classes" is nothing without one, and a lone class leaves no choice.
+    needed = fused.parameters.target == "classes" or len(fused.class_names) == 1
+    commonest = [*old["class"].mode(), *fused.class_names] * needed
     rows = old.reindex([sources.get(cell, 0) for cell in ids]).set_axis(ids)
     table.loc[ids, COLUMNS] = rows.fillna({"class": [*commonest, ""][0], "class_votes": ""})
     table = table.reset_index()
     classes = fused.classes.copy()
     classes[box][fused.cells[box] != edited.cells[box]] = 0
     names = {cell: name for cell, name in classes_by_cell(table).items() if cell in changed}
-    return _painted(replace(edited, cell_table=table, classes=classes, inner=inner), names)
+    return _painted(replace(edited, cell_table=table, classes=classes), names)
 
 
 def with_classes(result: Result, chosen: Mapping[int, str]) -> Result:
@@ -111,9 +111,20 @@ def _most_shared(first: Labels, second: Labels) -> dict[int, int]:
     return dict(zip(ours[order].tolist(), theirs[order].tolist(), strict=True))
 
 
-def _linked(inner: Result, cells: Labels) -> Result:
-    parents = _most_shared(inner.cells, cells)
+def linked(inner: Result, fused: Result, cells: Labels, fused_cells: Labels) -> Result:
+    """An inner result with each `parent` as it is after edits of the `fused` one and its cells."""
+    changed = (cells != fused_cells) | (inner.cells != fused.cells)
+    if not changed.any():
+        return inner
+    was = dict(fused.cell_table[["cell", "parent"]].to_numpy(int).tolist())
+    edited, touched = ids_in(fused_cells[changed]), ids_in(inner.cells[changed])
+    holders, heirs = _most_shared(inner.cells, cells), _most_shared(fused_cells, cells)
+
+    def parent(each: int) -> int:
+        if each not in touched and was[each] not in edited:
+            return was[each]
+        # In a painted mask, a nucleus is a hole in its cell.
+        return holders.get(each) or heirs.get(was.get(each, 0), 0)
+
     table = inner.cell_table
-    return replace(
-        inner, cell_table=table.assign(parent=[parents.get(n, 0) for n in table["cell"]])
-    )
+    return replace(inner, cell_table=table.assign(parent=[*map(parent, table["cell"].tolist())]))

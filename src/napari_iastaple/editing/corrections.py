@@ -12,7 +12,7 @@ import numpy as np
 import scipy  # Loads ndimage on first use, which a plain fusion never makes.
 
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, box_of_points, widened
-from napari_iastaple.editing.classes import classes_by_cell, follow_classes, with_classes
+from napari_iastaple.editing.classes import classes_by_cell, follow_classes, linked, with_classes
 from napari_iastaple.editing.patches import (
     Patch,
     among,
@@ -23,7 +23,7 @@ from napari_iastaple.editing.patches import (
     mend,
     pieces_of,
 )
-from napari_iastaple.errors import IastapleError
+from napari_iastaple.errors import IastapleError, InputError, some_of
 from napari_iastaple.geometry.labels import draw_membranes, measure, neighbours, unique_pairs
 from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import volume_neighbours
@@ -86,7 +86,38 @@ def adopt_result(work: ImageWork, result: Result) -> None:
         result = with_cells(result, impose(result.cells, corrections, work.accepted))
         result = with_classes(result, corrections.classes)
     work.classes = {cell: name for cell, name in work.classes.items() if cell in work.accepted}
+    # Corrections of a class that this fusion lacks wait for one that has it.
+    for name in work.inner.keys() & result.inner.keys():
+        adopt_result(work.inner[name], result.inner[name])
+        own = linked(_result_of(work.inner[name]), result.inner[name], result.cells, result.cells)
+        result = replace(result, inner=result.inner | {name: own})
+        work.inner[name].result = own
     work.result, work.cells, work.queue_position = result, result.cells.copy(), 0
+
+
+def inner_works(work: ImageWork) -> dict[str, ImageWork]:
+    """The work on each inner class of the result, for reading."""
+    inner = work.result.inner if work.result else {}
+    return {
+        name: work.inner.get(name) or ImageWork(work.image, result, result.cells)
+        for name, result in inner.items()
+    }
+
+
+def begin_inner(work: ImageWork, name: str) -> ImageWork:
+    """The work on one inner class, for editing."""
+    if name not in (works := inner_works(work)):
+        choice = f"Choose from {some_of(list(works), 10)}." if works else "This result has none."
+        raise InputError(f"There is no inner class {name!r}. {choice}")
+    if name not in work.inner:
+        work.inner = work.inner | {name: works[name].snapshot()}
+    return work.inner[name]
+
+
+def _result_of(work: ImageWork) -> Result:
+    if work.result is None:
+        raise IastapleError(f"{work.image.name} has not been fused yet.")
+    return work.result
 
 
 def impose(fused: Labels, corrections: Corrections, ids: Collection[int]) -> Labels:
@@ -224,15 +255,18 @@ def current_result(work: ImageWork) -> Result:
 
     It shares no array that a later edit changes, so it can be handed to another thread.
     """
-    if work.result is None:
-        raise IastapleError(f"{work.image.name} has not been fused yet.")
-    cells = work.result.cells if work.cells is None else work.cells.copy()
-    result = with_classes(with_cells(work.result, cells), work.classes)
+    fused = _result_of(work)
+    cells = fused.cells if work.cells is None else work.cells.copy()
+    result = with_classes(with_cells(fused, cells), work.classes)
     table = result.cell_table.copy()
     table["reviewed"] = table["cell"].isin(reviewed_ids(work))
     for column, value in (CORRECTED | NO_FIX).items():
         table.loc[table["reviewed"], column] = value
-    return replace(result, cell_table=table)
+    inner = {
+        name: linked(current_result(own), fused.inner[name], cells, fused.cells)
+        for name, own in inner_works(work).items()
+    }
+    return replace(result, cell_table=table, inner=inner)
 
 
 def current_cell_table(work: ImageWork) -> "DataFrame":
@@ -263,7 +297,8 @@ def with_cells(result: Result, cells: Labels) -> Result:
         walls=_follow_walls(result.walls, cells),
         count_interval=None,
     )
-    return follow_classes(result, followed, box, edited)
+    inner = {name: linked(own, own, cells, result.cells) for name, own in result.inner.items()}
+    return follow_classes(result, replace(followed, inner=inner), box, edited)
 
 
 def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame":

@@ -12,7 +12,7 @@ CLASS_IMAGE, LEGEND = "classes.tif", "classes.csv"
 
 
 def write_legend(path: Path, names: Sequence[str]) -> None:
-    table = pd.DataFrame({"value": list(class_values(names).values()), "class": list(names)})
+    table = pd.DataFrame(class_values(names).items(), columns=["class", "value"])
     path.write_bytes(table_text(table).encode())
 
 

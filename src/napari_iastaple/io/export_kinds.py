@@ -1,10 +1,10 @@
 """The exports on offer, declared once for the command line, the docks and the docs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -36,6 +36,18 @@ class Finished:
     """Its place in a movie, counted from 0."""
     frames: int = 1
     """The length of that movie."""
+    class_names: tuple[str, ...] = ()
+    """With these, `review` has the class columns of `Result.cell_table`."""
+    classes: Callable[[], "Array"] | None = None
+    inner: "Mapping[str, Finished]" = field(default_factory=dict)
+    """Both as in `Result`."""
+
+    def class_rows(self) -> dict[int, dict[str, Any]]:
+        """Each cell's `class`, `class_probability` and any `parent`, if there are classes."""
+        if self.review is None or not self.class_names:
+            return {}
+        table = self.review().set_index("cell").filter(["class", "class_probability", "parent"])
+        return dict(zip(table.index, table.to_dict("records"), strict=True))
 
 
 @dataclass(frozen=True)

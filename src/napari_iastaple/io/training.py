@@ -19,6 +19,7 @@ from napari_iastaple.io.export_kinds import Finished, TrainingCells
 from napari_iastaple.io.tables import read_table, table_text
 from napari_iastaple.io.writers import write_labels
 from napari_iastaple.parallel import kernel
+from napari_iastaple.result import class_values
 
 IGNORED = -1
 
@@ -28,7 +29,7 @@ _WITNESSES = 2
 """This many tasks must have seen a piece of background."""
 _NARROWEST_CROP = 2
 """In cell widths."""
-_FOLDERS = ("cellpose", "stardist/images", "stardist/masks")
+_FOLDERS = ("cellpose", "stardist/images", "stardist/masks", "classes")
 _NO_CELLS: dict[TrainingCells, str] = {
     "all": "the result has no cells.",
     "supported": "no cell is well supported. Add annotations, or review some cells.",
@@ -39,7 +40,7 @@ _NO_CELLS: dict[TrainingCells, str] = {
 def write_training(index: Path, images: Mapping[str, Finished], cells: TrainingCells) -> None:
     """Write pairs for both trainers beside `index`, which lists them. `images` are by file stem."""
     folder, rows = index.parent, []
-    for name in _FOLDERS:
+    for name in _FOLDERS[:-1]:
         (folder / name).mkdir(parents=True)
     for stem, image in images.items():
         assert image.pixels is not None
@@ -53,6 +54,11 @@ def write_training(index: Path, images: Mapping[str, Finished], cells: TrainingC
             # The ending also keeps Cellpose from taking "wing_masks" for a mask.
             name = f"cellpose/{stem}_y{window[0].start}_x{window[1].start}"
             pairs.append(("cellpose", f"{name}.tif", f"{name}_masks.tif", window))
+        if image.classes is not None:
+            _write_classes(folder / "classes", stem, image, labels)
+            files = pairs[0][1], f"classes/{stem}.tif"
+            size, found = labels.shape[:-3:-1], len(np.unique(labels[labels > 0]))
+            rows.append(("classes", *files, image.name, 0, 0, *size, found))
         for trainer, picture, mask, window in pairs:
             _write(folder / picture, pixels[window])
             if (part := labels[window]).min() == IGNORED:
@@ -68,6 +74,19 @@ def write_training(index: Path, images: Mapping[str, Finished], cells: TrainingC
     index.write_bytes(table_text(pd.DataFrame(rows, columns=columns)).encode())
 
 
+def _write_classes(folder: Path, stem: str, image: Finished, labels: Labels) -> None:
+    """The class of each pixel, `IGNORED` where it is not known, and a table of the cells' own."""
+    assert image.classes is not None
+    folder.mkdir(exist_ok=True)
+    classes = image.classes().astype(np.int32)
+    classes[(labels == IGNORED) | ((labels > 0) & (classes == 0))] = IGNORED
+    _write(folder / f"{stem}.tif", classes)
+    table = pd.DataFrame.from_dict(image.class_rows(), orient="index")[["class"]]
+    table = table[table.index.isin(np.unique(labels))].reset_index(names="cell")
+    table["value"] = table["class"].map(class_values(image.class_names)).astype("Int64")
+    (folder / f"{stem}.csv").write_bytes(table_text(table).encode())
+
+
 def earlier_pairs(index: Path) -> list[str]:
     """The files that an earlier export listed, and the flows that Cellpose has made from them."""
     if not index.is_file():
@@ -75,6 +94,7 @@ def earlier_pairs(index: Path) -> list[str]:
     listed = read_table(index).filter(["file", "labels"]).to_numpy().ravel()
     paths = [PurePosixPath(str(each)) for each in listed]
     paths += [path.parent / f"{path.stem}_flows.tif" for path in paths]
+    paths += [path.with_suffix(".csv") for path in paths if path.parent.name == "classes"]
     return [str(p) for p in paths if str(p.parent) in _FOLDERS and "\\" not in p.name]
 
 
@@ -86,7 +106,9 @@ def training_labels(image: Finished, chosen: TrainingCells) -> Labels:
     cells, table = image.cells(), image.review()
     good = table["reviewed"] | (chosen == "all")
     if chosen == "supported":
-        good |= (table["support"] == "workers") & (table["suspicion"] < _SUSPICIOUS)
+        sure = table["class_probability"].fillna(1) if image.class_names else 1
+        doubt = 1 - (1 - table["suspicion"]) * sure
+        good |= (table["support"] == "workers") & (doubt < _SUSPICIOUS)
     ids = table["cell"][good].to_numpy()
     kept, empty = np.isin(cells, ids), image.answered()
     if chosen != "all" and not table["reviewed"].all():

@@ -18,6 +18,7 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.measurements import measure_cells
 from napari_iastaple.geometry.labels import components, part_cells, wall_pixels
 from napari_iastaple.geometry.trace import trace_labels
+from napari_iastaple.io.atomic import safe_name
 from napari_iastaple.io.export_kinds import Finished
 from napari_iastaple.io.pictures.medical import write_nifti, write_nrrd
 from napari_iastaple.io.tables import table_text
@@ -33,6 +34,7 @@ _MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4
 """The steps of a path in a composite ROI."""
 
 _REVIEW_COLUMNS = ["support", "suspicion", "reviewed"]
+_CLASS_COLUMNS = ["class", "class_probability", "class_votes", "parent"]
 
 
 def _label_type(highest: int) -> np.dtype[Any]:
@@ -119,9 +121,12 @@ def write_tissue_analyzer(path: Path, images: Sequence[Finished]) -> None:
 def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
     with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         for image in images:
+            rows = image.class_rows()
             for z, cell, parts in _traced(image.cells()):
                 roi = _roi(parts)
-                roi.name = f"cell-{cell}" if z is None else f"cell-{cell}-z{z:03}"
+                name = rows.get(cell, {}).get("class", "")
+                roi.name = f"{name or 'cell'}-{cell}" + ("" if z is None else f"-z{z:03}")
+                roi.group = image.class_names.index(name) + 1 if name else 0
                 if image.frame is not None:
                     roi.name = f"t{image.frame:03}-{roi.name}"
                 if z is not None and image.frame is not None:
@@ -130,7 +135,9 @@ def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
                     # A hyperstack takes this as its slice or frame too. With `t_position`, ImageJ
                     # would discard it, and a stack of one channel would stay on its current plane.
                     roi.position = place + 1
-                archive.writestr(f"{roi.name}.roi", roi.tobytes())
+                # A class is the user's text, and no part of a path.
+                entry = roi.name.replace(name, safe_name(name), 1) if name else roi.name
+                archive.writestr(f"{entry}.roi", roi.tobytes())
 
 
 def _traced(cells: Labels) -> Iterator[tuple[int | None, int, list[Outline]]]:
@@ -167,8 +174,10 @@ def write_geojson(path: Path, images: Sequence[Finished]) -> None:
         file.write('{"type": "FeatureCollection", "features": [')
         separator = "\n"
         for image in images:
+            rows = image.class_rows()
             for z, cell, parts in _traced(image.cells()):
                 feature = _feature(cell, parts, image.frame, z)
+                _classify(feature["properties"], rows.get(cell, {}))
                 file.write(separator + json.dumps(feature, separators=(",", ":")))
                 separator = ",\n"
         file.write("\n]}\n")
@@ -183,6 +192,13 @@ def _feature(cell: int, parts: list[Outline], frame: int | None, z: int | None) 
         geometry["plane"] = {"c": -1, "z": z or 0, "t": frame or 0}
     properties = {"objectType": "detection", "name": str(cell), "measurements": {"cell": cell}}
     return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _classify(properties: dict[str, Any], row: dict[str, Any]) -> None:
+    if name := row.get("class"):
+        properties["classification"] = {"name": name}
+    numbers = {key: value for key, value in row.items() if key != "class" and pd.notna(value)}
+    properties["measurements"] |= {key: round(value, 4) for key, value in numbers.items()}
 
 
 def _closed(ring: Array) -> list[list[int]]:
@@ -206,7 +222,8 @@ def measurements(image: Finished) -> pd.DataFrame:
     if image.review is None:
         review = table[["cell"]].assign(**dict.fromkeys(_REVIEW_COLUMNS))
     else:
-        review = image.review()[["cell", *_REVIEW_COLUMNS]].round({"suspicion": 4})
+        review = image.review().filter(["cell", *_REVIEW_COLUMNS, *_CLASS_COLUMNS])
+        review = review.round({"suspicion": 4, "class_probability": 4})
     first, last = table.loc[:, :"at_edge"], table.loc[:, "pixels":]
     table = first.merge(review, how="left", on="cell").join(last)
     return table.assign(image=image.name, frame=image.frame)[["image", "frame", *table]]

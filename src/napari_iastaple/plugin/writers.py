@@ -1,5 +1,6 @@
 """npe2 writers for one Labels layer: the same exports as `iastaple export`."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.export_kinds import KINDS, Finished
 from napari_iastaple.plugin.layers import layer_spacing
+from napari_iastaple.storage.class_exports import WITHOUT_CLASSES
 from napari_iastaple.storage.export import finished
 
 Meta = dict[str, Any]
@@ -48,8 +50,11 @@ def _write(kind: str, path: str, labels: Array, meta: Meta) -> list[str]:
             f"This export needs a 2D layer of labels from 0 to {2**31 - 1:,}, and "
             f"{meta.get('name')!r} is not one. For a movie, use the Export button in the docks."
         )
+    image = _describe(labels.astype(np.int32), meta)
     with replacing(path) as draft:
-        KINDS[kind].write(draft, [_describe(labels.astype(np.int32), meta)])
+        KINDS[kind].write(draft, [image])
+    if image.class_names and kind in ("labels", WITHOUT_CLASSES):
+        warnings.warn("That file holds no classes. The dock's Export writes them.", stacklevel=2)
     return [path]
 
 

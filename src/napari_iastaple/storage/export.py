@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.arrays import Array, Labels, Mask, Spacing
-from napari_iastaple.editing.corrections import current_cell_table
+from napari_iastaple.editing.corrections import current_cell_table, current_result
 from napari_iastaple.errors import InputError, NotFusedError
 from napari_iastaple.evaluation.ranking import join_tasks
 from napari_iastaple.evaluation.reference import as_result
 from napari_iastaple.grid import as_grid, grid_of
 from napari_iastaple.io.atomic import check_outputs, drafting
+from napari_iastaple.io.class_legend import LEGEND, write_legend
 from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS, Finished, TrainingCells
 from napari_iastaple.io.images import FileImage, open_frames, read_labels
 from napari_iastaple.io.names import frame_name
@@ -22,6 +23,14 @@ from napari_iastaple.io.tables import read_table, table_text
 from napari_iastaple.io.training import earlier_pairs, write_training
 from napari_iastaple.io.writers import measurements, write_on_grid
 from napari_iastaple.job import ImageWork, Job, as_spacing, spacing_for
+from napari_iastaple.storage.class_exports import (
+    WITHOUT_CLASSES,
+    class_images,
+    class_notes,
+    inner_images,
+    with_classes,
+    with_ending,
+)
 from napari_iastaple.storage.job_files import JobFiles
 from napari_iastaple.storage.project_file import SUFFIX, open_project
 from napari_iastaple.storage.results import (
@@ -140,6 +149,8 @@ def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None
         spacing=work.image.spacing,
         grid=grid_of(work.image),
     )
+    inner = {key: (own.class_names, own.parameters.target) for key, own in result.inner.items()}
+    image = with_classes(image, partial(current_result, work), result.class_names, inner)
     return _with_spacing(image, spacing)
 
 
@@ -226,11 +237,20 @@ def _of_results(folder: Path) -> _Source:
         )
         for name, saved in results.items()
     }
+    for name, saved in results.items():
+        if saved and (image := images[name]):
+            inner = {
+                key: (tuple(own["image"]["classes"]), own["parameters"]["target"])
+                for key, own in saved.image.get("inner", {}).items()
+            }
+            images[name] = with_classes(
+                image, saved.load, tuple(saved.image.get("classes", ())), inner
+            )
     return _Source(images, tasks, notes)
 
 
 def _unreviewed(path: Path) -> pd.DataFrame:
-    return read_table(path, ["support"]).assign(reviewed=False)
+    return read_table(path, ["support", "class", "class_votes"]).assign(reviewed=False)
 
 
 def _of_labels(image: FileImage) -> Finished:
@@ -272,6 +292,8 @@ def _plan(
     training_cells: TrainingCells = "all",
 ) -> Plan:
     volumes = [name for name, each in source.images.items() if each and len(each.shape) == 3]
+    # The default formats hold the classes between them.
+    source.notes.extend(class_notes(source.images, kinds or ()))
     if kinds is None:
         kinds = [key for key, kind in KINDS.items() if kind.holds_volumes or not volumes]
     if not kinds:
@@ -288,7 +310,10 @@ def _plan(
         )
     spacing = spacing or source.spacing
     images = {key: each and _with_spacing(each, spacing) for key, each in source.images.items()}
-    plan = _plan_cells(images, kinds)
+    plan = _plan_with_classes(images, kinds)
+    for ending, inner in inner_images(images):
+        own = _plan_with_classes(inner, set(kinds) - {WITHOUT_CLASSES})
+        plan |= {with_ending(place, ending): write for place, write in own.items()}
     if not (further := [key for key in kinds if key not in KINDS]):
         return plan
     if source.tasks is None:
@@ -308,6 +333,17 @@ def _plan(
 
 def _write(table: pd.DataFrame, path: Path) -> None:
     path.write_bytes(table_text(table).encode())
+
+
+def _plan_with_classes(images: Images, kinds: Collection[str]) -> Plan:
+    """Beside each label image lie its class image, and the table that names its values."""
+    plan = _plan_cells(images, kinds)
+    names = next((each.class_names for each in images.values() if each and each.class_names), ())
+    if "labels" in kinds:
+        for place, write in _plan_cells(class_images(images), ["labels"]).items():
+            plan[place.with_name(place.name.replace("labels", "classes"))] = write
+            plan[place.with_name(LEGEND)] = partial(write_legend, names=names)
+    return plan
 
 
 def _plan_cells(images: Images, kinds: Collection[str]) -> Plan:

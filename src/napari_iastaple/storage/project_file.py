@@ -203,11 +203,20 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
 
 
 def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
-    apart = "image", "result", "accepted", "classes", "reference_classes"
+    return _pack_state(work, place, put) | {
+        "image": _pack_image(work.image, f"{place}/image", put),
+        "inner_work": {
+            name: _pack_state(each, f"{place}/inner/{at}", put)
+            for at, (name, each) in enumerate(work.inner.items())
+        },
+    }
+
+
+def _pack_state(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
+    apart = "image", "result", "accepted", "classes", "reference_classes", "inner"
     saved = pack_fields(work, place, put, skip=apart)
     if work.reference_classes is not None:
         saved["true_classes"] = pack_fields(work.reference_classes, f"{place}/true_classes", put)
-    saved["image"] = _pack_image(work.image, f"{place}/image", put)
     saved["accepted"] = sorted(map(int, work.accepted))
     saved["classes"] = sorted(work.classes.items())
     saved["result"] = work.result and _pack_result(work.result, f"{place}/result", put)
@@ -260,7 +269,13 @@ def _unpack_image(saved: dict[str, Any], get: Get) -> ImageSource:
 
 
 def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:
-    image = _unpack_image(saved["image"], get)
+    work = _unpack_state(saved, _unpack_image(saved["image"], get), get)
+    for name, each in saved.get("inner_work", {}).items():
+        work.inner[name] = _unpack_state(each, work.image, get)
+    return work
+
+
+def _unpack_state(saved: dict[str, Any], image: ImageSource, get: Get) -> ImageWork:
     result = _unpack_result(saved["result"], get) if saved["result"] else None
     accepted = set(map(int, saved["accepted"]))
     work = unpack_fields(ImageWork, saved, get, image=image, result=result, accepted=accepted)

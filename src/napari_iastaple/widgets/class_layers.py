@@ -1,7 +1,6 @@
 """The cells in the colours of their classes, the classes inside them, and the legend of both."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 from qtpy.QtCore import QObject, Qt, Signal
@@ -87,7 +86,7 @@ class ClassLayers(QObject):
         work, background = self._shown.work, self._shown.background
         background.cancel(CLASSES)
         if work and work.result and work.result.class_names and work.cells is not None:
-            now = replace(work, cells=work.cells.copy(), accepted=set(work.accepted))
+            now = work.snapshot()
             background.run(CLASSES, lambda: _picture(now), self._on_drawn)
 
     def _on_drawn(self, drawn: tuple[Array, dict[str, int]]) -> None:
