@@ -75,7 +75,7 @@ def with_image(
     near = np.flatnonzero(_grown(disputed[of_pixel]) & (of_pixel > 0))
     open_question = disputed[flat[near]]
     chances = belief[flat[near]]
-    if looks is not None and len(near):
+    if looks is not None and len(near) and _is_aligned(looks, near, chances):
         chances = _as_worker(looks.chances(near), flat[near], patterns, task_worker, belief)
     add(near[open_question], chances[open_question])
     table = np.concatenate(tables, dtype=np.float32)
@@ -83,6 +83,20 @@ def with_image(
         around = _around(rows, height, near[open_question], table)
         table[-len(around) :] = normalised((tables[-1] + 1e-3) * around**_NEIGHBOURS_SAY)
     return rows, table
+
+
+def _is_aligned(looks: _Looks, places: Array, belief: Array) -> bool:
+    """Whether the image fits the votes better as it lies than when it is moved a little.
+
+    A channel that is out of register would drag every edge the same way.
+    """
+    height, width = looks.pixels.shape[:2]
+    places, belief = (each[:: len(places) // _EXAMPLES + 1] for each in (places, belief))
+    fits = [
+        (looks.chances((places + step).clip(0, height * width - 1)) * belief).sum()
+        for step in 2 * np.array([0, 1, -1, width, -width])
+    ]
+    return bool(np.argmax(fits) == 0)
 
 
 def _as_worker(

@@ -15,9 +15,11 @@ from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.result import Corrections, LearnedModel, Result, class_values
 
-_RIGHT, _WRONG = 1.5, 0.5
+_RIGHT, _WRONG = 3.0, 1.0
 """Pseudo-counts: until shown otherwise, a worker is right three times in four."""
 _ITERATIONS = 50
+_EASED_IN = 8
+"""The pseudo-counts grow over so many steps, or they would hide who always gives one class."""
 
 
 def with_classes(
@@ -124,7 +126,7 @@ def _weighed(votes: pd.DataFrame, known: Array, elsewhere: Array) -> tuple[Array
         counts = np.zeros(elsewhere.shape)
         np.add.at(counts.transpose(0, 2, 1), (worker, called), belief[row])
         if iteration < _ITERATIONS:
-            rates = counts + elsewhere + usual
+            rates = counts + elsewhere + usual * min((iteration + 1) / _EASED_IN, 1)
             rates /= rates.sum(axis=2, keepdims=True)
             prior = belief[voted].sum(axis=0) + elsewhere.sum(axis=2).max(axis=0, initial=0) + 2
             score = np.tile(np.log(prior), (len(known), 1))
