@@ -75,6 +75,7 @@ def fuse(
         "staple" and "vote" ignore the image.
     target
         "cells" for packed cells parted by membranes, or "objects" for things on a background.
+        "classes" is for masks whose values are classes, which `result.classes` then holds.
         "auto" tells which from the outlines, and `result.parameters.target` is its choice.
     channel
         The channel to use, counted from 0. By default the channels are mixed to fit the outlines.

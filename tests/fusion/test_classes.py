@@ -182,6 +182,24 @@ def test_the_image_helps_and_noise_does_no_harm(kind, contrast, share):
     assert default < share * staple
 
 
+def test_an_image_that_is_out_of_register_does_no_harm():
+    image, masks, truth = painted("nuclei", habits=[(1.2, 0.05)] * 3)
+    staple = classes_of(image, masks, method="staple").classes
+    default = classes_of(np.roll(image, 3, axis=1), masks).classes
+    assert np.mean(default != truth) < 1.02 * np.mean(staple != truth)
+
+
+def test_a_job_of_class_masks_may_have_blank_and_unannotated_images():
+    image, masks, truth = painted(habits=HABITS[:2])
+    crowd = {name: [mask, 0 * truth, None] for name, mask in zip("ab", masks, strict=True)}
+    project = Project([image] * 3, crowd, target="classes")
+    project.fuse(progress=False)
+    _, blank, unseen = project.results.values()
+    assert blank.cell_table.empty
+    assert np.isnan(unseen.probability).all()
+    assert "Nobody annotated" in unseen.messages[0]
+
+
 def test_the_image_fills_what_nobody_saw():
     image, masks, truth = painted("regions", habits=HABITS[:2])
     masks = np.array(masks, float)

@@ -7,6 +7,7 @@ STAPLE as one more worker, so that it counts only as far as it foretells the peo
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.fusion.multi_label import MultiLabelStaple, normalised
@@ -74,7 +75,7 @@ def with_image(
     # Everybody is right far from the disputes, so skill is learned near them.
     near = np.flatnonzero(_grown(disputed[of_pixel]) & (of_pixel > 0))
     open_question = disputed[flat[near]]
-    chances = belief[flat[near]]
+    chances = belief.astype(np.float32).take(flat[near], axis=0)
     if looks is not None and len(near) and _is_aligned(looks, near, chances):
         chances = _as_worker(looks.chances(near), flat[near], patterns, task_worker, belief)
     add(near[open_question], chances[open_question])
@@ -105,10 +106,8 @@ def _as_worker(
     """The chances of some pixels, after STAPLE on them with the image's vote added."""
     votes = belief.shape[1] * (len(_CONFIDENCE) + 1)
     vote = seen.argmax(axis=1) + belief.shape[1] * np.searchsorted(_CONFIDENCE, seen.max(axis=1))
-    keys, index, sizes = np.unique(
-        pattern.astype(np.int64) * votes + vote, return_inverse=True, return_counts=True
-    )
-    parent, vote = np.divmod(keys, votes)
+    index, keys = pd.factorize(pattern.astype(np.int64) * votes + vote)
+    sizes, (parent, vote) = np.bincount(index), np.divmod(keys, votes)
     earlier = len(patterns.parent)
     tree = Patterns(
         patterns.of_pixel,
@@ -126,7 +125,7 @@ def _as_worker(
     )
     for _ in fit.iterate(_ITERATIONS):
         pass
-    return fit.belief[earlier + index]
+    return fit.belief.astype(np.float32).take(earlier + index, axis=0)
 
 
 def _learned(

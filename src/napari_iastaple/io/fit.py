@@ -61,7 +61,8 @@ def _outer_ring(outline: Outline) -> Array:
 
 def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> list[Task]:
     """Refuse outlines that were plainly drawn for other axes or another scale; mend the rest."""
-    if not any(task.outlines for task in tasks):
+    # What has a `paint` was read from a whole mask, whose size has been checked.
+    if all(outline.paint and not task.tile for task in tasks for outline in task.outlines):
         return tasks
     drawn = _Drawn(tasks)
     outside = _outside(drawn.low, drawn.high, image.shape[-2:])

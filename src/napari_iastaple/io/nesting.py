@@ -158,8 +158,10 @@ def _encloses(outline: Outline, points: Array) -> Array:
 
 def _is_box(outline: Outline) -> bool:
     """Whether it is an upright rectangle, which no hand draws by chance."""
+    if len(outline.points) != 4:
+        return False
     sides = outline.points - np.roll(outline.points, 1, axis=0)
-    return len(sides) == 4 and bool((np.abs(sides).min(axis=1) < 1e-6).all())
+    return bool((np.abs(sides).min(axis=1) < 1e-6).all())
 
 
 def _box_area(outline: Outline) -> float:

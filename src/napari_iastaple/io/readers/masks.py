@@ -81,7 +81,8 @@ def _with_values(
     outlines: tuple[Outline, ...], paint: Paint, *, as_class: bool
 ) -> tuple[Outline, ...]:
     """Each outline with the value that it was painted with, unless that can only be an id."""
-    values = [int(_value_under(each, paint.labels)) for each in outlines]
+    firsts = np.array([each.runs[0] for each in outlines if each.runs is not None], np.int64)
+    values = list(map(int, paint.labels[tuple(firsts.T[:-1])].tolist())) if outlines else []
     if len(set(values)) > MOST_CLASSES and not as_class:
         return outlines
     names = {value: paint.name_of(value) for value in set(values)}
