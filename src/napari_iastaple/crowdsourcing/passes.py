@@ -100,7 +100,7 @@ def wanted_area(ledger: Ledger) -> Mask:
 
 def covered_area(ledger: Ledger, outlines: Iterable[Outline]) -> Mask:
     """What the outlines enclose, dilated by the membrane width."""
-    canvas = Image.new("1", ledger.shape[::-1])
+    canvas = Image.new("1", list(ledger.shape[::-1]))
     pen = ImageDraw.Draw(canvas)
     for outline in outlines:
         pen.polygon(outline.points.ravel().tolist(), fill=1)

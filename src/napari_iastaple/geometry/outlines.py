@@ -211,7 +211,7 @@ def paint_outlines(outlines: Sequence[Outline], shape: Shape) -> Labels:
 
 def _box(task: Task, shape: Shape) -> tuple[int, int, int, int]:
     if task.tile is None:
-        return 0, 0, *shape
+        return 0, 0, shape[0], shape[1]
     tile = task.tile
     return tile.y, tile.x, tile.y + tile.height, tile.x + tile.width
 

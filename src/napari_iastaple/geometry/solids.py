@@ -7,7 +7,7 @@ import numpy as np
 from napari_iastaple.arrays import Array, Labels, Spacing
 from napari_iastaple.geometry.sizes import Extents
 
-_SECTORS = 8
+_SECTORS = 16
 """The sides of a cell slope differently, so the band between two slices is measured in parts."""
 
 

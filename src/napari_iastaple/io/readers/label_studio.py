@@ -200,7 +200,7 @@ def _read_region(region: Json, place: str, answer: Answer) -> None:
     before = len(answer.outlines)
     if "rle" in value:
         counts = brush_counts(value["rle"], canvas[0] * canvas[1])
-        mask, top = from_counts(counts, *canvas, answer.reading.source)
+        mask, top = from_counts(counts, canvas[0], canvas[1], answer.reading.source)
         answer.add_mask(place, mask, top=top)
         scale = width / canvas[1], height / canvas[0]
         answer.outlines[before:] = moved_outlines(answer.outlines[before:], scale)
