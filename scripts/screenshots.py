@@ -3,7 +3,7 @@
     IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1440x900x24" python scripts/screenshots.py
 
 They show `embryo-0` with a part of its simulated crowd, so that there is something to review,
-and five experts' masks of one image.
+five experts' masks of one image, and five people's labels of one volume.
 """
 
 import argparse
@@ -128,7 +128,10 @@ def take_volume(camera: Camera, data: Path) -> None:
     camera.settle()
     guide.run_bar.main.click()
     camera.settle()
-    guide.open("Review")
+    session = guide.open("Review").session
+    queue = session.editor.queue.table
+    # The most doubtful ones are specks, which show little.
+    session.go_to(int(queue.index[queue.volume > 5000][0]))
     camera.take("volume-review")
 
 

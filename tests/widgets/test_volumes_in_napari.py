@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 import tifffile
+from qtpy.QtTest import QTest
 
+from napari_iastaple.io.images import open_images
 from napari_iastaple.plugin.styles import OUTLINES, PROBABILITY, SHOWN, WORKER
+from napari_iastaple.plugin.writers import write_label_tiff
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.docks import GuideDock
 from napari_iastaple.widgets.review.overlay import FOCUS
@@ -88,6 +91,32 @@ def test_files_give_a_volume_with_its_slices_apart(guide, workspace, settle, tmp
     settle()
     assert worst_iou(workspace.layers.cells.data, balls()) > 0.7
     assert workspace.layers.cells.scale.tolist() == [3, 1, 1]
+
+
+def test_a_bare_stack_among_its_masks_is_asked_about(guide, workspace, settle, tmp_path, dialogs):
+    tifffile.imwrite(tmp_path / "stack.tif", picture(balls()))
+    for seed in range(2):
+        tifffile.imwrite(tmp_path / f"w{seed}.tif", balls(0.3, seed).astype(np.uint8))
+    guide.open_paths(sorted(tmp_path.iterdir()))
+    settle()
+    click(guide.data.image.file_question.buttons[1])
+    settle()
+    assert (workspace.work.image.shape, workspace.job.crowd.workers) == (SHAPE, ("w0", "w1"))
+    guide.fuse()
+    settle()
+    export = guide.open("Results").summary.export
+    QTest.keyClicks(export.pixel_size.deep, "2")
+    QTest.keyClicks(export.pixel_size.across, "0.5")
+    assert workspace.job.spacing == (2, 0.5, 0.5)
+    dialogs.paths = [tmp_path / "exports"]
+    export.start()
+    settle()
+    np.testing.assert_array_equal(
+        tifffile.imread(tmp_path / "exports/labels.tif"), workspace.work.cells
+    )
+    data, meta, _ = workspace.layers.cells.as_layer_data_tuple()
+    write_label_tiff(str(tmp_path / "layer.tif"), data, meta)
+    assert open_images(tmp_path / "layer.tif")[0].spacing == pytest.approx((2, 0.5, 0.5))
 
 
 def test_our_layers_lie_on_the_volume(volume, viewer, settle):

@@ -120,7 +120,7 @@ class SplitImage(LayerImage):
 
 
 def holds_mask(layer: "Layer") -> bool:
-    """Whether this is a 2D or 3D Image layer of flat patches, as napari opens most workers' masks."""
+    """Whether this is a 2D or 3D Image layer of flat patches, as napari opens most masks."""
     from napari.layers import Image
 
     if not isinstance(layer, Image) or layer.ndim > 3 or layer.multiscale:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, OptionError
 from napari_iastaple.geometry.photographs import FEW_SHADES
 from napari_iastaple.io.annotations import is_manifest_file, read_crowd, recognise
 from napari_iastaple.io.images import open_images
@@ -55,14 +55,24 @@ def find_image(pictures: Sequence[Path]) -> Path | None:
 
 def _has_many_shades(path: Path) -> bool:
     with suppress(InputError):
-        return len(np.unique(open_images(path)[0].load()[::2, ::2])) > FEW_SHADES
+        pixels = open_images(path, axes=_some_axes(path))[0].load()
+        return len(np.unique(pixels[::2, ::2])) > FEW_SHADES
     return False
 
 
 def _reads_as_masks(path: Path) -> bool:
     with suppress(InputError):
-        return bool(read_crowd(path).tasks)
+        return bool(read_crowd(path, axes=_some_axes(path)).tasks)
     return False
+
+
+def _some_axes(path: Path) -> str | None:
+    """For a stack that does not name its axes. Any will do to tell an image from a mask."""
+    try:
+        open_images(path)
+    except OptionError as error:
+        return str(error.remedies[-1].value)
+    return None
 
 
 def _holds_pictures(path: Path) -> bool:

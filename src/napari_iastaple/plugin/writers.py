@@ -20,7 +20,7 @@ Meta = dict[str, Any]
 
 def write_label_tiff(path: str, data: Any, meta: Meta) -> list[str]:
     labels = _finest(data, meta)
-    if _are_cells(labels):
+    if _are_cells(labels, meta):
         return _write("labels", path, labels, meta)
     # napari may pick this writer for any Labels layer saved as TIFF, so nothing is refused.
     with replacing(path) as draft:
@@ -45,12 +45,14 @@ def write_cell_table(path: str, data: Any, meta: Meta) -> list[str]:
 
 
 def _write(kind: str, path: str, labels: Array, meta: Meta) -> list[str]:
-    if not _are_cells(labels):
+    if not _are_cells(labels, meta):
         raise InputError(
             f"This export needs a 2D layer of labels from 0 to {2**31 - 1:,}, and "
-            f"{meta.get('name')!r} is not one. For a movie, use the Export button in the docks."
+            f"{meta.get('name')!r} is not one. For a movie or a volume, use the dock's Export."
         )
     image = _describe(labels.astype(np.int32), meta)
+    if labels.ndim == 3 and not KINDS[kind].holds_volumes:
+        raise InputError(f"A {KINDS[kind].title} cannot hold a volume. Save the labels instead.")
     with replacing(path) as draft:
         KINDS[kind].write(draft, [image])
     if image.class_names and kind in ("labels", WITHOUT_CLASSES):
@@ -62,13 +64,15 @@ def _finest(data: Any, meta: Meta) -> Array:
     return np.asarray(data[0] if meta.get("multiscale") else data)
 
 
-def _are_cells(labels: Array) -> bool:
-    return labels.ndim == 2 and 0 <= int(labels.min()) <= int(labels.max()) < 2**31
+def _are_cells(labels: Array, meta: Meta) -> bool:
+    # Only of the dock's own layer is it known that a third axis is depth, and not time.
+    most_axes = 3 if "iastaple_job" in meta.get("metadata", {}) else 2
+    return 2 <= labels.ndim <= most_axes and 0 <= int(labels.min()) <= int(labels.max()) < 2**31
 
 
 def _describe(cells: Array, meta: Meta) -> Finished:
     """The docks' cells layer leads to the job, which knows what supports each cell."""
-    spacing = layer_spacing(meta.get("scale", ()), meta.get("units", ()))
+    spacing = layer_spacing(meta.get("scale", ()), meta.get("units", ()), cells.ndim)
     if get_job := meta.get("metadata", {}).get("iastaple_job"):
         job = get_job()
         work = job.images[job.current] if job.images else None

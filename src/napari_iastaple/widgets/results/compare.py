@@ -1,6 +1,7 @@
 """The Compare page, and its panel of scores."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import pandas as pd
@@ -19,6 +20,7 @@ from qtpy.QtWidgets import (
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.editing.corrections import current_result
+from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.error_maps import (
     Criteria,
     ErrorMap,
@@ -28,6 +30,7 @@ from napari_iastaple.evaluation.error_maps import (
 )
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, Scores
+from napari_iastaple.job import spacing_for
 from napari_iastaple.parameters import SETTINGS, TARGETS, Target
 from napari_iastaple.widgets.common.controls import PlainLabel, button, tooltip
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
@@ -163,7 +166,9 @@ class ComparePage(Page):
     def _criteria(self, truth: SegmentationReader, grid: PixelGrid) -> Criteria:
         work, area = self.workspace.work, self.area.reader(grid)
         width = work.result.model.membrane_width if work and work.result else None
-        spacing = self.workspace.job.spacing or (work.image.spacing if work else None)
+        given, spacing = self.workspace.job.spacing, None
+        with suppress(InputError):  # Distances stay in pixels until a voxel's depth is known.
+            spacing = spacing_for(work.image, given) if work else given
         region = work.region if work else None
         classes = work.reference_classes if work else None
         if annotation := self.worker.annotation:

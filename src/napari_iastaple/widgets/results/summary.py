@@ -117,7 +117,6 @@ class ExportForm(QWidget):
         self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in FORMATS.items()}
         for key, box in self.boxes.items():
             box.setChecked(key in KINDS)
-            box.setToolTip(tooltip(_TIPS[key]) if key in _TIPS else "")
         *others, training = self.boxes.values()
         training.setText(FORMATS["training"].title)
         self.training_cells = QComboBox()
@@ -128,6 +127,18 @@ class ExportForm(QWidget):
         training.toggled.connect(self.training_cells.setEnabled)
         self.pixel_size = PixelSize(workspace)
         stack(self, *others, row(training, self.training_cells, stretch=training), self.pixel_size)
+        workspace.image_changed.connect(self._offer_formats)
+        self._offer_formats()
+
+    def _offer_formats(self) -> None:
+        """Those that cannot hold a volume are switched off while the image is one."""
+        for key, box in self.boxes.items():
+            fits = FORMATS[key].holds_volumes or self._workspace.layers.depth is None
+            if fits != box.isEnabledTo(self):
+                box.setEnabled(fits)
+                box.setChecked(fits and key in KINDS)
+            tip = _TIPS.get(key) if fits else "This format cannot hold a volume."
+            box.setToolTip(tooltip(tip) if tip else "")
 
     def start(self) -> None:
         """Ask for a folder, and write the ticked files there in the background."""
@@ -179,41 +190,57 @@ class PixelSize(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self.across, self.down = QLineEdit(), QLineEdit()
-        for field, side in (self.across, "width"), (self.down, "height"):
+        self.across, self.down, self.deep = QLineEdit(), QLineEdit(), QLineEdit()
+        for field, side in (self.across, "width"), (self.down, "height"), (self.deep, "depth"):
             field.setValidator(QRegularExpressionValidator(QRegularExpression(_DECIMAL), field))
             field.setToolTip(tooltip(f"The {side} of a pixel. One number will do for a square."))
             field.textEdited.connect(self._on_typed)
+        self.deep.setToolTip(tooltip("The distance from one slice to the next."))
+        self._depth_row = row(QLabel("Distance between slices in µm"), self.deep)
         self.source = PlainLabel()
         sides = self.across, QLabel("wide,"), self.down, QLabel("high")
-        stack(self, row(QLabel("Pixel size in µm"), *sides), self.source)
+        stack(self, row(QLabel("Pixel size in µm"), *sides), self._depth_row, self.source)
         workspace.modified.connect(self._follow)
         workspace.image_changed.connect(self._follow)
         self._follow()
 
-    def _typed(self) -> tuple[float, float] | None:
-        height, width = (float("0" + f.text().replace(",", ".")) for f in (self.down, self.across))
-        return (height or width, width or height) if height or width else None
+    def _typed(self) -> Spacing | None:
+        fields = self.deep, self.down, self.across
+        depth, height, width = (float("0" + each.text().replace(",", ".")) for each in fields)
+        plane = (height or width, width or height) if height or width else None
+        if depth and (plane := plane or self._own()):
+            return depth, *plane[-2:]
+        return plane
+
+    def _own(self) -> Spacing | None:
+        return self._workspace.work.image.spacing if self._workspace.work else None
 
     def _on_typed(self) -> None:
         self._workspace.project.set_pixel_size(self._typed())
 
     def _follow(self) -> None:
-        given, work = self._workspace.job.spacing, self._workspace.work
-        own = work.image.spacing if work else None
+        given, own = self._workspace.job.spacing, self._own()
+        volume = self._workspace.layers.depth is not None
+        self._depth_row.setVisible(volume)
         if given != self._typed():
-            height, width = _texts(given)
+            depth, height, width = _texts(given)
+            self.deep.setText(depth)
             self.across.setText(width)
             self.down.setText("" if height == width else height)
-        for field, text in zip((self.down, self.across), _texts(given or own, 4), strict=True):
-            field.setPlaceholderText(text)
-        if given:
+        shown = zip(_texts(given, 4), _texts(own, 4), strict=True)
+        for field, (typed, stored) in zip((self.deep, self.down, self.across), shown, strict=True):
+            field.setPlaceholderText(typed or stored)
+        if volume and given and len(given) == 2 and not own:
+            self.source.setText("Give the distance between slices too.")
+        elif given:
             self.source.setText("As you typed it. It is saved with the project.")
         else:
             self.source.setText("From the image." if own else "Unknown, so sizes are in pixels.")
 
 
 def _texts(spacing: Spacing | None, digits: int | None = None) -> list[str]:
-    if spacing is None:
-        return ["", ""]
-    return [np.format_float_positional(n, digits, fractional=False, trim="-") for n in spacing[-2:]]
+    """Depth, height and width; empty where unknown."""
+    known = [
+        np.format_float_positional(n, digits, fractional=False, trim="-") for n in spacing or ()
+    ]
+    return ["", "", "", *known][-3:]
