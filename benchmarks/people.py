@@ -17,9 +17,12 @@ from skimage.metrics import variation_of_information
 from benchmarks.cases import DATA, DRAWS, Case
 from napari_iastaple import Crowd, fuse, read_crowd
 from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.crowd import Outline
 from napari_iastaple.geometry.labels import fill_walls, overlaps
 from napari_iastaple.geometry.outlines import paint_outlines
-from napari_iastaple.io.images import open_images, read_labels
+from napari_iastaple.geometry.slices import sheet_runs, sheet_shape
+from napari_iastaple.io.images import open_images, open_mask, read_labels
+from napari_iastaple.job import ImageSource
 
 MISREAD = "w02"
 """This worker outlined the bright spots in the nuclei. They are fused, but never judge or rival."""
@@ -43,6 +46,10 @@ def jaccard(found: Labels, truth: Labels) -> Array:
     return np.array([np.sum((found > 0) & (truth > 0)) / np.sum((found > 0) | (truth > 0))])
 
 
+def dice(found: Labels, truth: Labels) -> Array:
+    return 2 - 2 / (1 + jaccard(found, truth))
+
+
 def information(found: Labels, truth: Labels) -> Array:
     judged = truth > 0
     return variation_of_information(truth[judged], fill_walls(found)[judged]).sum(keepdims=True)
@@ -56,13 +63,16 @@ class Set:
     title: str
     judges: int = 0
     """How many people are left out in turn; with 0 there is a reference."""
+    axes: str | None = None
 
-    def trials(self) -> Iterator[tuple[Array, Crowd, Labels]]:
+    def trials(self) -> Iterator[tuple[ImageSource, Crowd, Labels]]:
         for case in sorted(each for each in (DATA / self.folder).iterdir() if each.is_dir()):
-            image = open_images(next(case.glob("image.*")))[0].load()
-            crowd = read_crowd(case / "masks" if (case / "masks").exists() else case / "crowd.csv")
+            image = open_images(next(case.glob("image.*")), axes=self.axes)[0]
+            source = case / "masks" if (case / "masks").exists() else case / "crowd.csv"
+            crowd = read_crowd(source, axes=self.axes)
             if not self.judges:
-                yield image, crowd, read_labels(case / "reference.tif").astype(np.int32)
+                reference = open_mask(case / "reference.tif", axes=self.axes).load_labels()
+                yield image, crowd, reference.astype(np.int32)
             for judge in [each for each in crowd.workers if each != MISREAD][: self.judges]:
                 yield image, crowd.by(set(crowd.workers) - {judge}), drawn(crowd, judge, image)
 
@@ -83,12 +93,18 @@ SETS = {
     "experts": Set("experts", "objects", object_f1, "F1 of objects ↑", judges=5),
     "neurites": Set("people/neurites", "cells", information, "Variation of information ↓"),
     "photos": Set("people/photos", "cells", information, "Variation of information ↓", judges=2),
+    "nodules": Set("people/nodules", "objects", dice, "Dice ↑", judges=4, axes="ZYX"),
+    "neurites-3d": Set(
+        "people/neurites-3d", "cells", information, "Variation of information ↓", axes="ZYX"
+    ),
 }
 
 
-def drawn(crowd: Crowd, worker: str, image: Array) -> Labels:
+def drawn(crowd: Crowd, worker: str, image: ImageSource) -> Labels:
     outlines = [outline for task in crowd.by({worker}).tasks for outline in task.outlines]
-    return paint_outlines(outlines, image.shape[:2])
+    if len(image.shape) > 2:
+        outlines = [Outline(runs=sheet_runs(each.runs, image.shape)) for each in outlines]
+    return paint_outlines(outlines, sheet_shape(image.shape)).reshape(image.shape)
 
 
 def simulated_objects(folder: Path, fraction: float) -> Array:

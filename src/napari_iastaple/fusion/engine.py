@@ -269,11 +269,13 @@ def _progress(problem: Problem, shape: Shape, step: Step) -> Progress:
 MOST_PIXELS = 2**30
 """Pixels are numbered with 32-bit integers."""
 _MOST_CHANNELS = 64
+_MORE_FOR_A_VOXEL = 25
+"""In bytes. A volume has whole masks to read, sections to join and often slices to fill."""
 
 
 def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
     """Roughly the peak memory of a fusion in bytes, from measurements at several sizes."""
-    per_pixel = METHODS[parameters.method].bytes_per_pixel
+    per_pixel = METHODS[parameters.method].bytes_per_pixel + _MORE_FOR_A_VOXEL * (len(shape) > 2)
     return 300_000_000 + per_pixel * prod(shape) + 2500 * crowd.polygon_count
 
 

@@ -80,9 +80,8 @@ def stacked(
 
     After a method that `reads_image`, an instance goes on through slices that nobody annotated.
     """
-    cells, probability, mask, coverage = (
-        each.reshape(shape) for each in (flat.cells, flat.probability, flat.mask, flat.coverage)
-    )
+    cells, probability = flat.cells.reshape(shape), flat.probability.reshape(shape)
+    mask, coverage = flat.mask.reshape(shape), flat.coverage.reshape(shape)
     packed = flat.parameters.target == "cells"
     locked = None if corrections is None else corrections.cells > 0
     if locked is not None:
@@ -119,6 +118,7 @@ def stacked(
     table, walls = _tables(flat.cell_table, numbered, linked, ids, origins, area)
     doubt = float(table.suspicion.sum())
     nothing = np.zeros(0)
+    findings = Findings(nothing, nothing, nothing, nothing, doubt / 2, doubt / 2)
     return replace(
         flat,
         probability=probability,
@@ -128,7 +128,7 @@ def stacked(
         tasks=on_slices(flat.tasks, shape),
         cell_table=table,
         walls=walls,
-        count_interval=count_interval(len(table), Findings(*[nothing] * 4, doubt / 2, doubt / 2)),
+        count_interval=count_interval(len(table), findings),
     )
 
 

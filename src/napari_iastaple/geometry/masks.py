@@ -106,7 +106,7 @@ def _with_rim(parts: Labels, two_valued: bool) -> Labels:
 
     areas = np.bincount(parts.ravel())
     cells = np.where(areas[parts] < _SMALLEST_CELL, 0, parts)
-    if not cells.any():
+    if not cells.any() or (cells.all() and not two_valued):
         return cells
     distance, nearest = ndimage.distance_transform_edt(cells == 0, return_indices=True)
     owner = cells[tuple(nearest)]

@@ -209,7 +209,7 @@ def paint_outlines(outlines: Sequence[Outline], shape: Shape) -> Labels:
     return pack(Crowd((Task("", "", tuple(outlines)),)), shape).painted()
 
 
-def _box(task: Task, shape: Shape) -> tuple[int, int, int, int]:
+def _box(task: Task, shape: Shape) -> tuple[int, ...]:
     if task.tile is None:
         return 0, 0, shape[0], shape[1]
     tile = task.tile

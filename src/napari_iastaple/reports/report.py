@@ -298,7 +298,7 @@ def _busiest_slice(sheet: Array, task: Task, height: int) -> tuple[Array, Task]:
     if len(sheet) == height:
         return sheet, task
     slices = np.array([each.bounds[0][1] // height for each in task.outlines], int)
-    z = np.bincount(slices.clip(0, len(sheet) // height - 1)).argmax()
+    z = int(np.bincount(slices.clip(0, len(sheet) // height - 1)).argmax())
     there = (
         moved_outline(each, (1, 1), (0, -z * height))
         for each in compress(task.outlines, slices == z)
