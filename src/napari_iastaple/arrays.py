@@ -54,4 +54,6 @@ def box_of(mask: Mask) -> Window | None:
     if not len(used):
         return None
     side = slice(int(used[0]), int(used[-1]) + 1)
-    return (side,) if mask.ndim == 1 else (side, *(box_of(np.asarray(mask[side].any(axis=0))) or ()))
+    return (
+        (side,) if mask.ndim == 1 else (side, *(box_of(np.asarray(mask[side].any(axis=0))) or ()))
+    )

@@ -51,7 +51,7 @@ def test_masks_of_two_sizes_name_both_files_and_sizes(tmp_path):
     paths = [scenes.write_png(tmp_path / f"w{n}.png", np.ones((2, n), np.uint8)) for n in (3, 4)]
     with pytest.raises(InputError, match=r"w3\.png is 3 × 2 px and .*w4\.png is 4 × 2 px"):
         read_crowd(paths)
-    with pytest.raises(InputError, match=r"w3\.png .* 3 x 2 px, but wing\.png is 4 x 2 px"):
+    with pytest.raises(InputError, match=r"w3\.png .* 3 × 2 px, but wing\.png is 4 × 2 px"):
         fitted(paths[0], (2, 4))
 
 

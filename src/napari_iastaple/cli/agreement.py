@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from napari_iastaple.cli.options import (
+    AXES,
     EXISTING,
     FOLDER,
     parameter_options,
@@ -27,9 +28,7 @@ from napari_iastaple.io.options import ReadingOptions
 @reading_options()
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Leave a worker out; repeatable.")
 @click.option("--tissue", type=EXISTING, help="Compare only where this mask is not 0.")
-@click.option(
-    "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
-)
+@AXES
 @parameter_options("channel", "membrane_width")
 def agreement_command(
     image: Path,

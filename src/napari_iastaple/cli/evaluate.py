@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from napari_iastaple.cli.options import (
+    AXES,
     EXISTING,
     EXISTING_FILE,
     FILE,
@@ -198,6 +199,7 @@ def report_command(
     help="How many random choices of tasks to try at each share.",
 )
 @click.option("--tiles", type=EXISTING, help="The tiles.csv that places the crowd's tiles.")
+@AXES
 @reading_options()
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Leave out; may be repeated.")
 @parameter_options(*(name for name in SETTINGS if name != "method"))
@@ -211,6 +213,7 @@ def experiment_command(
     methods: tuple[str, ...],
     fractions: tuple[float, ...],
     draws: int,
+    axes: str | None,
     tiles: Path | None,
     reading: ReadingOptions,
     exclude: tuple[str, ...],
@@ -233,7 +236,13 @@ def experiment_command(
     from napari_iastaple.storage.job_files import JobFiles
 
     files = JobFiles(
-        image, annotations, tiles=tiles, reference=reference, region=region, options=reading
+        image,
+        annotations,
+        tiles=tiles,
+        reference=reference,
+        region=region,
+        axes=axes,
+        options=reading,
     )
     case = case_of(project_from(files, exclude, settings).job, reference, region, reading)
     design = Design(methods or Design.methods, fractions or Design.fractions, draws)

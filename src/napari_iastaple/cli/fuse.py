@@ -12,6 +12,7 @@ import click
 
 from napari_iastaple.cli.main import INTERRUPTED
 from napari_iastaple.cli.options import (
+    AXES,
     EXISTING,
     FOLDER,
     parameter_options,
@@ -54,9 +55,7 @@ _MOST_LINES = 10
 @click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
 @click.option("--reference", type=_PATH, help="True cells, to score the result and the workers.")
 @click.option("--region", type=_PATH, help="A mask of where the reference applies.")
-@click.option(
-    "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
-)
+@AXES
 @click.option("--scheduler", metavar="ADDRESS", help="Fuse on this dask cluster.")
 @parameter_options(*(name for name in SETTINGS if name not in ("method", "target")))
 def fuse_command(
@@ -110,9 +109,7 @@ def fuse_command(
 @click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
 @click.option("--reference", type=_PATH, help="True cells, to score the result.")
 @click.option("--region", type=_PATH, help="A mask of where the reference applies.")
-@click.option(
-    "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
-)
+@AXES
 @click.option("--channel", type=int, help="The channel to use, counted from 0; else as learned.")
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this dask cluster.")
 @parameter_options("threads")

@@ -29,6 +29,11 @@ def _spacing(text: str) -> tuple[float, ...]:
     return tuple(sizes[::-1] if sizes[1:] else sizes * 2)
 
 
+AXES = click.option(
+    "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
+)
+
+
 def pixel_size_option(replaced: str) -> Callable[[Command], Command]:
     return click.option(
         "--pixel-size",

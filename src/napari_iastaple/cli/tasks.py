@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_iastaple.cli.options import EXISTING, FOLDER, Command, reading_options, setting_option
+from napari_iastaple.cli.options import (
+    AXES,
+    EXISTING,
+    FOLDER,
+    Command,
+    reading_options,
+    setting_option,
+)
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
 from napari_iastaple.errors import refuse_volume
 from napari_iastaple.io.options import MASK_OPTIONS, ReadingOptions
@@ -54,6 +61,7 @@ def command() -> None:
 @click.option("--tissue", type=EXISTING, help="A mask of where there are cells to outline.")
 @click.option("--channel", type=int, help="The channel to show, from 0.  [default: their mean]")
 @click.option("--frame", type=int, help="Which frame of a movie or image of a folder, from 0.")
+@AXES
 @click.option("--tiles", type=EXISTING, help="The tiles.csv that places ANNOTATIONS.")
 @reading_options()
 @_URL
@@ -63,6 +71,7 @@ def start(
     out: Path,
     tissue: Path | None,
     frame: int | None,
+    axes: str | None,
     tiles: Path | None,
     reading: ReadingOptions,
     url: str | None,
@@ -78,7 +87,7 @@ def start(
     from napari_iastaple.io.images import open_images, read_labels
     from napari_iastaple.io.placement import crowd_for_image
 
-    images = open_images(image)
+    images = open_images(image, axes=axes)
     if (frame is None and len(images) > 1) or not 0 <= (frame or 0) < len(images):
         raise click.ClickException(
             f"A job covers one image, and {image} holds {len(images)}. Choose one with --frame, "
@@ -197,7 +206,7 @@ def simulate(
     from napari_iastaple.evaluation.reference import as_cells
     from napari_iastaple.inputs import as_reference
     from napari_iastaple.io.atomic import drafting
-    from napari_iastaple.io.images import open_images
+    from napari_iastaple.io.images import open_images, open_mask
     from napari_iastaple.simulate import job as simulation
     from napari_iastaple.simulate.sample import SHAPE
     from napari_iastaple.simulate.tissue import make_tissue
@@ -216,8 +225,8 @@ def simulate(
         tissue = make_tissue(SHAPE, seed=seed)
         cells, pixels = tissue.reference, tissue.image
     else:
+        refuse_volume(open_mask(reference, "Z").shape, str(reference), "A simulation")
         labels, _ = as_reference(reference, str(reference), reading)
-        refuse_volume(labels.shape, str(reference), "A simulation")
         cells = as_cells(labels, "cells", str(reference))
     if image:
         first, *more = open_images(image)

@@ -126,7 +126,9 @@ def export_file(
 def _notes(source: _Source, plan: Plan, folder: Path) -> list[str]:
     """What the files lack, once they are written."""
     notes = list(dict.fromkeys(source.notes))
-    if missing := [name for name, image in source.images.items() if image is None]:
+    missing = [name for name, image in source.images.items() if image is None]
+    # The tables of workers and tasks cover those images too.
+    if missing and {place.name for place in plan} - {FORMATS["workers"].file_name, "tasks.csv"}:
         notes.insert(0, f"Left out, for lack of a result: {', '.join(missing)}")
     if _PAIRS in plan and "cellpose" not in set(read_table(folder / _PAIRS)["trainer"]):
         notes.append("The chosen cells are too scattered to give Cellpose a crop.")
