@@ -13,13 +13,14 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Mask
 from napari_iastaple.crowd import Crowd, Outline, Task
-from napari_iastaple.parallel import in_pieces
 
 _BAND = 2**19
 
 
 def encode(values: Array) -> tuple[Array, Array]:
     """The runs of equal values other than 0, and the value of each."""
+    from napari_iastaple.parallel import in_pieces  # Loads numba.
+
     *leading, width = values.shape
     lines = np.ascontiguousarray(values).reshape(prod(leading), width)
     # Bands keep the temporary arrays in the processor's cache.

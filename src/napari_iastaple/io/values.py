@@ -156,8 +156,8 @@ def unpack_outlines(saved: dict[str, Any], get: Get = no_archive) -> tuple[Outli
     slices = saved.get("slices", [None] * len(holes))
     paints = saved.get("paints", [""] * len(holes))
     return tuple(
-        Outline(next(rings), tuple(islice(rings, count)), *rest)
-        for count, *rest in zip(holes.tolist(), runs, names, slices, paints, strict=True)
+        Outline(next(rings), tuple(islice(rings, count)), own, name, z, paint)
+        for count, own, name, z, paint in zip(holes, runs, names, slices, paints, strict=True)
     )
 
 
