@@ -30,7 +30,12 @@ from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.models import pool_models
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.fusion.target import TargetChoice, choose_target
-from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
+from napari_iastaple.geometry.crowd_classes import (
+    Classes,
+    classed_by_paint,
+    find_classes,
+    inner_name,
+)
 from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.io.placement import crowd_for_image, order_warnings
 from napari_iastaple.job import ImageSource, ImageWork, Job
@@ -459,7 +464,9 @@ class _Run:
             result = self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
             asked = job.parameters.target
             warnings = *self._plan.messages, *order_warnings(crowd, work.image)
-            messages = (*warnings, *result.messages)
+            undrawn = sorted({*map(inner_name, self._plan.classes.inner)} - result.inner.keys())
+            lacks = (f"Nobody outlined {name!r} on this image, so it has none." for name in undrawn)
+            messages = (*warnings, *result.messages, *lacks)
             return work, replace(result, messages=messages, auto_target=asked == "auto")
         except (ClusterError, CancelledError):
             raise

@@ -30,6 +30,10 @@ class ClassImage:
     values: Array
     names: tuple[str, ...]
 
+    def numbers_objects(self, classes: Sequence[str]) -> bool:
+        """Whether it has far more numbers than there are `classes`, as a label image does."""
+        return all(map(str.isdecimal, self.names)) and len(self.names) > 2 * len(classes) + 1
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LearnedModel:

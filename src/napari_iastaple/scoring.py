@@ -191,11 +191,12 @@ def score(
 def score_work(work: ImageWork, result: Result, spacing: Spacing | None = None) -> Scores:
     """The scores of a result against the reference that its image has."""
     assert work.reference is not None
+    truth, names = work.reference_classes, result.class_names
     return score(
         result,
         work.reference,
         region=work.region,
-        reference_classes=work.reference_classes if result.class_names else None,
+        reference_classes=truth if names and truth and not truth.numbers_objects(names) else None,
         pixel_size=spacing or work.image.spacing,
         mask_kind="labels",
     )

@@ -6,6 +6,7 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 from PIL import Image
+from scipy.ndimage import label
 
 from napari_iastaple import Project, fuse
 from napari_iastaple.cli.main import main
@@ -14,6 +15,7 @@ from napari_iastaple.errors import OptionError
 from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.live_ranking import RankingCache
+from napari_iastaple.scoring import ranked_workers
 from napari_iastaple.simulate.classes import class_image, class_mask, class_scene
 
 HABITS = [(0.5, 0.02), (1, 0.05), (1.5, 0.1), (2, 0.3), (2.5, 0.4)]
@@ -250,8 +252,6 @@ def test_volumes_have_classes():
 
 
 def test_auto_tells_classes_from_numbered_objects():
-    from scipy.ndimage import label
-
     image, masks, truth = painted("nuclei", habits=HABITS[:3])
     result = classes_of(image, masks, target="auto", method="vote")
     assert result.parameters.target == "classes"
@@ -261,6 +261,14 @@ def test_auto_tells_classes_from_numbered_objects():
     for others, kind in ([ids] * 3, "auto"), (reused, "auto"), (masks, "labels"):
         result = classes_of(image, others, target="auto", method="vote", mask_kind=kind)
         assert (result.parameters.target, result.class_names) == ("objects", ())
+
+
+def test_a_reference_of_numbered_objects_is_not_taken_for_classes():
+    image, _, truth = painted("nuclei")
+    project = Project(image, [truth, truth], target="classes", method="vote")
+    project.set_reference(label(truth)[0])
+    project.fuse(progress=False)
+    assert ranked_workers(project.job).true_accuracy.tolist() == [1, 1]
 
 
 def test_what_has_no_classes_is_refused():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from napari_iastaple.errors import InputError, OptionError
+from napari_iastaple.geometry.crowd_classes import find_classes
 from napari_iastaple.io.annotations import convert, read_crowd
 from napari_iastaple.io.images import open_images
 from napari_iastaple.io.names import NameIndex
@@ -163,8 +164,7 @@ def test_cells_and_their_nuclei_stay_apart(tmp_path):
     crowd, image = read_crowd(tmp_path / "b.csv"), ArrayImage("wing.tif", np.zeros((20, 60)))
     assert rings(crowd) == [ring for *_, ring in outlines]
     assert "Labels: 'cell' (3), 'nucleus' (3)" in summarise(crowd)
-    with pytest.raises(OptionError, match=r'"nucleus" lie inside those labelled "cell".*label='):
-        crowd_for_image(crowd, image, [image])
+    assert find_classes([crowd_for_image(crowd, image, [image])]).inner == (("nucleus",),)
     assert crowd_for_image(read_crowd(path, label="nucleus"), image, [image]).polygon_count == 3
 
 

@@ -44,7 +44,10 @@ def task_table(
     if target != "classes":
         crowd = find_classes([crowd]).outer_crowd(crowd)
     elif classes is not None:
-        return _against_classes(crowd, classes, region)
+        crowd = classed_by_paint(crowd)
+        own = find_classes([crowd], nest=False).names
+        if not classes.numbers_objects(own):
+            return _against_classes(crowd, own, classes, region)
     polygons = crowd_outlines(crowd, shape, target)
     mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
     if len(shape) > 2:
@@ -72,10 +75,11 @@ def class_task_table(crowd: Crowd, outlines: Outlines, counts: Array, shape: Sha
     return on_slices(table, shape).assign(cells_matched=np.nan)
 
 
-def _against_classes(crowd: Crowd, truth: ClassImage, region: Mask | None) -> pd.DataFrame:
+def _against_classes(
+    crowd: Crowd, own: tuple[str, ...], truth: ClassImage, region: Mask | None
+) -> pd.DataFrame:
     shape = truth.values.shape
-    crowd = unrolled(classed_by_paint(crowd), shape)
-    own = find_classes([crowd], nest=False).names
+    crowd = unrolled(crowd, shape)
     names, values = truth.names, list(class_values(truth.names).values())
     if all(map(str.isdecimal, names)):
         # A bare number stands for the class that has this value in a result.
