@@ -13,16 +13,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import napari
+import numpy as np
 import PIL.Image
 import tifffile
 from qtpy.QtTest import QTest
 
 from napari_iastaple import read_crowd
+from napari_iastaple.crowd import Outline
+from napari_iastaple.editing.queue import DOUBTFUL_CLASS
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.demo import open_guide
 
 TASKS_KEPT = 25
+CLASS_NAMES = "dividing", "extruding", "resting"
 
 
 class Camera:
@@ -135,7 +139,42 @@ def take_volume(camera: Camera, data: Path) -> None:
     camera.take("volume-review")
 
 
-SERIES = {"volume": take_volume, "embryo": take_embryo, "experts": take_experts}
+def take_classes(camera: Camera, data: Path) -> None:
+    """The embryo's outlines, with simulated classes: its cells have none in truth."""
+    case, guide, rng = data / "cells" / "embryo-0", camera.guide, np.random.default_rng(0)
+    crowd, cells = read_crowd(case / "crowd.csv"), tifffile.imread(case / "reference.tif")
+    true = rng.choice(len(CLASS_NAMES), cells.max() + 1, p=[0.15, 0.25, 0.6])
+    sloppiness = dict(zip(crowd.workers, rng.beta(1, 7, len(crowd.workers)), strict=True))
+
+    def classed(outline: Outline, worker: str) -> Outline:
+        x, y = outline.points.mean(axis=0).astype(int).clip(0, np.array(cells.shape[::-1]) - 1)
+        called = true[cells[y, x]] + (rng.random() < sloppiness[worker])
+        return replace(outline, class_name=CLASS_NAMES[called % len(CLASS_NAMES)])
+
+    tasks = tuple(
+        replace(task, outlines=tuple(classed(each, task.worker) for each in task.outlines))
+        for task in crowd.tasks[: 2 * TASKS_KEPT]
+    )
+    write_crowd(replace(crowd, tasks=tasks), camera.scratch / "classes.csv")
+    guide.open_paths([case / "image.tif", camera.scratch / "classes.csv"])
+    camera.settle()
+    guide.run_bar.main.click()
+    camera.settle()
+    workers = guide.open("Workers")
+    workers.tabs.setCurrentWidget(workers.confusion)
+    camera.take("classes-workers")
+    session = guide.open("Review").session
+    reasons = session.editor.queue.table.reason
+    session.go_to(int((reasons == DOUBTFUL_CLASS).argmax()))
+    camera.take("classes-review")
+
+
+SERIES = {
+    "classes": take_classes,
+    "volume": take_volume,
+    "embryo": take_embryo,
+    "experts": take_experts,
+}
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ SHAPE = 100, 130
 CORNERS = [(6 + 30 * column, 6 + 30 * row) for row in range(3) for column in range(4)]
 TRUE = [NAMES[at % 3] for at in range(len(CORNERS))]
 DOUBTFUL = 5
-"""The square that Cy gives another class."""
+"""The square that Cy gives another class than Al does, and Bo none."""
 
 
 def square(x, y, side, name):
@@ -23,7 +23,11 @@ def crowd_of(called, nuclei=False):
     """`called` has each worker's class for each square, or None where they drew none."""
     tasks = []
     for worker, names in called.items():
-        outlines = [square(*at, 24, name) for at, name in zip(CORNERS, names, strict=True) if name]
+        outlines = [
+            square(*at, 24, name)
+            for at, name in zip(CORNERS, names, strict=True)
+            if name is not None
+        ]
         outlines += [square(x + 3, y + 8, 6, "nucleus") for x, y in CORNERS] * nuclei
         tasks.append(Task(worker, "all", tuple(outlines)))
     return Crowd(tuple(tasks))
@@ -40,7 +44,8 @@ def painted(names, values=None):
 
 def project_of_squares(nuclei=False, **settings):
     third = [*TRUE[:DOUBTFUL], "immune", *TRUE[DOUBTFUL + 1 :]]
-    crowd = crowd_of({"Al": TRUE, "Bo": TRUE, "Cy": third}, nuclei)
+    second = [*TRUE[:DOUBTFUL], "", *TRUE[DOUBTFUL + 1 :]]
+    crowd = crowd_of({"Al": TRUE, "Bo": second, "Cy": third}, nuclei)
     image = 200.0 * (painted(TRUE) > 0) + np.random.default_rng(0).normal(20, 3, SHAPE)
     project = ia.Project(image, crowd, **{"method": "vote", "target": "objects"} | settings)
     project.fuse(progress=False)

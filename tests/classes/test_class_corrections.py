@@ -45,7 +45,7 @@ def test_a_doubtful_class_leads_the_queue_with_its_votes():
     editor = project.editor()
     entry = editor.queue[0]
     assert (entry.cell, entry.reason) == (cell_at(project, DOUBTFUL), DOUBTFUL_CLASS)
-    assert editor.class_of(entry.cell).votes == "tumour: 2; immune: 1"
+    assert editor.class_of(entry.cell).votes == "immune: 1; tumour: 1"
 
 
 def test_a_set_class_is_undone_saved_and_kept(tmp_path):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from napari_iastaple.arrays import Labels, Window
-from napari_iastaple.editing.patches import among, ids_in
+from napari_iastaple.arrays import Labels, Mask
+from napari_iastaple.editing.patches import among, grown, ids_in
 from napari_iastaple.geometry.labels import overlaps
 from napari_iastaple.result import Result, class_values
 
@@ -53,11 +53,8 @@ def without(chosen: dict[int, str], cells: Collection[int]) -> dict[int, str]:
     return {cell: name for cell, name in chosen.items() if cell not in cells}
 
 
-def follow_classes(fused: Result, edited: Result, box: Window, changed: Collection[int]) -> Result:
-    """Give each `changed` cell the class of the fused cell that it shares most pixels with.
-
-    All changes lie in the `box`.
-    """
+def follow_classes(fused: Result, edited: Result, changed: Collection[int]) -> Result:
+    """Give each `changed` cell the class of the fused cell that it shares most pixels with."""
     if fused.classes is None:
         return edited
     old, table = fused.cell_table.set_index("cell")[COLUMNS], edited.cell_table.set_index("cell")
@@ -70,10 +67,18 @@ def follow_classes(fused: Result, edited: Result, box: Window, changed: Collecti
     rows = old.reindex([sources.get(cell, 0) for cell in ids]).set_axis(ids)
     table.loc[ids, COLUMNS] = rows.fillna({"class": [*commonest, ""][0], "class_votes": ""})
     table = table.reset_index()
-    classes = fused.classes.copy()
-    classes[box][fused.cells[box] != edited.cells[box]] = 0
+    edited = cleared(replace(edited, cell_table=table), fused.cells != edited.cells)
     names = {cell: name for cell, name in classes_by_cell(table).items() if cell in changed}
-    return _painted(replace(edited, cell_table=table, classes=classes), names)
+    return _painted(edited, names)
+
+
+def cleared(result: Result, area: Mask) -> Result:
+    """The same result with a new class image, in which an area is background."""
+    if result.classes is None:
+        return result
+    result = replace(result, classes=result.classes.copy())
+    _paint(result, area, 0)
+    return result
 
 
 def with_classes(result: Result, chosen: Mapping[int, str]) -> Result:
@@ -96,11 +101,22 @@ def with_classes(result: Result, chosen: Mapping[int, str]) -> Result:
 
 def _painted(result: Result, names: Mapping[int, str]) -> Result:
     """Write some cells' classes into the class image, in place."""
-    assert result.classes is not None
     for name in set(names.values()):
         own = among(result.cells, [cell for cell in names if names[cell] == name])
-        result.classes[own] = result.class_values[name]
+        _paint(result, own, result.class_values[name])
     return result
+
+
+def _paint(result: Result, area: Mask, value: int) -> None:
+    """For the target "classes", walls have a class too. Those that only the area had go with it."""
+    classes = result.classes
+    assert classes is not None
+    classes[area] = value
+    if result.parameters.target == "classes":
+        walls = grown(area, diagonally=True) & (result.cells == 0)
+        for other in ids_in(classes[walls]) - {value}:
+            own = classes == other
+            classes[walls & own & ~grown(own & (result.cells > 0), diagonally=True)] = value
 
 
 def _most_shared(first: Labels, second: Labels) -> dict[int, int]:

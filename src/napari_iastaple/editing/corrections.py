@@ -12,7 +12,13 @@ import numpy as np
 import scipy  # Loads ndimage on first use, which a plain fusion never makes.
 
 from napari_iastaple.arrays import Array, Labels, Mask, Window, box_of, box_of_points, widened
-from napari_iastaple.editing.classes import classes_by_cell, follow_classes, linked, with_classes
+from napari_iastaple.editing.classes import (
+    classes_by_cell,
+    cleared,
+    follow_classes,
+    linked,
+    with_classes,
+)
 from napari_iastaple.editing.patches import (
     Patch,
     among,
@@ -84,7 +90,7 @@ def adopt_result(work: ImageWork, result: Result) -> None:
         work.accepted = ids_in(corrections.cells[corrections.cells != 0])
         work.erased = corrections.erased if corrections.erased.any() else None
         result = with_cells(result, impose(result.cells, corrections, work.accepted))
-        result = with_classes(result, corrections.classes)
+        result = with_classes(cleared(result, corrections.erased), corrections.classes)
     work.classes = {cell: name for cell, name in work.classes.items() if cell in work.accepted}
     # Corrections of a class that this fusion lacks wait for one that has it.
     for name in work.inner.keys() & result.inner.keys():
@@ -298,7 +304,7 @@ def with_cells(result: Result, cells: Labels) -> Result:
         count_interval=None,
     )
     inner = {name: linked(own, own, cells, result.cells) for name, own in result.inner.items()}
-    return follow_classes(result, replace(followed, inner=inner), box, edited)
+    return follow_classes(result, replace(followed, inner=inner), edited)
 
 
 def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame":

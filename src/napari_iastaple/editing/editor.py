@@ -34,7 +34,7 @@ from napari_iastaple.editing.patches import (
     ids_in,
     mend,
 )
-from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue
+from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue, queue_of
 from napari_iastaple.editing.splitting import Evidence, split_at, split_cell
 from napari_iastaple.errors import NotFusedError, some_of
 from napari_iastaple.geometry.labels import measure
@@ -98,7 +98,7 @@ class Editor:
     @cached_property
     def queue(self) -> ReviewQueue:
         """The fused cells, most doubtful first."""
-        return ReviewQueue(self.result.cell_table)
+        return queue_of(self.result)
 
     @cached_property
     def evidence(self) -> Evidence:

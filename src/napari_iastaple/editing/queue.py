@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 DOUBTFUL_CLASS = "Its class may be wrong."
 _DISPUTED = 0.3
 """A voxel is disputed if its probability is this near to a half."""
+_NEGLIGIBLE = 0.05
 _SHAPE = 2
 """Of the gamma distribution: on a new image, the expected errors may be off by 70%."""
 
@@ -67,7 +68,7 @@ class ReviewQueue:
     """The order is fixed for one fusion, so a position in it survives edits, undo and saving."""
 
     def __init__(self, cell_table: "DataFrame") -> None:
-        self.table = _with_class_doubt(cell_table).sort_values(
+        self.table = cell_table.sort_values(
             "suspicion", ascending=False, kind="stable", ignore_index=True
         )
         self.cells = self.table["cell"].to_numpy()
@@ -105,15 +106,15 @@ class ReviewQueue:
         return ReviewProgress(int(done.sum()), len(self), float(left), float(total), len(self))
 
 
-def _with_class_doubt(table: "DataFrame") -> "DataFrame":
+def queue_of(result: Result) -> ReviewQueue:
     """A cell is wrong if its shape or its class is, and the likelier of the two is the reason."""
-    if "class_probability" not in table:
-        return table
+    table = result.cell_table
+    # A patch of the target "classes" is suspected for its class already.
+    if not result.class_names or result.parameters.target == "classes":
+        return ReviewQueue(table)
     of_shape, of_class = table["suspicion"].fillna(0), 1 - table["class_probability"].fillna(1)
-    return table.assign(
-        suspicion=1 - (1 - of_shape) * (1 - of_class),
-        reason=table["reason"].mask(of_class > of_shape, DOUBTFUL_CLASS),
-    )
+    reason = table["reason"].mask(of_class > of_shape.clip(lower=_NEGLIGIBLE), DOUBTFUL_CLASS)
+    return ReviewQueue(table.assign(suspicion=1 - (1 - of_shape) * (1 - of_class), reason=reason))
 
 
 def slice_to_review(result: Result, cells: Labels, entry: QueueEntry, box: Window) -> int | None:
@@ -134,7 +135,7 @@ def review_progress(work: ImageWork) -> ReviewProgress:
     """How far the review of an image has come; nowhere if it is not fused."""
     if work.result is None or work.cells is None:
         return ReviewProgress()
-    progress = ReviewQueue(work.result.cell_table).progress(reviewed_ids(work))
+    progress = queue_of(work.result).progress(reviewed_ids(work))
     return replace(progress, cell_count=cell_count(work.result, work.cells))
 
 

@@ -82,6 +82,7 @@ def run(
     method: Method | None = None,
     volume: bool = False,
     classes: Classes | None = None,
+    register: bool = True,
 ) -> Generator[Progress, None, Result]:
     """Fuse one image's tasks, reporting progress on the way.
 
@@ -113,6 +114,8 @@ def run(
         Whether the first axis of `pixels` is depth. The method is then given the volume's sheet.
     classes
         Those of the whole job. By default, those of `crowd`.
+    register
+        Whether all outlines may be moved to where they fit the image.
     """
     chosen, shape = method or METHODS[parameters.method], pixels.shape[: 2 + volume]
     comparable = previous is not None and previous.cells.shape == shape
@@ -140,7 +143,9 @@ def run(
         stages = Stages()
         if cache is not None:
             stages = cache.stages((_key(pixels, crowd, parameters, pooled), spacing, teaching))
-        problem = stages.get(Problem) or prepare(pixels, crowd, parameters, pooled, volume)
+        problem = stages.get(Problem) or prepare(
+            pixels, crowd, parameters, pooled, volume, register
+        )
         stages.put(problem)
         settled = replace(parameters, target=problem.parameters.target)
         problem = replace(
@@ -285,6 +290,7 @@ def prepare(
     parameters: Parameters,
     pooled: LearnedModel | None,
     volume: bool = False,
+    register: bool = True,
 ) -> Problem:
     """Settle the target, mend the inputs, measure and cast the votes; all before corrections."""
     whole = pixels.shape[: 2 + volume]
@@ -297,7 +303,7 @@ def prepare(
     if pooled is None:
         _check_outlines(crowd, polygons, parameters)
     pixels, messages = mend_pixels(pixels)
-    shift = None if volume else find_shift(pixels, polygons, parameters)
+    shift = find_shift(pixels, polygons, parameters) if register and not volume else None
     if shift is not None:
         crowd, messages = shifted_crowd(crowd, shift), (*messages, describe_shift(shift))
         polygons = crowd_outlines(crowd, shape, parameters.target)

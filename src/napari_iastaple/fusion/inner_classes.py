@@ -10,6 +10,7 @@ from napari_iastaple.arrays import Labels
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.geometry.crowd_classes import Classes, inner_name
 from napari_iastaple.geometry.labels import areas, components, fill_walls, overlaps
+from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.result import Progress, Result
 
@@ -24,19 +25,22 @@ def with_inner(
     # The user's target, channel and sizes describe the cells.
     unset = dict.fromkeys(("channel", "membrane_width", "cell_width", "shading_scale"))
     parameters = replace(outer.parameters, target="auto", **unset)
-    inner = {}
+    # They move with their cells. By themselves, faint nuclei would be drawn to the cells' edges.
+    inner, shift = {}, outer.model.crowd_shift
+    crowd = shifted_crowd(crowd, shift)
     for group in classes.inner:
         name, own = inner_name(group), Classes(group).crowd_of(crowd)
         if not own.polygon_count:
             continue
-        with closing(run(own, parameters, classes=Classes(group))) as steps:
+        with closing(run(own, parameters, classes=Classes(group), register=False)) as steps:
             try:
                 while True:
                     # The live layer goes on showing the cells.
                     yield Progress(f"{next(steps).phase} ({name})", 0.97)
             except StopIteration as end:
                 painted = any(task.painted and task.outlines for task in own.tasks)
-                inner[name] = _with_parents(end.value, outer.cells, painted=painted)
+                own_result = replace(end.value, model=replace(end.value.model, crowd_shift=shift))
+                inner[name] = _with_parents(own_result, outer.cells, painted=painted)
     return replace(
         outer, inner=inner, stopped=outer.stopped or any(r.stopped for r in inner.values())
     )

@@ -37,6 +37,7 @@ class ClassLayers(QObject):
         self._inner: list[str] = []
         self._wanted = True
         shown.result_changed.connect(self._restart)
+        shown.inner_selected.connect(self._show_inner)
         shown.cells_edited.connect(self._draw)
         shown.layers.deleted.connect(self._on_deleted)
         shown.fusion.state_changed.connect(self._on_run_state)
@@ -64,7 +65,8 @@ class ClassLayers(QObject):
 
     def _on_run_state(self) -> None:
         """They would cover the live estimate."""
-        self._set_visible(self._wanted and not self._shown.fusion.running)
+        shown = self._shown
+        self._set_visible((self._wanted or bool(shown.inner)) and not shown.fusion.running)
 
     def _restart(self) -> None:
         work, layers = self._shown.work, self._shown.layers
@@ -74,27 +76,38 @@ class ClassLayers(QObject):
         if list(colours.items()) != list(self.colours.items()):
             layers.remove(*self._roles)
         self.colours, self._inner = colours, [INNER + name for name in inner]
-        self.counts = {name: len(each.cell_table) for name, each in inner.items()}
-        for name, each in inner.items():
-            style = CELL_OUTLINES | {"colormap": ["#00000000", colours[name]], "opacity": 1}
-            layer = layers.show(INNER + name, "labels", each.cells, name=name, **style)
-            layer.editable = False
+        self._show_inner()
         self._draw()
         self.changed.emit()
+
+    def _show_inner(self) -> None:
+        """Only the one that is being corrected takes the brush."""
+        shown = self._shown
+        for name in shown.work.result.inner if shown.work and shown.work.result else ():
+            cells = shown.project.editor(name).cells
+            style = CELL_OUTLINES | {"colormap": ["#00000000", self.colours[name]], "opacity": 1}
+            layer = shown.layers.show(INNER + name, "labels", cells, name=name, **style)
+            layer.editable = False
+            if name == shown.inner:
+                layer.editable = layer.visible = True
+        if self._inner and (active := shown.layers.get(shown.edited_role)) is not None:
+            shown.viewer.layers.selection.active = active
 
     def _draw(self) -> None:
         work, background = self._shown.work, self._shown.background
         background.cancel(CLASSES)
-        if work and work.result and work.result.class_names and work.cells is not None:
+        if work and work.result and self.colours:
             now = work.snapshot()
             background.run(CLASSES, lambda: _picture(now), self._on_drawn)
 
     def _on_drawn(self, drawn: tuple[Array, dict[str, int]]) -> None:
-        picture, counts = drawn
-        self.counts |= counts
-        layers = self._shown.layers
-        if self._wanted or layers.get(CLASSES) is not None:
-            layers.show(CLASSES, "image", picture, **class_style(list(counts)))
+        (picture, self.counts), layers = drawn, self._shown.layers
+        names = [name for name in self.colours if INNER + name not in self._inner]
+        # One colour for all cells would only veil the image.
+        if (len(names) > 1 or not self._inner) and (
+            self._wanted or layers.get(CLASSES) is not None
+        ):
+            layers.show(CLASSES, "image", picture, **class_style(names))
         self.changed.emit()
 
 
@@ -104,8 +117,8 @@ def _picture(work: ImageWork) -> tuple[Array, dict[str, int]]:
     picture = np.zeros(result.cells.shape, np.min_scalar_type(len(result.class_names)))
     for place, value in enumerate(result.class_values.values(), 1):
         picture[result.classes == value] = place
-    counts = Counter(result.cell_table["class"])
-    return picture, {name: counts[name] for name in result.class_names}
+    inner = {name: len(each.cell_table) for name, each in result.inner.items()}
+    return picture, {**Counter(result.cell_table.get("class", ())), **inner}
 
 
 class ClassLegend(QWidget):

@@ -21,6 +21,7 @@ from napari_iastaple.plugin.styles import (
     COVERAGE,
     GRAY,
     IMAGE,
+    INNER,
     OUTLINES,
     PALETTE,
     PROBABILITY,
@@ -59,6 +60,8 @@ class Display(QObject):
         self._before_run: set[str] = set()
         """The overlays that made way for the live estimate."""
         self._filled = False
+        self._watched: set[str] = set()
+        """The roles of the layers that can be painted on."""
         # napari announces a stroke before it is made, and one gesture makes many.
         self._edit_timer = QTimer(self)
         self._edit_timer.setSingleShot(True)
@@ -69,6 +72,7 @@ class Display(QObject):
         shown.exclusions_changed.connect(self._show_crowd)
         shown.result_changed.connect(self.show_result)
         shown.cell_selected.connect(self._find_outlines)
+        shown.layers.added.connect(self._watch)
         shown.viewer.dims.events.ndisplay.connect(self._on_view)
         shown.fusion.estimated.connect(self._show_estimate)
         shown.fusion.state_changed.connect(self._on_run_state)
@@ -109,8 +113,6 @@ class Display(QObject):
         if is_new:
             cells.metadata["iastaple_job"] = lambda: self._shown.job
             cells.events.contour.connect(self._on_contour)
-            cells.events.paint.connect(self._on_paint)
-            cells.events.set_data.connect(self._on_redraw)
         # Only this clears the undo history, which would corrupt the new cells.
         cells.editable = False
         cells.editable = not self._shown.fusion.running
@@ -160,8 +162,9 @@ class Display(QObject):
 
     def _show_edit(self) -> None:
         """Follow an edit that the project announced, which may have bypassed the layer."""
-        if not self._stroked and (cells := self._layers.cells) is not None:
-            cells.refresh(thumbnail=False, extent=False)
+        for role in () if self._stroked else self._watched:
+            if (layer := self._layers.get(role)) is not None:
+                layer.refresh(thumbnail=False, extent=False)
         self._stroked = False
         self._edit_timer.start()
 
@@ -253,7 +256,7 @@ class Display(QObject):
 
     def _find_outlines(self) -> None:
         shown = self._shown
-        work, placed, cell = shown.work, shown.placed, shown.cell
+        work, placed, cell = shown.edited_work, shown.placed, shown.cell
         if work is None or work.cells is None or placed is None or not cell:
             shown.background.cancel("cell")
             self._on_found([])
@@ -275,6 +278,13 @@ class Display(QObject):
             [each.outline for each in drawn], [self.colours[each.task.worker] for each in drawn]
         )
         self.outlines_found.emit()
+
+    def _watch(self, role: str) -> None:
+        if role == CELLS or role.startswith(INNER):
+            self._watched.add(role)
+            events = self._layers.get(role).events
+            events.paint.connect(self._on_paint)
+            events.set_data.connect(self._on_redraw)
 
     def _on_paint(self) -> None:
         self._painted = True

@@ -14,7 +14,6 @@ from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.patches import EditError, locate
 from napari_iastaple.editing.queue import QueueEntry, slice_to_review
 from napari_iastaple.errors import InputError, count
-from napari_iastaple.plugin.styles import CELLS
 from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -58,6 +57,7 @@ class ReviewSession(QObject):
         self._offers: dict[int, list[Alternative]] = {}
         self._came_from: dict[int, int] = {}
         workspace.result_changed.connect(self._restart)
+        workspace.inner_selected.connect(self._restart)
         workspace.layers.added.connect(self._on_layer)
         workspace.layers.deleted.connect(self._on_layer)
         workspace.cells_edited.connect(self.mend_strokes)
@@ -187,6 +187,8 @@ class ReviewSession(QObject):
             raise EditError("Wait for the fusion to end, or stop it, before you correct cells.")
         if workspace.layers.cells is None:
             workspace.display.show_result()
+        if workspace.inner is not None and self.layer is None:
+            workspace.class_layers.set_visible(True)
         if self.editor is None or self.layer is None:
             raise EditError("Fuse the image first.")
         if workspace.layers.image is None and not workspace.background.awaits("image"):
@@ -281,9 +283,12 @@ class ReviewSession(QObject):
 
     def _restart(self) -> None:
         self._detach()
-        work, layer = self.workspace.work, self.workspace.layers.cells
+        work, layer = (
+            self.workspace.edited_work,
+            self.workspace.layers.get(self.workspace.edited_role),
+        )
         if work is not None and work.result is not None:
-            self.editor = self.workspace.project.editor()
+            self.editor = self.workspace.project.editor(self.workspace.inner)
             self.editor.changed.connect(self._on_change)
             if layer is not None and layer.data is work.cells:
                 self.layer, self.editor.write_pixels = layer, layer.data_setitem
@@ -320,12 +325,12 @@ class ReviewSession(QObject):
         self._painted = True
 
     def _on_layer(self, role: str) -> None:
-        if role == CELLS:
+        if role == self.workspace.edited_role:
             self._restart()
 
     def _on_new_data(self) -> None:
         """napari's "Convert data type", or a script, would part the layer from the job's cells."""
-        editor, layer, work = self.editor, self.layer, self.workspace.work
+        editor, layer, work = self.editor, self.layer, self.workspace.edited_work
         if editor is None or layer is None or work is None or layer.data is work.cells:
             return
         given, layer.data = np.asarray(layer.data), editor.cells

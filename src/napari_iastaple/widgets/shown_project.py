@@ -22,7 +22,7 @@ from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ImageWork, Job
 from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.pipeline import job_choice
-from napari_iastaple.plugin.styles import CELLS, IMAGE, PROBABILITY
+from napari_iastaple.plugin.styles import CELLS, IMAGE, INNER, PROBABILITY
 from napari_iastaple.project import Project
 from napari_iastaple.widgets.background import Background, explain
 from napari_iastaple.widgets.layers import Layers
@@ -90,6 +90,7 @@ class ShownProject(QObject):
     """The project announced an edit. `cells_edited` follows once the gesture is over."""
     cells_edited = Signal()
     """The cells may have been edited in place, by any tool, undo or redo."""
+    inner_selected = Signal()
     worker_selected = Signal()
     cell_selected = Signal()
     modified = Signal()
@@ -106,6 +107,7 @@ class ShownProject(QObject):
         """What would help, while the crowd cannot be laid over the current image."""
         self.worker: str | None = None
         self.cell = 0
+        self._inner: str | None = None
         self._pixels: Array | None = None
         self._placed_shift: Array | None = None
         self._unreadable = False
@@ -128,6 +130,22 @@ class ShownProject(QObject):
     def work(self) -> ImageWork | None:
         """The state of the current image, for reading only."""
         return self.project.work
+
+    @property
+    def inner(self) -> str | None:
+        """The inner class that is being corrected in place of the cells, and that `cell` is of."""
+        result = self.work.result if self.work else None
+        return self._inner if result and self._inner in result.inner else None
+
+    @property
+    def edited_work(self) -> ImageWork | None:
+        """`work`, or that on `inner`."""
+        return self.work if self.inner is None else self.project.editor(self.inner).work
+
+    @property
+    def edited_role(self) -> str:
+        """The role of the layer that shows `edited_work`."""
+        return CELLS if self.inner is None else INNER + self.inner
 
     @property
     def crowd(self) -> Crowd:
@@ -180,6 +198,12 @@ class ShownProject(QObject):
     def select_worker(self, worker: str | None) -> None:
         self.worker = worker
         self.worker_selected.emit()
+
+    def select_inner(self, name: str | None) -> None:
+        if name != self._inner:
+            self._inner = name
+            self.select_cell(0)
+            self.inner_selected.emit()
 
     def select_cell(self, cell: int) -> None:
         """Show the outlines that were drawn at a cell; 0 shows none."""

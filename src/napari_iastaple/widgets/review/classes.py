@@ -5,11 +5,11 @@ from functools import partial
 from napari.layers import Labels
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QGridLayout, QPushButton, QSizePolicy, QWidget
+from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QPushButton, QSizePolicy, QWidget
 from superqt import QElidingLabel
 
 from napari_iastaple.plugin.styles import class_colours
-from napari_iastaple.widgets.common.controls import button, stack
+from napari_iastaple.widgets.common.controls import button, row, stack
 from napari_iastaple.widgets.review_session import ReviewSession
 
 CLASS_KEYS = "1234567"
@@ -17,8 +17,33 @@ CLASS_KEYS = "1234567"
 _COLUMNS = 4
 
 
+class InnerChooser(QWidget):
+    """Whether the tools act on the cells or on an inner class. Hidden unless there is one."""
+
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__()
+        workspace = self._workspace = session.workspace
+        self.choice = QComboBox()
+        self.choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.choice.activated.connect(lambda: workspace.select_inner(self.choice.currentData()))
+        stack(self, row(QLabel("Correct"), self.choice, stretch=self.choice))
+        session.restarted.connect(self._fill)
+        self._fill()
+
+    def _fill(self) -> None:
+        work, inner = self._workspace.work, self._workspace.inner
+        names = list(work.result.inner) if work and work.result else []
+        self.choice.clear()
+        self.choice.addItem("the cells")
+        for name in names:
+            self.choice.addItem(f"{name}, inside the cells", name)
+        self.choice.setCurrentIndex(names.index(inner) + 1 if inner else 0)
+        if not names or self.parent():
+            self.setHidden(not names)
+
+
 class ClassBar(QWidget):
-    """Hidden unless the result has classes."""
+    """Hidden unless there are classes to choose from."""
 
     def __init__(self, session: ReviewSession) -> None:
         super().__init__()
@@ -52,6 +77,7 @@ class ClassBar(QWidget):
     def _restart(self) -> None:
         editor = self._session.editor
         names = editor.result.class_names if editor else ()
+        names = names if len(names) > 1 else ()
         if names != tuple(self.buttons):
             for each in self.buttons.values():
                 each.hide()

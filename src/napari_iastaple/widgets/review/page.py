@@ -12,7 +12,7 @@ from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.review.choices import CHOICE_KEYS, KEEP_KEY, Choices
-from napari_iastaple.widgets.review.classes import ClassBar
+from napari_iastaple.widgets.review.classes import ClassBar, InnerChooser
 from napari_iastaple.widgets.review.gallery import Gallery
 from napari_iastaple.widgets.review.overlay import ReviewOverlay
 from napari_iastaple.widgets.review.toolbar import IMAGE_ONLY_KEY, Toolbar
@@ -32,12 +32,13 @@ class ReviewPage(Page):
         self.progress = ProgressPanel(session)
         self.toolbar = Toolbar(session, self.gestures, self.overlay)
         self.choices, self.gallery = Choices(session), Gallery(session)
-        self.classes = ClassBar(session)
+        self.inner, self.classes = InnerChooser(session), ClassBar(session)
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tabs.addTab(self.choices, "One by one")
         self.tabs.addTab(self.gallery, "Many at once")
         self.body.setSpacing(4)
+        self.body.addWidget(self.inner)
         self.body.addWidget(self.progress)
         self.body.addWidget(self.toolbar)
         self.body.addWidget(self.classes)
@@ -79,6 +80,8 @@ class ReviewPage(Page):
 
     def _on_show_changed(self) -> None:
         """Behind another page, a stray key or right click must not change any cell."""
+        if not self.on_show:
+            self.workspace.select_inner(None)
         self.overlay.set_shown(self.on_show)
         self.gestures.listen(self.on_show)
         self.classes.listen(self.on_show)
@@ -175,7 +178,7 @@ class ProgressPanel(QWidget):
             self.bar.setValue(
                 round(100 - 100 * progress.errors_left / (progress.errors_at_first or 1))
             )
-            if self._by_image:
+            if self._by_image and session.workspace.inner is None:
                 self._by_image[session.workspace.job.current] = progress
         left = sum(progress.errors_left for progress in self._by_image)
         fused = sum(progress.cells > 0 for progress in self._by_image)
