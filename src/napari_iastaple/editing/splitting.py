@@ -35,7 +35,7 @@ from napari_iastaple.editing.patches import (
 from napari_iastaple.geometry.slices import slice_step
 from napari_iastaple.result import Result
 
-WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5}
+WAIST_WEIGHT = {"cells": 0.3, "objects": 1.5, "classes": 1.5}
 """How much a narrow waist counts beside the image. Touching objects often show nothing else."""
 SEEDS_TRIED = 7
 SEARCH_WIDTH = {2: 64, 3: 24}

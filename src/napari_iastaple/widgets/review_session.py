@@ -331,7 +331,9 @@ class ReviewSession(QObject):
     def _on_new_data(self) -> None:
         """napari's "Convert data type", or a script, would part the layer from the job's cells."""
         editor, layer, work = self.editor, self.layer, self.workspace.edited_work
-        if editor is None or layer is None or work is None or layer.data is work.cells:
+        if editor is None or layer is None or work is None:
+            return
+        if layer.data is work.cells or layer.data is editor.cells:
             return
         given, layer.data = np.asarray(layer.data), editor.cells
         if not np.array_equal(given, editor.cells):

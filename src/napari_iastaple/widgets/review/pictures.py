@@ -24,7 +24,7 @@ _FAINT = 0.25
 """A slice with less than this share of the most changed one's change hardly shows it."""
 _SIDE_GAP = 3
 _SMOOTHING = 0.8
-_CONTOUR_LEVEL = {"cells": 0.27, "objects": 0.5}
+_CONTOUR_LEVEL = {"cells": 0.27, "objects": 0.5, "classes": 0.5}
 """The first lies half a pixel outside a cell, so that two neighbours share one line."""
 
 
