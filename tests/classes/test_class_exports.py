@@ -15,6 +15,7 @@ from napari_iastaple.cli.main import main
 from napari_iastaple.io.crowd_table import write_crowd
 from tests.classes.scenes import (
     CORNERS,
+    DOUBTFUL,
     NAMES,
     SHAPE,
     TRUE,
@@ -48,6 +49,7 @@ def check_exports(folder, names):
 def test_a_project_exports_its_classes_as_corrected(tmp_path):
     project = project_of_squares(nuclei=True)
     project.editor().set_class(cell_at(project, 0), "tumour")
+    project.editor().set_class(cell_at(project, DOUBTFUL), TRUE[DOUBTFUL])
     project.export(tmp_path)
     check_exports(tmp_path, ["tumour", *TRUE[1:]])
     scores = ia.score(
