@@ -132,6 +132,17 @@ def test_our_layers_lie_on_the_volume(volume, viewer, settle):
     assert set(volume.layers.get(SHOWN).data[:, 0, 0]) == set(own)
 
 
+def test_the_live_estimate_is_a_volume_too(guide, workspace, settle):
+    masks, shapes = [balls(0.3, seed) for seed in range(3)], set()
+    workspace.set_project(Project(picture(balls()), masks, axes="ZYX", method="staple"))
+    settle()
+    layers = workspace.layers
+    workspace.fusion.estimated.connect(lambda: shapes.add(layers.get(PROBABILITY).data.shape))
+    guide.fuse()
+    settle()
+    assert shapes == {SHAPE}
+
+
 def test_every_page_works_on_the_slices(volume, guide, viewer, settle, errors):
     layers = volume.layers
     workers = guide.open("Workers")

@@ -168,9 +168,10 @@ class Editor:
         self.mend_strokes()
         # A packed cell may have its wall on the image's last pixel.
         depth = 2 if self.result.parameters.target == "cells" else 1
-        sides = [np.s_[..., :depth, :], np.s_[..., -depth:, :], np.s_[..., :depth]]
-        sides += [np.s_[..., -depth:], *[np.s_[[0, -1], ...]] * (self.cells.ndim == 3)]
-        return sorted(ids_in(np.concatenate([self.cells[side].ravel() for side in sides])))
+        cells = self.cells
+        sides = [cells[..., :depth, :], cells[..., -depth:, :], cells[..., :depth]]
+        sides += [cells[..., -depth:], *((cells[0], cells[-1]) if cells.ndim == 3 else ())]
+        return sorted(ids_in(np.concatenate([side.ravel() for side in sides])))
 
     def merge(self, first: int, second: int, *more: int) -> int:
         """Merge cells, each a neighbour of one before it. Returns the largest's id, which stays."""

@@ -113,7 +113,7 @@ def split_along(cells: Labels, path: Array, fresh: Iterator[int]) -> Patch:
 
 def _through(inside: Mask, line: Array) -> Mask:
     """A line on every slice, carried on at both ends as far as the cell reaches on any."""
-    shadow = grown(inside.any(axis=0), diagonally=True).astype(np.int32)
+    shadow = grown(inside.max(axis=0), diagonally=True).astype(np.int32)
     ends = [_onward(shadow, each) for each in (line, line[::-1]) if shadow[tuple(each[0])]]
     wall = np.zeros_like(inside)
     wall[:, *np.concatenate([line, *ends]).T] = True

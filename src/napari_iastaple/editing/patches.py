@@ -85,9 +85,10 @@ def filled(mask: Mask) -> Mask:
     return scipy.ndimage.binary_fill_holes(mask, cross)
 
 
-def occupied(mask: Mask) -> Mask | slice:
+def occupied(mask: Mask) -> Array | slice:
     """An index that leaves out a volume's blank slices, which part nothing."""
-    return mask.any(axis=(1, 2)) if mask.ndim == 3 and mask.any() else slice(None)
+    volume = mask.ndim == 3 and mask.any()
+    return np.flatnonzero(mask.any(axis=(1, 2))) if volume else slice(None)
 
 
 def _connected(mask: Mask) -> tuple[Labels, int]:

@@ -179,7 +179,8 @@ def layer_images(
         scale, units = ([each[at] for at in places] for each in (layer.scale, layer.units))
         z_spacing = (layer_spacing(scale, units, 3) or [z_spacing])[0]
     layout = Layout(axes, tuple(data.shape), spacing, z_spacing)
-    limits.check_pixels(*layout.shape[-2:], f"The layer {layer.name}", layout.size("Z"))
+    depth, height, width = map(layout.size, "ZYX")
+    limits.check_pixels(height, width, f"The layer {layer.name}", depth)
     # Annotation files name the image's file, which is more than the layer's name tells.
     name = path.name if path and stored else layer.name
     others = tuple(map(full_size, channels))

@@ -208,9 +208,8 @@ class PixelSize(QWidget):
         fields = self.deep, self.down, self.across
         depth, height, width = (float("0" + each.text().replace(",", ".")) for each in fields)
         plane = (height or width, width or height) if height or width else None
-        if depth and (plane := plane or self._own()):
-            return depth, *plane[-2:]
-        return plane
+        known = plane or self._own()
+        return (depth, *known[-2:]) if depth and known else plane
 
     def _own(self) -> Spacing | None:
         return self._workspace.work.image.spacing if self._workspace.work else None

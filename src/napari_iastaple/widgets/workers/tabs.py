@@ -212,4 +212,4 @@ class ChangeList(QWidget):
 
 def _slice(entry: Any) -> int | None:
     """Only the tables of a volume have slices."""
-    return None if pd.isna(z := getattr(entry, "z", None)) else int(z)
+    return None if pd.isna(z := getattr(entry, "z", np.nan)) else int(z)
