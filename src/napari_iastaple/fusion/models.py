@@ -101,12 +101,12 @@ def pool_models(*models: LearnedModel) -> LearnedModel:
 
 def known_counts(workers: tuple[str, ...], pooled: LearnedModel | None) -> Array:
     """What other images tell of these workers; zeros for those that they do not know."""
-    return _by_name(workers, pooled, pooled and pooled.confusion, 2)
+    return _by_name(workers, pooled, pooled.confusion if pooled else None, 2)
 
 
 def known_class_counts(workers: tuple[str, ...], pooled: LearnedModel | None, size: int) -> Array:
     """The same for the classes that they give to objects."""
-    return _by_name(workers, pooled, pooled and pooled.class_counts, size)
+    return _by_name(workers, pooled, pooled.class_counts if pooled else None, size)
 
 
 def _by_name(

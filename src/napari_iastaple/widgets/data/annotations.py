@@ -29,7 +29,6 @@ _HINT = (
     "Drop exports, crowd tables or masks anywhere on this panel. Labels and Shapes layers are "
     "listed here as workers."
 )
-_MOST_CLASSES = 6
 
 
 @dataclass(frozen=True)
@@ -188,12 +187,6 @@ class CrowdChoice(QWidget):
             return [Choice("They were drawn on tiles", self._ask_tiles, verb="Tiles…")]
         if remedy.option == "drawn_on":
             return [Choice(DRAWN_HERE, self._place_here)]
-        if remedy.option == "label":
-            names = [str(remedy.value), *sorted(self._classes - {remedy.value})][:_MOST_CLASSES]
-            return [
-                Choice(f"Fuse only “{name}”", partial(self._answer, replace(remedy, value=name)))
-                for name in names
-            ]
         preview = doubt.previews.get(remedy) if doubt else None
         return [Choice(claim(remedy), partial(self._answer, remedy), preview)]
 
