@@ -5,6 +5,7 @@ STAPLE as one more worker, so that it counts only as far as it foretells the peo
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,13 @@ from napari_iastaple.parallel import in_pieces, kernel
 
 _EXAMPLES = 4000
 _FEWEST_EXAMPLES = 20
-_TRIED = 400_000
+_TRIED = 150_000
 _CONFIDENCE = (0.7, 0.95)
 """The image's vote is its best class, and how many of these its chance exceeds."""
 _LEAST_SKILL = 0.5
 """Below this share of the way from guessing to never erring, the image does not speak alone."""
+_THINNED = 7
+"""Near the disputes, one undisputed pixel stands for so many."""
 _ITERATIONS = 15
 _NEIGHBOURS_SAY = 2.0
 _PIECE = 2**15
@@ -74,11 +77,13 @@ def with_image(
         add(unseen, looks.chances(unseen, patterns.sizes()[1:] @ belief[1:] + 1))
     # Everybody is right far from the disputes, so skill is learned near them.
     near = np.flatnonzero(_grown(disputed[of_pixel]) & (of_pixel > 0))
-    open_question = disputed[flat[near]]
-    chances = belief.astype(np.float32).take(flat[near], axis=0)
+    near = near[disputed[flat[near]] | (np.arange(len(near)) % _THINNED == 0)]
+    pattern = flat[near]
+    open_question, chances = disputed[pattern], belief.astype(np.float32).take(pattern, axis=0)
     if looks is not None and len(near) and _is_aligned(looks, near, chances):
-        chances = _as_worker(looks.chances(near), flat[near], patterns, task_worker, belief)
-    add(near[open_question], chances[open_question])
+        weight = np.where(open_question, 1, _THINNED)
+        chances = _as_worker(looks.chances(near), pattern, weight, patterns, task_worker, belief)
+    add(near[open_question], chances.compress(open_question, axis=0))
     table = np.concatenate(tables, dtype=np.float32)
     if len(tables[-1]):
         around = _around(rows, height, near[open_question], table)
@@ -101,13 +106,20 @@ def _is_aligned(looks: _Looks, places: Array, belief: Array) -> bool:
 
 
 def _as_worker(
-    seen: Array, pattern: Array, patterns: Patterns, task_worker: Array, belief: Array
+    seen: Array,
+    pattern: Array,
+    weight: Array,
+    patterns: Patterns,
+    task_worker: Array,
+    belief: Array,
 ) -> Array:
     """The chances of some pixels, after STAPLE on them with the image's vote added."""
     votes = belief.shape[1] * (len(_CONFIDENCE) + 1)
-    vote = seen.argmax(axis=1) + belief.shape[1] * np.searchsorted(_CONFIDENCE, seen.max(axis=1))
+    # NumPy is slow along a short last axis.
+    surest = reduce(np.maximum, seen.T)
+    vote = seen.argmax(axis=1) + belief.shape[1] * sum(surest > each for each in _CONFIDENCE)
     index, keys = pd.factorize(pattern.astype(np.int64) * votes + vote)
-    sizes, (parent, vote) = np.bincount(index), np.divmod(keys, votes)
+    sizes, (parent, vote) = np.bincount(index, weight), np.divmod(keys, votes)
     earlier = len(patterns.parent)
     tree = Patterns(
         patterns.of_pixel,

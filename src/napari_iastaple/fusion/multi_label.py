@@ -62,7 +62,7 @@ class MultiLabelStaple:
 
 def normalised(values: Array) -> Array:
     """Adding up to 1 along the second axis."""
-    return values / values.sum(axis=1, keepdims=True)
+    return values / np.einsum("ij...->i...", 1.0 * values)[:, None]
 
 
 def by_worker(by_task: Array, task_worker: Array) -> Array:

@@ -53,7 +53,7 @@ def _repeats_values(task: Task) -> bool:
     for paint, runs in patches:
         sizes.setdefault(paint, []).append(int((runs[:, -1] - runs[:, -2]).sum()))
     large = sum(np.count_nonzero(np.array(each) > _SPECK * max(each)) for each in sizes.values())
-    return len(sizes) > 1 and large > 2 * len(sizes)
+    return len(sizes) > 1 and int(large) > 2 * len(sizes)
 
 
 def _agreements(crowd: Crowd, shape: Shape) -> list[float]:
