@@ -102,7 +102,8 @@ def _is_aligned(looks: _Looks, places: Array, belief: Array) -> bool:
         (looks.chances((places + step).clip(0, height * width - 1)) * belief).sum()
         for step in 2 * np.array([0, 1, -1, width, -width])
     ]
-    return bool(np.argmax(fits) == 0)
+    # The margin is for chance, on a faint image.
+    return bool(fits[0] > 0.99 * max(fits))
 
 
 def _as_worker(
