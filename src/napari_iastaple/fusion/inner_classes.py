@@ -23,8 +23,14 @@ def with_inner(
 ) -> Generator[Progress, None, Result]:
     """The result with its `inner` ones. `run` is `engine.run` with the image given."""
     # The user's target, channel and sizes describe the cells.
-    unset = dict.fromkeys(("channel", "membrane_width", "cell_width", "shading_scale"))
-    parameters = replace(outer.parameters, target="auto", **unset)
+    parameters = replace(
+        outer.parameters,
+        target="auto",
+        channel=None,
+        membrane_width=None,
+        cell_width=None,
+        shading_scale=None,
+    )
     # They move with their cells. By themselves, faint nuclei would be drawn to the cells' edges.
     inner, shift = {}, outer.model.crowd_shift
     crowd = shifted_crowd(crowd, shift)
