@@ -164,8 +164,9 @@ def take_classes(camera: Camera, data: Path) -> None:
     workers.tabs.setCurrentWidget(workers.confusion)
     camera.take("classes-workers")
     session = guide.open("Review").session
-    reasons = session.editor.queue.table.reason
-    session.go_to(int((reasons == DOUBTFUL_CLASS).argmax()))
+    queue = session.editor.queue.table
+    disputed = (queue.reason == DOUBTFUL_CLASS) & queue.class_votes.str.contains(";")
+    session.go_to(int(disputed.argmax()))
     camera.take("classes-review")
 
 

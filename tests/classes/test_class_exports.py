@@ -112,3 +112,15 @@ def test_a_class_name_stays_text(tmp_path):
         assert not any("/" in name for name in archive.namelist())
     for file in "classes.csv", "measurements.csv":
         assert not pd.read_csv(tmp_path / file)["class"].str.startswith("=").any()
+
+
+def test_a_volume_keeps_a_set_class(tmp_path):
+    masks = {worker: np.stack([mask] * 4) for worker, mask in class_masks().items()}
+    project = ia.Project(np.ones((4, 60, 80)), masks, axes="ZYX", target="classes", method="vote")
+    before = project.fuse(progress=False)
+    project.editor().set_class(before.cells[1, 30, 20], "5")
+    project.export(tmp_path)
+    expected = np.where(before.classes == 1, 5, before.classes)
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "classes.tif"), expected)
+    recalls = [each.recall for each in ia.score(project.result, before.classes).by_class]
+    assert recalls == [0, 1, 1]

@@ -12,6 +12,7 @@ from napari_iastaple.job import ImageWork
 from napari_iastaple.plugin.styles import (
     CELL_OUTLINES,
     CLASSES,
+    GRAY,
     INNER,
     class_colours,
     class_style,
@@ -141,6 +142,8 @@ class ClassLegend(QWidget):
     def _follow(self) -> None:
         colours, counts = self._layers.colours, self._layers.counts
         keys = [(colour, f"{name} {counts.get(name, 0):,}") for name, colour in colours.items()]
+        if keys and (unnamed := counts.get("")):
+            keys.append((GRAY, f"no class {unnamed:,}"))
         self.keys.set_keys(keys[:_MOST_KEYS])
         self.keys.setToolTip(tooltip("\n".join(text for _, text in keys)))
         self.switch.setChecked(self._layers.visible)

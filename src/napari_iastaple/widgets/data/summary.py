@@ -77,7 +77,7 @@ class ImportSummary(QWidget):
         if measures is not None:
             cell, membrane = measures.scales.cell_width, measures.scales.membrane_width
             sizes = f"Cells are {cell:.0f} px wide, and membranes {membrane:g} px."
-            if workspace.target == "objects":
+            if workspace.target in ("objects", "classes"):
                 sizes = f"Objects are {cell:.0f} px wide."
             cover = f"{measures.share:.0%} of the image, {measures.depth:.1f} times on average"
             lines.append(f"They cover {cover}. {sizes}")
