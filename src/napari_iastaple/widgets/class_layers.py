@@ -1,10 +1,9 @@
-"""The cells in the colours of their classes, the classes inside them, and the legend of both."""
+"""The cells in the colours of their classes, and the classes that lie inside them."""
 
 from collections import Counter
 
 import numpy as np
-from qtpy.QtCore import QObject, Qt, Signal
-from qtpy.QtWidgets import QCheckBox, QWidget
+from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.editing.corrections import current_result
@@ -12,16 +11,11 @@ from napari_iastaple.job import ImageWork
 from napari_iastaple.plugin.styles import (
     CELL_OUTLINES,
     CLASSES,
-    GRAY,
     INNER,
     class_colours,
     class_style,
 )
-from napari_iastaple.widgets.common.controls import row, stack, tooltip
-from napari_iastaple.widgets.common.plot import Legend
 from napari_iastaple.widgets.shown_project import ShownProject
-
-_MOST_KEYS = 12
 
 
 class ClassLayers(QObject):
@@ -120,31 +114,3 @@ def _picture(work: ImageWork) -> tuple[Array, dict[str, int]]:
         picture[result.classes == value] = place
     inner = {name: len(each.cell_table) for name, each in result.inner.items()}
     return picture, {**Counter(result.cell_table.get("class", ())), **inner}
-
-
-class ClassLegend(QWidget):
-    """Hidden unless the result has classes."""
-
-    def __init__(self, shown: ShownProject, layers: ClassLayers) -> None:
-        super().__init__()
-        self._layers = layers
-        self.switch = QCheckBox("Classes")
-        self.switch.setToolTip(tooltip("Colour the cells by class."))
-        self.switch.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.switch.clicked.connect(layers.set_visible)
-        self.keys = Legend()
-        self._row = row(self.switch, self.keys, stretch=self.keys)
-        stack(self, self._row)
-        layers.changed.connect(self._follow)
-        shown.layers.changed.connect(self._follow)
-        self._follow()
-
-    def _follow(self) -> None:
-        colours, counts = self._layers.colours, self._layers.counts
-        keys = [(colour, f"{name} {counts.get(name, 0):,}") for name, colour in colours.items()]
-        if keys and (unnamed := counts.get("")):
-            keys.append((GRAY, f"no class {unnamed:,}"))
-        self.keys.set_keys(keys[:_MOST_KEYS])
-        self.keys.setToolTip(tooltip("\n".join(text for _, text in keys)))
-        self.switch.setChecked(self._layers.visible)
-        self._row.setVisible(bool(keys))

@@ -23,7 +23,6 @@ from superqt import QElidingLabel
 
 from napari_iastaple.fusion.engine import warm_up
 from napari_iastaple.parameters import MethodName
-from napari_iastaple.widgets.class_layers import ClassLegend
 from napari_iastaple.widgets.common.controls import (
     Drops,
     MessageLine,
@@ -35,7 +34,7 @@ from napari_iastaple.widgets.common.controls import (
 )
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.data.page import DataPage
-from napari_iastaple.widgets.layer_toggles import LayerToggles
+from napari_iastaple.widgets.layer_toggles import ClassLegend, LayerToggles
 from napari_iastaple.widgets.project_bar import ProjectBar, RecoveryOffer
 from napari_iastaple.widgets.review_session import session_for
 from napari_iastaple.widgets.steps import DATA, EXPORT, RESULTS, STEPS, TASKS, State, is_fused, lead
@@ -61,7 +60,7 @@ class Guide(QWidget):
         }
         self.image_list = ImageList(workspace)
         self.toggles = LayerToggles(workspace)
-        self.class_legend = ClassLegend(workspace, workspace.class_layers)
+        self.class_legend = ClassLegend(workspace)
         self.run_bar = RunBar(workspace, self._lead_on, self.fuse)
         self.data = DataPage(workspace)
         self._pages: dict[str, Page] = {DATA: self.data}

@@ -1,16 +1,18 @@
-"""The row of switches for what lies over the image."""
+"""The switches for what lies over the image, and the legend of the classes."""
 
 from collections.abc import Callable
 from functools import partial
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QHBoxLayout, QMenu, QPushButton, QWidget
+from qtpy.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QWidget
 
-from napari_iastaple.plugin.styles import CELLS, COVERAGE, OUTLINES, PROBABILITY
-from napari_iastaple.widgets.common.controls import button, present
+from napari_iastaple.plugin.styles import CELLS, COVERAGE, GRAY, OUTLINES, PROBABILITY
+from napari_iastaple.widgets.common.controls import button, present, row, stack, tooltip
+from napari_iastaple.widgets.common.plot import Legend
 from napari_iastaple.widgets.workspace import Workspace
 
 FILLED = "filled"
+_MOST_KEYS = 12
 _STYLE = """
 QPushButton {
     background: transparent; border: 1px solid rgba(128, 128, 128, 110); border-radius: 9px;
@@ -119,3 +121,31 @@ class LayerToggles(QWidget):
     def _pin(self, worker: str, pinned: bool) -> None:
         layers = self._workspace.worker_layers
         (layers.pin if pinned else layers.unpin)([worker])
+
+
+class ClassLegend(QWidget):
+    """Hidden unless the result has classes."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        layers = self._layers = workspace.class_layers
+        self.switch = QCheckBox("Classes")
+        self.switch.setToolTip(tooltip("Colour the cells by class."))
+        self.switch.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.switch.clicked.connect(layers.set_visible)
+        self.keys = Legend()
+        self._row = row(self.switch, self.keys, stretch=self.keys)
+        stack(self, self._row)
+        layers.changed.connect(self._follow)
+        workspace.layers.changed.connect(self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        colours, counts = self._layers.colours, self._layers.counts
+        keys = [(colour, f"{name} {counts.get(name, 0):,}") for name, colour in colours.items()]
+        if keys and (unnamed := counts.get("")):
+            keys.append((GRAY, f"no class {unnamed:,}"))
+        self.keys.set_keys(keys[:_MOST_KEYS])
+        self.keys.setToolTip(tooltip("\n".join(text for _, text in keys)))
+        self.switch.setChecked(self._layers.visible)
+        self._row.setVisible(bool(keys))
