@@ -1,91 +1,183 @@
-"""Times `iastaple fuse` on the mosaic beside SimpleITK's STAPLE, and the sampler beside memory.
+"""Times every feature through the command line, Python and the dock, beside a peer if there is one.
 
-    IASTAPLE_TEST_DATA=... python -m benchmarks.speed [simpleitk sweep again start large]
+    IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1600x1000x24" python -m benchmarks.speed
 
-Our times are for the whole process with a warm cache, the median of several runs. SimpleITK's is
-for its filter alone, given one full-size mask per worker with 3 px outlines as foreground.
+Name some parts to run only those. A time is the median of three runs with the kernels compiled, or
+of one if that takes long. A command is timed as a whole process, and a peer by its filter alone.
 """
 
 import argparse
-import json
+import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import pandas as pd
+import SimpleITK as sitk
 import tifffile
+from PIL import Image
+from scipy import ndimage
+from skimage.metrics import variation_of_information
 
+import napari_iastaple as ia
 from benchmarks.cases import DATA, load
 from benchmarks.process import iastaple
-from napari_iastaple.crowd import Crowd
-from napari_iastaple.fusion.engine import finish, memory_needed, run, warm_up
-from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.arrays import Array
+from napari_iastaple.geometry.labels import fill_walls
 from napari_iastaple.geometry.votes import MEMBRANE, cast_votes
-from napari_iastaple.parameters import Parameters
-from napari_iastaple.result import Corrections
 
-MOSAIC = DATA / "cells" / "mosaic"
 METHODS = "staple", "iastaple", "iastaple-plus"
+INPUTS = "cells/embryo-0", "objects/nuclei", "cells/mosaic"
+MOSAIC = DATA / "cells" / "mosaic"
+_LONG = 5.0
+
+fuse = partial(ia.fuse, progress=False)
 
 
-def seconds_of(work: Callable[[], object], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
+def seconds(work: Callable[[], object]) -> float:
+    """The first call is not counted if it is followed by others, since it loads kernels."""
+    times: list[float] = []
+    while len(times) < 4 and (not times or times[0] < _LONG):
         started = perf_counter()
         work()
         times.append(perf_counter() - started)
-    return float(np.median(times))
+    return float(np.median(times[1:] or times))
 
 
-def fuse_folder(case: Path, out: Path, method: str, repeats: int) -> tuple[float, float]:
-    inputs = case / "image.tif", case / "crowd.csv"
-    options = "--method", method, "--out", out, "--overwrite"
-    seconds, peaks = zip(
-        *(iastaple("fuse", *inputs, *options) for _ in range(repeats)), strict=True
-    )
-    return float(np.median(seconds)), max(peaks)
+def command(*arguments: object, out: Path | None = None) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of a command, which writes to a new `out`."""
+    runs: list[tuple[float, float]] = []
+    while len(runs) < 3 and (not runs or runs[0][0] < _LONG):
+        if out is not None:
+            shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)
+        runs.append(iastaple(*arguments, *(("--out", out) if out else ())))
+    times, peaks = zip(*runs, strict=True)
+    return float(np.median(times)), max(peaks)
 
 
-def simpleitk(scratch: Path) -> None:
-    import SimpleITK as sitk
-
-    case = load("mosaic")
-    votes = cast_votes(case.crowd(), case.image.shape, "cells", 3)
-    own = (np.flatnonzero(votes.task_worker == worker) for worker in range(len(votes.workers)))
-    masks = [sitk.GetImageFromArray((votes.dense(each) == MEMBRANE).view(np.uint8)) for each in own]
-    theirs = seconds_of(lambda: sitk.STAPLEImageFilter().Execute(masks), 1)
-    print(f"SimpleITK {sitk.__version__}: {theirs:.1f} s")
-    for method in METHODS:
-        seconds, peak = fuse_folder(MOSAIC, scratch / "out", method, 5)
-        print(f"{method}: {seconds:.2f} s, {theirs / seconds:.1f} times faster, {peak:.2f} GB")
-        for phase, spent in json.loads((scratch / "out/run.json").read_bytes())["timings"].items():
-            print(f"    {spent:5.2f} s  {phase}")
+def say(job: str, ours: float, peer: float | None = None, peak: float | None = None) -> None:
+    versus = "" if peer is None else f"  peer {peer:.3f} s, {peer / ours:.2f} times ours"
+    print(f"{job:48}{ours:8.3f} s{versus}{f'  {peak:.2f} GB' if peak else ''}", flush=True)
 
 
-def again(_scratch: Path) -> None:
-    case, cache = load("mosaic"), FusionCache()
-    crowd, parameters = case.crowd(), Parameters()
+def files(case: Path) -> tuple[Path, Path]:
+    return case / "image.tif", case / "crowd.csv"
 
-    def fusion(**extras: object) -> float:
-        return seconds_of(lambda: finish(run(case.image, crowd, parameters, **extras)), 3)
 
-    first = finish(run(case.image, crowd, parameters, cache=cache))
-    corrections = Corrections(first.cells * (first.cells == 1000), first.cells == 2000)
-    full, corrected = fusion(), fusion(previous=first, corrections=corrections, cache=cache)
-    print(f"In process: {full:.2f} s in full, {corrected / full:.0%} of that after a correction")
+def simpleitk(masks: list[Array]) -> float:
+    images = [sitk.GetImageFromArray((each > 0).view(np.uint8)) for each in masks]
+    return seconds(lambda: sitk.STAPLE(images, 1))
 
 
 def start(scratch: Path) -> None:
-    print(f"--help: {np.median([iastaple('--help')[0] for _ in range(9)]):.2f} s")
-    small = DATA / "cells" / "embryo-0"
-    command = "fuse", small / "image.tif", small / "crowd.csv", "--out", scratch, "--overwrite"
-    cold, warm = (iastaple(*command, NUMBA_CACHE_DIR=str(scratch / "cache"))[0] for _ in range(2))
-    print(f"embryo-0: {cold:.1f} s with the first compile, then {warm:.1f} s")
+    say("--help", command("--help")[0])
+    job = "fuse", *files(DATA / INPUTS[0])
+    cache = str(scratch / "cache")
+    say("The first fusion", iastaple(*job, "--out", scratch / "first", NUMBA_CACHE_DIR=cache)[0])
+    imports = [sys.executable, "-c", "import numba, pandas, scipy, tifffile"]
+    floor = seconds(lambda: subprocess.run(imports, check=True))
+    say("embryo-0, beside the imports alone", command(*job, out=scratch / "out")[0], floor)
 
 
-def large(scratch: Path) -> None:
+def commands(scratch: Path) -> None:
+    for name in INPUTS:
+        case, results = DATA / name, scratch / "results"
+        image, crowd = files(case)
+        jobs = {
+            "fuse": (("fuse", image, crowd), results),
+            "apply": (("apply", results, image), scratch / "applied"),
+            "agreement": (("agreement", image, crowd), scratch / "agreement"),
+            "score": (("score", results / "cells.tif", case / "reference.tif"), None),
+            "export": (("export", results), scratch / "exports"),
+            "report": (("report", results), scratch / "report.html"),
+            "convert": (("convert", crowd), scratch / "crowd.csv"),
+            "tasks start": (("tasks", "start", image), scratch / "tasks"),
+        }
+        for job, (arguments, out) in jobs.items():
+            ours, peak = command(*arguments, out=out)
+            say(f"iastaple {job}, {case.name}", ours, peak=peak)
+
+
+def experiment(scratch: Path) -> None:
+    case = DATA / "cells" / "epicure-0"
+    arguments = *files(case), "--reference", case / "reference.tif"
+    say("iastaple experiment, epicure-0", command("experiment", *arguments, out=scratch / "out")[0])
+
+
+def python(scratch: Path) -> None:
+    for name in INPUTS:
+        _python(DATA / name, scratch)
+
+
+def _python(case: Path, scratch: Path) -> None:
+    image, truth = (tifffile.imread(case / f"{each}.tif") for each in ("image", "reference"))
+    table, file = case / "crowd.csv", scratch / f"{case.name}.iastaple"
+    read = seconds(lambda: ia.read_crowd(table))
+    say(f"read_crowd, {case.name}, beside pandas", read, seconds(lambda: pd.read_csv(table)))
+    crowd = ia.read_crowd(table)
+    say(f"fuse, {case.name}", seconds(lambda: fuse(image, crowd)))
+    project = ia.Project(image, crowd)
+    cells = project.fuse(progress=False).cells
+    ids = iter(project.result.cell_table.cell[::7])
+
+    def correct() -> None:
+        project.editor().delete(next(ids))
+        project.fuse(progress=False)
+
+    voi = seconds(lambda: variation_of_information(truth, cells))
+    say(f"score, {case.name}, beside VoI alone", seconds(lambda: ia.score(cells, truth)), voi)
+    for job, work in {
+        "correct and fuse again": correct,
+        "measurements": project.measurements,
+        "agreement": project.agreement,
+        "save": lambda: project.save(file),
+        "open": lambda: ia.Project.open(file),
+    }.items():
+        say(f"{job}, {case.name}", seconds(work))
+
+
+def masks(_scratch: Path) -> None:
+    for case in sorted((DATA / "experts").glob("*/")):
+        image = np.array(Image.open(case / "image.png"))
+        drawn = [np.array(Image.open(file).convert("L")) for file in (case / "masks").iterdir()]
+        peer = simpleitk(drawn)
+        for method in "staple", "iastaple-plus":
+            ours = seconds(partial(fuse, image, drawn, method=method))
+            say(f"Five masks, {case.name}, {method}", ours, peer)
+    case, random = load("mosaic"), np.random.default_rng(0)
+    truth = fill_walls(tifffile.imread(MOSAIC / "reference.tif").astype(np.int32))
+
+    def warped() -> Array:
+        slips = random.normal(0, 1, (2, *np.floor_divide(truth.shape, 16)))
+        slips = ndimage.zoom(slips, np.divide((2, *truth.shape), slips.shape), order=1)
+        return ndimage.map_coordinates(truth, np.indices(truth.shape) + slips, None, 0, "nearest")
+
+    labels, crowd = [warped() for _ in range(5)], case.crowd()
+    ours = seconds(lambda: fuse(case.image, labels))
+    say(
+        "Five label images of mosaic, beside polygons",
+        ours,
+        seconds(lambda: fuse(case.image, crowd)),
+    )
+
+
+def methods(scratch: Path) -> None:
+    """SimpleITK gets one full-size mask for each worker, with 3 px outlines as foreground."""
+    case = load("mosaic")
+    votes = cast_votes(case.crowd(), case.image.shape, "cells", 3)
+    own = (np.flatnonzero(votes.task_worker == worker) for worker in range(len(votes.workers)))
+    peer = simpleitk([votes.dense(each) == MEMBRANE for each in own])
+    for method in METHODS:
+        ours, peak = command("fuse", *files(MOSAIC), "--method", method, out=scratch / "out")
+        say(f"mosaic, {method}", ours, peer, peak)
+
+
+def tenfold(scratch: Path) -> None:
     """Ten copies of the mosaic, five across and two down, drawn by the same workers."""
     image, table = load("mosaic").image, pd.read_csv(MOSAIC / "crowd.csv")
     tifffile.imwrite(scratch / "image.tif", np.tile(image, (2, 5)))
@@ -98,25 +190,60 @@ def large(scratch: Path) -> None:
         for copy in range(10)
     )
     pd.concat(copies).to_csv(scratch / "crowd.csv", index=False)
-    shape, crowd = (2 * image.shape[0], 5 * image.shape[1]), Crowd(load("mosaic").tasks * 10)
     for method in METHODS:
-        once = fuse_folder(MOSAIC, scratch / "out", method, 3)[0]
-        seconds, peak = fuse_folder(scratch, scratch / "out", method, 1)
-        cells = len(pd.read_csv(scratch / "out/cells.csv"))
-        foretold = memory_needed(shape, crowd, Parameters(method=method)) / 1e9
-        print(
-            f"{method}, ten mosaics: {seconds:.1f} s, {seconds / once:.1f} times one; "
-            f"{peak:.2f} GB ({foretold:.2f} foretold); {cells:,} cells"
+        once, (ours, peak) = (
+            command("fuse", *files(each), "--method", method, out=scratch / "out")
+            for each in (MOSAIC, scratch)
         )
+        say(f"Ten mosaics, {method}, beside ten times one", ours, 10 * once[0], peak)
+
+
+def balls(depth: int = 128) -> tuple[Array, Array, list[Array]]:
+    """An image of balls, their true labels, and each person's, who slips and misses one in 20."""
+    random, shape = np.random.default_rng(0), (depth, 512, 512)
+    side = np.array([16, 32, 32])
+    corners = np.argwhere(np.ones(shape // side)) * side
+    radii = random.uniform(7, 12, len(corners))
+    z, y, x = np.ogrid[-8:8, -16:16, -16:16]
+
+    def labels(slip: float, missed: float) -> Array:
+        volume = np.zeros(shape, np.uint16)
+        for label, (corner, radius) in enumerate(zip(corners, radii, strict=True), 1):
+            if random.random() >= missed:
+                dz, dy, dx, larger = random.normal(0, slip, 4)
+                square = (1.7 * (z - dz / 2)) ** 2 + (y - dy) ** 2 + (x - dx) ** 2
+                box = volume[tuple(map(slice, corner, corner + side))]
+                box[square < (radius + larger / 2) ** 2] = label
+        return volume
+
+    truth = labels(0, 0)
+    image = random.integers(0, 60, shape, np.uint8) + (truth > 0) * np.uint8(80)
+    return image, truth, [labels(1, 0.05) for _ in range(5)]
+
+
+def volume(scratch: Path) -> None:
+    image, _, people = balls()
+    names = [scratch / f"{name}.tif" for name in ("image", *"abcde")]
+    for name, array in zip(names, [image, *people], strict=True):
+        tifffile.imwrite(name, array)
+    ours, peak = command("fuse", *names, "--axes", "ZYX", out=scratch / "out")
+    peer = simpleitk(people)
+    say("Five label volumes, whole process", ours, peer, peak)
+    fuse(image[:16], [each[:16] for each in people], axes="ZYX")
+    say("Five label volumes, from arrays", seconds(lambda: fuse(image, people, axes="ZYX")), peer)
+
+
+def dock(_scratch: Path) -> None:
+    """In a process of its own, so that it pays for its imports as a user's napari does."""
+    subprocess.run([sys.executable, "-m", "benchmarks.docks"], check=True)
 
 
 def main() -> None:
-    parts = {each.__name__: each for each in (simpleitk, again, start, large)}
+    every = start, commands, python, masks, methods, tenfold, volume, experiment, dock
+    parts = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    names = parser.parse_args().parts
-    warm_up()
-    for name in names:
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    for name in parser.parse_args().parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[name](Path(scratch))
 
