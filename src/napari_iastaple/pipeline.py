@@ -1,6 +1,6 @@
 """The one way from a job to its results: learn from each annotated image, pool, and fuse.
 
-One image is a job of one. The docks, the commands and a notebook differ only in the `Store` that
+One image is a job of one. The dock, the commands and a notebook differ only in the `Store` that
 takes the results, and in the `Executor` that does the work.
 """
 

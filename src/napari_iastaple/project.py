@@ -87,7 +87,7 @@ class PendingFusion:
 class Project:
     """Images, their crowd, the settings, the results and the corrections.
 
-    The docks, the commands and a notebook all change a user's work through this class. It needs
+    The dock, the commands and a notebook all change a user's work through this class. It needs
     no Qt. Its signals fire on the thread that made the change.
 
     Parameters

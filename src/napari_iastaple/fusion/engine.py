@@ -1,4 +1,4 @@
-"""Runs a fusion as a plain generator, which the docks, the command line and the tests all drive."""
+"""Runs a fusion as a plain generator, which the dock, the command line and the tests all drive."""
 
 import pickle
 import zlib

@@ -43,7 +43,7 @@ class OutlineIndex:
 
         In a volume, each is compared with the cell on its own slice.
         """
-        import shapely  # Not needed until the first click, so the docks open without it.
+        import shapely  # Not needed until the first click, so the dock opens without it.
 
         *slices, rows, columns = window
         own = cells[window] == cell

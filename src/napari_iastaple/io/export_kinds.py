@@ -1,4 +1,4 @@
-"""The exports on offer, declared once for the command line, the docks and the docs."""
+"""The exports on offer, declared once for the command line, the dock and the docs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

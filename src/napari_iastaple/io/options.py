@@ -1,6 +1,6 @@
 """How annotations are to be read, where the files leave it open.
 
-Each option is declared once here, for the commands, Python, the docks and `run.json`.
+Each option is declared once here, for the commands, Python, the dock and `run.json`.
 """
 
 import re

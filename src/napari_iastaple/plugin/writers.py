@@ -71,7 +71,7 @@ def _are_cells(labels: Array, meta: Meta) -> bool:
 
 
 def _describe(cells: Array, meta: Meta) -> Finished:
-    """The docks' cells layer leads to the job, which knows what supports each cell."""
+    """The dock's cells layer leads to the job, which knows what supports each cell."""
     spacing = layer_spacing(meta.get("scale", ()), meta.get("units", ()), cells.ndim)
     if get_job := meta.get("metadata", {}).get("iastaple_job"):
         job = get_job()

@@ -1,1 +1,1 @@
-"""The docks, and the workspace that they share."""
+"""The dock, and the workspace behind it."""

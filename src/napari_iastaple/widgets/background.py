@@ -1,4 +1,4 @@
-"""Running functions off the main thread, and wording their errors for the docks."""
+"""Running functions off the main thread, and wording their errors for the dock."""
 
 import logging
 import sys
@@ -40,7 +40,7 @@ def _instruction(remedy: Remedy) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """An error in the docks' words. The traceback of an unforeseen one goes to the log."""
+    """An error in the dock's words. The traceback of an unforeseen one goes to the log."""
     if isinstance(error, OptionError):
         return error.worded(_instruction)
     if isinstance(error, IastapleError):

@@ -64,7 +64,7 @@ _PLACING = "place the crowd"
 
 
 class ShownProject(QObject):
-    """Shows one `Project` in a viewer. Docks change the project, and redraw on the signals here.
+    """Shows one `Project` in a viewer. Pages change the project, and redraw on the signals here.
 
     The signals stay connected when the project is replaced, and always fire on the main thread.
     """

@@ -14,7 +14,7 @@ from napari_iastaple.widgets.shown_project import ShownProject
 
 
 class Workspace(ShownProject):
-    """The project on show, with the parts that draw it and that the docks share."""
+    """The project on show, with the parts that draw it and that the pages share."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__(viewer)

@@ -1,1 +1,1 @@
-"""Small widgets that all the docks share. Text from users is always shown as plain text."""
+"""Small widgets that all pages share. Text from users is always shown as plain text."""
