@@ -7,6 +7,7 @@ so neither does any result.
 
 import hashlib
 import os
+import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,6 +19,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Item = TypeVar("Item")
@@ -41,13 +43,38 @@ def vector_kernel(function: Function) -> Function:
     return _cached(numba.njit(nogil=True, error_model="numpy", fastmath=options)(function))
 
 
+class _KernelUnpickler(pickle.Unpickler):
+    """Imports none of the modules that a kernel was compiled from, which would bring in SciPy.
+
+    numba wants their globals, but only code in object mode reads those.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name == "_rebuild_env":
+            return lambda _module, *rest: found(__name__, *rest)
+        return found
+
+
+class _KernelFiles(IndexDataCacheFile):
+    def _load_data(self, name: str) -> Any:
+        with Path(self._data_path(name)).open("rb") as file:
+            return _KernelUnpickler(file).load()
+
+
 class _KernelCache(FunctionCache):
     """numba's own cache misses a change to a kernel that is called from another file."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         name = self._impl.filename_base
-        self._cache_file = IndexDataCacheFile(self.cache_path, name, _kernel_sources())
+        self._cache_file = _KernelFiles(self.cache_path, name, _kernel_sources())
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first set up its whole compiler. Finished code needs only the runtime.
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         # A full disk costs the next run some time, and must not end this one.
