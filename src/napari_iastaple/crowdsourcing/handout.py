@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
+from imagecodecs import PNG, png_encode
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
@@ -25,6 +26,7 @@ from napari_iastaple.crowdsourcing.rules import rules_for
 from napari_iastaple.io.pictures import data_url
 from napari_iastaple.io.tables import write_table
 from napari_iastaple.io.tiles import write_tiles
+from napari_iastaple.parallel import each
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -34,6 +36,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
+_TILES_A_REPORT = 32
 
 
 def write_handout(
@@ -44,17 +47,23 @@ def write_handout(
     requests = ledger.rounds[-1].requests
     for name in ("tiles", "label-studio", "zooniverse"):
         (folder / name).mkdir()
-    rows, studio = [], []
-    for done, request in enumerate(requests):
-        on_progress(done / len(requests))
+
+    def write_tile(request: Request) -> tuple[tuple[str, str, int, int], dict[str, Any]]:
         name, picture = request.tile.name, draw_tile(gray, request, ledger.rules)
-        picture.save(folder / "tiles" / name, compress_level=3)
-        rows.append((name, request.wording, *picture.size))
+        (folder / "tiles" / name).write_bytes(_as_png(picture))
         # With the picture inside its task, Label Studio needs no file server.
         source = url + name if url else data_url(picture)
-        studio.append({"data": {"image": source, "tile": name, "request": request.wording}})
+        task = {"data": {"image": source, "tile": name, "request": request.wording}}
+        return (name, request.wording, *picture.size), task
+
+    written = []
+    for done in range(0, len(requests), _TILES_A_REPORT):
+        on_progress(done / len(requests))
+        written += each(write_tile, requests[done : done + _TILES_A_REPORT])
+    rows, studio = zip(*written, strict=True)
     write_tiles([request.tile for request in requests], folder / "tiles.csv")
-    (folder / "label-studio" / "tasks.json").write_text(json.dumps(studio, indent=1), "utf-8")
+    with (folder / "label-studio" / "tasks.json").open("w", encoding="utf-8") as file:
+        json.dump(studio, file, indent=1)
     # Zooniverse wants its manifest beside the images, and hides the columns that start with #.
     subjects = pd.DataFrame(rows, columns=["filename", "request", "#width", "#height"])
     write_table(subjects, folder / "tiles" / "manifest.csv")
@@ -75,6 +84,12 @@ def write_handout(
     }
     for name in _TEMPLATES.list_templates(filter_func=lambda name: not name.startswith("_")):
         (folder / name).write_text(_TEMPLATES.get_template(name).render(facts), "utf-8")
+
+
+def _as_png(picture: Image.Image) -> bytes:
+    """A noisy picture has no repeats, so searching for them only takes five times as long."""
+    options = {"filter": PNG.FILTER.PAETH, "strategy": PNG.STRATEGY.HUFFMAN_ONLY}
+    return bytes(png_encode(np.asarray(picture), level=1, **options))
 
 
 _CELL_WIDTH = 38
@@ -122,7 +137,7 @@ def _make_examples(*, marked: bool, dark: bool) -> tuple[_Example, ...]:
         picture = draw_tile(
             pixels, asked or Request(_TILE, 1), rules_for(_CELL_WIDTH, tile_size=4096)
         ).convert("RGB")
-        draw_rings(picture, (ring(each) - corner for each in shapes), _RIGHT if asked else _WRONG)
+        draw_rings(picture, (ring(shape) - corner for shape in shapes), _RIGHT if asked else _WRONG)
         return _Example(name, asked is not None, caption, picture)
 
     if marked:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
 from skimage.morphology import local_minima, reconstruction
@@ -15,6 +17,7 @@ from napari_iastaple.crowdsourcing.ledger import Request
 from napari_iastaple.crowdsourcing.rules import Rules
 from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.scales import to_gray
+from napari_iastaple.parallel import each
 
 EARLIER_COLOUR = "#56b4e9"
 MARK_COLOUR = "#e69f00"
@@ -26,15 +29,25 @@ _SMOOTHING = 1 / 60
 def stretch_tile(gray: Array, request: Request, rules: Rules) -> Array:
     """The tile as uint8, with its shading taken out and its own range of grays spread in full."""
     x, y, width, height = request.box
-    tile = gray[y : y + height, x : x + width].astype(np.float64)
+    tile = gray[y : y + height, x : x + width].astype(np.float32)
     tile = ndi.gaussian_filter(tile, rules.cell_width * _SMOOTHING)
     # The median of a coarse copy follows the shading, and leaves no halo around bright membranes.
     step = max(1, round(rules.cell_width / 8))
-    coarse = ndi.gaussian_filter(ndi.median_filter(tile[::step, ::step], 17), 4)
+    coarse = ndi.gaussian_filter(_running_median(tile[::step, ::step], 17), 4)
     shading = ndi.zoom(coarse, np.divide(tile.shape, coarse.shape), order=1, mode="nearest")
     flat = tile - shading
     low, high = np.percentile(flat, (0.5, 99.5))
     return (np.clip((flat - low) / (high - low or 1), 0, 1) ** 0.8 * 255).astype(np.uint8)
+
+
+def _running_median(values: Array, size: int) -> Array:
+    """`ndi.median_filter` for an odd size, several times as fast through NumPy's selection."""
+    middle = size**2 // 2
+    windows = sliding_window_view(np.pad(values, size // 2, "symmetric"), (size, size))
+    medians = np.empty_like(values)
+    for out, row in zip(medians, windows, strict=True):
+        out[:] = np.partition(row.reshape(len(row), -1), middle)[:, middle]
+    return medians
 
 
 def draw_tile(gray: Array, request: Request, rules: Rules) -> Image.Image:
@@ -49,7 +62,7 @@ def draw_tile(gray: Array, request: Request, rules: Rules) -> Image.Image:
         return picture
     picture = picture.convert("RGB")
     corner = np.array([tile.x, tile.y])
-    draw_rings(picture, ((each.points - corner) * zoom for each in request.shown), EARLIER_COLOUR)
+    draw_rings(picture, ((cell.points - corner) * zoom for cell in request.shown), EARLIER_COLOUR)
     pen = ImageDraw.Draw(picture)
     for mark in request.marks:
         centre = tuple((mark - corner) * zoom)
@@ -94,7 +107,7 @@ def estimate_cells(gray: Array) -> CellEstimate:
 
     Finer scales see basins in the noise, and coarser ones run cells together.
     """
-    found = [_measure_basins(gray, width) for width in _WIDTHS if width <= min(gray.shape) / 2]
+    found = each(partial(_measure_basins, gray), _WIDTHS[min(gray.shape) / 2 >= _WIDTHS].tolist())
     if len(found) < 2:
         return CellEstimate(max(2.0, min(gray.shape) / 4), dark=False)
     steadiest = int(np.argmin(np.abs(np.diff(np.log([estimate.cell_width for estimate in found])))))

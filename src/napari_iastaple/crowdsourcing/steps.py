@@ -12,7 +12,6 @@ import numpy as np
 from napari_iastaple.arrays import Array, Mask, Shape
 from napari_iastaple.crowd import Crowd, Exclusions, Task, Tile
 from napari_iastaple.crowdsourcing import folder
-from napari_iastaple.crowdsourcing.doubt import next_in_doubt
 from napari_iastaple.crowdsourcing.folder import JobFolder, Setup
 from napari_iastaple.crowdsourcing.handout import write_handout
 from napari_iastaple.crowdsourcing.ledger import (
@@ -34,7 +33,6 @@ from napari_iastaple.errors import (
     size_text,
     some_of,
 )
-from napari_iastaple.fusion import engine
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.annotations import read_files
@@ -237,6 +235,10 @@ def plan_round(
         planned = next_in_pass(ledger)
         if isinstance(planned, Round) and planned.pass_number == 1:
             return planned
+    # Rounds in passes need neither, and start sooner without them.
+    from napari_iastaple.crowdsourcing.doubt import next_in_doubt
+    from napari_iastaple.fusion import engine
+
     fusing = engine.run(pixels, ledger.crowd, parameters, corrections=feedback.corrections)
     result = engine.finish(fusing, lambda progress: show(progress.phase, progress.fraction))
     return next_in_doubt(ledger, result)

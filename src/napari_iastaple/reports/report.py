@@ -409,7 +409,7 @@ def overview(shown: Array, cells: Labels) -> str:
     picture = Image.fromarray(shown).resize(size, Image.Resampling.BILINEAR).convert("RGB")
     walls = Image.fromarray(draw_membranes(cells, 1) * np.uint8(210))
     picture.paste(_WALL_COLOUR, mask=walls.resize(size, Image.Resampling.BILINEAR))
-    return data_url(picture, subsampling=0)
+    return data_url(picture, subsampling=0, optimize=True)
 
 
 def snapshot(shown: Array, task: Task) -> Snapshot:
@@ -422,4 +422,6 @@ def snapshot(shown: Array, task: Task) -> Snapshot:
     picture = Image.fromarray(shown[top : top + side[1], left : left + side[0]])
     picture.thumbnail((LONGEST_SIDE // 3,) * 2)
     texts = [" ".join(f"{x:.1f},{y:.1f}" for x, y in ring - corner) for ring in rings]
-    return Snapshot(data_url(picture, subsampling=0), int(side[0]), int(side[1]), texts)
+    return Snapshot(
+        data_url(picture, subsampling=0, optimize=True), int(side[0]), int(side[1]), texts
+    )

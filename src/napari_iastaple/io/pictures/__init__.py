@@ -53,5 +53,5 @@ def _reader(path: Path) -> str | None:
 def data_url(picture: "Image", quality: int = 85, **jpeg_options: Any) -> str:
     """A picture as text, for a page or a task that needs no file beside it."""
     file = io.BytesIO()
-    picture.save(file, "JPEG", quality=quality, optimize=True, **jpeg_options)
+    picture.save(file, "JPEG", quality=quality, **jpeg_options)
     return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
