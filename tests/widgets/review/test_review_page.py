@@ -331,7 +331,7 @@ def test_a_hidden_page_leaves_the_keys_and_the_mouse_alone(page, guide, workspac
     keys, callbacks = len(workspace.viewer.keymap), len(layer.mouse_drag_callbacks)
     click(page, "Keep")
     guide.open("Data")
-    assert len(workspace.viewer.keymap) == keys - 17
+    assert len(workspace.viewer.keymap) == keys - 19
     assert len(layer.mouse_drag_callbacks) == callbacks - 1
     assert not workspace.layers.get(CORRECTIONS).visible
 
