@@ -11,7 +11,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -24,6 +24,7 @@ from numba.extending import intrinsic
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
+Other = TypeVar("Other")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -130,7 +131,7 @@ def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answ
             answers[index] = function(items[index])
 
     threads = min(THREADS.get() or os.cpu_count() or 1, len(items))
-    others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    others = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(threads - 1)]
     try:
         work()
     finally:
@@ -139,6 +140,13 @@ def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answ
             if not other.cancel():
                 other.result()
     return answers
+
+
+def both(first: Callable[[], Answer], second: Callable[[], Other]) -> tuple[Answer, Other]:
+    """The answers of two independent stages, which run at the same time if there are threads."""
+    stages: list[Callable[[], Any]] = [first, second]
+    one, other = each(lambda stage: stage(), stages)
+    return one, other
 
 
 def in_pieces(

@@ -12,7 +12,7 @@ from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.problem import Estimate, Method, Problem, Step, Steps
 from napari_iastaple.geometry.votes import Votes, gather_row, spread_row
-from napari_iastaple.parallel import in_pieces, kernel
+from napari_iastaple.parallel import in_pieces, inlined, kernel
 
 _PSEUDO_COUNT = 1e-6
 _TOLERANCE = 1e-6
@@ -78,6 +78,17 @@ def sigmoid(log_odds: Array) -> Array:
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
+@inlined
+def _exp(power: float) -> float:
+    """To ten digits between ±40, and constant beyond. Unlike `np.exp`, it can be vectorised."""
+    x = min(max(power, -40.0), 40.0) * (1 / 256)
+    tail = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320)))
+    value = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * tail))))
+    for _ in range(8):
+        value *= value
+    return value
+
+
 @kernel
 def _expect(
     top: int,
@@ -97,8 +108,11 @@ def _expect(
         level, total, fixed = prior, 0.0, known[row]
         for column in range(columns):
             level += steps[column]
-            chance = 1 / (1 + np.exp(-level))
-            total += (fixed[column] > 0) if fixed[column] else chance
+            steps[column] = level
+        for column in range(columns):
+            steps[column] = 1 / (1 + _exp(-steps[column]))
+        for column in range(columns):
+            total += (fixed[column] > 0) if fixed[column] else steps[column]
             running[column + 1] = total
         gather_row(own, running, sums)
     return sums

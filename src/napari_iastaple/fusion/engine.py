@@ -56,10 +56,10 @@ from napari_iastaple.geometry.outlines import Outlines, cover
 from napari_iastaple.geometry.paint import are_class_masks
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, unrolled
-from napari_iastaple.geometry.votes import crowd_outlines, rasterize
+from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.job import ArrayImage
 from napari_iastaple.memory import require_memory
-from napari_iastaple.parallel import THREADS
+from napari_iastaple.parallel import THREADS, both
 from napari_iastaple.parameters import MethodName, Parameters
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
 
@@ -299,20 +299,25 @@ def prepare(
         choice = cells_or_objects([(ArrayImage("", pixels), crowd)])
         parameters = replace(parameters, target=choice.target)
     shape = pixels.shape[0], pixels.shape[1]
-    polygons = crowd_outlines(crowd, shape, parameters.target)
+    polygons, (pixels, messages) = both(
+        partial(crowd_outlines, crowd, shape, parameters.target), partial(mend_pixels, pixels)
+    )
     if pooled is None:
         _check_outlines(crowd, polygons, parameters)
-    pixels, messages = mend_pixels(pixels)
-    shift = find_shift(pixels, polygons, parameters) if register and not volume else None
+    # A shift is rare, so measuring does not wait for the search.
+    (gray, weights, scales, votes), shift = both(
+        partial(_measure, pixels, polygons, parameters, pooled),
+        lambda: find_shift(pixels, polygons, parameters) if register and not volume else None,
+    )
     if shift is not None:
         crowd, messages = shifted_crowd(crowd, shift), (*messages, describe_shift(shift))
         polygons = crowd_outlines(crowd, shape, parameters.target)
-    gray, weights, scales = _measure(pixels, polygons, parameters, pooled)
+        gray, weights, scales, votes = _measure(pixels, polygons, parameters, pooled)
     return Problem(
         gray=gray,
         crowd=crowd,
         polygons=polygons,
-        votes=rasterize(polygons, parameters.target, scales.membrane_width),
+        votes=votes,
         scales=scales,
         parameters=parameters,
         known=np.zeros(shape, np.int8),
@@ -372,7 +377,7 @@ def _key(
     """Equal only for inputs that give the same stages."""
 
     def content(*arrays: Array | None) -> int:
-        return hash(tuple(None if each is None else each.tobytes() for each in arrays))
+        return hash(tuple([None if each is None else each.tobytes() for each in arrays]))
 
     tasks = [
         (
@@ -381,7 +386,7 @@ def _key(
             task.painted,
             content(task.ignored),
             [each.z for each in task.outlines],
-            [content(each.runs, *each.rings) for each in task.outlines],
+            content(*[array for each in task.outlines for array in (each.runs, *each.rings)]),
         )
         for task in (*crowd.tasks, *crowd.drafts)
     ]
@@ -391,18 +396,20 @@ def _key(
 
 def _measure(
     pixels: Array, polygons: Outlines, parameters: Parameters, pooled: LearnedModel | None
-) -> tuple[Array, Array, Scales]:
-    """The gray image, the channels' weights and the scales; borrowed if nobody credible drew."""
+) -> tuple[Array, Array, Scales, Votes]:
+    """The gray image, its weights and scales (borrowed if nobody credible drew), and the votes."""
     weights = channel_weights(pixels, polygons, parameters)
     credible = polygons.area * reputation(polygons.workers, pooled)[polygons.worker]
     if pooled is not None and not credible.any():
         mix = pooled.channel_weights
         if parameters.channel is None and mix is not None and mix.shape == weights.shape:
             weights = mix
+        gray = to_gray(pixels, weights)
         scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
-        return to_gray(pixels, weights), weights, scales
-    gray = to_gray(pixels, weights)
-    return gray, weights, measure_scales(gray, polygons, parameters)
+    else:
+        gray = to_gray(pixels, weights)
+        scales = measure_scales(gray, polygons, parameters)
+    return gray, weights, scales, rasterize(polygons, parameters.target, scales.membrane_width)
 
 
 def _check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) -> None:

@@ -17,6 +17,7 @@ from napari_iastaple.fusion.gibbs import CERTAIN, Chain, Prior
 from napari_iastaple.fusion.models import FieldModel, IastapleModel, known_counts
 from napari_iastaple.fusion.prior import PriorLearner, disc_offsets, neighbourhood_radius
 from napari_iastaple.fusion.problem import Estimate, Method, Problem, Step, Steps, on_working_grid
+from napari_iastaple.parallel import both
 from napari_iastaple.result import LearnedModel
 
 _PSEUDO_COUNT = 1.0
@@ -133,14 +134,20 @@ class _Fit:
     def learn(self) -> None:
         """The M step, from the chain's current labels."""
         labels = np.ascontiguousarray(self.chain.labels)
+        both(lambda: self._learn_prior(labels), lambda: self._learn_evidence(labels))
+
+    def _learn_prior(self, labels: Array) -> None:
+        if self._learner is not None:
+            self.prior = self._learner.learn(labels, 5, _PRIOR_STEP / 2)
+            self.chain.set_prior(self.prior)
+
+    def _learn_evidence(self, labels: Array) -> None:
         self.counts = confusion_counts(self._votes, self._sizes, self._votes.tally(labels))
         wanted = rates(self.counts + self._elsewhere, _PSEUDO_COUNT)
         self._rates += _WORKER_STEP * (wanted - self._rates)
         self.appearance.learn_shading(labels)
         if self._learner is not None:
             self.appearance.learn_mixture(labels, self._annotated)
-            self.prior = self._learner.learn(labels, 5, _PRIOR_STEP / 2)
-            self.chain.set_prior(self.prior)
         self._update_evidence()
 
     def _update_evidence(self) -> None:

@@ -41,7 +41,8 @@ def look_of(gray: Array, cells: Labels, cell_width: float) -> Array:
     energy = local_mean(bands[1] ** 2, 2 * width)
     contrast = np.sqrt(energy + energy.mean() / 2 + 1e-20)
     fine, usual, coarse = (np.mean((band / contrast) ** 2) ** 0.5 + 1e-10 for band in bands)
-    skew = np.mean((bands[1] / contrast / usual).clip(-4, 4) ** 3)
+    detail = (bands[1] / contrast / usual).clip(-4, 4)
+    skew = np.mean(detail * detail**2)
     sizes = areas(cells)[1:]
     area = np.median(sizes[sizes > 0]) if sizes.any() else 1
     ratios = unit * contrast.mean(dtype=float), fine / usual, coarse / usual

@@ -29,6 +29,7 @@ from napari_iastaple.geometry.labels import (
 )
 from napari_iastaple.geometry.outlines import cover
 from napari_iastaple.geometry.sizes import Extents
+from napari_iastaple.parallel import both
 from napari_iastaple.parameters import Target
 from napari_iastaple.result import Corrections, Result
 
@@ -63,26 +64,22 @@ def build_result(
         mask |= cells > 0
 
     polygons = problem.polygons
-    covered = cover(polygons, cells)
-    iou = covered.best_iou(len(polygons), areas(cells))
-    tasks = pixel_table(problem.crowd, problem.votes, mask)
-    tasks = with_outlines(tasks, polygons, iou)
+    covered, tasks = both(
+        lambda: cover(polygons, cells), lambda: pixel_table(problem.crowd, problem.votes, mask)
+    )
+    tasks = with_outlines(tasks, polygons, covered.best_iou(len(polygons), areas(cells)))
     if not problem.packed:
         tasks = with_objects(tasks, problem.crowd, polygons, covered, cells)
-    workers = worker_table(tasks)
-    if estimate.rates is not None:
-        order = np.searchsorted(problem.crowd.workers, workers.worker)
-        own = estimate.rates[order]
-        workers = workers.assign(sensitivity=own[:, 1, 1], specificity=own[:, 0, 0])
     trust = estimate.trust
     if trust is None:
         trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
-    features = error_features(cells, mask, estimate, polygons, covered, trust)
+    features, (area, workers) = both(
+        lambda: error_features(cells, mask, estimate, polygons, covered, trust),
+        lambda: (_areas(cells, problem), _workers(tasks, problem, estimate)),
+    )
     found = support = None
     if not problem.packed:
         found, support = object_findings(cells, features, estimate, problem.coverage)
-    # A volume's table counts voxels, and has no use for the sections' shares of their walls.
-    area = features.geometry.area if problem.volume else Extents(cells, rim=problem.packed).area
     cell_table, walls, count_interval = doubts(features, area, problem, method, found)
     if support is not None:
         cell_table["support"] = pd.array(support[features.geometry.ids], dtype="str")
@@ -106,6 +103,22 @@ def build_result(
         count_interval=count_interval,
         stopped=problem.stop.is_set(),
     )
+
+
+def _areas(cells: Labels, problem: Problem) -> Array:
+    """Of the cells that are present. A volume counts voxels, without any share of the walls."""
+    if problem.volume:
+        pixels = areas(cells)[1:]
+        return pixels[pixels > 0]
+    return Extents(cells, rim=problem.packed).area
+
+
+def _workers(tasks: pd.DataFrame, problem: Problem, estimate: Estimate) -> pd.DataFrame:
+    workers = worker_table(tasks)
+    if estimate.rates is None:
+        return workers
+    own = estimate.rates[np.searchsorted(problem.crowd.workers, workers.worker)]
+    return workers.assign(sensitivity=own[:, 1, 1], specificity=own[:, 0, 0])
 
 
 def _unannotated(problem: Problem, method: Method) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError
 from napari_iastaple.fusion.hot_pixels import mend_pixels
-from napari_iastaple.geometry.outlines import Outlines, pack
+from napari_iastaple.geometry.outlines import Outlines, lengths_of, pack
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.geometry.votes import crowd_outlines
 from napari_iastaple.parallel import in_pieces
@@ -144,8 +144,7 @@ def probes(polygons: Outlines) -> tuple[Array, Array]:
     if not polygons.drawn.all():
         polygons = _traced_sample(polygons)
     points = polygons.points
-    following = points[polygons.successor]
-    travelled = np.cumsum(np.hypot(*(following - points).T))
+    travelled = np.cumsum(lengths_of(polygons.edges()))
     stops = (np.arange(_PROFILES) + 0.5) * travelled[-1] / _PROFILES
     edge = np.searchsorted(travelled, stops)
     # Traced masks have one-pixel steps, whose direction says little; look a few vertices on.

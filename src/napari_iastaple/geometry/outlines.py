@@ -22,6 +22,11 @@ def owners_of(starts: Array) -> Array:
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
+def lengths_of(steps: Array) -> Array:
+    """Of (n, 2) vectors. `np.hypot` takes five times as long."""
+    return np.sqrt(steps[:, 0] ** 2 + steps[:, 1] ** 2)
+
+
 @dataclass(frozen=True, eq=False)
 class Outlines:
     """Tasks hold outlines. A drawn one holds rings of points, and a painted one holds runs.
@@ -112,15 +117,19 @@ class Outlines:
     @cached_property
     def perimeter(self) -> Array:
         """Along a polygon's rings; or exposed pixel edges times π/4, which is exact for a disc."""
-        lengths = np.hypot(*(self.points[self.successor] - self.points).T)
-        drawn = np.bincount(owners_of(self.point_starts), lengths, len(self))
+        drawn = np.bincount(owners_of(self.point_starts), lengths_of(self.edges()), len(self))
         return drawn + _exposed_edges(self.run_starts, self.runs) * np.pi / 4
+
+    def edges(self) -> Array:
+        """For each point, the step (x, y) to its successor."""
+        following = self.points.take(self.successor, axis=0)
+        return np.subtract(following, self.points, out=following)
 
     def winding(self) -> Array:
         """For each point, twice the signed area of its polygon, which tells inside from outside."""
-        (x, y), (next_x, next_y) = self.points.T, self.points[self.successor].T
+        (x, y), (right, down) = self.points.T, self.edges().T
         owner = owners_of(self.point_starts)
-        return np.bincount(owner, x * next_y - y * next_x)[owner]
+        return np.bincount(owner, x * down - y * right).repeat(np.bincount(owner))
 
     def painted(self, top: int = 0, bottom: int | None = None) -> Labels:
         """Polygon i paints i + 1 over those before it; on all rows, or on some."""
@@ -149,7 +158,7 @@ class Outlines:
 
     def apart(self) -> "Outlines":
         """The same outlines, each as a task of its own."""
-        return replace(
+        apart = replace(
             self,
             task_starts=np.arange(len(self) + 1),
             task_worker=self.worker,
@@ -157,13 +166,15 @@ class Outlines:
             ignored_starts=np.zeros(len(self) + 1, np.int64),
             ignored=self.ignored[:0],
         )
+        # The pixels are the same, and are worked out only once.
+        vars(apart)["spans"] = self.spans
+        return apart
 
 
 def pack(crowd: Crowd, shape: Shape) -> Outlines:
     """A crowd's outlines on an image of this shape, in the order of its tasks."""
     outlines = [outline for task in crowd.tasks for outline in task.outlines]
-    own_rings = [outline.rings for outline in outlines]
-    rings = [ring for each in own_rings for ring in each]
+    rings = [ring for outline in outlines for ring in outline.rings]
     run_starts, runs = _packed_runs([outline.runs for outline in outlines], shape)
     ignored_starts, ignored = _packed_runs([task.ignored for task in crowd.tasks], shape)
     worker_index = {name: index for index, name in enumerate(crowd.workers)}
@@ -172,7 +183,7 @@ def pack(crowd: Crowd, shape: Shape) -> Outlines:
         shape=(int(shape[0]), int(shape[1])),
         points=np.ascontiguousarray(np.concatenate([np.zeros((0, 2)), *rings])),
         ring_starts=starts_of([len(ring) for ring in rings]),
-        polygon_starts=starts_of([*map(len, own_rings)]),
+        polygon_starts=starts_of([len(outline.rings) for outline in outlines]),
         task_starts=starts_of([len(task.outlines) for task in crowd.tasks]),
         task_worker=np.array([worker_index[task.worker] for task in crowd.tasks], np.int32),
         task_box=np.clip(boxes, 0, [*shape, *shape]),

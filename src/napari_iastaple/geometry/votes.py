@@ -15,6 +15,7 @@ from napari_iastaple.crowd import Crowd
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outlines import Outlines, first_centre, pack, starts_of
 from napari_iastaple.geometry.slices import sheet_shape, unrolled
+from napari_iastaple.geometry.strokes import SPARE_COLUMNS, stroke
 from napari_iastaple.parallel import in_pieces, kernel
 from napari_iastaple.parameters import Target
 
@@ -239,7 +240,7 @@ def _task_runs(
                 right = max(right, min(spans[span, 2] + reach, columns))
         if bottom <= top or right <= left:
             continue
-        canvas = np.zeros((bottom - top, right - left + 1), np.uint8)
+        canvas = np.zeros((bottom - top, right - left + SPARE_COLUMNS), np.uint8)
         if not radius:
             shown = canvas[boxes[task, 0] - top : boxes[task, 2] - top]
             shown[:, boxes[task, 1] - left : boxes[task, 3] - left] = CELL
@@ -248,7 +249,8 @@ def _task_runs(
             line[spans[span, 1] - left : spans[span, 2] - left] = CELL if radius else MEMBRANE
         for point in range(point_starts[task], point_starts[task + 1] if radius else 0):
             x, y, end = points[point, 0], points[point, 1], successor[point]
-            _stroke(canvas, x - left, y - top, points[end, 0] - x, points[end, 1] - y, radius)
+            dx, dy = points[end, 0] - x, points[end, 1] - y
+            stroke(canvas, x - left, y - top, dx, dy, radius, np.uint8(MEMBRANE))
         unseen = ignored[ignored_starts[task] : ignored_starts[task + 1]]
         if painted and radius:
             owners = np.zeros((bottom - top, right - left), np.int32)
@@ -300,14 +302,14 @@ def _stroke_walls(canvas: Array, owners: Array, radius: float) -> None:
                 )
             if wall:
                 # The nudge lets an even width come out even.
-                _stroke(canvas, column + 0.51, row + 0.51, 0.0, 0.0, radius)
+                stroke(canvas, column + 0.51, row + 0.51, 0.0, 0.0, radius, np.uint8(MEMBRANE))
 
 
 @kernel
 def _encode(line: Array, row: int, left: int, task: int, runs: Array, total: int) -> int:
-    """Append a row's runs; its last pixel is never annotated, which ends the last run."""
+    """Append a row's runs; its spare columns are never annotated, which ends the last run."""
     start, vote = 0, NOT_ANNOTATED
-    for column in range(len(line)):
+    for column in range(len(line) - SPARE_COLUMNS + 1):
         if line[column] != vote:
             if vote != NOT_ANNOTATED:
                 runs[total, 0], runs[total, 1], runs[total, 2] = row, start + left, column + left
@@ -315,22 +317,3 @@ def _encode(line: Array, row: int, left: int, task: int, runs: Array, total: int
                 total += 1
             start, vote = column, line[column]
     return total
-
-
-@kernel
-def _stroke(canvas: Array, x: float, y: float, dx: float, dy: float, radius: float) -> None:
-    """Mark as membrane the pixels whose centres are within `radius` of a segment."""
-    rows, columns = canvas.shape[0], canvas.shape[1] - 1
-    inverse = 1 / max(dx * dx + dy * dy, 1e-12)
-    slope = dx / dy if abs(dy) > 1e-6 else 0.0
-    half_chord = radius * np.sqrt(1 + slope * slope) + 1e-6 if abs(dy) > 1e-6 else np.inf
-    top = first_centre(y + min(dy, 0) - radius, rows)
-    for row in range(top, first_centre(y + max(dy, 0) + radius + 1e-6, rows)):
-        down = row + 0.5 - y
-        start = max(min(dx, 0) - radius, down * slope - half_chord)
-        stop = min(max(dx, 0) + radius + 1e-6, down * slope + half_chord)
-        for column in range(first_centre(x + start, columns), first_centre(x + stop, columns)):
-            across = column + 0.5 - x
-            along = min(max((across * dx + down * dy) * inverse, 0.0), 1.0)
-            near = (across - along * dx) ** 2 + (down - along * dy) ** 2 <= radius * radius
-            canvas[row, column] = max(canvas[row, column], MEMBRANE * near)

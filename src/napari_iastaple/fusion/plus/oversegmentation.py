@@ -20,8 +20,9 @@ from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.fusion.scales import common_inset
 from napari_iastaple.geometry.filters import blur
 from napari_iastaple.geometry.labels import wall_pixels
-from napari_iastaple.geometry.outlines import Cover, Outlines, cover, owners_of
+from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 from napari_iastaple.geometry.votes import rasterize
+from napari_iastaple.parallel import both
 
 IMAGE_WEIGHT = 2.0
 """In placing a wall, the image counts as this many outlines."""
@@ -65,19 +66,14 @@ class _Lesson:
 
 def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
     line, share = min(problem.scales.membrane_width, WIDEST_LINE), duplicate_weight(problem)
-    lesson = yield from _learn(problem, share, line)
-    membrane, weight, blind = lesson.membrane, lesson.trust * share, lesson.network is None
-    # With no image to snap to, only wide lines close the gaps between polygons.
-    loose = blind and problem.polygons.drawn.any()
-    votes = rasterize(
-        lesson.outlines.apart(), "cells", problem.scales.membrane_width if loose else line
-    )
-    tally, empty = Tally.of(votes, weight), np.zeros(problem.shape, np.bool_)
-    if not blind:
-        outlined = tally.total > 0.5
-        empty = empty_space(problem.gray, outlined, problem.scales.cell_width)
-        membrane[empty] = 0
-    height = tally.blended(membrane, 0.5 if blind else IMAGE_WEIGHT)
+    lesson, tally = yield from _learn(problem, share, line)
+    membrane, weight = lesson.membrane, lesson.trust * share
+    if lesson.network is None:
+        empty, image_weight = np.zeros(problem.shape, np.bool_), 0.5
+    else:
+        empty = empty_space(problem.gray, tally.total > 0.5, problem.scales.cell_width)
+        membrane[empty], image_weight = 0, IMAGE_WEIGHT
+    height = tally.blended(membrane, image_weight)
     del tally
     yield Step("Finding walls", 0.45, height.copy)
     height = blur(height, 0.7).clip(0, 1)
@@ -110,47 +106,76 @@ def _cut(
     )
 
 
-def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None, _Lesson]:
-    """Learn from the outlines as drawn, snap them to what that shows, and learn again."""
+def _learn(
+    problem: Problem, share: Array, line: float
+) -> Generator[Step, None, tuple[_Lesson, Tally]]:
+    """Learn from the outlines as drawn, snap them to what that shows, and learn again.
+
+    The tally is that of the lesson's outlines.
+    """
     yield Step("Learning the image", 0.0)
-    width = problem.scales.membrane_width
     polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
-    classifier, chance, drawn = PixelClassifier(problem), None, resample(polygons, 2.0)
-    if len(polygons) >= _FEWEST_OUTLINES:
-        # The network would take an inset that all share for the look of a membrane.
-        drawn = grown(drawn, common_inset(problem.gray, polygons, cell_width))
-        repute = reputation(polygons.workers, pooled)[polygons.task_worker]
-        chance = classifier.learn_and_check(Tally.of(rasterize(drawn, "cells", width), repute), 300)
+    (drawn, tally), classifier = both(lambda: _as_drawn(problem), lambda: PixelClassifier(problem))
+    chance = None if tally is None else classifier.learn_and_check(tally, 300)
+    del tally
     taught = chance is not None
     if chance is None and classifier.borrow():
         chance = classifier.steady_chance()
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
         blank = np.zeros(problem.shape, np.float32)
-        return _Lesson(blank, blank, None, 0.0, np.zeros(2), trust, resample(polygons, 2.0))
+        lesson = _Lesson(blank, blank, None, 0.0, np.zeros(2), trust, resample(polygons, 2.0))
+        # With no image to snap to, only wide lines close the gaps between polygons.
+        width = problem.scales.membrane_width if polygons.drawn.any() else line
+        return lesson, _tally(lesson.outlines, trust * share, width)
 
     yield Step("Snapping outlines to membranes", 0.15, chance.copy)
     trust, snapped = _judge_and_snap(problem, drawn, blur(chance, 0.6))
-    if taught:
-        offset = Offset.learned(drawn, snapped, trust, cell_width)
-    else:
-        offset = Offset.uniform(
-            pooled.image_offset if isinstance(pooled, PlusModel) else None, drawn, cell_width
-        )
-    if taught and not problem.stop.is_set():
+    again = taught and not problem.stop.is_set()
+    if again:
         yield Step("Learning the image again", 0.3)
-        classifier.learn(Tally.of(rasterize(snapped.apart(), "cells", line), trust * share), 1000)
-        chance = classifier.chance()
-    weights, skill, gray = (
-        classifier.weights,
-        classifier.skill,
-        _like_membrane(classifier.smoothed, chance),
+
+    def relearn() -> Array:
+        if not again:
+            return chance
+        classifier.learn(_tally(snapped, trust * share, line), 1000)
+        return classifier.chance()
+
+    def place() -> tuple[Offset, Outlines, Tally]:
+        if taught:
+            offset = Offset.learned(drawn, snapped, trust, cell_width)
+        else:
+            known = pooled.image_offset if isinstance(pooled, PlusModel) else None
+            offset = Offset.uniform(known, drawn, cell_width)
+        moved = offset.at(snapped.centres).repeat(np.diff(snapped.point_starts), axis=0)
+        moved += snapped.points
+        moved += _DRAWN_SHARE * (drawn.points - moved)
+        outlines = replace(snapped, points=moved)
+        return offset, outlines, _tally(outlines, trust * share, line)
+
+    final, (offset, outlines, placed) = both(relearn, place)
+    membrane, gray = both(
+        lambda: offset.applied_to(final), lambda: _like_membrane(classifier.smoothed, final)
     )
-    del classifier
-    moved = snapped.points + offset.at(snapped.centres)[owners_of(snapped.point_starts)]
-    moved += _DRAWN_SHARE * (drawn.points - moved)
-    outlines = replace(snapped, points=moved)
-    return _Lesson(offset.applied_to(chance), gray, weights, skill, offset.overall, trust, outlines)
+    weights, skill = classifier.weights, classifier.skill
+    return _Lesson(membrane, gray, weights, skill, offset.overall, trust, outlines), placed
+
+
+def _as_drawn(problem: Problem) -> tuple[Outlines, Tally | None]:
+    """The outlines with evenly spaced points, and their votes if there are enough to learn from."""
+    polygons, scales = problem.polygons, problem.scales
+    drawn = resample(polygons, 2.0)
+    if len(polygons) < _FEWEST_OUTLINES:
+        return drawn, None
+    # The network would take an inset that all share for the look of a membrane.
+    drawn = grown(drawn, common_inset(problem.gray, polygons, scales.cell_width))
+    repute = reputation(polygons.workers, problem.pooled)[polygons.task_worker]
+    return drawn, Tally.of(rasterize(drawn, "cells", scales.membrane_width), repute)
+
+
+def _tally(outlines: Outlines, weight: Array, line: float) -> Tally:
+    """The votes of outlines that each have a weight of their own."""
+    return Tally.of(rasterize(outlines.apart(), "cells", line), weight)
 
 
 def _judge_and_snap(problem: Problem, drawn: Outlines, ridge: Array) -> tuple[Array, Outlines]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.geometry.filters import blur, enlarge
-from napari_iastaple.geometry.outlines import Outlines, owners_of, starts_of
+from napari_iastaple.geometry.outlines import Outlines, lengths_of, owners_of, starts_of
 from napari_iastaple.parallel import in_pieces, inlined, kernel, vector_kernel
 
 _FEWEST_POINTS = 8
@@ -20,7 +20,7 @@ _LEVELS = 6
 
 def resample(polygons: Outlines, spacing: float) -> Outlines:
     """The same rings, with evenly spaced points."""
-    lengths = np.hypot(*(polygons.points[polygons.successor] - polygons.points).T)
+    lengths = lengths_of(polygons.edges())
     rings = len(polygons.ring_starts) - 1
     around = np.bincount(owners_of(polygons.ring_starts), lengths, rings)
     # An outline far longer than the image's rim has a stray vertex, and needs no more detail.
@@ -33,11 +33,15 @@ def resample(polygons: Outlines, spacing: float) -> Outlines:
 
 def grown(outlines: Outlines, distance: float) -> Outlines:
     """Evenly sampled outlines, moved outwards."""
-    points, following = outlines.points, outlines.points[outlines.successor]
-    along = following - points
-    along[outlines.successor] += along.copy()
-    scale = distance * np.sign(outlines.winding()) / np.hypot(*along.T).clip(min=1e-9)
-    return replace(outlines, points=points + along[:, ::-1] * [1, -1] * scale[:, None])
+    ahead = outlines.edges()
+    before = np.empty_like(outlines.successor)
+    before[outlines.successor] = np.arange(len(before))
+    along = ahead + ahead.take(before, axis=0)
+    scale = distance * np.sign(outlines.winding()) / lengths_of(along).clip(min=1e-9)
+    points = outlines.points.copy()
+    points[:, 0] += along[:, 1] * scale
+    points[:, 1] -= along[:, 0] * scale
+    return replace(outlines, points=points)
 
 
 def heights_under(outlines: Outlines, ridge: Array) -> Array:
