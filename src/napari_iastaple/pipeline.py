@@ -162,8 +162,7 @@ class Threads:
             engine.memory_needed(job.images[index].image.shape, crowd, job.parameters)
             for index, crowd in plan.crowds.items()
         )
-        free = min(psutil.virtual_memory().available, memory_limit()[0])
-        return max(1, min(_cores(job.parameters), free // (2 * each)))
+        return side_by_side(job.parameters, each)
 
     def fuse(
         self,
@@ -532,6 +531,12 @@ def _fuse_on_worker(fusion: Fusion, version: str) -> Result:
             "Install the same version on both."
         )
     return engine.finish(engine.run(**vars(fusion)))
+
+
+def side_by_side(parameters: Parameters, memory: int) -> int:
+    """How many fusions that need so many bytes this computer should run at once."""
+    free = min(psutil.virtual_memory().available, memory_limit()[0])
+    return max(1, min(_cores(parameters), free // (2 * memory)))
 
 
 def _cores(parameters: Parameters) -> int:

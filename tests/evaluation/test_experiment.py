@@ -19,15 +19,15 @@ def calls(monkeypatch):
     class Calls(list):
         fatal = None
 
-    seen, run = Calls(), Trials.run
+    seen, run = Calls(), Trials.score
 
-    def spy(self, *key):
+    def spy(self, key, *rest):
         if len(seen) == seen.fatal:
             raise KeyboardInterrupt
         seen.append(key)
-        return run(self, *key)
+        return run(self, key, *rest)
 
-    monkeypatch.setattr(Trials, "run", spy)
+    monkeypatch.setattr(Trials, "score", spy)
     return seen
 
 
@@ -85,6 +85,14 @@ def test_an_interrupted_experiment_resumes_to_the_same_tables(iastaple, calls, n
     runs, summary = pd.read_csv("whole/runs.csv"), pd.read_csv("whole/summary.csv")
     draws = runs.query("method == 'staple' and fraction == 0.3").f1
     assert (summary.f1[0], summary.f1_sd[0]) == pytest.approx((draws.mean(), draws.std()))
+
+
+def test_processes_give_the_same_tables(iastaple, calls, no_figure, monkeypatch):
+    iastaple(f"{QUICK} --draws 2 --out one --threads 1")
+    monkeypatch.setattr("napari_iastaple.reports.experiment._SHARES_A_PROCESS", 1)
+    assert iastaple(f"{QUICK} --draws 2 --out two --threads 2").exit_code == 0
+    assert len(calls) == 8 + 2
+    assert Path("one/runs.csv").read_text() == Path("two/runs.csv").read_text()
 
 
 def test_other_settings_are_never_mixed_in(iastaple, calls, no_figure):

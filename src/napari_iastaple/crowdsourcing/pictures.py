@@ -122,7 +122,7 @@ def _measure_basins(gray: Array, width: float) -> CellEstimate:
     ridges = ndi.gaussian_filter(small, scale / 14) - ndi.gaussian_filter(small, scale / 2)
     ridges /= np.sqrt(ndi.gaussian_filter(ridges**2, scale)) + 1e-30
     # Membranes are the rare extreme, so they give the skew its sign.
-    dark = bool((ridges**3).mean() < 0)
+    dark = bool((ridges**2 * ridges).mean() < 0)
     ridges *= -1 if dark else 1
     floors = local_minima(reconstruction(ridges + _BASIN_DEPTH, ridges, "erosion"))
     basins = watershed(ridges, ndi.label(floors)[0])

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
-from itertools import product
+from itertools import groupby, product, repeat
 from pathlib import Path
+from time import monotonic
 from typing import Any, cast
 
 import numpy as np
@@ -26,15 +27,17 @@ from napari_iastaple.evaluation.ranking import (
 )
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.problem import FusionCache, Problem, Stages
 from napari_iastaple.fusion.scales import estimate_scales
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.atomic import UNFINISHED, claiming, move_in, remove, replacing
 from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.job import Job
+from napari_iastaple.parallel import THREADS
 from napari_iastaple.parameters import METHODS, MethodName, Parameters
-from napari_iastaple.pipeline import plan_job
-from napari_iastaple.reports.experiment_figure import draw_figure
+from napari_iastaple.pipeline import plan_job, side_by_side
+from napari_iastaple.processes import process_pool
 from napari_iastaple.result import Result
 from napari_iastaple.storage.job_files import find_masks, with_masks
 from napari_iastaple.storage.run_record import crowd_hash
@@ -99,14 +102,30 @@ def cleaned(result: Result, crowd: Crowd) -> Result:
     return replace(result, cells=cells, workers=workers)
 
 
+class _SharedProblem(FusionCache):
+    """For several methods on the same tasks, which are then measured and rasterized only once."""
+
+    def __init__(self) -> None:
+        self._stages = Stages()
+
+    def stages(self, inputs: object) -> Stages:
+        problem, self._stages = self._stages.get(Problem), Stages()
+        if problem is not None:
+            self._stages.put(problem)
+        return self._stages
+
+
+Key = tuple[str, float, int]
+"""A run's method, fraction and draw."""
+Row = dict[str, Any]
+
+
 class Trials:
     def __init__(self, case: Case) -> None:
         self._case = case
         self._truth = Segmentation(case.reference)
         # Each fusion measures its own width, but all are scored at the whole crowd's.
         self._width = estimate_scales(case.pixels, case.crowd, case.parameters).membrane_width
-        # STAPLE with and without specks come one after the other, and share a fusion.
-        self._fused = lru_cache(maxsize=1)(self._fuse)
 
     def share(self, fraction: float, draw: int) -> Crowd:
         """Within one draw, each larger share holds the smaller ones."""
@@ -115,38 +134,71 @@ class Trials:
         kept = np.sort(order[: max(1, round(fraction * len(tasks)))])
         return Crowd(tuple(tasks[index] for index in kept))
 
-    def run(self, method: str, fraction: float, draw: int) -> dict[str, Any]:
-        """A row of `runs.csv`. Measures that end in `_c` are for the annotated area alone."""
-        case, crowd, target = self._case, self.share(fraction, draw), self._case.parameters.target
-        result = self._fused("staple" if method == CLEAN_STAPLE else method, fraction, draw)
-        if method == CLEAN_STAPLE:
-            result = cleaned(result, crowd)
-        workers, width = result.workers, result.model.membrane_width
+    def rows(self, keys: Sequence[Key], threads: int | None) -> Iterator[Row]:
+        """Rows of `runs.csv`, for runs that differ only in their method."""
+        case, (_, fraction, draw) = self._case, keys[0]
+        crowd, cache = self.share(fraction, draw), _SharedProblem()
+        seed, target = (case.parameters.seed + draw) % 2**31, case.parameters.target
+        true_tasks: dict[float, pd.DataFrame] = {}
+        for method, alike in groupby(keys, lambda key: key[0].replace(CLEAN_STAPLE, "staple")):
+            settings = replace(case.parameters, seed=seed, threads=threads)
+            settings = replace(settings, method=cast(MethodName, method))
+            result = engine.finish(engine.run(case.pixels, crowd, settings, cache=cache))
+            if (width := result.model.membrane_width) not in true_tasks:
+                fused = shifted_crowd(crowd, result.model.crowd_shift)
+                true_tasks[width] = true_task_table(
+                    fused, case.reference, target, width, case.region
+                )
+            for key in alike:
+                scored = cleaned(result, crowd) if key[0] == CLEAN_STAPLE else result
+                yield self.score(key, crowd, scored, true_tasks[width])
+
+    def score(self, key: Key, crowd: Crowd, result: Result, true_tasks: pd.DataFrame) -> Row:
+        """Measures that end in `_c` are for the annotated area alone."""
+        case, target = self._case, self._case.parameters.target
         found = Segmentation(result.cells)
         annotated = result.coverage > 0
         if case.region is not None:
             annotated &= case.region
         whole = compare(found, self._truth, target, self._width, case.region).scores
         covered = compare(found, self._truth, target, self._width, annotated).scores
-        fused_crowd = shifted_crowd(crowd, result.model.crowd_shift)
-        true_tasks = true_task_table(fused_crowd, case.reference, target, width, case.region)
         return {
-            "method": method,
-            "fraction": fraction,
-            "draw": draw,
+            **dict(zip(KEY, key, strict=True)),
             "tasks": len(crowd.tasks),
             "workers": len(crowd.workers),
             "annotated": covered.pixels / whole.pixels,
             **{name: getattr(whole, name) for name in RECORDED},
             **{f"{name}_c": getattr(covered, name) for name in RECORDED},
-            "rank_difference": mean_rank_difference(with_true_ranks(workers, true_tasks)),
+            "rank_difference": mean_rank_difference(with_true_ranks(result.workers, true_tasks)),
         }
 
-    def _fuse(self, method: str, fraction: float, draw: int) -> Result:
-        settings = self._case.parameters
-        seed = (settings.seed + draw) % 2**31
-        settings = replace(settings, method=cast(MethodName, method), seed=seed)
-        return engine.finish(engine.run(self._case.pixels, self.share(fraction, draw), settings))
+
+# Fewer shares would not repay the start of the processes.
+_SHARES_A_PROCESS = 6
+_SECONDS_BETWEEN_SAVES = 2
+
+
+def _rows(case: Case, keys: Sequence[Key]) -> Generator[Row, None, None]:
+    """The rows of these runs, in their order."""
+    trials, settings = Trials(case), case.parameters
+    shares = [list(alike) for _, alike in groupby(keys, lambda key: key[1:])]
+    memory = max(
+        engine.memory_needed(case.reference.shape, case.crowd, replace(settings, method=method))
+        for method in METHODS
+    )
+    processes = min(side_by_side(settings, memory), len(shares) // _SHARES_A_PROCESS)
+    # The first share always runs here, so that only one process compiles the kernels.
+    for share in shares[: 1 if processes > 1 else None]:
+        yield from trials.rows(share, settings.threads)
+    if processes > 1:
+        with process_pool(processes) as pool:
+            for rows in pool.map(_rows_in_process, repeat(trials), shares[1:]):
+                yield from rows
+
+
+def _rows_in_process(trials: Trials, keys: Sequence[Key]) -> list[Row]:
+    THREADS.set(1)
+    return list(trials.rows(keys, 1))
 
 
 SETUP, RUNS, SUMMARY = "experiment.json", "runs.csv", "summary.csv"
@@ -161,7 +213,7 @@ class Design:
     fractions: tuple[float, ...] = tuple(tenths / 10 for tenths in range(1, 11))
     draws: int = 10
 
-    def runs(self) -> Iterator[tuple[str, float, int]]:
+    def runs(self) -> Iterator[Key]:
         """Draw by draw, so that an unfinished experiment already spans every fraction."""
         methods = [method for method in CONTENDERS if method in self.methods]
         fractions = sorted(set(self.fractions))
@@ -179,7 +231,7 @@ def run_experiment(
 ) -> pd.DataFrame:
     """Carry out the runs that `folder` lacks, write its files, and return the design's runs.
 
-    Each run is saved as it ends. The folder of another experiment is reused only with `overwrite`,
+    Runs are saved as they end. The folder of another experiment is reused only with `overwrite`,
     and then its files stay until the new ones are complete.
     """
     setup = json.dumps(_setup(case), indent=2).encode()
@@ -201,16 +253,26 @@ def _carry_out(
     setup: bytes,
     on_progress: Callable[[str, float], object],
 ) -> pd.DataFrame:
-    trials = Trials(case)
     rows = _resume(folder, setup)
     done = {tuple(row[name] for name in KEY) for row in rows}
     wanted = list(design.runs())
-    for step, (method, fraction, draw) in enumerate(wanted):
-        if (method, fraction, draw) not in done:
-            phase = f"Draw {draw + 1} of {design.draws}, {fraction:.0%} of the tasks"
-            on_progress(phase, step / len(wanted))
-            rows.append(trials.run(method, fraction, draw))
+    todo = [key for key in wanted if key not in done]
+    saved, saved_at = len(rows), monotonic()
+    try:
+        with closing(_rows(case, todo)) as coming:
+            for step, (_, fraction, draw) in enumerate(todo, len(wanted) - len(todo)):
+                phase = f"Draw {draw + 1} of {design.draws}, {fraction:.0%} of the tasks"
+                on_progress(phase, step / len(wanted))
+                rows.append(next(coming))
+                if monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                    write_table(pd.DataFrame(rows), folder / RUNS)
+                    saved, saved_at = len(rows), monotonic()
+    finally:
+        if len(rows) > saved:
             write_table(pd.DataFrame(rows), folder / RUNS)
+
+    # The processes that fuse need no matplotlib.
+    from napari_iastaple.reports.experiment_figure import draw_figure
 
     runs = pd.DataFrame(wanted, columns=KEY).merge(pd.DataFrame(rows))
     write_table(summarise(runs), folder / SUMMARY)
@@ -220,6 +282,8 @@ def _carry_out(
     for name in FIGURES:
         with replacing(folder / name) as temporary:
             figure.savefig(temporary)
+        # Finding the layout takes as long as drawing, and once is enough.
+        figure.set_layout_engine("none")
     return runs
 
 
