@@ -17,10 +17,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic
+from numba.core.registry import CPUDispatcher
+from numba.extending import intrinsic, register_jitable
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -31,17 +31,33 @@ THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 """How many threads to use; all cores if None."""
 
 _BAND_ROWS = 128
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, and keep the machine code between runs."""
-    return _cached(numba.njit(nogil=True, error_model="numpy")(function))
+    return cast(Function, _Kernel(function))
 
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums the compiler may reorder, in order to use vector instructions."""
     options = {"reassoc", "contract", "nsz", "arcp", "nnan"}
-    return _cached(numba.njit(nogil=True, error_model="numpy", fastmath=options)(function))
+    return cast(Function, _Kernel(function, fastmath=options))
+
+
+class _Kernel(CPUDispatcher):
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        options |= _OPTIONS
+        super().__init__(function, targetoptions={"nopython": True, "nogil": True, **options})
+        register_jitable(**options)(function)
+        # numba raises this if it can write nowhere. Then every process compiles for itself.
+        with suppress(RuntimeError):
+            self._cache = _KernelCache(function)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Other kernels call the bare function: no Python wrapper, and no copy for each constant."""
+        return self.typingctx.resolve_value_type(self.py_func)
 
 
 class _KernelUnpickler(pickle.Unpickler):
@@ -83,13 +99,6 @@ class _KernelCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def _cached(dispatcher: Any) -> Any:
-    # numba raises this if it can write nowhere. Then every process compiles for itself.
-    with suppress(RuntimeError):
-        dispatcher._cache = _KernelCache(dispatcher.py_func)
-    return dispatcher
-
-
 @cache
 def _kernel_sources() -> str:
     """A hash of this file, and of all that import it."""
@@ -107,7 +116,7 @@ def inlined(function: Function) -> Function:
     As a kernel of its own it would be optimised once alone and once more inside its caller, with
     sums in another order. A run that compiles would then differ from one that loads the cache.
     """
-    return cast(Function, numba.njit(inline="always")(function))
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:

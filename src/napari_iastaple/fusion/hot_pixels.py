@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import count
+from napari_iastaple.geometry.outlines import with_room
 from napari_iastaple.parallel import in_pieces, kernel
 
 _SAMPLE = 20_000
@@ -71,7 +72,8 @@ def _outliers(top: int, bottom: int, image: Array, least: float) -> Array:
     rows, columns = image.shape
     found, total = np.empty((64, 3)), 0
     ring, clump = np.empty(8, np.float32), np.empty((_LARGEST_CLUMP, 2), np.int64)
-    gaps = np.full(columns, np.inf, np.float32)
+    gaps = np.empty(columns, np.float32)
+    gaps[0] = gaps[-1] = np.inf
     for row in range(top, bottom):
         line = image[row]
         above, below = image[_inside(row - 1, rows)], image[_inside(row + 1, rows)]
@@ -92,7 +94,7 @@ def _outliers(top: int, bottom: int, image: Array, least: float) -> Array:
             if (usual - _ring_median(image, row, column, 2, ring)) / height > _SHOULDER:
                 continue
             if total == len(found):
-                found = np.concatenate((found, found))
+                found = with_room(found, total, 1)
             found[total, 0], found[total, 1] = row * columns + column, usual
             found[total, 2] = abs(height)
             total += 1

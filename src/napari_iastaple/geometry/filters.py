@@ -22,7 +22,10 @@ def enlarge(small: Array, step: int, shape: Shape) -> Array:
     if step == 1:
         return small
     image = np.empty(shape, np.float32)
-    in_pieces(_enlarge, shape[0], small, step, image)
+    place = ((np.arange(shape[1]) + 0.5) / step - 0.5).clip(0, small.shape[1] - 1)
+    left = place.astype(np.uint32)
+    right, lean = np.minimum(left + 1, small.shape[1] - 1), (place - left).astype(np.float32)
+    in_pieces(_enlarge, shape[0], small, step, left, right, lean, image)
     return image
 
 
@@ -58,12 +61,17 @@ def _shrink(top: int, bottom: int, image: Array, step: int, small: Array) -> Non
 
 
 @kernel
-def _enlarge(top: int, bottom: int, small: Array, step: int, image: Array) -> None:
+def _enlarge(
+    top: int,
+    bottom: int,
+    small: Array,
+    step: int,
+    left: Array,
+    right: Array,
+    lean: Array,
+    image: Array,
+) -> None:
     columns = image.shape[1]
-    place = np.minimum(np.maximum((np.arange(columns) + 0.5) / step - 0.5, 0), small.shape[1] - 1)
-    left = place.astype(np.uint32)
-    right = np.minimum(left + 1, small.shape[1] - 1).astype(np.uint32)
-    lean = (place - left).astype(np.float32)
     upper, lower, loaded = np.empty(columns, np.float32), np.empty(columns, np.float32), -1
     for row in range(top, bottom):
         height = min(max((row + 0.5) / step - 0.5, 0.0), len(small) - 1.0)

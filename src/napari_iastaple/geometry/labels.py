@@ -74,7 +74,9 @@ def root_of(parent: Array, node: int) -> int:
 @kernel
 def join_runs(line: Array, ends: Array, values: Array, strides: Array) -> Array:
     """For each run, the first one that it is joined to; see `runs.connected_parts`."""
-    parent = np.arange(len(line))
+    parent = np.empty(len(line), np.int64)
+    for run in range(len(line)):
+        parent[run] = run
     for stride in strides:
         behind = 0
         for run in range(len(line)):
@@ -137,11 +139,13 @@ def _watershed(labels: Array, height: Array, stride: int) -> None:
     for pixel in range(labels.size):
         if labels[pixel] == 0:
             start[height[pixel] + 1] += 1
-    start = np.cumsum(start)
+    end = np.zeros(257, np.int64)
+    for level in range(256):
+        start[level + 1] += start[level]
+        end[level] = start[level]
     # Pixels that are reached from above their own height wait in `late` for the current level.
     queue = np.empty(start[256], np.int32)
     late = np.empty(start[256], np.int32)
-    end = start[:256].copy()
     steps = (-stride, -1, 1, stride)
     for pixel in range(stride, labels.size - stride):
         if labels[pixel] == 0:
@@ -152,7 +156,8 @@ def _watershed(labels: Array, height: Array, stride: int) -> None:
                 end[height[pixel]] += 1
     for level in range(256):
         waiting = end[level] - start[level]
-        late[:waiting] = queue[start[level] : end[level]]
+        for place in range(waiting):
+            late[place] = queue[start[level] + place]
         taken = 0
         while taken < waiting:
             pixel = late[taken]
@@ -430,7 +435,8 @@ def _rows_to_nearest(labels: Labels) -> Array:
     """How many rows up (negative) or down the nearest cell in each pixel's column is."""
     rows, columns = labels.shape
     steps = np.empty((rows, columns), np.int32)
-    run = np.full(columns, _NO_CELL, np.int32)
+    run = np.empty(columns, np.int32)
+    run[:] = _NO_CELL
     for row in range(rows):
         here, line = labels[row], steps[row]
         for column in range(columns):

@@ -276,6 +276,16 @@ def _exposed_edges(starts: Array, runs: Array) -> Array:
 
 
 @kernel
+def with_room(table: Array, used: int, more: int) -> Array:
+    """A longer table with the rows in use. `np.concatenate` is slow to compile."""
+    longer = np.empty((2 * len(table) + more, table.shape[1]), table.dtype)
+    for row in range(used):
+        for field in range(table.shape[1]):
+            longer[row, field] = table[row, field]
+    return longer
+
+
+@kernel
 def first_centre(position: float, size: int) -> int:
     """The first pixel whose centre is at or after a position, within 0 to `size`."""
     return int(np.ceil(min(max(position - 0.5, 0.0), size)))
@@ -301,7 +311,8 @@ def _spans(
     counts = np.zeros(last - first, np.int64)
     spans = np.empty((most // 2, 3), np.int32)
     # The crossings of each row form a linked list, kept in rising order of column.
-    head = np.full(rows, -1, np.int64)
+    head = np.empty(rows, np.int64)
+    head[:] = -1
     link, crossing = np.empty(most, np.int64), np.empty(most, np.int32)
     total = 0
     for polygon in range(first, last):
@@ -385,14 +396,17 @@ def originals(polygons: Outlines) -> Array:
     """
     x, y = polygons.centres.T.copy()
     order = np.lexsort((x, np.round(y / 8), np.diff(polygons.point_starts)))
-    return _originals(order, x, polygons.points, polygons.point_starts)
+    leader, original = np.arange(len(order)), np.arange(len(order))
+    _match_shapes(order, x, polygons.points, polygons.point_starts, leader, original)
+    return original[leader]
 
 
 @kernel
-def _originals(order: Array, centre_x: Array, points: Array, starts: Array) -> Array:
+def _match_shapes(
+    order: Array, centre_x: Array, points: Array, starts: Array, leader: Array, original: Array
+) -> None:
+    """Give like polygons one `leader`, and each leader the first of them as its `original`."""
     tolerance = 0.3  # Pixels; covers rounding by a platform that showed the tile enlarged.
-    original = np.arange(len(order))
-    leader = np.arange(len(order))
     for place in range(len(order)):
         own = order[place]
         corners = starts[own + 1] - starts[own]
@@ -410,7 +424,6 @@ def _originals(order: Array, centre_x: Array, points: Array, starts: Array) -> A
                 leader[own] = leader[other]
                 original[leader[own]] = min(original[leader[own]], own)
                 break
-    return original[leader]
 
 
 @kernel
@@ -432,8 +445,9 @@ def _cover(
                     count += shared[cell] == 0
                     shared[cell] += column - start
         if total + count > len(rows):
-            rows = np.concatenate((rows, np.empty((len(rows) + count, 3), np.int32)))
-        for cell in seen[:count]:
+            rows = with_room(rows, total, count)
+        for index in range(count):
+            cell = seen[index]
             rows[total, 0], rows[total, 1], rows[total, 2] = polygon, cell, shared[cell]
             shared[cell] = 0
             total += 1

@@ -13,7 +13,7 @@ import numpy as np
 from napari_iastaple.arrays import Array, Shape, Window
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.geometry.masks import interpret_masks
-from napari_iastaple.geometry.outlines import Outlines, first_centre, pack, starts_of
+from napari_iastaple.geometry.outlines import Outlines, first_centre, pack, starts_of, with_room
 from napari_iastaple.geometry.slices import sheet_shape, unrolled
 from napari_iastaple.geometry.strokes import SPARE_COLUMNS, stroke
 from napari_iastaple.parallel import in_pieces, kernel
@@ -263,7 +263,7 @@ def _task_runs(
         _fill(canvas, unseen, top, left, NOT_ANNOTATED)
         for row in range(bottom - top):
             if total + right - left > len(runs):
-                runs = np.concatenate((runs, np.empty((len(runs) + columns, 4), np.int32)))
+                runs = with_room(runs, total, columns)
             total = _encode(canvas[row], row + top, left, task, runs, total)
     return runs[:total].copy()
 

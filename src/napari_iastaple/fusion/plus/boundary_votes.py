@@ -106,7 +106,8 @@ def _vote(
         most += starts[region[row] + 1] - starts[region[row]] if pixels[row] else 0
     voters, walls = np.empty(most, np.int32), np.empty(most, np.int32)
     stances, shared = np.empty(most, np.float32), np.zeros(len(area))
-    visited, latest = np.full(len(area), -1, np.int32), np.full(len(wall), -1)
+    visited, latest = np.empty(len(area), np.int32), np.empty(len(wall), np.int32)
+    visited[:] = latest[:] = -1
     total = last = 0
     while last < len(outline):
         first, voter = last, outline[last]

@@ -218,9 +218,10 @@ def _predict(
 ) -> None:
     first, second = weights[: _INPUTS - 1].T, weights[_INPUTS:-3].T
     inner = np.empty((_UNITS, TILE_COLUMNS), np.float32)
-    outer, total = np.empty_like(inner), np.empty(TILE_COLUMNS, np.float32)
-    inner_flat, inner_rows = inner.reshape(-1), np.arange(_UNITS) * TILE_COLUMNS
-    zero = np.float32(0)
+    outer, total = np.empty(inner.shape, np.float32), np.empty(TILE_COLUMNS, np.float32)
+    inner_rows, zero = np.empty(_UNITS, np.int64), np.float32(0)
+    for unit in range(_UNITS):
+        inner_rows[unit] = unit * TILE_COLUMNS
     # Going down a strip keeps the rows that the patches share in the nearest cache.
     for left in range(0, out.shape[1], TILE_COLUMNS):
         for row in range(top, bottom):
@@ -229,7 +230,7 @@ def _predict(
                 bias = weights[_INPUTS - 1, unit]
                 for lane in range(inner.shape[1]):
                     inner[unit, lane] = max(inner[unit, lane] + bias, zero)
-            product(second, inner_flat, inner_rows, 0, outer)
+            product(second, inner, inner_rows, 0, outer)
             total[:] = weights[-1, 0]
             for unit in range(_UNITS):
                 bias, weight = weights[-3, unit], weights[-2, unit]
@@ -250,9 +251,10 @@ def _train(
     wanted: Array,
 ) -> None:
     """AdamW on the cross-entropy, with a rate that falls to zero."""
-    steps, patches = len(places), np.ones((_BATCH, _INPUTS), np.float32)
-    gradient, momentum = np.zeros_like(weights), np.zeros_like(weights)
-    energy = np.zeros_like(weights)
+    steps, patches = len(places), np.empty((_BATCH, _INPUTS), np.float32)
+    patches[:, -1] = 1
+    gradient, momentum = np.zeros(weights.shape, np.float32), np.zeros(weights.shape, np.float32)
+    energy = np.zeros(weights.shape, np.float32)
     for step in range(steps):
         for sample in range(_BATCH):
             place, view, gain = places[step, sample], views[step, sample], gains[step, sample]
@@ -278,9 +280,12 @@ def _train(
 @inlined
 def _differentiate(weights: Array, patches: Array, wanted: Array, gradient: Array) -> None:
     inner = np.empty((_BATCH, _UNITS), np.float32)
-    outer, back, zero = np.empty_like(inner), np.empty_like(inner), np.float32(0)
+    outer, back = np.empty(inner.shape, np.float32), np.empty(inner.shape, np.float32)
+    turned, zero = np.empty((_UNITS, _UNITS), np.float32), np.float32(0)
     matmul(patches, weights[:_INPUTS], inner)
-    np.maximum(inner, zero, inner)
+    for sample in range(_BATCH):
+        for unit in range(inner.shape[1]):
+            inner[sample, unit] = max(inner[sample, unit], zero)
     matmul(inner, weights[_INPUTS:-3], outer)
     bias, output, by_bias, by_output = weights[-3], weights[-2], gradient[-3], gradient[-2]
     gradient[-3:] = 0
@@ -296,7 +301,10 @@ def _differentiate(weights: Array, patches: Array, wanted: Array, gradient: Arra
             outer[sample, unit] = error * output[unit] * (outer[sample, unit] > 0)
             by_bias[unit] += outer[sample, unit]
     matmul(inner.T, outer, gradient[_INPUTS:-3])
-    matmul(outer, weights[_INPUTS:-3].T.copy(), back)
+    for row in range(_UNITS):
+        for unit in range(_UNITS):
+            turned[row, unit] = weights[_INPUTS + unit, row]
+    matmul(outer, turned, back)
     for sample in range(_BATCH):
         for unit in range(back.shape[1]):
             back[sample, unit] *= inner[sample, unit] > 0

@@ -207,7 +207,9 @@ def _summits(height: Array, inside: Mask) -> Labels:
 
 @kernel
 def _joined_hills(first: Array, second: Array, saddle: Array, tops: Array, ratio: float) -> Array:
-    parent = np.arange(len(tops)).astype(np.int32)
+    parent = np.empty(len(tops), np.int32)
+    for hill in range(len(parent)):
+        parent[hill] = hill
     for wall in range(len(saddle)):
         low, high = root_of(parent, first[wall]), root_of(parent, second[wall])
         if tops[low] > tops[high]:

@@ -34,10 +34,12 @@ def _tile(
         zeros, fused = ir.Constant(vector, None), ("contract",)
         rows = [builder.add(values[5], values[5].type(step)) for step in range(TILE_ROWS)]
         sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
+        flat = context.make_array(signature.args[1])(context, builder, values[1]).data
         depth = context.make_array(signature.args[2])(context, builder, values[2]).nitems
         with cgutils.for_range(builder, depth) as loop:
             start = builder.add(builder.load(item(2, loop.index)), values[3])
-            line = builder.load(builder.bitcast(item(1, start), vector.as_pointer()), align=4)
+            address = builder.bitcast(builder.gep(flat, [start]), vector.as_pointer())
+            line = builder.load(address, align=4)
             for index, total in zip(rows, sums, strict=True):
                 factor = builder.load(item(0, index, loop.index))
                 single = builder.insert_element(zeros, factor, ir.IntType(32)(0))
@@ -54,9 +56,9 @@ def _tile(
 
 @kernel
 def product(left: Array, right: Array, right_rows: Array, shift: int, out: Array) -> None:
-    """out[i, j] = sum over k of left[i, k] * right[right_rows[k] + shift + j], for a flat `right`.
+    """out[i, j] = sum over k of left[i, k] * right.flat[right_rows[k] + shift + j].
 
-    The shape of `out` must be a multiple of the tile's.
+    `right` must be C-contiguous, and the shape of `out` must be a multiple of the tile's.
     """
     for column in range(0, out.shape[1], TILE_COLUMNS):
         for row in range(0, out.shape[0], TILE_ROWS):
@@ -65,4 +67,7 @@ def product(left: Array, right: Array, right_rows: Array, shift: int, out: Array
 
 @kernel
 def matmul(left: Array, right: Array, out: Array) -> None:
-    product(left, right.reshape(-1), np.arange(len(right)) * right.shape[1], 0, out)
+    right_rows = np.empty(len(right), np.int64)
+    for row in range(len(right)):
+        right_rows[row] = row * right.shape[1]
+    product(left, right, right_rows, 0, out)

@@ -27,7 +27,7 @@ def resample(polygons: Outlines, spacing: float) -> Outlines:
     counts = np.rint(around.clip(max=16 * sum(polygons.shape)) / spacing).clip(min=_FEWEST_POINTS)
     starts = starts_of(counts.astype(np.int64))
     points = np.empty((starts[-1], 2))
-    _resample(polygons.points, polygons.ring_starts, lengths, starts, points)
+    _resample(polygons.points, polygons.ring_starts, lengths, around, starts, points)
     return replace(polygons, points=points, ring_starts=starts)
 
 
@@ -67,11 +67,13 @@ def snap(outlines: Outlines, ridge: Array, reach: float, pull: float, bend: floa
 
 
 @kernel
-def _resample(points: Array, starts: Array, lengths: Array, new_starts: Array, out: Array) -> None:
+def _resample(
+    points: Array, starts: Array, lengths: Array, around: Array, new_starts: Array, out: Array
+) -> None:
     for ring in range(len(starts) - 1):
         first, last = starts[ring], starts[ring + 1] - 1
         count = new_starts[ring + 1] - new_starts[ring]
-        spacing = lengths[first : last + 1].sum() / count
+        spacing = around[ring] / count
         edge, passed = first, 0.0
         for index in range(count):
             while edge < last and passed + lengths[edge] <= index * spacing:
@@ -116,9 +118,12 @@ def _snap(
     moved: Array,
 ) -> None:
     levels, stride = 2 * _LEVELS + 1, reach / _LEVELS
-    longest = np.diff(starts[first : last + 1]).max()
+    longest = 0
+    for ring in range(first, last):
+        longest = max(longest, starts[ring + 1] - starts[ring])
     normals, gains = np.empty((longest, 2)), np.empty((longest, levels), np.float32)
-    best = np.full((longest + 2 * _FEWEST_POINTS + 1, levels + 4), -1e9, np.float32)
+    best = np.empty((longest + 2 * _FEWEST_POINTS + 1, levels + 4), np.float32)
+    best[:] = -1e9
     path = np.empty(longest)
     for ring in range(first, last):
         drawn, out = points[starts[ring] : starts[ring + 1]], moved[starts[ring] : starts[ring + 1]]
@@ -176,7 +181,10 @@ def _best_path(gains: Array, bend: np.float32, best: Array, path: Array) -> None
             near = max(before[level + 1], before[level + 3]) - bend
             far = max(before[level], before[level + 4]) - np.float32(4) * bend
             after[level + 2] = gain[level] + max(before[level + 2], near, far)
-    level = int(np.argmax(best[count + 2 * lap]))
+    level, totals = 0, best[count + 2 * lap]
+    for other in range(len(totals)):
+        if totals[other] > totals[level]:
+            level = other
     for step in range(count + 2 * lap - 1, lap - 1, -1):
         if step < count + lap:
             path[step - lap] = level - 2 - _LEVELS

@@ -11,7 +11,7 @@ from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.plus.trust import originality
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.filters import local_mean, shrink
-from napari_iastaple.geometry.outlines import Outlines, owners_of
+from napari_iastaple.geometry.outlines import Outlines, owners_of, with_room
 from napari_iastaple.parallel import in_pieces, kernel
 
 _PRIOR_OUTLINES = 3
@@ -181,7 +181,7 @@ def sightings(
     rows, thoroughness = _in_sight(
         places, places @ _AXES.T, votes, hulls, polygons.task_box, *_ignored(polygons)
     )
-    task, candidate, near = rows.T
+    task, candidate, near = rows.T.astype(np.int64)
 
     def lookup(tasks: Array, candidates: Array, values: Array) -> Array:
         keys, index = np.unique(tasks.astype(np.int64) * size + candidates, return_inverse=True)
@@ -218,7 +218,7 @@ def _in_sight(
     ignored: Array,
     keys: Array,
 ) -> tuple[Array, Array]:
-    rows, total = np.empty((1024, 3), np.int64), 0
+    rows, total = np.empty((1024, 3), np.int32), 0
     thoroughness, state = np.ones(len(hulls)), np.empty(len(places), np.int8)
     for task in range(len(hulls)):
         top, left, bottom, right = boxes[task]
@@ -246,7 +246,7 @@ def _in_sight(
         for index in range(len(places)):
             if state[index] >= least:
                 if total == len(rows):
-                    rows = np.concatenate((rows, rows))
+                    rows = with_room(rows, total, 1)
                 rows[total, 0], rows[total, 1], rows[total, 2] = task, index, state[index]
                 total += 1
     return rows[:total], thoroughness
