@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
 Item = TypeVar("Item")
@@ -56,7 +56,7 @@ class _Kernel(CPUDispatcher):
 
     @property
     def _numba_type_(self) -> Any:
-        """Other kernels call the bare function: no Python wrapper, and no copy for each constant."""
+        """Kernels call the bare function, with no Python wrapper and no copy for each constant."""
         return self.typingctx.resolve_value_type(self.py_func)
 
 

@@ -222,9 +222,11 @@ def _scan(labels: Labels) -> Array:
     rows, columns = labels.shape
     counts = np.zeros((4, max(rows, columns) + 1), np.int64)
     tops, above = np.zeros(columns, np.int32), np.zeros(columns, np.int32)
+    beyond = np.empty(columns, np.int32)
+    beyond[:] = -1
     for row in range(rows):
         here = labels[row]
-        below = labels[row + 1] if row + 1 < rows else np.full(columns, -1, np.int32)
+        below = labels[row + 1] if row + 1 < rows else beyond
         start = before = 0
         for column in range(columns):
             value = here[column]

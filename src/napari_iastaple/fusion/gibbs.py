@@ -130,7 +130,9 @@ def _sweep(
     stride, (_, size, width) = labels.shape[1], stencils.shape
     radius, total = size // 2, 0
     ahead, carry = np.zeros((2, 3 * TEST_LANES), np.int16), np.empty(TEST_LANES, np.int16)
-    ahead[:, TEST_LANES : TEST_LANES + radius + 1] = stencils[:, radius, radius:size]
+    for sign in range(2):
+        for step in range(radius + 1):
+            ahead[sign, TEST_LANES + step] = stencils[sign, radius, radius + step]
     flips, corner = np.empty(columns, np.int64), radius * stride + radius
     for row in range(top, bottom):
         carry[:], count = 0, 0
@@ -165,10 +167,12 @@ def _pull(
 ) -> None:
     """Work out the bias plus the neighbours' pull afresh. `summed` integrates mean × stencil."""
     size = len(summed) - 1
-    radius = size // 2
+    radius, inside = size // 2, np.empty(summed.shape[1], summed.dtype)
     for row in range(top, bottom):
         line = pair[row + radius, radius : radius + columns]
-        inside = summed[min(size, rows - row + radius)] - summed[max(0, radius - row)]
+        lower, upper = summed[min(size, rows - row + radius)], summed[max(0, radius - row)]
+        for step in range(len(inside)):
+            inside[step] = lower[step] - upper[step]
         line[:] = round(bias - inside[size])
         for edge in range(min(radius, columns)):
             for column in (edge, columns - 1 - edge):

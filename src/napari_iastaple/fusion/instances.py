@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.geometry.labels import BARRED, areas, components, watershed
-from napari_iastaple.geometry.outlines import Outlines, starts_of
+from napari_iastaple.geometry.outlines import Outlines, starts_of, with_room
 from napari_iastaple.geometry.runs import connected_parts, encode
 from napari_iastaple.parallel import in_pieces, kernel
 
@@ -187,7 +187,10 @@ def gather(
         patches,
     )
     in_pieces(_vote, len(seed), *arguments, size=512)
-    shapes = from_runs(outlines.shape, *_patch_runs(boxes, patch_starts, patches))
+    inside = patches >= _INSIDE
+    # Growing the array of runs within the loop would slow every step of it.
+    most = np.count_nonzero(inside[1:] > inside[:-1]) + (boxes[:, 2] - boxes[:, 0]).sum()
+    shapes = from_runs(outlines.shape, *_patch_runs(boxes, patch_starts, inside, int(most)))
     touching = Pairs.of(shapes)
     rivals = touching.where(touching.of_smaller > _RIVALRY)
     return Candidates(group, seed, shapes, rivals, boxes, patch_starts, patches)
@@ -239,7 +242,7 @@ def _sweep(first: int, last: int, order: Array, boxes: Array, starts: Array, run
                     b += 1
             if shared:
                 if total == len(found):
-                    found = np.concatenate((found, found))
+                    found = with_room(found, total, 1)
                 found[total, 0], found[total, 1], found[total, 2] = own, other, shared
                 total += 1
     return found[:total]
@@ -249,8 +252,12 @@ def _sweep(first: int, last: int, order: Array, boxes: Array, starts: Array, run
 def _group(
     order: Array, starts: Array, other: Array, iou: Array, task: Array, weight: Array
 ) -> tuple[Array, Array]:
-    group, seeds, count = np.full(len(task), -1), np.empty(len(order), np.int64), 0
-    best = np.full(task.max() + 1 if len(task) else 0, -1)
+    group, seeds = np.empty(len(task), np.int64), np.empty(len(order), np.int64)
+    tasks = count = 0
+    for outline in range(len(task)):
+        tasks = max(tasks, task[outline] + 1)
+    best = np.empty(tasks, np.int64)
+    group[:] = best[:] = -1
     for seed in order:
         if group[seed] >= 0:
             continue
@@ -286,14 +293,16 @@ def _vote(
         own = members[starts[group] : starts[group + 1]]
         top, left, bottom, right = boxes[group]
         vote, say, voters = np.zeros((bottom - top, right - left)), np.empty(len(own)), 0
+        share, loudest = np.empty(len(own)), 0.0
         for index in range(len(own)):
             say[index] = weight[own[index]]
+            loudest = max(loudest, say[index])
         for each in say:
-            voters += each > 0.05 * say.max()
+            voters += each > 0.05 * loudest
         flat, area, alike = vote.reshape(-1), 0, 0.0
         for turn in range(3):
             vote[:] = 0
-            share = say / say.sum()
+            _normalise(say, share)
             for index in range(len(own)):
                 for run in range(run_starts[own[index]], run_starts[own[index] + 1]):
                     line = (runs[run, 0] - top) * (right - left) - left
@@ -342,11 +351,22 @@ def _vote(
 
 
 @kernel
+def _normalise(values: Array, shares: Array) -> None:
+    total = 0.0
+    for index in range(len(values)):
+        total += values[index]
+    for index in range(len(values)):
+        shares[index] = values[index] / total
+
+
+@kernel
 def _blurred_across(image: Array, sigma: float) -> Array:
     """Blurs along the rows, with zeros beyond them, and transposes."""
     reach = int(2.5 * sigma + 0.5)
-    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
-    taps /= taps.sum()
+    taps = np.empty(2 * reach + 1)
+    for tap in range(len(taps)):
+        taps[tap] = np.exp(-0.5 * ((tap - reach) / sigma) ** 2)
+    _normalise(taps, taps)
     turned = image.T.copy()
     blurred = np.zeros(turned.shape)
     source, out, stride = turned.reshape(-1), blurred.reshape(-1), turned.shape[1]
@@ -358,10 +378,7 @@ def _blurred_across(image: Array, sigma: float) -> Array:
 
 
 @kernel
-def _patch_runs(boxes: Array, patch_starts: Array, patches: Array) -> tuple[Array, Array]:
-    inside = patches >= _INSIDE
-    # Growing the array within the loop would slow every step of it.
-    most = np.count_nonzero(inside[1:] & ~inside[:-1]) + (boxes[:, 2] - boxes[:, 0]).sum()
+def _patch_runs(boxes: Array, patch_starts: Array, inside: Array, most: int) -> tuple[Array, Array]:
     starts, runs, total = np.zeros(len(boxes) + 1, np.int64), np.empty((most, 3), np.int32), 0
     for group in range(len(boxes)):
         top, left, bottom, right = boxes[group]

@@ -107,7 +107,11 @@ def _share_walls(top: int, bottom: int, marked: Labels, rim: bool) -> Array:
     Eighths that are near nothing but wall go to the others' owners, so that no area is lost.
     """
     height, width = marked.shape[0] - 2, marked.shape[1] - 2
-    found = np.zeros((4 * np.count_nonzero(marked[top + 1 : bottom + 1] == _WALL), 4))
+    walls = 0
+    for row in range(top + 1, bottom + 1):
+        for column in range(marked.shape[1]):
+            walls += marked[row, column] == _WALL
+    found = np.zeros((4 * walls, 4))
     lowest, total = _OUTSIDE if rim else 1, 0
     for row in range(top + 1, bottom + 1):
         for column in range(1, width + 1):

@@ -19,7 +19,7 @@ def trim_rims(cells: Labels, probability: Array, gray: Array, against: Array) ->
 
     `against` counts the votes for background.
     """
-    rim, sums = _survey(cells, gray, int(cells.max()) + 1)
+    rim, sums = _survey(cells, gray, int(cells.max()) + 1, np.count_nonzero(cells))
     inside, outside, square = (sums[:, [1, 3, 4]] / sums[:, [0, 2, 2]].clip(min=1)).T
     contrast, own = inside - outside, cells[*rim]
     plain = contrast**2 > _STANDS_OUT**2 * (square - outside**2)
@@ -29,10 +29,10 @@ def trim_rims(cells: Labels, probability: Array, gray: Array, against: Array) ->
 
 
 @kernel
-def _survey(cells: Labels, gray: Array, size: int) -> tuple[Array, Array]:
+def _survey(cells: Labels, gray: Array, size: int, area: int) -> tuple[Array, Array]:
     """The rims' rows and columns; by label, the sums of 1 and gray in, and 1, gray, gray² out."""
     rows, columns = cells.shape
-    rim, sums, total = np.empty((2, np.count_nonzero(cells)), np.int32), np.zeros((size, 5)), 0
+    rim, sums, total = np.empty((2, area), np.int32), np.zeros((size, 5)), 0
     for row in range(_OUTSIDE, rows - _OUTSIDE):
         for column in range(_OUTSIDE, columns - _OUTSIDE):
             own = cells[row, column]

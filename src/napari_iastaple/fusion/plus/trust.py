@@ -90,8 +90,9 @@ def _cut_by_tile(polygons: Outlines) -> Array:
 @kernel
 def _repeats(worker: Array, x: Array, y: Array, near: Array) -> Array:
     """How many outlines of the same worker are centred near each; sorted by worker, then y."""
-    count = np.ones(len(worker))
+    count = np.zeros(len(worker))
     for own in range(len(worker)):
+        count[own] += 1
         for other in range(own + 1, len(worker)):
             if worker[other] != worker[own] or y[other] - y[own] > near[own]:
                 break

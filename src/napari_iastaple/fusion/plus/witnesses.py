@@ -208,6 +208,15 @@ def _ignored(polygons: Outlines) -> tuple[Array, Array, Array]:
 
 
 @kernel
+def _bisect(keys: Array, key: int, low: int, high: int) -> int:
+    """Python's `bisect_left`. `np.searchsorted` is slow to compile."""
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
+    return low
+
+
+@kernel
 def _in_sight(
     places: Array,
     along: Array,
@@ -219,7 +228,8 @@ def _in_sight(
     keys: Array,
 ) -> tuple[Array, Array]:
     rows, total = np.empty((1024, 3), np.int32), 0
-    thoroughness, state = np.ones(len(hulls)), np.empty(len(places), np.int8)
+    thoroughness, state = np.empty(len(hulls)), np.empty(len(places), np.int8)
+    thoroughness[:] = 1
     for task in range(len(hulls)):
         top, left, bottom, right = boxes[task]
         first, last = ignored_starts[task], ignored_starts[task + 1]
@@ -229,7 +239,7 @@ def _in_sight(
             if not (top <= y < bottom and left <= x < right):
                 continue
             if last > first:
-                run = first + np.searchsorted(keys[first:last], (int(y) << 32 | int(x)) + 1) - 1
+                run = _bisect(keys, (int(y) << 32 | int(x)) + 1, first, last) - 1
                 if run >= first and ignored[run, 0] == int(y) and x < ignored[run, 2]:
                     continue
             state[index] = 1
@@ -301,7 +311,7 @@ def _fill(
         top, left, bottom, right = boxes[task]
         top, bottom = max(top, first), min(bottom, first + len(total))
         hull, run, last = hulls[task], ignored_starts[task], ignored_starts[task + 1]
-        run += np.searchsorted(keys[run:last], first << 32)
+        run = _bisect(keys, first << 32, run, last)
         own = np.float32(weight[task])
         for row in range(int(max(top, hull[0, 0])), int(min(bottom, hull[0, 1]))):
             start, stop = float(left), float(right)
