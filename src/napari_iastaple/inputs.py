@@ -590,7 +590,7 @@ def _colour_labels(pixels: Array) -> Array:
         if not colours[painted].any():
             return painted
         colours = colours * painted[..., None]
-    gray = (colours == colours[..., :1]).all()
+    gray = all(np.array_equal(colours[..., 0], colours[..., channel]) for channel in (1, 2))
     return colours[..., 0] if gray else number_colours(colours)
 
 

@@ -1,7 +1,6 @@
 """Scores tasks and ranks workers, against a result or against a reference."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
-from napari_iastaple.geometry.labels import areas, draw_membranes, fill_walls, relabel
+from napari_iastaple.geometry.labels import areas, draw_membranes, fill_walls, relabel, unique_pairs
 from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover, pack
 from napari_iastaple.geometry.patterns import find_patterns
 from napari_iastaple.geometry.runs import encode
@@ -122,40 +121,48 @@ def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = No
 
 def _counts_table(crowd: Crowd, counts: Array) -> pd.DataFrame:
     """The same from each task's `COUNTS`."""
-    table = pd.DataFrame(
+    pixels = dict(zip(COUNTS, np.rint(counts).astype(np.int64).T, strict=True))
+    return pd.DataFrame(
         {
             "worker": pd.array([task.worker for task in crowd.tasks], dtype="str"),
             "task": pd.array([task.name for task in crowd.tasks], dtype="str"),
             "polygons": np.array([len(task.outlines) for task in crowd.tasks], np.int64),
-            **dict(zip(COUNTS, np.rint(counts).astype(np.int64).T, strict=True)),
+            **pixels,
+            **_pixel_scores(pixels),
+            "cells_matched": np.full(len(counts), np.nan),
+            "copied": np.zeros(len(counts), np.int64),
         }
     )
-    return table.assign(**pixel_scores(table), cells_matched=np.nan, copied=0)
 
 
-def pixel_scores(counts: pd.DataFrame) -> dict[str, pd.Series]:
-    """Scores from the `COUNTS` columns; NaN where there is nothing to score."""
+def _share(part: Array, whole: Array) -> Array:
+    """NaN where there is nothing to score."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return part / whole
+
+
+def _pixel_scores(counts: Mapping[str, Array]) -> dict[str, Array]:
     hit, false, missed, clear = (counts[name] for name in COUNTS)
     return {
-        "accuracy": (hit + clear) / (hit + false + missed + clear),
-        "membrane_score": 2 * hit / (2 * hit + false + missed),
+        "accuracy": _share(hit + clear, hit + false + missed + clear),
+        "membrane_score": _share(2 * hit, 2 * hit + false + missed),
     }
 
 
 def with_outlines(table: pd.DataFrame, polygons: Outlines, iou: Array) -> pd.DataFrame:
     """Add what whole outlines say, given each one's best IoU with a cell."""
-    tasks = len(table)
-    drawn = pd.Series(np.diff(polygons.task_starts))
+    tasks, drawn = len(table), np.diff(polygons.task_starts)
     copied = copies(polygons)[0]
     seen = polygons.area > 0
-    by_task = pd.DataFrame(polygons.boxes[seen]).groupby(polygons.task[seen])
-    box = pd.concat([by_task[[0, 1]].min(), by_task[[2, 3]].max()], axis=1)
-    box = box.reindex(range(tasks)).fillna(pd.DataFrame(polygons.task_box)).astype(np.int64)
+    filled, firsts = np.unique(polygons.task[seen], return_index=True)
+    box, boxes = polygons.task_box.astype(np.int64), polygons.boxes[seen]
+    box[filled, :2] = np.minimum.reduceat(boxes[:, :2], firsts)
+    box[filled, 2:] = np.maximum.reduceat(boxes[:, 2:], firsts)
     return table.assign(
         polygons=drawn,
-        cells_matched=np.bincount(polygons.task, iou > 0.5, tasks) / drawn,
+        cells_matched=_share(np.bincount(polygons.task, iou > 0.5, tasks), drawn),
         copied=np.bincount(polygons.task[copied], minlength=tasks),
-        **{side: box[index] for index, side in enumerate(("top", "left", "bottom", "right"))},
+        **dict(zip(("top", "left", "bottom", "right"), box.T, strict=True)),
     )
 
 
@@ -195,19 +202,19 @@ def with_objects(
     stands_for = (iou == best[outline]) & (iou > _OUTLINED)
     speck = judged[outline] & (covered.pixels > size / 2) & (size < _SPECK * area[ids])
 
-    pairs = np.unique(np.c_[owner, ids][stands_for], axis=0)
-    outlined = np.bincount(pairs[:, 0], minlength=tasks)
-    missed = _missed(polygons, objects, region, np.split(pairs[:, 1], np.cumsum(outlined)))
+    finder, found, _ = unique_pairs(owner[stands_for], ids[stands_for])
+    outlined = np.bincount(finder, minlength=tasks)
+    missed = _missed(polygons, objects, region, np.split(found, np.cumsum(outlined)))
     whole_mask = np.array([task.painted for task in crowd.tasks], np.bool_)
-    table = table.assign(
-        cells_matched=np.bincount(polygons.task, best > 0.5, tasks) / table.polygons,
-        iou_sum=np.bincount(polygons.task, best, tasks),
-        objects_judged=np.bincount(polygons.task[judged], minlength=tasks) + missed * whole_mask,
-        objects_outlined=outlined,
-        objects_seen=outlined + missed,
-        specks=np.bincount(owner[speck], minlength=tasks),
-    )
-    return table.assign(**_object_scores(table))
+    counts = {
+        "iou_sum": np.bincount(polygons.task, best, tasks),
+        "objects_judged": np.bincount(polygons.task[judged], minlength=tasks) + missed * whole_mask,
+        "objects_outlined": outlined,
+        "objects_seen": outlined + missed,
+        "specks": np.bincount(owner[speck], minlength=tasks),
+    }
+    matched = _share(np.bincount(polygons.task, best > 0.5, tasks), table.polygons.to_numpy())
+    return table.assign(cells_matched=matched, **counts, **_object_scores(counts))
 
 
 def _missed(
@@ -235,10 +242,10 @@ def _missed(
     return missed
 
 
-def _object_scores(counts: pd.DataFrame) -> dict[str, pd.Series]:
+def _object_scores(counts: Mapping[str, Array]) -> dict[str, Array]:
     return {
-        "overlap": counts.iou_sum / counts.objects_judged,
-        "completeness": counts.objects_outlined / counts.objects_seen,
+        "overlap": _share(counts["iou_sum"], counts["objects_judged"]),
+        "completeness": _share(counts["objects_outlined"], counts["objects_seen"]),
     }
 
 
@@ -266,99 +273,123 @@ def worker_table(tasks: pd.DataFrame) -> pd.DataFrame:
     `accuracy_low` and `accuracy_high` bound the accuracy with about 95% confidence. `flag` is
     empty, or the reason to look at their work.
     """
-    tasks = tasks.reset_index(drop=True)
-    tasks = tasks.assign(matched=tasks.cells_matched * tasks.polygons)
-    grouped = tasks.groupby("worker")
     leading = leading_score(tasks)
     counts = COUNTS + OBJECT_COUNTS if leading == "overlap" else COUNTS
-    sums = grouped[[*counts, "polygons", "copied", "matched"]].sum(min_count=1)
-    scores = pixel_scores(sums)
-    margin = _margin(tasks, scores["accuracy"])
-    table = pd.DataFrame(
+    # Plain arrays are many times quicker than pandas on a table this small.
+    columns = _numbers(tasks, [*counts, "polygons", "copied", "cells_matched", "accuracy"])
+    columns["matched"] = columns["cells_matched"] * columns["polygons"]
+    worker, names = pd.factorize(tasks.worker, sort=True)
+    sums = _sums(columns, worker)
+    scores = _pixel_scores(sums)
+    margin = _margin(columns, worker, scores["accuracy"])
+    hit, false, missed, clear = (sums[name] for name in COUNTS)
+    table = {
+        **(_object_scores(sums) if leading == "overlap" else {}),
+        "accuracy": scores["accuracy"],
+        "accuracy_low": (scores["accuracy"] - margin).clip(min=0),
+        "accuracy_high": (scores["accuracy"] + margin).clip(max=1),
+        "sensitivity": _share(hit, hit + missed),
+        "specificity": _share(clear, clear + false),
+        "membrane_score": scores["membrane_score"],
+        "cells_matched": _share(sums["matched"], sums["polygons"]),
+        "tasks": np.bincount(worker),
+        "polygons": sums["polygons"].astype(np.int64),
+    }
+    order = np.argsort(-table[leading], kind="stable")
+    return pd.DataFrame(
         {
-            **(_object_scores(sums) if leading == "overlap" else {}),
-            "accuracy": scores["accuracy"],
-            "accuracy_low": (scores["accuracy"] - margin).clip(lower=0),
-            "accuracy_high": (scores["accuracy"] + margin).clip(upper=1),
-            "sensitivity": sums.true_membrane / (sums.true_membrane + sums.missed_membrane),
-            "specificity": sums.true_cell / (sums.true_cell + sums.false_membrane),
-            "membrane_score": scores["membrane_score"],
-            "cells_matched": sums.matched / sums.polygons,
-            "tasks": grouped.size(),
-            "polygons": sums.polygons,
+            "worker": names.array[order],
+            "rank": np.arange(1, len(order) + 1),
+            **{name: values[order] for name, values in table.items()},
+            "flag": pd.array(_flags(table, sums), dtype="str")[order],
         }
     )
-    table["flag"] = _flags(table, sums)
-    table = table.sort_values(leading, ascending=False, kind="stable").reset_index()
-    table.insert(1, "rank", np.arange(1, len(table) + 1))
-    return table
 
 
-def _margin(tasks: pd.DataFrame, accuracy: pd.Series) -> pd.Series:
+def _numbers(table: pd.DataFrame, names: Sequence[str]) -> dict[str, Array]:
+    return {name: table[name].to_numpy(float, na_value=np.nan) for name in names}
+
+
+def _sums(columns: Mapping[str, Array], worker: Array) -> dict[str, Array]:
+    """Each worker's sum of each column; NaN if they have no value in it."""
+    return {
+        name: np.where(
+            np.bincount(worker, known := ~np.isnan(values)),
+            np.bincount(worker, np.where(known, values, 0)),
+            np.nan,
+        )
+        for name, values in columns.items()
+    }
+
+
+def _margin(tasks: Mapping[str, Array], worker: Array, accuracy: Array) -> Array:
     """Two standard errors, with tasks as the units, since the pixels of one task err together."""
-    tasks = tasks[tasks.accuracy.notna()]
-    size = tasks[COUNTS].sum(axis=1).astype(float)
-    squares = ((tasks.accuracy - tasks.worker.map(accuracy)) ** 2).groupby(tasks.worker).sum()
-    freedom = tasks.groupby("worker").size() - 1
-    usual = squares.sum() / freedom.sum() if freedom.sum() >= _PRIOR_TASKS else tasks.accuracy.var()
+    scored = ~np.isnan(tasks["accuracy"])
+    own, worker = tasks["accuracy"][scored], worker[scored]
+    size = np.nansum([tasks[name][scored] for name in COUNTS], axis=0)
+    count, squares, pixels, pixels_squared = (
+        np.bincount(worker, values, len(accuracy))
+        for values in (None, (own - accuracy[worker]) ** 2, size, size**2)
+    )
+    freedom = (count - 1).clip(min=0)
+    if freedom.sum() >= _PRIOR_TASKS:
+        usual = squares.sum() / freedom.sum()
+    else:
+        usual = own.var(ddof=1) if len(own) > 1 else np.nan
     variance = (squares + _PRIOR_TASKS * usual) / (freedom + _PRIOR_TASKS)
-    effective = size.groupby(tasks.worker).sum() ** 2 / (size**2).groupby(tasks.worker).sum()
-    return 2 * (variance / effective) ** 0.5
+    return 2 * np.sqrt(variance * _share(pixels_squared, pixels**2))
 
 
-def _flags(table: pd.DataFrame, sums: pd.DataFrame) -> pd.Series:
+def _flags(table: Mapping[str, Array], sums: Mapping[str, Array]) -> list[str]:
     """Why each worker's work needs a look, or "". Outlining few or many is no reason."""
-    hit, false, missed, clear = (sums[name].astype(float) for name in COUNTS)
+    hit, false, missed, clear = (sums[name] for name in COUNTS)
     # Both are 0 for work at random. The first forgives what is added, and the second what is left
     # out. Their usual names are informedness and markedness.
-    finds = table.sensitivity + table.specificity - 1
-    is_right = hit / (hit + false) + clear / (clear + missed) - 1
+    finds = table["sensitivity"] + table["specificity"] - 1
+    is_right = _share(hit, hit + false) + _share(clear, clear + missed) - 1
 
-    def good(scores: pd.Series) -> float:
+    def good(scores: Array) -> float:
         # The upper quartile still describes honest work when half of the crowd cheats.
-        return scores.quantile(0.75)
+        scores = scores[np.isfinite(scores)]
+        return float(np.quantile(scores, 0.75)) if len(scores) else np.nan
 
-    def reaches(share: float) -> pd.Series:
-        return (finds > share * max(good(finds), 0.2)) | (
-            is_right > share * max(good(is_right), 0.2)
-        )
-
-    specks = pd.Series(0, table.index)
+    skill = np.fmax(*(each / max(good(each), 0.2) for each in (finds, is_right)))
     if "specks" in sums:
-        found = sums.matched / sums.objects_seen
+        found = _share(sums["matched"], sums["objects_seen"])
         # Whoever finds the result's objects may outline others besides.
-        excused = (found > good(found) / 2) | (table.completeness > 0.9)
-        specks = sums.specks
+        excused = (found > good(found) / 2) | (table["completeness"] > 0.9)
     else:
         # Finer or coarser cells than the result's still share its walls.
-        excused = reaches(0.5)
-    matched, membrane = good(table.cells_matched), good(table.membrane_score)
-    unmatched = (table.cells_matched < matched / 2) & ~excused
+        excused = skill > 0.5
+    matched, membrane = table["cells_matched"], table["membrane_score"]
+    good_matched, good_membrane = good(matched), good(membrane)
+    unmatched = (matched < good_matched / 2) & ~excused
+    astray = (membrane < 0.4 * good_membrane) & ~(skill > 0.4)
 
-    def reason(worker: Any) -> str:
-        if worker.unmatched and worker.specks >= max(2, worker.polygons / 2):
+    def reason(worker: int) -> str:
+        polygons, copied = table["polygons"][worker], sums["copied"][worker]
+        specks = sums["specks"][worker] if "specks" in sums else 0
+        if unmatched[worker] and specks >= max(2, polygons / 2):
             return (
-                f"{worker.specks} of their {worker.polygons} outlines are far smaller than the "
+                f"{specks:.0f} of their {polygons} outlines are far smaller than the "
                 "objects that they lie in. They may have outlined spots, and not whole objects."
             )
-        if worker.polygons >= _FEWEST_TO_FLAG:
-            if worker.unmatched:
+        if polygons >= _FEWEST_TO_FLAG:
+            if unmatched[worker]:
                 return (
-                    f"Only {worker.cells_matched:.0%} of their outlines match a cell; "
-                    f"good workers reach {matched:.0%}."
+                    f"Only {matched[worker]:.0%} of their outlines match a cell; "
+                    f"good workers reach {good_matched:.0%}."
                 )
-            if worker.copied > worker.polygons / 2:
-                return f"{worker.copied} of their outlines are copies of someone else's."
-        if worker.astray:
+            if copied > polygons / 2:
+                return f"{copied:.0f} of their outlines are copies of someone else's."
+        if astray[worker]:
             return (
-                f"Their outlines hardly overlap the result: they score {worker.membrane_score:.2f}"
-                f", and good workers {membrane:.2f}."
+                f"Their outlines hardly overlap the result: they score {membrane[worker]:.2f}, "
+                f"and good workers {good_membrane:.2f}."
             )
         return ""
 
-    astray = (table.membrane_score < 0.4 * membrane) & ~reaches(0.4)
-    workers = table.assign(copied=sums.copied, specks=specks, unmatched=unmatched, astray=astray)
-    return pd.Series(list(map(reason, workers.itertuples())), table.index, dtype="str")
+    return [reason(worker) for worker in range(len(matched))]
 
 
 def true_task_table(
@@ -386,10 +417,13 @@ def with_true_ranks(workers: pd.DataFrame, true_tasks: pd.DataFrame) -> pd.DataF
     are missing for a worker who drew nothing where the reference applies.
     """
     # Sorted by name, so that ties fall as they do in the estimated ranking.
-    grouped = true_tasks[true_tasks.worker.isin(workers.worker)].groupby("worker")
-    scores = {"accuracy": pixel_scores(grouped[COUNTS].sum())["accuracy"]}
+    true_tasks = true_tasks[true_tasks.worker.isin(workers.worker)]
+    worker, names = pd.factorize(true_tasks.worker, sort=True)
+    values = {"accuracy": _pixel_scores(_sums(_numbers(true_tasks, COUNTS), worker))["accuracy"]}
     if leading_score(workers) == leading_score(true_tasks) == "overlap":
-        scores["overlap"] = _object_scores(grouped[OBJECT_COUNTS].sum())["overlap"]
+        sums = _sums(_numbers(true_tasks, OBJECT_COUNTS), worker)
+        values["overlap"] = _object_scores(sums)["overlap"]
+    scores = {name: pd.Series(each, names) for name, each in values.items()}
     ranks = scores.get("overlap", scores["accuracy"]).rank(ascending=False, method="first")
     return workers.assign(
         **{f"true_{name}": workers.worker.map(each).astype(float) for name, each in scores.items()},

@@ -11,12 +11,14 @@ import numpy as np
 from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.problem import Estimate, Method, Problem, Step, Steps
+from napari_iastaple.geometry.labels import areas
 from napari_iastaple.geometry.votes import Votes, gather_row, spread_row
 from napari_iastaple.parallel import in_pieces, inlined, kernel
 
 _PSEUDO_COUNT = 1e-6
 _TOLERANCE = 1e-6
 _MOST_ITERATIONS = 300
+_FEW_TASKS = 10
 
 
 class MajorityVote(Method):
@@ -41,37 +43,96 @@ class StapleFit:
     """Starts from the mean vote, and fixes the prior at its mean over the annotated pixels."""
 
     def __init__(self, problem: Problem, pooled: bool = True) -> None:
-        self._problem, self._votes = problem, problem.votes
+        self._votes = problem.votes
         self._sizes = self._votes.sizes()
         self._elsewhere = known_counts(self._votes.workers, problem.pooled if pooled else None)
-        share = np.nan_to_num(problem.vote_share(), copy=False)
-        mean = share.sum(dtype=np.float64) / max(np.count_nonzero(problem.coverage), 1)
-        mean = np.clip(mean, 1e-9, 1 - 1e-9)
+        few = self._votes.task_count <= _FEW_TASKS
+        self._pixels = _PatternCounts(problem) if few else _EachPixel(problem)
+        mean, on_membrane = self._pixels.mean_vote()
+        mean = min(max(mean, 1e-9), 1 - 1e-9)
         self.prior_log_odds = float(np.log(mean / (1 - mean)))
-        self.counts = confusion_counts(self._votes, self._sizes, self._votes.tally(share))
+        self.counts = confusion_counts(self._votes, self._sizes, on_membrane)
 
     def iterate(self) -> Iterator[float]:
         """Take EM steps for ever, and yield the largest change in a worker's rates."""
         votes = self._votes
         while True:
             before = self._rates()
-            weights = vote_weights(votes, before).reshape(-1)
-            arguments = votes.row_starts, votes.runs, weights, self.prior_log_odds
-            on_membrane = np.sum(
-                in_pieces(_expect, votes.shape[0], *arguments, self._problem.known), axis=0
-            )
-            self.counts = confusion_counts(votes, self._sizes, on_membrane.reshape(-1, 2))
+            on_membrane = self._pixels.expect(vote_weights(votes, before), self.prior_log_odds)
+            self.counts = confusion_counts(votes, self._sizes, on_membrane)
             yield float(abs(self._rates() - before).max(initial=0))
 
     def probability(self) -> Array:
-        log_odds = self._votes.total(vote_weights(self._votes, self._rates()))
-        log_odds += np.float32(self.prior_log_odds)
+        weights = vote_weights(self._votes, self._rates())
+        return self._pixels.probability(weights, self.prior_log_odds)
+
+    def _rates(self) -> Array:
+        return rates(self.counts + self._elsewhere, _PSEUDO_COUNT)
+
+
+class _EachPixel:
+    """STAPLE's sums, each from a pass over the image."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._votes = problem, problem.votes
+
+    def mean_vote(self) -> tuple[float, Array]:
+        """The share of votes for membrane: its mean, and its sum under each [task, vote]."""
+        share = np.nan_to_num(self._problem.vote_share(), copy=False)
+        annotated = max(int(np.count_nonzero(self._problem.coverage)), 1)
+        return float(share.sum(dtype=np.float64)) / annotated, self._votes.tally(share)
+
+    def expect(self, weights: Array, prior: float) -> Array:
+        """How many pixels of membrane are expected under each [task, vote]."""
+        votes = self._votes
+        arguments = votes.row_starts, votes.runs, weights.reshape(-1), prior, self._problem.known
+        return np.sum(in_pieces(_expect, votes.shape[0], *arguments), axis=0).reshape(-1, 2)
+
+    def probability(self, weights: Array, prior: float) -> Array:
+        log_odds = self._votes.total(weights)
+        log_odds += np.float32(prior)
         probability = sigmoid(log_odds)
         probability[self._problem.coverage == 0] = np.nan
         return probability
 
-    def _rates(self) -> Array:
-        return rates(self.counts + self._elsewhere, _PSEUDO_COUNT)
+
+class _PatternCounts:
+    """The same sums from the histogram of the patterns of votes, of which few tasks have few.
+
+    A pattern is a number in base 3. It has a digit for each task, and the last for corrections.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        places = 3 ** np.arange(problem.votes.task_count + 1, dtype=np.int32)
+        self._of_pixel = problem.votes.total(places[:-1, None] * [1, 2]).astype(np.int32)
+        if problem.known.any():
+            self._of_pixel += problem.known % 3 * places[-1:]
+        sizes = areas(self._of_pixel)
+        self._present = np.flatnonzero(sizes)
+        self._sizes = sizes[self._present]
+        digits = self._present[:, None] // places % 3
+        self._known = digits[:, -1]
+        self._cast = (digits[:, :-1, None] == [1, 2]).astype(float)
+        self._voters = self._cast.sum(axis=(1, 2))
+
+    def mean_vote(self) -> tuple[float, Array]:
+        share = self._cast[..., 1].sum(axis=1) / self._voters.clip(min=1)
+        annotated = max(self._sizes[self._voters > 0].sum(), 1)
+        return float((share * self._sizes).sum() / annotated), self._tally(share)
+
+    def expect(self, weights: Array, prior: float) -> Array:
+        return self._tally(np.where(self._known, self._known == 1, self._chance(weights, prior)))
+
+    def probability(self, weights: Array, prior: float) -> Array:
+        table = np.empty(self._present[-1] + 1, np.float32)
+        table[self._present] = np.where(self._voters, self._chance(weights, prior), np.nan)
+        return table[self._of_pixel]
+
+    def _chance(self, weights: Array, prior: float) -> Array:
+        return sigmoid(np.einsum("ptv,tv->p", self._cast, weights) + prior)
+
+    def _tally(self, values: Array) -> Array:
+        return np.einsum("ptv,p->tv", self._cast, values * self._sizes)
 
 
 def sigmoid(log_odds: Array) -> Array:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
-from napari_iastaple.geometry.labels import BARRED, areas, components, watershed
+from napari_iastaple.geometry.labels import BARRED, components, watershed
 from napari_iastaple.geometry.outlines import Outlines, starts_of, with_room
 from napari_iastaple.geometry.runs import connected_parts, encode
 from napari_iastaple.parallel import in_pieces, kernel
@@ -207,18 +207,24 @@ def split_mask(mask: Mask, outlines: Outlines, coverage: Array) -> Labels:
     # Of a whole and its parts with equal votes, the parts are taken.
     chosen = found.winners(votes + 0.5 / area, np.ones(len(found), np.bool_))
     labels = found.paint(chosen, np.ones(len(found)))[0]
-    size = areas(labels, len(found) + 1)
-    kept = np.bincount(labels[mask], minlength=len(size))
+    # Most of the image is empty, so the sums run over the objects' pixels alone.
+    pixels = np.flatnonzero(labels != 0)
+    ids, marked = labels.take(pixels), mask.take(pixels)
+    size, kept = (np.bincount(each, minlength=len(found) + 1) for each in (ids, ids[marked]))
     seen = np.zeros(len(size), coverage.dtype)
-    np.maximum.at(seen, labels[labels > 0], coverage[labels > 0])
+    np.maximum.at(seen, ids, coverage.take(pixels))
     by_all = np.r_[0, votes] >= np.maximum(seen, min(2, max(len(outlines.task_worker), 1)))
-    mask = mask | (by_all & (kept == 0))[labels]
-    seeds = labels * (mask & (by_all | (kept > size / 4))[labels])
-    seeds[~mask] = BARRED
-    parted = watershed(seeds, np.zeros(mask.shape, np.uint8))
+    marked |= (by_all & (kept == 0))[ids]
+    mask = mask.copy()
+    mask.put(pixels, marked)
+    seeded = marked & (by_all | (kept > size / 4))[ids]
     regions = components(mask)
-    unseeded = np.bincount(regions[parted > 0], minlength=regions.max() + 1) == 0
-    return components((parted > 0) | (mask & unseeded[regions]))
+    has_seed = np.bincount(regions.take(pixels[seeded]), minlength=regions.max() + 1) > 0
+    seeds = np.where(mask, np.int32(0), np.int32(BARRED))
+    seeds.put(pixels[seeded], ids[seeded])
+    parted = watershed(seeds, np.zeros(mask.shape, np.uint8))
+    mask[mask] = (parted[mask] > 0) | ~has_seed[regions[mask]]
+    return components(mask)
 
 
 @kernel

@@ -12,6 +12,8 @@ FEW_SHADES = 16
 
 def is_photograph(values: Array) -> bool:
     """Whether an array has many values that change from pixel to pixel, as no labels do."""
+    if values.dtype == np.bool_:
+        return False
     changes = lit = 0
     for top in range(0, len(values), band := _BAND * len(values) // max(values.size, 1) + 1):
         left, right = values[top : top + band, ..., :-1], values[top : top + band, ..., 1:]

@@ -1,14 +1,17 @@
 """Label images as polygons that follow the pixel edges exactly."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Outline
-from napari_iastaple.geometry.runs import decode, moved_outline
+from napari_iastaple.geometry.runs import decode
 from napari_iastaple.parallel import kernel
+
+_TRACED_TOGETHER = 2**16
+"""In pixels."""
 
 
 def trace_labels(labels: Array) -> dict[int, list[Outline]]:
@@ -82,15 +85,60 @@ def as_polygons(outlines: Iterable[Outline]) -> list[Outline]:
 
     One that was painted in a volume gives polygons on each of its slices.
     """
+    outlines = list(outlines)
+    planes = [[*_planes(each)] for each in outlines]
+    traced = _trace_runs([runs for own in planes for _, runs in own])
     polygons = []
-    for outline in outlines:
+    for outline, own in zip(outlines, planes, strict=True):
         if outline.runs is None:
             polygons.append(outline)
-        elif len(outline.runs):
-            mask, corner = decode(outline.runs)
-            for at, plane in enumerate(mask.reshape(-1, *mask.shape[-2:])):
-                z = int(corner[0]) + at if mask.ndim == 3 else outline.z
-                for part in trace_labels(plane.view(np.uint8)).get(1, []):
-                    traced = moved_outline(part, (1, 1), corner[::-1][:2].tolist())
-                    polygons.append(replace(traced, class_name=outline.class_name, z=z))
+        for z, _ in own:
+            for outer, *holes in next(traced):
+                polygons.append(Outline(outer, tuple(holes), class_name=outline.class_name, z=z))
     return polygons
+
+
+def _planes(outline: Outline) -> Iterator[tuple[int | None, Array]]:
+    """Each slice that an outline was painted on, and its 2D runs there."""
+    if (runs := outline.runs) is None or not len(runs):
+        return
+    if runs.shape[1] == 3:
+        yield outline.z, runs
+    else:
+        for own in np.split(runs, np.flatnonzero(np.diff(runs[:, 0])) + 1):
+            yield int(own[0, 0]), own[:, 1:]
+
+
+def _trace_runs(shapes: list[Array]) -> Iterator[list[list[Array]]]:
+    """For each set of 2D runs, the rings of each of its parts.
+
+    Small shapes are traced together, one below the other, since each call has a fixed cost.
+    """
+    if not shapes:
+        return
+    runs, counts = np.concatenate(shapes), [*map(len, shapes)]
+    starts, owner = np.cumsum([0, *counts]), np.repeat(np.arange(len(shapes)), counts)
+    top, left, _ = np.minimum.reduceat(runs, starts[:-1]).T
+    bottom, _, right = np.maximum.reduceat(runs, starts[:-1]).T
+    # An empty row keeps each shape from the next.
+    rows, widths = np.cumsum([0, *(bottom - top + 2)]), (right - left).tolist()
+    shifts = np.c_[left, top - rows[:-1]]
+    runs = runs - shifts[owner][:, [1, 0, 0]]
+    first = 0
+    while first < len(shapes):
+        last, width = first + 1, widths[first]
+        while last < len(shapes):
+            width = max(width, widths[last])
+            if width * (rows[last + 1] - rows[first]) > _TRACED_TOGETHER:
+                break
+            last += 1
+        corners, ends, owners = trace_rings(decode(runs[starts[first] : starts[last]])[0])
+        corners = corners + np.array([0, rows[first]])
+        shape = np.searchsorted(rows, corners[ends - 1, 1], "right") - 1
+        points = corners + np.repeat(shifts[shape], np.diff(ends, prepend=0), axis=0).astype(float)
+        parts: list[dict[int, list[Array]]] = [{} for _ in range(first, last)]
+        rings = (points[start:end] for start, end in pairwise([0, *ends.tolist()]))
+        for at, part, ring in zip(shape.tolist(), owners[:, 1].tolist(), rings, strict=True):
+            parts[at - first].setdefault(part, []).append(ring)
+        yield from ([*each.values()] for each in parts)
+        first = last
