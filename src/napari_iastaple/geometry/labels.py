@@ -227,8 +227,10 @@ def fill_walls(labels: Labels, reach: float | None = None) -> Labels:
 def part_cells(labels: Labels) -> Labels:
     """Where two cells touch, turn the upper or left one's pixel into wall."""
     parted = labels.astype(np.int32)
-    parted[:-1][(labels[:-1] != labels[1:]) & (labels[1:] != 0)] = 0
-    parted[:, :-1][(labels[:, :-1] != labels[:, 1:]) & (labels[:, 1:] != 0)] = 0
+    kept, empty = np.ones(labels.shape, np.bool_), labels == 0
+    kept[:-1] = (labels[:-1] == labels[1:]) | empty[1:]
+    kept[:, :-1] &= (labels[:, :-1] == labels[:, 1:]) | empty[:, 1:]
+    parted *= kept
     return parted
 
 

@@ -35,7 +35,8 @@ _SNUG = 0.15
 
 def recurring_classes(tasks: Sequence[Task]) -> set[str]:
     """The keys of the classes that were drawn more than once, and that name no region."""
-    used = Counter(class_key(each.class_name) for task in tasks for each in task.outlines)
+    names = (each.class_name for task in tasks for each in task.outlines)
+    used = Counter(map(class_key, filter(None, names)))
     return {key for key in used if key and used[key] > 1 and not _REGION_NAME.search(key)}
 
 
