@@ -12,7 +12,14 @@ import numpy as np
 
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd, Task
-from napari_iastaple.geometry.labels import areas, components, fill_walls, part_cells, relabel, watershed
+from napari_iastaple.geometry.labels import (
+    areas,
+    components,
+    fill_walls,
+    part_cells,
+    relabel,
+    watershed,
+)
 from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.geometry.runs import instance_outlines
 from napari_iastaple.parallel import each

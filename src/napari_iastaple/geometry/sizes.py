@@ -78,9 +78,17 @@ class Extents:
 @kernel
 def _find_walls(top: int, bottom: int, padded: Labels, rim: bool, walls: Mask) -> None:
     for row in range(top + _MARGIN, bottom + _MARGIN):
-        for column in range(_MARGIN, padded.shape[1] - _MARGIN):
-            wall = padded[row, column] == 0 and _is_wall(padded, row, column, rim)
-            walls[row - _MARGIN, column - _MARGIN] = wall
+        line, start = walls[row - _MARGIN], _MARGIN - 1
+        above, here, below = padded[row - 1, start:], padded[row, start:], padded[row + 1, start:]
+        # A quick look that rules out the cells and the open background.
+        for column in range(len(line)):
+            near = 0
+            for step in range(3):
+                near |= above[column + step] | here[column + step] | below[column + step]
+            line[column] = (here[column + 1] == 0) & (near != 0)
+        for column in range(len(line)):
+            if line[column]:
+                line[column] = _is_wall(padded, row, column + _MARGIN, rim)
 
 
 @kernel

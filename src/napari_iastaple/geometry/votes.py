@@ -281,28 +281,32 @@ def _fill(canvas: Array, runs: Array, top: int, left: int, value: int) -> None:
 def _stroke_walls(canvas: Array, owners: Array, radius: float) -> None:
     """Draw membrane round painted cells, but not along what is unseen, whose owner is -1."""
     rows, columns = owners.shape
+    reach = int(radius) + 1
+    stride = columns + 2 * reach
+    # Flat and with a margin, so that each dot of the pen is one shifted pass without branches.
+    walls = np.zeros(rows * stride, np.uint8)
+    drawn = np.zeros((rows + 2 * reach + 1) * stride, np.uint8)
     for row in range(rows):
+        above, here, below = owners[max(row - 1, 0)], owners[row], owners[min(row + 1, rows - 1)]
+        line = walls[row * stride :]
         for column in range(columns):
-            own = owners[row, column]
-            right, down = (
-                owners[row, min(column + 1, columns - 1)],
-                owners[min(row + 1, rows - 1), column],
-            )
-            if own:
-                wall = own > 0 and ((right > 0 and right != own) or (down > 0 and down != own))
-            else:
-                wall = (
-                    max(
-                        right,
-                        down,
-                        owners[row, max(column - 1, 0)],
-                        owners[max(row - 1, 0), column],
-                    )
-                    > 0
-                )
-            if wall:
-                # The nudge lets an even width come out even.
-                stroke(canvas, column + 0.51, row + 0.51, 0.0, 0.0, radius, np.uint8(MEMBRANE))
+            own, down = here[column], below[column]
+            left = here[np.uint64(max(column - 1, 0))]
+            right = here[np.uint64(min(column + 1, columns - 1))]
+            touching = ((right > 0) & (right != own)) | ((down > 0) & (down != own))
+            beside = (own == 0) & ((left > 0) | (above[column] > 0))
+            line[column] = MEMBRANE * (((own >= 0) & touching) | beside)
+    for y in range(-reach, reach + 1):
+        for x in range(-reach, reach + 1):
+            # The nudge lets an even width come out even.
+            if (y - 0.01) ** 2 + (x - 0.01) ** 2 <= radius * radius:
+                line = drawn[(y + reach) * stride + x + reach :]
+                for pixel in range(len(walls)):
+                    line[pixel] |= walls[pixel]
+    for row in range(rows):
+        line, votes = drawn[(row + reach) * stride + reach :], canvas[row]
+        for column in range(columns):
+            votes[column] = max(votes[column], line[column])
 
 
 @kernel
