@@ -134,13 +134,14 @@ def stacked(
 
 def _mend_seams(cells: Labels, probability: Array, packed: bool) -> None:
     """On the sheet, a wall parts the last row of each slice from the first row of the next."""
-    if cells.shape[1] < 3:
+    if cells.shape[1] < 5:
+        return
+    if packed:
+        # That wall also cuts crumbs off the cells beside it.
+        cells[1:, :2], cells[:-1, -2:] = cells[1:, 2:3], cells[:-1, -3:-2]
         return
     for edge, inner in ((np.s_[1:, 0], np.s_[1:, 1]), (np.s_[:-1, -1], np.s_[:-1, -2])):
         own, within = cells[edge], cells[inner]
-        if packed:
-            own[:] = within
-            continue
         filled = np.where((own == 0) & (probability[edge] > 0.5), within, own)
         clash = (filled[:, 1:] != filled[:, :-1]) & (filled[:, 1:] > 0) & (filled[:, :-1] > 0)
         free = ~(np.pad(clash, [(0, 0), (1, 0)]) | np.pad(clash, [(0, 0), (0, 1)]))
