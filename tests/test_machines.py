@@ -35,7 +35,8 @@ def installed(tmp_path):
     """A small package with our kernel decorator, and a kernel that calls one in another file."""
     package = tmp_path / "site" / "napari_iastaple"
     package.mkdir(parents=True)
-    shutil.copy(Path(napari_iastaple.__file__).with_name("parallel.py"), package)
+    for name in ("parallel.py", "compiler.py"):
+        shutil.copy(Path(napari_iastaple.__file__).with_name(name), package)
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(CALLER)
     (package / "called.py").write_text(CALLED.format(1))

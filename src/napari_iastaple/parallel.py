@@ -8,6 +8,7 @@ so neither does any result.
 import hashlib
 import os
 import pickle
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,6 +22,8 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
+
+from napari_iastaple.compiler import KernelCompiler
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -48,8 +51,9 @@ def vector_kernel(function: Function) -> Function:
 class _Kernel(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         options |= _OPTIONS
-        super().__init__(function, targetoptions={"nopython": True, "nogil": True, **options})
-        register_jitable(**options)(function)
+        own = {"nopython": True, "nogil": True, **options}
+        super().__init__(function, targetoptions=own, pipeline_class=KernelCompiler)
+        register_jitable(pipeline_class=KernelCompiler, **options)(function)
         # numba raises this if it can write nowhere. Then every process compiles for itself.
         with suppress(RuntimeError):
             self._cache = _KernelCache(function)
@@ -78,6 +82,13 @@ class _KernelFiles(IndexDataCacheFile):
         with Path(self._data_path(name)).open("rb") as file:
             return _KernelUnpickler(file).load()
 
+    def save(self, key: Any, data: Any) -> None:
+        # numba takes the next free number and lists it before it writes. With two processes at
+        # work, one could then load the code of another signature, or of an earlier version.
+        name = self._data_name(zlib.crc32(str(key[:2]).encode()))
+        self._save_data(name, data)
+        self._save_index(self._load_index() | {key: name})
+
 
 class _KernelCache(FunctionCache):
     """numba's own cache misses a change to a kernel that is called from another file."""
@@ -101,9 +112,9 @@ class _KernelCache(FunctionCache):
 
 @cache
 def _kernel_sources() -> str:
-    """A hash of this file, and of all that import it."""
+    """A hash of this file, the compiler, and all files that import this one."""
     own = Path(__file__)
-    digest = hashlib.sha256(own.read_bytes())
+    digest = hashlib.sha256(own.read_bytes() + own.with_name("compiler.py").read_bytes())
     for file in sorted(own.parent.rglob("*.py")):
         if f"from {__name__} import".encode() in (source := file.read_bytes()):
             digest.update(source)
@@ -113,10 +124,11 @@ def _kernel_sources() -> str:
 def inlined(function: Function) -> Function:
     """A part of a vector kernel.
 
-    As a kernel of its own it would be optimised once alone and once more inside its caller, with
-    sums in another order. A run that compiles would then differ from one that loads the cache.
+    If it were called, a run that compiles could use the copy that was optimised alone, with its
+    sums in another order, and would then differ from a run that loads the cache.
     """
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    part = register_jitable(forceinline=True, pipeline_class=KernelCompiler, **_OPTIONS)
+    return cast(Function, part(function))
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
