@@ -55,6 +55,8 @@ system-packages:
 .venv/has-all: pyproject.toml | .venv/bin/pip
 	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[all]"
 	@$(BIN)/python -m compileall -q src
+	@echo "Compiling for this computer"
+	@$(BIN)/python -c "from napari_iastaple.fusion.engine import warm_up; warm_up(['iastaple-plus'])"
 	@touch $@
 
 .venv/has-test: pyproject.toml | .venv/bin/pip

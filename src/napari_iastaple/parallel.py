@@ -11,7 +11,7 @@ import pickle
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import count
@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.event import Event, Listener, install_listener
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
@@ -32,6 +33,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 """How many threads to use; all cores if None."""
+
+COMPILING = "Compiling for this computer. It takes ten seconds or so, and only the first time"
 
 _BAND_ROWS = 128
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -119,6 +122,27 @@ def _kernel_sources() -> str:
         if f"from {__name__} import".encode() in (source := file.read_bytes()):
             digest.update(source)
     return digest.hexdigest()
+
+
+def can_cache() -> bool:
+    """Whether there is a folder in which machine code can be kept."""
+    return isinstance(_Kernel(can_cache)._cache, _KernelCache)
+
+
+class _Listener(Listener):
+    def __init__(self, notify: Callable[[], object]) -> None:
+        self._notify = notify
+
+    def on_start(self, event: Event) -> None:
+        if event.data["dispatcher"].py_func.__module__.startswith("napari_iastaple"):
+            self._notify()
+
+    on_end = on_start
+
+
+def on_compiling(notify: Callable[[], object]) -> AbstractContextManager[object]:
+    """Inside this context, any thread that compiles a kernel of ours calls `notify`."""
+    return install_listener("numba:compile", _Listener(notify))
 
 
 def inlined(function: Function) -> Function:

@@ -25,3 +25,9 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
             shown = phase
 
         yield show
+
+
+def print_above_bar(line: str) -> None:
+    from tqdm import tqdm
+
+    tqdm.write(line, file=sys.stderr)

@@ -5,6 +5,7 @@ import signal
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,12 +23,13 @@ from napari_iastaple.cli.options import (
 from napari_iastaple.errors import ClusterError, InputError, count, some_of
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.parameters import SETTINGS
-from napari_iastaple.progress import progress_bar
+from napari_iastaple.progress import print_above_bar, progress_bar
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from napari_iastaple.evaluation.scores import Scores
+    from napari_iastaple.parameters import Parameters
     from napari_iastaple.pipeline import Plan
     from napari_iastaple.result import Progress, Result
     from napari_iastaple.storage.results import ResultsFolder
@@ -85,6 +87,7 @@ def fuse_command(
     settings = {name: options.pop(name) for name in SETTINGS}
     files = JobFiles(**options, options=reading.for_target(settings["target"]))
     project = project_from(files, exclude, settings)
+    _expect_compiling(project.parameters)
     plan = pipeline.plan_job(project.job)
     click.echo(summarise(plan.placed_crowd))
     if excluded := project.exclusions.workers:
@@ -146,10 +149,21 @@ def apply_command(
         job = learned_in(learned, lambda progress: show("Learning", progress.fraction))
     channel = job.parameters.channel if channel is None else channel
     parameters = replace(job.parameters, channel=channel, threads=threads)
+    _expect_compiling(parameters)
     plan = pipeline.plan_job(replace(job, images=new, parameters=parameters))
     with writing_results(out, files, plan, overwrite=overwrite) as folder:
         _run(plan, folder, scheduler)
     _report_images(folder, "Segmented")
+
+
+def _expect_compiling(parameters: "Parameters") -> None:
+    """Until the command ends, say so once if it has to compile, and use a second core for that."""
+    from napari_iastaple.fusion.ahead import compiling_ahead
+    from napari_iastaple.parallel import COMPILING, on_compiling
+
+    command = click.get_current_context()
+    command.with_resource(compiling_ahead(parameters))
+    command.with_resource(on_compiling(cache(lambda: print_above_bar(f"{COMPILING}."))))
 
 
 def _check_region(options: dict[str, Any]) -> None:

@@ -9,12 +9,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
-from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion.plus.classifier import Context, untrained
 from napari_iastaple.fusion.plus.fragments import cut
 from napari_iastaple.geometry.labels import draw_membranes, pieces
@@ -22,13 +21,17 @@ from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.parallel import can_cache, on_compiling
 from napari_iastaple.parameters import Parameters
 
+_once = Lock()
+"""Taken for good by the first kernel that this process compiles."""
+
 
 @contextmanager
 def compiling_ahead(parameters: Parameters) -> Iterator[None]:
     """The second process starts if a kernel must be compiled, and ends with the block."""
 
-    @cache
     def start() -> None:
+        if not _once.acquire(blocking=False):
+            return
         # In a frozen or embedding program, `sys.executable` would start that program again.
         python = Path(sys.executable or "").name.lower().startswith("python")
         if not python or min(parameters.threads or 2, os.cpu_count() or 1) < 2 or not can_cache():
@@ -59,7 +62,6 @@ def call_later_kernels(method: str) -> None:
         cut(image, image, image)
     cells = pieces(image == 0)
     draw_membranes(cells, 3)
-    Segmentation(cells)
     Extents(cells, rim=True)
 
 

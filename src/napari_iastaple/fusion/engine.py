@@ -19,6 +19,7 @@ from napari_iastaple.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, size_text
 from napari_iastaple.evaluation.ranking import pixel_table, with_objects, worker_table
+from napari_iastaple.fusion.ahead import compiling_ahead
 from napari_iastaple.fusion.class_masks import fuse_class_masks
 from napari_iastaple.fusion.hot_pixels import mend_pixels
 from napari_iastaple.fusion.inner_classes import with_inner
@@ -60,7 +61,7 @@ from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.job import ArrayImage
 from napari_iastaple.memory import require_memory
 from napari_iastaple.parallel import THREADS, both
-from napari_iastaple.parameters import MethodName, Parameters
+from napari_iastaple.parameters import MethodName, Parameters, Target
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
 
 Answer = TypeVar("Answer")
@@ -233,22 +234,22 @@ def teach(
     return METHODS[parameters.method].teach(model, problems())
 
 
-def warm_up(methods: Iterable[MethodName] = METHODS) -> None:
-    """Load the kernels, compiling them the first time, by fusing a tiny grid of cells."""
-    square = np.array([[0.5, 0.5], [16.5, 0.5], [16.5, 16.5], [0.5, 16.5]])
+def warm_up(methods: Iterable[MethodName] = METHODS, target: Target = "cells") -> None:
+    """Load the kernels, compiling them the first time, by fusing a tiny grid of squares."""
+    side = 16 if target == "cells" else 9
+    square = np.array([[0, 0], [side, 0], [side, side], [0, side]]) + 0.5
     corners = np.mgrid[0:64:16, 0:64:16].reshape(2, -1).T
     tasks = tuple(
-        Task(f"{worker}", f"{corner}", (Outline(square + corner + worker / 2),))
+        Task(f"{worker}", f"{corner}", (Outline(square + corner + worker / 2, class_name="a"),))
         for worker in range(2)
         for corner in corners
     )
-    lines = np.arange(65) % 16 == 0
-    pixels = (lines | lines[:, None]).astype(np.float32)
+    inside = np.isin(np.arange(65) % 16, range(1, side))
+    pixels = (~(inside & inside[:, None])).astype(np.float32)
     for method in methods:
-        parameters = Parameters(
-            method=method, target="cells", learning_sweeps=1, averaging_sweeps=1
-        )
-        finish(run(pixels, Crowd(tasks), parameters))
+        parameters = Parameters(method=method, target=target, learning_sweeps=1, averaging_sweeps=1)
+        with compiling_ahead(parameters):
+            finish(run(pixels, Crowd(tasks), parameters))
 
 
 def _progress(problem: Problem, shape: Shape, step: Step) -> Progress:

@@ -1,6 +1,7 @@
 """The content of the dock: the project, the steps, the page of one of them, and what is next."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -21,8 +22,9 @@ from qtpy.QtWidgets import (
 )
 from superqt import QElidingLabel
 
+from napari_iastaple.errors import OptionError
 from napari_iastaple.fusion.engine import warm_up
-from napari_iastaple.parameters import MethodName
+from napari_iastaple.parameters import MethodName, Target
 from napari_iastaple.widgets.common.controls import (
     Drops,
     MessageLine,
@@ -88,6 +90,7 @@ class Guide(QWidget):
         self.data.project_dropped.connect(self.project_bar.open)
         workspace.project_replaced.connect(self._start_over)
         workspace.parameters_changed.connect(self._warm_up)
+        workspace.crowd_changed.connect(self._warm_up)
         for signal in (
             workspace.fusion.state_changed,
             workspace.crowd_changed,
@@ -156,13 +159,16 @@ class Guide(QWidget):
         self.run_bar.show_state(onward.text, onward.enabled, offer_fusion=not onward.fuses)
 
     def _warm_up(self) -> None:
-        method = self.workspace.job.parameters.method
-        self.workspace.background.run("warm up", lambda: _load_kernels(method), owner=self)
+        method, target = self.workspace.job.parameters.method, self.workspace.target
+        load = partial(_load_kernels, method, "cells" if target == "auto" else target)
+        self.workspace.background.run("warm up", load, owner=self)
 
 
 @cache
-def _load_kernels(method: MethodName) -> None:
-    warm_up((method,))
+def _load_kernels(method: MethodName, target: Target) -> None:
+    # If the method does not suit the target, the user's own fusion will say so.
+    with suppress(OptionError):
+        warm_up((method,), target)
 
 
 # Translucent, so that they suit the light theme and the dark.

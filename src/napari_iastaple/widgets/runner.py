@@ -1,20 +1,18 @@
 """Starting and stopping a fusion, and passing on its live estimate."""
 
 import threading
-from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from time import perf_counter
 
 import numpy as np
 from napari.qt.threading import create_worker
-from numba.core.event import Event, Listener, install_listener
 from pandas import DataFrame
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError
+from napari_iastaple.parallel import COMPILING, on_compiling
 from napari_iastaple.project import PendingFusion, Project
 from napari_iastaple.result import Progress, Result
 from napari_iastaple.widgets.background import explain, short_turns
@@ -30,7 +28,6 @@ _SMALL_IMAGE, _SHOWN_SWEEPS, _SHOWN_SECONDS = 1_000_000, (1, 2, 4, 8, 16, 31, 33
 """On a small image a first run would be over before anyone could see it settle, so it pauses."""
 _TIMER_SLACK = 0.02
 """On Windows a timer can be late by 16 ms with nothing else to do."""
-_COMPILING = "Compiling for this computer. It takes a minute or so, and only the first time"
 
 
 @dataclass(eq=False, repr=False)  # napari takes the repr of a finished worker's function.
@@ -69,7 +66,7 @@ class _Mailbox:
 
     def _fuse(self) -> None:
 
-        with on_compiling(lambda: setattr(self, "phase", _COMPILING)):
+        with on_compiling(lambda: setattr(self, "phase", COMPILING)):
             self.results = self.pending.run(self._post, self.stop)
 
     def _post(self, progress: Progress) -> None:
@@ -192,7 +189,7 @@ class Runner(QObject):
         if now - due > _TIMER_SLACK:
             self._next_frame = max(self._next_frame, now + min(_REST * (now - due), _LONGEST_REST))
         self._last_tick = now
-        if now >= self._next_frame or run.frame is not None or run.phase == _COMPILING:
+        if now >= self._next_frame or run.frame is not None or run.phase == COMPILING:
             self.progressed.emit(run.phase, run.fraction)
         if (frame := run.frame) is not None:
             run.frame = None
@@ -217,19 +214,3 @@ class Runner(QObject):
             run.project.adopt(run.pending, run.results)
             self.finished.emit()
         self.state_changed.emit()
-
-
-class _Listener(Listener):
-    def __init__(self, notify: Callable[[], object]) -> None:
-        self._notify = notify
-
-    def on_start(self, event: Event) -> None:
-        if event.data["dispatcher"].py_func.__module__.startswith("napari_iastaple"):
-            self._notify()
-
-    on_end = on_start
-
-
-def on_compiling(notify: Callable[[], object]) -> AbstractContextManager[object]:
-    """Inside this context, any thread that compiles a kernel of ours calls `notify`."""
-    return install_listener("numba:compile", _Listener(notify))
