@@ -16,6 +16,7 @@ from napari_iastaple.cli.options import (
     AXES,
     EXISTING,
     FOLDER,
+    lasting,
     parameter_options,
     project_from,
     reading_options,
@@ -78,11 +79,12 @@ def fuse_command(
     """
     _check_region(options)
 
-    from napari_iastaple import pipeline
-    from napari_iastaple.fusion.target import announce
-    from napari_iastaple.io.reading import summarise
-    from napari_iastaple.storage.job_files import JobFiles
-    from napari_iastaple.storage.results import writing_results
+    with lasting():
+        from napari_iastaple import pipeline
+        from napari_iastaple.fusion.target import announce
+        from napari_iastaple.io.reading import summarise
+        from napari_iastaple.storage.job_files import JobFiles
+        from napari_iastaple.storage.results import writing_results
 
     settings = {name: options.pop(name) for name in SETTINGS}
     files = JobFiles(**options, options=reading.for_target(settings["target"]))

@@ -11,6 +11,7 @@ from napari_iastaple.cli.options import (
     EXISTING,
     FOLDER,
     Command,
+    lasting,
     reading_options,
     setting_option,
 )
@@ -81,11 +82,12 @@ def start(
 
     ANNOTATIONS are outlines that you have already. With --mode doubt they steer the first round.
     """
-    from napari_iastaple.crowdsourcing.passes import describe_rules
-    from napari_iastaple.crowdsourcing.steps import start_job
-    from napari_iastaple.io.annotations import read_files
-    from napari_iastaple.io.images import open_images, read_labels
-    from napari_iastaple.io.placement import crowd_for_image
+    with lasting():
+        from napari_iastaple.crowdsourcing.passes import describe_rules
+        from napari_iastaple.crowdsourcing.steps import start_job
+        from napari_iastaple.io.annotations import read_files
+        from napari_iastaple.io.images import open_images, read_labels
+        from napari_iastaple.io.placement import crowd_for_image
 
     images = open_images(image, axes=axes)
     if (frame is None and len(images) > 1) or not 0 <= (frame or 0) < len(images):

@@ -167,6 +167,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     boxes, canvases = (rows.whole_numbers(names, heads) for names in (_TILE_BOX, _CANVAS))
     depths = rows.whole_numbers(("image_depth",), heads)[:, 0]
     objects = rows.codes("object")[firsts].tolist()
+    given_ids = [name for name in PLATFORM_IDS if name in rows.frame]
     for row, box, canvas, depth in zip(heads.tolist(), boxes, canvases, depths, strict=True):
         if (drawn := members.get(task_of[row])) is not None:
             image, tile = _picture(rows, row, box)
@@ -185,7 +186,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
                 source=sheet.source,
                 ignored=_in_reading_order(unseen) if unseen else None,
                 incomplete=task_of[row] in incomplete,
-                ids=platform_ids(**{name: rows.text(name, row) for name in PLATFORM_IDS}),
+                ids=platform_ids(**{name: rows.text(name, row) for name in given_ids}),
             )
             (reading.drafts if is_draft[row] else reading.tasks).append(task)
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import InputError, LimitError
@@ -96,6 +95,11 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(content: bytes, source: object) -> str:
+    # UTF-16 without its mark may pass for ASCII, but for its zeros.
+    if content.isascii() and b"\0" not in content:
+        return content.decode()
+    from charset_normalizer import from_bytes
+
     # Numbers and JSON look like noise beside prose, so no text is turned down for being messy.
     match = from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _NEARLY_ALL = 0.9
 _LARGEST_SHARE = 0.4
 # Only this many of the largest outlines are tried, which keeps the work linear.
 _TRIED = 100
+_OUTLINES_AT_ONCE = 2000
 # A bounding box misses its outline by at most this share of its size on each side.
 _SNUG = 0.15
 
@@ -117,19 +119,46 @@ def _regions(outlines: Sequence[Outline], holds: dict[int, set[int]]) -> set[int
     return regions
 
 
+def may_have_regions(tasks: Sequence[Task]) -> set[Task]:
+    """All tasks that `within_regions` could change, and few others. It tests many at a time."""
+    by_count: dict[int, list[Task]] = {}
+    for task in tasks:
+        if len(task.outlines) > _MANY and any(each.runs is None for each in task.outlines):
+            by_count.setdefault(len(task.outlines), []).append(task)
+    found: set[Task] = set()
+    for number, alike in by_count.items():
+        step = _OUTLINES_AT_ONCE // number + 1
+        for batch in (alike[start : start + step] for start in range(0, len(alike), step)):
+            near = _within_boxes([task.outlines for task in batch])[2]
+            found.update(compress(batch, near.sum(axis=2).max(axis=1) >= _MANY))
+    return found
+
+
+def _within_boxes(groups: Sequence[Sequence[Outline]]) -> tuple[Array, Array, Array]:
+    """Compare the bounding boxes within each of some equally long groups of outlines.
+
+    Returns each group's centres, the indices of its largest outlines, and for each of those which
+    much smaller ones have their centre in its box.
+    """
+    corners = [o.points if o.runs is None else np.array(o.bounds) for each in groups for o in each]
+    starts, points = np.cumsum([0, *map(len, corners[:-1])]), np.concatenate(corners)
+    low = np.minimum.reduceat(points, starts).reshape(len(groups), -1, 2)
+    high = np.maximum.reduceat(points, starts).reshape(low.shape)
+    centres, areas = (low + high) / 2, (high - low).prod(axis=2)
+    tried = np.argsort(areas, kind="stable")[:, -_TRIED:]
+    large = np.arange(len(groups))[:, None], tried
+    near = (areas[:, None] > 0) & (areas[:, None] <= _LARGEST_SHARE * areas[large][..., None])
+    for axis in range(2):
+        along = centres[:, None, :, axis]
+        near &= (low[large][..., axis, None] < along) & (along < high[large][..., axis, None])
+    return centres, tried, near
+
+
 def _holders(outlines: Sequence[Outline]) -> dict[int, set[int]]:
     """For each polygon that lies round many outlines, all those whose centres are inside it."""
     if len(outlines) <= _MANY or all(each.runs is not None for each in outlines):
         return {}
-    corners = [each.points if each.runs is None else np.array(each.bounds) for each in outlines]
-    starts = np.cumsum([0, *map(len, corners[:-1])])
-    points = np.concatenate(corners)
-    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
-    centres, areas = (low + high) / 2, (high - low).prod(axis=1)
-    tried = np.argsort(areas, kind="stable")[-_TRIED:]
-    near = (areas > 0) & (areas <= _LARGEST_SHARE * areas[tried, None])
-    for axis, along in enumerate(centres.T):
-        near &= (low[tried, axis, None] < along) & (along < high[tried, axis, None])
+    centres, tried, near = (each[0] for each in _within_boxes([outlines]))
     if near.sum(axis=1).max() < _MANY:
         return {}
     holds: dict[int, set[int]] = {}
@@ -161,8 +190,9 @@ def _is_box(outline: Outline) -> bool:
     """Whether it is an upright rectangle, which no hand draws by chance."""
     if len(outline.points) != 4:
         return False
-    sides = outline.points - np.roll(outline.points, 1, axis=0)
-    return bool((np.abs(sides).min(axis=1) < 1e-6).all())
+    corners = outline.points.tolist()
+    sides = pairwise([*corners, corners[0]])
+    return all(min(abs(x - u), abs(y - v)) < 1e-6 for (x, y), (u, v) in sides)
 
 
 def _box_area(outline: Outline) -> float:

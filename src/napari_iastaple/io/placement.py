@@ -22,6 +22,7 @@ from napari_iastaple.io.names import (
     shortest_names,
 )
 from napari_iastaple.io.nesting import (
+    may_have_regions,
     recurring_classes,
     within_outlines,
     within_regions,
@@ -72,13 +73,13 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
         if len(stated) > 1:
             reason = f"{some_of(list(stated))} are taken to be copies of {image.name}"
             notes.append(Note("kept", next(iter(stated.values())).source, "", reason))
-        things = recurring_classes(tasks)
+        things, plane = recurring_classes(tasks), image.shape[-2:]
+        plain = set(tasks) - may_have_regions(tasks) if len(image.shape) == 2 else set()
 
         def settle(task: Task) -> Task:
-            task = within_regions(
-                without_bounding_boxes(task, notes), things, image.shape[-2:], notes
-            )
-            return within_outlines(task, image.shape[-2:], notes)
+            task = without_bounding_boxes(task, notes)
+            task = task if task in plain else within_regions(task, things, plane, notes)
+            return within_outlines(task, plane, notes)
 
         tasks = fit_to_image([slice_by_slice(t, image, settle) for t in tasks], image, notes)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()

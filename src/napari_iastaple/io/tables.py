@@ -58,6 +58,8 @@ def table_text(frame: pd.DataFrame, separator: str = ",") -> str:
     safe = frame.rename(columns=lambda name: shield(str(name)))
     for name in safe.select_dtypes(exclude=["number", "bool"]):
         safe[name] = safe[name].map(_shield_cell, na_action="ignore")
+    # Python writes the same digits as NumPy, in half the time.
+    safe = safe.astype(dict.fromkeys(safe.columns[safe.dtypes == "float64"], object))
     return safe.to_csv(sep=separator, index=False, lineterminator="\n")
 
 

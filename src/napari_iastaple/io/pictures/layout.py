@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, prod
 from pathlib import Path
 from typing import Any, Literal
@@ -64,7 +65,7 @@ class Layout:
     def size(self, letters: str) -> int:
         return prod(n for axis, n in zip(self.axes, self.sizes, strict=True) if axis in letters)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return tuple(map(self.size, "ZYX" if self.size("Z") > 1 else "YX"))
 
