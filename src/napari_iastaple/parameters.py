@@ -127,7 +127,7 @@ class Parameters:
     learning_sweeps: int = _setting(
         30,
         "Learning sweeps",
-        "How many passes over the image are made to learn the model.",
+        "The most passes over the image that are made to learn the model.",
         int,
         lowest=1,
         highest=10_000,

@@ -21,7 +21,6 @@ from napari_iastaple.geometry.labels import (
     areas,
     components,
     draw_membranes,
-    largest_pieces,
     overlaps,
     pieces,
     relabel,
@@ -50,10 +49,7 @@ def build_result(
         np.copyto(probability, problem.known > 0, where=problem.known != 0)
     # A tie goes to cell or background, so a lone vote against another never makes a membrane.
     mask = probability > 0.5
-    if estimate.cells is None:
-        cells = _regions(mask, probability, problem)
-    else:
-        cells = _connected(estimate.cells) if problem.packed else estimate.cells
+    cells = _regions(mask, probability, problem) if estimate.cells is None else estimate.cells
     if (background := estimate.background) is not None:
         cells = relabel(cells, np.arange(len(background)) * ~background)
     cells = make_room(cells, corrections, tissue, problem.packed)
@@ -131,12 +127,6 @@ def _unannotated(problem: Problem, method: Method) -> tuple[str, ...]:
     return (f"Nobody annotated this image, so {problem.parameters.method} has no answer for it.",)
 
 
-def _connected(cells: Labels) -> Labels:
-    """Fragments that were joined across a junction can stay apart; the smaller parts must go."""
-    whole = largest_pieces(cells)
-    return cells if whole is cells else watershed(whole, np.zeros(cells.shape, np.uint8))
-
-
 def _regions(mask: Mask, probability: Array, problem: Problem) -> Labels:
     """The paper's cells: connected interiors, grown to the middle of the membranes."""
     if not problem.packed:
@@ -176,20 +166,25 @@ def make_room(
         barred |= _beside(corrections.cells > 0) | corrections.erased
     if not barred.any():
         return cells
-    parts = pieces(np.where(barred, 0, cells))
+    parts = pieces(cells * ~barred)
     part, whole, area = overlaps(parts, cells)
     full_area = np.bincount(whole, area)
     usual = np.median(full_area[1:][full_area[1:] > 0]) if whole.any() else 0
     sliver = (part > 0) & (area < full_area[whole] / 2) & (area < usual / 3)
-    dropped = np.zeros(parts.max() + 1, np.bool_)
-    dropped[part[sliver]] = True
-    freed = dropped[parts]
-    parts[freed] = 0
-    if not packed:
+    if not sliver.any():
         return parts
-    # Neighbours take over the slivers and their walls, but not the space beyond the tissue.
-    parts[barred | ((parts == 0) & ~_beside(freed))] = BARRED
-    return watershed(parts, np.zeros(cells.shape, np.uint8))
+    dropped = np.zeros(parts.max() + 1, np.int32)
+    dropped[part[sliver]] = 1
+    freed = relabel(parts, dropped) > 0
+    parts[freed] = 0
+    if packed:
+        # Neighbours take over the slivers and their walls, but not the space beyond the tissue.
+        lines = np.flatnonzero(freed.any(axis=1)), np.flatnonzero(freed.any(axis=0))
+        window = tuple(slice(max(each[0] - 2, 0), each[-1] + 3) for each in lines)
+        seeds = parts[window]
+        seeds[barred[window] | ((seeds == 0) & ~_beside(freed[window]))] = BARRED
+        parts[window] = watershed(seeds, np.zeros(seeds.shape, np.uint8))
+    return parts
 
 
 def number_cells(cells: Labels, previous: Labels | None, corrections: Corrections | None) -> Labels:

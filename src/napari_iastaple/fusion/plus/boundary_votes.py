@@ -34,7 +34,7 @@ class BoundaryVotes:
 
     def total(self, weights: Array, walls: int) -> Array:
         """For each wall, the sum of the stances, given (outlines, 2) weights against and for."""
-        weight = weights[self.outline, (self.stance > 0).view(np.uint8)]
+        weight = weights.take(2 * self.outline + (self.stance > 0))
         return np.bincount(self.wall, weight * self.stance, walls)
 
 
@@ -66,20 +66,19 @@ class Voters:
     def count_errors(self, graph: Graph, region: Array, worker: Array, workers: int) -> Array:
         """(workers, 2, 2) confusion counts if these regions are the cells.
 
-        `worker` is that of each outline; any further outlines are nobody's.
+        `worker` is that of each outline.
         """
         cover, votes = self.over(region).cover, self.vote(graph, region)
-        worker = np.append(worker, np.full(len(self.task) - len(worker), workers))
         within = cover.pixels > np.bincount(cover.polygon, cover.pixels)[cover.polygon] / 2
         whole = cover.pixels > _WHOLE * graph.moments[cover.cell, 0]
         drawer, voter = worker[cover.polygon], worker[votes.outline]
         counts = [
-            np.bincount(drawer, within & whole, workers + 1),
-            np.bincount(drawer, within & ~whole, workers + 1),
-            np.bincount(voter, (-votes.stance).clip(min=0), workers + 1),
-            np.bincount(voter, votes.stance.clip(min=0), workers + 1),
+            np.bincount(drawer, within & whole, workers),
+            np.bincount(drawer, within & ~whole, workers),
+            np.bincount(voter, (-votes.stance).clip(min=0), workers),
+            np.bincount(voter, votes.stance.clip(min=0), workers),
         ]
-        return np.stack(counts, axis=1)[:workers].reshape(-1, 2, 2).astype(np.float64)
+        return np.stack(counts, axis=1).reshape(-1, 2, 2).astype(np.float64)
 
 
 def vote_log_odds(counts: Array) -> Array:

@@ -8,8 +8,9 @@ import numpy as np
 from napari_iastaple.arrays import Array, Labels, Mask
 from napari_iastaple.fusion.models import PlusModel, known_counts
 from napari_iastaple.fusion.plus.agglomeration import Partition, agglomerate
-from napari_iastaple.fusion.plus.boundary_votes import Voters
+from napari_iastaple.fusion.plus.boundary_votes import Voters, vote_log_odds
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
+from napari_iastaple.fusion.plus.corrected import Decided, corrected_partition
 from napari_iastaple.fusion.plus.draft import MOST_LOG_ODDS, draft_log_odds
 from napari_iastaple.fusion.plus.fragments import Fragments
 from napari_iastaple.fusion.plus.oversegmentation import Oversegmentation, along_draft, oversegment
@@ -23,13 +24,22 @@ from napari_iastaple.fusion.plus.walls import WallClassifier, cell_shapes
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps, Verdicts
 from napari_iastaple.fusion.weights import load_network
 from napari_iastaple.geometry.filters import blur
-from napari_iastaple.geometry.labels import draw_lines, overlaps, wall_index, watershed
+from napari_iastaple.geometry.labels import (
+    draw_lines,
+    largest_pieces,
+    relabel,
+    wall_index,
+    watershed,
+)
 from napari_iastaple.geometry.outlines import Cover, Outlines, cover
+from napari_iastaple.parallel import both
 
 _PAINTED_WEIGHT = 2.0
 """A mask's cell counts as this many polygons, since its walls lie just where they were meant."""
 _SHOWN_STEP = 0.25
 """While the sampler learns, the live layer moves this far towards each sample."""
+_SETTLED = 0.002
+"""Learning ends when a sweep changes the log odds of the workers' votes by less, on average."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +52,14 @@ class _Learned:
     """The part of the judge's counts that comes from other images."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Fused:
+    """The answer without the user's corrections."""
+
+    estimate: Estimate
+    decided: Decided
+
+
 @dataclass(frozen=True)
 class PackedCells:
     """Its fields are its stages."""
@@ -51,17 +69,23 @@ class PackedCells:
     sampler: Callable[..., PartitionSampler] = PartitionSampler
 
     def __call__(self, problem: Problem) -> Steps:
-        learned = problem.stages.get(_Learned)
-        if learned is None:
-            found = yield from self.oversegment(problem)
-            yield Step("Learning the walls", 0.6)
-            learned = _with_draft(problem, self._learned(problem, found))
+        fused = problem.stages.get(_Fused)
+        if fused is None:
+            fused = yield from self._fuse(problem)
             if not problem.stop.is_set():
-                problem.stages.put(learned)
+                problem.stages.put(fused)
+        # The result's probability is written to.
+        estimate = replace(fused.estimate, probability=fused.estimate.probability.copy())
+        if problem.corrected is None or not problem.corrected.any():
+            return estimate
+        return _with_corrections(estimate, fused.decided, problem.corrected)
 
-        found = learned.found
+    def _fuse(self, problem: Problem) -> Generator[Step, None, _Fused]:
+        found = yield from self.oversegment(problem)
+        yield Step("Learning the walls", 0.6)
+        learned = _with_draft(problem, self._learned(problem, found))
+        found, judge = learned.found, learned.judge
         fragments = found.fragments
-        judge = _with_corrections(learned.judge, fragments.labels, problem.corrected)
         pieces = join_plainly_false(fragments.graph, judge)
         judge = judge.over(pieces.region)
         sampler = self.sampler(pieces.graph, judge, problem.parameters.seed)
@@ -82,17 +106,22 @@ class PackedCells:
             wall_weights=judge.classifier.weights,
             cell_shapes=judge.classifier.shapes,
         )
-        labels = cells.region[pieces.region].astype(np.int32)[fragments.labels]
-        return Estimate(
-            probability(),
+        owner = cells.region[pieces.region]
+        (chance, verdicts), labels = both(
+            lambda: (probability(), _verdicts(judge, pieces, sampler, cells, found)),
+            lambda: _drawn(fragments, owner),
+        )
+        estimate = Estimate(
+            chance,
             model,
-            cells=watershed(labels, fragments.height),
+            cells=labels,
             background=~is_cell,
             landscape=fragments.height,
-            verdicts=_verdicts(judge, pieces, sampler, cells, found),
+            verdicts=verdicts,
             trust=found.weight,
             messages=(*_messages(problem, learned), *_blanks(found, cells, is_cell)),
         )
+        return _Fused(estimate, Decided(fragments, learned.judge, owner, is_cell))
 
     def _learned(self, problem: Problem, found: Oversegmentation) -> _Learned:
         judge = first_judge(problem, found)
@@ -143,21 +172,22 @@ def _voters(outlines: Outlines, covered: Cover, problem: Problem) -> Voters:
     return Voters(covered, outlines.task, 0.3 * np.minimum(enclosed, most).clip(min=1))
 
 
-def _with_corrections(judge: WallJudge, fragments: Labels, corrected: Labels | None) -> WallJudge:
-    """The corrected cells vote as further outlines."""
-    if corrected is None or not corrected.any():
-        return judge
-    cell, fragment, pixels = overlaps(corrected, fragments)
-    inside, own = (cell > 0) & (fragment > 0), judge.people
-    ids, index = np.unique(cell[inside], return_inverse=True)
-    added = len(own.task) + index, fragment[inside], pixels[inside]
-    columns = zip(vars(own.cover).values(), added, strict=True)
-    people = Voters(
-        Cover(*(np.concatenate(pair).astype(np.int32) for pair in columns)),
-        np.append(own.task, np.full(len(ids), -1, own.task.dtype)),
-        np.append(own.aim, 0.3 * np.bincount(index, pixels[inside], len(ids))),
-    )
-    return replace(judge, people=people)
+def _drawn(fragments: Fragments, owner: Array) -> Labels:
+    """The cells that the fragments make up, given each one's cell."""
+    cells = watershed(relabel(fragments.labels, owner), fragments.height)
+    # Fragments that were joined across a junction can stay apart; the smaller parts must go.
+    whole = largest_pieces(cells)
+    return cells if whole is cells else watershed(whole, np.zeros(cells.shape, np.uint8))
+
+
+def _with_corrections(estimate: Estimate, decided: Decided, corrected: Labels) -> Estimate:
+    owner, lesson = corrected_partition(decided, corrected)
+    model = estimate.model
+    if model.confusion is not None and model.confusion.any():
+        model = replace(model, confusion=(model.confusion + lesson).clip(min=0))
+    if np.array_equal(owner, decided.owner):
+        return replace(estimate, model=model)
+    return replace(estimate, model=model, cells=_drawn(decided.fragments, owner))
 
 
 def _messages(problem: Problem, learned: _Learned) -> tuple[str, ...]:
@@ -183,12 +213,18 @@ def _sample(
 ) -> Generator[Step, None, None]:
     learning, averaging = problem.parameters.learning_sweeps, problem.parameters.averaging_sweeps
     noise = np.concatenate([sampler.noise(learning), sampler.noise(averaging)])
+    settled = False
     for sweep, draw in enumerate(noise):
         if problem.stop.is_set():
             return
         learn, before = sweep < learning, sampler.marginals.copy()
+        if learn and settled:
+            continue
         averaged = sweep + 1 if learn else sweep + 1 - learning
+        says = vote_log_odds(sampler.counts)
         sampler.sweep(draw, max(1 / averaged, _SHOWN_STEP * learn), learn)
+        moved = abs(vote_log_odds(sampler.counts) - says).sum()
+        settled = sweep >= 2 and moved <= _SETTLED * says.size
         change = float(np.mean(abs(sampler.marginals - before))) if len(before) else 0.0
         fraction = 0.7 + 0.3 * (sweep + 1) / len(noise)
         yield Step("Learning the workers" if learn else "Averaging", fraction, probability, change)
@@ -252,9 +288,7 @@ def _are_cells(
     """For each region, whether it is a cell and not the empty space around or within the tissue."""
     area, judge = cells.graph.moments[:, 0], judge.over(cells.region)
     under = judge.people.cover
-    weight = np.append(
-        found.weight.clip(max=1), np.ones(len(judge.people.task) - len(found.weight))
-    )
+    weight = found.weight.clip(max=1)
     held = np.bincount(under.cell, under.pixels * weight[under.polygon], len(area))
     outlined = held > area * 0.3
     drafted = _drafted(judge, area)

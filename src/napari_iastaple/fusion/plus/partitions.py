@@ -15,8 +15,8 @@ from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.fusion.plus.walls import WallClassifier
 from napari_iastaple.geometry.outlines import Cover
 
-CERTAIN = 30.0
-"""The log odds of a corrected cell's vote."""
+FROZEN = 1e6
+"""The log odds that keep a wall standing, whatever else is said of it."""
 SURE = 4.0
 """A wall with log odds beyond this, either way, is not sampled."""
 _ALONE = 2.0
@@ -31,10 +31,9 @@ class WallJudge:
     """Gives each wall its log odds: the outlines' votes, plus the wall classifier's view."""
 
     people: Voters
-    """The workers' outlines, and after them any corrected cells."""
     worker: Array
     weight: Array
-    """For each worker's outline: whose it is, and its share of one opinion."""
+    """For each outline: whose it is, and its share of one opinion."""
     counts: Array
     """The workers' confusion counts."""
     classifier: WallClassifier
@@ -46,9 +45,8 @@ class WallJudge:
 
     def votes(self, graph: Graph, region: Array) -> Array:
         """The log odds that outlines and the draft give each wall."""
-        walls, log_odds = len(graph.lower), np.full((len(self.people.task), 2), CERTAIN)
-        log_odds[: len(self.worker)] = vote_log_odds(self.counts)[self.worker]
-        log_odds[: len(self.worker)] *= self.weight[:, None]
+        walls = len(graph.lower)
+        log_odds = vote_log_odds(self.counts).take(self.worker, axis=0) * self.weight[:, None]
         if len(self.counts) == 1:
             # With nobody to dispute it, a wall that is drawn from both sides outweighs the image.
             log_odds[:, 1] *= _ALONE
@@ -72,9 +70,8 @@ class WallJudge:
         draft = self.draft and self.draft.over(region)
         return replace(self, people=self.people.over(region), draft=draft)
 
-    def count_errors(self, partition: Partition) -> Array:
-        arguments = partition.graph, partition.region, self.worker, len(self.counts)
-        return self.people.count_errors(*arguments)
+    def count_errors(self, graph: Graph, region: Array) -> Array:
+        return self.people.count_errors(graph, region, self.worker, len(self.counts))
 
 
 def wall_examples(graph: Graph, judge: WallJudge) -> tuple[Partition, Array, Array]:
@@ -106,7 +103,7 @@ def learn_from_job(graph: Graph, judge: WallJudge) -> tuple[WallClassifier, Arra
     and the walls that stand round them.
     """
     partition, features, inside = wall_examples(graph, judge)
-    counts, graph = judge.count_errors(partition), partition.graph
+    counts, graph = judge.count_errors(partition.graph, partition.region), partition.graph
     if judge.classifier.network is None:
         return judge.classifier, counts
     vouched, area = judge.vouched(partition), graph.moments[:, 0]
@@ -136,8 +133,12 @@ class PartitionSampler:
 
         doubtful = mode.hidden > -np.inf
         doubtful[np.r_[mode.graph.lower, mode.graph.higher][np.tile(mode.kept < SURE, 2)]] = True
-        self._walls, self._part, self._judge = _excerpt(graph, judge, doubtful[mode.region])
-        self._counted = self._judge.count_errors(self._draw(np.zeros(len(self._walls))))
+        self._walls, _, self._part, self._judge = excerpt(graph, judge, doubtful[mode.region])
+        self._frozen = self._part.carried() > 0
+        # Every draw starts from the same graph, and the image's view of it never changes.
+        self._seen = judge.classifier.log_odds(judge.classifier.features(self._part))
+        start = self._draw(np.zeros(len(self._walls)))
+        self._counted = self._judge.count_errors(start.graph, start.region)
         self._elsewhere = judge.counts - self._counted
 
     @property
@@ -156,7 +157,8 @@ class PartitionSampler:
         standing = sample.region[part.lower] != sample.region[part.higher]
         self.marginals[self._walls] += weight * (standing - self.marginals[self._walls])
         if learn:
-            self._counted += _WORKER_STEP * (self._judge.count_errors(sample) - self._counted)
+            errors = self._judge.count_errors(sample.graph, sample.region)
+            self._counted += _WORKER_STEP * (errors - self._counted)
             counts = (self._elsewhere + self._counted).clip(min=0)
             self._judge = replace(self._judge, counts=counts)
 
@@ -172,18 +174,18 @@ class PartitionSampler:
         return replace(second, region=second.region[first.region])
 
     def _draw(self, noise: Array) -> Partition:
+        start = self._part.carrying(np.where(self._frozen, FROZEN, noise))
+
         def perturbed(graph: Graph, region: Array) -> Array:
+            if graph is start:
+                return self._judge.votes(graph, region) + self._seen + graph.carried()
             return self._judge(graph, region) + graph.carried()
 
-        return agglomerate(self._part.carrying(np.where(self._frozen, 1e6, noise)), perturbed)
-
-    @property
-    def _frozen(self) -> Mask:
-        return self._part.carried() > 0
+        return agglomerate(start, perturbed)
 
 
-def _excerpt(graph: Graph, judge: WallJudge, chosen: Mask) -> tuple[Array, Graph, WallJudge]:
-    """The walls of some regions, as a graph of their own with its judge.
+def excerpt(graph: Graph, judge: WallJudge, chosen: Mask) -> tuple[Array, Array, Graph, WallJudge]:
+    """The walls of some regions, the regions beside those, and both as a graph with its judge.
 
     The neighbours come too, since a wall's features look at them. The graph carries 1 on each wall
     that leads to one.
@@ -195,10 +197,15 @@ def _excerpt(graph: Graph, judge: WallJudge, chosen: Mask) -> tuple[Array, Graph
     number[present] = np.arange(len(present))
     part = Graph(graph.moments[present], number[lower], number[higher], graph.sums[walls])
 
-    def nearby(voters: Voters) -> Voters:
-        cover = voters.cover
-        rows = np.isin(cover.polygon, cover.polygon[chosen[cover.cell]])
-        return replace(voters, cover=Cover(*(each[rows] for each in vars(cover).values())))
+    def nearby(voters: Voters) -> tuple[Array, Voters]:
+        cover, kept = voters.cover, np.zeros(len(voters.task), np.bool_)
+        kept[cover.polygon[chosen[cover.cell]]] = True
+        rows, renumbered = kept[cover.polygon], np.cumsum(kept, dtype=np.int32) - np.int32(1)
+        cover = Cover(renumbered[cover.polygon[rows]], cover.cell[rows], cover.pixels[rows])
+        return kept, Voters(cover, voters.task[kept], voters.aim[kept])
 
-    judge = replace(judge, people=nearby(judge.people), draft=judge.draft and nearby(judge.draft))
-    return walls, part.carrying(~(chosen[lower] & chosen[higher])), judge.over(number)
+    (kept, people), draft = nearby(judge.people), judge.draft and nearby(judge.draft)[1]
+    judge = replace(
+        judge, people=people, worker=judge.worker[kept], weight=judge.weight[kept], draft=draft
+    )
+    return walls, present, part.carrying(~(chosen[lower] & chosen[higher])), judge.over(number)
