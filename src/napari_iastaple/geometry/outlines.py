@@ -156,6 +156,21 @@ class Outlines:
             ignored=ignored,
         )
 
+    def where(self, kept: Mask) -> "Outlines":
+        """Some of the outlines, in the same tasks."""
+        points, rings, runs = map(
+            np.diff, (self.point_starts, self.polygon_starts, self.run_starts)
+        )
+        return replace(
+            self,
+            points=self.points.compress(kept.repeat(points), axis=0),
+            ring_starts=starts_of(np.diff(self.ring_starts)[kept.repeat(rings)]),
+            polygon_starts=starts_of(rings[kept]),
+            task_starts=starts_of(kept)[self.task_starts],
+            run_starts=starts_of(runs[kept]),
+            runs=self.runs.compress(kept.repeat(runs), axis=0),
+        )
+
     def apart(self) -> "Outlines":
         """The same outlines, each as a task of its own."""
         apart = replace(

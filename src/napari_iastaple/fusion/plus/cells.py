@@ -269,7 +269,7 @@ def _verdicts(
     np.maximum.at(hidden, region[pieces.graph.lower[inner]], np.log(odds / (1 - odds)))
     skill = None if found.network is None else found.skill
     drafted = _drafted(judge.over(region), graph.moments[:, 0])
-    seen = judge.classifier.log_odds(judge.classifier.features(graph))
+    seen = judge.look(graph)[0]
     kept = seen + judge.votes(graph, region)
     return Verdicts(graph.lower, graph.higher, kept, seen, hidden, drafted, skill)
 

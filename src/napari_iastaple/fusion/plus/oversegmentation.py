@@ -27,6 +27,8 @@ from napari_iastaple.parallel import both
 IMAGE_WEIGHT = 2.0
 """In placing a wall, the image counts as this many outlines."""
 _FEWEST_OUTLINES = 4
+_LESSON_PIXELS = 800_000
+"""The network learns from about this many of the outlined pixels; it is too small to need more."""
 WIDEST_LINE = 3.0
 _DRAWN_SHARE = 0.3
 """The drawn line keeps a say, since workers also see what the network does not."""
@@ -138,7 +140,8 @@ def _learn(
     def relearn() -> Array:
         if not again:
             return chance
-        classifier.learn(_tally(snapped, trust * share, line), 1000)
+        shown = _shown(problem)
+        classifier.learn(_tally(snapped.where(shown), (trust * share)[shown], line), 1000)
         return classifier.chance()
 
     def place() -> tuple[Offset, Outlines, Tally]:
@@ -170,7 +173,17 @@ def _as_drawn(problem: Problem) -> tuple[Outlines, Tally | None]:
     # The network would take an inset that all share for the look of a membrane.
     drawn = grown(drawn, common_inset(problem.gray, polygons, scales.cell_width))
     repute = reputation(polygons.workers, problem.pooled)[polygons.task_worker]
-    return drawn, Tally.of(rasterize(drawn, "cells", scales.membrane_width), repute)
+    votes = rasterize(drawn.where(_shown(problem)), "cells", scales.membrane_width)
+    return drawn, Tally.of(votes, repute)
+
+
+def _shown(problem: Problem) -> Mask:
+    """The outlines that the network learns from: all, or those in evenly spread squares."""
+    share = _LESSON_PIXELS / max(np.count_nonzero(problem.coverage), 1)
+    column, row = (problem.polygons.centres // (8 * problem.scales.cell_width)).T
+    _, square = np.unique(row * problem.shape[1] + column, return_inverse=True)
+    # Multiples of the golden ratio fall evenly, and never in step with a grid.
+    return square * 0.618034 % 1 < share
 
 
 def _tally(outlines: Outlines, weight: Array, line: float) -> Tally:

@@ -14,6 +14,7 @@ from napari_iastaple.fusion.plus.boundary_votes import Voters, vote_log_odds
 from napari_iastaple.fusion.plus.fragments import Graph
 from napari_iastaple.fusion.plus.walls import WallClassifier
 from napari_iastaple.geometry.outlines import Cover
+from napari_iastaple.parallel import both
 
 FROZEN = 1e6
 """The log odds that keep a wall standing, whatever else is said of it."""
@@ -41,7 +42,17 @@ class WallJudge:
     draft_weight: float = 0.0
 
     def __call__(self, graph: Graph, region: Array) -> Array:
-        return self.votes(graph, region) + self.classifier.log_odds(self.classifier.features(graph))
+        return self.weigh(graph, region)[0]
+
+    def weigh(self, graph: Graph, region: Array) -> tuple[Array, Array]:
+        """The walls' log odds, and their features."""
+        (seen, features), votes = both(lambda: self.look(graph), lambda: self.votes(graph, region))
+        return votes + seen, features
+
+    def look(self, graph: Graph) -> tuple[Array, Array]:
+        """The classifier's log odds, and the features that it read."""
+        features = self.classifier.features(graph)
+        return self.classifier.log_odds(features), features
 
     def votes(self, graph: Graph, region: Array) -> Array:
         """The log odds that outlines and the draft give each wall."""
@@ -83,8 +94,7 @@ def wall_examples(graph: Graph, judge: WallJudge) -> tuple[Partition, Array, Arr
     features, inside = [], []
 
     def recording(graph: Graph, region: Array) -> Array:
-        own = judge.classifier.features(graph)
-        log_odds = judge.votes(graph, region) + judge.classifier.log_odds(own)
+        log_odds, own = judge.weigh(graph, region)
         dropped = weakest(graph, log_odds)
         features.append(own[dropped] if len(dropped) else own)
         member = np.empty(len(graph.moments), np.int64)
@@ -136,7 +146,7 @@ class PartitionSampler:
         self._walls, _, self._part, self._judge = excerpt(graph, judge, doubtful[mode.region])
         self._frozen = self._part.carried() > 0
         # Every draw starts from the same graph, and the image's view of it never changes.
-        self._seen = judge.classifier.log_odds(judge.classifier.features(self._part))
+        self._seen = judge.look(self._part)[0]
         start = self._draw(np.zeros(len(self._walls)))
         self._counted = self._judge.count_errors(start.graph, start.region)
         self._elsewhere = judge.counts - self._counted
@@ -177,9 +187,8 @@ class PartitionSampler:
         start = self._part.carrying(np.where(self._frozen, FROZEN, noise))
 
         def perturbed(graph: Graph, region: Array) -> Array:
-            if graph is start:
-                return self._judge.votes(graph, region) + self._seen + graph.carried()
-            return self._judge(graph, region) + graph.carried()
+            seen = self._seen if graph is start else self._judge.look(graph)[0]
+            return self._judge.votes(graph, region) + seen + graph.carried()
 
         return agglomerate(start, perturbed)
 
