@@ -6,12 +6,14 @@ from scipy import ndimage
 
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.plus import oversegmentation
 from napari_iastaple.fusion.plus.cells import PackedCells
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
 from napari_iastaple.fusion.plus.matmul import matmul
 from napari_iastaple.fusion.plus.method import IastaplePlus
 from napari_iastaple.geometry.filters import blur
 from napari_iastaple.parameters import Parameters
+from napari_iastaple.result import Corrections
 from tests.fusion.scenes import (
     ALL,
     SHAPE,
@@ -301,3 +303,23 @@ def test_a_stage_can_be_swapped():
     inputs = photograph(), Crowd(tuple(careful())), Parameters(target="cells")
     assert not finish(run(*inputs, method=method)).model.wall_weights.any()
     assert finish(run(*inputs)).model.wall_weights.any()
+
+
+def test_a_correction_changes_no_distant_cell_and_teaches_how_workers_err():
+    image, tasks = photograph(noise=0.4), careful()
+    locked = np.zeros(SHAPE, np.int32)
+    locked[41:60, 41:80] = 500
+    first = fused(image, tasks)
+    again = fused(image, tasks, previous=first, corrections=Corrections(locked, locked < 0))
+    distant = ~ndimage.binary_dilation(locked, iterations=4)
+    assert np.array_equal(again.cells[distant], first.cells[distant])
+    # Each of them drew the corrected cell as two.
+    splits = (again.model.confusion - first.model.confusion)[:, 0, 1]
+    assert splits == pytest.approx([2, 2, 2])
+
+
+def test_a_large_image_is_learned_from_a_part_of_it(monkeypatch):
+    monkeypatch.setattr(oversegmentation, "_LESSON_PIXELS", 4000)
+    monkeypatch.setattr(oversegmentation, "_LESSON_SIDE", 40)
+    result = fused(photograph(), careful(3, ALL[:28]))
+    assert is_the_grid(result.cells)

@@ -29,6 +29,7 @@ IMAGE_WEIGHT = 2.0
 _FEWEST_OUTLINES = 4
 _LESSON_PIXELS = 800_000
 """The network learns from about this many of the outlined pixels; it is too small to need more."""
+_LESSON_SIDE = 160
 WIDEST_LINE = 3.0
 _DRAWN_SHARE = 0.3
 """The drawn line keeps a say, since workers also see what the network does not."""
@@ -180,7 +181,7 @@ def _as_drawn(problem: Problem) -> tuple[Outlines, Tally | None]:
 def _shown(problem: Problem) -> Mask:
     """The outlines that the network learns from: all, or those in evenly spread squares."""
     share = _LESSON_PIXELS / max(np.count_nonzero(problem.coverage), 1)
-    column, row = (problem.polygons.centres // (8 * problem.scales.cell_width)).T
+    column, row = (problem.polygons.centres // _LESSON_SIDE).T
     _, square = np.unique(row * problem.shape[1] + column, return_inverse=True)
     # Multiples of the golden ratio fall evenly, and never in step with a grid.
     return square * 0.618034 % 1 < share
