@@ -18,6 +18,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from llvmlite.binding import parse_assembly
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.event import Event, Listener, install_listener
 from numba.core.registry import CPUDispatcher
@@ -108,6 +109,10 @@ class _KernelCache(FunctionCache):
             return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
+        # numba also stores a copy for linking, and reads through it at each load. Kernels link
+        # the bare function, so the name of the entry point is all that it needs to hold.
+        entry = f'define void @"{data.fndesc.llvm_cpython_wrapper_name}"() {{ ret void }}'
+        data.library._shared_module = parse_assembly(entry)
         # A full disk costs the next run some time, and must not end this one.
         with suppress(OSError):
             super().save_overload(sig, data)

@@ -163,7 +163,8 @@ def _holders(outlines: Sequence[Outline]) -> dict[int, set[int]]:
         return {}
     holds: dict[int, set[int]] = {}
     parts: set[int] = set()
-    for index, row in zip(tried.tolist(), near, strict=True):
+    filled = near.any(axis=1)
+    for index, row in zip(tried[filled].tolist(), near[filled], strict=True):
         others = np.flatnonzero(row)
         held = set(others[_encloses(outlines[index], centres[others])].tolist())
         # A nucleus with its nucleoli counts as one.
