@@ -11,6 +11,7 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.grid import Grid
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import ClassImage, LearnedModel, Result
+from napari_iastaple.scratch import stowable
 
 
 def as_spacing(pixel_size: Any) -> Spacing | None:
@@ -69,9 +70,10 @@ class ImageSource(Calibrated, Protocol):
         """The pixels: an array of `shape`, with any channels as a further, last axis."""
 
 
+@stowable("pixels")
 @dataclass(frozen=True, eq=False)
 class ArrayImage:
-    """An image that is already in memory."""
+    """An image that has been read already."""
 
     name: str
     pixels: Array
@@ -88,6 +90,9 @@ class ArrayImage:
         return self.pixels
 
 
+@stowable(
+    "result", "cells", "erased", "reference", "reference_classes", "region", "tissue", "inner"
+)
 @dataclass(eq=False)
 class ImageWork:
     """The work on one image, or on one frame of a movie."""

@@ -42,6 +42,7 @@ from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.memory import memory_limit
 from napari_iastaple.parameters import SETTINGS, Parameters, Target
 from napari_iastaple.result import Corrections, LearnedModel, Progress, Result
+from napari_iastaple.scratch import Scratch
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -99,9 +100,12 @@ class Store(Protocol):
 
 @dataclass(eq=False)
 class MemoryStore:
+    """Keeps the results as objects. With several images, their arrays lie in scratch files."""
+
     job: Job
     models: dict[int, LearnedModel] = field(default_factory=dict)
     results: dict[int, Result] = field(default_factory=dict)
+    _scratch: Scratch = field(default_factory=Scratch)
 
     def work(self, index: int) -> ImageWork:
         return self.job.images[index]
@@ -116,7 +120,7 @@ class MemoryStore:
         return wanted
 
     def put_result(self, index: int, work: ImageWork, result: Result) -> None:
-        self.results[index] = result
+        self.results[index] = self._scratch.stow(result) if len(self.job.images) > 1 else result
 
 
 @dataclass(frozen=True, eq=False)

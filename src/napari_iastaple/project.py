@@ -51,6 +51,7 @@ from napari_iastaple.parameters import SETTINGS, MethodName, Parameters, Target
 from napari_iastaple.preview import preview_html
 from napari_iastaple.progress import progress_bar
 from napari_iastaple.result import ClassImage, Result
+from napari_iastaple.scratch import Scratch
 from napari_iastaple.storage.export import export_job, job_measurements
 from napari_iastaple.storage.job_files import find_masks
 from napari_iastaple.storage.learned import learned_by
@@ -199,8 +200,7 @@ class Project:
         """Counts the changes."""
         self.seen: Seen = {}
         """The project files that this work was opened from or saved to, as they were then."""
-        self.earlier_cells: dict[int, Labels] = {}
-        """Each image's cells as they were before the latest fusion."""
+        self._earlier: dict[int, ImageWork] = {}
 
     @classmethod
     def from_job(cls, job: Job, *, unsaved: bool = False) -> "Project":
@@ -260,6 +260,12 @@ class Project:
     def results(self) -> dict[str, Result]:
         """Each fused image's result, by the image's name."""
         return {work.image.name: current_result(work) for work in self._job.images if work.result}
+
+    @property
+    def earlier_cells(self) -> Labels | None:
+        """The current image's cells as they were before the latest fusion."""
+        earlier = self._earlier.get(self._job.current)
+        return None if earlier is None else earlier.cells
 
     @property
     def workers(self) -> pd.DataFrame:
@@ -531,12 +537,14 @@ class Project:
     def adopt(self, pending: PendingFusion, results: dict[int, Result]) -> None:
         """The second half of `fuse`. Corrections that were made in between are kept too."""
         self._close_editor()
-        self.earlier_cells, self._fused_from = {}, _without_results(pending.job)
+        self._earlier, self._fused_from, scratch = {}, _without_results(pending.job), Scratch()
         for index, result in results.items():
             work = self._job.images[index]
-            if work.cells is not None:
-                self.earlier_cells[index] = work.cells
+            self._earlier[index] = ImageWork(work.image, cells=work.cells)
             adopt_result(work, result)
+            if len(self._job.images) > 1:
+                # `outdated` tells by the tissue's identity whether it has changed.
+                scratch.stow(work, but="tissue")
         self._announce(self.result_changed)
 
     def agreement(self, image: int | str | None = None) -> "Agreement":

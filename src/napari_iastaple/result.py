@@ -8,6 +8,7 @@ from napari_iastaple.arrays import Array, Labels, Mask, Spacing
 from napari_iastaple.errors import count, size_text
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.preview import preview_html
+from napari_iastaple.scratch import stowable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,6 +24,7 @@ def class_values(names: Sequence[str]) -> dict[str, int]:
     return dict(zip(names, numbers if own else range(1, len(names) + 1), strict=True))
 
 
+@stowable("values")
 @dataclass(frozen=True, eq=False)
 class ClassImage:
     """The class of each pixel as in `class_values(names)`, and 0 for the background."""
@@ -69,6 +71,7 @@ class LearnedModel:
         return False
 
 
+@stowable("probability", "mask", "cells", "coverage", "classes", "inner")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
     """The fusion of one image. Every array has that image's height and width."""

@@ -2,7 +2,9 @@
 
 import errno
 import json
+import shutil
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -25,6 +27,7 @@ from napari_iastaple.job import ArrayImage, ImageSource, ImageWork, Job, as_pixe
 from napari_iastaple.memory import require_memory
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import ClassImage, Result
+from napari_iastaple.scratch import Scratch, scratch_folder
 from napari_iastaple.storage.run_record import pack_model, unpack_model
 
 SUFFIX = ".iastaple"
@@ -91,7 +94,7 @@ def open_project(path: str | PathLike[str], seen: Seen | None = None) -> Job:
     """Read a job back, and note the file in `seen`. It needs no other file, and runs no code."""
     path = Path(path)
     with _reading(path) as archive:
-        require_memory(_check_size(archive, path), f"Opening {path}")
+        require_memory(_check_size(archive, path) - _stowed_size(archive), f"Opening {path}")
         if seen is not None:
             seen[path.resolve()] = [member.CRC for member in archive.infolist()]
         document = _read_document(archive, path)
@@ -154,6 +157,19 @@ def _check_size(archive: ZipFile, path: Path) -> int:
     return total
 
 
+def _stowed_size(archive: ZipFile) -> int:
+    """How many of the bytes will lie in scratch files, while the largest image is unpacked."""
+    sizes: Counter[str] = Counter()
+    for member in archive.infolist():
+        if member.filename.startswith("images/"):
+            sizes[member.filename.split("/")[1]] += member.file_size
+    if len(sizes) > 1:
+        with suppress(OSError):
+            free = shutil.disk_usage(scratch_folder()).free
+            return min(sizes.total() - max(sizes.values()), free)
+    return 0
+
+
 def _read_document(archive: ZipFile, path: Path) -> dict[str, Any]:
     with archive.open(DOCUMENT) as member:
         document = json.loads(member.read(LARGEST_DOCUMENT))
@@ -186,8 +202,14 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
     """Raises KeyError, TypeError or ValueError if the parts are missing or do not fit together."""
     notes = tuple(unpack_fields(Note, note, get) for note in saved["crowd"]["notes"])
     drafts = unpack_tasks(saved["draft"], get) if saved.get("draft") else ()
+    scratch, works = Scratch(), []
+    for each in saved["images"]:
+        works.append(work := _unpack_work(each, get))
+        if len(saved["images"]) > 1:
+            scratch.stow(work.image)
+            scratch.stow(work)
     job = Job(
-        images=[_unpack_work(work, get) for work in saved["images"]],
+        images=works,
         crowd=Crowd(unpack_tasks(saved["crowd"], get), notes, drafts),
         exclusions=Exclusions(
             frozenset(saved["excluded_workers"]), frozenset(map(tuple, saved["excluded_tasks"]))

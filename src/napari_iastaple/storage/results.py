@@ -52,6 +52,7 @@ from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
+from napari_iastaple.scratch import Scratch
 from napari_iastaple.storage.job_files import JobFiles, with_masks
 from napari_iastaple.storage.project_file import Seen, open_project
 from napari_iastaple.storage.run_record import (
@@ -587,11 +588,14 @@ def load_job(folder: str | Path) -> Job:
         )
         if record.get("applied") and record.get("model"):
             job.learned = unpack_model(record["model"])
+        scratch = Scratch()
         for index, work in enumerate(job.images):
             if found := saved.get(work.image.name):
                 work = job.images[index] = with_masks(work, files.masks, used.target, files.options)
                 work.result = found.load()
                 work.cells = work.result.cells.copy()
+                if len(job.images) > 1:
+                    scratch.stow(work)
     fused = {index: work.result for index, work in enumerate(job.images) if work.result}
     job.current = min(fused, key=lambda index: not fused[index].unlike, default=0)
     return job

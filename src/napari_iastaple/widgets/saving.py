@@ -13,8 +13,10 @@ from weakref import WeakSet
 from qtpy.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
 
 from napari_iastaple.errors import ChangedOnDiskError, InputError, count
+from napari_iastaple.grid import grid_of
 from napari_iastaple.job import ArrayImage, Job
 from napari_iastaple.project import Project
+from napari_iastaple.scratch import Scratch
 from napari_iastaple.storage.project_file import save_project
 from napari_iastaple.storage.recovery import Copy, abandoned_copies
 from napari_iastaple.widgets.workspace import Workspace
@@ -196,14 +198,18 @@ class _Autosaved:
         self.path = copy.path
         self.seconds = 0.0
         self._held: dict[str, ArrayImage] = {}
+        self._scratch = Scratch()
 
     def with_pixels(self, job: Job) -> Job:
-        """The job with its fused images in memory, whose files may be gone by a later save."""
+        """The job with its own copy of the fused images, whose files may be gone by a later save."""
         for work in job.images:
             image = work.image
-            if work.result is not None and image.name not in self._held:
-                with suppress(InputError):
-                    self._held[image.name] = ArrayImage(image.name, image.load(), image.spacing)
+            if work.result is None or image.name in self._held or isinstance(image, ArrayImage):
+                continue
+            with suppress(InputError):
+                volume = len(image.shape) == 3
+                held = ArrayImage(image.name, image.load(), image.spacing, volume, grid_of(image))
+                self._held[image.name] = self._scratch.stow(held) if job.images[1:] else held
         images = [replace(w, image=self._held.get(w.image.name, w.image)) for w in job.images]
         return replace(job, images=images)
 

@@ -174,7 +174,7 @@ class ChangeList(QWidget):
 
     def _refresh(self) -> None:
         workspace, work = self._workspace, self._workspace.work
-        before = workspace.project.earlier_cells.get(workspace.job.current)
+        before = workspace.project.earlier_cells
         self._picture = None
         self._draw()
         self.table.set_frame(None)
