@@ -1,11 +1,10 @@
-"""How quickly the dock answers on `mosaic`, in a real napari window.
+"""How quickly the dock answers on a large and a small image, in a fresh napari window.
 
     IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1600x1000x24" python -m benchmarks.docks
 
-`--copies 10` lays ten mosaics side by side, which makes 33 megapixels. A block is a stretch in
-which the event loop did not turn. The longest is given three times: for our own code, then with
-the time that napari took to add a layer, and then also with Qt's repainting, which under Xvfb is
-mostly OpenGL in software.
+A block is a stretch in which the event loop did not turn. The longest is given three times: for our
+own code, then with the time that napari took to add a layer, and then also with Qt's repainting,
+which under Xvfb is mostly OpenGL in software.
 """
 
 import argparse
@@ -13,7 +12,8 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -21,15 +21,6 @@ from typing import Any
 import napari
 import numpy as np
 from qtpy.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
-
-from benchmarks.cases import DATA
-from napari_iastaple.crowd import Crowd, Outline
-from napari_iastaple.job import ArrayImage, ImageWork, Job
-from napari_iastaple.project import Project
-from napari_iastaple.storage.job_files import JobFiles
-from napari_iastaple.widgets.demo import open_guide
-from napari_iastaple.widgets.workers.page import AGREEMENT
-from napari_iastaple.widgets.workspace import workspace_for
 
 
 class Pulse(QObject):
@@ -89,26 +80,15 @@ def wait_until(condition: Callable[[], object]) -> float:
     return perf_counter() - started
 
 
-def mosaic(copies: int) -> Job:
-    case = DATA / "cells" / "mosaic"
-    job = JobFiles(case / "image.tif", [case / "crowd.csv"]).job()
-    pixels, rows = job.images[0].image.load(), 2 - copies % 2
-    tasks = []
-    for row, column in np.ndindex(rows, copies // rows):
-        shift = np.array([column * pixels.shape[1], row * pixels.shape[0]])
-        for task in job.crowd.tasks:
-            outlines = tuple(Outline(outline.points + shift) for outline in task.outlines)
-            tasks.append(replace(task, name=f"{task.name}-{row}-{column}", outlines=outlines))
-    image = ArrayImage("mosaic", np.tile(pixels, (rows, copies // rows)))
-    return Job([ImageWork(image)], Crowd(tuple(tasks)))
+def measure(case: Path, guide: Any, pulse: Pulse) -> None:
+    # Not before the dock has opened, which must pay for them.
+    import tifffile
 
+    from napari_iastaple.project import Project
+    from napari_iastaple.widgets.workers.page import AGREEMENT
 
-def measure(job: Job) -> None:
-    viewer = napari.Viewer()
-    viewer.window.resize(1600, 1000)
-    guide, workspace = open_guide(viewer), workspace_for(viewer)
-    workspace.fusion.failed.connect(print)
-    pulse = Pulse(viewer, guide.window())
+    workspace, project = guide.workspace, Project(case / "image.tif", case / "crowd.csv")
+    job = project.job
 
     def settle() -> float:
         return wait_until(lambda: workspace.idle)
@@ -124,21 +104,25 @@ def measure(job: Job) -> None:
         settle()
         return min(frames, default=ended) - started, ended - started
 
-    print(pulse.HEADING)
-    with pulse.step("Warm up") as figures:
-        figures.append(f"{settle():.1f} s")
-    with pulse.step("Show the crowd") as figures:
-        workspace.set_project(Project.from_job(job))
-        figures.append(f"{settle():.1f} s")
+    def do(name: str, action: Callable[[], object]) -> None:
+        with pulse.step(name) as figures:
+            started = perf_counter()
+            action()
+            settle()
+            figures.append(f"done in {perf_counter() - started:.2f} s")
+
+    print(case.name)
+    guide.open("Data")
+    do("Show image and crowd", partial(workspace.set_project, project))
+    do("Open Fuse", partial(guide.open, "Fuse"))
     with pulse.step("Run") as figures:
         first, full = run(guide.run_bar.main)
         figures += [f"first live frame {first:.2f} s", f"full run {full:.1f} s"]
-    with pulse.step("Open Workers"):
-        workers = guide.open("Workers")
-        settle()
-    with pulse.step("Select 20 workers") as figures:
+    do("Open Workers", partial(guide.open, "Workers"))
+    workers = guide.page("Workers")
+    with pulse.step("Select 10 workers") as figures:
         delays = []
-        for row in np.linspace(0, len(job.crowd.workers) - 1, 20, dtype=int):
+        for row in np.linspace(0, len(job.crowd.workers) - 1, 10, dtype=int):
             earlier = getattr(workspace.layers.get(AGREEMENT), "data", None)
             started, painted = perf_counter(), pulse.painting
             workers.table.selectRow(row)
@@ -153,22 +137,56 @@ def measure(job: Job) -> None:
         workers.exclude.click()
         settle()
         again = run(guide.run_bar.main)[1]
-        figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
-    with pulse.step("Correct, fuse again") as figures:
+        figures.append(f"{again:.2f} s, {again / full:.2f} of a full run")
+    do("Open Review", partial(guide.open, "Review"))
+
+    def deletion(share: float) -> Callable[[], object]:
         cells = workspace.work.cells
-        workspace.layers.cells.data_setitem(np.nonzero(cells == cells.max() // 2), 0)
-        settle()
+        ids = np.unique(cells)
+        pixels = np.nonzero(cells == ids[round(share * len(ids))])
+        return partial(workspace.layers.cells.data_setitem, pixels, 0)
+
+    do("Delete a cell", deletion(0.5))
+    with pulse.step("Fuse again") as figures:
         again = run(guide.run_bar.side)[1]
-        figures.append(f"{again:.1f} s, {again / full:.2f} of a full run")
-    print(f"Highest cell id {workspace.work.cells.max():,}")
-    workspace.project.mark_saved(workspace.project.revision)
+        figures.append(f"{again:.2f} s, {again / full:.2f} of a full run")
+    do("Open Tasks", partial(guide.open, "Tasks"))
+    do("Open Results", partial(guide.open, "Results"))
+    results = guide.page("Results")
+    compare = results.compare
+    do("Open Compare", partial(results.tabs.setCurrentWidget, compare))
+    reference = workspace.viewer.add_labels(tifffile.imread(case / "reference.tif"), visible=False)
+    do("Choose the reference", partial(compare.reference.source.pick, reference))
+    do("Jump to an error", partial(compare.errors.table.selectRow, 0))
+    do("Delete, compare again", deletion(0.25))
+    results.tabs.setCurrentIndex(0)
+    workspace.viewer.layers.remove(reference)
+    project.mark_saved(project.revision)
+    workspace.set_project(Project())
+    settle()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=["mosaic", "embryo-0"])
+    cases = parser.parse_args().cases
+    viewer = napari.Viewer()
+    viewer.window.resize(1600, 1000)
+    pulse, started = Pulse(viewer, viewer.window.main_menu.window()), perf_counter()
+    wait_until(lambda: perf_counter() > started + 0.5)
+    print(pulse.HEADING)
+    with pulse.step("Open the dock") as figures:
+        _, dock = viewer.window.add_plugin_dock_widget("napari-iastaple", "iaSTAPLE")
+        figures.append(f"filled after {wait_until(lambda: not dock.loading):.1f} s")
+    dock.workspace.fusion.failed.connect(print)
+    with pulse.step("Warm up") as figures:
+        figures.append(f"{wait_until(lambda: dock.workspace.idle):.1f} s")
+    for case in cases:
+        measure(Path(os.environ["IASTAPLE_TEST_DATA"], "cells", case), dock.guide, pulse)
     viewer.close()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--copies", type=int, default=1)
-    job = mosaic(parser.parse_args().copies)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["IASTAPLE_RECOVERY_DIR"] = folder
-        measure(job)
+        main()

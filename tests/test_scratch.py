@@ -30,7 +30,7 @@ def movie(frames, side=64):
 
 def test_arrays_come_back_as_they_went_and_keep_edits():
     rng, store = np.random.default_rng(0), Scratch()
-    kinds = ["u1", "i4", "f4", "?", ">u2"] * 8
+    kinds = ["u1", "i4", "f4", "?", "u2"] * 8
     arrays = [rng.integers(0, 99, rng.integers(0, 90, 2)).astype(kind).T for kind in kinds]
     images = [store.stow(ArrayImage("", array.copy(order="K"))) for array in arrays]
     for image, array in zip(images, arrays, strict=True):

@@ -131,7 +131,7 @@ class _Field:
 
 
 def stowable(*names: str) -> Callable[[type[T]], type[T]]:
-    """Name a dataclass's fields for `Scratch.stow`: arrays, other such records, or dicts of those."""
+    """Name a dataclass's fields for `Scratch.stow`: arrays, such records, or dicts of those."""
 
     def decorate(kind: type[T]) -> type[T]:
         for name in names:

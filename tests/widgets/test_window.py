@@ -156,3 +156,31 @@ def test_closing_the_window_in_mid_run_ends_the_program():
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_MS / 1000)
     assert (done.returncode, done.stdout.split()) == (0, ["closing", "False"]), done.stderr
     assert "Traceback" not in done.stderr
+
+
+_FIRST_OPENING = """
+import os, sys
+import numpy as np
+from napari.components import ViewerModel
+from qtpy.QtWidgets import QApplication
+
+application = QApplication([])
+viewer = ViewerModel()
+from napari_iastaple.widgets.docks import WorkersDock
+
+print("napari_iastaple.project" in sys.modules)
+dock = WorkersDock(viewer)
+dock.show()
+print(dock.loading)
+while dock.loading or dock.workspace.background.awaits("units"):
+    application.processEvents()
+print(dock.guide.current, dock.guide.on_show, dock.guide.isVisible())
+print(viewer.add_image(np.eye(9), units=("um", "um")).units[0], flush=True)
+os._exit(0)  # Without waiting for the kernels.
+"""
+
+
+def test_the_first_dock_shows_before_its_content_has_loaded():
+    done = subprocess.run([sys.executable, "-c", _FIRST_OPENING], capture_output=True, text=True)
+    expected = ["False", "True", "Workers", "True", "True", "micrometer"]
+    assert done.stdout.split() == expected, done.stderr

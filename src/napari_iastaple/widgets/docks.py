@@ -1,15 +1,25 @@
 """The widgets of the manifest. A viewer has one guide, so each takes the place of the last."""
 
+import sys
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from napari.components import ViewerModel
 from qtpy.compat import isalive
-from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QDockWidget, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QDockWidget, QLabel, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_iastaple.widgets.guide import Guide
-from napari_iastaple.widgets.steps import DATA, FUSE, RESULTS, REVIEW, TASKS, WORKERS
-from napari_iastaple.widgets.workspace import workspace_for
+from napari_iastaple.widgets.background import Background
+from napari_iastaple.widgets.titles import DATA, FUSE, RESULTS, REVIEW, TASKS, WORKERS
+
+# These take a second or two to import, so the dock shows before they have loaded.
+if TYPE_CHECKING:
+    from napari_iastaple.widgets.guide import Guide
+    from napari_iastaple.widgets.workspace import Workspace
+
+_GUIDE = "napari_iastaple.widgets.guide"
 
 
 class GuideDock(QWidget):
@@ -17,13 +27,40 @@ class GuideDock(QWidget):
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
-        self.workspace = workspace_for(napari_viewer)
+        self._viewer = napari_viewer
+        self._guide: Guide | None = None
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
         # Or else napari fills the lower half with empty space.
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self._notice = QLabel("Loading…", self)
+        self._notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._notice.setWordWrap(True)
+        self._layout.addWidget(self._notice)
+        for earlier in filter(isalive, list(_DOCKS)):
+            earlier._fill()
         _DOCKS.add(self)
-        self._take_guide()
+        if _GUIDE in sys.modules:
+            self._fill()
+        else:
+            self._loader = Background(self._notice.setText)
+            load = partial(import_module, _GUIDE)
+            self._loader.run(_GUIDE, load, lambda _: self._fill(), owner=self)
+
+    @property
+    def loading(self) -> bool:
+        return self._guide is None
+
+    @property
+    def guide(self) -> "Guide":
+        """The dock's content. This waits for it while it is `loading`."""
+        self._fill()
+        assert self._guide is not None
+        return self._guide
+
+    @property
+    def workspace(self) -> "Workspace":
+        return self.guide.workspace
 
     def sizeHint(self) -> QSize:
         return QSize(400, 800)
@@ -46,20 +83,34 @@ class GuideDock(QWidget):
     def open_page(self) -> None:
         """Go to the page that this widget's name promises."""
 
+    def _fill(self) -> None:
+        if self.loading:
+            self._take_guide()
+            self._layout.removeWidget(self._notice)
+            self._notice.hide()
+            self._set_on_show(self.isVisible())
+
     def _take_guide(self) -> None:
-        holder = dock_of(self.workspace.viewer)
-        self.guide: Guide = Guide(self.workspace) if holder is None else holder.guide
+        from napari_iastaple.widgets.guide import Guide
+        from napari_iastaple.widgets.workspace import workspace_for
+
+        workspace = workspace_for(self._viewer)
+        holders = (dock for dock in _DOCKS if isalive(dock) and dock.findChild(Guide))
+        holder = next((dock for dock in holders if dock.workspace is workspace), None)
+        self._guide = Guide(workspace) if holder is None else holder.guide
         self._layout.addWidget(self.guide)
         if holder is not None:
             self.guide.set_on_show(False)
             if isinstance(frame := holder.parent(), QDockWidget):
                 # Asked for a dock that it has, napari would hand back the empty one.
-                self.workspace.viewer.window.remove_dock_widget(frame)
+                workspace.viewer.window.remove_dock_widget(frame)
             else:
                 holder.hide()
         self.open_page()
 
     def _set_on_show(self, on_show: bool) -> None:
+        if self.loading:
+            return
         if on_show and not self._layout.count():
             self._take_guide()
         if self._layout.count():
@@ -67,13 +118,6 @@ class GuideDock(QWidget):
 
 
 _DOCKS: WeakSet[GuideDock] = WeakSet()
-
-
-def dock_of(viewer: ViewerModel) -> GuideDock | None:
-    """The dock that holds the viewer's guide, if one is open."""
-    workspace = workspace_for(viewer)
-    own = (dock for dock in _DOCKS if isalive(dock) and dock.workspace is workspace)
-    return next((dock for dock in own if dock.findChild(Guide)), None)
 
 
 class FuseDock(GuideDock):

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import pint
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import (
     QComboBox,
@@ -39,7 +40,8 @@ from napari_iastaple.widgets.data.page import DataPage
 from napari_iastaple.widgets.layer_toggles import ClassLegend, LayerToggles
 from napari_iastaple.widgets.project_bar import ProjectBar, RecoveryOffer
 from napari_iastaple.widgets.review_session import session_for
-from napari_iastaple.widgets.steps import DATA, EXPORT, RESULTS, STEPS, TASKS, State, is_fused, lead
+from napari_iastaple.widgets.steps import EXPORT, STEPS, State, is_fused, lead
+from napari_iastaple.widgets.titles import DATA, RESULTS, TASKS
 from napari_iastaple.widgets.workspace import Workspace
 
 
@@ -103,11 +105,13 @@ class Guide(QWidget):
         self.destroyed.connect(workspace.dock_closed)
         self._refresh()
         QTimer.singleShot(0, self._warm_up)
+        if _units_unread():
+            workspace.background.run("units", pint.UnitRegistry, _adopt_units, owner=self)
+        workspace.background.run("import", lambda: [*map(_page_class, [*STEPS, TASKS])], owner=self)
 
     def page(self, title: str) -> Any:
         if title not in self._pages:
-            module = import_module(f"{__package__}.{title.lower()}.page")
-            self._pages[title] = getattr(module, f"{title}Page")(self.workspace)
+            self._pages[title] = _page_class(title)(self.workspace)
             self._stack.addWidget(self._pages[title])
         return self._pages[title]
 
@@ -162,6 +166,20 @@ class Guide(QWidget):
         method, target = self.workspace.job.parameters.method, self.workspace.target
         load = partial(_load_kernels, method, "cells" if target == "auto" else target)
         self.workspace.background.run("warm up", load, owner=self)
+
+
+def _page_class(title: str) -> Callable[[Workspace], Page]:
+    return getattr(import_module(f"{__package__}.{title.lower()}.page"), f"{title}Page")
+
+
+def _units_unread() -> bool:
+    """napari reads pint's table of units for its first layer, which is most of that one's time."""
+    return isinstance(pint.get_application_registry().get(), pint.LazyRegistry)
+
+
+def _adopt_units(units: pint.UnitRegistry) -> None:
+    if _units_unread():
+        pint.set_application_registry(units)
 
 
 @cache

@@ -201,7 +201,7 @@ class _Autosaved:
         self._scratch = Scratch()
 
     def with_pixels(self, job: Job) -> Job:
-        """The job with its own copy of the fused images, whose files may be gone by a later save."""
+        """The job with copies of the fused images, whose files may be gone by a later save."""
         for work in job.images:
             image = work.image
             if work.result is None or image.name in self._held or isinstance(image, ArrayImage):

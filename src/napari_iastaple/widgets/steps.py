@@ -7,11 +7,9 @@ from typing import Literal
 from napari_iastaple.editing.queue import count_text
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.review_session import FEW_ERRORS, about, session_for
+from napari_iastaple.widgets.titles import DATA, FUSE, RESULTS, REVIEW, TASKS, WORKERS
 from napari_iastaple.widgets.workspace import Workspace
 
-DATA, FUSE, WORKERS, REVIEW, RESULTS = "Data", "Fuse", "Workers", "Review", "Results"
-TASKS = "Tasks"
-"""A page beside the steps."""
 EXPORT = "Export"
 
 
