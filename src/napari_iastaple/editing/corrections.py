@@ -45,6 +45,8 @@ def collect_corrections(work: ImageWork) -> Corrections | None:
     if work.result is None or work.cells is None:
         return None
     fused, accepted = work.result.cells, set(work.accepted)
+    if not accepted and work.erased is None and np.array_equal(fused, work.cells):
+        return None
     # The user may go on editing, or be in the middle of a brush stroke.
     cells = work.cells.copy()
     patch = mend(fused, cells, fresh_ids(fused, cells, taken=accepted))
