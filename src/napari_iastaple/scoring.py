@@ -132,8 +132,11 @@ def score(
     if isinstance(own, FileImage) and isinstance(other, FileImage) and own.shape == other.shape:
         check_grids({str(own.path): own.grid, str(other.path): other.grid}, own.shape)
     masks.check()
-    cells = pixels if fused else as_result(pixels, target, name)
-    found, truth = each(Segmentation, [cells, as_cells(true_pixels, target, true_name)])
+    sides = [
+        lambda: pixels if fused else as_result(pixels, target, name),
+        lambda: as_cells(true_pixels, target, true_name),
+    ]
+    found, truth = each(lambda cells: Segmentation(cells()), sides)
     shapes = {name: found.labels.shape, true_name: truth.labels.shape}
     within = None
     if region is not None:

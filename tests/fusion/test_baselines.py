@@ -1,3 +1,6 @@
+from dataclasses import replace
+from itertools import islice
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -5,7 +8,12 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_iastaple import fuse
+from napari_iastaple.crowd import Crowd
+from napari_iastaple.fusion import baselines
 from napari_iastaple.fusion.baselines import rates
+from napari_iastaple.fusion.engine import prepare
+from napari_iastaple.geometry.runs import encode
+from napari_iastaple.parameters import Parameters
 from tests.fusion.scenes import ALL, careful, fused, ids_at_middles, middle, painted, photograph
 
 PLANTED = np.array([[0.95, 0.99], [0.85, 0.95], [0.7, 0.97], [0.9, 0.8], [0.6, 0.9]])
@@ -78,3 +86,21 @@ def test_baselines_have_no_answer_where_nobody_drew(method):
     assert not ids[2:].any()
     assert np.isnan(result.probability[middle(4, 3)])
     assert set(result.cell_table.support) == {"workers"}
+
+
+@pytest.mark.parametrize("target", ["cells", "objects"])
+def test_staple_on_patterns_is_staple_on_pixels(target, monkeypatch):
+    """With pixels that nobody voted on, and pixels that corrections fix either way."""
+    truth, masks = planted_raters()
+    unseen = encode(np.indices(truth.shape)[0] < 9)[0]
+    tasks = [replace(painted(f"{at}", mask), ignored=unseen) for at, mask in enumerate(masks)]
+    problem = prepare(truth, Crowd(tuple(tasks)), Parameters(target=target), None)
+    known = np.random.default_rng(2).choice(np.int8([-1, 0, 0, 0, 0, 1]), truth.shape)
+    fits = []
+    for few in (len(tasks), 0):
+        monkeypatch.setattr(baselines, "_FEW_TASKS", few)
+        fits.append(baselines.StapleFit(replace(problem, known=known)))
+        list(islice(fits[-1].iterate(), 4))
+    assert np.isnan(fits[0].probability()[:9]).all()
+    np.testing.assert_allclose(fits[0].counts, fits[1].counts, rtol=1e-5, atol=1e-3)
+    np.testing.assert_allclose(fits[0].probability(), fits[1].probability(), atol=1e-5)

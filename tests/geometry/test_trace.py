@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import ndimage
 
+from napari_iastaple.crowd import Outline
 from napari_iastaple.geometry.outlines import paint_outlines
-from napari_iastaple.geometry.trace import trace_labels
+from napari_iastaple.geometry.runs import encode
+from napari_iastaple.geometry.trace import as_polygons, trace_labels
 
 VALUES = st.sampled_from([0, 1, 1, 70_000])
 
@@ -40,3 +42,19 @@ def test_a_square_has_just_its_corners():
 def test_a_hole_that_touches_the_outside_at_a_corner_is_a_hole():
     (outline,) = trace_labels(np.array([[0, 1, 1], [1, 0, 1], [1, 1, 1]]))[1]
     assert [len(hole) for hole in outline.holes] == [4]
+
+
+def test_painted_outlines_of_any_size_keep_their_pixels_as_polygons():
+    random = np.random.default_rng(0)
+    masks = np.zeros((6, 300, 300), bool)
+    for mask, side in zip(masks, (5, 1, 280, 9, 12, 200), strict=True):
+        top, left = random.integers(300 - side, size=2)
+        mask[top : top + side, left : left + side] = random.random((side, side)) < 0.995
+    masks[3, 0, :7] = True
+    polygons = as_polygons(
+        Outline(runs=encode(mask)[0], class_name=f"{at}") for at, mask in enumerate(masks)
+    )
+    for at, mask in enumerate(masks):
+        own = [each for each in polygons if each.class_name == f"{at}"]
+        assert len(own) == ndimage.label(mask)[1]
+        assert np.array_equal(paint_outlines(own, mask.shape) > 0, mask)

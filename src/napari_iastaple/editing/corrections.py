@@ -268,8 +268,9 @@ def current_result(work: ImageWork) -> Result:
     result = with_classes(with_cells(fused, cells), work.classes)
     table = result.cell_table.copy()
     table["reviewed"] = table["cell"].isin(reviewed_ids(work))
-    for column, value in (CORRECTED | NO_FIX).items():
-        table.loc[table["reviewed"], column] = value
+    if table["reviewed"].any():
+        for column, value in (CORRECTED | NO_FIX).items():
+            table.loc[table["reviewed"], column] = value
     inner = {
         name: linked(current_result(own), fused.inner[name], cells, fused.cells)
         for name, own in inner_works(work).items()

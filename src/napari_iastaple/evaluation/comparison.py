@@ -30,13 +30,15 @@ from napari_iastaple.geometry.labels import (
     measure,
     overlaps,
     part_cells,
+    unique_pairs,
     wall_pixels,
 )
-from napari_iastaple.parallel import each
+from napari_iastaple.parallel import each, in_pieces
 from napari_iastaple.parameters import Target
 
 USUAL_MEMBRANE_WIDTH = 3.0
 SPECK_SHARE = 0.1
+_BAND_PIXELS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,15 +114,16 @@ def compare(
     """
     everywhere = np.ones(reference.labels.shape, np.bool_)
     seen = judged = scored = everywhere if region is None else region
+    images = reference, result
     if target == "cells":
-        judged = scored = seen & reference.extent
+        extent, _ = each(lambda image: image.extent, images)
+        judged = scored = seen & extent
         # The rim of a partial mesh may be only where its author stopped. A lone cell's is a wall.
         if reference.packed:
             seen = judged
-            scored = judged & ~dilated(~reference.extent, math.ceil(membrane_width))
+            scored = judged & ~dilated(~extent, math.ceil(membrane_width))
     window = box_of(seen) or (slice(0, 1),) * seen.ndim
     seen, judged, scored = seen[window], judged[window], scored[window]
-    images = reference, result
     alike = [labels[window] for labels in _with_like_walls(*images)]
 
     def side(index: int) -> Side:
@@ -132,7 +135,7 @@ def compare(
     steps = spacing or (1.0,) * seen.ndim
     tolerance = USUAL_TOLERANCE * min(steps) if tolerance is None else tolerance
     parts: list[Callable[[], Any]] = [
-        lambda: overlaps(truth.segments[seen], found.segments[seen]),
+        lambda: _overlaps_within(truth.segments, found.segments, seen),
         lambda: surface_scores(truth.outlines, found.outlines, steps, tolerance, scored),
         lambda: _unmatched_centres(truth, found, steps),
     ]
@@ -143,7 +146,7 @@ def compare(
     # The pixel scores of objects take the masks as they are, so only the matching sees the walls.
     rewalled = target != "cells" and reference.touching != result.touching
     matching = match_by_overlap(
-        overlaps(alike[0][seen], alike[1][seen]) if rewalled else of_cells,
+        _overlaps_within(alike[0], alike[1], seen) if rewalled else of_cells,
         (truth.counted_ids, found.counted_ids),
     )
     by_iou = tuple(map(matching.at, IOU_THRESHOLDS))
@@ -187,6 +190,18 @@ def compare(
     return Comparison(scores, window, judged, scored, truth, found, overlap, matching)
 
 
+def _overlaps_within(first: Labels, second: Labels, seen: Mask) -> Overlap:
+    """Small bands are quicker to sort, and stay in the processor's cache."""
+
+    def band(top: int, bottom: int) -> Overlap:
+        return overlaps(*(labels[top:bottom][seen[top:bottom]] for labels in (first, second)))
+
+    bands = in_pieces(band, len(seen), size=_BAND_PIXELS // seen[0].size + 1)
+    *pairs, shared = map(np.concatenate, zip(*bands, strict=True))
+    true, found, index = unique_pairs(*pairs)
+    return true, found, np.bincount(index, shared, len(true)).astype(np.int64)
+
+
 def _with_like_walls(first: Segmentation, second: Segmentation) -> tuple[Labels, Labels]:
     """Both label images. If cells touch in only one, it gets the other's walls."""
     if first.touching == second.touching:
@@ -213,8 +228,9 @@ def _cells(
     if has_empty := empty.any():
         segments[empty] = highest + components(empty)[empty]
     # Filling the unseen pixels too keeps the edge of the region from looking like a wall.
-    segments = fill_walls(segments)
-    cells = measure(segments * (seen & (segments <= highest) if has_empty else seen))
+    segments, spare = fill_walls(segments), segments
+    in_cells = seen & (segments <= highest) if has_empty else seen
+    cells = measure(np.multiply(segments, in_cells, out=spare))
     walls = wall_pixels(segments)
     membranes = draw_lines(walls.view(np.uint8), width) > 0
     counted = ~np.isin(cells.ids, _mostly_outside(image, window, judged))

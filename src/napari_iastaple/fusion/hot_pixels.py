@@ -45,7 +45,7 @@ def _faults(plane: Array) -> tuple[Array, Array]:
     image = np.ascontiguousarray(plane, np.float32)
     at = np.random.default_rng(0).integers(image.size - 1, size=_SAMPLE)
     pairs = image.take([at, at + 1])
-    pairs = pairs[:, np.isfinite(pairs).all(axis=0)].astype(float)
+    pairs = pairs.compress(np.isfinite(pairs).all(axis=0), axis=1).astype(float)
     if not pairs.size:
         return np.zeros(0, np.int64), np.zeros(0)
 

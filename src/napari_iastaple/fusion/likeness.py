@@ -31,8 +31,8 @@ def look_of(gray: Array, cells: Labels, cell_width: float) -> Array:
     width, reach = cell_width / step, _LARGEST_SIDE * step // 2
     middle = tuple(slice(max(0, size // 2 - reach), size // 2 + reach) for size in gray.shape)
     image = shrink(gray[middle], step)
-    image = image - np.median(image)
-    if not (unit := float(abs(image).max())):
+    image = image - image.min()
+    if not (unit := float(image.max())):
         return np.array([[_BLANK, 0, 0, 0, 0]])
     image /= unit
     light, medium, heavy = (blur(image, max(width, 12) / part) for part in (20, 8, 3))

@@ -17,7 +17,7 @@ from napari_iastaple.fusion.scales import (
 )
 from napari_iastaple.geometry.filters import shrink
 from napari_iastaple.geometry.outlines import Outlines
-from napari_iastaple.parallel import vector_kernel
+from napari_iastaple.parallel import each, vector_kernel
 from napari_iastaple.parameters import Parameters
 
 _COARSE_CELL = 11
@@ -75,7 +75,7 @@ def _search(small: Array, across: Array, half: Array, reach: int) -> Array | Non
     margin = reach + len(_DEPTHS)
     padded = np.pad(small, margin, mode="edge")
     corners = np.floor(across).astype(np.int64) + margin - reach
-    sums = [_window_sums(padded, corners[part], 2 * reach + 1) for part in (half, ~half)]
+    sums = each(lambda part: _window_sums(padded, corners[part], 2 * reach + 1), (half, ~half))
     profiles = sums[0] + sums[1]
     fit = _steepness(profiles)
     rows, columns = np.nonzero(_peaks(fit))
@@ -90,9 +90,7 @@ def _search(small: Array, across: Array, half: Array, reach: int) -> Array | Non
     likeness = slopes[:, best] @ slopes[:, distance <= 1] / (slopes[:, best] @ slopes[:, best])
     if distance[best] > 2 and (likeness > 0.5).any():
         return None
-    agreed = all(
-        each[rows[best], columns[best]] > 0.8 * each.max() for each in map(_steepness, sums)
-    )
+    agreed = all(own[rows[best], columns[best]] > 0.8 * own.max() for own in map(_steepness, sums))
     return shifts[best] if agreed else None
 
 
@@ -104,7 +102,7 @@ def _refined(gray: Array, across: Array, rough: Array, step: int) -> Array:
         step = (step + 1) // 2
         for _ in range(2):
             tried = shift + moves * step
-            fits = [_steepness(nearest(gray, across + each).sum(axis=0)) for each in tried]
+            fits = [_steepness(nearest(gray, across + move).sum(axis=0)) for move in tried]
             shift = tried[np.argmax(fits)]
     return shift
 

@@ -45,7 +45,9 @@ class Extents:
         self._walls = np.empty(labels.shape, np.bool_)
         padded = np.pad(self.labels, _MARGIN)
         in_pieces(_find_walls, len(labels), padded, rim, self._walls)
-        marked = np.pad(np.where(self._walls, np.int32(_WALL), self.labels), 1, mode="edge")
+        del padded
+        marked = np.pad(self.labels, 1, mode="edge")
+        np.copyto(marked, _WALL, where=np.pad(self._walls, 1, mode="edge"))
         shares = np.concatenate(in_pieces(_share_walls, len(labels), marked, rim))
         self._sharers = np.searchsorted(self.ids, shares[:, 0].astype(np.int32))
         self._shares, self._places = shares[:, 1], shares[:, 2:]

@@ -251,7 +251,7 @@ def mask_outlines(
     mask: Array, source: object, left: int = 0, top: int = 0, class_name: str = ""
 ) -> tuple[Outline, ...]:
     """The runs of each connected patch of a mask whose first pixel lies at (`left`, `top`)."""
-    window = box_of(mask != 0)
+    window = box_of(mask.astype(np.bool_, copy=False))
     if window is None:
         return ()
     limits.check_patches(mask[window], source)
