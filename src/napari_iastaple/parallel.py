@@ -157,7 +157,7 @@ def inlined(function: Function) -> Function:
     sums in another order, and would then differ from a run that loads the cache.
     """
     part = register_jitable(forceinline=True, pipeline_class=KernelCompiler, **_OPTIONS)
-    return cast(Function, part(function))
+    return part(function)
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:

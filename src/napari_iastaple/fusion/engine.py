@@ -300,20 +300,22 @@ def prepare(
         choice = cells_or_objects([(ArrayImage("", pixels), crowd)])
         parameters = replace(parameters, target=choice.target)
     shape = pixels.shape[0], pixels.shape[1]
-    polygons, (pixels, messages) = both(
+    polygons, mended = both(
         partial(crowd_outlines, crowd, shape, parameters.target), partial(mend_pixels, pixels)
     )
+    pixels, messages = mended
     if pooled is None:
         _check_outlines(crowd, polygons, parameters)
     # A shift is rare, so measuring does not wait for the search.
-    (gray, weights, scales, votes), shift = both(
+    measured, shift = both(
         partial(_measure, pixels, polygons, parameters, pooled),
         lambda: find_shift(pixels, polygons, parameters) if register and not volume else None,
     )
     if shift is not None:
         crowd, messages = shifted_crowd(crowd, shift), (*messages, describe_shift(shift))
         polygons = crowd_outlines(crowd, shape, parameters.target)
-        gray, weights, scales, votes = _measure(pixels, polygons, parameters, pooled)
+        measured = _measure(pixels, polygons, parameters, pooled)
+    gray, weights, scales, votes = measured
     return Problem(
         gray=gray,
         crowd=crowd,

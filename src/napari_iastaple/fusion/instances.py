@@ -304,7 +304,7 @@ def _vote(
             say[index] = weight[own[index]]
             loudest = max(loudest, say[index])
         for each in say:
-            voters += each > 0.05 * loudest
+            voters += 1 if each > 0.05 * loudest else 0
         flat, area, alike = vote.reshape(-1), 0, 0.0
         for turn in range(3):
             vote[:] = 0

@@ -69,10 +69,11 @@ def build_result(
     trust = estimate.trust
     if trust is None:
         trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[polygons.task]
-    features, (area, workers) = both(
+    features, tables = both(
         lambda: error_features(cells, mask, estimate, polygons, covered, trust),
         lambda: (_areas(cells, problem), _workers(tasks, problem, estimate)),
     )
+    area, workers = tables
     found = support = None
     if not problem.packed:
         found, support = object_findings(cells, features, estimate, problem.coverage)

@@ -20,7 +20,7 @@ SPARE_COLUMNS = 8
 
 @kernel
 def stroke(
-    canvas: Array, x: float, y: float, dx: float, dy: float, radius: float, value: int
+    canvas: Array, x: float, y: float, dx: float, dy: float, radius: float, value: int | np.uint8
 ) -> None:
     """Set the pixels of a uint8 canvas whose centres are within `radius` of a segment."""
     rows, columns = canvas.shape[0], canvas.shape[1] - SPARE_COLUMNS

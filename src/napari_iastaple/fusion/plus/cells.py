@@ -107,10 +107,11 @@ class PackedCells:
             cell_shapes=judge.classifier.shapes,
         )
         owner = cells.region[pieces.region]
-        (chance, verdicts), labels = both(
+        judged, labels = both(
             lambda: (probability(), _verdicts(judge, pieces, sampler, cells, found)),
             lambda: _drawn(fragments, owner),
         )
+        chance, verdicts = judged
         estimate = Estimate(
             chance,
             model,

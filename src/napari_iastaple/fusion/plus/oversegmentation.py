@@ -118,9 +118,10 @@ def _learn(
     """
     yield Step("Learning the image", 0.0)
     polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
-    (drawn, tally), classifier = both(lambda: _as_drawn(problem), lambda: PixelClassifier(problem))
+    as_drawn, classifier = both(lambda: _as_drawn(problem), lambda: PixelClassifier(problem))
+    drawn, tally = as_drawn
     chance = None if tally is None else classifier.learn_and_check(tally, 300)
-    del tally
+    del as_drawn, tally
     taught = chance is not None
     if chance is None and classifier.borrow():
         chance = classifier.steady_chance()
@@ -157,7 +158,8 @@ def _learn(
         outlines = replace(snapped, points=moved)
         return offset, outlines, _tally(outlines, trust * share, line)
 
-    final, (offset, outlines, placed) = both(relearn, place)
+    final, placement = both(relearn, place)
+    offset, outlines, placed = placement
     membrane, gray = both(
         lambda: offset.applied_to(final), lambda: _like_membrane(classifier.smoothed, final)
     )
@@ -180,7 +182,7 @@ def _as_drawn(problem: Problem) -> tuple[Outlines, Tally | None]:
 
 def _shown(problem: Problem) -> Mask:
     """The outlines that the network learns from: all, or those in evenly spread squares."""
-    share = _LESSON_PIXELS / max(np.count_nonzero(problem.coverage), 1)
+    share = _LESSON_PIXELS / max(int(np.count_nonzero(problem.coverage)), 1)
     column, row = (problem.polygons.centres // _LESSON_SIDE).T
     _, square = np.unique(row * problem.shape[1] + column, return_inverse=True)
     # Multiples of the golden ratio fall evenly, and never in step with a grid.

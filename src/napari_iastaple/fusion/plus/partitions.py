@@ -46,7 +46,8 @@ class WallJudge:
 
     def weigh(self, graph: Graph, region: Array) -> tuple[Array, Array]:
         """The walls' log odds, and their features."""
-        (seen, features), votes = both(lambda: self.look(graph), lambda: self.votes(graph, region))
+        looked, votes = both(lambda: self.look(graph), lambda: self.votes(graph, region))
+        seen, features = looked
         return votes + seen, features
 
     def look(self, graph: Graph) -> tuple[Array, Array]:

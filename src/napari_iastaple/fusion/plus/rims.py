@@ -19,7 +19,7 @@ def trim_rims(cells: Labels, probability: Array, gray: Array, against: Array) ->
 
     `against` counts the votes for background.
     """
-    rim, sums = _survey(cells, gray, int(cells.max()) + 1, np.count_nonzero(cells))
+    rim, sums = _survey(cells, gray, int(cells.max()) + 1, int(np.count_nonzero(cells)))
     inside, outside, square = (sums[:, [1, 3, 4]] / sums[:, [0, 2, 2]].clip(min=1)).T
     contrast, own = inside - outside, cells[*rim]
     plain = contrast**2 > _STANDS_OUT**2 * (square - outside**2)
