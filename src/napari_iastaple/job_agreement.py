@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.arrays import Labels, Mask
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
@@ -56,16 +56,6 @@ def annotated_image(work: ImageWork, crowd: Crowd, parameters: Parameters) -> An
     return AnnotatedImage(
         image.name, crowd, image.shape, parameters.target, width or 0, work.tissue
     )
-
-
-def pair_difference(job: Job, index: int, first: str, second: str) -> Array:
-    """Where two people differ on an image; see `AnnotatedImage.difference`."""
-    return image_annotations(job, index).difference(first, second)
-
-
-def disagreement_map(job: Job, index: int) -> Array:
-    """Where people disagree on an image; see `AnnotatedImage.disagreement`."""
-    return image_annotations(job, index).disagreement()
 
 
 def image_annotations(job: Job, index: int) -> AnnotatedImage:

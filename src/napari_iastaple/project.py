@@ -56,7 +56,7 @@ from napari_iastaple.storage.export import export_job, job_measurements
 from napari_iastaple.storage.job_files import find_masks
 from napari_iastaple.storage.learned import learned_by
 from napari_iastaple.storage.project_file import Seen, save_project
-from napari_iastaple.storage.results import open_work
+from napari_iastaple.storage.saved_results import open_work
 
 # Editing and scoring load scikit-image and SciPy, which `iastaple fuse` does without.
 if TYPE_CHECKING:

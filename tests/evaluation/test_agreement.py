@@ -19,7 +19,7 @@ from napari_iastaple.evaluation.coincidences import BOTH, ONLY_FIRST, ONLY_SECON
 from napari_iastaple.evaluation.reliability import intraclass_correlation
 from napari_iastaple.geometry.votes import MEMBRANE, cast_votes
 from napari_iastaple.io.tables import read_table
-from napari_iastaple.job_agreement import disagreement_map, pair_difference
+from napari_iastaple.job_agreement import image_annotations
 
 SHAPE = 120, 160
 IMAGE = np.zeros(SHAPE, np.uint8)
@@ -227,12 +227,12 @@ def test_many_images_are_pooled(images, unit):
 
 def test_the_pictures():
     masks = people(2)
-    job = ia.Project(IMAGE, masks, target="objects").job
+    image = image_annotations(ia.Project(IMAGE, masks, target="objects").job, 0)
     a, c = masks["a"], masks["c"]
     expected = np.select([a & c, c, a], [BOTH, ONLY_FIRST, ONLY_SECOND])
-    assert np.array_equal(pair_difference(job, 0, "c", "a"), expected)
+    assert np.array_equal(image.difference("c", "a"), expected)
     marks = np.sum(list(masks.values()), axis=0)
-    assert np.array_equal(disagreement_map(job, 0), np.array([0, 0.5, 1, 0.5, 0])[marks])
+    assert np.array_equal(image.disagreement(), np.array([0, 0.5, 1, 0.5, 0])[marks])
 
 
 @pytest.mark.parametrize("target", ["cells", "objects"])

@@ -14,7 +14,7 @@ from napari_iastaple.geometry.outlines import as_painted, pack
 from napari_iastaple.geometry.runs import decode, encode, label_outlines
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.geometry.votes import CELL, MEMBRANE, cast_votes
-from napari_iastaple.io.annotations import task_from_mask
+from tests.io.scenes import task_from_mask
 
 SHAPE = (60, 80)
 

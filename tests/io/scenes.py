@@ -2,11 +2,16 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import roifile
 import shapely
 from PIL import Image
+
+from napari_iastaple.io.mask_values import Paint, whole_numbers
+from napari_iastaple.io.readers.masks import painted_task
+from napari_iastaple.io.reading import Reading
 
 SHAPE = (5, 9)
 L_SHAPE = [(1, 1), (3, 1), (3, 3), (8, 3), (8, 4), (1, 4)]
@@ -207,3 +212,9 @@ WRITERS = {
 def write_as(kind, folder, polygons):
     writer, suffix = WRITERS[kind]
     return writer(folder / f"ann{suffix}", polygons)
+
+
+def task_from_mask(worker, mask):
+    """Not a file: the task that our reader makes of a mask, with its values as they are."""
+    paint = Paint(*whole_numbers(mask, worker), str)
+    return replace(painted_task(paint, Reading("")), worker=worker, name="mask")

@@ -11,9 +11,9 @@ from roifile import ROI_TYPE, ImagejRoi
 from scipy import ndimage
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.io.annotations import read_crowd, recognise, task_from_mask
+from napari_iastaple.io.annotations import read_crowd, recognise
 from tests.io import scenes
-from tests.io.scenes import L_MASK, L_SHAPE, SHAPE, enclosed, reasons, rings, square
+from tests.io.scenes import L_MASK, L_SHAPE, SHAPE, enclosed, reasons, rings, square, task_from_mask
 
 # L_MASK, as encoded by pycocotools.
 L_COMPRESSED = "63202N000000002"

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from napari_iastaple.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.errors import InputError
-from napari_iastaple.io.annotations import read_crowd, read_frame, task_from_mask
+from napari_iastaple.io.annotations import read_crowd, read_frame
 from napari_iastaple.io.atomic import replacing, safe_name
 from napari_iastaple.io.crowd_table import write_crowd
 from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.io.tiles import read_tiles, write_tiles
-from tests.io.scenes import enclosed, reasons, rings, square, write_text
+from tests.io.scenes import enclosed, reasons, rings, square, task_from_mask, write_text
 
 TRIANGLE = [(1.5, 2), (1234.5, 2), (3, 4.25)]
 HEADER = "worker,task,polygon,x,y\n"

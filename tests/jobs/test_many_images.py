@@ -13,7 +13,8 @@ from napari_iastaple import score
 from napari_iastaple.pipeline import Threads
 from napari_iastaple.project import Project
 from napari_iastaple.storage.job_files import JobFiles
-from napari_iastaple.storage.results import folder_names, load_job
+from napari_iastaple.storage.results import folder_names
+from napari_iastaple.storage.saved_results import load_job
 from tests.jobs import scenes
 from tests.jobs.scenes import QUICK, contents, iastaple, results, sample, share_found
 

@@ -12,7 +12,7 @@ import tifffile
 from napari_iastaple import fuse, read_crowd
 from napari_iastaple.errors import InputError
 from napari_iastaple.parameters import METHODS
-from napari_iastaple.storage.results import load_job
+from napari_iastaple.storage.saved_results import load_job
 from tests.jobs.scenes import QUICK, contents, iastaple, one_image, results, sample, share_found
 
 STAPLE = ("--method", "staple")

@@ -148,7 +148,7 @@ def report_command(
     from napari_iastaple.io.atomic import check_outputs, reserving
     from napari_iastaple.reports.report import write_report
     from napari_iastaple.storage.job_files import find_masks, with_masks
-    from napari_iastaple.storage.results import open_work
+    from napari_iastaple.storage.saved_results import open_work
 
     check_outputs([out], overwrite=overwrite, inputs=filter(None, (work, reference, region)))
     job = open_work(work)

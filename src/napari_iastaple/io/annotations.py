@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.errors import InputError, count, size_text, some_of
 from napari_iastaple.grid import check_grids
@@ -33,7 +32,7 @@ from napari_iastaple.io.formats import (
     open_annotations,
 )
 from napari_iastaple.io.images import stack_axis
-from napari_iastaple.io.mask_values import MaskReader, Paint, whole_numbers
+from napari_iastaple.io.mask_values import MaskReader, Paint
 from napari_iastaple.io.names import NameIndex
 from napari_iastaple.io.options import DEFAULTS, MaskKind, ReadingOptions, Value, Values
 from napari_iastaple.io.pictures import picture_format
@@ -210,15 +209,6 @@ def recognise(path: AnyPath) -> str | None:
 
 def is_manifest_file(path: AnyPath) -> bool:
     return Path(path).is_file() and _glimpse(Path(path)) is MANIFEST
-
-
-def task_from_mask(worker: str, mask: Array, source: str = "") -> Task:
-    """A painted task from a 2D mask, label image or skeleton, taken as it is.
-
-    0 is unpainted. Pixels that are NaN, or masked in a masked array, were not annotated.
-    """
-    paint = Paint(*whole_numbers(mask, source or worker), str)
-    return replace(painted_task(paint, Reading(source)), worker=worker, name="mask")
 
 
 def crowd_from_paint(worker: str, paint: Paint, source: str, masks: MaskReader) -> Crowd:

@@ -133,10 +133,6 @@ class Answer:
     _offered: int = 0
     _draft: "Answer | None" = None
 
-    @property
-    def was_given_shapes(self) -> bool:
-        return bool(self._offered or self.outlines)
-
     def part(self, *, machine: bool) -> "Answer":
         """Where a shape belongs: here, or in a draft that is finished with this answer."""
         if not machine or self.machine:

@@ -33,15 +33,15 @@ from napari_iastaple.storage.class_exports import (
 )
 from napari_iastaple.storage.job_files import JobFiles
 from napari_iastaple.storage.project_file import SUFFIX, open_project
-from napari_iastaple.storage.results import (
+from napari_iastaple.storage.results import folder_names
+from napari_iastaple.storage.run_record import read_record
+from napari_iastaple.storage.saved_results import (
     SavedResult,
-    folder_names,
     load_job,
     saved_inputs,
     saved_results,
     saved_target,
 )
-from napari_iastaple.storage.run_record import read_record
 from napari_iastaple.storage.worker_tables import job_task_rows, tasks_sheet, workers_sheet
 
 __all__ = ["existing_exports", "export_file", "export_job", "finished", "job_measurements"]

@@ -9,7 +9,7 @@ from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.job import Job
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import LearnedModel
-from napari_iastaple.storage.results import open_work, saved_model
+from napari_iastaple.storage.saved_results import open_work, saved_model
 
 
 def learned_in(path: Path, on_progress: pipeline.OnProgress | None = None) -> Job:

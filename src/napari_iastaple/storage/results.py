@@ -1,16 +1,16 @@
-"""A folder of results: writing it an image at a time, taking it up again, and reading it back.
+"""Writes a folder of results an image at a time, and takes up one that was interrupted.
 
 The files of a job's only image lie in the folder itself. With several images, or a model to apply,
-each has a subfolder, and the job can be resumed:
-every saved model and result carries a fingerprint of all that went into
-it, and is taken up again only by a run that would compute the very same thing. If it is
-to replace earlier results, its own wait in a hidden subfolder until all are complete.
+each has a subfolder, and the job can be resumed: every saved model and result carries a fingerprint
+of all that went into it, and is taken up again only by a run that would compute the very same
+thing. If it is to replace earlier results, its own wait in a hidden subfolder until all are
+complete.
 """
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
 
@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple import __version__
-from napari_iastaple.arrays import Array, Labels
-from napari_iastaple.crowd import PLATFORM_IDS, Crowd, Exclusions
+from napari_iastaple.arrays import Array
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.evaluation.ranking import (
     join_tasks,
@@ -37,24 +37,19 @@ from napari_iastaple.io.atomic import (
     claiming,
     drafting,
     move_in,
-    recover,
     remove,
     replacing,
     reserving,
     safe_name,
 )
-from napari_iastaple.io.images import open_frames, read_labels
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.tables import read_table, table_text, write_table
 from napari_iastaple.io.writers import write_labels, write_plane
-from napari_iastaple.job import ImageWork, Job
+from napari_iastaple.job import ImageWork
 from napari_iastaple.parallel import each
-from napari_iastaple.parameters import Parameters, Target
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
-from napari_iastaple.scratch import Scratch
 from napari_iastaple.storage.job_files import JobFiles, with_masks
-from napari_iastaple.storage.project_file import Seen, open_project
 from napari_iastaple.storage.run_record import (
     PROGRAM,
     RECORD,
@@ -68,6 +63,7 @@ from napari_iastaple.storage.run_record import (
     unpack_model,
     write_record,
 )
+from napari_iastaple.storage.saved_results import image_folders, inner_file, record_in
 from napari_iastaple.storage.worker_tables import with_ids
 
 _ALWAYS = (
@@ -87,8 +83,8 @@ class ResultsFolder:
     """A `pipeline.Store` on disk, which holds no finished image of a larger job in memory.
 
     It refuses at once a folder that has results, unless they are this job's unfinished ones or
-    `overwrite` is set. Get one from `writing_results`, and call `finish` with
-    what `pipeline.run` returned.
+    `overwrite` is set. Get one from `writing_results`, and call `finish` with what `pipeline.run`
+    returned.
 
     Attributes
     ----------
@@ -116,7 +112,7 @@ class ResultsFolder:
         self._settings = fingerprint(__version__, parameters, options, learned, classes)
 
         earlier = read_record(path) or {}
-        self._earlier_folders = set(_image_folders(path, earlier))
+        self._earlier_folders = set(image_folders(path, earlier))
         self._own_files = [*IMAGE_FILES, *_class_files(plan.classes)]
         self._top_files = [
             *(self._files_in(path) if "image" in earlier or not self._several else ()),
@@ -306,7 +302,7 @@ class ResultsFolder:
         if index in failures:
             notes = self._files.without_folders(failures[index])
             return row | dict.fromkeys(_COUNTS) | {"notes": notes, "unlike": ""}
-        record = _record_in(self._places[index])
+        record = record_in(self._places[index])
         image = record["image"]
         low, high = image.get("count_interval") or (None, None)
         row |= {
@@ -383,7 +379,7 @@ def _write_image(
     image, scores = work.image, None
     files, described = _files_of(result, crowd), describe_result(image, result)
     for name, inner in result.inner.items():
-        files |= {_inner_file(file, name): each for file, each in _files_of(inner, crowd).items()}
+        files |= {inner_file(file, name): each for file, each in _files_of(inner, crowd).items()}
         own = describe_result(image, inner) | {"parameters": asdict(inner.parameters)}
         described["image"].setdefault("inner", {})[name] = own | {"target_asked": "auto"}
     if work.reference is not None:
@@ -429,14 +425,8 @@ def _files_of(result: Result, crowd: Crowd) -> dict[str, Array | pd.DataFrame]:
 def _class_files(classes: Classes) -> list[str]:
     """The files that an image with these classes has besides `IMAGE_FILES`."""
     own = *_ALWAYS, *_CLASS_FILES
-    inner = [_inner_file(file, inner_name(group)) for group in classes.inner for file in own]
+    inner = [inner_file(file, inner_name(group)) for group in classes.inner for file in own]
     return [*(_CLASS_FILES if classes.names else ()), *inner]
-
-
-def _inner_file(file: str, name: str) -> str:
-    """Such as `cells_nucleus.tif`. A name that is no file name gains a tag, to keep it apart."""
-    safe = safe_name(name)
-    return file.replace(".", f"_{safe}{f'_{fingerprint(name)[:6]}' * (safe != name)}.")
 
 
 def _against_reference(
@@ -463,11 +453,6 @@ def _against_reference(
     return scores, {"workers.csv": workers, "true_tasks.csv": tasks}
 
 
-def _image_folders(folder: Path, record: Record) -> list[Path]:
-    """The images' folders, if `record` is that of a job of several images."""
-    return [folder / safe_name(name) for name in record.get("folders", {}).values()]
-
-
 def _remove_image_files(folder: Path, names: Sequence[str]) -> None:
     """Remove our own files, and the folder too unless the user keeps something else in it."""
     if not folder.exists():
@@ -477,142 +462,3 @@ def _remove_image_files(folder: Path, names: Sequence[str]) -> None:
             (folder / name).unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
-
-
-@dataclass(frozen=True)
-class SavedResult:
-    """One image's folder, and its `run.json` less the learned model, which is large."""
-
-    folder: Path
-    image: Record
-
-    def cells(self, file: str = "cells.tif") -> Labels:
-        cells = read_labels(self.folder / file).astype(np.int32)
-        if cells.shape != tuple(self.image["shape"]):
-            raise InputError(f"{self.folder / file} no longer has the size of its image.")
-        return cells
-
-    def load(self) -> Result:
-        record = _record_in(self.folder)
-        inner = {
-            name: self._result(own, name) for name, own in record["image"].get("inner", {}).items()
-        }
-        return replace(self._result(record, None), inner=inner)
-
-    def _result(self, record: Record, inner: str | None) -> Result:
-        def path(file: str) -> Path:
-            return self.folder / (file if inner is None else _inner_file(file, inner))
-
-        workers = read_table(path("workers.csv"))
-        interval = record["image"].get("count_interval")
-        names = tuple(record["image"].get("classes", ()))
-        return Result(
-            probability=open_frames(path("probability.tif"))[0].load(),
-            mask=read_labels(path("mask.tif")) != 0,
-            cells=self.cells(path("cells.tif").name),
-            coverage=read_labels(path("coverage.tif")),
-            workers=workers.drop(
-                columns=["true_accuracy", "true_overlap", "true_rank"], errors="ignore"
-            ),
-            tasks=read_table(path("tasks.csv")).drop(columns=[*PLATFORM_IDS], errors="ignore"),
-            cell_table=read_table(path("cells.csv"), ["support", "class", "class_votes"]),
-            walls=read_table(path("walls.csv")),
-            class_names=names,
-            classes=read_labels(path("classes.tif")) if names else None,
-            class_confusion=read_table(path("class_confusion.csv"), ["class", "called"])
-            if names
-            else None,
-            model=unpack_model(record["model"]),
-            parameters=Parameters(**record["parameters"]),
-            messages=tuple(record["messages"]),
-            timings=record["timings"],
-            count_interval=interval and tuple(interval),
-            auto_target=record.get("target_asked") == "auto",
-            unlike=record["image"].get("unlike", ""),
-        )
-
-
-def open_work(path: str | Path, seen: Seen | None = None) -> Job:
-    """A project file, or a folder from `iastaple fuse`."""
-    return load_job(path) if Path(path).is_dir() else open_project(path, seen)
-
-
-def saved_results(folder: Path) -> dict[str, SavedResult | None]:
-    """Each image of the job by name, with None where it failed or was not reached."""
-    record = _record_in(folder)
-    with _reading(folder):
-        if "folders" not in record:
-            return {record["image"]["name"]: SavedResult(folder, record["image"])}
-        saved: dict[str, SavedResult | None] = {}
-        for name, place in zip(record["folders"], _image_folders(folder, record), strict=True):
-            own = read_record(place)
-            saved[name] = SavedResult(place, own["image"]) if own else None
-        return saved
-
-
-def saved_model(folder: Path) -> tuple[LearnedModel, Parameters] | None:
-    """What the whole job learned, and its settings; None if the folder's record does not say."""
-    record = _record_in(folder)
-    if "fingerprint" in record or not record.get("model"):
-        return None
-    with _reading(folder):
-        return unpack_model(record["model"]), Parameters(**record["parameters"])
-
-
-def saved_inputs(folder: Path) -> JobFiles:
-    """The images and the tissue behind a folder of results, which must be unchanged."""
-    record = _record_in(folder)
-    with _reading(folder):
-        inputs = [entry for entry in record["inputs"] if entry["role"] in ("image", "tissue")]
-        return JobFiles.from_record(record | {"inputs": inputs}, folder)
-
-
-def saved_target(folder: Path) -> Target:
-    with _reading(folder):
-        return Parameters(**_record_in(folder)["parameters"]).target
-
-
-def load_job(folder: str | Path) -> Job:
-    """The job behind a folder of results. Its inputs are read again, and must be unchanged."""
-    folder = Path(folder)
-    record = _record_in(folder)
-    if "fingerprint" in record:
-        raise InputError(f"{folder} is one image of a larger job. Name the folder above it.")
-    with _reading(folder):
-        files, saved = JobFiles.from_record(record, folder), saved_results(folder)
-        used = Parameters(**record["parameters"])
-        job = replace(
-            files.job(),
-            exclusions=Exclusions(frozenset(record["options"]["exclude"])),
-            parameters=replace(used, target=record.get("target_asked", used.target)),
-        )
-        if record.get("applied") and record.get("model"):
-            job.learned = unpack_model(record["model"])
-        scratch = Scratch()
-        for index, work in enumerate(job.images):
-            if found := saved.get(work.image.name):
-                work = job.images[index] = with_masks(work, files.masks, used.target, files.options)
-                work.result = found.load()
-                work.cells = work.result.cells.copy()
-                if len(job.images) > 1:
-                    scratch.stow(work)
-    fused = {index: work.result for index, work in enumerate(job.images) if work.result}
-    job.current = min(fused, key=lambda index: not fused[index].unlike, default=0)
-    return job
-
-
-def _record_in(folder: Path) -> Record:
-    recover(folder)
-    if record := read_record(folder):
-        return record
-    raise InputError(f"{folder} is not a folder from `iastaple fuse`: it has no {RECORD} of ours.")
-
-
-@contextmanager
-def _reading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"{folder / RECORD} is damaged, or from another version: {error}"
-        ) from error
