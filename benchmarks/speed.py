@@ -98,6 +98,8 @@ def commands(scratch: Path) -> None:
             "convert": (("convert", crowd), scratch / "crowd.csv"),
             "tasks start": (("tasks", "start", image), scratch / "tasks"),
         }
+        if name.startswith("objects"):
+            del jobs["tasks start"]  # It is for packed cells.
         for job, (arguments, out) in jobs.items():
             ours, peak = command(*arguments, out=out)
             say(f"iastaple {job}, {case.name}", ours, peak=peak)

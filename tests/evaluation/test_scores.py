@@ -263,7 +263,7 @@ def test_undefined_values_show_as_undefined():
         ({"reference": np.full((30, 30), np.nan)}, "no annotated pixel"),
         ({"reference": np.random.default_rng(0).integers(9, 99, (99, 99))}, "gray-value image"),
         ({"result": -nine_cells()}, "negative"),
-        ({"result": np.zeros((2, 30, 30), int)}, "2D"),
+        ({"result": np.zeros((2, 30, 30), int)}, "result is 30 × 30 × 2 px"),
         ({"target": "nuclei"}, "Target must be"),
         ({"tolerance": -1}, "tolerance must be"),
         ({"tolerance": math.nan}, "tolerance must be"),

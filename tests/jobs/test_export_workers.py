@@ -101,7 +101,9 @@ def test_a_project_lists_every_task_and_scores_the_excluded(tmp_path, batch):
     assert 0.5 < float(workers.accuracy[out]) < 1
 
 
-def test_a_results_folder_keeps_the_ids_without_its_inputs(tmp_path, batch):
+def test_a_results_folder_keeps_the_ids_without_its_inputs(tmp_path, batch, monkeypatch):
+    # Or the image is found among the inputs of other tests.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     image, file, ids = batch
     results = tmp_path / "results"
     iastaple("fuse", image, file, "--out", results, "--method", "vote")

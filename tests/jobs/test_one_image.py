@@ -88,7 +88,7 @@ def test_no_cell_lies_outside_the_tissue(job, tmp_path):
         ([word for name in sample().crowd.workers for word in ("--exclude", name)], "excluded"),
         (["--membrane-width", "-1"], "Membrane width must be"),
         (["--learning-sweeps", "0"], "Learning sweeps must be"),
-        (["--reference", "small.tif"], "small.tif is 5 × 4 pixels"),
+        (["--reference", "small.tif"], "small.tif is 5 × 4 px"),
         (["--tissue", "absent.tif"], "absent.tif does not exist"),
         (["--region", "small.tif"], "needs --reference"),
         (["--channel", "2"], "hannel"),

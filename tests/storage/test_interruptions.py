@@ -291,7 +291,7 @@ def test_an_experiment_keeps_its_runs_until_the_new_ones_are_complete(tmp_path, 
     iastaple(*job, "vote")
     before = contents(out)
     with monkeypatch.context() as patch:
-        patch.setattr("napari_iastaple.reports.experiment.draw_figure", interrupt)
+        patch.setattr("napari_iastaple.reports.experiment_figure.draw_figure", interrupt)
         assert "Ctrl+C" in iastaple(*job, "staple", fails=True)
     assert visible(contents(out)) == before
     iastaple(*job, "staple")

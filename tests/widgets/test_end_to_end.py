@@ -230,5 +230,6 @@ def test_fuse_fix_exclude_fuse_again_save_reopen_and_export(
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "exports/labels.tif"), cells)
     table = pd.read_csv(tmp_path / "exports/measurements.csv", index_col="cell")
     assert set(table.index[table.reviewed]) == reviewed
-    assert table.area_um2[accepted] == np.count_nonzero(cells == accepted) / 4
+    assert table.pixels[accepted] == np.count_nonzero(cells == accepted)
+    assert table.area_um2[accepted] == pytest.approx(table.area_px[accepted] / 4, abs=0.01)
     assert not dialogs.questions

@@ -142,7 +142,11 @@ def start_job(
             ledger, pixels, Parameters(target="cells", channel=channel), feedback, show
         )
         if isinstance(planned, str):
-            raise InputError(f"There are no tasks to hand out for {image.name}. {planned}")
+            guessed = (
+                f" The cells were measured as {rules.cell_width:.0f} px wide. If that is wrong, "
+                "set the cell width."
+            ) * (cell_width is None)
+            raise InputError(f"There are no tasks to hand out for {image.name}. {planned}{guessed}")
         job = _publish(job, planned, gray, show)
     return replace(job, path=path)
 

@@ -343,7 +343,8 @@ def test_gestures_are_spelled_for_the_keyboard_in_use():
 
 
 POINTS = st.lists(st.tuples(st.integers(0, 36), st.integers(0, 48)), min_size=1, max_size=3)
-ACTIONS = st.sampled_from([*TOOL, "accept", "paint", "fill", "undo", "release all"])
+FLAT_TOOLS = [name for name, tool in TOOL.items() if not tool.for_volumes]
+ACTIONS = st.sampled_from([*FLAT_TOOLS, "accept", "paint", "fill", "undo", "release all"])
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
