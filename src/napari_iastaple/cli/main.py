@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 from pkgutil import resolve_name
@@ -89,6 +90,8 @@ def console() -> None:
     """`main`, for a process of its own."""
     # Imports and outlines make many small objects and few cycles; searching them costs 0.15 s.
     gc.set_threshold(100_000)
+    # Our matrices are small, and OpenBLAS's idle threads would spin on the cores that we use.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, _terminate)
     try:
         main()

@@ -29,27 +29,29 @@ def _tile(
             array = context.make_array(kind)(context, builder, values[argument])
             return cgutils.get_item_pointer(context, builder, kind, array, index)
 
-        vector = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
-        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), TILE_COLUMNS), None)
+        # Only AVX-512 has the registers for a whole tile. Each sum is the same either way.
+        lanes = TILE_COLUMNS // (1 if "+avx512f" in context.codegen().magic_tuple()[2] else 2)
+        vector = ir.VectorType(ir.FloatType(), lanes)
+        everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
         zeros, fused = ir.Constant(vector, None), ("contract",)
         rows = [builder.add(values[5], values[5].type(step)) for step in range(TILE_ROWS)]
-        sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
         flat = context.make_array(signature.args[1])(context, builder, values[1]).data
         depth = context.make_array(signature.args[2])(context, builder, values[2]).nitems
-        with cgutils.for_range(builder, depth) as loop:
-            start = builder.add(builder.load(item(2, loop.index)), values[3])
-            address = builder.bitcast(builder.gep(flat, [start]), vector.as_pointer())
-            line = builder.load(address, align=4)
+        for part in map(values[6].type, range(0, TILE_COLUMNS, lanes)):
+            sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
+            with cgutils.for_range(builder, depth) as loop:
+                start = builder.add(builder.load(item(2, loop.index)), builder.add(values[3], part))
+                address = builder.bitcast(builder.gep(flat, [start]), vector.as_pointer())
+                line = builder.load(address, align=4)
+                for index, total in zip(rows, sums, strict=True):
+                    factor = builder.load(item(0, index, loop.index))
+                    single = builder.insert_element(zeros, factor, ir.IntType(32)(0))
+                    factors = builder.shuffle_vector(single, zeros, everywhere)
+                    term = builder.fmul(factors, line, flags=fused)
+                    builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
             for index, total in zip(rows, sums, strict=True):
-                factor = builder.load(item(0, index, loop.index))
-                single = builder.insert_element(zeros, factor, ir.IntType(32)(0))
-                term = builder.fmul(
-                    builder.shuffle_vector(single, zeros, everywhere), line, flags=fused
-                )
-                builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
-        for index, total in zip(rows, sums, strict=True):
-            target = builder.bitcast(item(4, index, values[6]), vector.as_pointer())
-            builder.store(builder.load(total), target, align=4)
+                target = item(4, index, builder.add(values[6], part))
+                builder.store(builder.load(total), builder.bitcast(target, vector.as_pointer()), 4)
 
     return types.none(left, right, right_rows, types.intp, out, types.intp, types.intp), generate
 
