@@ -37,6 +37,7 @@ THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 
 COMPILING = "Compiling for this computer. It takes up to half a minute, and only the first time"
 
+_CORES = os.cpu_count() or 1
 _BAND_ROWS = 128
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -173,6 +174,9 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     """Like `map`, with the calling thread and the pool taking items in turn."""
+    threads = min(THREADS.get() or _CORES, len(items))
+    if threads < 2:
+        return [function(item) for item in items]
     answers: list[Any] = [None] * len(items)
     tickets = count()
 
@@ -180,7 +184,6 @@ def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answ
         while (index := next(tickets)) < len(items):
             answers[index] = function(items[index])
 
-    threads = min(THREADS.get() or os.cpu_count() or 1, len(items))
     others = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(threads - 1)]
     try:
         work()

@@ -287,6 +287,18 @@ def plan_job(job: Job) -> Plan:
     return Plan(job, crowds, unreadable, choice, classes, messages)
 
 
+def plan_again(job: Job, earlier: Plan | None) -> Plan:
+    """As `plan_job`, but at once if only the corrections or the masks have changed since."""
+
+    def inputs(job: Job) -> tuple[object, ...]:
+        sources = job.crowd, job.learned, *(work.image for work in job.images)
+        return *map(id, sources), job.exclusions, job.parameters
+
+    if earlier is None or earlier.unreadable or inputs(earlier.job) != inputs(job):
+        return plan_job(job)
+    return replace(earlier, job=job)
+
+
 def job_choice(job: Job) -> TargetChoice:
     """What the job's outlines look like, as `plan_job` finds. Any that do not fit have no say."""
 

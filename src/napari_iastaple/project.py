@@ -70,13 +70,16 @@ class PendingFusion:
 
     job: Job
     cache: FusionCache
+    plan: pipeline.Plan | None = None
+    """That of the fusion before, until this one has made its own."""
 
     def run(
         self, on_progress: pipeline.OnProgress | None = None, stop: threading.Event | None = None
     ) -> dict[int, Result]:
         """The results by image index, for `Project.adopt`."""
         with compiling_ahead(self.job.parameters):
-            store, plan = pipeline.MemoryStore(self.job), pipeline.plan_job(self.job)
+            store = pipeline.MemoryStore(self.job)
+            plan = self.plan = pipeline.plan_again(self.job, self.plan)
             _, failures = pipeline.run(
                 plan, store, on_progress=on_progress, stop=stop, cache=self.cache
             )
@@ -195,6 +198,7 @@ class Project:
     def _begin(self, job: Job) -> None:
         self._job, self._cache = job, FusionCache()
         self._fused_from = _without_results(job)
+        self._plan: pipeline.Plan | None = None
         self._editors: dict[str | None, Editor] = {}
         self.revision = self._saved_revision = 0
         """Counts the changes."""
@@ -461,7 +465,10 @@ class Project:
         work = self._current()
         cells = seen = classes = None
         if reference is not None:
-            target = pipeline.job_target(self._job)
+            if work.result is None or self.outdated:
+                target = pipeline.job_target(self._job)
+            else:
+                target = work.result.parameters.target
             options = (options or self.reading_options).for_target(target)
             plane, seen = as_reference(reference, "The reference", options, work.image)
             cells = as_cells(plane, target)
@@ -532,12 +539,13 @@ class Project:
             raise InputError("Choose an image first.")
         if not self.crowd.tasks and self._job.learned is None:
             raise InputError("Add the workers' annotations first.")
-        return PendingFusion(self._job.copy(), self._cache)
+        return PendingFusion(self._job.copy(), self._cache, self._plan)
 
     def adopt(self, pending: PendingFusion, results: dict[int, Result]) -> None:
         """The second half of `fuse`. Corrections that were made in between are kept too."""
         self._close_editor()
         self._earlier, self._fused_from, scratch = {}, _without_results(pending.job), Scratch()
+        self._plan = pending.plan and replace(pending.plan, job=self._fused_from)
         for index, result in results.items():
             work = self._job.images[index]
             self._earlier[index] = ImageWork(work.image, cells=work.cells)

@@ -28,7 +28,8 @@ def test_a_dim_shaded_tile_gets_full_contrast_everywhere():
 @pytest.mark.parametrize("shape", [(9, 30), (17, 17), (40, 23)])
 def test_the_running_median_is_scipys(shape):
     values = np.random.default_rng(0).random(shape, np.float32)
-    assert np.array_equal(_running_median(values, 17), ndimage.median_filter(values, 17))
+    expected = ndimage.median_filter(values, 17)[::2, ::2]
+    assert np.array_equal(_running_median(values, 17, 2), expected)
 
 
 def test_outlines_and_marks_are_drawn_in_place():

@@ -33,19 +33,19 @@ def stretch_tile(gray: Array, request: Request, rules: Rules) -> Array:
     tile = ndi.gaussian_filter(tile, rules.cell_width * _SMOOTHING)
     # The median of a coarse copy follows the shading, and leaves no halo around bright membranes.
     step = max(1, round(rules.cell_width / 8))
-    coarse = ndi.gaussian_filter(_running_median(tile[::step, ::step], 17), 4)
+    coarse = ndi.gaussian_filter(_running_median(tile[::step, ::step], 17, 2), 2)
     shading = ndi.zoom(coarse, np.divide(tile.shape, coarse.shape), order=1, mode="nearest")
     flat = tile - shading
     low, high = np.percentile(flat, (0.5, 99.5))
     return (np.clip((flat - low) / (high - low or 1), 0, 1) ** 0.8 * 255).astype(np.uint8)
 
 
-def _running_median(values: Array, size: int) -> Array:
-    """`ndi.median_filter` for an odd size, several times as fast through NumPy's selection."""
+def _running_median(values: Array, size: int, step: int) -> Array:
+    """`ndi.median_filter(values, size)[::step, ::step]` for an odd size, many times as fast."""
     middle = size**2 // 2
     windows = sliding_window_view(np.pad(values, size // 2, "symmetric"), (size, size))
-    medians = np.empty_like(values)
-    for out, row in zip(medians, windows, strict=True):
+    medians = np.empty_like(values[::step, ::step])
+    for out, row in zip(medians, windows[::step, ::step], strict=True):
         out[:] = np.partition(row.reshape(len(row), -1), middle)[:, middle]
     return medians
 
@@ -107,7 +107,9 @@ def estimate_cells(gray: Array) -> CellEstimate:
 
     Finer scales see basins in the noise, and coarser ones run cells together.
     """
-    found = each(partial(_measure_basins, gray), _WIDTHS[min(gray.shape) / 2 >= _WIDTHS].tolist())
+    # The widest take longest, so they start first.
+    widths = _WIDTHS[min(gray.shape) / 2 >= _WIDTHS].tolist()[::-1]
+    found = each(partial(_measure_basins, gray), widths)[::-1]
     if len(found) < 2:
         return CellEstimate(max(2.0, min(gray.shape) / 4), dark=False)
     steadiest = int(np.argmin(np.abs(np.diff(np.log([estimate.cell_width for estimate in found])))))

@@ -12,7 +12,7 @@ from napari_iastaple.geometry.labels import areas
 
 _WIDTH = 20
 """The image is shrunk until cells are about this wide."""
-_LARGEST_SIDE = 1024
+_LARGEST_SIDE = 640
 _BLANK = -50.0
 _TRAITS = (
     (np.log(2.5), "its contrast is much lower", "its contrast is much higher"),

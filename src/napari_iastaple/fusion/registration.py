@@ -5,13 +5,15 @@ across them is steep. That holds for bright walls, dark walls and the edges of o
 people who draw a little inside them. In a wrong place the profiles cancel out.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.fusion.scales import (
     channel_weights,
-    nearest,
     probes,
+    profiles_across,
     to_gray,
     usual_cell_width,
 )
@@ -52,12 +54,16 @@ def find_shift(pixels: Array, polygons: Outlines, parameters: Parameters) -> Arr
     rough = _search(shrink(gray, step), across / step, squares.sum(axis=1) % 2 == 0, reach)
     if rough is None:
         return None
-    shift = _refined(gray, across, rough * step, step)
+
+    def profiles(shift: Array) -> Array:
+        return profiles_across(gray, on + shift, inward, _DEPTHS * step)
+
+    shift = _refined(profiles, rough * step, step)
     # Hands are no steadier than this, and it takes several people for their habits to cancel.
     least = max(1.5, cell_width / 16) * (1 if len(polygons.workers) > 2 else 2)
     if np.hypot(*shift) < least:
         return None
-    return shift if _fits_better(gray, across, place, shift) else None
+    return shift if _fits_better(profiles, place, shift) else None
 
 
 def describe_shift(shift: Array) -> str:
@@ -94,7 +100,7 @@ def _search(small: Array, across: Array, half: Array, reach: int) -> Array | Non
     return shifts[best] if agreed else None
 
 
-def _refined(gray: Array, across: Array, rough: Array, step: int) -> Array:
+def _refined(profiles: Callable[[Array], Array], rough: Array, step: int) -> Array:
     """Climb from a rough shift to the best whole pixel."""
     moves = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
     shift = rough
@@ -102,16 +108,16 @@ def _refined(gray: Array, across: Array, rough: Array, step: int) -> Array:
         step = (step + 1) // 2
         for _ in range(2):
             tried = shift + moves * step
-            fits = [_steepness(nearest(gray, across + move).sum(axis=0)) for move in tried]
+            fits = [_steepness(profiles(move).sum(axis=0)) for move in tried]
             shift = tried[np.argmax(fits)]
     return shift
 
 
-def _fits_better(gray: Array, across: Array, place: Array, shift: Array) -> bool:
+def _fits_better(profiles: Callable[[Array], Array], place: Array, shift: Array) -> bool:
     """Whether the shift gains much, and in too many places for luck."""
     fits = []
-    for points in (across, across + shift):
-        slopes = np.diff(nearest(gray, points), axis=1)
+    for move in (0 * shift, shift):
+        slopes = np.diff(profiles(move), axis=1)
         mean = slopes.mean(axis=0)
         fits.append(np.bincount(place, slopes @ mean) / (np.linalg.norm(mean) or 1))
     before, after = fits

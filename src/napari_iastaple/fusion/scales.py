@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_iastaple.arrays import Array
 from napari_iastaple.crowd import Crowd, Outline, Task
@@ -60,13 +61,10 @@ def channel_weights(pixels: Array, polygons: Outlines, parameters: Parameters) -
         return evenly
     on, inward = probes(polygons)
     depth = usual_cell_width(polygons) / 4
-    inner, outer = (0, depth) if parameters.target == "cells" else (depth, -depth)
-    marked, rest = (
-        np.nan_to_num(nearest(pixels, on + inward * shift), posinf=0, neginf=0)
-        for shift in (inner, outer)
-    )
+    depths = (0, depth) if parameters.target == "cells" else (depth, -depth)
+    values = np.nan_to_num(profiles_across(pixels, on, inward, depths), posinf=0, neginf=0)
     # Fisher's discriminant; the ridge copes with channels that are empty or alike.
-    contrast = marked - rest
+    contrast = values[:, 0] - values[:, 1]
     spread = np.cov(contrast.T)
     spread += np.diag(0.05 * np.diag(spread) + 1e-9 * np.trace(spread) + 1e-30)
     weights = np.linalg.solve(spread, contrast.mean(axis=0))
@@ -106,10 +104,12 @@ def _membrane_width(gray: Array, polygons: Outlines, cell_width: float) -> float
     on, inward = probes(polygons)
     step, half = max(0.25, cell_width / 160), max(4.0, cell_width * 0.4)
     reach = round(half / step)
-    across = on[:, None] + inward[:, None] * (np.arange(-2 * reach, 2 * reach + 1) * step)[:, None]
-    aside = inward[:, None, ::-1] * [-1, 1] * max(1.5, cell_width / 30)
-    profiles = nearest(gray, across)
-    guides = nearest(gray, across + aside) + nearest(gray, across - aside)
+    offsets = np.arange(-2 * reach, 2 * reach + 1) * step
+    aside = inward[:, ::-1] * [-1, 1] * max(1.5, cell_width / 30)
+    profiles, guides, others = (
+        profiles_across(gray, on + side * aside, inward, offsets) for side in (0, 1, -1)
+    )
+    guides += others
     mean = profiles.mean(axis=0)
     flanks = (mean[reach] + mean[3 * reach]) / 2
     polarity = np.sign(mean[2 * reach - reach // 4 : 2 * reach + reach // 4 + 1].mean() - flanks)
@@ -118,7 +118,6 @@ def _membrane_width(gray: Array, polygons: Outlines, cell_width: float) -> float
     thinnest = float(np.clip(round(cell_width / 5), 2, _USUAL_MEMBRANE_WIDTH))
     if not width:
         return thinnest
-    offsets = np.arange(-2 * reach, 2 * reach + 1) * step
     near = np.flatnonzero(abs(offsets) <= min(0.6 * width, half))
     smoothing = np.exp(-0.5 * ((offsets[:, None] - offsets[near]) / (width / 4)) ** 2)
     peaks = near[np.argmax(polarity * guides @ (smoothing / smoothing.sum(axis=0)), axis=1)]
@@ -166,10 +165,14 @@ def _traced_sample(outlines: Outlines) -> Outlines:
     return pack(Crowd((Task("", "", tuple(traced)),)), outlines.shape)
 
 
-def nearest(image: Array, at: Array) -> Array:
-    rows = np.clip(at[..., 1], 0, image.shape[0] - 1).astype(np.intp)
-    columns = np.clip(at[..., 0], 0, image.shape[1] - 1).astype(np.intp)
-    return image[rows, columns].astype(np.float64)
+def profiles_across(image: Array, on: Array, inward: Array, depths: ArrayLike) -> Array:
+    """The pixels at some depths along each probe: (probes, depths), and then any channels."""
+
+    def indices(axis: int) -> Array:
+        places = inward[:, axis, None] * np.asarray(depths, float) + on[:, axis, None]
+        return places.clip(0, image.shape[1 - axis] - 1, out=places).astype(np.intp)
+
+    return image[indices(1), indices(0)].astype(np.float64)
 
 
 def common_inset(gray: Array, polygons: Outlines, cell_width: float) -> float:
@@ -178,7 +181,7 @@ def common_inset(gray: Array, polygons: Outlines, cell_width: float) -> float:
         return 0.0
     on, inward = probes(polygons)
     depths = np.linspace(-0.35, 0.35, 29) * cell_width
-    profiles = nearest(gray, on + inward * depths[:, None, None])
+    profiles = profiles_across(gray, on, inward, depths).T
     ridges = profiles - np.linspace(profiles[0], profiles[-1], len(depths))
     ridge = ridges.mean(axis=1) * np.sign(ridges.sum())
     # Probes closer than a few pixels see the same noise.

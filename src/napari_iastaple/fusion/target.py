@@ -16,7 +16,7 @@ from napari_iastaple.crowd import Crowd, Task
 from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion.registration import find_shift
-from napari_iastaple.fusion.scales import nearest, probes
+from napari_iastaple.fusion.scales import probes, profiles_across
 from napari_iastaple.geometry.crowd_classes import find_classes
 from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.geometry.outlines import Outlines, pack
@@ -167,9 +167,11 @@ def _image_evidence(pixels: Array, outlines: Outlines) -> float:
     nearby = nearby[((nearby >= 0) & (nearby < outlines.shape[::-1])).all(axis=2)]
     if not len(nearby):
         return 0
+    pixels = np.atleast_3d(pixels)
+    across = profiles_across(pixels, on, inward, _DEPTHS * width)
     profiles, around = (
-        np.nan_to_num(nearest(np.atleast_3d(pixels), at), posinf=0, neginf=0).T
-        for at in (on + inward * _DEPTHS[:, None, None] * width, nearby)
+        np.moveaxis(np.nan_to_num(values, posinf=0, neginf=0), -1, 0)
+        for values in (across, pixels[*nearby.T[::-1].astype(np.intp)].astype(float))
     )
     evidence, weights = np.transpose(list(map(_channel_evidence, profiles, around)))
     return float(evidence @ weights / max(weights.sum(), 1))

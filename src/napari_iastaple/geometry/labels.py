@@ -19,6 +19,7 @@ BARRED = -1
 
 _QUEUED = -2
 _PIECE = 2**18
+_RECENT = 2**12
 
 
 _Rest = ParamSpec("_Rest")
@@ -355,13 +356,21 @@ def largest_pieces(labels: Labels) -> Labels:
 
 @kernel
 def _paired_runs(start: int, stop: int, first: Array, second: Array) -> Array:
+    """Pairs of ids with a count of pixels. A pair may recur, but a recent one is added to."""
     runs, total = np.empty((stop - start, 3), np.int32), 0
+    recent = np.zeros(_RECENT, np.int32)
     while start < stop:
         a, b, end = first[start], second[start], start + 1
         while end < stop and first[np.uint64(end)] == a and second[np.uint64(end)] == b:
             end += 1
-        runs[total, 0], runs[total, 1], runs[total, 2] = a, b, end - start
-        start, total = end, total + 1
+        slot = (a * 40503 + b * 97) % _RECENT
+        row = recent[slot]
+        if row == total or runs[row, 0] != a or runs[row, 1] != b:
+            runs[total, 0], runs[total, 1], runs[total, 2] = a, b, 0
+            recent[slot] = row = total
+            total += 1
+        runs[row, 2] += end - start
+        start = end
     return runs[:total].copy()
 
 

@@ -122,7 +122,9 @@ def _with_rim(parts: Labels, two_valued: bool) -> Labels:
     size = areas(cells)[1:]
     size = size[size > 0]
     cell_width = np.sqrt(np.median(size))
-    gaps = _gaps(cells)
+    # Where nearly all cells touch, the few gaps could not move the percentile.
+    touching = np.count_nonzero(part_cells(cells) != cells) > 3 * np.count_nonzero(cells == 0)
+    gaps = np.zeros(0) if touching else _gaps(cells)
     gaps = gaps[gaps <= cell_width / 2]
     # A few narrow gaps between scattered cells are not walls.
     wall = np.percentile(gaps, 40) if len(gaps) > len(size) * cell_width / 4 else 0

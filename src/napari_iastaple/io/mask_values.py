@@ -135,7 +135,11 @@ class MaskReader:
     ) -> str:
         from skimage.measure import label
 
-        found, areas = np.unique(values[~unseen], return_counts=True)
+        seen = values[~unseen]
+        # A sample shows much sooner that a label image has many values.
+        found, areas = np.unique(seen[:: len(seen) // 10_000 + 1], return_counts=True)
+        if len(found) <= _FEW_VALUES:
+            found, areas = np.unique(seen, return_counts=True)
         if len(found) == 1:
             return ""
         in_doubt = self.options.mask_kind in ("binary", "classes")

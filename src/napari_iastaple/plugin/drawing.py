@@ -18,7 +18,7 @@ _FINE_PIXELS = 1_200_000
 
 def outline_vectors(outlines: Sequence[Outline], ndim: int = 2) -> tuple[Array, Array]:
     """Every edge as napari's (n, 2, ndim) start and step, and the index of its outline."""
-    parts_of = [as_polygons([each]) for each in outlines]
+    parts_of = [[each] if each.runs is None else as_polygons([each]) for each in outlines]
     rings_of = [[ring for part in parts for ring in part.rings] for parts in parts_of]
     rings = [ring for own in rings_of for ring in own]
     if not rings:

@@ -53,7 +53,7 @@ class WallClassifier:
     def features(self, graph: Graph) -> Array:
         """A row for each wall: the `FEATURES`, and 1 for the bias."""
         columns = wall_features(graph, self.cell_width, self.shapes)
-        return np.stack([*columns, np.ones(len(graph.lower))], axis=1)
+        return np.stack([*columns, np.ones(len(graph.lower))]).T
 
     def log_odds(self, features: Array) -> Array:
         seen = self._fitted(features) + np.einsum("wf,f->w", features, self.weights)
@@ -63,12 +63,13 @@ class WallClassifier:
         """After logistic regression on the job's walls, with a prior at the present weights."""
         precision = np.full(len(self.weights), _STIFFNESS)
         fitted, weights = self._fitted(features), self.weights.copy()
+        rows = features.T.copy()
         for _ in range(8):
-            guess = sigmoid(fitted + np.einsum("wf,f->w", features, weights))
-            slope = np.einsum("wf,w->f", features, weight * (guess - real))
+            guess = sigmoid(fitted + np.einsum("fw,f->w", rows, weights))
+            slope = np.einsum("fw,w->f", rows, weight * (guess - real))
             # The floor keeps Newton's step short where the guess is sure and wrong.
-            spread = features * (weight * (guess * (1 - guess) + 0.02))[:, None]
-            curvature = np.einsum("wf,wg->fg", spread, features) + np.diag(precision)
+            spread = rows * (weight * (guess * (1 - guess) + 0.02))
+            curvature = np.einsum("fw,gw->fg", spread, rows) + np.diag(precision)
             weights -= np.linalg.solve(curvature, slope + precision * (weights - self.weights))
         return replace(self, weights=weights)
 

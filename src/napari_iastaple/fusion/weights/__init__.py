@@ -48,8 +48,9 @@ class Network:
 
     def log_odds(self, features: Array) -> Array:
         """For (examples, features). BLAS is left out, since its sums vary with its threads."""
-        inner = np.einsum("ef,uf->eu", features, self.first[:-1].T.copy()) + self.first[-1]
-        return np.einsum("eu,u->e", np.tanh(inner[:, :-1]), self.second) + inner[:, -1]
+        inner = np.einsum("fu,fe->ue", self.first[:-1], np.ascontiguousarray(features.T))
+        inner += self.first[-1, :, None]
+        return np.einsum("ue,u->e", np.tanh(inner[:-1]), self.second) + inner[-1]
 
 
 @cache
