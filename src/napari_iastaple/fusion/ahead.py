@@ -14,9 +14,12 @@ from threading import Lock
 
 import numpy as np
 
+from napari_iastaple.crowd import Crowd, Outline, Task
 from napari_iastaple.fusion.plus.classifier import Context, untrained
 from napari_iastaple.fusion.plus.fragments import cut
+from napari_iastaple.fusion.plus.snapping import snap
 from napari_iastaple.geometry.labels import draw_membranes, pieces
+from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.parallel import can_cache, on_compiling
 from napari_iastaple.parameters import Parameters
@@ -59,6 +62,9 @@ def call_later_kernels(method: str) -> None:
     if method == "iastaple-plus":
         context = Context(image)
         context.chance(context.train(untrained(0), np.arange(16), image[0], 1, 0, True))
+        angles = np.arange(8) * np.pi / 4
+        ring = Outline(8 + 4 * np.c_[np.cos(angles), np.sin(angles)])
+        snap(pack(Crowd((Task("", "", (ring,)),)), image.shape), image, 2.0, 0.2, 0.02)
         cut(image, image, image)
     cells = pieces(image == 0)
     draw_membranes(cells, 3)
