@@ -160,6 +160,7 @@ def masks(_scratch: Path) -> None:
         return ndimage.map_coordinates(truth, np.indices(truth.shape) + slips, None, 0, "nearest")
 
     labels, crowd = [warped() for _ in range(5)], case.crowd()
+    fuse(case.image[:256, :256], [each[:256, :256] for each in labels])
     ours = seconds(lambda: fuse(case.image, labels))
     say(
         "Five label images of mosaic, beside polygons",

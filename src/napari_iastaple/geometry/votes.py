@@ -176,7 +176,6 @@ def rasterize(polygons: Outlines, target: Target, membrane_width: float) -> Vote
         polygons.task_box,
         float(membrane_width) / 2 if target == "cells" else 0.0,
         *polygons.shape,
-        (target == "cells" and not polygons.drawn.all()) or None,
         size=max(1, -(-tasks // 16)),
     )
     per_row = np.zeros(polygons.shape[0], np.int64)
@@ -215,12 +214,8 @@ def _task_runs(
     radius: float,
     rows: int,
     columns: int,
-    painted_cells: bool | None,
 ) -> Array:
-    """(row, start, stop, source) runs. A radius of 0 stands for the `objects` target.
-
-    With None for `painted_cells`, numba does not compile their branch.
-    """
+    """(row, start, stop, source) runs. A radius of 0 stands for the `objects` target."""
     runs, total = np.empty((4096, 4), np.int32), 0
     for task in range(first, last):
         top, left, bottom, right = boxes[task, 0], boxes[task, 1], boxes[task, 2], boxes[task, 3]
@@ -257,7 +252,7 @@ def _task_runs(
             dx, dy = points[end, 0] - x, points[end, 1] - y
             stroke(canvas, x - left, y - top, dx, dy, radius, np.uint8(MEMBRANE))
         unseen = ignored[ignored_starts[task] : ignored_starts[task + 1]]
-        if painted_cells is not None and painted:
+        if painted and radius:
             owners = np.zeros((bottom - top, right - left), np.int32)
             for outline in own:
                 if not drawn[outline]:

@@ -192,7 +192,10 @@ def _is_plain(values: Array, unseen: Mask) -> bool:
     """The quick way out for most masks: there is a background of 0, and no void."""
     if values.dtype == bool:
         return True
-    return values.size - np.count_nonzero(values) > unseen.sum() and values.max() != VOID
+    painted = np.count_nonzero(values)
+    if values.size - painted <= np.count_nonzero(unseen):
+        return False
+    return bool(values.max() != VOID or np.count_nonzero(values == VOID) == painted)
 
 
 def _numbers_objects(values: Array, stated: Mask, zero_is_ignored: bool) -> bool:
