@@ -1,9 +1,9 @@
-"""Take the pictures of the tutorials, of Compare and of Tasks again, in a real napari window.
+"""Take the manual's pictures of the dock again, in a real napari window.
 
     IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1440x900x24" python scripts/screenshots.py
 
-They show `embryo-0` with a part of its simulated crowd, so that there is something to review,
-five experts' masks of one image, and five people's labels of one volume.
+They show the sample; `embryo-0` with a part of its simulated crowd, so that there is something to
+review; five experts' masks of one image; and five people's labels of one volume.
 """
 
 import argparse
@@ -64,10 +64,17 @@ class Camera:
         self.viewer.close()
 
 
+def take_sample(camera: Camera, _data: Path) -> None:
+    camera.viewer.open_sample("napari-iastaple", "epithelium")
+    camera.settle()
+    camera.guide.run_bar.main.click()
+    camera.take("fuse")
+
+
 def take_experts(camera: Camera, data: Path) -> None:
     case, guide = data / "experts" / "0001", camera.guide
     guide.open_paths([case / "image.png", case / "masks"])
-    camera.settle()
+    camera.take("data")
     results = guide.open("Results")
     results.tabs.setCurrentWidget(tab := results.agreement)
     camera.settle()
@@ -100,9 +107,9 @@ def take_embryo(camera: Camera, data: Path) -> None:
     guide.open("Workers")
     settle()
     workspace.select_worker(workspace.project.workers.worker.iloc[-1])
-    take("tutorial-workers")
+    take("workers")
     guide.open("Review")
-    take("tutorial-review")
+    take("review")
     results = guide.open("Results")
     viewer.reset_view()
     take("tutorial-results")
@@ -171,6 +178,7 @@ def take_classes(camera: Camera, data: Path) -> None:
 
 
 SERIES = {
+    "sample": take_sample,
     "classes": take_classes,
     "volume": take_volume,
     "embryo": take_embryo,

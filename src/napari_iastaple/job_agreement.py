@@ -12,6 +12,7 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.scales import estimate_scales
+from napari_iastaple.geometry.crowd_classes import Classes, find_classes
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.io.atomic import check_outputs, replacing
@@ -37,7 +38,9 @@ def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
     job = plan.job
     works = {at: job.images[at] for at, crowd in plan.crowds.items() if crowd.tasks}
     images = (
-        annotated_image(work, shifted_crowd(plan.crowds[at], work.crowd_shift), plan.parameters)
+        annotated_image(
+            work, shifted_crowd(plan.crowds[at], work.crowd_shift), plan.parameters, plan.classes
+        )
         for at, work in works.items()
         if index in (None, at)
     )
@@ -47,14 +50,21 @@ def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
     return replace(agreement, notes=(*agreement.notes, *doubts, *unread))
 
 
-def annotated_image(work: ImageWork, crowd: Crowd, parameters: Parameters) -> AnnotatedImage:
+def annotated_image(
+    work: ImageWork, crowd: Crowd, parameters: Parameters, classes: Classes
+) -> AnnotatedImage:
     """Some tasks on an image, under settings whose target is settled."""
     image, width = work.image, parameters.membrane_width
+    inner = tuple(
+        AnnotatedImage(image.name, Classes(group).crowd_of(crowd), image.shape, "objects", 0)
+        for group in classes.inner
+    )
+    crowd = classes.outer_crowd(crowd)
     if width is None and parameters.target == "cells":
         sheet = as_sheet(image.load(), image.shape), unrolled(crowd, image.shape)
         width = estimate_scales(*sheet, parameters).membrane_width
     return AnnotatedImage(
-        image.name, crowd, image.shape, parameters.target, width or 0, work.tissue
+        image.name, crowd, image.shape, parameters.target, width or 0, work.tissue, inner
     )
 
 
@@ -62,7 +72,9 @@ def image_annotations(job: Job, index: int) -> AnnotatedImage:
     """One image's tasks, less the excluded ones. Keep it to draw several pictures quickly."""
     work = job.images[index]
     crowd = shifted_crowd(image_crowd(job, index), work.crowd_shift)
-    return annotated_image(work, crowd, replace(job.parameters, target=job_target(job)))
+    parameters = replace(job.parameters, target=job_target(job))
+    classes = find_classes([crowd], nest=parameters.target != "classes")
+    return annotated_image(work, crowd, parameters, classes)
 
 
 def worker_annotation(job: Job, index: int, worker: str) -> tuple[Labels, Mask]:

@@ -1,6 +1,7 @@
 """Scores and agreement for each class, against scikit-learn."""
 
 import json
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn import metrics
 
 import napari_iastaple as ia
 from napari_iastaple.cli.main import main
+from napari_iastaple.crowd import Crowd
 from napari_iastaple.job_agreement import write_agreement
 from tests.classes.scenes import NAMES, SHAPE, TRUE, class_masks, crowd_of, painted
 
@@ -122,3 +124,19 @@ def test_agreement_on_the_classes_of_objects(seed, tmp_path):
 def test_one_class_is_none_to_agree_on():
     crowd = crowd_of(dict.fromkeys(["Al", "Bo"], ["cell"] * len(TRUE)))
     assert ia.agreement(np.ones(SHAPE), crowd, target="objects").classes.empty
+
+
+@pytest.mark.parametrize("target", ["objects", "cells"])
+def test_nuclei_change_nothing_in_the_agreement_on_their_cells(target):
+    called = {"Al": TRUE, "Bo": [None, *TRUE[1:]], "Cy": TRUE[::-1]}
+    plain, nested = crowd_of(called), crowd_of(called, nuclei=True)
+    # Cy outlined no nuclei, and Bo all but the last.
+    al, bo, _ = nested.tasks
+    nested = Crowd((al, replace(bo, outlines=bo.outlines[:-1]), plain.tasks[2]))
+    without, together = (ia.agreement(np.ones(SHAPE), c, target=target) for c in (plain, nested))
+    pd.testing.assert_frame_equal(together.overall, without.overall)
+    pd.testing.assert_frame_equal(together.counts, without.counts)
+    classes = together.classes.set_index("class")
+    pd.testing.assert_frame_equal(classes.drop("nucleus"), without.classes.set_index("class"))
+    nuclei = len(TRUE)
+    assert classes.object_f1["nucleus"] == pytest.approx(2 * (nuclei - 1) / (2 * nuclei - 1))

@@ -201,7 +201,8 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
     by_class = []
     for image in images:
         found[image.name], target = image.coincidences(), image.target
-        by_class.append(class_counts(image, found[image.name]))
+        inner = (class_counts(each, each.coincidences()) for each in image.inner)
+        by_class.append([class_counts(image, found[image.name]), *inner])
         widths.append(image.membrane_width)
         volume |= len(image.shape) > 2
         partial |= bool(image.partial_tasks)
@@ -237,6 +238,8 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
 
     resampled = count(units, "image" if by_image else "image block")
     notes = [_basis(target, widths, partial, drawn)]
+    if any(levels[1:] for levels in by_class):
+        notes.append("Classes that lie inside others count only in the figures for each class.")
     if volume:
         notes.append(
             "In a volume, whole 3D instances are compared, on the slices that both annotated."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -52,16 +53,19 @@ def _object_counts(judged: pd.DataFrame, name: str) -> pd.DataFrame:
     return counts.assign(objects=own, matched=own & theirs).groupby(pair).sum()
 
 
-def class_agreement(counts: Iterable[pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """From each image's `class_counts`, the `MEASURES` for each class, and each pair and class.
+def class_agreement(counts: Iterable[list[pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The `MEASURES` for each class, and for each pair and class; empty if there is only one.
 
-    Both are empty if there are fewer than two classes.
+    `counts` has the `class_counts` of each image, followed by those of its `inner` ones.
     """
-    tables = [table for table in counts if len(table)]
-    if len(names := {name for table in tables for name in table["class"]}) < 2:
+    tables = []
+    for level in zip_longest(*counts, fillvalue=pd.DataFrame()):
+        own = [table for table in level if len(table)]
+        names = {name for table in own for name in table["class"]}
+        tables += [_with_absent(table, names) for table in own]
+    if len({name for table in tables for name in table["class"]}) < 2:
         return pd.DataFrame(columns=["class", *MEASURES]), pd.DataFrame()
-    summed = pd.concat(_with_absent(table, names) for table in tables)
-    summed = summed.groupby([*_PAIR, "class"])[_COUNTS].sum().astype(float)
+    summed = pd.concat(tables).groupby([*_PAIR, "class"])[_COUNTS].sum().astype(float)
     sums = {name: summed[name].to_numpy() for name in _COUNTS}
     values = ratio(sums["matched"], sums["objects"]), dice(sums), cohen_kappa(sums)
     pairs = pd.DataFrame(dict(zip(MEASURES, values, strict=True)), summed.index)

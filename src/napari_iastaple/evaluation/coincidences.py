@@ -82,6 +82,8 @@ class AnnotatedImage:
     target: Target
     membrane_width: float
     tissue: Mask | None = None
+    inner: "tuple[AnnotatedImage, ...]" = ()
+    """Each group of classes that lie inside these outlines, as nuclei do in cells."""
 
     @cached_property
     def _tasks(self) -> tuple[Task, ...]:

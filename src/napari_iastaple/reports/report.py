@@ -37,6 +37,7 @@ from napari_iastaple.evaluation.scores import (
     UNDEFINED,
     Scores,
 )
+from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.runs import moved_outline
@@ -175,7 +176,8 @@ def _fused_annotations(job: Job, names: dict[str, str]) -> Iterator[AnnotatedIma
     for work in job.images:
         if work.result is not None and (crowd := fused_crowd(job, work, work.result)).tasks:
             tasks = tuple(replace(task, worker=names[task.worker]) for task in crowd.tasks)
-            yield annotated_image(work, replace(crowd, tasks=tasks), work.result.parameters)
+            settled = work.result.parameters, Classes.of(work.result)
+            yield annotated_image(work, replace(crowd, tasks=tasks), *settled)
 
 
 def _agreement_parts(agreement: Agreement) -> dict[str, Any]:
