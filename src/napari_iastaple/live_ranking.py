@@ -39,7 +39,6 @@ class RankingCache:
 
         `edits` holds, for each image, an object that is replaced at each edit of its cells.
         """
-
         fused = [index for index, work in enumerate(job.images) if work.result is not None]
         scored = [self._scores(job, index, edits.get(index)).assign(image=index) for index in fused]
         if not any(len(table) for table in scored):
@@ -72,7 +71,6 @@ class RankingCache:
         return Ranking(workers, tasks, mean_rank_difference(workers))
 
     def _scores(self, job: Job, index: int, edit: object) -> pd.DataFrame:
-
         work = job.images[index]
         assert work.result is not None
         assert work.cells is not None
@@ -91,7 +89,6 @@ class RankingCache:
         return table
 
     def _truth(self, job: Job, index: int) -> pd.DataFrame:
-
         work = job.images[index]
         assert work.result is not None
         assert work.reference is not None

@@ -35,7 +35,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 """How many threads to use; all cores if None."""
 
-COMPILING = "Compiling for this computer. It takes up to half a minute, and only the first time"
+COMPILING = "Compiling for this computer. It takes about ten seconds, and only the first time"
 
 _CORES = os.cpu_count() or 1
 _BAND_ROWS = 128

@@ -17,7 +17,6 @@ SIDES = ["top", "left", "bottom", "right"]
 
 def paint_agreement(crowd: Crowd, result: Result, membranes: Mask) -> Array:
     """A uint8 image of `AGREED`, `FALSE` and `MISSED` membrane, and 0 elsewhere."""
-
     width = result.model.membrane_width
     votes = cast_votes(crowd, membranes.shape, result.parameters.target, width)
     picture = votes.dense(range(len(crowd.tasks))).reshape(membranes.shape)
@@ -30,7 +29,6 @@ def paint_agreement(crowd: Crowd, result: Result, membranes: Mask) -> Array:
 
 def edited_membranes(result: Result, cells: Labels) -> Mask:
     """The result's mask, drawn again if its cells have been edited."""
-
     if np.array_equal(cells, result.cells):
         return result.mask
     if result.parameters.target != "cells":
@@ -43,7 +41,6 @@ def changed_cells(before: Labels, after: Labels) -> pd.DataFrame:
 
     In a volume, `z` is the slice of its centre.
     """
-
     pairs = pd.DataFrame(dict(zip(("old", "new", "shared"), overlaps(before, after), strict=True)))
     old_area = pairs.groupby("old").shared.transform("sum")
     new_area = pairs.groupby("new").shared.transform("sum")

@@ -23,6 +23,7 @@ from napari_iastaple.fusion.ahead import compiling_ahead
 from napari_iastaple.fusion.class_masks import fuse_class_masks
 from napari_iastaple.fusion.hot_pixels import mend_pixels
 from napari_iastaple.fusion.inner_classes import with_inner
+from napari_iastaple.fusion.likeness import texture_of
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.object_classes import with_classes
 from napari_iastaple.fusion.outcome import build_result, known_labels
@@ -173,9 +174,15 @@ def run(
         yield Progress("Scoring cells and workers", 0.92)
         estimate = resized_estimate(estimate, problem) if rescaled else estimate
         within = None if tissue is None else as_sheet(tissue, shape)
-        result = build_result(problem, chosen, estimate, None if volume else earlier, fixed, within)
-        if chosen.reads_image:
-            result = with_look(result, solved, spacing)
+        known = None if volume else earlier, fixed, within
+        result, texture = both(
+            lambda: build_result(problem, chosen, estimate, *known),
+            lambda: (
+                texture_of(solved.gray, solved.scales.cell_width) if chosen.reads_image else None
+            ),
+        )
+        if texture is not None:
+            result = with_look(result, solved, texture, spacing)
         if not volume:
             return result
         yield Progress("Joining the slices", 0.96)

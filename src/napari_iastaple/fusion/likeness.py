@@ -25,15 +25,22 @@ _TRAITS = (
 _FINE = 1
 
 
-def look_of(gray: Array, cells: Labels, cell_width: float) -> Array:
-    """One row: the contrast, the fine and the coarse detail, the skew, and the size of `cells`."""
+def look_of(texture: Array, cells: Labels, cell_width: float) -> Array:
+    """One row: the image's `texture_of`, and the size of the `cells` found in it."""
+    sizes = areas(cells)[1:]
+    area = np.median(sizes[sizes > 0]) if sizes.any() else 1
+    return np.array([[*texture, np.log(area / cell_width**2)]])
+
+
+def texture_of(gray: Array, cell_width: float) -> Array:
+    """The contrast, the fine and the coarse detail, and the skew."""
     step = max(1, round(cell_width / _WIDTH))
     width, reach = cell_width / step, _LARGEST_SIDE * step // 2
     middle = tuple(slice(max(0, size // 2 - reach), size // 2 + reach) for size in gray.shape)
     image = shrink(gray[middle], step)
     image = image - image.min()
     if not (unit := float(image.max())):
-        return np.array([[_BLANK, 0, 0, 0, 0]])
+        return np.array([_BLANK, 0, 0, 0])
     image /= unit
     light, medium, heavy = (blur(image, max(width, 12) / part) for part in (20, 8, 3))
     bands = image - light, light - medium, medium - heavy
@@ -43,10 +50,8 @@ def look_of(gray: Array, cells: Labels, cell_width: float) -> Array:
     fine, usual, coarse = (np.mean((band / contrast) ** 2) ** 0.5 + 1e-10 for band in bands)
     detail = (bands[1] / contrast / usual).clip(-4, 4)
     skew = np.mean(detail * detail**2)
-    sizes = areas(cells)[1:]
-    area = np.median(sizes[sizes > 0]) if sizes.any() else 1
     ratios = unit * contrast.mean(dtype=float), fine / usual, coarse / usual
-    return np.array([[*np.log(ratios), skew, np.log(area / cell_width**2)]])
+    return np.array([*np.log(ratios), skew])
 
 
 def differences(look: Array, learned: Array, resampled: bool) -> list[str]:

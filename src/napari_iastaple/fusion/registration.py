@@ -48,7 +48,8 @@ def find_shift(pixels: Array, polygons: Outlines, parameters: Parameters) -> Arr
     _, place = np.unique(squares @ (1, 2**32), return_inverse=True)
     if place.max(initial=0) + 1 < _FEWEST_PLACES:
         return None
-    step = max(1, round(cell_width / _COARSE_CELL))
+    # The nearest whole factor by ratio, and not by difference.
+    step = max(1, round(np.hypot(cell_width / _COARSE_CELL, 0.5)))
     across = on[:, None] + inward[:, None] * (_DEPTHS * step)[:, None]
     reach = min(round(_REACH * cell_width), min(gray.shape) // 2) // step + 1
     rough = _search(shrink(gray, step), across / step, squares.sum(axis=1) % 2 == 0, reach)

@@ -64,12 +64,12 @@ def resized_estimate(estimate: Estimate, problem: Problem) -> Estimate:
     )
 
 
-def with_look(result: Result, problem: Problem, spacing: Spacing | None) -> Result:
+def with_look(result: Result, problem: Problem, texture: Array, spacing: Spacing | None) -> Result:
     """Note in the model how the image looks, and mark an unannotated one that looks unfamiliar.
 
     `problem` is the one that the method solved, and so has the learned pixel size.
     """
-    look = look_of(problem.gray, _nearest(result.cells, problem.shape), problem.scales.cell_width)
+    look = look_of(texture, _nearest(result.cells, problem.shape), problem.scales.cell_width)
     result = replace(result, model=replace(result.model, looks=look, spacing=spacing))
     pooled = problem.pooled
     if problem.crowd.tasks or pooled is None or pooled.looks is None:

@@ -65,7 +65,6 @@ class _Mailbox:
             self.error = explain(error)
 
     def _fuse(self) -> None:
-
         with on_compiling(lambda: setattr(self, "phase", COMPILING)):
             self.results = self.pending.run(self._post, self.stop)
 

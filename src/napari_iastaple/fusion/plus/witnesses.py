@@ -17,7 +17,7 @@ from napari_iastaple.parallel import in_pieces, kernel
 _PRIOR_OUTLINES = 3
 """What is expected of a worker, or of a task from its worker, counts as this many outlines."""
 _LEAST_TRUST = 0.02
-_ENOUGH_PIXELS = 2**21
+_ENOUGH_PIXELS = 2**18
 _FAR = 2.0**40
 _ANGLES = np.arange(8) * np.pi / 8
 _AXES = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]

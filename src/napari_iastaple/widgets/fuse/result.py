@@ -171,7 +171,6 @@ def _mixture_curves(model: IastapleModel, names: tuple[str, str]) -> list[Series
 
 def _spread(coarse: Array, shape: Shape) -> tuple[Array, int]:
     """A grid that spans the image, resampled to square pixels, and their width."""
-
     step = -(-max(shape) // _SHADING_SIDE)
     factors = np.ceil(np.divide(shape, step)) / coarse.shape
     return zoom(coarse, factors, order=1, mode="nearest", grid_mode=True), step

@@ -69,7 +69,6 @@ class PixelGrid:
             return lambda: drawing.resampled(np.array(drawing.data[frame]), self.shape)
 
         def read() -> Array:
-
             plane = np.array(data[frame])
             plane = plane[..., :3].max(axis=-1) if rgb else plane
             # A file of the right size that was opened without the image's scale still fits it.
