@@ -320,7 +320,9 @@ def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame
     rows = old.reindex(pd.Index(shapes.ids, name="cell")).assign(**centres, **sizes, **NO_FIX)
     rows = rows.fillna(CORRECTED | {"outlines": 0})
     rows = rows.astype({name: old[name].dtype for name in old if rows[name].notna().all()})
-    followed = pd.concat([old[~old.index.isin(edited)], rows]).sort_index().reset_index()
+    # pandas 2 warns about an empty part.
+    parts = [part for part in (old[~old.index.isin(edited)], rows) if len(part)]
+    followed = pd.concat(parts or [rows]).sort_index().reset_index()
     for column, value in NO_FIX.items():
         followed.loc[followed["fix_with"].isin(edited), column] = value
     if cells.ndim == 2:
