@@ -9,6 +9,7 @@ import tifffile
 from psygnal import Signal
 
 import napari_iastaple as ia
+from napari_iastaple import pipeline
 from napari_iastaple.editing.edits import merge_cells
 from napari_iastaple.geometry.runs import moved_outline
 from napari_iastaple.simulate.sample import make_sample
@@ -212,3 +213,22 @@ def test_a_damaged_image_stops_neither_fusing_nor_saving_and_is_named(tmp_path):
     with pytest.warns(UserWarning, match="lacks the pixels of a.tif"):
         assert project.save(tmp_path / "work.iastaple") == ["a.tif"]
     assert list(ia.Project.open(tmp_path / "work.iastaple").results) == ["b.tif"]
+
+
+def test_the_outlines_are_placed_again_only_after_a_change_that_bears_on_it(monkeypatch):
+    project, planned, plan_job = fused(method="vote"), [], pipeline.plan_job
+    monkeypatch.setattr(pipeline, "plan_job", lambda job: planned.append(job) or plan_job(job))
+    cell = int(project.result.cell_table.cell.iloc[0])
+    project.editor().delete(cell)
+    assert cell not in project.fuse(progress=False).cells
+    assert not planned
+    changes = [
+        lambda: project.exclude(busiest()),
+        lambda: project.set_parameters(method="iastaple-plus"),
+        lambda: project.set_crowd(sample(1).crowd),
+        lambda: project.add_images(sample(2).image),
+    ]
+    for count, change in enumerate(changes, 1):
+        change()
+        project.fuse(progress=False)
+        assert len(planned) == count
