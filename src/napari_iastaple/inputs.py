@@ -36,7 +36,7 @@ from napari_iastaple.io.images import (
     stack_axis,
 )
 from napari_iastaple.io.mask_values import MaskReader, Paint
-from napari_iastaple.io.names import frame_name, is_bare_frame, loose_name
+from napari_iastaple.io.names import frame_name, is_bare_frame, loose_name, stem_of
 from napari_iastaple.io.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.placement import crowd_for_image
 from napari_iastaple.job import ArrayImage, ImageSource
@@ -131,11 +131,10 @@ def as_further_images(
     taken = {loose_name(image.name): image for image in images}
     added = as_images(given, axes)
     for index, image in enumerate(added):
-        name, copies = Path(image.name), 1
-        while (namesake := taken.get(loose_name(image.name))) in images:
-            assert namesake is not None
+        name, stem, copies = image.name, stem_of(image.name), 1
+        while (namesake := taken.get(loose_name(image.name))) is not None:
             copies += 1
-            image = _in_memory(image, f"{name.stem} ({copies}){name.suffix}")
+            image = _in_memory(image, f"{stem} ({copies}){name.removeprefix(stem)}")
             if np.array_equal(image.load(), namesake.load()):
                 raise InputError(f"{name} is in the project already.")
         added[index] = image

@@ -12,7 +12,7 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.scales import estimate_scales
-from napari_iastaple.geometry.crowd_classes import Classes, find_classes
+from napari_iastaple.geometry.crowd_classes import Classes, find_classes, inner_name
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.io.atomic import check_outputs, replacing
@@ -55,10 +55,12 @@ def annotated_image(
 ) -> AnnotatedImage:
     """Some tasks on an image, under settings whose target is settled."""
     image, width = work.image, parameters.membrane_width
-    inner = tuple(
-        AnnotatedImage(image.name, Classes(group).crowd_of(crowd), image.shape, "objects", 0)
+    inner = {
+        inner_name(group): AnnotatedImage(
+            image.name, Classes(group).crowd_of(crowd), image.shape, "objects", 0, work.tissue
+        )
         for group in classes.inner
-    )
+    }
     crowd = classes.outer_crowd(crowd)
     if width is None and parameters.target == "cells":
         sheet = as_sheet(image.load(), image.shape), unrolled(crowd, image.shape)

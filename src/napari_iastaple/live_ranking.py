@@ -92,7 +92,7 @@ class RankingCache:
         work = job.images[index]
         assert work.result is not None
         assert work.reference is not None
-        basis = work.result, job.crowd, work.reference, work.region
+        basis = work.result, job.crowd, work.reference, work.region, work.reference_classes
         if (table := self._recall(index, "truth", basis)) is None:
             target, width = work.result.parameters.target, work.result.model.membrane_width
             crowd = _crowd_on(job, work)

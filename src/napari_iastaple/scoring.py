@@ -177,10 +177,12 @@ def score(
         if fused is None:
             coverage = cast_votes(crowd, image.shape, target, width).coverage().reshape(image.shape)
         workers = (
-            fused.workers if fused else worker_table(task_table(crowd, found.labels, target, width))
+            fused.workers
+            if fused
+            else worker_table(task_table(crowd, found.labels, target, width, classes=found_classes))
         )
         ranked = with_true_ranks(
-            workers, true_task_table(crowd, truth.labels, target, width, within)
+            workers, true_task_table(crowd, truth.labels, target, width, within, true_classes)
         )
         scores = replace(scores, rank_difference=mean_rank_difference(ranked))
     if coverage is None:

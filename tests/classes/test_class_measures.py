@@ -10,12 +10,14 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 from PIL import Image
+from scipy import ndimage
 from sklearn import metrics
 
 import napari_iastaple as ia
 from napari_iastaple.cli.main import main
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.job_agreement import write_agreement
+from napari_iastaple.live_ranking import RankingCache
 from tests.classes.scenes import NAMES, SHAPE, TRUE, class_masks, crowd_of, painted
 
 VALUES = {name: at for at, name in enumerate(NAMES, 1)}
@@ -140,3 +142,39 @@ def test_nuclei_change_nothing_in_the_agreement_on_their_cells(target):
     pd.testing.assert_frame_equal(classes.drop("nucleus"), without.classes.set_index("class"))
     nuclei = len(TRUE)
     assert classes.object_f1["nucleus"] == pytest.approx(2 * (nuclei - 1) / (2 * nuclei - 1))
+
+
+def swapped_classes():
+    """The truth, and a crowd in which Al has its very outline but swaps two of its classes."""
+    masks = class_masks()
+    true = masks["Bo"]
+    return true, {"Al": np.array([0, 2, 1, 0, 0, 5])[true], "Bo": true, "Cy": masks["Cy"]}
+
+
+def test_the_true_ranks_of_a_score_see_swapped_classes():
+    true, crowd = swapped_classes()
+    crowd["Di"] = true
+    result = ia.fuse(np.ones(true.shape), crowd, method="vote", target="classes", progress=False)
+    assert result.workers.worker.tolist() == ["Bo", "Di", "Cy", "Al"]
+    assert ia.score(result, true, crowd=crowd).rank_difference == 0
+
+
+def test_the_live_true_ranks_follow_the_true_classes():
+    true, crowd = swapped_classes()
+    project = ia.Project(np.ones(true.shape), crowd, method="vote", target="classes")
+    project.fuse(progress=False)
+    project.set_reference(true)
+    ranks, best = RankingCache(), []
+    for classes in (true, crowd["Al"]):
+        project.set_reference_classes(classes)
+        workers = ranks.rank(project.job, {}).workers
+        best.append(workers.worker[workers.true_rank.idxmin()])
+    assert best == ["Bo", "Al"]
+
+
+def test_the_agreement_on_nuclei_keeps_to_the_tissue():
+    al, bo = crowd_of({"Al": TRUE, "Bo": TRUE}, nuclei=True).tasks
+    crowd = Crowd((al, replace(bo, outlines=bo.outlines[:-1])))
+    tissue = ~ndimage.binary_dilation(painted(TRUE) == len(TRUE), iterations=2)
+    agreement = ia.agreement(np.ones(SHAPE), crowd, target="objects", tissue=tissue)
+    assert agreement.classes.set_index("class").object_f1["nucleus"] == 1

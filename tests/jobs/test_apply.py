@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -184,3 +185,23 @@ def test_added_images_leave_the_work_as_it_was():
     project.fuse(False)
     assert [len(each.tasks) for each in project.results.values()] == [len(sample().crowd.tasks), 0]
     assert np.array_equal(project.result.cells, cells)
+
+
+def test_images_that_a_crowd_with_classes_taught_can_be_annotated_later():
+    def classed(crowd):
+        def named(task):
+            outlines = enumerate(task.outlines)
+            return tuple(replace(each, class_name="ab"[at % 2]) for at, each in outlines)
+
+        return replace(crowd, tasks=tuple(replace(t, outlines=named(t)) for t in crowd.tasks))
+
+    applied = Project(sample().image, classed(sample().crowd)).apply(
+        sample(1).image, progress=False
+    )
+    applied.set_crowd(classed(sample(1).crowd))
+    assert applied.fuse(progress=False).class_names == ("a", "b")
+
+
+def test_a_namesake_keeps_a_double_suffix():
+    project = Project({"wing.ome.tif": sample().image})
+    assert project.add_images({"wing.ome.tif": sample(1).image}) == ["wing (2).ome.tif"]

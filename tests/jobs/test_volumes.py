@@ -287,6 +287,30 @@ def test_a_folder_of_slices_is_one_answer(tmp_path):
         ia.fuse(PIXELS, "cat", axes="ZYX", **VOTE)
 
 
+def test_a_colour_is_one_class_on_every_slice_whatever_else_is_there(tmp_path):
+    colours = np.array([[0, 0, 0], [255, 0, 0], [0, 255, 0]], np.uint8)
+    write_slices(tmp_path / "ann", colours[TRUTH], lambda z: f"z{z}.png", range(8))
+    result = ia.fuse(PIXELS, "ann", axes="ZYX", method="vote", target="classes")
+    assert set(result.class_names) == {"#ff0000", "#00ff00"}
+    same(result.classes == result.class_values["#ff0000"], TRUTH == 1)
+    same(result.classes == result.class_values["#00ff00"], TRUTH == 2)
+
+
+def test_slices_saved_as_jpeg_are_cut_at_half_their_brightness(tmp_path):
+    write_slices(tmp_path / "ann", (TRUTH > 0) * np.uint8(255), lambda z: f"z{z}.jpg", range(8))
+    result = ia.fuse(PIXELS, "ann", axes="ZYX", **VOTE)
+    same(result.cells, TRUTH)
+
+
+def test_patches_of_classes_are_neighbours_across_slices_and_not_round_their_edges():
+    mask = np.zeros((3, 12, 12), np.uint8)
+    mask[0, 8:, :4] = mask[1, :4, :4] = 1
+    mask[2, :4, :4] = 2
+    result = ia.fuse(np.ones(mask.shape), [mask] * 2, axes="ZYX", method="vote", target="classes")
+    pair = sorted(result.cells[1:, 0, 0])
+    assert result.walls[["a", "b", "length"]].to_numpy().tolist() == [[*pair, 16]]
+
+
 def test_an_export_warns_of_missing_intensities(tmp_path):
     tifffile.imwrite("image.tif", PIXELS[2])
     project = ia.Project("image.tif", [TRUTH[2]], **VOTE)

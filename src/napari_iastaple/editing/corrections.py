@@ -30,7 +30,7 @@ from napari_iastaple.editing.patches import (
     pieces_of,
 )
 from napari_iastaple.errors import IastapleError, InputError, some_of
-from napari_iastaple.geometry.labels import draw_membranes, measure, neighbours, unique_pairs
+from napari_iastaple.geometry.labels import draw_membranes, measure, unique_pairs
 from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import volume_neighbours
 from napari_iastaple.job import ImageWork
@@ -335,7 +335,7 @@ def _follow_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFrame
 def _follow_walls(walls: "DataFrame", cells: Labels) -> "DataFrame":
     import pandas as pd
 
-    a, b, length = neighbours(cells) if cells.ndim == 2 else volume_neighbours(cells)
+    a, b, length = volume_neighbours(cells)
     found = pd.DataFrame({"a": a, "b": b, "length": length})
     followed = found.merge(walls.drop(columns="length"), how="left", on=["a", "b"])
     # A wall that the fusion did not have is one that the user drew.

@@ -198,11 +198,13 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
     """
     found: dict[str, Coincidences] = {}
     widths, partial, drawn, volume = [], False, False, False
-    by_class = []
+    outer: list[pd.DataFrame] = []
+    inner: dict[str, list[pd.DataFrame]] = {}
     for image in images:
         found[image.name], target = image.coincidences(), image.target
-        inner = (class_counts(each, each.coincidences()) for each in image.inner)
-        by_class.append([class_counts(image, found[image.name]), *inner])
+        outer.append(class_counts(image, found[image.name]))
+        for group, own in image.inner.items():
+            inner.setdefault(group, []).append(class_counts(own, own.coincidences()))
         widths.append(image.membrane_width)
         volume |= len(image.shape) > 2
         partial |= bool(image.partial_tasks)
@@ -238,7 +240,7 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
 
     resampled = count(units, "image" if by_image else "image block")
     notes = [_basis(target, widths, partial, drawn)]
-    if any(levels[1:] for levels in by_class):
+    if inner:
         notes.append("Classes that lie inside others count only in the figures for each class.")
     if volume:
         notes.append(
@@ -263,7 +265,7 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
         form,
         resampled,
         tuple(notes),
-        *class_agreement(by_class),
+        *class_agreement([outer, *inner.values()]),
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -53,14 +52,14 @@ def _object_counts(judged: pd.DataFrame, name: str) -> pd.DataFrame:
     return counts.assign(objects=own, matched=own & theirs).groupby(pair).sum()
 
 
-def class_agreement(counts: Iterable[list[pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def class_agreement(groups: Iterable[list[pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The `MEASURES` for each class, and for each pair and class; empty if there is only one.
 
-    `counts` has the `class_counts` of each image, followed by those of its `inner` ones.
+    `groups` has each image's `class_counts`, for the outer classes and for each inner group.
     """
     tables = []
-    for level in zip_longest(*counts, fillvalue=pd.DataFrame()):
-        own = [table for table in level if len(table)]
+    for counts in groups:
+        own = [table for table in counts if len(table)]
         names = {name for table in own for name in table["class"]}
         tables += [_with_absent(table, names) for table in own]
     if len({name for table in tables for name in table["class"]}) < 2:

@@ -7,7 +7,7 @@ lie on its sheet, and those that follow each other through a few slices are one 
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -82,7 +82,7 @@ class AnnotatedImage:
     target: Target
     membrane_width: float
     tissue: Mask | None = None
-    inner: "tuple[AnnotatedImage, ...]" = ()
+    inner: "dict[str, AnnotatedImage]" = field(default_factory=dict)
     """Each group of classes that lie inside these outlines, as nuclei do in cells."""
 
     @cached_property

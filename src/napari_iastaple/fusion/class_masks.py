@@ -21,11 +21,11 @@ from napari_iastaple.fusion.object_classes import (
 )
 from napari_iastaple.fusion.outcome import number_cells
 from napari_iastaple.geometry.crowd_classes import Classes
-from napari_iastaple.geometry.labels import areas, neighbours, overlaps, relabel
+from napari_iastaple.geometry.labels import areas, overlaps, relabel
 from napari_iastaple.geometry.outlines import Outlines, pack
 from napari_iastaple.geometry.patterns import Patterns, find_patterns
 from napari_iastaple.geometry.runs import connected_parts, encode
-from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
+from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled, volume_neighbours
 from napari_iastaple.parameters import Parameters
 from napari_iastaple.result import (
     BACKGROUND,
@@ -99,7 +99,7 @@ def fuse_class_masks(
     named = class_votes(outlines, called, flat, table["cell"].to_numpy())
     table = table.assign(outlines=np.bincount(named.row, minlength=len(table)))
     width = float(np.median(areas(cells)[table["cell"]]) ** (1 / len(shape))) if len(table) else 1.0
-    a, b, length = neighbours(flat)
+    a, b, length = volume_neighbours(cells)
     values = np.array([0, *class_values(names).values()])
     nobody = "Nobody annotated this image, and classes are fused only where somebody did."
     return Result(

@@ -66,7 +66,9 @@ def section_matches(below: Labels, above: Labels) -> tuple[Array, Array, Array, 
 
 
 def volume_neighbours(cells: Labels) -> tuple[Array, Array, Array]:
-    """`neighbours` of a volume: those within its slices, and those that touch across them."""
+    """`neighbours` within each slice and, in a volume, those that touch across slices."""
+    if cells.ndim == 2:
+        return neighbours(cells)
     found = [*map(neighbours, cells), overlaps(cells[:-1], cells[1:])]
     first, second, shared = map(np.concatenate, zip(*found, strict=True))
     two = (first != second) & (first > 0) & (second > 0)

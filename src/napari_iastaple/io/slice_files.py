@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_iastaple.arrays import Labels, Shape
+from napari_iastaple.arrays import Array, Labels, Shape
 from napari_iastaple.crowd import Note
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.images import open_mask
+from napari_iastaple.io.mask_values import Paint
 from napari_iastaple.io.names import stem_of
-from napari_iastaple.io.readers.masks import keep_painted, painted_task
+from napari_iastaple.io.readers.masks import keep_painted, painted_task, read_paint
 from napari_iastaple.io.reading import Reading
 from napari_iastaple.job import ImageSource
 
@@ -22,6 +23,7 @@ _NUMBERED = re.compile(
     r"(?P<name>.*?)[ _-]*(?P<word>(?<![a-z])(z|slice|plane)[ _-]?)?(?P<number>\d{1,6})",
     re.IGNORECASE,
 )
+_FIRST_COLOUR = 2**24
 
 
 def join_slice_files(
@@ -75,10 +77,11 @@ def _stacked(parts: dict[int, Reading], shape: Shape) -> Reading:
     ]
     whole = replace(first, tasks=[], notes=notes)
     labels, unseen = np.zeros(shape, np.int32), np.ones(shape, np.bool_)
+    names: dict[int, str] = {}
     for z, part in parts.items():
-        paint = part.masks.read_file(open_mask(Path(part.source)))
-        labels[z], unseen[z] = paint.labels, paint.unseen
-    task = painted_task(replace(paint, labels=labels, unseen=unseen, remark=""), whole)
+        paint = read_paint(open_mask(Path(part.source)), part)
+        labels[z], unseen[z] = _numbered_alike(paint, names), paint.unseen
+    task = painted_task(Paint(labels, unseen, lambda label: names.get(label, str(label))), whole)
     if not _keeps_its_numbers(labels):
         from napari_iastaple.geometry.trace import as_polygons  # Loads numba.
 
@@ -86,6 +89,19 @@ def _stacked(parts: dict[int, Reading], shape: Shape) -> Reading:
         task = replace(task, outlines=tuple(as_polygons(task.outlines)), painted=False)
     keep_painted(task, whole)
     return whole
+
+
+def _numbered_alike(paint: Paint, names: dict[int, str]) -> Array:
+    """The labels, with one number for a colour on every slice. `names` gains each label's name."""
+    values, index = np.unique(paint.labels, return_inverse=True)
+    numbers = values.astype(np.int64)
+    for at in np.flatnonzero(values):
+        name = paint.name_of(int(values[at]))
+        # Each file numbers only the colours that it has. A binary mask has one paint.
+        if name.startswith("#") and values.dtype != np.bool_:
+            numbers[at] = _FIRST_COLOUR + int(name[1:], 16)
+        names.setdefault(int(numbers[at]), name)
+    return numbers[index].reshape(paint.labels.shape)
 
 
 def _keeps_its_numbers(labels: Labels) -> bool:

@@ -75,7 +75,7 @@ def method_table(methods: list[MethodResult], criteria: Criteria, annotated: boo
     criteria = replace(criteria, target=criteria.target or first.target, membrane_width=width)
     truth = criteria.reference().labels
     tasks = true_task_table(
-        first.crowd, truth, first.target, first.membrane_width, criteria.applies
+        first.crowd, truth, first.target, first.membrane_width, criteria.applies, criteria.classes
     )
 
     def row(fused: MethodResult) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from napari_iastaple.geometry.runs import encode
 from napari_iastaple.io import limits
 from napari_iastaple.io.authorship import BRUSH_FILE
 from napari_iastaple.io.formats import UnknownFormatError
-from napari_iastaple.io.images import open_frames
+from napari_iastaple.io.images import FileImage, open_frames
 from napari_iastaple.io.limits import decode, read_bytes
 from napari_iastaple.io.mask_values import Paint
 from napari_iastaple.io.names import frame_reference
@@ -31,17 +31,8 @@ _CHANNELS = 4
 def read_mask_file(path: Path, reading: Reading) -> None:
     """One painted task for each frame."""
     for frame in open_frames(path, stack=reading.stack):
-        mask = frame.load_labels()
         place = "" if frame.frame is None else f"frame {frame.frame}"
-        if has_soft_edges(mask):
-            reading.repair(place, "the mask's blurred edges were cut at half its brightness")
-            mask = np.where(mask > mask.max() // 2, mask.max(), mask.dtype.type(0))
-            paint = reading.masks.read(mask, str(path))
-        elif is_photograph(mask):
-            raise UnknownFormatError(path, "it looks like a photograph, not a mask or label image")
-        else:
-            paint = reading.masks.read_file(frame, mask)
-        task = painted_task(paint, reading, place)
+        task = painted_task(read_paint(frame, reading, place), reading, place)
         if place and not task.outlines:
             reading.drop(place, "nothing is painted on this frame")
             continue
@@ -52,6 +43,18 @@ def read_mask_file(path: Path, reading: Reading) -> None:
             task = replace(task, outlines=tuple(named))
         image = None if frame.frame is None else frame_reference(None, frame.frame)
         keep_painted(replace(task, image=image, grid=frame.grid), reading, place)
+
+
+def read_paint(frame: FileImage, reading: Reading, place: str = "") -> Paint:
+    """One frame of a mask file, with any blurred edges made sharp."""
+    mask, path = frame.load_labels(), frame.path
+    if has_soft_edges(mask):
+        reading.repair(place, "the mask's blurred edges were cut at half its brightness")
+        mask = np.where(mask > mask.max() // 2, mask.max(), mask.dtype.type(0))
+        return reading.masks.read(mask, str(path))
+    if is_photograph(mask):
+        raise UnknownFormatError(path, "it looks like a photograph, not a mask or label image")
+    return reading.masks.read_file(frame, mask)
 
 
 def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
