@@ -550,9 +550,11 @@ def _painted_crowd(
     worker: str, given: object, what: str, image: ImageSource, masks: MaskReader
 ) -> Crowd:
     given = _array(given, what)
-    if is_photograph(np.nan_to_num(np.ma.filled(as_plane(given, what, image), 0))):
+    values = as_plane(given, what, image)
+    if is_photograph(np.nan_to_num(np.ma.filled(values, 0))):
         raise InputError(f"{what} looks like a photograph, not a mask or label image.")
-    return crowd_from_paint(worker, as_paint(given, what, masks, image), what, masks)
+    paint = masks.read(values, what, np.asarray(given).squeeze)
+    return crowd_from_paint(worker, paint, what, masks)
 
 
 def _concatenate(parts: Sequence[Crowd]) -> Crowd:

@@ -147,6 +147,11 @@ class Job:
     learned: LearnedModel | None = None
     """What another job taught, if this one applies that to new images."""
 
+    @property
+    def fused(self) -> bool:
+        """Some image has a result."""
+        return any(work.result for work in self.images)
+
     def copy(self) -> "Job":
         """A copy for another thread to read. It shares the arrays."""
         return replace(self, images=[work.copy() for work in self.images])

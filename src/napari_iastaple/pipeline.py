@@ -467,10 +467,17 @@ class _Run:
         try:
             work = self._store.work(index)
             crowd = self._plan.crowds[index]
-            fusion = Fusion(work.image.load(), crowd, self._plan.parameters, work.tissue, pooled)
-            volume = len(work.image.shape) == 3
-            fusion = replace(fusion, spacing=_spacing(job, work), teaching=learning, volume=volume)
-            fusion = replace(fusion, classes=self._plan.classes)
+            fusion = Fusion(
+                work.image.load(),
+                crowd,
+                self._plan.parameters,
+                work.tissue,
+                pooled,
+                spacing=_spacing(job, work),
+                teaching=learning,
+                volume=len(work.image.shape) == 3,
+                classes=self._plan.classes,
+            )
             if not learning:
                 corrections = collect_corrections(work)
                 fusion = replace(fusion, previous=work.result, corrections=corrections)

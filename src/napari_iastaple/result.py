@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from napari_iastaple.arrays import Array, Labels, Mask, Spacing
 from napari_iastaple.errors import count, size_text
 from napari_iastaple.parameters import Parameters
@@ -16,12 +18,23 @@ if TYPE_CHECKING:
 BACKGROUND = "background"
 """What lies outside every class, in `Result.class_confusion`."""
 
+# Values of `reason` in the cell table. The review recognises them by their text.
+IMAGE_ONLY = "Image only: no worker outlined it."
+DRAFT_ONLY = "Draft only: no worker outlined it."
+SPLIT_BY_SOME = "Workers disagree: some drew a smaller cell in it."
+JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
+
 
 def class_values(names: Sequence[str]) -> dict[str, int]:
     """Each class's value in a class image: its name if all are numbers, and else from 1 up."""
     numbers = [int(name) for name in names if name.isdecimal() and len(name) < 10]
     own = len(set(numbers) - {0}) == len(names)
     return dict(zip(names, numbers if own else range(1, len(names) + 1), strict=True))
+
+
+def class_dtype(names: tuple[str, ...]) -> np.dtype[np.generic]:
+    """The smallest type that holds a class image."""
+    return np.min_scalar_type(max(class_values(names).values(), default=0))
 
 
 @stowable("values")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from napari_iastaple.cli.options import EXISTING, FILE, FOLDER, pixel_size_option, reading_options
-from napari_iastaple.io.export_kinds import FORMATS, TRAINING_CELLS, TrainingCells
+from napari_iastaple.io.export_kinds import EXPORTS, TRAINING_CELLS, TrainingCells
 from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.progress import progress_bar
 
@@ -22,7 +22,7 @@ from napari_iastaple.progress import progress_bar
 @click.option(
     "--format",
     "kinds",
-    type=click.Choice(list(FORMATS), case_sensitive=False),
+    type=click.Choice(list(EXPORTS), case_sensitive=False),
     multiple=True,
     help="What to write; repeatable. By default all but workers and training.",
 )
@@ -66,7 +66,7 @@ def export_command(
         )
     for note in notes:
         click.echo(note, err=True)
-    training = out / FORMATS["training"].file_name
+    training = out / EXPORTS["training"].file_name
     names = (
         training.name if "training" in kinds and file.is_relative_to(training) else file.name
         for file in files

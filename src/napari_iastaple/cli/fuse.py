@@ -16,10 +16,10 @@ from napari_iastaple.cli.options import (
     AXES,
     EXISTING,
     FOLDER,
-    lasting,
     parameter_options,
     project_from,
     reading_options,
+    without_garbage_collection,
 )
 from napari_iastaple.errors import ClusterError, InputError, count, some_of
 from napari_iastaple.io.options import ReadingOptions
@@ -79,7 +79,7 @@ def fuse_command(
     """
     _check_region(options)
 
-    with lasting():
+    with without_garbage_collection():
         from napari_iastaple import pipeline
         from napari_iastaple.fusion.target import announce
         from napari_iastaple.io.reading import summarise

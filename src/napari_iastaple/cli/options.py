@@ -95,7 +95,7 @@ def reading_options(*names: str) -> Callable[[Command], Command]:
 
 
 @contextmanager
-def lasting() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """For imports. They make a great many objects, in which a search for garbage finds none."""
     gc.disable()
     try:

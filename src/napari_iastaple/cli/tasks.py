@@ -11,9 +11,9 @@ from napari_iastaple.cli.options import (
     EXISTING,
     FOLDER,
     Command,
-    lasting,
     reading_options,
     setting_option,
+    without_garbage_collection,
 )
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
 from napari_iastaple.errors import refuse_volume
@@ -82,7 +82,7 @@ def start(
 
     ANNOTATIONS are outlines that you have already. With --mode doubt they steer the first round.
     """
-    with lasting():
+    with without_garbage_collection():
         from napari_iastaple.crowdsourcing.passes import describe_rules
         from napari_iastaple.crowdsourcing.steps import start_job
         from napari_iastaple.io.annotations import read_files

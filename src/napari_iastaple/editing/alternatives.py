@@ -15,7 +15,7 @@ from napari_iastaple.editing.readings import Reading, readings_of
 from napari_iastaple.editing.splitting import Evidence
 from napari_iastaple.geometry.outlines import pack, starts_of
 from napari_iastaple.geometry.runs import decode
-from napari_iastaple.result import Result
+from napari_iastaple.result import JOINED_BY_SOME, SPLIT_BY_SOME, Result
 
 MOST_OFFERED = 3
 ALIKE = 0.7
@@ -42,14 +42,12 @@ class Alternative:
 
     patch: Patch
     title: str
-    workers: tuple[str, ...] = ()
-    fix: str = "redraw"
-    before: Labels | None = field(default=None, repr=False)
+    workers: tuple[str, ...]
+    fix: str
+    before: Labels = field(repr=False)
 
     def onto(self, cells: Labels, fresh: Iterator[int]) -> Patch:
         """The same change to the cells as they are now, which other edits may have changed."""
-        if self.before is None:
-            return self.patch
         window, before, after = self.patch.window, self.before, self.patch.labels
         now, changed = cells[window], before != after
         old = ids_in(before[changed]) | (ids_in(after[changed]) & ids_in(before))
@@ -168,8 +166,8 @@ def _alike(first: Labels, second: Labels) -> bool:
 
 
 _BY_WORKERS = {
-    "split": "Workers disagree: some drew a smaller cell in it.",
-    "merge": "Workers disagree: some joined it to a neighbour.",
+    "split": SPLIT_BY_SOME,
+    "merge": JOINED_BY_SOME,
     "redraw": "Workers disagree: some outlined it otherwise.",
 }
 _BY_FUSION = {

@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_iastaple.arrays import Labels, Mask
 from napari_iastaple.editing.patches import among, grown, ids_in
-from napari_iastaple.geometry.labels import overlaps
-from napari_iastaple.result import Result, class_values
+from napari_iastaple.geometry.labels import most_overlapped, overlaps
+from napari_iastaple.result import Result, class_dtype, class_values
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -60,7 +60,7 @@ def follow_classes(fused: Result, edited: Result, changed: Collection[int]) -> R
     old, table = fused.cell_table.set_index("cell")[COLUMNS], edited.cell_table.set_index("cell")
     classed = fused.cells * among(fused.cells, classes_by_cell(fused.cell_table))
     ids = table.index.intersection(list(changed))
-    sources = _most_shared(edited.cells, classed)
+    sources = most_overlapped(edited.cells, classed)
     # A patch of the target "classes" is nothing without one, and a lone class leaves no choice.
     needed = fused.parameters.target == "classes" or len(fused.class_names) == 1
     commonest = [*old["class"].mode(), *fused.class_names] * needed
@@ -92,7 +92,7 @@ def with_classes(result: Result, chosen: Mapping[int, str]) -> Result:
     # The only worker who used a class may have been excluded since the user chose it.
     names = tuple(dict.fromkeys((*result.class_names, *table["class"][rows])))
     values = class_values(names)
-    classes = np.zeros(result.classes.shape, np.min_scalar_type(max(values.values())))
+    classes = np.zeros(result.classes.shape, class_dtype(names))
     for name, value in result.class_values.items():
         classes[result.classes == value] = values[name]
     result = replace(result, cell_table=table, class_names=names, classes=classes)
@@ -119,14 +119,6 @@ def _paint(result: Result, area: Mask, value: int) -> None:
             classes[walls & own & ~grown(own & (result.cells > 0), diagonally=True)] = value
 
 
-def _most_shared(first: Labels, second: Labels) -> dict[int, int]:
-    """For each cell of `first` that meets one of `second`, the one that it overlaps most."""
-    ours, theirs, shared = overlaps(first, second)
-    order = np.argsort(shared, kind="stable")
-    order = order[(ours[order] > 0) & (theirs[order] > 0)]
-    return dict(zip(ours[order].tolist(), theirs[order].tolist(), strict=True))
-
-
 def linked(inner: Result, fused: Result, cells: Labels, fused_cells: Labels) -> Result:
     """An inner result with each `parent` as it is after edits of the `fused` one and its cells."""
     changed = (cells != fused_cells) | (inner.cells != fused.cells)
@@ -134,7 +126,7 @@ def linked(inner: Result, fused: Result, cells: Labels, fused_cells: Labels) -> 
         return inner
     was = dict(fused.cell_table[["cell", "parent"]].to_numpy(int).tolist())
     edited, touched = ids_in(fused_cells[changed]), ids_in(inner.cells[changed])
-    holders, heirs = _most_shared(inner.cells, cells), _most_shared(fused_cells, cells)
+    holders, heirs = most_overlapped(inner.cells, cells), most_overlapped(fused_cells, cells)
 
     def parent(each: int) -> int:
         if each not in touched and was[each] not in edited:

@@ -18,9 +18,9 @@ from napari_iastaple.editing.classes import COLUMNS, CellClass, passed_on, witho
 from napari_iastaple.editing.corrections import (
     cell_count,
     changed_ids,
-    current_result,
     edited_ids,
     revert,
+    with_cells,
     without_area,
 )
 from napari_iastaple.editing.edits import merge_cells, split_after
@@ -221,7 +221,7 @@ class Editor:
         """A cell's class as it is now; None if there is no such cell, or there are no classes."""
         if not self.result.class_names:
             return None
-        result = current_result(self.work) if cell in self.edited else self.result
+        result = with_cells(self.result, self.cells) if cell in self.edited else self.result
         for values in result.cell_table[result.cell_table["cell"] == cell][COLUMNS].to_numpy():
             found, chosen = CellClass(*values), self.work.classes.get(cell)
             return replace(found, name=chosen, probability=1.0) if chosen else found

@@ -8,7 +8,7 @@ from napari_iastaple.arrays import Array, Labels, Window
 from napari_iastaple.errors import InputError, some_of
 from napari_iastaple.evaluation.comparison import Comparison
 from napari_iastaple.evaluation.scores import ClassScore, Scores, ratio
-from napari_iastaple.geometry.labels import overlaps
+from napari_iastaple.geometry.labels import most_overlapped, overlaps
 from napari_iastaple.result import ClassImage, class_values
 
 
@@ -24,9 +24,7 @@ class _Coded:
 
     def of_cells(self, segments: Labels, window: Window, ids: Array) -> Array:
         """The commonest class within each cell, or 0 if it has none."""
-        cell, value, shared = overlaps(segments, self.image.values[window])
-        order = np.argsort(shared * (value > 0), kind="stable")
-        commonest = dict(zip(cell[order].tolist(), value[order].tolist(), strict=True))
+        commonest = most_overlapped(segments, self.image.values[window])
         return self.of_values(np.array([commonest.get(each, 0) for each in ids.tolist()], int))
 
 
@@ -50,8 +48,8 @@ def with_class_scores(
         matching = comparison.matching
         true_ids = np.r_[matching.pairs[:, 0], matching.missed, np.zeros_like(matching.extra)]
         found_ids = np.r_[matching.pairs[:, 1], np.zeros_like(matching.missed), matching.extra]
-        true = truth.of_cells(comparison.reference.segments, window, true_ids) * (true_ids > 0)
-        called = found.of_cells(comparison.result.segments, window, found_ids) * (found_ids > 0)
+        true = truth.of_cells(comparison.reference.segments, window, true_ids)
+        called = found.of_cells(comparison.result.segments, window, found_ids)
         np.add.at(confusion, (true, called), 1)
         paired = confusion[1:, 1:]
     rows = zip(

@@ -264,6 +264,7 @@ class AnnotatedImage:
         ]
         return np.ravel_multi_index(places, [len(edges) - 1 for edges in self._edges])
 
+    @cached_property
     def _vote_runs(self) -> Array:
         """(row, start, stop, 2 × task + 1 if marked)."""
         runs = _with_rows(rasterize(self._outlines, self.target, self.membrane_width))
@@ -283,7 +284,7 @@ class AnnotatedImage:
     def _blocks(self, only: Array | None = None) -> Iterator[tuple[int, _Block]]:
         """Each block that somebody annotated, with its number, of all workers or `only` some."""
         outlines = self._outlines
-        votes = self._vote_runs()
+        votes = self._vote_runs
         starts, spans = outlines.spans
         spans = np.column_stack([spans, owners_of(starts)])
         if only is not None:

@@ -30,15 +30,13 @@ from napari_iastaple.geometry.labels import (
     measure,
     overlaps,
     part_cells,
-    unique_pairs,
     wall_pixels,
 )
-from napari_iastaple.parallel import each, in_pieces
+from napari_iastaple.parallel import each
 from napari_iastaple.parameters import Target
 
 USUAL_MEMBRANE_WIDTH = 3.0
 SPECK_SHARE = 0.1
-_BAND_PIXELS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +133,7 @@ def compare(
     steps = spacing or (1.0,) * seen.ndim
     tolerance = USUAL_TOLERANCE * min(steps) if tolerance is None else tolerance
     parts: list[Callable[[], Any]] = [
-        lambda: _overlaps_within(truth.segments, found.segments, seen),
+        lambda: overlaps(truth.segments[seen], found.segments[seen]),
         lambda: surface_scores(truth.outlines, found.outlines, steps, tolerance, scored),
         lambda: _unmatched_centres(truth, found, steps),
     ]
@@ -146,7 +144,7 @@ def compare(
     # The pixel scores of objects take the masks as they are, so only the matching sees the walls.
     rewalled = target != "cells" and reference.touching != result.touching
     matching = match_by_overlap(
-        _overlaps_within(alike[0], alike[1], seen) if rewalled else of_cells,
+        overlaps(alike[0][seen], alike[1][seen]) if rewalled else of_cells,
         (truth.counted_ids, found.counted_ids),
     )
     by_iou = tuple(map(matching.at, IOU_THRESHOLDS))
@@ -188,18 +186,6 @@ def compare(
         by_iou=by_iou,
     )
     return Comparison(scores, window, judged, scored, truth, found, overlap, matching)
-
-
-def _overlaps_within(first: Labels, second: Labels, seen: Mask) -> Overlap:
-    """Small bands are quicker to sort, and stay in the processor's cache."""
-
-    def band(top: int, bottom: int) -> Overlap:
-        return overlaps(*(labels[top:bottom][seen[top:bottom]] for labels in (first, second)))
-
-    bands = in_pieces(band, len(seen), size=_BAND_PIXELS // seen[0].size + 1)
-    *pairs, shared = map(np.concatenate, zip(*bands, strict=True))
-    true, found, index = unique_pairs(*pairs)
-    return true, found, np.bincount(index, shared, len(true)).astype(np.int64)
 
 
 def _with_like_walls(first: Segmentation, second: Segmentation) -> tuple[Labels, Labels]:

@@ -10,7 +10,8 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.arrays import Array, Labels, Mask
+from napari_iastaple.arrays import Array, Labels
+from napari_iastaple.evaluation.reference import dilated
 from napari_iastaple.fusion.multi_label import MultiLabelStaple, normalised
 from napari_iastaple.geometry.patterns import Patterns
 from napari_iastaple.parallel import in_pieces, kernel
@@ -76,7 +77,7 @@ def with_image(
         unseen = np.flatnonzero(flat == 0)
         add(unseen, looks.chances(unseen, patterns.sizes()[1:] @ belief[1:] + 1))
     # Everybody is right far from the disputes, so skill is learned near them.
-    near = np.flatnonzero(_grown(disputed[of_pixel]) & (of_pixel > 0))
+    near = np.flatnonzero(dilated(disputed[of_pixel], 2) & (of_pixel > 0))
     near = near[disputed[flat[near]] | (np.arange(len(near)) % _THINNED == 0)]
     pattern = flat[near]
     open_question, chances = disputed[pattern], belief.astype(np.float32).take(pattern, axis=0)
@@ -168,15 +169,6 @@ def _learned(
     return _Looks(pixels, height, means, whiten, offsets), float(
         (np.mean(right) - guess) / (1 - guess)
     )
-
-
-def _grown(mask: Mask) -> Mask:
-    """By two pixels, diagonals too."""
-    for _ in range(2):
-        for view in (mask, mask.T):
-            view[1:] |= view[:-1].copy()
-            view[:-1] |= view[1:].copy()
-    return mask
 
 
 @kernel

@@ -15,13 +15,12 @@ from napari_iastaple.fusion.class_appearance import with_image
 from napari_iastaple.fusion.multi_label import MultiLabelStaple, by_worker, normalised
 from napari_iastaple.fusion.object_classes import (
     class_columns,
-    class_type,
     class_votes,
     confusion_table,
 )
 from napari_iastaple.fusion.outcome import number_cells
 from napari_iastaple.geometry.crowd_classes import Classes
-from napari_iastaple.geometry.labels import areas, overlaps, relabel
+from napari_iastaple.geometry.labels import areas, most_overlapped, overlaps, relabel
 from napari_iastaple.geometry.outlines import Outlines, pack
 from napari_iastaple.geometry.patterns import Patterns, find_patterns
 from napari_iastaple.geometry.runs import connected_parts, encode
@@ -33,6 +32,7 @@ from napari_iastaple.result import (
     LearnedModel,
     Progress,
     Result,
+    class_dtype,
     class_values,
 )
 
@@ -122,7 +122,7 @@ def fuse_class_masks(
         messages=() if crowd.tasks else (nobody,),
         stopped=stop.is_set(),
         class_names=names,
-        classes=relabel(best, values).astype(class_type(names)),
+        classes=relabel(best, values).astype(class_dtype(names)),
         class_confusion=confusion_table(
             crowd.workers,
             (BACKGROUND, *names),
@@ -198,13 +198,11 @@ def _settled(
     free = best.copy()
     if corrections is not None:
         locked = corrections.cells > 0
-        cell, kind, shared = overlaps(corrections.cells, best)
-        order = np.argsort(shared * (kind > 0), kind="stable")
-        kinds = np.zeros(cell.max() + 1, np.int32)
-        kinds[cell[order]] = kind[order].clip(min=1)
-        for own in np.unique(cell[cell > 0]).tolist():
-            if name := corrections.classes.get(own):
-                kinds[own] = classes.index(name) + 1
+        commonest = most_overlapped(corrections.cells, best)
+        kinds = np.zeros(corrections.cells.max() + 1, np.int32)
+        for own in np.unique(corrections.cells[locked]).tolist():
+            name = corrections.classes.get(own)
+            kinds[own] = classes.index(name) + 1 if name else commonest.get(own, 1)
         best[corrections.erased] = probability[corrections.erased] = 0
         best[locked], probability[locked] = kinds[corrections.cells[locked]], 1
         free = np.where(locked, -1, best)

@@ -11,15 +11,12 @@ from napari_iastaple.fusion.baselines import sigmoid
 from napari_iastaple.fusion.error_features import ErrorFeatures
 from napari_iastaple.fusion.problem import Method, Problem
 from napari_iastaple.fusion.weights import Logistic, load_weights
+from napari_iastaple.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME, SPLIT_BY_SOME
 
 _WORTH_A_FIX = 0.005
 _OVERRULED_DOUBT = 0.25
 _OVERRULED = "Overruled: a worker drew a wall in it, which the image does not show."
-_DRAFT_ONLY = "Draft only: no worker outlined it."
-_IMAGE_ONLY = "Image only: no worker outlined it."
 _UNMATCHED = "Workers disagree: no outline fits it."
-_SPLIT_BY_SOME = "Workers disagree: some drew a smaller cell in it."
-_JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
 _FAINT_AROUND = "Faint wall: one of its walls may not be real."
 _FAINT_INSIDE = "Faint wall: there may be one inside it."
 _TOO_LARGE = "Odd size or shape: it may be two cells."
@@ -81,7 +78,11 @@ def doubts(
         "length": features.length,
         "probability": 1 - false,
     }
-    return pd.DataFrame(cells), pd.DataFrame(walls), count_interval(len(ids), found)
+    return (
+        pd.DataFrame(cells),
+        pd.DataFrame(walls),
+        count_interval(len(ids), found.more, found.fewer),
+    )
 
 
 def overruled_walls(features: ErrorFeatures) -> tuple[str, ...]:
@@ -94,10 +95,10 @@ def overruled_walls(features: ErrorFeatures) -> tuple[str, ...]:
     )
 
 
-def count_interval(cells: int, found: Findings) -> tuple[int, int]:
+def count_interval(cells: int, more: float, fewer: float) -> tuple[int, int]:
     """Two standard deviations, given that each expectation may itself be off by a third."""
-    spread = 2 * np.sqrt(found.more + found.fewer + (found.more**2 + found.fewer**2) / 9)
-    middle = cells + found.more - found.fewer
+    spread = 2 * np.sqrt(more + fewer + (more**2 + fewer**2) / 9)
+    middle = cells + more - fewer
     return max(0, min(cells, round(middle - spread))), max(cells, round(middle + spread))
 
 
@@ -132,18 +133,18 @@ def cell_findings(
     worth = suspicion >= _WORTH_A_FIX
     reasons = {
         _OVERRULED: features.overruled,
-        _JOINED_BY_SOME: worth & merge & joined,
+        JOINED_BY_SOME: worth & merge & joined,
         _TOO_SMALL: worth & merge & dwarfed,
         _FAINT_AROUND: worth & merge,
-        _SPLIT_BY_SOME: worth & ((features.cut > 0.5) | (features.of_cells["tiny outlines"] > 0.3)),
+        SPLIT_BY_SOME: worth & ((features.cut > 0.5) | (features.of_cells["tiny outlines"] > 0.3)),
         _FAINT_INSIDE: worth & (faint > np.maximum(odd, 0.5)),
         _TOO_LARGE: worth & (odd > 0.5),
-        _DRAFT_ONLY: by_image & features.drafted,
-        _IMAGE_ONLY: by_image,
+        DRAFT_ONLY: by_image & features.drafted,
+        IMAGE_ONLY: by_image,
         _UNMATCHED: features.outlines == 0,
     }
     reason = np.select(list(reasons.values()), list(reasons), _FINE)
-    split = np.isin(reason, [_OVERRULED, _SPLIT_BY_SOME, _FAINT_INSIDE, _TOO_LARGE])
+    split = np.isin(reason, [_OVERRULED, SPLIT_BY_SOME, _FAINT_INSIDE, _TOO_LARGE])
     fix = np.select([worth & merge, split], ["merge", "split"], "")
     return Findings(
         suspicion,

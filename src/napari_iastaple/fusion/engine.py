@@ -174,9 +174,9 @@ def run(
         yield Progress("Scoring cells and workers", 0.92)
         estimate = resized_estimate(estimate, problem) if rescaled else estimate
         within = None if tissue is None else as_sheet(tissue, shape)
-        known = None if volume else earlier, fixed, within
+        ids_from = None if volume else earlier
         result, texture = both(
-            lambda: build_result(problem, chosen, estimate, *known),
+            lambda: build_result(problem, chosen, estimate, ids_from, fixed, within),
             lambda: (
                 texture_of(solved.gray, solved.scales.cell_width) if chosen.reads_image else None
             ),

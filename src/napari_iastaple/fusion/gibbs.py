@@ -168,7 +168,6 @@ def _pull(
     """Work out the bias plus the neighbours' pull afresh. `summed` integrates mean × stencil."""
     size = len(summed) - 1
     radius, inside = size // 2, np.empty(summed.shape[1], summed.dtype)
-    flat = labels.reshape(-1)
     for row in range(top, bottom):
         line = pair[row + radius, radius : radius + columns]
         lower, upper = summed[min(size, rows - row + radius)], summed[max(0, radius - row)]
@@ -179,18 +178,12 @@ def _pull(
             for column in (edge, columns - 1 - edge):
                 share = inside[min(size, columns - column + radius)]
                 line[column] = round(bias - share + inside[max(0, radius - column)])
-        middle = (row + radius) * labels.shape[1] + radius
-        # Two offsets at a time halve the stores. An odd one is paired with a coupling of 0.
-        for edge in range(0, len(offsets), 2):
-            other = min(edge + 1, len(offsets) - 1)
-            first, second = couplings[edge], couplings[other] * (other > edge)
-            near = offsets[edge, 0] * labels.shape[1] + offsets[edge, 1]
-            far = offsets[other, 0] * labels.shape[1] + offsets[other, 1]
-            a, b = flat[middle + near :], flat[middle - near :]
-            c, d = flat[middle + far :], flat[middle - far :]
+        for edge in range(len(offsets)):
+            down, right, coupling = offsets[edge, 0], offsets[edge, 1], couplings[edge]
+            after = labels[row + radius + down, radius + right :]
+            before = labels[row + radius - down, radius - right :]
             for column in range(columns):
-                one, two = np.uint8(a[column] + b[column]), np.uint8(c[column] + d[column])
-                line[column] += np.int16(first * np.int16(one) + second * np.int16(two))
+                line[column] += coupling * (after[column] + before[column])
 
 
 @kernel

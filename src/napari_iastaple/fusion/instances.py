@@ -156,12 +156,12 @@ def gather(
     task: Array,
     weight: Array,
     shape_weight: Array,
-    leaning: bool = True,
+    correct_size_bias: bool = True,
 ) -> Candidates:
     """Group the outlines, best-supported first and one for each task, and vote on each shape.
 
     `weight` is each outline's say in the grouping, and `shape_weight` its say in the shape.
-    `leaning` makes up for how people draw small and large objects, which sections are not.
+    `correct_size_bias` makes up for how people draw small and large objects, but not sections.
     """
     alike = pairs.where((pairs.iou > SAME_OBJECT) & (task[pairs.own] != task[pairs.other]))
     support = weight + np.bincount(alike.own, weight[alike.other] * alike.iou, len(weight))
@@ -180,7 +180,7 @@ def gather(
         starts,
         members,
         shape_weight,
-        leaning,
+        correct_size_bias,
         *outlines.spans,
         boxes,
         patch_starts,
@@ -287,7 +287,7 @@ def _vote(
     starts: Array,
     members: Array,
     weight: Array,
-    leaning: bool,
+    correct_size_bias: bool,
     run_starts: Array,
     runs: Array,
     boxes: Array,
@@ -334,7 +334,7 @@ def _vote(
         if voters > 1 and alike < 0.6:
             # People draw loosely round large objects, and cut the corners of small ones.
             lean = min(max(np.log(np.sqrt(area + 1) / _USUAL_SIDE) * 0.3, -0.4), 0.16)
-            majority = 0.5 + leaning * lean * (1 - 1 / voters)
+            majority = 0.5 + correct_size_bias * lean * (1 - 1 / voters)
             sigma = max(0.02 * np.sqrt(area), 1.5)
             smooth = _blurred_across(_blurred_across(vote, sigma), sigma).reshape(-1)
             # The blur rounds the shape. It neither changes its area nor undoes what all agree on.

@@ -13,7 +13,7 @@ from napari_iastaple.geometry.labels import areas, relabel
 from napari_iastaple.geometry.outlines import Outlines, cover, pack
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, unrolled
-from napari_iastaple.result import Corrections, LearnedModel, Result, class_values
+from napari_iastaple.result import Corrections, LearnedModel, Result, class_dtype, class_values
 
 _RIGHT, _WRONG = 3.0, 1.0
 """Pseudo-counts: until shown otherwise, a worker is right three times in four."""
@@ -49,16 +49,11 @@ def with_classes(
     return replace(
         result,
         class_names=names,
-        classes=relabel(result.cells, values).astype(class_type(names)),
+        classes=relabel(result.cells, values).astype(class_dtype(names)),
         cell_table=result.cell_table.assign(**class_columns(names, best, chance, votes)),
         class_confusion=confusion_table(crowd.workers, names, counts),
         model=replace(result.model, class_counts=counts[:, :taught, :taught]),
     )
-
-
-def class_type(names: tuple[str, ...]) -> np.dtype[np.generic]:
-    """The smallest type that holds a class image."""
-    return np.min_scalar_type(max(class_values(names).values(), default=0))
 
 
 def class_votes(outlines: Outlines, called: Array, cells: Labels, ids: Array) -> pd.DataFrame:

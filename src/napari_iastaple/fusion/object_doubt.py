@@ -7,11 +7,8 @@ from napari_iastaple.fusion.doubt import Findings
 from napari_iastaple.fusion.error_features import ErrorFeatures
 from napari_iastaple.fusion.problem import Beliefs, Estimate
 from napari_iastaple.geometry.labels import overlaps
+from napari_iastaple.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME, SPLIT_BY_SOME
 
-_IMAGE_ONLY = "Image only: no worker outlined it."
-_DRAFT_ONLY = "Draft only: no worker outlined it."
-_SPLIT_BY_SOME = "Workers disagree: some drew a smaller cell in it."
-_JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
 _MISSED_BY_SOME = "Workers disagree: some did not outline it."
 _UNCONFIRMED = "One outline only: nobody confirmed it."
 _FINE = "Nothing looks wrong."
@@ -58,10 +55,10 @@ def _from_posterior(beliefs: Beliefs, origin: Array) -> tuple[Findings, Array]:
 
     disputed = other_reading > np.maximum((1 - sound) / 4, 0.002)
     reasons = {
-        _IMAGE_ONLY: beliefs.source == "image",
-        _DRAFT_ONLY: beliefs.source == "draft",
-        _SPLIT_BY_SOME: disputed & (split == other_reading),
-        _JOINED_BY_SOME: disputed,
+        IMAGE_ONLY: beliefs.source == "image",
+        DRAFT_ONLY: beliefs.source == "draft",
+        SPLIT_BY_SOME: disputed & (split == other_reading),
+        JOINED_BY_SOME: disputed,
         _MISSED_BY_SOME: sound < np.where(beliefs.votes > 1.01, 0.95, 0.7),
         _UNCONFIRMED: beliefs.votes <= 1.01,
     }
@@ -88,7 +85,7 @@ def _from_votes(features: ErrorFeatures, coverage: Array) -> Findings:
     drawn = np.minimum(features.outlines, seen)
     suspicion = (1 - (drawn + 0.5) / (seen + 1)) ** 2
     split = features.cut > np.maximum(features.agree, 1.5)
-    reasons = {_IMAGE_ONLY: seen == 0, _SPLIT_BY_SOME: split, _MISSED_BY_SOME: drawn < seen}
+    reasons = {IMAGE_ONLY: seen == 0, SPLIT_BY_SOME: split, _MISSED_BY_SOME: drawn < seen}
     reason = np.select(list(reasons.values()), list(reasons), _FINE)
     fix = np.select([split, drawn < seen / 2], ["split", "delete"], "")
     # The votes say nothing on which way the count errs.

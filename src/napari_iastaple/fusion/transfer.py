@@ -37,8 +37,6 @@ def resized(image: Array, shape: Shape) -> Array:
 
 
 def resized_corrections(corrections: Corrections, shape: Shape) -> Corrections:
-    if corrections.cells.shape == shape:
-        return corrections
     return Corrections(
         _resized_cells(corrections.cells, shape), _nearest(corrections.erased, shape)
     )

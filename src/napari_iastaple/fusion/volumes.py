@@ -14,7 +14,7 @@ from napari_iastaple import parallel
 from napari_iastaple.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.crowd import Crowd
 from napari_iastaple.evaluation.ranking import on_slices
-from napari_iastaple.fusion.doubt import Findings, count_interval
+from napari_iastaple.fusion.doubt import count_interval
 from napari_iastaple.fusion.instances import from_runs
 from napari_iastaple.fusion.outcome import final_ids, with_corrected
 from napari_iastaple.fusion.plus.agglomeration import Partition, agglomerate
@@ -36,12 +36,11 @@ from napari_iastaple.geometry.slices import (
     sections,
     sheet_runs,
 )
-from napari_iastaple.result import Corrections, Result
+from napari_iastaple.result import JOINED_BY_SOME, Corrections, Result
 
 _SHAPE_SAY = 0.3
 """How two sections overlap counts as this share of one worker's word."""
-_JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
-_SPLIT_BY_SOME = "Workers disagree: some cut it in two."
+_CUT_BY_SOME = "Workers disagree: some cut it in two."
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,8 +116,6 @@ def stacked(
     origins[part] = origin
     table, walls = _tables(flat.cell_table, numbered, linked, ids, origins, area)
     doubt = float(table.suspicion.sum())
-    nothing = np.zeros(0)
-    findings = Findings(nothing, nothing, nothing, nothing, doubt / 2, doubt / 2)
     return replace(
         flat,
         probability=probability,
@@ -128,7 +125,7 @@ def stacked(
         tasks=on_slices(flat.tasks, shape),
         cell_table=table,
         walls=walls,
-        count_interval=count_interval(len(table), findings),
+        count_interval=count_interval(len(table), doubt / 2, doubt / 2),
     )
 
 
@@ -284,7 +281,7 @@ def _tables(
     split[ids] = _minority(linked.hidden.clip(min=-1))
     merge, partner, split = merge[table.index], partner[table.index], split[table.index]
     fixes = [merge > np.maximum(split, table.suspicion), split > table.suspicion]
-    table["reason"] = np.select(fixes, [_JOINED_BY_SOME, _SPLIT_BY_SOME], table.reason)
+    table["reason"] = np.select(fixes, [JOINED_BY_SOME, _CUT_BY_SOME], table.reason)
     table["fix"], table["fix_with"] = np.select(fixes, ["merge", "split"], ""), partner * fixes[0]
     table["suspicion"] = 1 - (1 - table.suspicion) * (1 - merge) * (1 - split)
     walls = {"a": np.minimum(a, b), "b": np.maximum(a, b), "length": length.astype(np.int64)}

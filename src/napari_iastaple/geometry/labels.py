@@ -325,6 +325,14 @@ def overlaps(first: Labels, second: Labels) -> tuple[Array, Array, Array]:
     return a, b, np.bincount(index, lengths, len(a)).astype(np.int64)
 
 
+def most_overlapped(first: Labels, second: Labels) -> dict[int, int]:
+    """For each label of `first` that meets one of `second`, the one that it overlaps most."""
+    ours, theirs, shared = overlaps(first, second)
+    order = np.argsort(shared, kind="stable")
+    order = order[(ours[order] > 0) & (theirs[order] > 0)]
+    return dict(zip(ours[order].tolist(), theirs[order].tolist(), strict=True))
+
+
 def areas(labels: Labels, least: int = 1) -> Array:
     """The pixels of each id, 0 included, for at least so many ids. Quicker than `np.bincount`."""
     flat = _as_labels(labels).reshape(-1)

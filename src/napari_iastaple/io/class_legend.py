@@ -11,9 +11,12 @@ from napari_iastaple.result import class_values
 CLASS_IMAGE, LEGEND = "classes.tif", "classes.csv"
 
 
+def legend_table(names: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(class_values(names).items(), columns=["class", "value"])
+
+
 def write_legend(path: Path, names: Sequence[str]) -> None:
-    table = pd.DataFrame(class_values(names).items(), columns=["class", "value"])
-    path.write_bytes(table_text(table).encode())
+    path.write_bytes(table_text(legend_table(names)).encode())
 
 
 def legend_of(image: Path) -> tuple[str, ...]:

@@ -51,14 +51,14 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Format:
+class Export:
     title: str
     file_name: str
     holds_volumes: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)
-class Kind(Format):
+class Kind(Export):
     """A file of cells."""
 
     covers: Literal["image", "movie", "job"]
@@ -85,10 +85,10 @@ KINDS = {
 }
 """These are written by default, less those that cannot hold a volume if there is one."""
 
-FORMATS: dict[str, Format] = {
+EXPORTS: dict[str, Export] = {
     **KINDS,
-    "workers": Format("Workers and tasks", "workers.csv"),
-    "training": Format("Cellpose and StarDist pairs", "training", holds_volumes=False),
+    "workers": Export("Workers and tasks", "workers.csv"),
+    "training": Export("Cellpose and StarDist pairs", "training", holds_volumes=False),
 }
 
 TrainingCells = Literal["all", "supported", "reviewed"]

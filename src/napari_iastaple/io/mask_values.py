@@ -15,7 +15,7 @@ from napari_iastaple.result import ClassImage, class_values
 VOID = 255
 """What Pascal VOC and its successors paint where nothing was decided."""
 _FEW_VALUES = 5
-_MOST_CLASSES = 255
+_MOST_CLASS_VALUES = 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +39,10 @@ class Paint:
     def as_classes(self, name: str) -> ClassImage:
         """Each value or colour as a class. `name` is the mask's, for a refusal."""
         labels = [int(each) for each in np.unique(self.labels) if each]
-        if len(labels) > _MOST_CLASSES:
+        if len(labels) > _MOST_CLASS_VALUES:
             raise InputError(
                 f"{name} holds {len(labels):,} values, so it is not an image of classes. "
-                f"There may be up to {_MOST_CLASSES}."
+                f"There may be up to {_MOST_CLASS_VALUES}."
             )
         named = {self.name_of(label): label for label in labels}
         classes = np.zeros(self.labels.shape, np.int32)

@@ -148,7 +148,7 @@ def could_be_channels(layer: "Image", other: "Image") -> bool:
     )
 
 
-def look_split(layer: "Image", other: "Image") -> bool:
+def from_same_image(layer: "Image", other: "Image") -> bool:
     """Whether two such layers were made from one image. napari blends split channels additively."""
     return share_a_file(layer, other) or "additive" in (layer.blending, other.blending)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from napari_iastaple.arrays import Array
 from napari_iastaple.errors import some_of
 from napari_iastaple.io.atomic import safe_name
-from napari_iastaple.io.export_kinds import FORMATS, Finished
+from napari_iastaple.io.export_kinds import EXPORTS, Finished
 from napari_iastaple.parameters import Target
 from napari_iastaple.result import Result
 
@@ -86,7 +86,7 @@ def class_notes(images: Images, kinds: Collection[str]) -> list[str]:
     """A sentence for each chosen format that leaves classes out."""
     notes, inner = [], _inner_names(images)
     if WITHOUT_CLASSES in kinds and any(image and image.class_names for image in images.values()):
-        notes.append(f"A {FORMATS[WITHOUT_CLASSES].title} holds only walls, and so no classes.")
+        notes.append(f"A {EXPORTS[WITHOUT_CLASSES].title} holds only walls, and so no classes.")
     if "training" in kinds and inner:
         notes.append(
             f"The training pairs leave out {some_of(inner)}, since a pixel there has one label. "

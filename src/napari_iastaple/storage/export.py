@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from napari_iastaple.evaluation.reference import as_result
 from napari_iastaple.grid import as_grid, grid_of
 from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.class_legend import LEGEND, write_legend
-from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS, Finished, TrainingCells
+from napari_iastaple.io.export_kinds import EXPORTS, KINDS, TRAINING_CELLS, Finished, TrainingCells
 from napari_iastaple.io.images import FileImage, open_frames, read_labels
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table, table_text
@@ -53,7 +54,7 @@ Plan = dict[Path, Callable[[Path], object]]
 """Each file, relative to the folder, with what writes it."""
 
 _ON_GRID = {"nifti": "labels.nii.gz", "nrrd": "labels.nrrd"}
-_PAIRS = Path(FORMATS["training"].file_name, "pairs.csv")
+_PAIRS = Path(EXPORTS["training"].file_name, "pairs.csv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ def export_job(
 ) -> list[Path]:
     """Write the cells as the user has edited them, and return the files.
 
-    `kinds` are keys of `FORMATS`; by default those of `KINDS` that can hold the cells. `spacing`
+    `kinds` are keys of `EXPORTS`; by default those of `KINDS` that can hold the cells. `spacing`
     replaces that of the images. `on_note` gets each sentence on what the files lack. A failure
     leaves the folder as it was.
     """
@@ -128,7 +129,7 @@ def _notes(source: _Source, plan: Plan, folder: Path) -> list[str]:
     notes = list(dict.fromkeys(source.notes))
     missing = [name for name, image in source.images.items() if image is None]
     # The tables of workers and tasks cover those images too.
-    if missing and {place.name for place in plan} - {FORMATS["workers"].file_name, "tasks.csv"}:
+    if missing and {place.name for place in plan} - {EXPORTS["workers"].file_name, "tasks.csv"}:
         notes.insert(0, f"Left out, for lack of a result: {', '.join(missing)}")
     if _PAIRS in plan and "cellpose" not in set(read_table(folder / _PAIRS)["trainer"]):
         notes.append("The chosen cells are too scattered to give Cellpose a crop.")
@@ -239,6 +240,8 @@ def _of_results(folder: Path) -> _Source:
         )
         for name, saved in results.items()
     }
+    # Each file of an inner class asks for the whole result, and one image's is enough to hold.
+    load = lru_cache(maxsize=1)(lambda name: cast(SavedResult, results[name]).load())
     for name, saved in results.items():
         if saved and (image := images[name]):
             inner = {
@@ -246,7 +249,7 @@ def _of_results(folder: Path) -> _Source:
                 for key, own in saved.image.get("inner", {}).items()
             }
             images[name] = with_classes(
-                image, saved.load, tuple(saved.image.get("classes", ())), inner
+                image, partial(load, name), tuple(saved.image.get("classes", ())), inner
             )
     return _Source(images, tasks, notes)
 
@@ -269,7 +272,7 @@ def _export(
 ) -> list[Path]:
     if not plan:
         raise InputError("There is nothing to export: fuse first.")
-    if Path(FORMATS["workers"].file_name) in plan and read_record(folder):
+    if Path(EXPORTS["workers"].file_name) in plan and read_record(folder):
         raise InputError(
             f"{folder} holds a fusion's own tables of workers and tasks. Choose another folder."
         )
@@ -300,14 +303,14 @@ def _plan(
         kinds = [key for key, kind in KINDS.items() if kind.holds_volumes or not volumes]
     if not kinds:
         raise InputError("There is nothing to export: no format is chosen.")
-    if unknown := sorted(set(kinds) - FORMATS.keys()):
-        raise InputError(f"There is no export {unknown[0]!r}. Choose from {', '.join(FORMATS)}.")
+    if unknown := sorted(set(kinds) - EXPORTS.keys()):
+        raise InputError(f"There is no export {unknown[0]!r}. Choose from {', '.join(EXPORTS)}.")
     if training_cells not in tuple(TRAINING_CELLS):
         choices = ", ".join(TRAINING_CELLS)
         raise InputError(f"The cells to train on are one of {choices}, not {training_cells!r}.")
-    if volumes and (flat := [key for key in kinds if not FORMATS[key].holds_volumes]):
+    if volumes and (flat := [key for key in kinds if not EXPORTS[key].holds_volumes]):
         raise InputError(
-            f"The format {flat[0]} ({FORMATS[flat[0]].title}) cannot hold a volume, and "
+            f"The format {flat[0]} ({EXPORTS[flat[0]].title}) cannot hold a volume, and "
             f"{volumes[0]} is one. Export labels instead."
         )
     spacing = spacing or source.spacing
@@ -325,7 +328,7 @@ def _plan(
         )
     if "workers" in kinds:
         rows = cache(source.tasks)
-        plan[Path(FORMATS["workers"].file_name)] = lambda to: _write(workers_sheet(rows()), to)
+        plan[Path(EXPORTS["workers"].file_name)] = lambda to: _write(workers_sheet(rows()), to)
         plan[Path("tasks.csv")] = lambda to: _write(tasks_sheet(rows()), to)
     stems = zip(folder_names(list(images)), images.values(), strict=True)
     if "training" in kinds and (fused := {stem: image for stem, image in stems if image}):

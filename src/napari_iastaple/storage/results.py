@@ -42,11 +42,12 @@ from napari_iastaple.io.atomic import (
     reserving,
     safe_name,
 )
+from napari_iastaple.io.class_legend import CLASS_IMAGE, LEGEND, legend_table
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.tables import read_table, table_text, write_table
 from napari_iastaple.io.writers import write_labels, write_plane
 from napari_iastaple.job import ImageWork
-from napari_iastaple.parallel import each
+from napari_iastaple.parallel import both
 from napari_iastaple.pipeline import Plan
 from napari_iastaple.result import LearnedModel, Result
 from napari_iastaple.storage.job_files import JobFiles, with_masks
@@ -70,7 +71,7 @@ _ALWAYS = (
     *("probability.tif", "mask.tif", "cells.tif", "coverage.tif"),
     *("workers.csv", "cells.csv", "walls.csv", "tasks.csv"),
 )
-_CLASS_FILES = "classes.tif", "classes.csv", "class_confusion.csv"
+_CLASS_FILES = CLASS_IMAGE, LEGEND, "class_confusion.csv"
 IMAGE_FILES = (*_ALWAYS, "true_tasks.csv", RECORD)
 JOB_FILES = ("workers.csv", "images.csv", RECORD)
 MODELS = ".iastaple-models"
@@ -400,7 +401,7 @@ def _write_image(
                     write(draft / name, plane, image.spacing)
 
         # Compression releases the GIL, so the two overlap.
-        each(lambda write: write(), [write_tables, write_images])
+        both(write_tables, write_images)
         write_record(draft, record | described)
     return scores
 
@@ -417,7 +418,7 @@ def _files_of(result: Result, crowd: Crowd) -> dict[str, Array | pd.DataFrame]:
         "tasks.csv": with_ids(result.tasks, crowd.tasks),
     }
     if result.class_names:
-        legend = pd.DataFrame(result.class_values.items(), columns=["class", "value"])
+        legend = legend_table(result.class_names)
         files |= zip(_CLASS_FILES, (result.classes, legend, result.class_confusion), strict=True)
     return files
 

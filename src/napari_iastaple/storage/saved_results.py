@@ -14,6 +14,7 @@ from napari_iastaple.io.atomic import (
     recover,
     safe_name,
 )
+from napari_iastaple.io.class_legend import CLASS_IMAGE
 from napari_iastaple.io.images import open_frames, read_labels
 from napari_iastaple.io.tables import read_table
 from napari_iastaple.job import Job
@@ -70,7 +71,7 @@ class SavedResult:
             cell_table=read_table(path("cells.csv"), ["support", "class", "class_votes"]),
             walls=read_table(path("walls.csv")),
             class_names=names,
-            classes=read_labels(path("classes.tif")) if names else None,
+            classes=read_labels(path(CLASS_IMAGE)) if names else None,
             class_confusion=read_table(path("class_confusion.csv"), ["class", "called"])
             if names
             else None,

@@ -7,7 +7,6 @@ from qtpy.QtWidgets import QApplication
 from napari_iastaple.plugin.reader import GUIDE, PLUGIN
 from napari_iastaple.widgets.common.controls import present
 from napari_iastaple.widgets.guide import Guide
-from napari_iastaple.widgets.steps import is_fused
 
 _PAUSE_MS = 1500
 """How long the outlines are on show before the fusion starts."""
@@ -30,7 +29,7 @@ def start_demo(viewer: napari.Viewer) -> Guide:
 
     def run() -> None:
         workspace.crowd_changed.disconnect(wait)
-        if not is_fused(workspace):
+        if not workspace.job.fused:
             guide.run_bar.main.click()
 
     def wait() -> None:

@@ -40,7 +40,7 @@ from napari_iastaple.widgets.data.page import DataPage
 from napari_iastaple.widgets.layer_toggles import ClassLegend, LayerToggles
 from napari_iastaple.widgets.project_bar import ProjectBar, RecoveryOffer
 from napari_iastaple.widgets.review_session import session_for
-from napari_iastaple.widgets.steps import EXPORT, STEPS, State, is_fused, lead
+from napari_iastaple.widgets.steps import EXPORT, STEPS, State, lead
 from napari_iastaple.widgets.titles import DATA, RESULTS, TASKS
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -366,7 +366,7 @@ class RunBar(QWidget):
         self.main.setEnabled(enabled)
         self.side.setText("Stop" if fusion.running else "Fuse again")
         self.side.setEnabled(not fusion.stopping)
-        self.side.setVisible(fusion.running or (offer_fusion and is_fused(self._workspace)))
+        self.side.setVisible(fusion.running or (offer_fusion and self._workspace.job.fused))
         self.progress.setVisible(fusion.running)
         self.phase.setVisible(fusion.running)
         self.phase.setText("Stopping…" if fusion.stopping else f"{fusion.phase}…")

@@ -31,10 +31,6 @@ class Lead:
     enabled: bool = True
 
 
-def is_fused(workspace: Workspace) -> bool:
-    return any(work.result for work in workspace.job.images)
-
-
 def _data(workspace: Workspace) -> State:
     job = workspace.job
     if not job.images:
@@ -83,7 +79,7 @@ def _review(workspace: Workspace) -> State:
 
 
 def _results(workspace: Workspace) -> State:
-    if is_fused(workspace):
+    if workspace.job.fused:
         return State("Ready to export")
     several = workspace.job.images and len(workspace.job.crowd.workers) > 1
     return State("Agreement between people" if several else "Nothing yet")
@@ -112,7 +108,7 @@ def lead(workspace: Workspace, page: str) -> Lead:
     job = workspace.job
     if workspace.fusion.running:
         return Lead("Fusing…", page, enabled=False)
-    if not is_fused(workspace):
+    if not workspace.job.fused:
         if page == DATA or (job.images and job.crowd.tasks):
             return Lead("Fuse", FUSE, fuses=True)
         return Lead("← Choose the data", DATA)

@@ -88,7 +88,7 @@ def may_replace_job(parent: QWidget, workspace: Workspace) -> bool:
     """Offer to save unsaved work first. False if the user cancels, or if the save fails."""
     saver, project = saver_for(workspace), workspace.project
     saver.wait()
-    if not (project.unsaved and (saver.path or any(work.result for work in project.job.images))):
+    if not (project.unsaved and (saver.path or project.job.fused)):
         return True
     question = f"Save your work on {project.images[0].name} before it is closed?"
     answer = _ask(parent, question, _Button.Save | _Button.Discard | _Button.Cancel, _Button.Save)

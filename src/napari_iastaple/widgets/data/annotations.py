@@ -20,7 +20,13 @@ from napari_iastaple.widgets.common.controls import PlainLabel, button, folded, 
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_files, ask_folder, confirm
 from napari_iastaple.widgets.common.reading_form import ReadingForm
 from napari_iastaple.widgets.data.offers import LayerOffers
-from napari_iastaple.widgets.data.question import Choice, Doubt, Question, claim, settled
+from napari_iastaple.widgets.data.question import (
+    Choice,
+    Question,
+    ReadingQuestion,
+    remedy_text,
+    settled,
+)
 from napari_iastaple.widgets.data.roster import Roster
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -37,7 +43,7 @@ class _Files:
     tiles: Path | None = None
     options: ReadingOptions = DEFAULTS
 
-    def read(self, images: list[ImageSource]) -> Crowd | Doubt:
+    def read(self, images: list[ImageSource]) -> Crowd | ReadingQuestion:
         if not self.paths:
             if self.tiles:
                 read_tiles(self.tiles)  # So that a wrong file is refused now, not with the next.
@@ -49,7 +55,7 @@ class _Files:
             )
             masks.check()
         except OptionError as error:
-            return Doubt.of(error, masks)
+            return ReadingQuestion.of(error, masks)
         return crowd
 
 
@@ -61,7 +67,7 @@ class CrowdChoice(QWidget):
         self._workspace = workspace
         self._files = self._wanted = _Files(options=workspace.project.reading_options)
         self._share = Share()
-        self._doubt: Doubt | None = None
+        self._doubt: ReadingQuestion | None = None
         self._added: list[Path] = []
         self._classes: set[str] = set()
         self._asked: object = None
@@ -118,7 +124,7 @@ class CrowdChoice(QWidget):
     def _read_files(self, files: _Files) -> None:
         workspace = self._workspace
 
-        def done(outcome: Crowd | Doubt) -> None:
+        def done(outcome: Crowd | ReadingQuestion) -> None:
             if isinstance(outcome, Crowd):
                 # Adding a file again brings back whoever was removed from it.
                 again = {
@@ -182,13 +188,13 @@ class CrowdChoice(QWidget):
         else:
             self.question.hide()
 
-    def _choices(self, remedy: Remedy, doubt: Doubt | None) -> list[Choice]:
+    def _choices(self, remedy: Remedy, doubt: ReadingQuestion | None) -> list[Choice]:
         if remedy.option == "tiles":
             return [Choice("They were drawn on tiles", self._ask_tiles, verb="Tiles…")]
         if remedy.option == "drawn_on":
             return [Choice(DRAWN_HERE, self._place_here)]
         preview = doubt.previews.get(remedy) if doubt else None
-        return [Choice(claim(remedy), partial(self._answer, remedy), preview)]
+        return [Choice(remedy_text(remedy), partial(self._answer, remedy), preview)]
 
     def _answer(self, remedy: Remedy) -> None:
         self._set_options(settled(self._wanted.options, remedy))

@@ -20,11 +20,11 @@ from napari_iastaple.job import ImageSource, ImageWork, Job
 from napari_iastaple.plugin.layers import (
     UnknownAxisError,
     could_be_channels,
+    from_same_image,
     full_size,
     has_slices_apart,
     holds_mask,
     layer_images,
-    look_split,
     share_a_file,
     turned_file,
 )
@@ -37,7 +37,7 @@ from napari_iastaple.widgets.common.dialogs import (
     may_replace_job,
 )
 from napari_iastaple.widgets.common.layer_picker import LayerPicker, follow_layer_list, is_users
-from napari_iastaple.widgets.data.question import Choice, Question, claim
+from napari_iastaple.widgets.data.question import Choice, Question, remedy_text
 from napari_iastaple.widgets.saving import saver_for
 from napari_iastaple.widgets.workspace import Workspace
 
@@ -183,7 +183,10 @@ class ImageChoice(QWidget):
         def start(images: list[ImageSource] | OptionError) -> None:
             if isinstance(images, OptionError):
                 choices = [
-                    Choice(claim(each), partial(self.open, path, add_annotations, str(each.value)))
+                    Choice(
+                        remedy_text(each),
+                        partial(self.open, path, add_annotations, str(each.value)),
+                    )
                     for each in images.remedies
                 ]
                 self.file_question.ask(images.cause, choices, self.file_question.hide)
@@ -204,7 +207,9 @@ class ImageChoice(QWidget):
             self.open(path)
             return
         if channels is None:
-            channels = [each for each in self.channels.beside(layer) if look_split(layer, each)]
+            channels = [
+                each for each in self.channels.beside(layer) if from_same_image(layer, each)
+            ]
         try:
             images = layer_images(layer, unknown, channels)
         except UnknownAxisError as error:
@@ -248,7 +253,7 @@ class ImageChoice(QWidget):
             job.crowd, job.exclusions = earlier.crowd, earlier.exclusions
         job.crowd = with_draft(job.crowd, Crowd())  # A draft belongs to its image.
         self.keeping_crowd, self._taken_mask = keeping, None
-        was_fused = any(work.result for work in earlier.images)
+        was_fused = earlier.fused
         moved_on = was_fused or (bool(earlier.images) and workspace.layers.image is None)
         if keeping and not was_fused:
             # The work goes on in the new project, so there is nothing to offer for recovery.
@@ -306,7 +311,7 @@ class ImageChoice(QWidget):
         vacant = workspace.layers.image is None and not workspace.background.awaits("image")
         pictures = [layer for layer in own if not holds_mask(layer)]
         image = workspace.layers.borrowed
-        is_fused = workspace.fusion.running or any(work.result for work in workspace.job.images)
+        is_fused = workspace.fusion.running or workspace.job.fused
         stand_in = self._taken_mask is not None and self._taken_mask == image and not is_fused
         if samples and samples[-1] != workspace.layers.borrowed:
             self.use_layer(samples[-1])
@@ -316,7 +321,7 @@ class ImageChoice(QWidget):
             self.use_layer(own[0])
             self._taken_mask = own[0]
         elif image is not None and not is_fused:
-            split = [each for each in self.channels.beside(image) if look_split(image, each)]
+            split = [each for each in self.channels.beside(image) if from_same_image(image, each)]
             if late := [each for each in split if each in own and each not in self.channels.used]:
                 self._on_channels([*self.channels.used, *late])
 

@@ -14,7 +14,7 @@ from napari_iastaple.io.options import ReadingOptions
 from napari_iastaple.job import ImageSource
 from napari_iastaple.plugin.layers import LAYER_SOURCE, Drawing, read_layers
 from napari_iastaple.widgets.common.layer_picker import LayerWatch, follow_layer_list, is_drawing
-from napari_iastaple.widgets.data.question import Doubt
+from napari_iastaple.widgets.data.question import ReadingQuestion
 from napari_iastaple.widgets.workspace import Workspace
 
 _KEY = "annotation layers"
@@ -29,7 +29,7 @@ class Offer:
     by_user: bool = False
     """The user ticked it, and so vouches for it."""
     problem: str = ""
-    doubt: Doubt | None = None
+    doubt: ReadingQuestion | None = None
     refused: bool = False
     """It is left out for its `problem`. One that is merely empty is not."""
     namesake: bool = False
@@ -122,7 +122,7 @@ class LayerOffers(QObject):
                 parent = layer.source.parent
                 copy_of_ours = parent is not None and workspace.layers.role_of(parent())
                 # After a fusion, a new layer is as likely a reference or a sketch.
-                fused = any(work.result for work in workspace.job.images)
+                fused = workspace.job.fused
                 offer = Offer(layer, tick and not copy_of_ours and not fused)
                 if LAYER_SOURCE + layer.name in sources:
                     offer.ticked, offer.namesake = False, tick
@@ -132,10 +132,10 @@ class LayerOffers(QObject):
                     )
             self.offers[layer.unique_id] = offer
 
-    def _adopt(self, outcomes: dict[Offer, Crowd | Doubt | str]) -> None:
+    def _adopt(self, outcomes: dict[Offer, Crowd | ReadingQuestion | str]) -> None:
         crowd = before = self._workspace.job.crowd
         for offer, outcome in outcomes.items():
-            offer.doubt = outcome if isinstance(outcome, Doubt) else None
+            offer.doubt = outcome if isinstance(outcome, ReadingQuestion) else None
             offer.refused = isinstance(outcome, str)
             offer.problem = outcome if isinstance(outcome, str) else ""
             if isinstance(outcome, Crowd) and not outcome.tasks:
@@ -170,7 +170,7 @@ class LayerOffers(QObject):
 
 def _read(
     drawing: Drawing, images: Sequence[ImageSource], options: ReadingOptions, *, vouched: bool
-) -> Crowd | Doubt | str:
+) -> Crowd | ReadingQuestion | str:
     """A layer's tasks, or else a question or the reason why it does not fit."""
     if not vouched and len(images[0].shape) == 2 and drawing.has_other_size(images[0].shape):
         return (
@@ -181,6 +181,6 @@ def _read(
     try:
         return read_layers([drawing], images, options, masks)
     except OptionError as error:
-        return Doubt.of(error, masks)
+        return ReadingQuestion.of(error, masks)
     except InputError as error:
         return str(error)

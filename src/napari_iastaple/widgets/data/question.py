@@ -31,14 +31,14 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False)
-class Doubt:
+class ReadingQuestion:
     """An open question, with what each of its remedies would make of the mask in doubt."""
 
     error: OptionError
     previews: dict[Remedy, Array]
 
     @classmethod
-    def of(cls, error: OptionError, masks: MaskReader) -> "Doubt":
+    def of(cls, error: OptionError, masks: MaskReader) -> "ReadingQuestion":
         """This reads the mask again, so it belongs in the background."""
         previews = {}
         for remedy in error.remedies:
@@ -59,7 +59,7 @@ def settled(options: ReadingOptions, remedy: Remedy) -> ReadingOptions:
     return replace(options, **change)
 
 
-def claim(remedy: Remedy) -> str:
+def remedy_text(remedy: Remedy) -> str:
     """A remedy's condition as a statement: "If these are tiles," becomes "These are tiles"."""
     text = remedy.lead.rstrip(",").removeprefix("If ").removeprefix("For ")
     return text[0].upper() + text[1:]

@@ -64,7 +64,7 @@ class ResultView(QWidget):
 
     def _plot(self) -> None:
         workspace = self._workspace
-        fused = any(work.result for work in workspace.job.images)
+        fused = workspace.job.fused
         changes = np.array(workspace.fusion.changes if fused or workspace.fusion.running else [])
         sweeps = np.arange(len(changes))[:: len(changes) // _MOST_POINTS + 1]
         least_extent = Series([0, 10], [0, 1], colour="transparent")

@@ -12,8 +12,7 @@ from napari_iastaple.storage.learned import check_method
 from napari_iastaple.widgets.background import explain
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import button, stack
-from napari_iastaple.widgets.data.question import Choice, Question, claim
-from napari_iastaple.widgets.steps import is_fused
+from napari_iastaple.widgets.data.question import Choice, Question, remedy_text
 from napari_iastaple.widgets.workspace import Workspace
 
 
@@ -49,7 +48,7 @@ class NewImages(QWidget):
             self.question.hide()
             if isinstance(images, OptionError):
                 choices = [
-                    Choice(claim(each), partial(self.add, paths, str(each.value)))
+                    Choice(remedy_text(each), partial(self.add, paths, str(each.value)))
                     for each in images.remedies
                 ]
                 self.question.ask(images.cause, choices, self.question.hide)
@@ -68,7 +67,7 @@ class NewImages(QWidget):
             self.add(paths)
 
     def _follow(self) -> None:
-        self.button.setEnabled(is_fused(self._workspace) and not self._workspace.fusion.running)
+        self.button.setEnabled(self._workspace.job.fused and not self._workspace.fusion.running)
         self.question.hide()
 
     def _show_first(self) -> None:

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 from napari_iastaple.arrays import Spacing
 from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import count
-from napari_iastaple.io.export_kinds import FORMATS, KINDS, TRAINING_CELLS
+from napari_iastaple.io.export_kinds import EXPORTS, KINDS, TRAINING_CELLS
 from napari_iastaple.job import Job
 from napari_iastaple.storage.export import existing_exports, export_job
 from napari_iastaple.widgets.common import dialogs
@@ -52,7 +52,7 @@ class SummaryPage(Page):
             self.cancel("describe")
             return
         project = self.workspace.project
-        self.report.setEnabled(any(work.result for work in project.job.images))
+        self.report.setEnabled(project.job.fused)
         job, outdated = project.snapshot(), project.outdated
         self.run("describe", lambda: describe(job, outdated), self._show)
 
@@ -114,11 +114,11 @@ class ExportForm(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in FORMATS.items()}
+        self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in EXPORTS.items()}
         for key, box in self.boxes.items():
             box.setChecked(key in KINDS)
         *others, training = self.boxes.values()
-        training.setText(FORMATS["training"].title)
+        training.setText(EXPORTS["training"].title)
         self.training_cells = QComboBox()
         for choice, title in TRAINING_CELLS.items():
             self.training_cells.addItem(title, choice)
@@ -133,7 +133,7 @@ class ExportForm(QWidget):
     def _offer_formats(self) -> None:
         """Those that cannot hold a volume are switched off while the image is one."""
         for key, box in self.boxes.items():
-            fits = FORMATS[key].holds_volumes or self._workspace.layers.depth is None
+            fits = EXPORTS[key].holds_volumes or self._workspace.layers.depth is None
             if fits != box.isEnabledTo(self):
                 box.setEnabled(fits)
                 box.setChecked(fits and key in KINDS)

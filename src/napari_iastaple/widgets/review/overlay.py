@@ -8,7 +8,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_iastaple.arrays import Array, Mask, Window, corner
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
 from napari_iastaple.editing.patches import Patch, among
-from napari_iastaple.plugin.layers import could_be_channels, look_split
+from napari_iastaple.plugin.layers import could_be_channels, from_same_image
 from napari_iastaple.plugin.styles import GREEN, ORANGE, VERMILION, classes
 from napari_iastaple.widgets.review.pictures import outcome_of
 from napari_iastaple.widgets.review_session import ReviewSession
@@ -80,7 +80,7 @@ class ReviewOverlay(QObject):
         image = self._layers.image
         if image is None or not isinstance(layer, Image) or self._layers.role_of(layer):
             return layer == image
-        return layer == image or (could_be_channels(image, layer) and look_split(image, layer))
+        return layer == image or (could_be_channels(image, layer) and from_same_image(image, layer))
 
     def _uncover(self) -> None:
         self._preview = None
