@@ -62,7 +62,7 @@ def inherit_classes(fused: Result, edited: Result, changed: Collection[int]) -> 
     ids = table.index.intersection(list(changed))
     sources = most_overlapped(edited.cells, classed)
     # A patch of the target "classes" is nothing without one, and a lone class leaves no choice.
-    needed = fused.parameters.target == "classes" or len(fused.class_names) == 1
+    needed = fused.parameters.kind.by_pixel or len(fused.class_names) == 1
     commonest = [*old["class"].mode(), *fused.class_names] * needed
     rows = old.reindex([sources.get(cell, 0) for cell in ids]).set_axis(ids)
     table.loc[ids, COLUMNS] = rows.fillna({"class": [*commonest, ""][0], "class_votes": ""})
@@ -112,7 +112,7 @@ def _write_class(result: Result, area: Mask, value: int) -> None:
     classes = result.classes
     assert classes is not None
     classes[area] = value
-    if result.parameters.target == "classes":
+    if result.parameters.kind.by_pixel:
         walls = dilated(area, diagonally=True) & (result.cells == 0)
         for other in ids_in(classes[walls]) - {value}:
             own = classes == other

@@ -51,7 +51,7 @@ class Patch:
 
 def has_walls(result: Result) -> bool:
     """Whether edits must leave a wall of 0 between any two cells."""
-    return result.parameters.target == "cells"
+    return result.parameters.kind.packed
 
 
 def ids_in(labels: Array) -> set[int]:

@@ -110,7 +110,7 @@ def queue_of(result: Result) -> ReviewQueue:
     """A cell is wrong if its shape or its class is, and the likelier of the two is the reason."""
     table = result.cell_table
     # A patch of the target "classes" is suspected for its class already.
-    if not result.class_names or result.parameters.target == "classes":
+    if not result.class_names or result.parameters.kind.by_pixel:
         return ReviewQueue(table)
     of_shape, of_class = table["suspicion"].fillna(0), 1 - table["class_probability"].fillna(1)
     reason = table["reason"].mask(of_class > of_shape.clip(lower=_NEGLIGIBLE), SUSPECT_CLASS)

@@ -24,7 +24,7 @@ from napari_iastaple.evaluation.reliability import (
 from napari_iastaple.evaluation.scores import ratio
 from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -101,12 +101,16 @@ class Agreement:
     @property
     def thing(self) -> str:
         """What was counted: "cell" or "object"."""
-        return "cell" if self.target == "cells" else "object"
+        return TARGET_KINDS[self.target].noun
 
     @property
     def class_basis(self) -> str:
         """What the figures in `classes` mean."""
-        units = "pixels" if self.target == "classes" else f"the {self.thing}s that both outlined"
+        units = (
+            "pixels"
+            if TARGET_KINDS[self.target].by_pixel
+            else f"the {self.thing}s that both outlined"
+        )
         return (
             f"Object F1 is the share of a class's {self.thing}s that the other worker outlined "
             f"too, as that class. Dice and kappa set the class against all else, on {units}."
@@ -141,7 +145,7 @@ class Agreement:
 
     def meaning(self, measure: str) -> str:
         """What a row of `overall` says, in a sentence or two."""
-        marked = "membranes" if self.target == "cells" else "objects"
+        marked = "membranes" if TARGET_KINDS[self.target].packed else "objects"
         return _MEANINGS[measure].format(thing=self.thing, marked=marked)
 
     def count_ranges(self) -> list[str]:
@@ -273,7 +277,7 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
 
 def _basis(target: Target, widths: list[float], partial: bool, drawn: bool) -> str:
     """What was compared."""
-    if target == "cells":
+    if TARGET_KINDS[target].packed:
         span = " to ".join(dict.fromkeys(f"{each:.1f}" for each in (min(widths), max(widths))))
         return (
             "Two workers are compared on the cells that both covered. Dice, kappa and alpha are of "
@@ -354,7 +358,7 @@ def _class_counts(image: AnnotatedImage, found: Coincidences) -> pd.DataFrame:
     names = sorted({each.class_name for task in image.crowd.tasks for each in task.outlines} - {""})
     if not names:
         return pd.DataFrame(columns=[*_PAIR, "class", *_COUNTS])
-    if image.target == "classes":
+    if TARGET_KINDS[image.target].by_pixel:
         # Whoever named no class has no say on any.
         classed = replace(image, crowd=Classes(tuple(names)).crowd_of(image.crowd))
         parts = {name: _pixel_counts(classed, name) for name in names}

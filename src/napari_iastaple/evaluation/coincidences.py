@@ -25,7 +25,7 @@ from napari_iastaple.geometry.slices import annotated_slices, as_sheet, sheet_sh
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape, Window
 from napari_iastaple.model.crowd import Crowd, Task
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
 BOTH, ONLY_FIRST, ONLY_SECOND = 1, 2, 3
 PIXEL_COUNTS = ["both", "only_first", "only_second", "neither"]
@@ -92,7 +92,7 @@ class AnnotatedImage:
     @cached_property
     def partial_tasks(self) -> frozenset[Task]:
         """Tasks that hold only some of the objects in view, and so say nothing away from those."""
-        if self.target == "cells":
+        if TARGET_KINDS[self.target].packed:
             return frozenset()
         free = [task for task in self._tasks if task.tile is None and not task.is_complete]
         each = Counter(task.worker for task in free)
@@ -153,7 +153,7 @@ class AnnotatedImage:
             annotated[block.workers] += block.seen @ block.lengths
             anyone += int(block.lengths[block.seen.any(axis=0)].sum())
 
-        whole_views = self.target != "cells" and not self.partial_tasks
+        whole_views = not TARGET_KINDS[self.target].packed and not self.partial_tasks
         kept, judged = _judge_objects(
             outlines.worker[first],
             _summed(shared, (len(first), len(first))),

@@ -32,7 +32,7 @@ from napari_iastaple.geometry.labels import (
     wall_pixels,
 )
 from napari_iastaple.model.arrays import Array, Labels, Mask, Spacing, Window, box_of
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 from napari_iastaple.model.result import ClassImage, class_values
 from napari_iastaple.runtime.parallel import each
 
@@ -115,7 +115,7 @@ def compare(
     """
     everywhere = np.ones(reference.labels.shape, np.bool_)
     seen = judged = scored = everywhere if region is None else region
-    images, packed = (reference, result), target == "cells"
+    images, packed = (reference, result), TARGET_KINDS[target].packed
     if packed:
         extent, _ = each(lambda image: image.extent, images)
         judged = scored = seen & extent
@@ -272,7 +272,7 @@ def without_specks(cells: Labels, target: Target, cell_width: float) -> Labels:
     shapes = measure(cells)
     specks = shapes.ids[shapes.area < SPECK_SHARE * np.pi * cell_width**2 / 4]
     kept = np.where(np.isin(cells, specks), 0, cells)
-    if target != "cells" or not specks.size:
+    if not TARGET_KINDS[target].packed or not specks.size:
         return kept
     # The reach keeps a speck in an unanswered area from going to a cell far away.
     grown = part_cells(fill_walls(kept, cell_width / 2))
@@ -343,7 +343,7 @@ def with_class_scores(
     names = list(dict.fromkeys([*ours.values(), *theirs.values()]))
     scores, window, matching = comparison.scores, comparison.window, comparison.matching
     true, called = reference.values[window], result.values[window]
-    by_pixel = scores.target == "classes"
+    by_pixel = TARGET_KINDS[scores.target].by_pixel
     if by_pixel:
         true, called, amounts = overlaps(true[comparison.judged], called[comparison.judged])
     else:

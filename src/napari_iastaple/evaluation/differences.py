@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.geometry.labels import draw_membranes, measure, overlaps
+from napari_iastaple.geometry.labels import measure, overlaps, target_mask
 from napari_iastaple.geometry.votes import CELL, MEMBRANE, cast_votes
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Crowd
@@ -31,9 +31,7 @@ def edited_membranes(result: Result, cells: Labels) -> Mask:
     """The result's mask, drawn again if its cells have been edited."""
     if np.array_equal(cells, result.cells):
         return result.mask
-    if result.parameters.target != "cells":
-        return cells > 0
-    return draw_membranes(cells, result.model.membrane_width)
+    return target_mask(cells, result.parameters.kind.packed, result.model.membrane_width)
 
 
 def changed_cells(before: Labels, after: Labels) -> pd.DataFrame:

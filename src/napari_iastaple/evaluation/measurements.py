@@ -10,7 +10,7 @@ from napari_iastaple.geometry.labels import Geometry, measure, neighbours, overl
 from napari_iastaple.geometry.sizes import Contours, Extents
 from napari_iastaple.geometry.solids import volumes_and_surfaces
 from napari_iastaple.model.arrays import Array, Labels, Shape, Spacing
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
 Columns = dict[str, Array | list[str]]
 
@@ -61,7 +61,7 @@ def _image_columns(
 def _has_rim(cells: Labels, target: Target | None) -> bool:
     """Only packed cells have walls."""
     if target is not None:
-        return target == "cells"
+        return TARGET_KINDS[target].packed
     layout = Segmentation(cells)
     return bool(layout.packed and is_skeleton(layout.walls))
 

@@ -11,10 +11,10 @@ from napari_iastaple.evaluation.scores import ratio
 from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
 from napari_iastaple.geometry.labels import (
     areas,
-    draw_membranes,
     fill_walls,
     measure,
     relabel,
+    target_mask,
     unique_pairs,
 )
 from napari_iastaple.geometry.outlines import Cover, Outlines, copies, cover, pack
@@ -23,7 +23,7 @@ from napari_iastaple.geometry.slices import as_sheet, sections, sheet_shape, unr
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 from napari_iastaple.model.result import ClassImage, class_values
 
 COUNTS = ["true_membrane", "false_membrane", "missed_membrane", "true_cell"]
@@ -48,7 +48,7 @@ def task_table(
     "classes" is scored against the true `classes`, if they are given.
     """
     shape = cells.shape
-    if target != "classes":
+    if not TARGET_KINDS[target].by_pixel:
         crowd = find_classes([crowd]).outer_crowd(crowd)
     elif classes is not None:
         crowd = classed_by_paint(crowd)
@@ -56,7 +56,7 @@ def task_table(
         if not classes.numbers_objects(own):
             return _against_classes(crowd, own, classes, region)
     polygons = crowd_outlines(crowd, shape, target)
-    mask = draw_membranes(cells, membrane_width) if target == "cells" else cells > 0
+    mask = target_mask(cells, TARGET_KINDS[target].packed, membrane_width)
     if len(shape) > 2:
         cells, mask = as_sheet(sections(cells), shape), as_sheet(mask, shape)
         region = None if region is None else as_sheet(region, shape)
@@ -64,7 +64,7 @@ def task_table(
     covered = cover(polygons, cells)
     iou = covered.best_iou(len(polygons), areas(cells))
     table = with_outlines(table, polygons, iou)
-    if target != "cells":
+    if not TARGET_KINDS[target].packed:
         table = with_objects(table, crowd, polygons, covered, cells, region)
     return on_slices(table, shape)
 
@@ -393,7 +393,7 @@ def true_task_table(
     classes: ClassImage | None = None,
 ) -> pd.DataFrame:
     """The task table against a reference. Votes where it has no say count for nothing."""
-    if target == "cells":
+    if TARGET_KINDS[target].packed:
         mesh = Segmentation(reference)
         region = mesh.extent if region is None else region & mesh.extent
         if mesh.wall > 1:

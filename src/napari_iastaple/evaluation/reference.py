@@ -20,7 +20,7 @@ from napari_iastaple.geometry.masks import shows_membranes
 from napari_iastaple.geometry.photographs import is_photograph
 from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.model.arrays import Array, Labels, Mask
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
 # A piece at the image's edge that is this many times the largest cell is the space around a mesh.
 OUTSIDE_RATIO = 3
@@ -93,7 +93,7 @@ def _instances(marked: Mask, target: Target | None) -> Labels:
     from skimage.measure import label
 
     cells = components(marked)
-    if target == "cells" or (target is None and Segmentation(cells).packed):
+    if TARGET_KINDS[target].packed or (target is None and Segmentation(cells).packed):
         return cells
     objects: Labels = label(marked).astype(np.int32)
     return objects

@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
 UNDEFINED = "undefined"
 
@@ -244,7 +244,7 @@ class Scores:
                 f" Not judged: {self.unjudged_cells:,} more in the result, beyond the area that "
                 "was compared."
             )
-        if self.target == "classes":
+        if TARGET_KINDS[self.target].by_pixel:
             return f"Compared as classes, each patch as an object: {counts}"
         if self.target == "objects":
             return f"Compared as separate objects: {counts}"
@@ -257,7 +257,7 @@ class Scores:
             return ""
         accuracy, kappa = map(MEASURES["f1"].show, (self.class_accuracy, self.class_kappa))
         unit, which = "pixels", "all pixels"
-        if self.target != "classes":
+        if not TARGET_KINDS[self.target].by_pixel:
             unit, which = "objects", "the paired objects"
         return f"Each class is scored in {unit}. On {which}: accuracy {accuracy}, kappa {kappa}."
 

@@ -35,7 +35,7 @@ def check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) -> 
     if len(polygons):
         size = size_text(polygons.shape)
         raise InputError(f"No outline encloses any pixel of the image, which is {size}.")
-    if parameters.target == "cells":
+    if parameters.kind.packed:
         raise InputError("The annotations hold no outlines of cells: every one is empty.")
 
 

@@ -64,7 +64,7 @@ from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ArrayImage
-from napari_iastaple.model.parameters import MethodName, Parameters, Target
+from napari_iastaple.model.parameters import TARGET_KINDS, MethodName, Parameters, Target
 from napari_iastaple.model.result import Corrections, LearnedModel, Progress, Result
 from napari_iastaple.runtime.parallel import THREADS, both
 
@@ -236,14 +236,14 @@ def teach(
             assert fitting is not None
             yield _with_corrections(problem, fitting), fitting
 
-    if parameters.target == "classes":
+    if parameters.kind.by_pixel:
         return model
     return METHODS[parameters.method].teach(model, problems())
 
 
 def warm_up(methods: Iterable[MethodName] = METHODS, target: Target = "cells") -> None:
     """Load the kernels, compiling them the first time, by fusing a tiny grid of squares."""
-    side = 16 if target == "cells" else 9
+    side = 16 if TARGET_KINDS[target].packed else 9
     square = np.array([[0, 0], [side, 0], [side, side], [0, side]]) + 0.5
     corners = np.mgrid[0:64:16, 0:64:16].reshape(2, -1).T
     tasks = tuple(

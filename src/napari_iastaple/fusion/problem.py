@@ -91,7 +91,7 @@ class Problem:
     @property
     def packed(self) -> bool:
         """Whether the target is packed cells, and not separate objects."""
-        return self.parameters.target == "cells"
+        return self.parameters.kind.packed
 
     @property
     def volume(self) -> bool:

@@ -232,6 +232,11 @@ def draw_membranes(labels: Labels, width: float) -> Mask:
     return draw_lines(wall_pixels(labels).view(np.uint8), width) > 0
 
 
+def target_mask(labels: Labels, packed: bool, width: float) -> Mask:
+    """What probabilities and votes are about: the membranes of packed cells, or the objects."""
+    return draw_membranes(labels, width) if packed else labels > 0
+
+
 @slice_by_slice
 def draw_lines(levels: Array, width: float) -> Array:
     """One-pixel lines of uint8 levels, drawn `width` pixels wide. The higher level wins."""

@@ -24,7 +24,7 @@ from napari_iastaple.geometry.runs import instance_outlines
 from napari_iastaple.geometry.slices import linked_slices, sheet_runs, sheet_shape
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.crowd import Crowd, Outline, Task
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 from napari_iastaple.runtime.parallel import each
 
 _OUTSIDE = -1
@@ -36,7 +36,7 @@ _PIXELS_AT_ONCE = 2**24
 
 def interpret_masks(crowd: Crowd, shape: Shape, target: Target) -> Crowd:
     """The same tasks in the same order. For packed cells, each mask has an outline for each."""
-    if target != "cells" or not any(task.painted for task in crowd.tasks):
+    if not TARGET_KINDS[target].packed or not any(task.painted for task in crowd.tasks):
         return crowd
     tasks: list[Task] = []
     for first in range(0, len(crowd.tasks), at_once := _PIXELS_AT_ONCE // prod(shape) + 1):
@@ -126,7 +126,7 @@ def shows_membranes(marked: Mask, target: Target | None) -> bool:
     if thin and not encloses:
         # Small cells are thin too, but not long. This is 1 for squares.
         thin = edges**2 / (16 * area * components(marked).max()) > 2.5
-    if target == "cells":
+    if TARGET_KINDS[target].packed:
         return bool(encloses or thin)
     # An object that runs right across the image also cuts the background into a few pieces.
     return bool(encloses and (thin or len(spaces) > 3))

@@ -58,8 +58,8 @@ def find_patterns(outlines: Outlines, called: Array, kinds: int) -> Patterns:
         order = own.start + np.argsort(-outlines.area[owner[own]], kind="stable")
         unseen = outlines.ignored[slice(*outlines.ignored_starts[task : task + 2])]
         canvas = np.zeros((bottom - top, right - left), np.int8)
-        _paint(canvas, spans[order], votes[owner[order]], top, left)
-        _paint(canvas, unseen, np.full(len(unseen), -1), top, left)
+        _fill_runs(canvas, spans[order], votes[owner[order]], top, left)
+        _fill_runs(canvas, unseen, np.full(len(unseen), -1), top, left)
         grown = _branch(of_pixel, canvas, top, left, size, kinds)
         tree.append(np.insert(grown, 1, task, axis=1))
         size += len(grown)
@@ -67,7 +67,7 @@ def find_patterns(outlines: Outlines, called: Array, kinds: int) -> Patterns:
 
 
 @kernel
-def _paint(canvas: Array, runs: Array, values: Array, top: int, left: int) -> None:
+def _fill_runs(canvas: Array, runs: Array, values: Array, top: int, left: int) -> None:
     for run in range(len(runs)):
         if 0 <= runs[run, 0] - top < len(canvas):
             start, stop = max(runs[run, 1] - left, 0), max(runs[run, 2] - left, 0)

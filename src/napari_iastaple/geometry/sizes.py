@@ -44,7 +44,7 @@ class Extents:
         self.ids, self._rim = self.own.ids, rim
         self._walls, shares = np.zeros(labels.shape, np.bool_), np.zeros((0, 4))
         if rim:
-            in_pieces(_find_walls, len(labels), np.pad(self.labels, _MARGIN), self._walls)
+            in_pieces(_find_shared_pixels, len(labels), np.pad(self.labels, _MARGIN), self._walls)
             marked = np.pad(self.labels, 1, mode="edge")
             np.copyto(marked, _WALL, where=np.pad(self._walls, 1, mode="edge"))
             shares = np.concatenate(in_pieces(_share_walls, len(labels), marked))
@@ -77,7 +77,7 @@ class Extents:
 
 
 @kernel
-def _find_walls(top: int, bottom: int, padded: Labels, walls: Mask) -> None:
+def _find_shared_pixels(top: int, bottom: int, padded: Labels, walls: Mask) -> None:
     for row in range(top + _MARGIN, bottom + _MARGIN):
         line, start = walls[row - _MARGIN], _MARGIN - 1
         above, here, below = padded[row - 1, start:], padded[row, start:], padded[row + 1, start:]

@@ -15,7 +15,7 @@ from napari_iastaple.geometry.outlines import Outlines, pack, starts_of
 from napari_iastaple.geometry.slices import sheet_shape, unrolled
 from napari_iastaple.model.arrays import Array, Shape, Window
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.parameters import Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Target
 from napari_iastaple.runtime.parallel import in_pieces, kernel, subroutine
 
 NOT_ANNOTATED, CELL, MEMBRANE = 0, 1, 2
@@ -205,7 +205,7 @@ def rasterize(polygons: Outlines, target: Target, membrane_width: float) -> Vote
         polygons.ignored,
         polygons.ignored_starts,
         polygons.task_box,
-        float(membrane_width) / 2 if target == "cells" else 0.0,
+        float(membrane_width) / 2 if TARGET_KINDS[target].packed else 0.0,
         *polygons.shape,
         size=max(1, -(-tasks // 16)),
     )

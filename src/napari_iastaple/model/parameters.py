@@ -15,6 +15,28 @@ TARGETS: tuple[Target, ...] = ("cells", "objects")
 
 
 @dataclass(frozen=True)
+class Kind:
+    """All that follows from a target. Code asks this, and does not compare the target's name."""
+
+    title: str
+    noun: str
+    """What one instance is called."""
+    packed: bool = False
+    """Instances are parted by one-pixel walls, and probabilities and masks are of the membranes."""
+    by_pixel: bool = False
+    """Each pixel has a class, and an instance is only a patch of one."""
+
+
+TARGET_KINDS: Mapping[str | None, Kind] = {
+    "cells": Kind("packed cells", "cell", packed=True),
+    "objects": Kind("separate objects", "object"),
+    "classes": Kind("classes", "object", by_pixel=True),
+    "auto": Kind("cells or objects", "object"),
+    None: Kind("cells or objects", "object"),
+}
+
+
+@dataclass(frozen=True)
 class Setting:
     """How one parameter is shown and checked. It is a switch, or has `choices` or a range."""
 
@@ -176,6 +198,10 @@ class Parameters:
         title="Processor cores",
         wording={None: "All"},
     )
+
+    @property
+    def kind(self) -> Kind:
+        return TARGET_KINDS[self.target]
 
     def __post_init__(self) -> None:
         for declared in fields(self):

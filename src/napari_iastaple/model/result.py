@@ -144,7 +144,7 @@ class Result:
     @property
     def noun(self) -> str:
         """What one row of `cell_table` is."""
-        return "cell" if self.parameters.target == "cells" else "object"
+        return self.parameters.kind.noun
 
     @property
     def asked_parameters(self) -> Parameters:

@@ -66,7 +66,7 @@ def annotated_image(
         for group in classes.inner
     }
     crowd = classes.outer_crowd(crowd)
-    if width is None and parameters.target == "cells":
+    if width is None and parameters.kind.packed:
         sheet = as_sheet(image.load(), image.shape), unrolled(crowd, image.shape)
         width = estimate_scales(*sheet, parameters).membrane_width
     return AnnotatedImage(
@@ -79,7 +79,7 @@ def image_annotations(job: Job, index: int) -> AnnotatedImage:
     work = job.images[index]
     crowd = shifted_crowd(image_crowd(job, index), work.crowd_shift)
     parameters = replace(job.parameters, target=job_target(job))
-    by_pixel = parameters.target == "classes"
+    by_pixel = parameters.kind.by_pixel
     crowd = classed_by_paint(crowd) if by_pixel else crowd
     return annotated_image(work, crowd, parameters, find_classes([crowd], nest=not by_pixel))
 

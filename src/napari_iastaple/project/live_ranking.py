@@ -15,6 +15,7 @@ from napari_iastaple.evaluation.ranking import (
 )
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import Job
+from napari_iastaple.model.parameters import TARGET_KINDS
 from napari_iastaple.project.placed_crowd import crowd_on
 
 
@@ -82,7 +83,7 @@ class RankingCache:
         edited = bool(work.classes) or not np.array_equal(work.cells, result.cells)
         if edited or keys != {task.key for task in crowd.tasks}:
             target, width = result.parameters.target, result.model.membrane_width
-            classes = current_result(work).class_image if target == "classes" else None
+            classes = current_result(work).class_image if TARGET_KINDS[target].by_pixel else None
             table = task_table(crowd, work.cells.copy(), target, width, classes=classes)
         self._kept[index, "scores"] = basis, table
         return table

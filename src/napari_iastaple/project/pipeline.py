@@ -39,7 +39,7 @@ from napari_iastaple.io.images.sources import has_movie
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork, Job
-from napari_iastaple.model.parameters import SETTINGS, Parameters, Target
+from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS, Parameters, Target
 from napari_iastaple.model.result import Corrections, LearnedModel, Progress, Result
 from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.runtime.memory import memory_limit
@@ -215,7 +215,7 @@ def plan_job(job: Job) -> Plan:
     asked, messages = job.parameters.target, choice.warnings(job.parameters.target)
     tasks = (task for crowd in crowds.values() for task in crowd.tasks)
     by_pixel = choice.settle(asked) == "classes"
-    if by_pixel or (choice.target == "classes" and repeat_values(tasks)):
+    if by_pixel or (TARGET_KINDS[choice.target].by_pixel and repeat_values(tasks)):
         guessed = any(
             not o.class_name for c in crowds.values() for t in c.tasks for o in t.outlines
         )

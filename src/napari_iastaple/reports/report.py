@@ -46,7 +46,7 @@ from napari_iastaple.io.images.formats import data_url
 from napari_iastaple.model.arrays import Array, Labels, Spacing
 from napari_iastaple.model.crowd import Task
 from napari_iastaple.model.job import ImageWork, Job
-from napari_iastaple.model.parameters import SETTINGS
+from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS
 from napari_iastaple.model.result import Result
 from napari_iastaple.project.agreement import annotated_image, figure_file
 from napari_iastaple.project.scoring import fused_crowd, job_tasks, ranked_workers, score_work
@@ -201,7 +201,7 @@ def _agreement_parts(agreement: Agreement) -> dict[str, Any]:
 
 
 def _agreement_methods(agreement: Agreement) -> str:
-    marked = "membrane" if agreement.target == "cells" else "foreground"
+    marked = "membrane" if TARGET_KINDS[agreement.target].packed else "foreground"
     text = (
         "Each two workers were compared on the area that both annotated, by the F1 score of "
         f"{agreement.thing}s matched at an intersection over union above 0.5, and by the Dice "
@@ -367,7 +367,7 @@ def _settings(results: Sequence[Result]) -> list[str]:
     parameters, phrases = results[0].parameters, []
     for name, setting in SETTINGS.items():
         value = getattr(parameters, name)
-        if name == "membrane_width" and parameters.target != "cells":
+        if name == "membrane_width" and not parameters.kind.packed:
             continue
         if name in _SCALES:
             used = [getattr(result.model, name) for result in results]

@@ -24,9 +24,9 @@ from napari_iastaple.fusion.problem import Estimate, Method, Problem
 from napari_iastaple.geometry.labels import (
     areas,
     components,
-    draw_membranes,
     origins,
     relabel,
+    target_mask,
     watershed,
 )
 from napari_iastaple.geometry.outlines import Cover, cover
@@ -76,7 +76,7 @@ def build_result(
     if from_mask and problem.packed:
         mask = probability > 0.5
     else:
-        mask = draw_membranes(sheet, problem.scales.membrane_width) if problem.packed else sheet > 0
+        mask = target_mask(sheet, problem.packed, problem.scales.membrane_width)
 
     outlined = as_sheet(sections(cells), shape) if problem.volume and not by_section else sheet
     tasks, covered = _tasks(problem, outlined, mask)

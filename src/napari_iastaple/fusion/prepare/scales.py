@@ -40,9 +40,9 @@ def measure_scales(gray: Array, polygons: Outlines, parameters: Parameters) -> S
     cell = parameters.cell_width or usual_cell_width(polygons)
     membrane = parameters.membrane_width
     if membrane is None:
-        measurable = parameters.target == "cells" and polygons.area.any()
+        measurable = parameters.kind.packed and polygons.area.any()
         membrane = _membrane_width(gray, polygons, cell) if measurable else _USUAL_MEMBRANE_WIDTH
-    reach = 0.6 if parameters.target == "cells" else 3
+    reach = 0.6 if parameters.kind.packed else 3
     return Scales(membrane, cell, parameters.shading_scale or round(reach * cell, 1))
 
 
@@ -61,7 +61,7 @@ def channel_weights(pixels: Array, polygons: Outlines, parameters: Parameters) -
         return evenly
     on, inward = probes(polygons)
     depth = usual_cell_width(polygons) / 4
-    depths = (0, depth) if parameters.target == "cells" else (depth, -depth)
+    depths = (0, depth) if parameters.kind.packed else (depth, -depth)
     values = np.nan_to_num(profiles_across(pixels, on, inward, depths), posinf=0, neginf=0)
     # Fisher's discriminant; the ridge copes with channels that are empty or alike.
     contrast = values[:, 0] - values[:, 1]

@@ -28,13 +28,8 @@ from napari_iastaple.geometry.tiling import closure, tiling
 from napari_iastaple.model.arrays import Array, Shape, box_of
 from napari_iastaple.model.crowd import Crowd, Task
 from napari_iastaple.model.job import ImageSource
-from napari_iastaple.model.parameters import Parameters, Target
+from napari_iastaple.model.parameters import TARGET_KINDS, Parameters, Target
 
-_KINDS = {
-    "cells": "packed cells parted by membranes",
-    "objects": "separate objects on a background",
-    "classes": "masks whose values are classes",
-}
 _MOST_IMAGES = 8
 _MOST_TASKS = 16
 _CLEAR = 0.8
@@ -91,12 +86,14 @@ class TargetChoice:
         """A sentence, if the user named a target that the outlines plainly belie."""
         if not self.clear or asked in ("auto", self.target):
             return ()
-        return (f"The target is {asked}, but the outlines look like {_KINDS[self.target]}.",)
+        return (
+            f"The target is {asked}, but the outlines look like {TARGET_KINDS[self.target].title}.",
+        )
 
 
 def announce(chosen: Target) -> str:
     """The sentence that tells the user what "auto" chose."""
-    return f"Chose the target {chosen}: the outlines look like {_KINDS[chosen]}."
+    return f"Chose the target {chosen}: the outlines look like {TARGET_KINDS[chosen].title}."
 
 
 def choose_target(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:

@@ -10,6 +10,7 @@ from numbers import Integral
 from typing import Any, Literal, TypeAlias, get_args
 
 from napari_iastaple.errors import InputError
+from napari_iastaple.model.parameters import TARGET_KINDS
 
 MaskKind: TypeAlias = Literal["auto", "labels", "binary", "classes"]
 Value: TypeAlias = int | str
@@ -79,7 +80,7 @@ class ReadingOptions:
 
     def for_target(self, target: str | None) -> "ReadingOptions":
         """For classes, each value but 0 is one, unless the options say otherwise."""
-        if target != "classes" or self.mask_kind not in ("auto", "classes"):
+        if not TARGET_KINDS[target].by_pixel or self.mask_kind not in ("auto", "classes"):
             return self
         unstated = self.background is None and 0 not in self.ignored
         return replace(self, mask_kind="classes", background=0 if unstated else self.background)

@@ -26,7 +26,7 @@ def learned_by(job: Job, on_progress: pipeline.OnProgress | None = None) -> Job:
     """A job without images, which has the settings of `job` and the model that its work teaches."""
     check_method(job.parameters)
     plan = pipeline.plan_job(job)
-    if plan.parameters.target == "classes":
+    if plan.parameters.kind.by_pixel:
         raise InputError("Masks of classes teach nothing that could segment new images.")
     model = pipeline.learn(plan, on_progress)
     if not model.segments_images:

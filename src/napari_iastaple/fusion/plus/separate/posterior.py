@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from napari_iastaple.fusion.instances.grouping import Objects, group
 from napari_iastaple.fusion.instances.pieces import Pieces, entries
+from napari_iastaple.fusion.logistic import sigmoid
 from napari_iastaple.fusion.plus.separate.machines import Machine
 from napari_iastaple.fusion.plus.separate.workers import (
     Reliability,
@@ -102,7 +102,7 @@ class Posterior:
         silence_log_odds = self._total(say * np.log((1 - FALSE_RATE * hit) / (1 - hit)))
         support_log_odds = (self._votes - LEAST_VOTES) * np.log(1 / FALSE_RATE)
         by_workers = (
-            expit(support_log_odds - silence_log_odds) * (self._votes > 0) * ~self._outvoted
+            sigmoid(support_log_odds - silence_log_odds) * (self._votes > 0) * ~self._outvoted
         )
 
         overlooked = np.exp(self._total(self._blank_say * seen.near * np.log1p(-hit)))
