@@ -9,11 +9,11 @@ from scipy import ndimage
 
 from napari_iastaple import fuse, read_crowd
 from napari_iastaple.fusion.engine import finish, run
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
+from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.parameters import METHODS, Parameters
 from napari_iastaple.model.result import Corrections
 from tests.fusion.scenes import fused, painted

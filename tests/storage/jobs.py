@@ -5,9 +5,9 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.fusion.models import FieldPlusModel
 from napari_iastaple.model.crowd import Crowd, Exclusions, Note, Outline, Task, Tile
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
+from napari_iastaple.model.learned import FieldPlusModel
 from napari_iastaple.model.parameters import Parameters
 from tests.editing.scenes import grid, merged_grid, work_on
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 import pytest
 
 from napari_iastaple.model.job import Job
+from napari_iastaple.project.recovery import PLAIN_COPIES_KEPT, Copy, abandoned_copies
 from napari_iastaple.project.storage.project_file import open_project, save_project
-from napari_iastaple.project.storage.recovery import PLAIN_COPIES_KEPT, Copy, abandoned_copies
 from tests.editing.scenes import grid, work_on
 from tests.storage.jobs import assert_same, full_job
 
 CRASH = """
 import os, sys
 from napari_iastaple.project.storage.project_file import open_project
-from napari_iastaple.project.storage.recovery import Copy
+from napari_iastaple.project.recovery import Copy
 
 Copy.new().write(open_project(sys.argv[1]))
 os._exit(1)

@@ -17,8 +17,8 @@ import tifffile
 
 from napari_iastaple import read_crowd
 from napari_iastaple.crowdsourcing.folder import open_folder
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.geometry.runs import decode
+from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.project.project import Project
 from napari_iastaple.project.storage.run_record import pack_model
 from tests.jobs.scenes import contents, iastaple, share_found

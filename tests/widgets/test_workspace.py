@@ -34,7 +34,7 @@ def fuse_quickly(workspace, settle):
 def test_the_dock_opens_while_the_kernels_are_still_compiling(qtbot, viewer, settle, monkeypatch):
     started, gate = threading.Event(), threading.Event()
     monkeypatch.setattr(
-        "napari_iastaple.widgets.frame.guide._load_kernels",
+        "napari_iastaple.project.project._load_kernels",
         lambda *_: started.set() or gate.wait(PATIENCE_MS / 1000),
     )
     interval = sys.getswitchinterval()

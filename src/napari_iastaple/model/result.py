@@ -52,7 +52,7 @@ class ClassImage:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LearnedModel:
-    """What every method learns. `fusion.models` adds each method's own parts.
+    """What every method learns. `model.learned` adds each method's own parts.
 
     Every field is a number, a tuple of names, an array or None, so that it can be saved plainly.
     """

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from napari_iastaple.errors import InputError
 from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.prepare.scales import estimate_scales
@@ -20,11 +19,10 @@ from napari_iastaple.geometry.slices import as_sheet, unrolled
 from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.names import natural_order
 from napari_iastaple.io.tables import write_csv
-from napari_iastaple.model.arrays import Labels, Mask
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.project.pipeline import Plan, image_crowd, job_target, plan_job
+from napari_iastaple.project.pipeline import Plan, image_crowd, job_target
 from napari_iastaple.project.storage.privacy import public_names
 
 TABLES = "pairs.csv", "workers.csv", "counts.csv", "overall.csv"
@@ -32,13 +30,8 @@ CLASS_TABLES = "class_agreement.csv", "class_pairs.csv"
 FIGURES = "agreement.png", "agreement.pdf"
 
 
-def job_agreement(job: Job, index: int | None = None) -> Agreement:
-    """The agreement on all images, or on one, without the excluded work."""
-    return planned_agreement(plan_job(job), index)
-
-
 def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
-    """As `job_agreement`, once the outlines have been laid on their images."""
+    """The agreement on all images, or on one, without the excluded work."""
     job = plan.job
     works = {at: job.images[at] for at, crowd in plan.crowds.items() if crowd.tasks}
     images = (
@@ -82,15 +75,6 @@ def image_annotations(job: Job, index: int) -> AnnotatedImage:
     by_pixel = parameters.target == "classes"
     crowd = classed_by_paint(crowd) if by_pixel else crowd
     return annotated_image(work, crowd, parameters, find_classes([crowd], nest=not by_pixel))
-
-
-def worker_annotation(job: Job, index: int, worker: str) -> tuple[Labels, Mask]:
-    """See `AnnotatedImage.annotation`. The worker may be an excluded one."""
-    exclusions = replace(job.exclusions, workers=job.exclusions.workers - {worker})
-    image = image_annotations(replace(job, exclusions=exclusions), index)
-    if worker not in image.crowd.workers:
-        raise InputError(f"{worker} has no task on this image that is not excluded.")
-    return image.annotation(worker)
 
 
 def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> list[Path]:

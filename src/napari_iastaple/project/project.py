@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,16 +15,13 @@ import pandas as pd
 from psygnal import Signal
 
 from napari_iastaple.editing.corrections import adopt_result, begin_inner, current_result
-from napari_iastaple.errors import InputError, NotFusedError, count, some_of
+from napari_iastaple.errors import InputError, NotFusedError, OptionError, count, some_of
 from napari_iastaple.evaluation.reference import as_cells, common_region
-from napari_iastaple.fusion.prepare.target import TargetChoice
+from napari_iastaple.fusion.engine import warm_up
 from napari_iastaple.fusion.problem import FusionCache
-from napari_iastaple.geometry.crowd_classes import Classes
-from napari_iastaple.geometry.masks import interpret_masks
-from napari_iastaple.geometry.runs import shifted_crowd
-from napari_iastaple.io.annotations.amendments import moved, renamed
+from napari_iastaple.io.annotations.amendments import reassigned, renamed
 from napari_iastaple.io.annotations.options import MaskKind, ReadingOptions, Value, Values
-from napari_iastaple.io.annotations.placement import assign_image, crowd_for_image, with_draft
+from napari_iastaple.io.annotations.placement import assign_image, with_draft
 from napari_iastaple.io.exports.kinds import TrainingCells
 from napari_iastaple.io.inputs import (
     Annotations,
@@ -52,10 +49,11 @@ from napari_iastaple.model.result import ClassImage, Result
 from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.project import pipeline
 from napari_iastaple.project.live_ranking import Ranking, RankingCache
+from napari_iastaple.project.placed_crowd import crowd_to_review
 from napari_iastaple.project.storage.export import export_job, job_measurements
 from napari_iastaple.project.storage.job_files import find_masks
 from napari_iastaple.project.storage.learned import learned_by
-from napari_iastaple.project.storage.project_file import Seen, save_project
+from napari_iastaple.project.storage.project_file import SUFFIX, Seen, save_project
 from napari_iastaple.project.storage.saved_results import open_work
 from napari_iastaple.runtime.progress import progress_bar
 
@@ -63,6 +61,7 @@ from napari_iastaple.runtime.progress import progress_bar
 if TYPE_CHECKING:
     from napari_iastaple.editing.editor import Editor
     from napari_iastaple.evaluation.agreement import Agreement
+    from napari_iastaple.project.analysis import Analysis
 
 
 @dataclass(eq=False)
@@ -126,6 +125,9 @@ class Project:
     >>> project.fuse(progress=False)
     <Result: 1 object ...from 2 workers, 60 × 40 px, by vote>
     """
+
+    SUFFIX = SUFFIX
+    """That of a project file."""
 
     image_changed = Signal()
     """Another image is current."""
@@ -204,7 +206,7 @@ class Project:
         self._editors: dict[str | None, Editor] = {}
         self.revision = self._saved_revision = 0
         """Counts the changes."""
-        self.seen: Seen = {}
+        self._seen: Seen = {}
         """The project files that this work was opened from or saved to, as they were then."""
         self._earlier: dict[int, ImageWork] = {}
         self._rankings = RankingCache()
@@ -223,7 +225,7 @@ class Project:
         """Open a project file, or a folder that `iastaple fuse` wrote."""
         seen: Seen = {}
         project = cls.from_job(open_work(_path(path), seen))
-        project.seen = seen
+        project._seen = seen
         return project
 
     @property
@@ -337,9 +339,11 @@ class Project:
         project.reading_options = self.reading_options
         return project
 
-    def target_choice(self) -> TargetChoice:
-        """What the outlines that are not excluded look like: packed cells, objects or classes."""
-        return pipeline.job_choice(self._job)
+    def analysis(self) -> "Analysis":
+        """What can be worked out from the project as it is now, on any thread."""
+        from napari_iastaple.project.analysis import Analysis
+
+        return Analysis(self._job.copy())
 
     def start_ranking(self) -> Callable[[], Ranking]:
         """A function, for any thread, that ranks the workers against the cells as they stand."""
@@ -433,7 +437,7 @@ class Project:
 
     def move_tasks(self, tasks: Iterable[Task], image: int | str) -> None:
         """Say on which image some of `crowd.tasks` were drawn."""
-        self._job.crowd = moved(self.crowd, list(tasks), self._name(image))
+        self._job.crowd = reassigned(self.crowd, list(tasks), self._name(image))
         self._announce(self.crowd_changed)
 
     def set_draft(self, draft: Annotations | None) -> None:
@@ -574,6 +578,10 @@ class Project:
             self.set_current(min(results))
         return self.result
 
+    def load_kernels(self, target: Target) -> None:
+        """Load the next fusion's kernels, which a first run compiles. Any thread may call it."""
+        _load_kernels(self.parameters.method, "cells" if target == "auto" else target)
+
     def start_fusion(self) -> PendingFusion:
         """The first half of `fuse`, for a caller that runs it on another thread."""
         if not self._job.images:
@@ -598,9 +606,7 @@ class Project:
 
     def agreement(self, image: int | str | None = None) -> "Agreement":
         """How far the workers who are not excluded agree, on all images or on one."""
-        from napari_iastaple.project.agreement import job_agreement
-
-        return job_agreement(self._job, None if image is None else image_index(image, self.images))
+        return self.analysis().agreement(None if image is None else image_index(image, self.images))
 
     def editor(self, inner: str | None = None) -> "Editor":
         """The one editor of the current image's cells, until the next fusion or image.
@@ -612,7 +618,7 @@ class Project:
         if editor is None or editor.cells is not work.cells:
             from napari_iastaple.editing.editor import Editor
 
-            editor = self._editors[inner] = Editor(work, self._crowd_to_review(inner))
+            editor = self._editors[inner] = Editor(work, crowd_to_review(self._job, inner))
             editor.changed.connect(self.note_edit)
         return editor
 
@@ -634,14 +640,18 @@ class Project:
         """
         if _path(path).is_dir():
             raise InputError(f"{path} is a folder. Name a file, such as wing.iastaple.")
-        if overwrite:
-            self.seen.pop(_path(path).resolve(), None)
-        unread = save_project(self._job, path, self.seen)
+        unread = self.save_snapshot(self._job, path, overwrite=overwrite)
         self.mark_saved(self.revision)
         if unread:
             message = f"{path} lacks the pixels of {some_of(unread)}, which could not be read."
             warnings.warn(message, stacklevel=2)
         return unread
+
+    def save_snapshot(self, snapshot: Job, path: File, *, overwrite: bool = False) -> list[str]:
+        """The part of `save` that may run on another thread. `mark_saved` follows it."""
+        if overwrite:
+            self._seen.pop(_path(path).resolve(), None)
+        return save_project(snapshot, path, self._seen)
 
     def mark_saved(self, revision: int) -> None:
         """Note that the snapshot taken at a revision has been saved."""
@@ -735,25 +745,6 @@ class Project:
             raise InputError("Choose an image first.")
         return self.work
 
-    def _crowd_to_review(self, inner: str | None) -> Callable[[], Crowd]:
-        """Lays today's crowd, less the exclusions, on the current image. Any thread may call it."""
-        work, crowd, images, exclusions = self._current(), self.crowd, self.images, self.exclusions
-        work = work if inner is None else work.inner[inner]
-        image, shift, result = work.image, work.crowd_shift, work.result
-
-        def placed() -> Crowd:
-            if result is None or not crowd.tasks:
-                return Crowd()
-            own = crowd_for_image(crowd, image, images).without(exclusions, image.name)
-            classes = Classes.of(result)
-            own = classes.from_paint(own.declared(result.parameters.complete))
-            own = classes.outer_crowd(own) if inner is None else classes.crowd_of(own)
-            if len(image.shape) == 3:
-                return own
-            return interpret_masks(shifted_crowd(own, shift), image.shape, result.parameters.target)
-
-        return placed
-
     def _close_editor(self) -> None:
         while self._editors:
             self._editors.popitem()[1].close()
@@ -773,7 +764,7 @@ class Project:
         self.revision += 1
         if signal in (self.crowd_changed, self.exclusions_changed):
             for inner, editor in self._editors.items():
-                editor.set_crowd(self._crowd_to_review(inner))
+                editor.set_crowd(crowd_to_review(self._job, inner))
         signal(*arguments)
         self.modified.emit()
 
@@ -787,6 +778,13 @@ def _reporting(progress: bool | pipeline.OnProgress | None) -> Iterator[pipeline
             yield lambda report: show(report.phase, report.fraction)
     else:
         yield progress or None
+
+
+@cache
+def _load_kernels(method: MethodName, target: Target) -> None:
+    # If the method does not suit the target, the user's own fusion will say so.
+    with suppress(OptionError):
+        warm_up((method,), target)
 
 
 def _without_results(job: Job) -> Job:

@@ -13,8 +13,8 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.io.images.sources import open_images
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.project.project import Project
+from napari_iastaple.project.recovery import abandoned_copies
 from napari_iastaple.project.storage.project_file import open_project
-from napari_iastaple.project.storage.recovery import abandoned_copies
 from napari_iastaple.widgets.dock import GuideDock
 from napari_iastaple.widgets.state import saving
 from tests.editing.scenes import grid, work_on
@@ -83,8 +83,8 @@ def test_a_file_that_changed_on_disk_is_kept(dock, bar, workspace, dialogs, sett
 
 
 def test_an_edit_during_a_save_stays_unsaved(dock, workspace, settle, tmp_path, monkeypatch):
-    edited, save = threading.Event(), saving.save_project
-    monkeypatch.setattr(saving, "save_project", lambda *args: edited.wait() and save(*args))
+    edited, save = threading.Event(), Project.save_snapshot
+    monkeypatch.setattr(Project, "save_snapshot", lambda *a, **k: edited.wait() and save(*a, **k))
     workspace.saver.save(tmp_path / "wing.iastaple")
     workspace.layers.cells.fill((6, 6), 13)
     workspace.project.note_edit(np.s_[:, :])

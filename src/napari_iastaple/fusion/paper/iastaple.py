@@ -10,13 +10,14 @@ from threading import Event
 
 import numpy as np
 
-from napari_iastaple.fusion.models import FieldModel, IastapleModel, known_counts
+from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.paper.appearance import Appearance, Mixture
 from napari_iastaple.fusion.paper.baselines import StapleFit, confusion_counts, rates, vote_weights
 from napari_iastaple.fusion.paper.gibbs import CERTAIN, Chain, Prior
 from napari_iastaple.fusion.paper.prior import PriorLearner, disc_offsets, neighbourhood_radius
 from napari_iastaple.fusion.problem import Estimate, Method, Problem, Step, Steps, on_working_grid
 from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.learned import FieldModel, IastapleModel
 from napari_iastaple.model.result import LearnedModel
 from napari_iastaple.runtime.parallel import both
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.background import blank_images, mirrored, unframed
 from napari_iastaple.fusion.plus.network import BATCH, WEIGHTS_SHAPE, Context, untrained
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.filters import blur, local_mean, shrink
 from napari_iastaple.geometry.votes import Votes
 from napari_iastaple.model.arrays import Array, Mask, Window
+from napari_iastaple.model.learned import PlusModel
 
 TOO_LITTLE = (
     "There is too little to learn from: the outlines are too few, or do not follow anything that "

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.packed.cells import PackedCells
 from napari_iastaple.fusion.plus.packed.complete_cells import fuse_complete_cells
 from napari_iastaple.fusion.plus.separate.objects import fuse_objects
 from napari_iastaple.fusion.plus.teaching import taught
 from napari_iastaple.fusion.problem import Method, Problem, Steps, on_working_grid
+from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.result import Corrections, LearnedModel
 
 

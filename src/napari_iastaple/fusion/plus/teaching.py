@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.classifier import normalised, stacked
 from napari_iastaple.fusion.plus.network import Context
 from napari_iastaple.fusion.plus.packed.oversegmentation import WIDEST_LINE
@@ -18,6 +17,7 @@ from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.filters import sample
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.model.arrays import Array, box_of, widened
+from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.result import Corrections
 
 _WEIGHT = 20.0

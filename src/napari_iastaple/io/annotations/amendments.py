@@ -28,7 +28,7 @@ def renamed(
     return result, Exclusions(workers, frozenset(tasks))
 
 
-def moved(crowd: Crowd, tasks: Sequence[Task], image: str) -> Crowd:
+def reassigned(crowd: Crowd, tasks: Sequence[Task], image: str) -> Crowd:
     """The crowd with some of its tasks on another image."""
     return _exchanged(crowd, tasks, [replace(task, image=image) for task in tasks])
 

@@ -1,7 +1,7 @@
 """Keeping the layers and the frame slider in step with the project."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from napari.utils.color import ColorArray
 from napari.utils.colormaps import label_colormap
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_iastaple.fusion.prepare.coverage import Coverage, measure_coverage
 from napari_iastaple.geometry.outline_index import OutlineAtCell
 from napari_iastaple.model.arrays import Array, box_of
 from napari_iastaple.model.crowd import Outline
@@ -30,6 +29,7 @@ from napari_iastaple.plugin.styles import (
     contrast_limits,
     displayable,
 )
+from napari_iastaple.project.analysis import Coverage
 
 if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
@@ -332,15 +332,9 @@ class CoverageLayer(QObject):
                 workspace.layers.remove(COVERAGE)
             self.changed.emit()
             return
-        # A result knows its own coverage, unless the crowd has changed since.
-        result = None if workspace.project.outdated else work.result
-        given = (
-            work.image,
-            crowd,
-            replace(workspace.job.parameters, target=workspace.target),
-            result,
-        )
-        workspace.background.run(COVERAGE, lambda: measure_coverage(*given), self._on_measured)
+        project = workspace.project
+        measure = partial(project.analysis().coverage, crowd, workspace.target, project.outdated)
+        workspace.background.run(COVERAGE, measure, self._on_measured)
 
     def _on_measured(self, measures: Coverage) -> None:
         self.measures = measures

@@ -8,10 +8,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from napari_iastaple.io.atomic import safe_name
-from napari_iastaple.project.storage.project_file import SUFFIX
+from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.state.workspace import Workspace
 
-PROJECT_FILTER = f"iaSTAPLE projects (*{SUFFIX})"
+PROJECT_FILTER = f"iaSTAPLE projects (*{Project.SUFFIX})"
 IMAGE_FILTER = (
     "Images (*.tif *.tiff *.png *.jpg *.jpeg *.bmp *.nii *.nii.gz *.nrrd *.czi *.nd2 *.lif)"
     ";;All files (*)"
@@ -62,7 +62,7 @@ def save(parent: QWidget, workspace: Workspace) -> None:
 def save_as(parent: QWidget, workspace: Workspace) -> None:
     earlier = workspace.saver.path
     first = safe_name(Path(workspace.job.images[0].image.name).stem)
-    name = earlier.name if earlier else first + SUFFIX
+    name = earlier.name if earlier else first + Project.SUFFIX
     if path := ask_save(parent, "Save the project", name, PROJECT_FILTER):
         _save(parent, workspace, path)
 

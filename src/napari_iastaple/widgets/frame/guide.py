@@ -1,8 +1,7 @@
 """The content of the dock: the project, the steps, the page of one of them, and what is next."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,6 @@ from qtpy.QtWidgets import (
 )
 from superqt import QElidingLabel
 
-from napari_iastaple.errors import OptionError
-from napari_iastaple.fusion.engine import warm_up
-from napari_iastaple.model.parameters import MethodName, Target
 from napari_iastaple.widgets.common.controls import (
     Drops,
     MessageLine,
@@ -113,8 +109,8 @@ class Guide(QWidget):
         Drops(self).dropped.connect(self.open_paths)
         self.data.project_dropped.connect(self.project_bar.open)
         workspace.project_replaced.connect(self._start_over)
-        workspace.parameters_changed.connect(self._warm_up)
-        workspace.crowd_changed.connect(self._warm_up)
+        workspace.parameters_changed.connect(self._load_kernels)
+        workspace.crowd_changed.connect(self._load_kernels)
         for signal in (
             workspace.fusion.state_changed,
             workspace.files.changed,
@@ -127,7 +123,7 @@ class Guide(QWidget):
         workspace.dock_opened()
         self.destroyed.connect(workspace.dock_closed)
         self._refresh()
-        self._warm_up()
+        self._load_kernels()
 
     def page(self, title: str) -> Any:
         if title not in self._pages:
@@ -185,18 +181,10 @@ class Guide(QWidget):
         onward = lead(self.workspace, self.current)
         self.run_bar.show_state(onward.text, onward.enabled, offer_fusion=not onward.fuses)
 
-    def _warm_up(self) -> None:
-        """Load the next fusion's kernels, which a first run compiles while the user picks data."""
-        method, target = self.workspace.job.parameters.method, self.workspace.target
-        load = partial(_load_kernels, method, "cells" if target == "auto" else target)
+    def _load_kernels(self) -> None:
+        """A first run compiles its kernels while the user picks data."""
+        load = partial(self.workspace.project.load_kernels, self.workspace.target)
         self.workspace.background.run("warm up", load, owner=self)
-
-
-@cache
-def _load_kernels(method: MethodName, target: Target) -> None:
-    # If the method does not suit the target, the user's own fusion will say so.
-    with suppress(OptionError):
-        warm_up((method,), target)
 
 
 # Translucent, so that they suit the light theme and the dark.

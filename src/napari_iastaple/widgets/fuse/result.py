@@ -8,8 +8,8 @@ from scipy.ndimage import zoom
 
 from napari_iastaple.editing.queue import count_text
 from napari_iastaple.errors import count
-from napari_iastaple.fusion.models import FieldModel, IastapleModel, PlusModel
 from napari_iastaple.model.arrays import Array, Shape
+from napari_iastaple.model.learned import FieldModel, IastapleModel, PlusModel
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.plugin.styles import ORANGE, SKY_BLUE
 from napari_iastaple.widgets.common.controls import (

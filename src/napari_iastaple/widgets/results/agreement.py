@@ -25,13 +25,6 @@ from napari_iastaple.evaluation.agreement import PAIR_MEASURES, TITLES, Agreemen
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.styles import GREEN, ORANGE, SKY_BLUE, VERMILION, YELLOW, classes
-from napari_iastaple.project.agreement import (
-    FIGURES,
-    TABLES,
-    image_annotations,
-    job_agreement,
-    write_agreement,
-)
 from napari_iastaple.widgets.canvas.overlay import Overlay
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import (
@@ -168,7 +161,8 @@ class AgreementPage(Page):
         if not self.on_show:
             self._close_picture()
             return
-        job = self.workspace.job.copy()
+        analysis = self.workspace.project.analysis()
+        job = analysis.job
         self.this_image.setVisible(len(job.images) > 1)
         index = job.current if self.this_image.isChecked() else None
         shifts = [np.asarray(work.crowd_shift).tolist() for work in job.images]
@@ -178,14 +172,14 @@ class AgreementPage(Page):
             self._basis = None
             self._refuse("Choose an image, and the outlines of two workers or more.")
             return
-        self._annotations = cache(partial(image_annotations, job, job.current))
+        self._annotations = cache(analysis.annotations)
         if basis == self._basis:
             self._draw()
             return
         self._basis = basis
         self._show(None)
         self.headline.setText("Comparing the workers…")
-        self.run("agreement", lambda: job_agreement(job, index), self._show, self._refuse)
+        self.run("agreement", partial(analysis.agreement, index), self._show, self._refuse)
 
     def _refuse(self, reason: str) -> None:
         self._close_picture()
@@ -286,7 +280,8 @@ class AgreementPage(Page):
             return
         # Results and exports have a workers.csv of their own.
         folder = chosen if chosen.name == _FOLDER else chosen / _FOLDER
-        there = any((folder / name).exists() for name in (*TABLES, *FIGURES))
+        analysis = self.workspace.project.analysis()
+        there = analysis.holds_agreement(folder)
         if there and not dialogs.confirm(self, f"Replace the agreement in {folder}?"):
             return
 
@@ -294,7 +289,7 @@ class AgreementPage(Page):
             report(f"Wrote the tables and the figure to {folder}")
 
         report("Saving the agreement…")
-        write = partial(write_agreement, agreement, folder, overwrite=there)
+        write = partial(analysis.write_agreement, agreement, folder, overwrite=there)
         self.workspace.background.run((_FOLDER, folder), write, done)
 
 

@@ -6,9 +6,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QWidget
 
 from napari_iastaple.errors import InputError, OptionError
-from napari_iastaple.io.inputs import as_images
 from napari_iastaple.model.job import ImageSource
-from napari_iastaple.project.storage.learned import check_method
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import button, stack
 from napari_iastaple.widgets.data.question import Question
@@ -38,9 +36,8 @@ class NewImages(QWidget):
         workspace, project = self._workspace, self._workspace.project
 
         def read() -> list[ImageSource] | OptionError:
-            check_method(project.parameters)
             try:
-                return as_images(paths, axes)
+                return project.analysis().read_new_images(paths, axes)
             except OptionError as error:
                 return error
 

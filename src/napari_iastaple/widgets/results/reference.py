@@ -28,7 +28,6 @@ from napari_iastaple.plugin.layers import (
     transform,
 )
 from napari_iastaple.plugin.styles import GREEN
-from napari_iastaple.project.agreement import worker_annotation
 from napari_iastaple.widgets.canvas.layers import Bounds
 from napari_iastaple.widgets.common.controls import button, disconnect_on_close, narrow, tooltip
 from napari_iastaple.widgets.common.dialogs import ask_file
@@ -56,7 +55,7 @@ class PixelGrid:
         return np.linalg.inv(self.workspace.layers.to_world) @ self.to_world
 
     def image_box(self, box: Bounds) -> Bounds:
-        return _moved(box, self.to_image)
+        return _transformed(box, self.to_image)
 
     def raster(self, layer: Any) -> Callable[[], Array]:
         """The layer's plane or volume. One with a place of its own is resampled, 0 beyond it."""
@@ -107,7 +106,7 @@ class PixelGrid:
         return lambda: self._inside([transform(np.linalg.inv(self.to_world), world_points)])
 
     def view(self) -> Callable[[], Mask]:
-        box = _moved(self.workspace.layers.view_box(), np.linalg.inv(self.to_image))
+        box = _transformed(self.workspace.layers.view_box(), np.linalg.inv(self.to_image))
         top, left, bottom, right = (max(0, round(side)) for side in box)
         z = self.workspace.layers.slice_in_view
 
@@ -140,7 +139,7 @@ def grid_for(workspace: Workspace, reference: Any) -> PixelGrid | None:
     return PixelGrid(workspace, (height, width), plane_to_world(reference))
 
 
-def _moved(box: Bounds, matrix: Array) -> Bounds:
+def _transformed(box: Bounds, matrix: Array) -> Bounds:
     corners = transform(matrix, np.reshape(box, (2, 2)) - 0.5) + 0.5
     (top, left), (bottom, right) = corners.min(axis=0), corners.max(axis=0)
     return top, left, bottom, right
@@ -284,9 +283,9 @@ class WorkerChooser(QComboBox):
             self._announce()
 
     def _announce(self) -> None:
-        job, worker = self._workspace.job.copy(), self.currentData()
-        read = cache(partial(worker_annotation, job, job.current, worker))
-        self.annotation = read if worker is not None and job.images else None
+        analysis, worker = self._workspace.project.analysis(), self.currentData()
+        read = cache(partial(analysis.worker_annotation, worker))
+        self.annotation = read if worker is not None and analysis.job.images else None
         self.changed.emit()
 
 

@@ -13,7 +13,6 @@ from napari_iastaple.errors import count
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINING_CELLS
 from napari_iastaple.model.arrays import Spacing
 from napari_iastaple.model.job import Job
-from napari_iastaple.project.storage.export import existing_exports
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
@@ -154,7 +153,7 @@ class ExportForm(QWidget):
         if (folder := dialogs.ask_folder(self, "Export into this folder")) is None:
             return
         project, cells = workspace.project.frozen(), self.training_cells.currentData()
-        existing = existing_exports(project.job, folder, kinds)
+        existing = project.analysis().existing_exports(folder, kinds)
         if existing and not dialogs.confirm(
             self, f"Replace {count(len(existing), 'file')} there, such as {existing[0].name}?"
         ):

@@ -1,11 +1,8 @@
 """Saving a workspace: to the user's project file on request, and to a recovery copy unasked."""
 
 import atexit
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,13 +10,9 @@ from weakref import WeakSet
 
 from qtpy.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
 
-from napari_iastaple.errors import ChangedOnDiskError, InputError, count
-from napari_iastaple.model.grid import grid_of
-from napari_iastaple.model.job import ArrayImage, Job
-from napari_iastaple.model.scratch import Scratch
+from napari_iastaple.errors import ChangedOnDiskError, count
 from napari_iastaple.project.project import Project
-from napari_iastaple.project.storage.project_file import save_project
-from napari_iastaple.project.storage.recovery import Copy, abandoned_copies
+from napari_iastaple.project.recovery import Autosaved, Copy, abandoned_copies
 
 if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
@@ -44,7 +37,7 @@ class ProjectSaver(QObject):
         self.offers: list[Copy] = []
         self._postponed: set[Path] = set()
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="iastaple-save")
-        self._copy = _Autosaved(Copy.new())
+        self._copy = Autosaved(Copy.new())
         self._copied_revision = -1
         self._given_up: tuple[Project, int] | None = None
         self._timer = QTimer(self)
@@ -72,9 +65,7 @@ class ProjectSaver(QObject):
         frozen, revision, copy = project.snapshot(), project.revision, self._copy
 
         def write() -> list[str]:
-            if overwrite:
-                project.seen.pop(path.resolve(), None)
-            return save_project(copy.with_pixels(frozen), path, project.seen)
+            return project.save_snapshot(copy.with_pixels(frozen), path, overwrite=overwrite)
 
         def saved(unread: list[str]) -> None:
             self.saving -= 1
@@ -126,7 +117,7 @@ class ProjectSaver(QObject):
         def opened(project: Project) -> None:
             self._workspace.set_project(Project.from_job(project.job, unsaved=True))
             # The copy stays, now as this job's own, until the user saves.
-            self._copy = _Autosaved(copy.claimed())
+            self._copy = Autosaved(copy.claimed())
             self._tend_copy(copy.claimed().write_note)
             self._workspace.report("The work is recovered. Save it as a project to keep it.")
             self.look_for_copies()
@@ -194,46 +185,11 @@ class ProjectSaver(QObject):
             (project, revision), self._given_up = self._given_up, None
             if project.revision == revision:
                 self._tend_copy(self._copy.discard)
-        self.path, self._copy, self._copied_revision = None, _Autosaved(Copy.new()), -1
+        self.path, self._copy, self._copied_revision = None, Autosaved(Copy.new()), -1
         if self._workspace.project.unsaved:
             self._on_modified()
         self.look_for_copies()
         self.changed.emit()
-
-
-class _Autosaved:
-    """A job's recovery copy, as the writing thread last left it."""
-
-    def __init__(self, copy: Copy) -> None:
-        self._copy = copy
-        self.path = copy.path
-        self.seconds = 0.0
-        self._held: dict[str, ArrayImage] = {}
-        self._scratch = Scratch()
-
-    def with_pixels(self, job: Job) -> Job:
-        """The job with copies of the fused images, whose files may be gone by a later save."""
-        for work in job.images:
-            image = work.image
-            if work.result is None or image.name in self._held or isinstance(image, ArrayImage):
-                continue
-            with suppress(InputError):
-                volume = len(image.shape) == 3
-                held = ArrayImage(image.name, image.load(), image.spacing, volume, grid_of(image))
-                self._held[image.name] = self._scratch.stow(held) if job.images[1:] else held
-        images = [replace(w, image=self._held.get(w.image.name, w.image)) for w in job.images]
-        return replace(job, images=images)
-
-    def write(self, job: Job) -> None:
-        start = time.perf_counter()
-        self._copy = self._copy.write(self.with_pixels(job))
-        self.seconds = time.perf_counter() - start
-
-    def hand_over(self) -> None:
-        self._copy.hand_over()
-
-    def discard(self) -> None:
-        self._copy.discard()
 
 
 _SAVERS: WeakSet[ProjectSaver] = WeakSet()

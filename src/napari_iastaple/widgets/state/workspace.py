@@ -14,13 +14,12 @@ from qtpy.QtCore import QCoreApplication, QObject, Signal
 from superqt.utils import ensure_main_thread
 
 from napari_iastaple.errors import InputError, OptionError, Remedy
-from napari_iastaple.fusion.prepare.target import TargetChoice
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters, Target
 from napari_iastaple.plugin.styles import CELLS, IMAGE, INNER, PROBABILITY
-from napari_iastaple.project.placed_crowd import PlacedCrowd, place_crowd
+from napari_iastaple.project.analysis import PlacedCrowd
 from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.canvas.class_layers import ClassLayers
 from napari_iastaple.widgets.canvas.display import CoverageLayer, Display, Slider, WorkerLayers
@@ -279,11 +278,11 @@ class Workspace(QObject):
 
     @ensure_main_thread
     def _on_exclusions(self) -> None:
-        def follow(choice: TargetChoice) -> None:
+        def follow(choice: object) -> None:
             if self.placed is not None and (choice != self.placed.choice or self.placed.question):
                 self._place_crowd()
 
-        self.background.run("choose the target", self.project.frozen().target_choice, follow)
+        self.background.run("choose the target", self.project.analysis().target_choice, follow)
         self.exclusions_changed.emit()
 
     @ensure_main_thread
@@ -333,16 +332,16 @@ class Workspace(QObject):
         return None if self.work is None else self.work.crowd_shift
 
     def _place_crowd(self) -> None:
-        job, self._placed_shift = self.job.copy(), self._crowd_shift()
+        analysis, self._placed_shift = self.project.analysis(), self._crowd_shift()
 
         def place() -> PlacedCrowd | OptionError:
             try:
-                return place_crowd(job)
+                return analysis.placed_crowd()
             except OptionError as error:
                 return error
 
         self.background.cancel(_PLACING)
-        if job.crowd.tasks:
+        if self.job.crowd.tasks:
             self.background.run(_PLACING, place, self._on_placed, self._on_misfit)
         self._set_placed(None)
 

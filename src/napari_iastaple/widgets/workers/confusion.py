@@ -1,10 +1,8 @@
 """The Workers step's tab on who confuses which classes."""
 
-import pandas as pd
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_iastaple.evaluation.ranking import confusions
 from napari_iastaple.widgets.common.controls import PlainLabel, stack
 from napari_iastaple.widgets.common.table import Column, Table
 from napari_iastaple.widgets.state.workspace import Workspace
@@ -32,15 +30,14 @@ class ConfusionList(QWidget):
         workspace.result_changed.connect(self.refresh)
 
     def refresh(self) -> None:
-        results = [work.result for work in self._workspace.job.images if work.result]
-        tables = [each.class_confusion for each in results if each.class_confusion is not None]
-        self.filled.emit(bool(tables))
-        if not tables:
+        table = self._workspace.project.analysis().confusions()
+        self.filled.emit(table is not None)
+        if table is None:
             self.table.set_frame(None)
             return
-        table = confusions(pd.concat(tables))
+        result = next(work.result for work in self._workspace.job.images if work.result)
         self.table.set_frame(table.assign(key=list(zip(table.worker, table.index, strict=True))))
-        unit = "pixel" if results[0].parameters.target == "classes" else results[0].noun
+        unit = "pixel" if result.parameters.target == "classes" else result.noun
         self.caption.setText(
             f"Who took one class for another, most often first. Counts are of {unit}s."
             if len(table)

@@ -1,6 +1,7 @@
 """The Workers page, with its plot and the layer of the selected worker."""
 
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 from qtpy.QtCore import QObject, Qt
@@ -8,15 +9,9 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QTabWidget
 from superqt import QElidingLabel
 
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.differences import (
-    AGREED,
-    FALSE,
-    MISSED,
-    edited_membranes,
-    paint_agreement,
-)
-from napari_iastaple.model.arrays import Array, Mask
-from napari_iastaple.model.crowd import Crowd, Task
+from napari_iastaple.evaluation.differences import AGREED, FALSE, MISSED
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Task
 from napari_iastaple.plugin.styles import (
     GRAY,
     ORANGE,
@@ -26,6 +21,7 @@ from napari_iastaple.plugin.styles import (
     YELLOW,
     classes,
 )
+from napari_iastaple.project.analysis import Analysis
 from napari_iastaple.project.live_ranking import Ranking
 from napari_iastaple.widgets.canvas.overlay import Overlay
 from napari_iastaple.widgets.common.controls import PlainLabel, button, column, row
@@ -55,7 +51,7 @@ class AgreementLayer(QObject):
     def __init__(self, workspace: Workspace, parent: QObject) -> None:
         super().__init__(parent)
         self._workspace = workspace
-        self._membranes: list[Mask] = []
+        self._analysis: Analysis | None = None
         self._overlay = Overlay(workspace.layers, self)
         self._plain = False
         workspace.result_changed.connect(self._forget)
@@ -70,13 +66,8 @@ class AgreementLayer(QObject):
             workspace.display.show_outlines(outlines, [SKY_BLUE] * len(outlines))
             self._plain = True
         else:
-            result, cells, kept = work.result, work.cells, self._membranes
-
-            def draw() -> Array:
-                if not kept:
-                    kept.append(edited_membranes(result, cells))
-                return paint_agreement(Crowd(tuple(tasks)), result, kept[0])
-
+            self._analysis = self._analysis or workspace.project.analysis()
+            draw = partial(self._analysis.worker_picture, tasks)
             workspace.background.run(AGREEMENT, draw, self._draw, owner=self)
 
     def hide(self) -> None:
@@ -87,7 +78,7 @@ class AgreementLayer(QObject):
         self._plain = False
 
     def _forget(self) -> None:
-        self._membranes = []
+        self._analysis = None
 
     def _draw(self, picture: Array) -> None:
         self._overlay.show(AGREEMENT, picture, **_STYLE)

@@ -1,5 +1,6 @@
 """The Workers step's tabs: a worker's tasks, a cell's outlines, and a fusion's changes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.differences import SIDES, paint_changes
+from napari_iastaple.evaluation.differences import SIDES
 from napari_iastaple.evaluation.ranking import leading_score
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.styles import GRAY, classes
@@ -181,10 +182,8 @@ class ChangeList(QWidget):
         self.caption.setText("After you fuse again, the cells that changed are listed here.")
         workspace.background.cancel(CHANGES)
         if before is not None and work is not None and work.result is not None:
-            after = work.result.cells
-            workspace.background.run(
-                CHANGES, lambda: paint_changes(before, after), self._fill, owner=self
-            )
+            compare = partial(workspace.project.analysis().changes_since, before)
+            workspace.background.run(CHANGES, compare, self._fill, owner=self)
 
     def _fill(self, found: tuple[pd.DataFrame, Array]) -> None:
         table, picture = found

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_iastaple.fusion.logistic import load_network
-from napari_iastaple.fusion.models import PlusModel, known_counts
+from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
 from napari_iastaple.fusion.plus.packed.agglomeration import Partition, agglomerate
 from napari_iastaple.fusion.plus.packed.boundary_votes import Voters, vote_log_odds
@@ -37,6 +37,7 @@ from napari_iastaple.geometry.labels import (
 )
 from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.runtime.parallel import both
 
 _PAINTED_WEIGHT = 2.0

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.background import unframed
 from napari_iastaple.fusion.plus.classifier import PixelClassifier, Tally
 from napari_iastaple.fusion.plus.packed.fragments import (
@@ -34,6 +33,7 @@ from napari_iastaple.geometry.labels import wall_pixels
 from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 from napari_iastaple.geometry.votes import rasterize
 from napari_iastaple.model.arrays import Array, Mask, Window, widened
+from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.runtime.parallel import both
 
 IMAGE_WEIGHT = 2.0

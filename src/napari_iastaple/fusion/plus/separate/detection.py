@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.background import (
     SIGNIFICANT,
     Relief,
@@ -32,6 +31,7 @@ from napari_iastaple.geometry.labels import (
     watershed,
 )
 from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.learned import PlusModel
 
 NETWORK_SHAPE = (2, *WEIGHTS_SHAPE)
 _WIDTH = 20

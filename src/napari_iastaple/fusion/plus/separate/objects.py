@@ -8,7 +8,6 @@ import numpy as np
 
 from napari_iastaple.fusion.instances.pieces import cut_into_pieces
 from napari_iastaple.fusion.instances.voting import weighted_vote
-from napari_iastaple.fusion.models import PlusModel
 from napari_iastaple.fusion.plus.separate.detection import Detector, borrowed_networks
 from napari_iastaple.fusion.plus.separate.edges import fill_unseen, settle_edges
 from napari_iastaple.fusion.plus.separate.machines import Machine, judged_detections, judged_draft
@@ -20,6 +19,7 @@ from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.geometry.slices import as_sheet, sections
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Outline
+from napari_iastaple.model.learned import PlusModel
 
 _GAPPY = 0.2
 """A crowd is gappy if its tasks lack this share of the objects that others drew among theirs."""

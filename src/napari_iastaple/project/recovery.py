@@ -17,8 +17,11 @@ import numpy as np
 import platformdirs
 import psutil
 
+from napari_iastaple.errors import InputError
 from napari_iastaple.io.atomic import replacing
-from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.grid import grid_of
+from napari_iastaple.model.job import ArrayImage, ImageWork, Job
+from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.project.storage.project_file import SUFFIX, save_project
 
 PLAIN_COPIES_KEPT = 3
@@ -85,6 +88,41 @@ class Copy:
         with suppress(psutil.Error):
             return bool(self.pid) and abs(psutil.Process(self.pid).create_time() - self.started) < 2
         return False
+
+
+class Autosaved:
+    """A job's recovery copy, as the writing thread last left it."""
+
+    def __init__(self, copy: Copy) -> None:
+        self._copy = copy
+        self.path = copy.path
+        self.seconds = 0.0
+        self._held: dict[str, ArrayImage] = {}
+        self._scratch = Scratch()
+
+    def with_pixels(self, job: Job) -> Job:
+        """The job with copies of the fused images, whose files may be gone by a later save."""
+        for work in job.images:
+            image = work.image
+            if work.result is None or image.name in self._held or isinstance(image, ArrayImage):
+                continue
+            with suppress(InputError):
+                volume = len(image.shape) == 3
+                held = ArrayImage(image.name, image.load(), image.spacing, volume, grid_of(image))
+                self._held[image.name] = self._scratch.stow(held) if job.images[1:] else held
+        images = [replace(w, image=self._held.get(w.image.name, w.image)) for w in job.images]
+        return replace(job, images=images)
+
+    def write(self, job: Job) -> None:
+        start = time.perf_counter()
+        self._copy = self._copy.write(self.with_pixels(job))
+        self.seconds = time.perf_counter() - start
+
+    def hand_over(self) -> None:
+        self._copy.hand_over()
+
+    def discard(self) -> None:
+        self._copy.discard()
 
 
 def abandoned_copies() -> list[Copy]:
