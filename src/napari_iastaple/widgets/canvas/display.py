@@ -189,7 +189,7 @@ class Display(QObject):
         if self._filled:
             return {"contour": 0, "colormap": label_colormap(49), "opacity": 0.4}
         result = self._workspace.work.result if self._workspace.work else None
-        if result and result.parameters.target != "cells" and result.model.cell_width > _SMALL:
+        if result and not result.parameters.kind.packed and result.model.cell_width > _SMALL:
             # A wall between packed cells has a rim on each side, and a lone object only one.
             return CELL_OUTLINES | {"contour": 2}
         return CELL_OUTLINES

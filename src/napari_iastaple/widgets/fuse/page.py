@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFormLayout, QLabel, QWidget
 
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.parameters import SETTINGS, Parameters, Setting
+from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS, Parameters, Setting
 from napari_iastaple.widgets.common.controls import (
     MessageLine,
     Section,
@@ -22,7 +22,6 @@ from napari_iastaple.widgets.fuse.result import ResultView
 from napari_iastaple.widgets.state.workspace import Workspace
 
 _CHANNEL_HELP = "The channel that shows the membranes or objects. Using all is mostly best."
-_KINDS = {"cells": "packed cells", "objects": "separate objects", "classes": "classes"}
 
 
 class FusePage(Page):
@@ -165,11 +164,12 @@ class TargetHint(QWidget):
         if choice is None or not (belied or asked == "auto"):
             self.line.say("")
         elif belied:
-            seen = _KINDS[choice.target]
-            self.line.say(f"The outlines look like {seen}, not {_KINDS[asked]}.", "warning")
+            seen, named = (TARGET_KINDS[each].title for each in (choice.target, asked))
+            self.line.say(f"The outlines look like {seen}, not {named}.", "warning")
         else:
             advice = "" if choice.clear else " If they are not, say so above."
-            self.line.say(f"The outlines are taken for {_KINDS[choice.target]}.{advice}")
+            seen = TARGET_KINDS[choice.target].title
+            self.line.say(f"The outlines are taken for {seen}.{advice}")
 
     def _switch(self) -> None:
         self._workspace.project.set_parameters(target="auto")

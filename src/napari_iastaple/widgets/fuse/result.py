@@ -109,7 +109,7 @@ class ModelView(QWidget):
         self._workspace.layers.remove(SHADING)
         if work is None or work.result is None:
             return
-        model, packed = work.result.model, work.result.parameters.target == "cells"
+        model, packed = work.result.model, work.result.parameters.kind.packed
         self.scales.setText(_description(model, packed))
         self._prior.setVisible(isinstance(model, FieldModel))
         self.mixture.setVisible(isinstance(model, IastapleModel))

@@ -131,7 +131,7 @@ class ExportForm(QWidget):
     def _offer_formats(self) -> None:
         """Tick the usual files that suit the job. The user's ticks stay while that holds."""
         work = self._workspace.work
-        packed = bool(work and work.result and work.result.parameters.target == "cells")
+        packed = bool(work and work.result and work.result.parameters.kind.packed)
         for key, box in self.boxes.items():
             fits = EXPORTS[key].holds_volumes or self._workspace.layers.depth is None
             # Tissue Analyzer knows only a sheet of cells that share their walls.

@@ -102,7 +102,7 @@ def main_columns(workers: pd.DataFrame) -> tuple[Column, ...]:
 
 def for_target(scores: pd.DataFrame, job: Job) -> pd.DataFrame:
     """Objects have no membrane, so that score goes by another name."""
-    objects = any(work.result and work.result.parameters.target != "cells" for work in job.images)
+    objects = any(work.result and not work.result.parameters.kind.packed for work in job.images)
     return scores.rename(columns={"membrane_score": OBJECT_SCORE.name}) if objects else scores
 
 

@@ -37,7 +37,7 @@ class ConfusionList(QWidget):
             return
         result = next(work.result for work in self._workspace.job.images if work.result)
         self.table.set_frame(table.assign(key=list(zip(table.worker, table.index, strict=True))))
-        unit = "pixel" if result.parameters.target == "classes" else result.noun
+        unit = "pixel" if result.parameters.kind.by_pixel else result.noun
         self.caption.setText(
             f"Who took one class for another, most often first. Counts are of {unit}s."
             if len(table)

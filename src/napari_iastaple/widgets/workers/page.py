@@ -289,7 +289,7 @@ class WorkersPage(Page):
         else:
             self.details.setText(_details(rows.iloc[0]))
         result = workspace.work.result if workspace.work else None
-        thing = "object" if result and result.parameters.target != "cells" else "membrane"
+        thing = "object" if result and not result.parameters.kind.packed else "membrane"
         names = {AGREED: "agreed", FALSE: f"false {thing}", MISSED: f"missed {thing}"}
         keys = [(COLOURS[key], name) for key, name in names.items()]
         self.legend.set_keys(keys if len(rows) and result is not None else [])
