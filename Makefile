@@ -6,7 +6,10 @@ BIN := .venv/bin
 SCREEN = $(if $(shell command -v xvfb-run),QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1600x1000x24")
 
 .PHONY: help demo docs test lint pytest test-imagej test-install test-label-studio test-lowest
+# Two installs must not run at once. Only `test` runs targets together, after it has installed.
+ifndef TOGETHER
 .NOTPARALLEL:
+endif
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{printf "%-24s%s\n", $$1, $$2}'
@@ -15,7 +18,8 @@ demo: .venv/has-all  ## Install into .venv and run the sample; with no display, 
 	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ]; then sh scripts/system-packages.sh || true; fi
 	$(BIN)/iastaple demo
 
-test: lint pytest  ## Install into .venv and run every check
+test: .venv/has-test system-packages  ## Install into .venv and run every check
+	@$(MAKE) --no-print-directory --jobs=2 TOGETHER=1 pytest lint
 
 lint: .venv/has-test docs  ## Only ruff, mypy, the import rules, the manifest and the manual
 	$(BIN)/ruff check .
@@ -27,8 +31,10 @@ lint: .venv/has-test docs  ## Only ruff, mypy, the import rules, the manifest an
 docs: .venv/has-test  ## Build the manual into build/site, and check its links
 	$(BIN)/mkdocs build
 
+# Where no bytecode may be written, every process would compile the tests and pytest's plugins anew.
 pytest: .venv/has-test system-packages  ## Only the tests; pass options as ARGS="-k export"
-	OPENBLAS_NUM_THREADS=1 $(SCREEN) $(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(SCREEN) \
+		$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 test-install: .venv/has-all system-packages  ## Install from a wheel and from git, outside the checkout
 	$(SCREEN) $(BIN)/python scripts/check_install.py

@@ -16,9 +16,19 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# Idle threads of napari's kernels would spin, on cores that other tests need.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 
 def pytest_collection_finish():
     # napari collects garbage whenever a layer goes. This spares it all that was imported.
+    gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Spares the collector what earlier files have loaded for good, such as kernels."""
+    gc.collect()
     gc.freeze()
 
 

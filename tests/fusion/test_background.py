@@ -90,7 +90,7 @@ def errors(cells, truth):
 
 
 @cache
-def nuclei_model(count, sign=1):
+def nuclei_model(count, sign):
     truth = discs(count)
     return taught(sign * photograph(truth > 0), truth, range(1, count + 1), "objects")
 
@@ -130,7 +130,7 @@ def test_objects_are_found_however_many_there_are(learned, new, sign, gain):
 @pytest.mark.parametrize("target", ["objects", "cells"])
 def test_a_model_that_was_never_shown_background_still_finds_cells(target):
     if target == "objects":
-        project, truth = nuclei_model(40), discs(40, seed=1)
+        project, truth = nuclei_model(40, 1), discs(40, seed=1)
         image, lacking = photograph(truth > 0), {"clarity": None}
     else:
         project, truth = tissue_model(), nearest(lattice(18, seed=1))[1]

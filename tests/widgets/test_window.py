@@ -116,13 +116,15 @@ def test_a_picture_that_napari_shows_unturned_is_taken_up_turned(viewer, qtbot, 
 
 _CLOSED_IN_MID_RUN = """
 import napari
+from napari_iastaple.project.project import Project
+from napari_iastaple.simulate.sample import make_sample
 from napari_iastaple.widgets.dock import GuideDock
 
-viewer = napari.Viewer()
-viewer.open_sample("napari-iastaple", "epithelium")
+viewer, sample = napari.Viewer(), make_sample(shape=(128, 160), workers=6)
 dock = GuideDock(viewer)
 viewer.window.add_dock_widget(dock)
 workspace = dock.workspace
+workspace.set_project(Project(sample.image, sample.crowd))
 workspace.project.set_parameters(learning_sweeps=10_000, averaging_sweeps=10_000)
 workspace.fusion.finished.connect(lambda: print("finished"))
 workspace.fusion.estimated.connect(lambda: print("closing") or dock.window().close())

@@ -34,7 +34,7 @@ def viewer(window_viewer):
 def guide(viewer):
     dock = GuideDock(viewer)
     viewer.window.add_dock_widget(dock)
-    dock.window().resize(1100, 900)
+    dock.window().resize(1000, 640)  # Without a graphics card, each pixel costs time.
     return dock.guide
 
 
