@@ -13,7 +13,7 @@ from napari_iastaple.cli.options import (
     reading_options,
 )
 from napari_iastaple.io.annotations.options import ReadingOptions
-from napari_iastaple.io.exports.kinds import EXPORTS, TRAINING_CELLS, TrainingCells
+from napari_iastaple.io.exports.kinds import EXPORTS, TRAINERS, TRAINING_CELLS, TrainingCells
 from napari_iastaple.runtime.progress import progress_bar
 
 
@@ -31,13 +31,13 @@ from napari_iastaple.runtime.progress import progress_bar
     "kinds",
     type=click.Choice(list(EXPORTS), case_sensitive=False),
     multiple=True,
-    help="What to write; repeatable. By default all but workers and training.",
+    help="What to write; repeatable. By default all but workers, training, coco and yolo.",
 )
 @click.option(
     "--training-cells",
     type=click.Choice(list(TRAINING_CELLS), case_sensitive=False),
-    help="Which cells --format training teaches: all (the default), those that workers support "
-    "well or you reviewed, or only those that you reviewed.",
+    help="Which cells training, coco and yolo teach: all (the default), those that workers "
+    "support well or you reviewed, or only those that you reviewed.",
 )
 @pixel_size_option("what the image states")
 @click.option("--axes", help="The axes of a label stack that does not state them: TYX or ZYX.")
@@ -58,8 +58,8 @@ def export_command(
     """
     from napari_iastaple.project.storage.export import export_file
 
-    if training_cells and "training" not in kinds:
-        raise click.UsageError("--training-cells needs --format training.")
+    if training_cells and TRAINERS.keys().isdisjoint(kinds):
+        raise click.UsageError("--training-cells needs --format training, coco or yolo.")
     with progress_bar() as show:
         files, notes = export_file(
             source,
@@ -73,11 +73,8 @@ def export_command(
         )
     for note in notes:
         click.echo(note, err=True)
-    training = out / EXPORTS["training"].file_name
-    names = (
-        training.name if "training" in kinds and file.is_relative_to(training) else file.name
-        for file in files
-    )
+    folders = [out / kind.file_name for key, kind in TRAINERS.items() if key in kinds]
+    names = (next(filter(file.is_relative_to, folders), file).name for file in files)
     click.echo(f"Wrote {', '.join(dict.fromkeys(names))} in {out}")
 
 

@@ -85,10 +85,17 @@ KINDS = {
 }
 """These are written by default, less those that cannot hold a volume if there is one."""
 
+TRAINERS = {
+    "training": Export("Cellpose and StarDist pairs", "training", holds_volumes=False),
+    "coco": Export("COCO data set", "coco", holds_volumes=False),
+    "yolo": Export("YOLO data set", "yolo", holds_volumes=False),
+}
+"""Each is a folder of images and labels, which holds the chosen `TRAINING_CELLS`."""
+
 EXPORTS: dict[str, Export] = {
     **KINDS,
     "workers": Export("Workers and tasks", "workers.csv"),
-    "training": Export("Cellpose and StarDist pairs", "training", holds_volumes=False),
+    **TRAINERS,
 }
 
 TrainingCells = Literal["all", "supported", "reviewed"]

@@ -22,6 +22,8 @@ from napari_iastaple.model.result import class_values
 from napari_iastaple.runtime.parallel import kernel
 
 IGNORED = -1
+PAIRS = "pairs.csv"
+"""Lists what an export for a trainer wrote, so that the next one replaces just that."""
 
 _SUSPECT = 0.1
 """A cell with this chance of being wrong is not well supported."""
@@ -30,7 +32,8 @@ _WITNESSES = 2
 _NARROWEST_CROP = 2
 """In cell widths."""
 _FOLDERS = ("cellpose", "stardist/images", "stardist/masks", "classes")
-_NO_CELLS: dict[TrainingCells, str] = {
+_DATASET_FOLDERS = ("images", "images/train", "labels/train")
+NO_CELLS: dict[TrainingCells, str] = {
     "all": "the result has no cells.",
     "supported": "no cell is well supported. Add annotations, or review some cells.",
     "reviewed": "no cell has been reviewed. Accept or correct some, and export from the project.",
@@ -69,7 +72,7 @@ def write_training(index: Path, images: Mapping[str, Finished], cells: TrainingC
             box = window[1].start, window[0].start, *part.shape[::-1]
             rows.append((trainer, picture, mask, image.name, *box, found))
     if not rows:
-        raise InputError(f"There is nothing to train on: {_NO_CELLS[cells]}")
+        raise InputError(f"There is nothing to train on: {NO_CELLS[cells]}")
     columns = ["trainer", "file", "labels", "image", "x", "y", "width", "height", "cells"]
     write_csv(pd.DataFrame(rows, columns=columns), index)
 
@@ -88,14 +91,17 @@ def _write_classes(folder: Path, stem: str, image: Finished, labels: Labels) -> 
 
 
 def earlier_pairs(index: Path) -> list[str]:
-    """The files that an earlier export listed, and the flows that Cellpose has made from them."""
+    """The files that an earlier export listed, and what trainers have made from them."""
     if not index.is_file():
         return []
     listed = read_table(index).filter(["file", "labels"]).to_numpy().ravel()
     paths = [PurePosixPath(str(each)) for each in listed]
     paths += [path.parent / f"{path.stem}_flows.tif" for path in paths]
     paths += [path.with_suffix(".csv") for path in paths if path.parent.name == "classes"]
-    return [str(p) for p in paths if str(p.parent) in _FOLDERS and "\\" not in p.name]
+    folders = *_FOLDERS, *_DATASET_FOLDERS
+    own = [str(p) for p in paths if str(p.parent) in folders and "\\" not in p.name]
+    # Ultralytics would not notice new labels in files of the same size.
+    return [*own, "labels/train.cache"]
 
 
 def training_labels(image: Finished, chosen: TrainingCells) -> Labels:

@@ -15,8 +15,9 @@ from napari_iastaple.evaluation.ranking import join_tasks
 from napari_iastaple.evaluation.reference import as_result
 from napari_iastaple.io.annotations.class_legend import LEGEND, write_legend
 from napari_iastaple.io.atomic import check_outputs, drafting
+from napari_iastaple.io.exports.datasets import write_coco, write_yolo
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINING_CELLS, Finished, TrainingCells
-from napari_iastaple.io.exports.training import earlier_pairs, write_training
+from napari_iastaple.io.exports.training import PAIRS, earlier_pairs, write_training
 from napari_iastaple.io.exports.writers import lost_to_walls, measurements, write_on_grid
 from napari_iastaple.io.images.sources import FileImage, open_frames, read_labels
 from napari_iastaple.io.names import frame_name
@@ -51,7 +52,12 @@ _Plan = dict[Path, Callable[[Path], object]]
 """Each file, relative to the folder, with what writes it."""
 
 _ON_GRID = {"nifti": "labels.nii.gz", "nrrd": "labels.nrrd"}
-_PAIRS = Path(EXPORTS["training"].file_name, "pairs.csv")
+_PAIRS = Path(EXPORTS["training"].file_name, PAIRS)
+_TRAINER_FILES = {
+    "training": _PAIRS,
+    "coco": Path(EXPORTS["coco"].file_name, "annotations.json"),
+    "yolo": Path(EXPORTS["yolo"].file_name, "data.yaml"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,8 +289,8 @@ def _export(
         )
     check_outputs((folder / place for place in plan), overwrite=overwrite)
     # Pairs that were left over from another choice of cells would be trained on too.
-    outdated = earlier_pairs(folder / _PAIRS) if _PAIRS in plan else []
-    replaces = [f"{_PAIRS.parent}/{name}" for name in outdated]
+    trainers = [place.parent for place in plan if place in _TRAINER_FILES.values()]
+    replaces = [f"{own}/{name}" for own in trainers for name in earlier_pairs(folder / own / PAIRS)]
     with drafting(folder, replaces=replaces, overwrite=overwrite) as draft:
         for done, (place, write) in enumerate(plan.items()):
             if on_progress is not None:
@@ -336,8 +342,15 @@ def _plan(
         plan[Path(EXPORTS["workers"].file_name)] = lambda to: write_csv(workers_sheet(rows()), to)
         plan[Path("tasks.csv")] = lambda to: write_csv(tasks_sheet(rows()), to)
     stems = zip(folder_names(list(images)), images.values(), strict=True)
-    if "training" in kinds and (fused := {stem: image for stem, image in stems if image}):
-        plan[_PAIRS] = partial(write_training, images=fused, cells=training_cells)
+    fused = {stem: image for stem, image in stems if image}
+    writers: dict[str, Callable[..., None]] = {
+        "training": write_training,
+        "coco": partial(write_coco, on_note=source.notes.append),
+        "yolo": partial(write_yolo, on_note=source.notes.append),
+    }
+    for key, writer in writers.items():
+        if key in kinds and fused:
+            plan[_TRAINER_FILES[key]] = partial(writer, images=fused, cells=training_cells)
     return plan
 
 

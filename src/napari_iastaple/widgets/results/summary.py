@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 
 from napari_iastaple.editing.corrections import current_cell_table
 from napari_iastaple.errors import count
-from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINING_CELLS
+from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINERS, TRAINING_CELLS
 from napari_iastaple.model.arrays import Spacing
 from napari_iastaple.model.job import Job
 from napari_iastaple.widgets.common import dialogs
@@ -104,8 +104,10 @@ _TIPS = {
     "rois": _WITHOUT_WALL,
     "geojson": _WITHOUT_WALL,
     "table": "Size, shape and intensities. Areas reach to the middle of the wall.",
-    "workers": "Scores, flags and the platform's own ids, so that you can pay or refuse.",
+    "workers": "Scores, the platform's own ids, and whether to approve or reject each task.",
     "training": "Images and labels to train a model on, in the folder training.",
+    "coco": "Images and masks with their classes, for detectron2 and others, in the folder coco.",
+    "yolo": "Images and polygons with their classes, for Ultralytics, in the folder yolo.",
 }
 
 
@@ -115,18 +117,24 @@ class ExportForm(QWidget):
         self._workspace = workspace
         self.boxes = {key: QCheckBox(f"{k.title} ({k.file_name})") for key, k in EXPORTS.items()}
         self._suited: dict[str, bool] = {}
-        *others, training = self.boxes.values()
-        training.setText(EXPORTS["training"].title)
+        others = [box for key, box in self.boxes.items() if key not in TRAINERS]
+        training, coco, yolo = (self.boxes[key] for key in TRAINERS)
+        for key, kind in TRAINERS.items():
+            self.boxes[key].setText(kind.title)
+            self.boxes[key].toggled.connect(self._offer_training_cells)
         self.training_cells = QComboBox()
         for choice, title in TRAINING_CELLS.items():
             self.training_cells.addItem(title, choice)
         self.training_cells.setToolTip(tooltip("Which cells to train on. The rest are left out."))
         self.training_cells.setEnabled(False)
-        training.toggled.connect(self.training_cells.setEnabled)
         self.pixel_size = PixelSize(workspace)
-        stack(self, *others, row(training, self.training_cells, stretch=training), self.pixel_size)
+        trainers = row(training, self.training_cells, stretch=training), row(coco, yolo)
+        stack(self, *others, *trainers, self.pixel_size)
         workspace.result_changed.connect(self._offer_formats)
         self._offer_formats()
+
+    def _offer_training_cells(self) -> None:
+        self.training_cells.setEnabled(any(self.boxes[key].isChecked() for key in TRAINERS))
 
     def _offer_formats(self) -> None:
         """Tick the usual files that suit the job. The user's ticks stay while that holds."""
