@@ -6,6 +6,7 @@ from contextlib import suppress
 import pandas as pd
 
 from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.approval import rejections
 from napari_iastaple.evaluation.ranking import join_tasks, task_table, worker_table
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.runs import shifted_crowd
@@ -96,11 +97,22 @@ def workers_sheet(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def tasks_sheet(rows: pd.DataFrame) -> pd.DataFrame:
-    """A row for each task, from `job_task_rows`, with its worker's flag."""
+    """A row for each task, from `job_task_rows`, with its worker's flag and a verdict.
+
+    The verdict is in the columns that MTurk takes back: an x in `Approve`, or a reason in `Reject`.
+    Both are empty for a task on an image that has no result.
+    """
     flags = workers_sheet(rows).set_index("worker")["flag"]
     names = [*_KEY, "image", *PLATFORM_IDS, "excluded", "fused", "polygons", *_SCORES]
     table = rows.filter(names).assign(flag=rows["worker"].map(flags))
-    return table.astype({name: "Int64" for name in ("polygons", "copied") if name in table})
+    table = table.astype({name: "Int64" for name in ("polygons", "copied") if name in table})
+    if "assignment_id" in rows:
+        table = table.assign(AssignmentId=rows["assignment_id"], HITId=rows.get("hit_id"))
+    if "copied" not in rows:
+        return table.assign(Approve="", Reject="")
+    reasons = rejections(rows.assign(flag=table["flag"]))
+    approved = rows["copied"].notna() & (reasons == "")
+    return table.assign(Approve=approved.map({True: "x", False: ""}), Reject=reasons)
 
 
 def _distinct(values: pd.Series) -> str:
