@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
-from imagecodecs import PNG, png_encode
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
@@ -19,7 +18,7 @@ from scipy import ndimage as ndi
 from napari_iastaple.crowdsourcing.folder import JobFolder
 from napari_iastaple.crowdsourcing.ledger import Request
 from napari_iastaple.crowdsourcing.passes import describe_cost
-from napari_iastaple.crowdsourcing.pictures import draw_rings, draw_tile
+from napari_iastaple.crowdsourcing.pictures import as_png, draw_rings, draw_tile
 from napari_iastaple.crowdsourcing.rules import rules_for
 from napari_iastaple.io.annotations.tiles import write_tiles
 from napari_iastaple.io.images.formats import data_url
@@ -50,7 +49,7 @@ def write_handout(
 
     def write_tile(request: Request) -> tuple[tuple[str, str, int, int], dict[str, Any]]:
         name, picture = request.tile.name, draw_tile(gray, request, ledger.rules)
-        (folder / "tiles" / name).write_bytes(_as_png(picture))
+        (folder / "tiles" / name).write_bytes(as_png(picture))
         # With the picture inside its task, Label Studio needs no file server.
         source = url + name if url else data_url(picture)
         task = {"data": {"image": source, "tile": name, "request": request.wording}}
@@ -84,12 +83,6 @@ def write_handout(
     }
     for name in _TEMPLATES.list_templates(filter_func=lambda name: not name.startswith("_")):
         (folder / name).write_text(_TEMPLATES.get_template(name).render(facts), "utf-8")
-
-
-def _as_png(picture: Image.Image) -> bytes:
-    """A noisy picture has no repeats, so searching for them only takes five times as long."""
-    options = {"filter": PNG.FILTER.PAETH, "strategy": PNG.STRATEGY.HUFFMAN_ONLY}
-    return bytes(png_encode(np.asarray(picture), level=1, **options))
 
 
 _CELL_WIDTH = 38

@@ -1,10 +1,12 @@
 """The pictures that workers draw on, and the estimate of the cells' size that scales them."""
 
+import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from imagecodecs import PNG, png_encode
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
@@ -24,6 +26,8 @@ MARK_COLOUR = "#e69f00"
 
 # In cell widths. It calms the noise of a finely sampled image, and is too slight to blur a wall.
 _SMOOTHING = 1 / 60
+_TOO_MANY_BYTES = 1_000_000
+"""Zooniverse sets aside files of 1000 KB or more."""
 
 
 def stretch_tile(gray: Array, request: Request, rules: Rules) -> Array:
@@ -68,6 +72,24 @@ def draw_rings(picture: Image.Image, rings: Iterable[Array], colour: str) -> Non
         corners = [tuple(point) for point in ring.tolist()]
         pen.polygon(corners, fill=f"{colour}28")
         pen.line([*corners, corners[0]], colour, 2, "curve")
+
+
+def as_png(picture: Image.Image) -> bytes:
+    """A file that Zooniverse takes. If need be it has fewer colours, and then less detail.
+
+    Its width and height never change, since answers are placed by them.
+    """
+    # A noisy picture has no repeats, so searching for them only takes five times as long.
+    options = {"filter": PNG.FILTER.PAETH, "strategy": PNG.STRATEGY.HUFFMAN_ONLY}
+    data, block = bytes(png_encode(np.asarray(picture), level=1, **options)), 1
+    while len(data) >= _TOO_MANY_BYTES:
+        coarse, file = picture.reduce(block), io.BytesIO()
+        if coarse.mode == "RGB":
+            # This method keeps rare colours, such as that of the marks.
+            coarse = coarse.quantize(method=Image.Quantize.MAXCOVERAGE)
+        coarse.resize(picture.size, Image.Resampling.NEAREST).save(file, "PNG")
+        data, block = file.getvalue(), block + 1
+    return data
 
 
 def gray_image(pixels: Array, channel: int | None) -> Array:
