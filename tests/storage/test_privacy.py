@@ -56,7 +56,7 @@ def test_results_and_reports_name_no_folder_of_this_computer(tmp_path):
     for name, data in contents(out).items():
         assert tmp_path.name.encode() not in data, name
         assert b"here/" not in data, name
-    assert "images/wing2.tif" in (out / "images.csv").read_text()
+    assert str(Path("images", "wing2.tif")) in (out / "images.csv").read_text()
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import signal
 import sys
 import warnings
@@ -37,7 +38,16 @@ def instruction(remedy: Remedy) -> str:
     if (remedy.option, remedy.value) == ("complete", False):
         return "add --partial"
     option = f"--{remedy.option.replace('_', '-')}"
-    return f"add {option}" if remedy.value is True else f"add {option} {quote(str(remedy.value))}"
+    return f"add {option}" if remedy.value is True else f"add {option} {_quoted(str(remedy.value))}"
+
+
+def _quoted(text: str) -> str:
+    """One argument. Double quotes work in every shell, and single ones not in cmd.exe."""
+    if re.fullmatch(r"[\w.:/+-]+", text):
+        return text
+    # Within double quotes a Unix shell still acts on these, and PowerShell on $ and `.
+    active = r'["$`]' if os.name == "nt" else r'["$`!\\]'
+    return quote(text) if re.search(active, text) else f'"{text}"'
 
 
 class _Commands(click.Group):

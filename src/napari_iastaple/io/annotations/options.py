@@ -32,7 +32,7 @@ class ReadingOptions:
         "File pattern",
         "{worker}/{image}",
         "Which part of a file's path names the worker, and which the image, as in "
-        "'{worker}/{image}' or '{image}_{worker}'. * stands for any other text.",
+        '"{worker}/{image}" or "{image}_{worker}". * stands for any other text.',
     )
     mask_kind: MaskKind = _option(
         "Mask kind",
@@ -42,7 +42,7 @@ class ReadingOptions:
         "auto",
     )
     background: Value | None = _option(
-        "Background", "0", "The value, or a colour such as '#ffffff', of a mask's background."
+        "Background", "0", 'The value, or a colour such as "#ffffff", of a mask\'s background.'
     )
     ignore: Values = _option(
         "Ignore",
