@@ -27,12 +27,12 @@ from napari_iastaple.errors import (
 
 if TYPE_CHECKING:
     from napari_iastaple.api import agreement, fuse
-    from napari_iastaple.evaluation.agreement import Agreement
     from napari_iastaple.evaluation.scores import Scores
     from napari_iastaple.io.annotations.files import read_crowd
     from napari_iastaple.model.crowd import Crowd
     from napari_iastaple.model.parameters import Parameters
     from napari_iastaple.model.result import Progress, Result
+    from napari_iastaple.project.agreement import Agreement
     from napari_iastaple.project.project import Project
     from napari_iastaple.project.scoring import score
     from napari_iastaple.widgets.view import view
@@ -61,7 +61,7 @@ __all__ = [
 
 # Loaded on first use, so that `iastaple --help` and napari's start-up need no numba.
 _HOMES = {
-    "Agreement": "evaluation.agreement",
+    "Agreement": "project.agreement",
     "Crowd": "model.crowd",
     "Parameters": "model.parameters",
     "Progress": "model.result",

@@ -12,7 +12,7 @@ from napari_iastaple.project.pipeline import OnProgress
 from napari_iastaple.project.project import Project
 
 if TYPE_CHECKING:
-    from napari_iastaple.evaluation.agreement import Agreement
+    from napari_iastaple.project.agreement import Agreement
 
 
 def fuse(
@@ -180,6 +180,7 @@ def agreement(
     Returns
     -------
     The tables `overall`, `pairs`, `workers` and `counts`, and a `figure()` of heat maps.
+    `save(folder)` writes them as `iastaple agreement` does.
 
     Raises
     ------

@@ -16,7 +16,6 @@ from sklearn import metrics
 import napari_iastaple as ia
 from napari_iastaple.cli.main import main
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.project.agreement import write_agreement
 from napari_iastaple.project.live_ranking import RankingCache
 from tests.classes.scenes import NAMES, SHAPE, TRUE, class_masks, crowd_of, painted
 
@@ -119,7 +118,7 @@ def test_agreement_on_the_classes_of_objects(seed, tmp_path):
         assert row.kappa == pytest.approx(metrics.cohen_kappa_score(a[both], b[both]))
     assert "stroma" in str(agreement)
     if not seed:
-        write_agreement(agreement, tmp_path)
+        agreement.save(tmp_path)
         assert tuple(pd.read_csv(tmp_path / "class_agreement.csv")["class"]) == NAMES
 
 

@@ -14,7 +14,6 @@ from napari_iastaple.cli.options import (
     project_from,
     reading_options,
 )
-from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.options import ReadingOptions
 
 
@@ -50,15 +49,10 @@ def agreement_command(
     """
     from napari_iastaple.fusion.prepare.target import announce
     from napari_iastaple.io.annotations.reading import summarise
-    from napari_iastaple.project.agreement import check_folder, planned_agreement, write_agreement
+    from napari_iastaple.project.agreement import check_folder, planned_agreement
     from napari_iastaple.project.pipeline import plan_job
     from napari_iastaple.project.storage.job_files import JobFiles, with_masks
 
-    if (out / "run.json").exists():
-        raise InputError(
-            f"{out} holds the results of a fusion, with a workers.csv of their own. Choose another "
-            f"folder, such as {out / 'agreement'}."
-        )
     check_folder(
         out, overwrite=overwrite, inputs=filter(None, (image, *annotations, tiles, tissue))
     )
@@ -72,5 +66,5 @@ def agreement_command(
     if job.parameters.target == "auto":
         click.echo(announce(plan.parameters.target))
     agreement = planned_agreement(plan)
-    write_agreement(agreement, out, overwrite=overwrite)
+    agreement.save(out, overwrite=overwrite)
     click.echo(f"\n{agreement}\n\nThe tables and the figure are in {out}")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from napari_iastaple.evaluation.agreement import Agreement, measure_agreement
+from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation import agreement as measured
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.prepare.scales import estimate_scales
 from napari_iastaple.geometry.crowd_classes import (
@@ -30,6 +31,31 @@ CLASS_TABLES = "class_agreement.csv", "class_pairs.csv"
 FIGURES = "agreement.png", "agreement.pdf"
 
 
+class Agreement(measured.Agreement):
+    # Saving is added here, because `evaluation` lies below the code that writes files.
+    __doc__ = measured.Agreement.__doc__
+
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> list[Path]:
+        """Write the files of `iastaple agreement`, and return them.
+
+        The figure shows no email address. Files that exist are replaced only with `overwrite`.
+        """
+        folder = Path(folder).expanduser()
+        paths = check_folder(folder, overwrite=overwrite)
+        names = public_names(self.workers.worker)
+        tables = self.pairs, self.workers, self.counts, self.overall.reset_index()
+        with drafting(folder, replaces=CLASS_TABLES, overwrite=overwrite) as draft:
+            for name, table in zip(TABLES, tables, strict=True):
+                write_csv(table, draft / name)
+            for name, table in zip(CLASS_TABLES, (self.classes, self.class_pairs), strict=True):
+                if not table.empty:
+                    write_csv(table, draft / name)
+                    paths.append(folder / name)
+            for name in FIGURES:
+                (draft / name).write_bytes(figure_file(self, names, Path(name).suffix[1:]))
+        return paths
+
+
 def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
     """The agreement on all images, or on one, without the excluded work."""
     job = plan.job
@@ -41,10 +67,10 @@ def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
         for at, work in works.items()
         if index in (None, at)
     )
-    agreement = measure_agreement(images, sorted(job.crowd.workers, key=natural_order))
+    agreement = measured.measure_agreement(images, sorted(job.crowd.workers, key=natural_order))
     warnings = plan.choice.warnings(job.parameters.target)
     unread = (f"Left out: {why}" for at, why in plan.unreadable.items() if index in (None, at))
-    return replace(agreement, notes=(*agreement.notes, *warnings, *unread))
+    return Agreement(**vars(agreement) | {"notes": (*agreement.notes, *warnings, *unread)})
 
 
 def annotated_image(
@@ -78,33 +104,19 @@ def image_annotations(job: Job, index: int) -> AnnotatedImage:
 
 
 def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> list[Path]:
-    """The files that `write_agreement` writes, or a refusal if they would replace something."""
+    """The files that `Agreement.save` writes, or a refusal if they would replace something."""
+    if (folder / "run.json").exists():
+        raise InputError(
+            f"{folder} holds the results of a fusion, with a workers.csv of their own. Choose "
+            f"another folder, such as {folder / 'agreement'}."
+        )
     paths = [folder / name for name in (*TABLES, *FIGURES)]
     optional = [folder / name for name in CLASS_TABLES]
     check_outputs([*paths, *optional], overwrite=overwrite, inputs=inputs)
     return paths
 
 
-def write_agreement(agreement: Agreement, folder: Path, *, overwrite: bool = False) -> list[Path]:
-    """Write the tables and the figure, which shows no email address, and return the files."""
-    paths = check_folder(folder, overwrite=overwrite)
-    names = public_names(agreement.workers.worker)
-    tables = agreement.pairs, agreement.workers, agreement.counts, agreement.overall.reset_index()
-    with drafting(folder, replaces=CLASS_TABLES, overwrite=overwrite) as draft:
-        for name, table in zip(TABLES, tables, strict=True):
-            write_csv(table, draft / name)
-        for name, table in zip(
-            CLASS_TABLES, (agreement.classes, agreement.class_pairs), strict=True
-        ):
-            if not table.empty:
-                write_csv(table, draft / name)
-                paths.append(folder / name)
-        for name in FIGURES:
-            (draft / name).write_bytes(figure_file(agreement, names, Path(name).suffix[1:]))
-    return paths
-
-
-def figure_file(agreement: Agreement, names: Mapping[str, str], kind: str) -> bytes:
+def figure_file(agreement: measured.Agreement, names: Mapping[str, str], kind: str) -> bytes:
     """The heat maps as a "png", "pdf" or "svg" file, whose text stays text."""
     from matplotlib import rc_context
 

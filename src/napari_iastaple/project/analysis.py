@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.errors import InputError, OptionError
-from napari_iastaple.evaluation.agreement import Agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.evaluation.differences import edited_membranes, paint_agreement, paint_changes
 from napari_iastaple.evaluation.ranking import confusions
@@ -28,9 +27,9 @@ from napari_iastaple.project import pipeline
 from napari_iastaple.project.agreement import (
     FIGURES,
     TABLES,
+    Agreement,
     image_annotations,
     planned_agreement,
-    write_agreement,
 )
 from napari_iastaple.project.placed_crowd import crowd_on
 from napari_iastaple.project.storage.export import existing_exports
@@ -138,8 +137,6 @@ class Analysis:
     @staticmethod
     def holds_agreement(folder: Path) -> bool:
         return any((folder / name).exists() for name in (*TABLES, *FIGURES))
-
-    write_agreement = staticmethod(write_agreement)
 
     @property
     def _result(self) -> Result:

@@ -60,7 +60,7 @@ from napari_iastaple.runtime.progress import progress_bar
 # Editing and scoring load scikit-image and SciPy, which `iastaple fuse` does without.
 if TYPE_CHECKING:
     from napari_iastaple.editing.editor import Editor
-    from napari_iastaple.evaluation.agreement import Agreement
+    from napari_iastaple.project.agreement import Agreement
     from napari_iastaple.project.analysis import Analysis
 
 
@@ -686,11 +686,12 @@ class Project:
             Where to write. It is made if need be.
         formats
             Any of "labels", "tissue-analyzer", "rois", "geojson" and "table", which are the
-            default, and "workers" and "training". A volume has no "tissue-analyzer" or "training".
+            default, and "workers", "training", "coco" and "yolo". A volume has neither the last
+            three nor "tissue-analyzer".
         pixel_size
             For this export alone; see `set_pixel_size`.
         training_cells
-            Which cells "training" teaches: "all", "supported" or "reviewed".
+            Which cells "training", "coco" and "yolo" teach: "all", "supported" or "reviewed".
         overwrite
             Whether to replace files that are there already.
         on_note

@@ -21,10 +21,11 @@ from qtpy.QtWidgets import (
 )
 
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.agreement import PAIR_MEASURES, TITLES, Agreement
+from napari_iastaple.evaluation.agreement import PAIR_MEASURES, TITLES
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.styles import GREEN, ORANGE, SKY_BLUE, VERMILION, YELLOW, classes
+from napari_iastaple.project.analysis import Agreement
 from napari_iastaple.widgets.canvas.overlay import Overlay
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import (
@@ -289,7 +290,7 @@ class AgreementPage(Page):
             report(f"Wrote the tables and the figure to {folder}")
 
         report("Saving the agreement…")
-        write = partial(analysis.write_agreement, agreement, folder, overwrite=there)
+        write = partial(agreement.save, folder, overwrite=there)
         self.workspace.background.run((_FOLDER, folder), write, done)
 
 
