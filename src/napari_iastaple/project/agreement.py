@@ -70,7 +70,7 @@ def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
     agreement = measured.measure_agreement(images, sorted(job.crowd.workers, key=natural_order))
     warnings = plan.choice.warnings(job.parameters.target)
     unread = (f"Left out: {why}" for at, why in plan.unreadable.items() if index in (None, at))
-    return Agreement(**vars(agreement) | {"notes": (*agreement.notes, *warnings, *unread)})
+    return replace(Agreement(**vars(agreement)), notes=(*agreement.notes, *warnings, *unread))
 
 
 def annotated_image(
