@@ -63,10 +63,11 @@ def test_coco_run_lengths(tmp_path, counts):
     assert (painted(path) == L_MASK).all()
 
 
-def test_each_part_of_a_coco_object_is_a_polygon(tmp_path):
+def test_the_parts_of_a_coco_object_are_one_outline(tmp_path):
     parts = [np.ravel(square(x, 0, 2)).tolist() for x in (0, 5)]
     crowd = read_crowd(scenes.coco_file(tmp_path / "ann.json", [parts, [], [[1, 2, 3]]]))
-    assert rings(crowd) == [square(0, 0, 2), square(5, 0, 2)]
+    (whole,) = crowd.tasks[0].outlines
+    assert whole.runs.tolist() == [[0, 0, 2], [0, 5, 7], [1, 0, 2], [1, 5, 7]]
     assert len(reasons(crowd)) == 2
 
 
@@ -119,7 +120,7 @@ def test_geojson_multipolygons_with_holes(tmp_path, wrapping):
     point = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 1]}}
     data = {"geometry": geometry, "feature": feature, "list": [feature, point]}[wrapping]
     crowd = read_crowd(scenes.write_json(tmp_path / "ann.json", data))
-    assert rings(crowd) == [square(0, 0, 5), square(6, 0, 2)]
+    assert crowd.polygon_count == 1
     assert enclosed(crowd.tasks[0].outlines, SHAPE).sum() == 25 - 4 + 4
 
 
@@ -152,7 +153,7 @@ def test_an_imagej_composite_keeps_its_holes(tmp_path):
     roi.multi_coordinates = np.array(path, np.float32)
     roi.tofile(tmp_path / "ann.roi")
     (task,) = read_crowd(tmp_path / "ann.roi").tasks
-    assert [len(outline.holes) for outline in task.outlines] == [1, 0]
+    assert len(task.outlines) == 1
     assert enclosed(task.outlines, SHAPE).sum() == 25
 
 

@@ -1,5 +1,6 @@
 """The crowd table, with one vertex a row: reading it and writing it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
@@ -10,6 +11,8 @@ import pandas as pd
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
+from napari_iastaple.io.annotations.composition import composed
+from napari_iastaple.io.annotations.label_names import meaning
 from napari_iastaple.io.annotations.planes import FLATTENED, in_volume
 from napari_iastaple.io.annotations.reading import (
     BAD_VERTEX,
@@ -18,6 +21,7 @@ from napari_iastaple.io.annotations.reading import (
     Reading,
     canvas_of,
     is_usable,
+    pixels_of,
     platform_ids,
     without_closing_vertex,
 )
@@ -170,6 +174,13 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     boxes, canvases = (rows.whole_numbers(names, heads) for names in (_TILE_BOX, _CANVAS))
     depths = rows.whole_numbers(("image_depth",), heads)[:, 0]
     objects = rows.codes("object")[firsts].tolist()
+    numbered = [text.isdecimal() and text != "0" for text in rows.distinct("object")]
+    object_of = {
+        polygon: number
+        for polygon, number, traces in zip(polygons, objects, is_painted, strict=True)
+        if numbered[number] and not traces
+    }
+    plain = not object_of and {*map(meaning, rows.distinct("label"))} <= {"class", "instance"}
     given_ids = [name for name in PLATFORM_IDS if name in rows.frame]
     for row, box, canvas, depth in zip(heads.tolist(), boxes, canvases, depths, strict=True):
         if (drawn := members.get(task_of[row])) is not None:
@@ -177,17 +188,21 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
             worker, name = rows.text("worker", row), rows.text("task", row)
             votes = [(polygons[i], is_painted[i], objects[i]) for i in drawn if not ignored[i]]
             plane = canvas_of(*canvas)
-            unseen = _pixels([polygons[i] for i in drawn if ignored[i]], sheet.source)
+            unseen = [polygons[i] for i in drawn if ignored[i]]
+            outlines: Sequence[Outline] = _as_drawn(votes, sheet.source)
+            if not plain and all(o.runs is None or o.runs.shape[1] == 3 for o in outlines):
+                outlines, aside = composed(outlines, object_of, sheet.source, reading.label)
+                unseen += aside if reading.stack == "Z" else [replace(o, z=None) for o in aside]
             task = Task(
                 worker,
                 name,
-                _as_drawn(votes, sheet.source),
+                tuple(outlines),
                 tile,
                 image,
                 painted=all(traces for _, traces, _ in votes),
                 canvas=(int(depth), *plane) if plane and 1 < depth < limits.COORDINATE else plane,
                 source=sheet.source,
-                ignored=_in_reading_order(unseen) if unseen else None,
+                ignored=pixels_of(unseen, sheet.source),
                 incomplete=task_of[row] in incomplete,
                 complete=bool(complete[row]) if rows.codes("complete")[row] else None,
                 ids=platform_ids(**{name: rows.text(name, row) for name in given_ids}),
@@ -323,6 +338,7 @@ def _outlines(
     labelled = "label" in rows.frame
     classes, labels = rows.distinct("label"), rows.codes("label")[order[starts]]
     wanted = np.array([not labelled or reading.wants([text]) for text in classes])[labels]
+    wanted |= np.array([meaning(text) in ("background", "ignore") for text in classes])[labels]
     wanted |= rows.flags("ignored")[order[starts]]
     ordinary = wanted & (ends - starts >= 3) & (points[starts] != points[ends - 1]).any(axis=1)
     ordinary &= np.logical_and.reduceat(usable & ~holes, starts)
@@ -419,7 +435,7 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     columns |= {"polygon": blank_at_zero(polygon), "x": x, "y": y}
     columns |= {"painted": blank_at_zero(painted_of), "ignored": blank_at_zero(ignored_of)}
     # QuPath puts all that is drawn on a still on slice 0.
-    flat = z_of.max(initial=0) == 0 and not object_of.any()
+    flat = z_of.max(initial=0) == 0 and not (object_of * painted_of).any()
     columns |= {
         "z": pd.arrays.IntegerArray(z_of, (z_of < 0) | flat),
         "object": blank_at_zero(object_of),
@@ -439,12 +455,15 @@ def _polygons(task: Task) -> list[tuple[Outline, bool, bool, int]]:
     unseen = [] if task.ignored is None else as_polygons([Outline(runs=task.ignored)])
     traced = [as_polygons([outline]) for outline in task.outlines]
     in_parts = any(len(polygons) > 1 for polygons in traced)
-    votes = [
-        (polygon, painted, False, number * (painted and (in_parts or polygon.z is not None)))
-        for number, (outline, polygons) in enumerate(zip(task.outlines, traced, strict=True), 1)
-        for painted in [task.painted or outline.runs is not None]
-        for polygon in polygons
-    ]
+    votes = []
+    for number, (outline, polygons) in enumerate(zip(task.outlines, traced, strict=True), 1):
+        pixels = task.painted or outline.runs is not None
+        # Polygons in parts are held as pixels, but must not come back as a mask or a volume.
+        flat = outline.runs is not None and outline.runs.shape[1] == 3
+        drawn = flat and not task.painted and (len(polygons) > 1 or outline.z is not None)
+        for polygon in polygons:
+            numbered = pixels and (in_parts or polygon.z is not None)
+            votes.append((polygon, pixels and not drawn, False, number * numbered))
     return votes + [(polygon, True, True, 0) for polygon in unseen]
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.authorship import UNMATCHED, assign_authors, match_pattern
+from napari_iastaple.io.annotations.credits import credit_stated_authors
 from napari_iastaple.io.annotations.formats import (
     CROWD_TABLE,
     MANIFEST,
@@ -153,6 +154,7 @@ def read_files(
     shorten_picture_paths(readings.values())
     readings = join_slice_files(readings, images)
     assign_authors(readings, pictures, options.pattern)
+    credit_stated_authors(readings.values(), options.pattern)
     for path, reading in readings.items():
         reading.name_tasks(path.name)
         if reading.tasks:
@@ -319,7 +321,8 @@ def _read_file(path: Path, reading: Reading) -> Format:
 
 def _receipt(path: Path, kind: Format, tasks: list[Task]) -> Note:
     held = Crowd(tuple(tasks))
-    who = count(len(held.workers), "worker") if kind.many_workers else f"worker {held.workers[0]}"
+    many = kind.many_workers or len(held.workers) > 1
+    who = count(len(held.workers), "worker") if many else f"worker {held.workers[0]}"
     place = f"{who}, {count(len(tasks), 'task')}, {count(held.polygon_count, 'polygon')}"
     return Note("kept", str(path), place, f"read as {kind.name}")
 

@@ -85,6 +85,23 @@ def _is_mturk(headings: list[str]) -> bool:
     return "workerid" in headings and any(each.startswith("answer.") for each in headings)
 
 
+def _is_via(text: str, source: str) -> int:
+    """VIA 3 too, so that it is refused and no worker goes missing."""
+    keys = "shape_attributes|_via_img_metadata|file_attributes|vid_list|fid_list"
+    is_csv = text.startswith("# Exported using VGG Image Annotator")
+    return _SURE if is_csv else _json(rf'"(?:{keys})"\s*:')(text, source)
+
+
+def _is_yolo(text: str, source: str) -> bool:
+    """A class and four or more shares; or nothing, among the labels of a data set."""
+    path = Path(source).absolute()
+    if path.suffix.lower() != ".txt":
+        return False
+    if text.strip():
+        return bool(re.match(r"\s*\d+(?: +-?(?:[01](?:\.\d*)?|[\d.]+e-\d+)(?!\S)){4}", text))
+    return "labels" in path.parts[-3:] or path.with_name("classes.txt").is_file()
+
+
 def _is_cellpose_text(text: str, source: str) -> bool:
     """Lines of whole numbers. Unlike the rows of a table, they differ in length."""
     if not re.match(r"\s*(?:\d+,){5}\d", text):
@@ -151,10 +168,11 @@ FORMATS = (
         text=_xml("annotations", "image|track|meta"),
     ),
     Format(
-        "VIA JSON",
-        "readers.outline_lists:read_via",
-        text=_json(r'"(?:shape_attributes|_via_img_metadata|file_attributes)"\s*:'),
+        "Aperio XML", "readers.labelling_tools:read_aperio", text=_xml("Annotations", "Regions")
     ),
+    Format("VIA JSON", "readers.outline_lists:read_via", text=_is_via),
+    Format("VIA CSV", "readers.outline_lists:read_via", header=_columns("regionshapeattributes")),
+    Format("YOLO polygons", "readers.yolo:read_yolo", text=_is_yolo),
     Format(
         "Cellpose outlines", "readers.outline_lists:read_cellpose_outlines", text=_is_cellpose_text
     ),

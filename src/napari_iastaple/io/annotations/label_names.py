@@ -1,13 +1,13 @@
 """What the name of a label means, in whichever format it is given."""
 
-import re
+from collections import Counter
+from collections.abc import Collection
 from typing import Literal
 
 Meaning = Literal["background", "ignore", "instance", "class"]
 
 _BACKGROUND = ("background", "bg")
 _IGNORE = ("ignore", "ignored", "void")
-_NUMBERED = re.compile(r"(.*?)[\s_.#-]*(?<!\d)\d+")
 # LabelMe writes `_background_` and `__ignore__`, and QuPath writes `Ignore*`.
 _DECORATION = "_* "
 
@@ -22,9 +22,21 @@ def meaning(name: str) -> Meaning:
         return "background"
     if word in _IGNORE:
         return "ignore"
-    return "instance" if _NUMBERED.fullmatch(name) else "class"
+    return "class" if without_number(name) == name else "instance"
+
+
+def are_instances(pictures: Collection[Counter[str]]) -> bool:
+    """Whether numbered names of one stem name objects, given their uses on each picture.
+
+    Objects have many names, each used about once. Classes have few, each used often. So three
+    names pass if each is used once, and nine if each object is in two parts.
+    """
+    names = sum(map(len, pictures))
+    uses = sum(each.total() for each in pictures) / names
+    return names / len(pictures) > 2 * uses**2
 
 
 def without_number(name: str) -> str:
     """The class of an instance: "cell" for "cell-1"."""
-    return found[1] if (found := _NUMBERED.fullmatch(name)) else name
+    stem = name.rstrip("0123456789")
+    return name if stem == name else stem.rstrip(" _.#-")

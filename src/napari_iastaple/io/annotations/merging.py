@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_iastaple.errors import InputError, count, size_text, some_of
+from napari_iastaple.io.annotations.composition import with_numbered_objects
 from napari_iastaple.io.annotations.reading import (
     PRELOADED,
     Reading,
@@ -27,7 +28,7 @@ def merge_readings(readings: Collection[Reading], manifest: Sequence[Tile] = ())
         pictures = next(iter(readings)).pictures
         tasks, drafts = (_placed(each, manifest, pictures) for each in (tasks, drafts))
     _check_mask_sizes(tasks)
-    tasks = each_answer_once(tasks, notes)
+    tasks = each_answer_once(with_numbered_objects(tasks, notes), notes)
     if drafts:
         drafts = _without_returned_outlines(drafts, tasks, notes)
     one_draft = _one_draft(drafts, notes)

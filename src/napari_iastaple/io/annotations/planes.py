@@ -31,7 +31,7 @@ class PlaneAnswers:
 
     @property
     def answers(self) -> list[Answer]:
-        return list(self._answers.values())
+        return [part for each in self._answers.values() for part in each.with_parts]
 
     def on(self, frame: int | None, z: int | None = None) -> Answer:
         """Both are counted from 0."""
@@ -48,7 +48,11 @@ class PlaneAnswers:
         volume = self.reading.stack == "Z"
         by_slice = not volume and self._goes_by_slice()
         frame_of = {plane: plane[1] if by_slice else plane[0] for plane in self._answers}
-        drawn_on = {frame_of[plane] for plane, each in self._answers.items() if each.outlines}
+        drawn_on = {
+            frame_of[plane]
+            for plane, each in self._answers.items()
+            if any(part.outlines for part in each.with_parts)
+        }
         still = bool(self.reading.images) and not has_movie(self.reading.images)
         unplaced = self.always_stated and self._answers.keys() == {(0, 0)}
         unplaced |= volume and not any(frame_of.values()) and not has_movie(self.reading.images)
@@ -58,10 +62,10 @@ class PlaneAnswers:
         for plane, answer in self._answers.items():
             frame = frame_of[plane]
             image = None if frame is None else frame_reference(None, frame)
-            answer.outlines = [replace(each, z=plane[1]) for each in answer.outlines]
-            merged.setdefault(frame, Answer(self.reading, "", image=image)).absorb(answer)
+            merged.setdefault(frame, Answer(self.reading, "", image=image)).absorb(answer, plane[1])
         for answer in merged.values():
-            if not volume and len({each.z for each in answer.outlines} - {None}) > 1:
+            slices = {each.z for part in answer.with_parts for each in part.outlines}
+            if not volume and len(slices - {None}) > 1:
                 self.reading.repair(answer.image or "", FLATTENED)
             answer.finish()
 
@@ -102,7 +106,9 @@ def frames_as_slices(crowd: Crowd) -> Crowd:
             return task
         z = int(task.image[1:])
         outlines = (replace(each, z=z) if each.z is None else each for each in task.outlines)
-        return replace(task, outlines=tuple(outlines))
+        flat = task.ignored is not None and task.ignored.shape[1] == 3
+        ignored = _on_slice(task.ignored, z) if flat and task.ignored is not None else task.ignored
+        return replace(task, outlines=tuple(outlines), ignored=ignored)
 
     return _merged(replace(crowd, tasks=tuple(map(with_slice, crowd.tasks))), None)
 
@@ -118,14 +124,16 @@ def settle_in_volume(task: Task, image: ImageSource, settle: Callable[[Task], Ta
     if all(map(_is_solid, task.outlines)):
         return task
     by_slice: dict[int, list[Outline]] = {}
-    outlines, unseen = [], [] if task.ignored is None else [task.ignored]
+    # What is ignored on no stated slice is ignored on each.
+    flat = task.ignored if task.ignored is not None and task.ignored.shape[1] == 3 else None
+    outlines, unseen = [], [] if task.ignored is None or flat is not None else [task.ignored]
     for each in task.outlines:
         if _is_solid(each):
             outlines.append(each)
         else:
             by_slice.setdefault(_slice_of(each, task, image), []).append(each)
     for z, drawn in sorted(by_slice.items()):
-        part = settle(replace(task, outlines=tuple(drawn), ignored=None))
+        part = settle(replace(task, outlines=tuple(drawn), ignored=flat))
         outlines += map(in_volume, part.outlines)
         if part.ignored is not None:
             unseen.append(_on_slice(part.ignored, z))
@@ -183,7 +191,9 @@ def _merged(crowd: Crowd, remark: str | None) -> Crowd:
         if others:
             outlines = tuple(each for task in (first, *others) for each in task.outlines)
             incomplete = any(task.incomplete for task in (first, *others))
-            first = replace(first, outlines=outlines, incomplete=incomplete)
+            unseen = [task.ignored for task in (first, *others) if task.ignored is not None]
+            ignored = union(unseen) if unseen else None
+            first = replace(first, outlines=outlines, incomplete=incomplete, ignored=ignored)
             notes += [Note("repaired", first.source, "", remark)] if remark else []
         tasks.append(first if first.painted else replace(first, image=_unless_frame(first.image)))
     return replace(crowd, tasks=tuple(tasks), notes=tuple(notes))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +13,8 @@ import numpy as np
 from napari_iastaple.errors import InputError, count, some_of
 from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.io import limits
+from napari_iastaple.io.annotations.composition import composed
+from napari_iastaple.io.annotations.label_names import meaning, without_number
 from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, path_parts
 from napari_iastaple.io.tables import tidy_name
@@ -62,6 +64,8 @@ class Reading:
     """The answers that a machine made."""
     notes: list[Note] = field(default_factory=list)
     labels: set[str] = field(default_factory=set)
+    authors: set[str] = field(default_factory=set, kw_only=True)
+    """Those whom the file credits with shapes. Each is the `user_id` of their tasks."""
     picture_paths: set[str] = field(default_factory=set)
     """The paths by which tasks name their pictures, until `shorten_picture_paths`."""
     lost_shapes: bool = False
@@ -101,7 +105,17 @@ class Reading:
         """Whether a shape with these labels is to be kept."""
         names = {str(label).strip() for label in labels if label is not None}
         self.labels |= names - {""}
-        return self.label is None or self.label.casefold() in {name.casefold() for name in names}
+        if self.label is None:
+            return True
+        if any(map(self.is_chosen, names)):
+            self.labels.add(self.label)
+            return True
+        return False
+
+    def is_chosen(self, name: str) -> bool:
+        """The label "cell" chooses "cell-1" too."""
+        chosen = (self.label or "").casefold()
+        return bool(chosen) and chosen in (name.casefold(), without_number(name).casefold())
 
     def picture(self, candidates: Iterable[object]) -> str | None:
         """Which of a record's fields names the picture that was drawn on."""
@@ -139,19 +153,34 @@ class Answer:
     """A machine drew it, so it is a draft and nobody's vote."""
     incomplete: bool = False
     ids: PlatformIds = ()
+    object_id: Hashable = None
+    """Shapes of one class that are added under the same id are the parts of one object."""
+    unseen: list[Outline] = field(default_factory=list, init=False)
+    """The shapes round what was not annotated."""
     _offered: int = 0
-    _draft: "Answer | None" = None
+    _drawn: bool = False
+    _object_of: dict[Outline, Hashable] = field(default_factory=dict, init=False)
+    _parts: "dict[tuple[bool, str], Answer]" = field(default_factory=dict, init=False)
 
-    def part(self, *, machine: bool) -> "Answer":
-        """Where a shape belongs: here, or in a draft that is finished with this answer."""
-        if not machine or self.machine:
+    def part(self, *, machine: bool = False, author: str = "") -> "Answer":
+        """Where a shape belongs: here, or in a draft or an author's answer that ends with this."""
+        if self.machine or not (machine or author):
             return self
         self._offered += 1
-        if self._draft is None:
-            self._draft = Answer(
-                self.reading, self.place, image=self.image, canvas=self.canvas, machine=True
+        key = machine, "" if machine else author
+        if key not in self._parts:
+            part = Answer(
+                self.reading, self.place, "", "", self.image, self.canvas, machine=machine
             )
-        return self._draft
+            if not machine:
+                self.reading.authors.add(author)
+                part.name, part.ids = self.name, platform_ids(**dict(self.ids, user_id=author))
+            self._parts[key] = part
+        return self._parts[key]
+
+    @property
+    def with_parts(self) -> list["Answer"]:
+        return [self, *self._parts.values()]
 
     def skip(self, place: str, reason: str, *, lost: bool = True) -> None:
         """Leave a shape out. It is `lost` if it may have outlined something that is wanted."""
@@ -165,22 +194,26 @@ class Answer:
         self.skip(place, reason, lost=not _NO_AREA.fullmatch(str(kind)))
 
     @contextmanager
-    def shape(self, place: str) -> Iterator[None]:
+    def shape(self, place: str, object_id: Hashable = None) -> Iterator[None]:
+        """All that is added for one shape is one object, with other shapes of this `object_id`."""
         self._offered += 1
+        self.object_id = object() if object_id is None else str(object_id)
         with self.reading.record(place, self.skip):
             yield
 
     def wants(self, place: str, *classes: object, name: object = None) -> bool:
         """Whether the chosen label admits the shape to come, whose class this records.
 
-        A shape can be chosen by its own `name` too, which is no class.
+        A shape can be chosen by its own `name` too, which is no class. Holes and what was not
+        annotated hold for every label.
         """
         names = [str(each).strip() for each in classes if each is not None]
-        chosen = (
-            each for each in names if each.casefold() == (self.reading.label or "").casefold()
-        )
-        self.class_name = next(chosen, "") or next(iter(names), "")
-        if not (wanted := self.reading.wants([*names, name])):
+        self.class_name = next(filter(self.reading.is_chosen, names), next(iter(names), ""))
+        wanted = self.reading.wants([*names, name])
+        for each in (str(name or ""), self.class_name):
+            if meaning(each) in ("background", "ignore"):
+                self.class_name, wanted = each, True
+        if not wanted:
             self.skip(place, OTHER_LABEL, lost=False)
         return wanted
 
@@ -191,7 +224,18 @@ class Answer:
             return
         inner = (self._ring(place, hole) for hole in holes)
         kept = tuple(ring for ring in inner if len(ring) >= 3)
-        self.outlines.append(Outline(outer, kept, class_name=self.class_name))
+        self._drawn |= meaning(self.class_name) not in ("background", "ignore")
+        self._add([Outline(outer, kept, class_name=self.class_name)])
+
+    def add_pixel_ring(self, place: str, pixels: Array) -> None:
+        """An object given by the (column, row) of the pixels along its inner edge."""
+        import shapely
+
+        if not is_usable(pixels).all():
+            raise ValueError("not a pixel")
+        inside = shapely.make_valid(shapely.Polygon(pixels + 0.5))
+        for part in shapely.get_parts(inside.buffer(0.5, quad_segs=2)):
+            self.add_polygon(place, shapely.get_coordinates(part.exterior))
 
     def add_line(self, place: str, points: Any) -> None:
         """Keep a line that was drawn right round something."""
@@ -204,22 +248,46 @@ class Answer:
             self.skip(place, "an open line is not an outline", lost=len(line) > 2)
 
     def add_mask(self, place: str, mask: Array, left: int = 0, top: int = 0) -> None:
-        source = f"{self.reading.source}, {place}"
-        outlines = mask_outlines(mask, source, left, top, self.class_name)
+        """One object; or without an `object_id`, one for each patch."""
+        source, by_patch = f"{self.reading.source}, {place}", self.object_id is None
+        outlines = mask_outlines(mask != 0, source, left, top, self.class_name, by_patch=by_patch)
         if not outlines:
             self.skip(place, "the mask is empty", lost=False)
-        self.outlines += outlines
+        self._add(outlines)
 
-    def absorb(self, other: "Answer") -> None:
-        """Take on what another answer was given."""
-        self.outlines += other.outlines
+    def _add(self, outlines: Sequence[Outline]) -> None:
+        self.outlines += outlines
+        if self.object_id is not None:
+            self._object_of |= dict.fromkeys(outlines, self.object_id)
+
+    def compose(self) -> None:
+        """Make objects of the shapes that were added."""
+        reading = self.reading
+        self.outlines, unseen = composed(
+            self.outlines, self._object_of, reading.source, reading.label
+        )
+        self.unseen += unseen
+
+    def absorb(self, other: "Answer", z: int | None = None) -> None:
+        """Take on the objects of another answer, as lying on slice `z`."""
+        other.compose()
+        self.outlines += [replace(each, z=z) for each in other.outlines]
+        self.unseen += [
+            replace(o, z=z if self.reading.stack == "Z" else None) for o in other.unseen
+        ]
         self._offered += other._offered
+        self._drawn |= other._drawn
         self.incomplete |= other.incomplete
+        for (machine, author), part in other._parts.items():
+            self.part(machine=machine, author=author).absorb(part, z)
 
     def finish(self, if_empty: str = EMPTY_ANSWER) -> None:
-        if self._draft:
-            self._draft.finish()
-        if self.machine and not self.outlines:
+        for part in self._parts.values():
+            part.incomplete |= self.incomplete and not part.machine
+            part.finish(if_empty)
+        self.compose()
+        credited = any(author for _, author in self._parts)
+        if (self.machine or credited) and not self.outlines:
             return
         if not self.outlines and not (self.reading.keep_empty and if_empty == EMPTY_ANSWER):
             if not self._offered:
@@ -230,7 +298,8 @@ class Answer:
             self.name,
             tuple(self.outlines),
             image=self.image,
-            painted={outline.runs is not None for outline in self.outlines} == {True},
+            painted=bool(self.outlines) and not self._drawn,
+            ignored=pixels_of(self.unseen, self.reading.source),
             canvas=self.canvas,
             source=self.reading.source,
             incomplete=self.incomplete,
@@ -244,6 +313,14 @@ class Answer:
         if not usable.all() and usable.sum() >= 3:
             self.reading.repair(place, BAD_VERTEX)
         return without_closing_vertex(ring[usable])
+
+
+def pixels_of(unseen: Sequence[Outline], source: str) -> Array | None:
+    if not unseen:
+        return None
+    from napari_iastaple.io.annotations.areas import covered  # Loads numba.
+
+    return covered(unseen, source)
 
 
 def platform_ids(**given: object) -> PlatformIds:

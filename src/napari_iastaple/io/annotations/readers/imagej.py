@@ -10,6 +10,8 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations import shapes
+from napari_iastaple.io.annotations.credits import author_in
+from napari_iastaple.io.annotations.label_names import meaning
 from napari_iastaple.io.annotations.overlays import Rois
 from napari_iastaple.io.annotations.planes import PlaneAnswers
 from napari_iastaple.io.annotations.reading import Answer, Reading, as_points, is_usable
@@ -44,6 +46,10 @@ def read_imagej(contents: Rois, reading: Reading) -> None:
             frame = roi.position
         # ImageJ counts from 1, and 0 means none.
         answer = planes.on(frame - 1 if frame > 0 else None, z - 1 if z > 0 else None)
+        properties = dict(line.partition(":")[::2] for line in roi.props.splitlines())
+        answer = answer.part(author=author_in(properties))
+        title = roi.name or name.removesuffix(".roi")
+        answer.class_name = title if meaning(title) in ("background", "ignore") else ""
         with answer.shape(name):
             _read_roi(roi, name, answer)
     planes.finish()
@@ -64,6 +70,8 @@ def _read_roi(roi: ImagejRoi, place: str, answer: Answer) -> None:
         answer.skip(place, "a scale bar is not an outline", lost=False)
     elif roi.multi_coordinates is not None:
         _add_composite(list(_rings(roi.multi_coordinates.tolist())), place, answer)
+    elif roi.roitype == ROI_TYPE.FREEHAND and _is_pixel_ring(_vertices(roi)):
+        answer.add_pixel_ring(place, _vertices(roi))
     elif roi.roitype in _AREAS:
         # Ellipses and rotated rectangles are saved with their vertices, as freehand ROIs.
         answer.add_polygon(place, _vertices(roi))
@@ -75,6 +83,12 @@ def _read_roi(roi: ImagejRoi, place: str, answer: Answer) -> None:
     else:
         kind = roi.subtype or roi.roitype
         answer.skip_type(place, kind.name.lower())
+
+
+def _is_pixel_ring(points: Array) -> bool:
+    """Cellpose lists every pixel along an object's inner edge, which no hand does."""
+    steps = np.abs(points - np.roll(points, 1, axis=0)).max(axis=1)
+    return len(points) > 4 and bool((steps == 1).all() and (points % 1 == 0).all())
 
 
 def _vertices(roi: ImagejRoi) -> Array:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.io.annotations import shapes
+from napari_iastaple.io.annotations.credits import person
 from napari_iastaple.io.annotations.readers.masks import brush_counts, from_counts, from_png
 from napari_iastaple.io.annotations.reading import (
     CUT_SHORT,
@@ -92,7 +93,7 @@ def _read_task(task: _Json, place: str, reading: Reading) -> None:
                 reading.drop(here, "the worker skipped the task")
                 continue
             author = annotation.get("completed_by")
-            template = Answer(reading, here, _worker(author), name, place)
+            template = Answer(reading, here, person(author), name, place)
             template.ids = platform_ids(
                 platform="Label Studio",
                 user_id=author.get("id") if isinstance(author, dict) else author,
@@ -137,7 +138,7 @@ def _read_results(results: list[Any], task: _Json, template: Answer) -> None:
                 answer = on(reading.picture_at(field) if own else main)
             # A prediction that a worker edits becomes "prediction-changed".
             answer = answer.part(machine=region.get("origin") == "prediction")
-            with answer.shape(place):
+            with answer.shape(place, region.get("id") or None):
                 _read_region(region, place, answer)
     for answer in answers.values() or [on(main)]:
         answer.finish()
@@ -163,12 +164,6 @@ def _field(tag: str, fields: _Json) -> Any:
 def _is_drawn(region: Any) -> bool:
     value = region.get("value") if isinstance(region, dict) else None
     return isinstance(value, dict) and any(key in value for key in _GEOMETRY)
-
-
-def _worker(author: Any) -> str:
-    if isinstance(author, dict):
-        author = author.get("email") or author.get("username") or author.get("id")
-    return "" if author is None else tidy_name(author)
 
 
 def _regions(results: list[Any]) -> list[Any]:
@@ -198,6 +193,9 @@ def _read_region(region: _Json, place: str, answer: Answer) -> None:
     answer.canvas = answer.canvas or canvas
     height, width = answer.canvas
     before = len(answer.outlines)
+    if value.keys() & {"rle", "imageDataURL"}:
+        # The brush adds each stroke to the selected region, so one region holds many objects.
+        answer.object_id = None
     if "rle" in value:
         counts = brush_counts(value["rle"], canvas[0] * canvas[1])
         mask, top = from_counts(counts, canvas[0], canvas[1], answer.reading.source)

@@ -1,4 +1,4 @@
-"""CVAT XML 1.1 for images and video, COCO instances, and LabelMe JSON."""
+"""CVAT XML 1.1 for images and video, Aperio's XML, COCO instances, and LabelMe JSON."""
 
 import re
 from collections import Counter
@@ -12,6 +12,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from napari_iastaple.errors import InputError
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations import shapes
+from napari_iastaple.io.annotations.credits import author_in, person
 from napari_iastaple.io.annotations.readers.masks import coco_counts, from_counts, from_png
 from napari_iastaple.io.annotations.reading import (
     UNTOUCHED,
@@ -27,6 +28,10 @@ from napari_iastaple.io.text import parse_json
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import PlatformIds
 
+# An arrow and a ruler are lines. HALO writes the same XML, with names for these numbers.
+_APERIO_TYPES = dict(
+    zip("012345", ["polygon", "rectangle", "ellipse", "line", "line", "point"], strict=True)
+)
 _LABELME_BOXES = ("rectangle", "oriented_rectangle", "rotation")
 
 
@@ -76,11 +81,15 @@ def _read_cvat_tracks(root: Element, reading: Reading) -> None:
 
 
 def _cvat_ids(root: Element, owner: Element) -> PlatformIds:
-    """The ids of an image or a track. Only a job's export says to whom the work was assigned."""
+    """The ids of an image or a track, and to whom its job, or else its task, was assigned."""
+    task_id = owner.get("task_id")
+    listed = root.iterfind("meta/project/tasks/task")
+    tasks = [*root.iterfind("meta/task"), *(t for t in listed if t.findtext("id") == task_id)]
     return platform_ids(
         platform="CVAT",
-        user_id=root.findtext("meta/job/assignee/username"),
-        platform_task_id=owner.get("task_id") or root.findtext("meta/task/id"),
+        user_id=root.findtext("meta/job/assignee/username")
+        or next((task.findtext("assignee/username") for task in tasks), None),
+        platform_task_id=task_id or root.findtext("meta/task/id"),
         job_id=owner.get("job_id") or root.findtext("meta/job/id"),
     )
 
@@ -111,8 +120,11 @@ def _parse_xml(text: str, source: str) -> Element:
 def _read_cvat_shape(shape: Element, owner: Element, place: str, answer: Answer) -> None:
     """`owner` has the label and the source: the shape itself, or its track."""
     # CVAT turns "auto" into "semi-auto" once a worker edits the shape.
-    answer = answer.part(machine=owner.get("source") == "auto")
-    with answer.shape(place):
+    stated = {each.get("name", ""): each.text for each in shape.iterfind("attribute")}
+    author = author_in(stated) or dict(answer.ids).get("user_id", "")
+    answer = answer.part(machine=owner.get("source") == "auto", author=author)
+    group = owner.get("group_id")
+    with answer.shape(place, None if group == "0" else group):
         if shape.tag not in ("polygon", "polyline", "mask", "box", "ellipse"):
             answer.skip_type(place, shape.tag)
         elif not answer.wants(place, owner.get("label")):
@@ -142,6 +154,40 @@ def _box(corners: Array, angle: float = 0) -> Array:
     return shapes.rectangle(corners.mean(axis=0), corners[1] - corners[0], angle)
 
 
+def read_aperio(text: str, reading: Reading) -> None:
+    """ImageScope's layers of regions. A negative region is a hole in those of its own layer."""
+    layers = _parse_xml(text, reading.source).findall("Annotation")
+    whole = Answer(reading, "")
+    for number, layer in enumerate(layers, 1):
+        stated = {a.get("Name", ""): a.get("Value") for a in layer.iterfind("Attributes/Attribute")}
+        name = layer.get("Name") or stated.get("Description")
+        unnamed = f"layer {number}" if len(layers) > 1 else None
+        own = Answer(reading, "")
+        for index, region in enumerate(layer.iterfind("Regions/Region"), 1):
+            answer = own.part(author=author_in(stated))
+            with answer.shape(place := f"layer {number}, region {index}"):
+                label = "background" if region.get("NegativeROA") == "1" else name or unnamed
+                if answer.wants(place, label, name=region.get("Text")):
+                    _read_aperio_region(region, place, answer)
+        whole.absorb(own)
+    whole.finish()
+
+
+def _read_aperio_region(region: Element, place: str, answer: Answer) -> None:
+    points = as_points([(each.get("X"), each.get("Y")) for each in region.iterfind("Vertices/*")])
+    kind = _APERIO_TYPES.get(number := region.get("Type", "0"), number).casefold()
+    if kind == "ellipse":
+        # Its vertices are corners of the box round it.
+        low, high = points.min(axis=0), points.max(axis=0)
+        answer.add_polygon(place, shapes.ellipse((low + high) / 2, (high - low) / 2))
+    elif kind in ("polygon", "rectangle"):
+        answer.add_polygon(
+            place, _box(points) if (kind, len(points)) == ("rectangle", 2) else points
+        )
+    else:
+        answer.skip_type(place, kind)
+
+
 def read_coco(text: str, reading: Reading) -> None:
     data = parse_json(text, reading.source)
     if is_results := isinstance(data, list):
@@ -149,13 +195,16 @@ def read_coco(text: str, reading: Reading) -> None:
         data = {"annotations": data}
     labels = {tidy_name(each.get("id")): each.get("name") for each in data.get("categories") or ()}
     answers: dict[str, Answer] = {}
-    repeated = set()
+    repeated, authors = set(), {}
+    info = data["info"] if isinstance(data.get("info"), dict) else {}
+    contributor = author_in(data, info) or person(info.get("contributor"))
     for number, image in enumerate(data.get("images") or (), 1):
         with reading.record(f"image {number}"):
             key = tidy_name(image["id"])
             name = reading.picture_at(image.get("file_name") or f"image {key}")
             canvas = canvas_of(image.get("width"), image.get("height"))
             answer = Answer(reading, f"image {name}", image=name, canvas=canvas)
+            authors[key] = author_in(image)
             if answers.setdefault(key, answer).image != name:
                 repeated.add(key)
     listed = bool(answers)
@@ -172,10 +221,15 @@ def read_coco(text: str, reading: Reading) -> None:
                 answer.image = None
             # Some tools give workers' outlines a score of 1.
             score = annotation.get("score")
-            answer = answer.part(machine=score is not None and (is_results or score != 1))
+            machine = score is not None and (is_results or score != 1)
+            author = author_in(annotation) or authors.get(key) or contributor
+            answer = answer.part(machine=machine, author=author)
             category = tidy_name(annotation.get("category_id"))
+            label = "ignore" if annotation.get("ignore") else labels.get(category, category)
             with answer.shape(place):
-                if answer.wants(place, labels.get(category, category)):
+                if annotation.get("iscrowd"):
+                    answer.object_id = None
+                if answer.wants(place, label):
                     _read_coco_shape(annotation, place, answer)
     for answer in answers.values():
         answer.finish(UNTOUCHED)
@@ -214,9 +268,11 @@ def read_labelme(text: str, reading: Reading) -> None:
     canvas = canvas_of(data.get("imageWidth"), data.get("imageHeight"))
     answer = Answer(reading, "", image=image, canvas=canvas)
     for number, shape in enumerate(data["shapes"], 1):
-        with answer.shape(place := f"shape {number}"):
+        with reading.record(place := f"shape {number}", answer.skip):
             # Tools that run a model on LabelMe files give its shapes a score.
-            _read_labelme_shape(shape, place, answer.part(machine=bool(shape.get("score"))))
+            part = answer.part(machine=bool(shape.get("score")), author=author_in(shape, data))
+            with part.shape(place, shape.get("group_id")):
+                _read_labelme_shape(shape, place, part)
     answer.finish()
 
 

@@ -1,16 +1,20 @@
-"""Cellpose's outlines as text, and the JSON of the VGG Image Annotator (VIA) 1 and 2."""
+"""Cellpose's outlines as text, and the files of the VGG Image Annotator (VIA) 1 and 2."""
 
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import shapely
 
+from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations import shapes
-from napari_iastaple.io.annotations.reading import UNTOUCHED, Answer, Reading, is_usable
+from napari_iastaple.io.annotations.credits import author_in, names_author
+from napari_iastaple.io.annotations.reading import UNTOUCHED, Answer, Reading
 from napari_iastaple.io.names import file_name
+from napari_iastaple.io.tables import Sheet
 from napari_iastaple.io.text import parse_json
+
+_VIA_ID = re.compile(r"(object|instance|group)[ _-]?id", re.IGNORECASE)
 
 
 def read_cellpose_outlines(text: str, reading: Reading) -> None:
@@ -21,29 +25,48 @@ def read_cellpose_outlines(text: str, reading: Reading) -> None:
         # Cellpose leaves the line of a speck blank.
         if line.strip():
             with answer.shape(place := f"line {number}"):
-                centres = np.array(line.split(","), float).reshape(-1, 2) + 0.5
-                if not is_usable(centres).all():
-                    raise ValueError("not a pixel")
-                # The pixels on the line belong to the object.
-                inside = shapely.make_valid(shapely.Polygon(centres))
-                for part in shapely.get_parts(inside.buffer(0.5, quad_segs=2)):
-                    answer.add_polygon(place, shapely.get_coordinates(part.exterior))
+                answer.add_pixel_ring(place, np.array(line.split(","), float).reshape(-1, 2))
     answer.finish()
 
 
-def read_via(text: str, reading: Reading) -> None:
-    """A saved project, or its exported annotations."""
-    data = parse_json(text, reading.source)
+def read_via(content: str | Sheet, reading: Reading) -> None:
+    """A saved project, or its annotations as JSON or CSV."""
+    if isinstance(content, Sheet):
+        data = _via_table(content)
+    elif content.lstrip().startswith("#") or "project" in (
+        data := parse_json(content, reading.source)
+    ):
+        raise InputError(
+            f"{reading.source} is from VIA 3, whose files are not read. Those of VIA 1 and 2 are."
+        )
     entries = _values(data.get("_via_img_metadata", data) if isinstance(data, dict) else data)
     for number, entry in enumerate(entries, 1):
         with reading.record(f"image {number}"):
             name = file_name(entry["filename"])
             answer = Answer(reading, f"image {name}", image=name)
             for index, region in enumerate(_values(entry["regions"]), 1):
-                with answer.shape(place := f"{answer.place}, region {index}"):
-                    if answer.wants(place, *_via_classes(region.get("region_attributes") or {})):
-                        _read_via_shape(region["shape_attributes"], place, answer)
+                with reading.record(place := f"{answer.place}, region {index}", answer.skip):
+                    stated = region.get("region_attributes") or {}
+                    part = answer.part(author=author_in(stated, entry.get("file_attributes")))
+                    ids = (v for k, v in stated.items() if _VIA_ID.fullmatch(k) and v != "")
+                    with part.shape(place, next(ids, None)):
+                        if part.wants(place, *_via_classes(stated)):
+                            _read_via_shape(region["shape_attributes"], place, part)
             answer.finish(UNTOUCHED)
+
+
+def _via_table(sheet: Sheet) -> Any:
+    """The CSV has a row for each region, with JSON in its cells."""
+    entries: dict[str, Any] = {}
+    names = ("file_attributes", "region_shape_attributes", "region_attributes")
+    for _, row in sheet.records(
+        sheet.find({"filename": ("#filename",)} | dict.fromkeys(names, ()))
+    ):
+        about, shape, stated = (parse_json(row.get(name) or "{}", sheet.source) for name in names)
+        new = {"filename": row["filename"], "file_attributes": about, "regions": []}
+        regions = entries.setdefault(row["filename"], new)["regions"]
+        regions += [{"shape_attributes": shape, "region_attributes": stated}] if shape else []
+    return list(entries.values())
 
 
 def _values(items: Any) -> list[Any]:
@@ -53,7 +76,9 @@ def _values(items: Any) -> list[Any]:
 def _via_classes(attributes: dict[str, Any]) -> list[str]:
     """The texts, the choices and the ticked boxes of a region."""
     names = []
-    for value in attributes.values():
+    for value in (
+        v for k, v in attributes.items() if not (names_author(k) or _VIA_ID.fullmatch(k))
+    ):
         names += [key for key in value if value[key]] if isinstance(value, dict) else [value]
     return [name for name in names if isinstance(name, str) and name.strip()]
 

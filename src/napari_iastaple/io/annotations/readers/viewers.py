@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.errors import InputError
+from napari_iastaple.io.annotations.credits import author_in
 from napari_iastaple.io.annotations.nesting import find_regions, names_region, with_regions_named
 from napari_iastaple.io.annotations.planes import PlaneAnswers
 from napari_iastaple.io.annotations.reading import Answer, Reading
@@ -31,8 +32,9 @@ def read_geojson(text: str, reading: Reading) -> None:
             # QuPath leaves out the plane of whatever lies on the first.
             plane = geometry.get("plane") or {}
             answer = planes.on(int(plane.get("t") or 0), int(plane.get("z") or 0))
+            properties = feature.get("properties") or {}
+            answer = answer.part(author=author_in(properties, data))
             with answer.shape(place):
-                properties = feature.get("properties") or {}
                 given = properties.get("classification")
                 name = None if given else properties.get("name")
                 if not answer.wants(place, *_classes(given), name=name):
@@ -42,6 +44,9 @@ def read_geojson(text: str, reading: Reading) -> None:
                     )
                     answer = unwanted.setdefault(id(answer), aside)[1]
                     answer.class_name = class_name
+                if _is_region(properties) or names_region(answer.class_name):
+                    # Each part is a region of its own.
+                    answer.object_id = None
                 before = len(answer.outlines)
                 _read_geometry(geometry, place, answer)
                 if _is_region(properties):
@@ -81,9 +86,10 @@ def _with_children(features: list[Any]) -> Iterator[Any]:
 
 
 def _classes(given: Any) -> list[Any]:
-    if not isinstance(given, dict):
-        return [given]
-    return given.get("names") or [given.get("name")]
+    """A derived class, such as "Tumor: Positive", and then the names that it is made of."""
+    if isinstance(given, dict):
+        given = ": ".join(given.get("names") or ()) or given.get("name")
+    return [given, *given.split(": ")] if isinstance(given, str) else [given]
 
 
 def _read_geometry(geometry: dict[str, Any], place: str, answer: Answer) -> None:

@@ -36,6 +36,8 @@ _ANONYMOUS = "not-logged-in-"
 
 # Polygons do half of their turning at every second point, and smooth curves all of it.
 _TURNING_AT_CONTROLS = 0.65
+# Two steps are equal if they differ by no more than rounding to 0.01 px can cause.
+_MIDWAY = 0.03
 _MARKS_SAMPLED = 500
 # A path is open if its ends are this many of its longest steps apart.
 _OPEN_STEPS = 2
@@ -59,7 +61,7 @@ def read_zooniverse(sheet: Sheet, reading: Reading) -> None:
     classifications = _classifications(sheet, reading)
     curved = _curve_tools(classifications)
     for workflow, task, tool in sorted(curved):
-        reason = "the marks bend at every second point only, so they are read as Bézier curves"
+        reason = "every second point of the marks is a control, so they are read as Bézier curves"
         reading.repair(f"workflow {workflow}, task {task}, tool {tool}", reason)
     workflows = _workflow_names(classifications)
     for each in classifications:
@@ -143,7 +145,7 @@ def _read_classification(
                 answer.skip(place, "the subject does not name the picture that the mark is on")
             elif size and answer.canvas and size != answer.canvas:
                 answer.skip(place, "the mark is on a further picture of another size")
-            elif answer.wants(place, both, workflow, label):
+            elif answer.wants(place, both, workflow, label, name=label):
                 _read_mark(mark, tool in curved, place, answer)
     for answer in answers.values() or [on(0)]:
         answer.finish()
@@ -223,6 +225,10 @@ def _are_curves(rings: list[Array]) -> bool:
     if len(paired) <= 0.8 * len(rings):
         return False
     steps = [np.roll(ring, -1, axis=0) @ (1, 1j) - ring @ (1, 1j) for ring in paired]
+    # The control of a side that was not bent lies on its middle, where no click falls exactly.
+    midway = np.concatenate([np.abs(s - np.roll(s, 1)) < _MIDWAY for s in steps])
+    if midway[1::2].sum() > max(1, 4 * midway[::2].sum(), len(midway) / 100):
+        return True
     turns = np.concatenate([np.abs(np.angle(s * np.roll(s, 1).conj())) for s in steps])
     # Among few points, chance alone makes the two halves differ.
     needed = max(_TURNING_AT_CONTROLS, 0.5 + 1.2 / np.sqrt(len(turns)))

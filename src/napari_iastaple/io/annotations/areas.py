@@ -1,0 +1,82 @@
+"""Joining outlines and cutting holes in them. It is imported only for files that need it.
+
+An object in several parts is kept as pixels, since a polygon has one outer ring.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from napari_iastaple.errors import InputError
+from napari_iastaple.geometry.outlines import as_painted
+from napari_iastaple.geometry.trace import as_polygons
+from napari_iastaple.io import limits
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Outline
+
+# An outline with this share of its area in a background shape was drawn on top of that.
+_ON_TOP = 0.9
+
+
+def covered(shapes: Sequence[Outline], source: str) -> Array | None:
+    """The runs of the pixels in any of the shapes, with the slice of those that have one."""
+    if len({each.z is None for each in shapes}) > 1:
+        raise InputError(f"What {source} ignores has a slice in some places, and none in others.")
+    found = []
+    for z in sorted({each.z for each in shapes}, key=lambda z: z or 0):
+        own = [each for each in shapes if each.z == z]
+        for each in _as_outline(shapely.union_all(_areas(own)), own[0], source, painted=True):
+            assert each.runs is not None
+            found.append(each.runs if z is None else np.insert(each.runs, 0, z, axis=1))
+    return np.concatenate(found) if found else None
+
+
+def joined(parts: list[Outline], source: str) -> list[Outline]:
+    areas = _areas(parts)
+    # Tools group an object's bounding box with its outline.
+    largest = int(shapely.area(areas).argmax())
+    if len(parts[largest].points) == 4 and areas[largest].contains(shapely.centroid(areas)).all():
+        areas = np.delete(areas, largest)
+    painted = any(each.runs is not None for each in parts)
+    return _as_outline(shapely.union_all(areas), parts[0], source, painted=painted)
+
+
+def cut(outlines: list[Outline], background: list[Outline], source: str) -> list[Outline]:
+    holes, kept = shapely.STRtree(_areas(background)), []
+    for outline, area in zip(outlines, _areas(outlines), strict=True):
+        near = [at for at in holes.query(area, "intersects") if background[at].z == outline.z]
+        own = [
+            hole
+            for hole in holes.geometries[near]
+            if area.contains_properly(hole) or (area & hole).area < _ON_TOP * area.area
+        ]
+        rest, painted = area - shapely.union_all(own), outline.runs is not None
+        kept += _as_outline(rest, outline, source, painted=painted) if own else [outline]
+    return kept
+
+
+def _areas(outlines: Sequence[Outline]) -> Array:
+    def area(outline: Outline) -> shapely.Geometry:
+        parts = [shapely.Polygon(each.points, each.holes) for each in as_polygons([outline])]
+        # The buffer drops the lines that are left of a spike.
+        return shapely.union_all(shapely.buffer(shapely.make_valid(parts), 0))
+
+    return np.array([area(each) for each in outlines], object)
+
+
+def _as_outline(
+    area: shapely.Geometry, like: Outline, source: str, *, painted: bool
+) -> list[Outline]:
+    """One outline, or none if the area holds no pixel."""
+    if not area.area:
+        return []
+    parts = shapely.get_parts(area)
+    outer, *others = (shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(parts))
+    if len(parts) == 1 and not painted:
+        return [replace(like, points=outer, holes=tuple(others), runs=None)]
+    width, height = np.clip(area.bounds[2:], 1, None)
+    limits.check_pixels(int(height), int(width), f"A shape in {source}")
+    # The even-odd rule fills further outer rings as it empties holes.
+    return list(as_painted([replace(like, points=outer, holes=tuple(others), runs=None)]))
