@@ -207,8 +207,11 @@ def test_cellposes_rois_run_through_pixel_centres(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("data.yaml", "names: [a, nucleus]"), ("data.yaml", "names:\n  1: nucleus")]
-    + [("classes.txt", "a\nnucleus\n")],
+    [
+        ("data.yaml", "names: [a, nucleus]"),
+        ("data.yaml", "names:\n  1: nucleus"),
+        ("classes.txt", "a\nnucleus\n"),
+    ],
 )
 def test_yolo_polygons_are_shares_of_the_image(tmp_path, name, text):
     scenes.write_text(tmp_path / "ann" / name, text)

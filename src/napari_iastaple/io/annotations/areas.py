@@ -10,11 +10,11 @@ import numpy as np
 import shapely
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.geometry.outlines import as_painted
+from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io import limits
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.crowd import Outline
+from napari_iastaple.model.crowd import Crowd, Outline, Task
 
 # An outline with this share of its area in a background shape was drawn on top of that.
 _ON_TOP = 0.9
@@ -76,7 +76,11 @@ def _as_outline(
     outer, *others = (shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(parts))
     if len(parts) == 1 and not painted:
         return [replace(like, points=outer, holes=tuple(others), runs=None)]
-    width, height = np.clip(area.bounds[2:], 1, None)
-    limits.check_pixels(int(height), int(width), f"A shape in {source}")
+    low, high = np.reshape(area.bounds, (2, 2)).clip(0).astype(int)
+    width, height = (high - low + 1).tolist()
+    limits.check_pixels(height, width, f"A shape in {source}")
     # The even-odd rule fills further outer rings as it empties holes.
-    return list(as_painted([replace(like, points=outer, holes=tuple(others), runs=None)]))
+    rings = Outline(outer - low, tuple(ring - low for ring in others))
+    runs = pack(Crowd((Task("", "", (rings,)),)), (height, width)).spans[1]
+    runs = runs + low[[1, 0, 0]].astype(np.int32)
+    return [Outline(runs=runs, class_name=like.class_name, z=like.z)] if len(runs) else []

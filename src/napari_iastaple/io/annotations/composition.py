@@ -1,4 +1,4 @@
-"""From shapes to objects: parts are joined, background is cut out, and what is ignored set aside."""
+"""From shapes to objects: joining parts, cutting holes, and setting aside what is ignored."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
