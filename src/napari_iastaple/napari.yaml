@@ -33,10 +33,12 @@ contributions:
       tabify: true
   readers:
     - command: napari-iastaple.read
-      accepts_directories: true
+      # napari offers a reader by the name alone, so folders and other tables go on the dock.
+      accepts_directories: false
       filename_patterns:
-        ["*.iastaple", "*.csv", "*.tsv", "*.txt", "*.json", "*.geojson", "*.xml", "*.roi", "*.zip",
-         "*.gz", "*.geojson.gz", "*_seg.npy"]
+        ["*.iastaple", "*.json", "*.geojson", "*.geojson.gz", "*.xml", "*.roi", "*.zip",
+         "*_outlines.txt", "*crowd*.csv", "*crowd*.tsv", "*tiles.csv", "*classifications*.csv",
+         "*batch_results*.csv", "project-*-at-*.csv"]
   sample_data:
     - command: napari-iastaple.epithelium
       key: epithelium

@@ -17,6 +17,8 @@ FILES = 100_000
 FOLDER_DEPTH = 6
 NESTING = 64
 """Levels of JSON or XML."""
+METADATA_NESTING = 256
+"""Levels of an image's own XML. ZEN nests its beam path 65 deep."""
 PIXELS = 170_000_000
 """One image, frame, slice or mask."""
 VOXELS = 2**30
@@ -65,16 +67,18 @@ def check_patches(mask: Array, source: object) -> None:
         )
 
 
-def check_nesting(root: Any, children: Callable[[Any], Iterable[Any]], source: object) -> None:
+def check_nesting(
+    root: Any, children: Callable[[Any], Iterable[Any]], source: object, most: int = NESTING
+) -> None:
     level = [root]
-    for _ in range(NESTING):
+    for _ in range(most):
         if not (level := [child for node in level for child in children(node)]):
             return
-    raise too_deep(source)
+    raise too_deep(source, most)
 
 
-def too_deep(source: object) -> LimitError:
-    return LimitError(f"{source} is nested more deeply than the limit of {NESTING} levels.")
+def too_deep(source: object, most: int = NESTING) -> LimitError:
+    return LimitError(f"{source} is nested more deeply than the limit of {most} levels.")
 
 
 def containers_in(node: Any) -> list[Any]:

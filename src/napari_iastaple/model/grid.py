@@ -56,6 +56,52 @@ class Grid(NamedTuple):
         return origin, np.array(steps)
 
 
+class Window(NamedTuple):
+    """Where the pixels of a mask lie among those of an image."""
+
+    shape: Shape
+    grid: Grid | None
+    """The image's."""
+    corner: tuple[int, ...]
+    order: tuple[int, ...] = (0, 1, 2)
+    """The mask's axis for each of the image's z, y and x."""
+    flipped: tuple[int, ...] = ()
+
+    def fill(self, pixels: Array) -> Array:
+        """The whole image, from a mask with a last axis for channels. The rest is 0."""
+        volume = pixels.reshape(*as_volume(pixels.shape[:-1]), -1)
+        volume = np.flip(volume.transpose(*self.order, 3), self.flipped)
+        after = np.subtract(as_volume(self.shape), volume.shape[:3]) - self.corner
+        return np.pad(volume, [*zip(self.corner, after, strict=True), (0, 0)]).reshape(
+            *self.shape, -1
+        )
+
+
+def as_volume(shape: Shape) -> Shape:
+    return (1, *shape)[-3:]
+
+
+def window_of(mask: Grid, shape: Shape, image: Grid, whole: Shape) -> Window | None:
+    """None unless each pixel of the mask is one of the image's."""
+    shape, unit = as_volume(shape), 1.0
+    if mask.micrometres and image.micrometres:
+        unit = mask.micrometres / image.micrometres
+    (first, steps), (origin, axes) = mask.placed(shape, unit), image.placed(as_volume(whole), 1)
+    # In the image's (z, y, x): the first pixel, and the step along each of the mask's z, y and x.
+    found = (np.vstack([first - origin, steps[::-1]]) @ np.linalg.pinv(axes))[:, ::-1]
+    exact, lengths = np.rint(found), np.subtract(shape, 1)
+    start, turn = exact[0], exact[1:]
+    drift = np.r_[1, lengths] @ np.abs(found - exact)
+    if not (drift <= _ORIGIN_PIXELS).all() or not np.array_equal(turn @ turn.T, np.eye(3)):
+        return None
+    low, high = np.sort([start, start + lengths @ turn], axis=0)
+    if (low < 0).any() or (high >= as_volume(whole)).any():
+        return None
+    order, flipped = np.abs(turn).argmax(axis=0), np.flatnonzero(turn.sum(axis=0) < 0)
+    corner = tuple(map(int, low))
+    return Window(whole, image, corner, tuple(order.tolist()), tuple(flipped.tolist()))
+
+
 def rows_of(matrix: Any) -> tuple[tuple[float, ...], ...]:
     return tuple(tuple(map(float, row)) for row in matrix)
 

@@ -7,13 +7,15 @@ from functools import cache
 import numpy as np
 
 from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
+from napari_iastaple.io.annotations.label_names import meaning
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions, Value
-from napari_iastaple.io.images.sources import FileImage
+from napari_iastaple.io.images.sources import FileImage, without_rounding_errors
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.result import ClassImage, class_values
 
 VOID = 255
 """What Pascal VOC and its successors paint where nothing was decided."""
+UNLABELLED = -1
 _FEW_VALUES = 5
 _MOST_CLASS_VALUES = 255
 
@@ -66,6 +68,8 @@ class MaskReader:
 
     def read_file(self, frame: FileImage, values: Array | None = None) -> Paint:
         """`values` stands in for the file's labels, if they were loaded already."""
+        if frame.layout.segments:
+            return self._flattened(self.read_layers(frame))
         values = frame.load_labels() if values is None else values
         pixels = cache(frame.load)
         # Floats are loaded as int64, with NaN as 0.
@@ -73,17 +77,57 @@ class MaskReader:
             values = np.ma.array(values, mask=np.isnan(pixels()))
         return self.read(values, str(frame.path), pixels)
 
+    def read_layers(self, frame: FileImage) -> list[Paint]:
+        """Each layer of a file that names its labels."""
+        paints = []
+        for at, layer in enumerate(np.moveaxis(frame.load_layers(), -1, 0)):
+            names = {each.value: each.name for each in frame.layout.segments if each.layer == at}
+            blank, unseen = (
+                np.isin(layer, [value for value, name in names.items() if meaning(name) == kind])
+                for kind in ("background", "ignore")
+            )
+            # The header lists all that is paint, so there is nothing to ask.
+            ignored = np.isin(layer, [v for v in self.options.ignored if isinstance(v, int)])
+            blank |= layer == self.options.background
+            values, unseen = whole_numbers(np.ma.array(layer, mask=unseen | ignored), frame.name)
+            paints.append(Paint(values * ~blank, unseen, _namer(names)))
+        return paints
+
+    def _flattened(self, layers: list[Paint]) -> Paint:
+        """Later layers cover earlier ones."""
+        labels, names = np.zeros(layers[0].labels.shape, np.int64), {}
+        for layer in layers:
+            first, painted = labels.max(), layer.labels != 0
+            labels[painted] = first + layer.labels[painted]
+            names |= {first + v: layer.name_of(v) for v in np.unique(layer.labels[painted])}
+        unseen = np.logical_or.reduce([each.unseen for each in layers])
+        labels[unseen] = 0
+        binary = self.options.mask_kind == "binary"
+        return Paint(labels != 0 if binary else labels, unseen, _namer(names))
+
     def read(self, mask: Array, name: str, pixels: Callable[[], Array] | None = None) -> Paint:
-        """Settle a mask. NaN and masked pixels were not annotated.
+        """Settle a mask. NaN, -1 and masked pixels were not annotated.
 
         `pixels` gives the picture, if the mask's values are numbers for its colours.
         """
         options = self.options
         values, unseen = whole_numbers(mask, name)
-        if options.of_masks() == DEFAULTS and _is_plain(values, unseen):
+        if values.dtype.kind == "i" and options.background != UNLABELLED and values.min() < 0:
+            unseen = unseen | (values == UNLABELLED)
+            values = values * ~unseen
+        inverted = options.background is None and not options.ignored and _lies_on_white(values)
+        if options.of_masks() == DEFAULTS and not inverted and _is_plain(values, unseen):
             return Paint(values, unseen, lambda label: str(_named(label, values, pixels)))
         if not self._questions:
             self._suspect = mask, name, pixels
+        if inverted:
+            white = _named(int(values.max()), values, pixels)
+            raise OptionError(
+                f"{name} is mostly {white}, which runs round the rest as a background does.",
+                Remedy("If the objects are dark on a light background,", "background", white),
+                Remedy(f"If {white} marks what was not annotated,", "ignore", white),
+                Remedy(f"If {white} is paint,", "background", 0),
+            )
         ignored = [_pixels_of(each, values, pixels) for each in options.ignored]
         stated = None
         if options.background is not None:
@@ -149,8 +193,7 @@ class MaskReader:
             unclear = pieces >= 2 * len(found)
             if len(found) == 2:
                 # Two cells share the image's border, which a background has nearly to itself.
-                sides = (values.take([0, -1], axis).ravel() for axis in range(values.ndim))
-                border = np.concatenate([*sides]) == found[0]
+                border = _border(values) == found[0]
                 unclear = pieces > 2 or not 0.2 < border.mean() < 0.8
         if unclear:
             shown = some_of([_named(each, values, pixels) for each in found[:6].tolist()], 6)
@@ -173,7 +216,7 @@ def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
     """A mask's values, and where they are NaN or masked. There they become 0."""
     values, unseen = np.ma.getdata(mask, subok=False), np.ma.getmaskarray(mask)
     if values.dtype.kind == "f":
-        unseen = unseen | np.isnan(values)
+        values, unseen = without_rounding_errors(values), unseen | np.isnan(values)
     if unseen.any():
         values = np.where(unseen, values.dtype.type(0), values)
     if values.dtype.kind == "f" and (np.isfinite(values) & (values == np.rint(values))).all():
@@ -186,6 +229,28 @@ def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
             "If they are probabilities, apply a threshold first."
         )
     return values, unseen
+
+
+def _namer(names: dict[int, str]) -> Callable[[int], str]:
+    return lambda label: names.get(label, str(label))
+
+
+def _border(values: Array) -> Array:
+    return np.concatenate([values.take([0, -1], axis).ravel() for axis in (-2, -1)])
+
+
+def _lies_on_white(values: Array) -> bool:
+    """Whether one patch of white fills most of a mask and of its border, and other values occur."""
+    if values.dtype.kind != "u" or not values.size:
+        return False
+    whites = VOID, np.iinfo(values.dtype).max
+    if np.median(border := _border(values)) not in whites or border.max() != values.max():
+        return False
+    from skimage.measure import label
+
+    patches = label(values == border.max(), connectivity=1)
+    largest = patches == np.bincount(patches.ravel())[1:].argmax() + 1
+    return bool(0.5 < largest.mean() < 1 and _border(largest).mean() > 0.5)
 
 
 def _is_plain(values: Array, unseen: Mask) -> bool:

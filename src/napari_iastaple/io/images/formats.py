@@ -25,6 +25,7 @@ _SIGNATURES = {
     "cellpose:CELLPOSE": rb"\x93NUMPY.{4}\{'descr': '\|O'",
     "microscopes:CZI": rb"ZISRAWFILE",
     "microscopes:ND2": rb"\xda\xce\xbe\x0a",
+    "microscopes:LEGACY_ND2": rb"\0\0\0\x0cjP  ",
     "microscopes:LIF": rb"\x70\0\0\0.{4}\x2a.{4}<\0",
 }
 _START_BYTES = 4096
@@ -47,7 +48,9 @@ def _reader(path: Path) -> str | None:
         if re.match(_NIFTI, unpacked, re.DOTALL):
             return "medical:NIFTI"
     fits = (name for name, mark in _SIGNATURES.items() if re.match(mark, start, re.DOTALL))
-    return next(fits, None)
+    reader = next(fits, None)
+    # A legacy ND2 begins as every JPEG 2000 file does.
+    return None if reader == "microscopes:LEGACY_ND2" and path.suffix.lower() != ".nd2" else reader
 
 
 def data_url(picture: "Image", quality: int = 85, **jpeg_options: Any) -> str:

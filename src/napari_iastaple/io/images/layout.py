@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, prod
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,14 @@ def unit_name(length: float | None) -> str | None:
     return next((name for name, size in _MICROMETRES.items() if size == length), None)
 
 
+class Segment(NamedTuple):
+    """A label that its file names. Segments that overlap lie in different layers."""
+
+    layer: int
+    value: int
+    name: str
+
+
 @dataclass(frozen=True)
 class Layout:
     """The axes of a stored array: Y, X, T for time, C or S for channels, Z, or any other letter."""
@@ -55,6 +63,11 @@ class Layout:
     """The file has a tag that turns or mirrors it. Programs differ on whether a TIFF's counts."""
     grid: Grid | None = None
     """For NIfTI and NRRD."""
+    other_grid: Grid | None = None
+    """A NIfTI header can state two, and tools differ on which they give to a mask."""
+    offset: tuple[int, ...] = ()
+    """The (z, y, x) at which Slicer cropped it from its image."""
+    segments: tuple[Segment, ...] = ()
     scene: int | None = None
     """Its place in a file of several images, counted from 0."""
     overruled: str | None = None
@@ -121,8 +134,14 @@ class Layout:
             )
         return layout
 
+    def takes(self, stated: str) -> bool:
+        """Whether there is a letter for each axis. Those of length 1 need none."""
+        return len(stated) in (len(self._long_axes), len(self.sizes))
+
     def _renamed(self, source: object, stated: str) -> "Layout":
         long = [n for n in self.sizes if n > 1]
+        if len(stated) == len(self.sizes):
+            stated = "".join(axis for axis, n in zip(stated, self.sizes, strict=True) if n > 1)
         if len(stated) != len(long) or len(set(stated) & set("TCZYX")) != len(stated):
             raise InputError(
                 f"The axes {stated} do not fit {source}, which holds "

@@ -7,9 +7,11 @@ So the order shown here depends only on where the pixels lie.
 import bz2
 import gzip
 import io
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import permutations
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import count, permutations, takewhile
 from math import prod
 from pathlib import Path
 from typing import Any, Literal
@@ -18,12 +20,14 @@ import numpy as np
 
 from napari_iastaple.errors import InputError, LimitError
 from napari_iastaple.io import limits
-from napari_iastaple.io.images.layout import Layout, PictureFormat, micrometres, unit_name
+from napari_iastaple.io.images.layout import Layout, PictureFormat, Segment, micrometres, unit_name
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.grid import Grid, rows_of
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _NIFTI_1_BYTES, _NIFTI_2_BYTES = 348, 540
+_SCANNER = 1
+_SHEAR = 1e-4
 _NRRD_HEADER_BYTES = 1 << 22
 _NRRD_SIGNS = {
     **dict.fromkeys(("right-anterior-superior", "ras"), (-1, -1, 1)),
@@ -90,10 +94,27 @@ def _nifti_layouts(path: Path) -> list[Layout]:
         axes = "ijkTCQQ"[: len(sizes)][::-1]
         if colours := header.get_data_dtype().names:
             axes, sizes = f"{axes}S", (*sizes, len(colours))
-        affine = np.diag([*header["pixdim"][1:4], 1.0])
-        if oriented := bool(header["sform_code"] or header["qform_code"]):
-            affine = _RAS_TO_LPS @ header.get_best_affine()
-        return [_placed(axes, sizes, affine, [header.get_xyzt_units()[0]] * 3, "nifti", oriented)]
+        forms = [_RAS_TO_LPS @ each for each in _nifti_forms(header)]
+        affine = forms[0] if forms else np.diag([*header["pixdim"][1:4], 1.0])
+        units = [header.get_xyzt_units()[0]] * 3
+    layout = _placed(axes, sizes, affine, units, "nifti", bool(forms))
+    if layout.grid and len(forms) > 1:
+        layout = replace(layout, other_grid=layout.grid._replace(affine=rows_of(forms[1])))
+    return [layout]
+
+
+def _nifti_forms(header: Any) -> list[Array]:
+    """The stated affines. ITK puts the sform first only if it is the scanner's, and not sheared."""
+    (sform, code), qform = header.get_sform(coded=True), None
+    # A quaternion that is no rotation is no affine.
+    with suppress(ValueError):
+        qform, _ = header.get_qform(coded=True)
+    forms = [qform, sform]
+    if code == _SCANNER:
+        directions = sform[:3, :3] / np.linalg.norm(sform[:3, :3], axis=0).clip(1e-30)
+        if np.allclose(directions.T @ directions, np.eye(3), atol=_SHEAR):
+            forms.reverse()
+    return [each for each in forms if each is not None]
 
 
 def _nifti_values(path: Path, layout: Layout, frame: int) -> Array:
@@ -102,6 +123,11 @@ def _nifti_values(path: Path, layout: Layout, frame: int) -> Array:
     with _open_nifti(path) as (file, header):
         index = layout.frame_index(frame)[: len(header.get_data_shape())]
         values = np.ascontiguousarray(ArrayProxy(file, header, mmap=False)[index[::-1]].T)
+        step = abs(header.get_slope_inter()[0] or 1)
+    # Labels that were scaled to fill an integer type come back up to half a step off. With steps
+    # of a half or more, every value is that near to a whole number.
+    if step < 0.5 and np.abs(values - np.rint(values)).max() <= 0.51 * step:
+        values = np.rint(values)
     return values.view(np.uint8) if values.dtype.names else values
 
 
@@ -112,13 +138,11 @@ def _nrrd_header(path: Path) -> tuple[dict[str, Any], int]:
     with path.open("rb") as file:
         start = io.BytesIO(file.read(_NRRD_HEADER_BYTES))
     header = nrrd.read_header(start)
+    # pynrrd drops all but ASCII, and Slicer writes names in UTF-8.
+    names = re.findall(rb"^(Segment\d+_Name):=(.*)$", start.getvalue()[: start.tell()], re.M)
+    header |= {key.decode(): name.decode(errors="replace") for key, name in names}
     if header.keys() & {"data file", "datafile"}:
         raise InputError(f"{path} keeps its pixels in another file. Save it as one .nrrd file.")
-    if set(header.get("Segmentation_ReferenceImageExtentOffset", "").split()) - {"0"}:
-        raise InputError(
-            f"{path} was cropped to its segments. Save it from Slicer again, without "
-            "'Crop to minimum extent'."
-        )
     return header, start.tell()
 
 
@@ -159,7 +183,27 @@ def _nrrd_layouts(path: Path) -> list[Layout]:
     affine[:3] *= np.array(_NRRD_SIGNS.get(space, (1, 1, 1)))[:, None]
     # ITK and Slicer mean millimetres where they name an anatomical space and no unit.
     units = [*units, *["mm" if space else ""] * 3]
-    return [_placed(axes[::-1], sizes[::-1], affine, units, "nrrd", directions is not None)]
+    layout = _placed(axes[::-1], sizes[::-1], affine, units, "nrrd", directions is not None)
+    offset = header.get("Segmentation_ReferenceImageExtentOffset", "").split()[::-1]
+    segments = _slicer_segments(header, layout.size("C"))
+    return [replace(layout, offset=tuple(map(int, offset)), segments=segments)]
+
+
+def _slicer_segments(header: dict[str, Any], layers: int) -> tuple[Segment, ...]:
+    """Before Slicer 4.11, each segment had a layer to itself and the value 1."""
+    segments = tuple(
+        Segment(
+            int(header.get(f"Segment{at}_Layer", at if layers > 1 else 0)),
+            int(header.get(f"Segment{at}_LabelValue", 1)),
+            header.get(f"Segment{at}_Name", "").strip() or f"Segment_{at + 1}",
+        )
+        for at in takewhile(
+            lambda at: f"Segment{at}_ID" in header or f"Segment{at}_Name" in header, count()
+        )
+    )
+    if not all(0 <= each.layer < layers for each in segments):
+        raise ValueError("a segment lies in a layer that it does not have")
+    return segments
 
 
 def _nrrd_values(path: Path, layout: Layout, frame: int) -> Array:

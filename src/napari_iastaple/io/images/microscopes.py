@@ -19,9 +19,12 @@ def _library(name: str, path: Path) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
+        wheels = "\nZeiss offers its reader up to Python 3.13, and not for Windows on ARM."
         raise InputError(
             f"To open {path}, add the readers for microscopes' files. In the folder from which "
             'napari-iastaple was installed, run: pip install ".[microscopes]"'
+            + wheels
+            * name.startswith("pylibCZIrw")
         ) from error
 
 
@@ -50,7 +53,7 @@ def _czi_layouts(path: Path) -> list[Layout]:
 
     with _library("pylibCZIrw.czi", path).open_czi(str(path)) as file:
         root = ElementTree.fromstring(file.raw_metadata)
-        limits.check_nesting(root, iter, path)
+        limits.check_nesting(root, iter, path, limits.METADATA_NESTING)
         steps = [
             micrometres(root.findtext(f"Metadata/Scaling/Items/Distance[@Id='{axis}']/Value"), "m")
             for axis in "ZYX"
@@ -95,16 +98,30 @@ def _nd2_values(path: Path, layout: Layout, frame: int) -> Array:
         return np.stack([file.read_frame(number) for number in chosen])
 
 
-def _lif_images(file: Any) -> list[Any]:
-    return [image for image in file.images if not image.is_flim]
+def _legacy_nd2_layouts(path: Path) -> list[Layout]:
+    raise InputError(
+        f"{path} is an ND2 file of the old kind, based on JPEG 2000, which is not read. Open it "
+        "in Fiji or NIS-Elements, and save it as a TIFF."
+    )
+
+
+def _lif_scenes(file: Any, path: Path) -> list[tuple[Any, dict[str, int], dict[str, int]]]:
+    """Each series, or each tile of a tile scan (M): its image, its sizes and its place there."""
+    images = [image for image in file.images if not image.is_flim]
+    limits.check_file_count(sum(image.sizes.get("M", 1) for image in images), path)
+    return [
+        (image, {axis: n for axis, n in image.sizes.items() if axis != "M"}, tile)
+        for image in images
+        for tile in [{"M": at} for at in range(image.sizes.get("M", 0))] or [{}]
+    ]
 
 
 def _lif_layouts(path: Path) -> list[Layout]:
     with _library("liffile", path).LifFile(path) as file:
-        limits.check_nesting(file.xml_element, iter, path)
+        limits.check_nesting(file.xml_element, iter, path, limits.METADATA_NESTING)
         return [
-            _layout(image.sizes).calibrated(*(_lif_step(image, axis) for axis in (3, 2, 1)))
-            for image in _lif_images(file)
+            _layout(sizes).calibrated(*(_lif_step(image, axis) for axis in (3, 2, 1)))
+            for image, sizes, _ in _lif_scenes(file, path)
         ]
 
 
@@ -119,11 +136,12 @@ def _lif_step(image: Any, axis: int) -> float | None:
 
 def _lif_values(path: Path, layout: Layout, frame: int) -> Array:
     with _library("liffile", path).LifFile(path) as file:
-        image = _lif_images(file)[layout.scene or 0]
-        leading = {a: n for a, n in image.sizes.items() if a not in image.frames.frame_dims}
-        return np.stack([image.frame(**place) for place in _planes(leading, layout, frame)])
+        image, sizes, tile = _lif_scenes(file, path)[layout.scene or 0]
+        leading = {a: n for a, n in sizes.items() if a not in image.frames.frame_dims}
+        return np.stack([image.frame(**tile, **at) for at in _planes(leading, layout, frame)])
 
 
 CZI = PictureFormat(_czi_layouts, _czi_values)
 ND2 = PictureFormat(_nd2_layouts, _nd2_values)
+LEGACY_ND2 = PictureFormat(_legacy_nd2_layouts, _nd2_values)
 LIF = PictureFormat(_lif_layouts, _lif_values)

@@ -1,12 +1,13 @@
 """OME-Zarr images, and bare Zarr arrays."""
 
+from itertools import count, takewhile
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import zarr
 
-from napari_iastaple.errors import InputError, LimitError
+from napari_iastaple.errors import InputError, LimitError, some_of
 from napari_iastaple.io import limits
 from napari_iastaple.io.images.layout import Layout, PictureFormat, micrometres
 from napari_iastaple.model.arrays import Array
@@ -15,12 +16,15 @@ _AXIS_TYPES = {"time": "T", "channel": "C"}
 
 
 def _layouts(path: Path) -> list[Layout]:
-    array, multiscale = _open(path)
+    return [_layout(path, *each) for each in _open(path)]
+
+
+def _layout(path: Path, array: Any, multiscale: dict[str, Any] | None) -> Layout:
     # A chunk is decoded whole, however little of it the array uses.
     if prod(array.chunks) > limits.PIXELS * limits.CHANNELS:
         raise LimitError(f"{path} is stored in chunks that are beyond the limit for one image.")
     if multiscale is None:
-        return [Layout("YX".rjust(array.ndim, "Q"), array.shape)]
+        return Layout("YX".rjust(array.ndim, "Q"), array.shape)
     limits.check_nesting(multiscale, limits.containers_in, path)
     axes, transforms = _axes_and_transforms(multiscale)
     letters = "".join(_letter(axis) for axis in axes)
@@ -30,7 +34,7 @@ def _layouts(path: Path) -> list[Layout]:
         letter: micrometres(_scale(transforms, at), axes[at].get("unit"))
         for at, letter in enumerate(letters)
     }
-    return [Layout(letters, array.shape).calibrated(*map(steps.get, "ZYX"))]
+    return Layout(letters, array.shape).calibrated(*map(steps.get, "ZYX"))
 
 
 def _axes_and_transforms(multiscale: dict[str, Any]) -> tuple[list[Any], list[Any]]:
@@ -54,7 +58,7 @@ def _scale(transforms: list[Any], axis: int) -> float:
 
 
 def _values(path: Path, layout: Layout, frame: int) -> Array:
-    return _open(path)[0][layout.frame_index(frame)]
+    return _open(path)[layout.scene or 0][0][layout.frame_index(frame)]
 
 
 def _letter(axis: dict[str, Any]) -> str:
@@ -62,20 +66,29 @@ def _letter(axis: dict[str, Any]) -> str:
     return _AXIS_TYPES.get(axis.get("type", ""), name if name in tuple("TCZYX") else "Q")
 
 
-def _open(path: Path) -> tuple[Any, dict[str, Any] | None]:
-    """The full-size array and its description, which a bare Zarr array lacks."""
-    node: Any = zarr.open(store=zarr.storage.LocalStore(path, read_only=True), mode="r")
-    if isinstance(node, zarr.Array):
-        return node, None
-    if "bioformats2raw.layout" in node.attrs.get("ome", node.attrs) and "1" not in node:
-        node = node["0"]
-    multiscales = node.attrs.get("ome", node.attrs).get("multiscales")
-    if not multiscales:
+def _open(path: Path) -> list[tuple[Any, dict[str, Any] | None]]:
+    """Each series' full-size array and its description, which a bare Zarr array lacks."""
+    root: Any = zarr.open(store=zarr.storage.LocalStore(path, read_only=True), mode="r")
+    if isinstance(root, zarr.Array):
+        return [(root, None)]
+    stated = root.attrs.get("ome", root.attrs)
+    names = stated.get("labels", [])
+    if len(names) > 1:
+        raise InputError(
+            f"{path} holds several label images: {some_of(names)}. Give the folder of each one "
+            "that you mean."
+        )
+    if "bioformats2raw.layout" in stated:
+        names = list(takewhile(root.__contains__, map(str, count())))
+    images = [root[name] for name in names] or [root]
+    scales = [each.attrs.get("ome", each.attrs).get("multiscales") for each in images]
+    if not all(scales):
         raise InputError(
             f"{path} is not one OME-Zarr image. For a plate or a collection, give the folder of "
             "one image inside it."
         )
-    return node[multiscales[0]["datasets"][0]["path"]], multiscales[0]
+    pairs = zip(images, scales, strict=True)
+    return [(image[first["datasets"][0]["path"]], first) for image, (first, *_) in pairs]
 
 
 ZARR = PictureFormat(_layouts, _values)

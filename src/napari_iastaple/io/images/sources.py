@@ -1,9 +1,12 @@
 """Images, volumes, movies, folders of them, and label images. Pixels are read only on demand."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +17,14 @@ from napari_iastaple.io import limits
 from napari_iastaple.io.images.formats import Layout, PictureFormat, picture_format
 from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order, stem_of
 from napari_iastaple.model.arrays import Array, Shape, Spacing
-from napari_iastaple.model.grid import Grid
+from napari_iastaple.model.grid import Grid, Window, as_volume, grid_of, window_of
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.runtime.memory import require_memory
 
 _KINDS = "TIFF, PNG, JPEG, OME-Zarr, NIfTI, NRRD, CZI, ND2 or LIF"
+_PARTS = re.compile(r"(_s\d+)?(_t\d{3,})?$")
+_ROUNDING = 1e-3
+"""How far a label may be from a whole number, after arithmetic in floats."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +34,17 @@ class FileImage:
     path: Path
     layout: Layout
     frame: int | None = None
+    window: Window | None = None
+    """For a mask that its header places on an image."""
 
     @cached_property
     def name(self) -> str:
-        name = self.path.name
-        if self.layout.scene is not None:
-            name = f"{self.path.stem}_s{self.layout.scene + 1}{self.path.suffix}"
+        name = scene_name(self.path.name, self.layout.scene)
         return name if self.frame is None else frame_name(name, self.frame)
 
     @property
     def shape(self) -> Shape:
-        return self.layout.shape
+        return (self.window or self.layout).shape
 
     @property
     def spacing(self) -> Spacing | None:
@@ -46,6 +52,8 @@ class FileImage:
 
     @property
     def grid(self) -> Grid | None:
+        if self.window:
+            return self.window.grid
         if self.layout.grid is None and self.spacing and len(self.shape) == 3:
             return Grid.of_spacing(self.spacing)
         return self.layout.grid
@@ -70,7 +78,7 @@ class FileImage:
             pixels = pixels * painted[..., None] if pixels[painted].any() else alpha[..., None]
         pixels = _without_copied_channels(pixels)
         if pixels.dtype.kind == "f":
-            pixels = np.nan_to_num(pixels, posinf=0.5, neginf=0.5)
+            pixels = without_rounding_errors(np.nan_to_num(pixels, posinf=0.5, neginf=0.5))
             if (pixels != np.rint(pixels)).any():
                 raise InputError(
                     f"{self.path} holds fractions, so it is not a mask or a label image. If they "
@@ -80,16 +88,21 @@ class FileImage:
             pixels = pixels.astype(np.uint8 if pixels.dtype == bool else np.int64)
         return pixels if pixels.shape == self.shape else number_colours(pixels)
 
+    def load_layers(self) -> Array:
+        """As `load`, but always with a last axis for all its channels."""
+        return self._colours_and_alpha()[0]
+
     def _colours_and_alpha(self) -> tuple[Array, Array | None]:
         if len(self.shape) == 3:
             # The values, of up to four bytes, and one copy.
-            require_memory(8 * self.layout.size("ZYXCS"), f"Reading {self.path}")
+            require_memory(8 * prod(self.shape) * self.layout.size("CS"), f"Reading {self.path}")
         with _opening(self.path) as reader:
             pixels = self.layout.arrange(reader.values(self.path, self.layout, self.frame or 0))
             has_alpha = pixels.shape[-1] in (2, 4) and reader.has_alpha(self.path)
         if pixels.dtype.kind not in "buif":
             raise InputError(f"{self.path} holds {pixels.dtype} values, which are not intensities.")
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+        pixels = self.window.fill(pixels) if self.window else pixels
         # Four fluorescence channels are often saved as RGBA; a real alpha is mostly on or off.
         if has_alpha and np.isin(pixels[..., -1], (0, pixels[..., -1].max())).mean() > 0.5:
             return pixels[..., :-1], pixels[..., -1]
@@ -109,15 +122,16 @@ class KeptImage(FileImage):
 
 @dataclass(frozen=True)
 class UnreadableImage:
-    """A file in a folder that failed to open. It fails again on use, so the others can go on."""
+    """A file or a series that failed to open. It fails again on use, so the others can go on."""
 
     path: Path
     problem: str
+    scene: int | None = None
     spacing = None
 
     @property
     def name(self) -> str:
-        return self.path.name
+        return scene_name(self.path.name, self.scene)
 
     @property
     def shape(self) -> Shape:
@@ -125,6 +139,18 @@ class UnreadableImage:
 
     def load(self) -> Array:
         raise InputError(self.problem)
+
+
+def scene_name(name: str, scene: int | None) -> str:
+    """The second series of `wing.lif` is `wing_s2.lif`."""
+    stem = stem_of(name)
+    return name if scene is None else f"{stem}_s{scene + 1}{name[len(stem) :]}"
+
+
+def without_rounding_errors(values: Array) -> Array:
+    """Floats as whole numbers, if that is what they all nearly are."""
+    whole = np.rint(values)
+    return whole if np.allclose(values, whole, rtol=0, atol=_ROUNDING, equal_nan=True) else values
 
 
 def shapes_of(images: Iterable[ImageSource]) -> list[Shape]:
@@ -190,7 +216,7 @@ def open_images(
     """
     path = Path(path)
     if not path.is_dir() or picture_format(path):
-        return list(open_frames(path, axes, stack, like))
+        return list(open_scenes(path, axes, stack, like))
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     limits.check_file_count(len(entries), path)
     cellpose = {entry for entry in entries if entry.name.lower().endswith("_seg.npy")}
@@ -199,7 +225,7 @@ def open_images(
     for entry in sorted(entries, key=lambda entry: (natural_order(entry.name), entry.name)):
         if PICTURE_SUFFIX.search(entry.name):
             try:
-                images += open_frames(entry, axes, stack, like)
+                images += open_scenes(entry, axes, stack, like)
             except InputError as error:
                 images.append(UnreadableImage(entry, str(error)))
     if not images:
@@ -217,27 +243,90 @@ def open_images(
 def open_frames(
     path: Path, axes: str | None = None, stack: str | None = None, like: Sequence[ImageSource] = ()
 ) -> list[FileImage]:
+    """As `open_scenes`, for a file that is needed whole."""
+    frames = []
+    for each in open_scenes(path, axes, stack, like):
+        if isinstance(each, UnreadableImage):
+            raise InputError(each.problem)
+        frames.append(each)
+    return frames
+
+
+def open_scenes(
+    path: Path, axes: str | None = None, stack: str | None = None, like: Sequence[ImageSource] = ()
+) -> list[FileImage | UnreadableImage]:
+    """Each frame of each series in a file. It is refused only if none of its series opens."""
     with _opening(path) as reader:
         stored = reader.layouts(path)
-    if axes is None and len(stored) == 1:
-        axes = _like_images(stored[0], like)
-    stored = [layout.stacked_along(stack) for layout in stored]
-    if len(stored) == 1:
-        layouts = [stored[0].checked(path, axes)]
-    else:
-        layouts = [
-            replace(layout, scene=scene).checked(f"Series {scene + 1} of {path}", axes)
-            for scene, layout in enumerate(stored)
-        ]
-    if not (frames := sum(layout.frames for layout in layouts)):
-        raise InputError(f"{path} holds no image.")
-    if frames > limits.FILES:
+    if sum(layout.frames for layout in stored) > limits.FILES:
         raise LimitError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
-    return [
-        FileImage(path, layout, frame if layout.frames > 1 else None)
-        for layout in layouts
-        for frame in range(layout.frames)
-    ]
+    several = len(stored) > 1
+    images: list[FileImage | UnreadableImage] = []
+    errors = []
+    any_takes_axes = axes is not None and any(layout.takes(axes) for layout in stored)
+    for scene, layout in enumerate(stored):
+        stated = axes or _like_images(layout, like)
+        if axes and any_takes_axes and not layout.takes(axes):
+            stated = None
+        if not several or set(layout.axes) - set("TCZYXS"):
+            layout = layout.stacked_along(stack)
+        source = f"Series {scene + 1} of {path}" if several else path
+        try:
+            layout = replace(layout, scene=scene if several else None).checked(source, stated)
+        except InputError as error:
+            errors.append(error)
+            images.append(UnreadableImage(path, str(error), scene))
+            continue
+        if layout.frames > limits.FILES:
+            raise LimitError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
+        frames = range(layout.frames) if layout.frames != 1 else [None]
+        window = _window(path, layout, like)
+        images += [FileImage(path, layout, frame, window) for frame in frames]
+    if len(errors) == len(images):
+        raise errors[0] if errors else InputError(f"{path} holds no image.")
+    return images
+
+
+def named_in(path: Path, images: Sequence[ImageSource]) -> Sequence[ImageSource]:
+    """The images whose file has the longest name that occurs in a mask's path; or else all."""
+    text = "/".join(path.parts[-3:]).casefold()
+    stems = (_PARTS.sub("", stem_of(each.name)).casefold() for each in images)
+    lengths = [len(stem) * (stem in text) for stem in stems]
+    longest = max(lengths, default=0)
+    return [each for each, length in zip(images, lengths, strict=True) if length == longest]
+
+
+def _window(path: Path, mask: Layout, images: Sequence[ImageSource]) -> Window | None:
+    """Where a mask's header puts it on its image, if it leaves no doubt."""
+    windows: set[Window] = set()
+    if mask.grid and mask.grid.oriented:
+        readable = [each for each in images if not isinstance(each, UnreadableImage)]
+        places = {(each.shape, grid_of(each)): each for each in named_in(path, readable)}
+        windows = set(filter(None, (_window_on(mask, each) for each in places.values())))
+    if len(windows) == 1:
+        return windows.pop()
+    if any(mask.offset):
+        raise InputError(
+            f"{path} was cropped to its segments, and it is not clear on which image it lies. "
+            "Give it with the image that it was drawn on, or save it from Slicer again without "
+            "'Crop to minimum extent'."
+        )
+    return None
+
+
+def _window_on(mask: Layout, image: ImageSource) -> Window | None:
+    grid = grid_of(image)
+    if grid is None or not grid.oriented:
+        # A TIFF has no place in the world, but Slicer also states the crop in pixels.
+        if not any(mask.offset) or len(mask.offset) != 3 or (mask.grid and mask.grid.turned):
+            return None
+        room = np.subtract(as_volume(image.shape), as_volume(mask.shape)) - mask.offset
+        return Window(image.shape, None, mask.offset) if min(*room, *mask.offset) >= 0 else None
+    other = image.layout.other_grid if isinstance(image, FileImage) else None
+    for ours, theirs in product((mask.grid, mask.other_grid), (grid, other)):
+        if ours and theirs and (window := window_of(ours, mask.shape, theirs, image.shape)):
+            return window._replace(grid=grid)
+    return None
 
 
 def read_labels(path: str | Path) -> Array:
@@ -250,7 +339,9 @@ def open_mask(
 ) -> FileImage:
     frames = open_frames(path, axes, stack, like)
     if len(frames) > 1:
-        raise InputError(f"{path} is a movie of {len(frames)} frames, and one image is needed.")
+        raise InputError(
+            f"{path} is a movie of {len(frames)} frames or series, and one image is needed."
+        )
     return frames[0]
 
 

@@ -17,35 +17,62 @@ _COARSEST_MICROSCOPE_PIXEL = 20.0
 _RESOLUTION_UNITS = {2: 25_400.0, 3: 1e4, 4: 1e3, 5: 1.0}
 
 
+def _scenes(file: tifffile.TiffFile) -> list[Any]:
+    """The series that are images of their own."""
+    first, *others = file.series
+    if others and first.kind == "ome":
+        # Each file of a set describes the series of all.
+        return [s for s in file.series if any(getattr(p, "parent", None) is file for p in s)]
+    if first.kind not in ("shaped", "generic") or _is_saved_in_parts(file):
+        return [first]
+    return [first, *(each for each in others if not each.keyframe.is_reduced)]
+
+
+def _is_saved_in_parts(file: tifffile.TiffFile) -> bool:
+    """Whether each plane of a stack was appended as a series of its own."""
+    shapes = {each.shape for each in file.series}
+    return not file.is_ome and len(file.series) > len(shapes) == 1
+
+
 def _layouts(path: Path) -> list[Layout]:
     with tifffile.TiffFile(path) as file:
-        series, first = file.series[0], file.pages.first
-        axes, sizes = series.axes, series.shape
-        if _is_one_page_of_many(file):
-            axes, sizes = first.axes, first.shape
-        elif len(file.series) > 1 and file.series[1].shape == sizes:
-            axes, sizes = f"Q{axes}", (len(file.series), *sizes)
-        elif series.kind == "shaped" and "axes" not in (file.shaped_metadata or [{}])[0]:
-            # tifffile stores any three or four planes as colours unless it is told their axes.
-            axes = {"SYX": "QYX"}.get(axes, axes)
-            if len(sizes) == 3 and sizes[2] <= 4 < min(sizes[:2]):
-                axes = "YXS"
-        # ImageJ's and OME's own readers ignore the tag.
-        turned = first.tags.valueof("Orientation") in range(2, 9)
-        disputed = turned and not (file.is_imagej or file.is_ome)
-        layout = Layout(axes, tuple(sizes), orientation_tag="disputed" if disputed else None)
-        stated = _ome_spacing(file.ome_metadata or "", path)
-        return [layout.calibrated(*(stated if any(stated) else _tag_spacing(file)))]
+        images = _ome_images(file.ome_metadata or "", path)
+        if len(images) != len(file.series):
+            named = {image.get("Name"): image for image in reversed(images)}
+            images = [named.get(each.name) for each in file.series]
+        described = dict(zip(map(id, file.series), images, strict=True))
+        return [_layout(file, each, described[id(each)]) for each in _scenes(file)]
+
+
+def _layout(file: tifffile.TiffFile, series: Any, ome_image: Any) -> Layout:
+    first, axes, sizes = series.keyframe, series.axes, series.shape
+    if _is_one_page_of_many(file):
+        axes, sizes = first.axes, first.shape
+    elif _is_saved_in_parts(file):
+        axes, sizes = f"Q{axes}", (len(file.series), *sizes)
+    elif series.kind == "shaped" and '"axes"' not in (first.shaped_description or ""):
+        # tifffile stores any three or four planes as colours unless it is told their axes.
+        axes = {"SYX": "QYX"}.get(axes, axes)
+        if len(sizes) == 3 and sizes[2] <= 4 < min(sizes[:2]):
+            axes = "YXS"
+    # ImageJ's and OME's own readers ignore the tag.
+    turned = first.tags.valueof("Orientation") in range(2, 9)
+    disputed = turned and not (file.is_imagej or file.is_ome)
+    layout = Layout(axes, tuple(sizes), orientation_tag="disputed" if disputed else None)
+    pixels: Any = {} if ome_image is None else next(ome_image.iterfind("{*}Pixels"), {})
+    stated = [
+        micrometres(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "um"))
+        for axis in "ZYX"
+    ]
+    return layout.calibrated(*(stated if any(stated) else _tag_spacing(file, first)))
 
 
 def _values(path: Path, layout: Layout, frame: int) -> Array:
     with tifffile.TiffFile(path) as file:
-        series, first = file.series[0], file.pages.first
         if _is_one_page_of_many(file):
-            return first.asarray()
-        index = layout.frame_index(frame)
-        if series.size != prod(layout.sizes):
-            # Each plane was saved as a series of its own.
+            return file.pages.first.asarray()
+        series, index = _scenes(file)[layout.scene or 0], layout.frame_index(frame)
+        if _is_saved_in_parts(file):
             chosen = np.arange(layout.sizes[0])[index[0]]
             values = np.stack([file.series[each].asarray() for each in chosen])
             values = values[(slice(None), *index[1:])]
@@ -55,7 +82,7 @@ def _values(path: Path, layout: Layout, frame: int) -> Array:
             stored = np.dtype(series.dtype).newbyteorder(file.byteorder)
             values = np.array(np.memmap(path, stored, "r", series.dataoffset, layout.sizes)[index])
         else:
-            values = _read_pages(file, layout.sizes, index)
+            values = _read_pages(series, layout.sizes, index)
         return values
 
 
@@ -68,12 +95,12 @@ def _has_alpha(path: Path) -> bool:
         )
 
 
-def _read_pages(file: tifffile.TiffFile, sizes: tuple[int, ...], index: tuple[slice, ...]) -> Array:
+def _read_pages(series: Any, sizes: tuple[int, ...], index: tuple[slice, ...]) -> Array:
     """Decode only the pages that `index` touches."""
-    page_size = file.series[0].keyframe.size
+    page_size = series.keyframe.size
     split = next(i for i in range(len(sizes)) if prod(sizes[i:]) == page_size)
     pages = np.arange(prod(sizes[:split])).reshape(sizes[:split])[index[:split]]
-    values = file.asarray(key=np.ravel(pages).tolist(), series=0)
+    values: Array = series.parent.asarray(key=np.ravel(pages).tolist(), series=series)
     return values.reshape(-1, *sizes[split:])[(slice(None), *index[split:])]
 
 
@@ -88,23 +115,18 @@ def _is_one_page_of_many(file: tifffile.TiffFile) -> bool:
     return not first.is_contiguous or file.filehandle.size < series.nbytes
 
 
-def _ome_spacing(xml: str, path: Path) -> list[float | None]:
-    """Along Z, Y and X, for the first image."""
+def _ome_images(xml: str, path: Path) -> list[Any]:
     try:
         root = ElementTree.fromstring(xml)
     except ElementTree.ParseError:
         return []
-    limits.check_nesting(root, iter, path)
-    stated: Any = next(root.iterfind(".//{*}Image/{*}Pixels"), {})
-    return [
-        micrometres(stated.get(f"PhysicalSize{axis}"), stated.get(f"PhysicalSize{axis}Unit", "um"))
-        for axis in "ZYX"
-    ]
+    limits.check_nesting(root, iter, path, limits.METADATA_NESTING)
+    return list(root.iterfind(".//{*}Image"))
 
 
-def _tag_spacing(file: tifffile.TiffFile) -> list[float | None]:
+def _tag_spacing(file: tifffile.TiffFile, first: Any) -> list[float | None]:
     """Along Z, Y and X."""
-    first, imagej = file.pages.first, file.imagej_metadata or {}
+    imagej = file.imagej_metadata or {}
     width, height = (1 / per_unit if per_unit > 0 else 0 for per_unit in first.resolution)
     if "YResolution" not in first.tags:
         height = width

@@ -138,9 +138,10 @@ def _array_frames(
     for at, each in enumerate(_frame_names(name, layout.frames)):
         frame = layout.arrange(pixels[layout.frame_index(at)])
         frame = np.ascontiguousarray(frame[..., 0] if frame.shape[-1] == 1 else frame, dtype)
-        images.append(
-            ArrayImage(each, frame, volume=layout.size("Z") > 1, order=unusual_order(axes))
-        )
+        # One slice stays a volume if its masks are volumes too.
+        thin = "Z" in axes and (1, *layout.shape) in mask_shapes
+        volume, order = thin or layout.size("Z") > 1, unusual_order(axes)
+        images.append(ArrayImage(each, frame[None] if thin else frame, volume=volume, order=order))
     return images
 
 

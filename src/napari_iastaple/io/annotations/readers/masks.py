@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +11,21 @@ from pathlib import Path
 import numpy as np
 
 from napari_iastaple.geometry.photographs import has_soft_edges, is_photograph
-from napari_iastaple.geometry.runs import encode
+from napari_iastaple.geometry.runs import encode, patches
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.authorship import BRUSH_FILE
 from napari_iastaple.io.annotations.formats import UnknownFormatError
+from napari_iastaple.io.annotations.label_names import meaning, without_number
 from napari_iastaple.io.annotations.mask_values import VOID, Paint
 from napari_iastaple.io.annotations.reading import Reading, mask_outlines
-from napari_iastaple.io.images.sources import FileImage, open_frames
-from napari_iastaple.io.names import frame_reference
+from napari_iastaple.io.images.sources import (
+    FileImage,
+    UnreadableImage,
+    named_in,
+    open_frames,
+    open_scenes,
+)
+from napari_iastaple.io.names import frame_reference, stem_of
 from napari_iastaple.io.text import read_text
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.crowd import MOST_CLASSES, Outline, Task
@@ -28,20 +36,77 @@ CVAT_CLASSES, CVAT_OBJECTS = "SegmentationClass", "SegmentationObject"
 RENUMBERED = "each slice was numbered by itself, so sections are joined where they overlap"
 
 _CHANNELS = 4
+_UNNAMED = "Segment"
+"""Slicer calls new segments Segment_1, Segment_2 and so on."""
 
 
 def read_mask_file(path: Path, reading: Reading) -> None:
-    """One painted task for each frame."""
-    for frame in open_frames(path, reading.axes, reading.stack, like=reading.images):
+    """One painted task for each frame of each series."""
+    for frame in open_scenes(path, reading.axes, reading.stack, like=reading.images):
+        if isinstance(frame, UnreadableImage):
+            reading.drop("", frame.problem)
+            continue
         place = "" if frame.frame is None else f"frame {frame.frame}"
-        task = painted_task(read_paint(frame, reading, place), reading, place)
+        if frame.layout.segments and reading.masks.options.mask_kind != "binary":
+            task = _segment_task(reading.masks.read_layers(frame), reading)
+        else:
+            task = painted_task(read_paint(frame, reading, place), reading, place)
         if path.parent.name in (CVAT_CLASSES, CVAT_OBJECTS):
-            task = replace(task, outlines=_with_cvat_classes(task.outlines, path))
+            task = _with_meanings(task, _with_cvat_classes(task.outlines, path))
         elif brush := BRUSH_FILE.fullmatch(path.stem):
-            named = (replace(each, class_name=brush["label"]) for each in task.outlines)
-            task = replace(task, outlines=tuple(named))
-        image = None if frame.frame is None else frame_reference(None, frame.frame)
+            named = [replace(each, class_name=brush["label"]) for each in task.outlines]
+            task = _with_meanings(task, named)
+        image = _image_of(frame, reading)
         keep_painted(replace(task, image=image, grid=frame.grid), reading, place)
+
+
+def _image_of(frame: FileImage, reading: Reading) -> str | None:
+    """A series of masks belongs to the series of images that has its number."""
+    if frame.layout.scene is None:
+        return None if frame.frame is None else frame_reference(None, frame.frame)
+    ending = stem_of(frame.name).removeprefix(stem_of(frame.path.name))
+    images = named_in(frame.path, [i for i in reading.images if stem_of(i.name).endswith(ending)])
+    return images[0].name if len(images) == 1 else frame.name
+
+
+def _segment_task(layers: Sequence[Paint], reading: Reading) -> Task:
+    """A name is a class, whose patches are objects. A numbered name is one object."""
+    kind, segments = reading.masks.options.mask_kind, []
+    for layer in layers:
+        for each in mask_outlines(layer.labels, reading.source, by_patch=False):
+            assert each.runs is not None
+            name = layer.name_of(int(_value_under(each, layer.labels)))
+            segments.append((name, each.runs, patches(each.runs)))
+    # CD4 and CD8 are numbered too, but come in many patches.
+    in_one_piece: Counter[str] = Counter()
+    for name, _, parts in segments:
+        in_one_piece[without_number(name)] += 1 if len(parts) == 1 else -1
+    outlines = []
+    for name, runs, parts in segments:
+        stem, numbered = without_number(name), meaning(name) == "instance" and kind != "classes"
+        if numbered and stem in (_UNNAMED, ""):
+            # These say no more than the values of a label image do.
+            paint = name * (kind != "labels" and len(segments) <= MOST_CLASSES)
+            whole, class_name = len(segments) > 1, ""
+        elif numbered and (in_one_piece[stem] >= 0 or kind == "labels"):
+            whole, class_name, paint = True, stem, ""
+        else:
+            # Classes that overlap cannot be the values of one class image.
+            whole, class_name, paint = False, name, name * (kind == "classes" or len(layers) == 1)
+        instances = [runs] if whole or kind == "labels" else parts
+        outlines += [Outline(runs=each, class_name=class_name, paint=paint) for each in instances]
+    unseen = np.logical_or.reduce([each.unseen for each in layers])
+    return _mask_task(tuple(outlines), unseen, reading)
+
+
+def _with_meanings(task: Task, named: Sequence[Outline]) -> Task:
+    """The task with these outlines, less those whose names say that they are no objects."""
+    kept = tuple(o for o in named if meaning(o.class_name) not in ("background", "ignore"))
+    unseen = [task.ignored, *(o.runs for o in named if meaning(o.class_name) == "ignore")]
+    if not (parts := [each for each in unseen if each is not None]):
+        return replace(task, outlines=kept)
+    runs = np.concatenate(parts)
+    return replace(task, outlines=kept, ignored=runs[np.lexsort(runs.T[::-1])])
 
 
 def read_paint(frame: FileImage, reading: Reading, place: str = "") -> Paint:
@@ -76,14 +141,13 @@ def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
     outlines = mask_outlines(labels, source, by_patch=by_class or (False if numbered else None))
     if kind != "labels":
         outlines = _with_values(outlines, paint, as_class=by_class)
+    return _mask_task(outlines, paint.unseen, reading)
+
+
+def _mask_task(outlines: tuple[Outline, ...], unseen: Mask, reading: Reading) -> Task:
+    ignored = encode(unseen)[0] if unseen.any() else None
     return Task(
-        "",
-        "",
-        outlines,
-        painted=True,
-        canvas=labels.shape,
-        source=source,
-        ignored=encode(paint.unseen)[0] if paint.unseen.any() else None,
+        "", "", outlines, painted=True, canvas=unseen.shape, source=reading.source, ignored=ignored
     )
 
 
