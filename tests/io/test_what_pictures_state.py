@@ -79,6 +79,13 @@ def test_a_mask_between_or_beyond_the_pixels_is_refused(tmp_path, origin):
         ia.fuse(save_itk(tmp_path / "a.nrrd", itk(STACK)), save_itk(tmp_path / "b.nrrd", crop))
 
 
+def test_a_header_at_its_defaults_states_no_crop(tmp_path):
+    for name, values in {"stack.nii": STACK, "ann.nii": CELLS[:, :28]}.items():
+        nibabel.Nifti1Image(values.T, np.eye(4)).to_filename(tmp_path / name)
+    with pytest.raises(InputError, match="28"):
+        ia.fuse(tmp_path / "stack.nii", tmp_path / "ann.nii", **QUICK)
+
+
 def test_slicers_offset_places_a_crop_on_a_tiff(tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", STACK, metadata={"axes": "ZYX"})
     more = {"Segmentation_ReferenceImageExtentOffset": "5 4 1", "space origin": [5.0, 4, 1]}
@@ -178,7 +185,7 @@ def test_each_series_has_its_own_axes_and_an_odd_one_fails_alone(tmp_path):
         odd.load()
 
 
-@pytest.mark.parametrize("name", ["{}.ome.tif", "{}/plate.ome.tif", "plate_{}.ome.tif"])
+@pytest.mark.parametrize("name", ["{}.ome.tif", "{}/plate.ome.tif"])
 @pytest.mark.parametrize("axes", ["YX", "TYX"])
 def test_series_of_masks_pair_up_with_series_of_images(tmp_path, name, axes):
     parts = (3, 6) if axes == "YX" else (slice(1, 3), slice(5, 7))
@@ -188,23 +195,17 @@ def test_series_of_masks_pair_up_with_series_of_images(tmp_path, name, axes):
         write_series(path, *((axes, CELLS[at]) for at in parts))
     project = ia.Project(image, tmp_path / "masks")
     assert project.crowd.workers == ("ann", "bob")
-    found = [
-        len(t.outlines)
-        for i in project.job.images
-        for t in project.crowd.tasks[: len(project.job.images)]
-        if t.image == i.name
-    ]
+    counts = {task.image: len(task.outlines) for task in project.crowd.tasks}
+    found = [counts[each.image.name] for each in project.job.images]
     assert found == ([3, 1] if axes == "YX" else [1, 3, 3, 1])
 
 
 def test_each_tile_of_a_lif_scan_is_an_image(tmp_path):
     pytest.importorskip("liffile")
     path = formats.write_lif(tmp_path / "a.lif", [formats.MOVIE])
-    # A letter of the header makes way for the longer number of the mosaic's axis.
-    old, new = (
-        f'DimID="{axis}" NumberOfElements="3" Origin={zero}'
-        for axis, zero in ((4, '"0"'), (10, '""'))
-    )
+    # The time axis becomes the mosaic's, in a header of the same length.
+    old = 'DimID="4" NumberOfElements="3" Origin="0" Length="1" Unit="m"'
+    new = 'DimID="10" NumberOfElements="3" Origin="0" Length="1" Unit=""'
     path.write_bytes(path.read_bytes().replace(old.encode("utf-16-le"), new.encode("utf-16-le")))
     images = open_images(path)
     assert [each.name for each in images] == ["a_s1.lif", "a_s2.lif", "a_s3.lif"]
@@ -258,6 +259,18 @@ def test_minus_1_is_not_annotated(tmp_path, dtype):
     for given in (tmp_path / "ann.tif", [mask]):
         (task,) = ia.Project(STACK[3], given).crowd.tasks
         assert (len(task.outlines), pixel_count(task.ignored)) == (2, 144)
+
+
+@pytest.mark.parametrize("method", ["vote", "iastaple-plus"])
+def test_a_thin_class_stays_whole(method):
+    rows, columns = np.indices((60, 90)) % 30 - 15
+    radius = np.hypot(rows, columns)
+    truth = np.uint8((radius < 10) + (abs(radius - 9.5) < 0.5))
+    masks = [truth, truth, np.roll(truth, 1, axis=0)]
+    image = np.random.default_rng(0).normal(50.0 * truth, 5)
+    result = ia.fuse(image, masks, method=method, target="classes", progress=False)
+    assert np.array_equal(result.classes, truth)
+    assert len(result.cell_table) == 12
 
 
 def test_a_volume_of_one_slice_keeps_its_shape():

@@ -194,7 +194,7 @@ def _slicer_segments(header: dict[str, Any], layers: int) -> tuple[Segment, ...]
     segments = tuple(
         Segment(
             int(header.get(f"Segment{at}_Layer", at if layers > 1 else 0)),
-            int(header.get(f"Segment{at}_LabelValue", 1)),
+            int(header.get(f"Segment{at}_LabelValue", 1 if layers > 1 else at + 1)),
             header.get(f"Segment{at}_Name", "").strip() or f"Segment_{at + 1}",
         )
         for at in takewhile(

@@ -258,8 +258,6 @@ def open_scenes(
     """Each frame of each series in a file. It is refused only if none of its series opens."""
     with _opening(path) as reader:
         stored = reader.layouts(path)
-    if sum(layout.frames for layout in stored) > limits.FILES:
-        raise LimitError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
     several = len(stored) > 1
     images: list[FileImage | UnreadableImage] = []
     errors = []
@@ -277,7 +275,7 @@ def open_scenes(
             errors.append(error)
             images.append(UnreadableImage(path, str(error), scene))
             continue
-        if layout.frames > limits.FILES:
+        if len(images) + layout.frames > limits.FILES:
             raise LimitError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
         frames = range(layout.frames) if layout.frames != 1 else [None]
         window = _window(path, layout, like)
@@ -325,7 +323,10 @@ def _window_on(mask: Layout, image: ImageSource) -> Window | None:
     other = image.layout.other_grid if isinstance(image, FileImage) else None
     for ours, theirs in product((mask.grid, mask.other_grid), (grid, other)):
         if ours and theirs and (window := window_of(ours, mask.shape, theirs, image.shape)):
-            return window._replace(grid=grid)
+            # A header that was left at its defaults, or copied to each slice, states no crop.
+            vague = mask.spacing is None or len(mask.shape) < len(image.shape)
+            at_corner = prod(mask.shape) < prod(image.shape) and not any(window.corner)
+            return None if vague and at_corner and not mask.offset else window._replace(grid=grid)
     return None
 
 
