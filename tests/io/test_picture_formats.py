@@ -89,7 +89,7 @@ def test_each_ome_series_has_its_own_unit(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
         file.write(PIXELS, metadata={"PhysicalSizeX": 0.2})
         file.write(PIXELS[:5], metadata={"PhysicalSizeX": 900, "PhysicalSizeXUnit": "nm"})
-    assert only(tmp_path / "a.ome.tif").spacing == (0.2, 0.2)
+    assert [each.spacing[0] for each in open_images(tmp_path / "a.ome.tif")] == [0.2, 0.9]
 
 
 def test_an_ome_unit_may_be_a_character_reference(tmp_path):

@@ -200,6 +200,15 @@ def test_series_of_masks_pair_up_with_series_of_images(tmp_path, name, axes):
     assert found == ([3, 1] if axes == "YX" else [1, 3, 3, 1])
 
 
+def test_an_odd_series_of_masks_is_left_out_only_with_its_image(tmp_path):
+    odd = "CYX", np.zeros((65, 4, 4), np.uint8)
+    masks = write_series(tmp_path / "ann.ome.tif", ("YX", PLANE), odd)
+    images = open_images(write_series(tmp_path / "a.ome.tif", ("YX", STACK[3]), odd))
+    assert ia.read_crowd(masks, images=images).polygon_count == 3
+    with pytest.raises(InputError, match="Series 2"):
+        ia.read_crowd(masks, images=images[:1])
+
+
 def test_each_tile_of_a_lif_scan_is_an_image(tmp_path):
     pytest.importorskip("liffile")
     path = formats.write_lif(tmp_path / "a.lif", [formats.MOVIE])
@@ -265,7 +274,7 @@ def test_minus_1_is_not_annotated(tmp_path, dtype):
 def test_a_thin_class_stays_whole(method):
     rows, columns = np.indices((60, 90)) % 30 - 15
     radius = np.hypot(rows, columns)
-    truth = np.uint8((radius < 10) + (abs(radius - 9.5) < 0.5))
+    truth = np.select([radius < 9, radius < 10], [1, 2]).astype(np.uint8)
     masks = [truth, truth, np.roll(truth, 1, axis=0)]
     image = np.random.default_rng(0).normal(50.0 * truth, 5)
     result = ia.fuse(image, masks, method=method, target="classes", progress=False)

@@ -95,7 +95,8 @@ class MaskReader:
 
     def _flattened(self, layers: list[Paint]) -> Paint:
         """Later layers cover earlier ones."""
-        labels, names = np.zeros(layers[0].labels.shape, np.int64), {}
+        labels = np.zeros(layers[0].labels.shape, np.int64)
+        names: dict[int, str] = {}
         for layer in layers:
             first, painted = labels.max(), layer.labels != 0
             labels[painted] = first + layer.labels[painted]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_iastaple.errors import InputError
 from napari_iastaple.geometry.photographs import has_soft_edges, is_photograph
 from napari_iastaple.geometry.runs import encode, patches
 from napari_iastaple.io import limits
@@ -44,6 +45,10 @@ def read_mask_file(path: Path, reading: Reading) -> None:
     """One painted task for each frame of each series."""
     for frame in open_scenes(path, reading.axes, reading.stack, like=reading.images):
         if isinstance(frame, UnreadableImage):
+            # Work may be left out only if its image cannot be fused anyway.
+            failed = (i.scene for i in reading.images if isinstance(i, UnreadableImage))
+            if frame.scene not in failed:
+                raise InputError(frame.problem)
             reading.drop("", frame.problem)
             continue
         place = "" if frame.frame is None else f"frame {frame.frame}"
