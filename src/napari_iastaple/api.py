@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.io.annotations.options import MaskKind, Value, Values
+from napari_iastaple.io.annotations.options import MaskKind, Pages, Value, Values
 from napari_iastaple.io.inputs import Annotations, Picture, Pictures
 from napari_iastaple.model.parameters import MethodName, Parameters, Target
 from napari_iastaple.model.result import Result
@@ -28,6 +28,7 @@ def fuse(
     mask_kind: MaskKind = "auto",
     background: Value | None = None,
     ignore: Values = (),
+    pages: Pages | None = None,
     method: MethodName = Parameters.method,
     target: Target = Parameters.target,
     complete: bool | None = None,
@@ -71,6 +72,8 @@ def fuse(
         What a mask's values are: "labels", "binary" or "classes". "auto" asks if that is unclear.
     background, ignore
         The value or colour of a mask's background, and those that mean "not annotated".
+    pages
+        What the pages of a file of masks on a 2D image are: "parts" of one answer, or "workers".
     method
         "iastaple-plus" makes the fewest errors, and "iastaple" is the method as published.
         "staple" and "vote" ignore the image.
@@ -127,6 +130,7 @@ def fuse(
         mask_kind=mask_kind,
         background=background,
         ignore=ignore,
+        pages=pages,
         method=method,
         target=target,
         complete=complete,
@@ -153,7 +157,7 @@ def fuse(
 
 def agreement(
     image: Pictures,
-    crowd: Annotations,
+    crowd: Annotations | None = None,
     *,
     axes: str | None = None,
     exclude: str | Collection[str] = (),
@@ -163,6 +167,7 @@ def agreement(
     mask_kind: MaskKind = "auto",
     background: Value | None = None,
     ignore: Values = (),
+    pages: Pages | None = None,
     target: Target = Parameters.target,
     complete: bool | None = None,
     channel: int | None = None,
@@ -207,6 +212,7 @@ def agreement(
         mask_kind=mask_kind,
         background=background,
         ignore=ignore,
+        pages=pages,
         target=target,
         complete=complete,
         channel=channel,

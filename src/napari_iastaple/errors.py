@@ -1,7 +1,8 @@
 """Errors that users can act on, and the phrases that messages share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 
 class IastapleError(Exception):
@@ -36,11 +37,14 @@ class Remedy:
         The option's Python name, such as "drawn_on".
     value
         An example, or True for a switch.
+    preview
+        A small label image of what would be read with the option.
     """
 
     lead: str
     option: str
     value: object = True
+    preview: Any = field(default=None, compare=False, repr=False)
 
 
 class OptionError(InputError):

@@ -10,6 +10,7 @@ from napari_iastaple.cli.options import (
     AXES,
     EXISTING,
     FOLDER,
+    annotations_of,
     parameter_options,
     project_from,
     reading_options,
@@ -19,7 +20,7 @@ from napari_iastaple.io.annotations.options import ReadingOptions
 
 @click.command("agreement")
 @click.argument("image", type=click.Path(path_type=Path))
-@click.argument("annotations", type=click.Path(path_type=Path), nargs=-1, required=True)
+@click.argument("annotations", type=click.Path(path_type=Path), nargs=-1)
 @click.option("--out", type=FOLDER, required=True, metavar="DIR", help="The folder to write to.")
 @click.option("--overwrite", is_flag=True, help="Replace an agreement that is already in DIR.")
 @parameter_options("target", "complete")
@@ -53,6 +54,7 @@ def agreement_command(
     from napari_iastaple.project.pipeline import plan_job
     from napari_iastaple.project.storage.job_files import JobFiles, with_masks
 
+    annotations = annotations_of(image, annotations)
     check_folder(
         out, overwrite=overwrite, inputs=filter(None, (image, *annotations, tiles, tissue))
     )

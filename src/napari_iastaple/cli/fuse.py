@@ -16,6 +16,7 @@ from napari_iastaple.cli.options import (
     AXES,
     EXISTING,
     FOLDER,
+    annotations_of,
     parameter_options,
     project_from,
     reading_options,
@@ -45,7 +46,7 @@ _SCALES = {
 
 @click.command("fuse")
 @click.argument("image", type=_PATH)
-@click.argument("annotations", type=_PATH, nargs=-1, required=True)
+@click.argument("annotations", type=_PATH, nargs=-1)
 @click.option("--out", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
 @click.option("--overwrite", is_flag=True, help="Replace results that are already in DIR.")
 @parameter_options("method", "target", "complete")
@@ -75,12 +76,14 @@ def fuse_command(
     """Fuse the outlines of an image, a volume, a movie or a folder of images.
 
     IMAGE is a TIFF, PNG, JPEG, OME-Zarr, NIfTI or NRRD, or a folder of them. ANNOTATIONS are files
-    or folders in any format that `iastaple convert` reads.
+    or folders in any format that `iastaple convert` reads. A folder with a folder for each sample,
+    which holds the image and its annotations, needs no ANNOTATIONS.
 
     With several images, each gets a folder in DIR, and the workers get one ranking. If such a job
     is interrupted, the same command takes it up where it stopped.
     """
     _check_region(options)
+    options["annotations"] = annotations_of(options["image"], options["annotations"])
 
     from napari_iastaple.fusion.prepare.target import announce
     from napari_iastaple.io.annotations.reading import summarise

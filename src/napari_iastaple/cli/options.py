@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_iastaple.io.annotations.options import MASK_KINDS, OPTIONS, ReadingOptions
+from napari_iastaple.io.annotations.options import CHOICES, OPTIONS, ReadingOptions
 from napari_iastaple.model.parameters import SETTINGS, Parameters, Setting
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def reading_options(*names: str) -> Callable[[Command], Command]:
         for name in reversed(names):
             click.option(
                 f"--{name.replace('_', '-')}",
-                type=click.Choice(MASK_KINDS, False) if name == "mask_kind" else str,
+                type=click.Choice(CHOICES[name], False) if name in CHOICES else str,
                 multiple=name == "ignore",
                 metavar=_METAVARS.get(name),
                 help=OPTIONS[name].metadata["help"],
@@ -92,6 +92,18 @@ def reading_options(*names: str) -> Callable[[Command], Command]:
         return gathered
 
     return decorate
+
+
+def annotations_of(image: Path, given: tuple[Path, ...]) -> tuple[Path, ...]:
+    """A folder of samples holds its own annotations."""
+    from napari_iastaple.io.annotations.samples import find_samples
+
+    if not given and not find_samples(image):
+        raise click.UsageError(
+            "Missing argument 'ANNOTATIONS...'. Only a folder with a folder for each sample, "
+            "which holds the image and its annotations, needs none."
+        )
+    return given or (image,)
 
 
 def project_from(files: "JobFiles", exclude: Iterable[str], settings: dict[str, Any]) -> "Project":

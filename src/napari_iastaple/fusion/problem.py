@@ -152,10 +152,12 @@ class Problem:
 
     def vote_share(self) -> Array:
         """The share of the votes that are for membrane; NaN where there are none."""
-        weights = np.ones((self.votes.task_count, 2))
-        share = self.votes.total(weights * [0, 1])
+        weights = np.ones((self.votes.task_count, 2)) * self.votes.say
+        # Fractions of a vote add up to whole votes only after rounding.
+        voters = np.abs(np.rint(self.votes.total(weights)))
+        share = self.votes.total(weights * [0, 1]).clip(0, voters)
         with np.errstate(invalid="ignore"):
-            share /= self.votes.total(weights)
+            share /= voters
         return share
 
 

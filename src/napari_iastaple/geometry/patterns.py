@@ -4,7 +4,7 @@ Pixels that got the same votes have the same answer, and there are far fewer pat
 The patterns form a tree: each is its parent with one more vote.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,16 +22,34 @@ class Patterns:
     parent: Array
     task: Array
     vote: Array
+    repeats: tuple[tuple[Array, Array], ...] = ()
+    """For each worker who answered twice: their tasks, and by pattern what each vote loses."""
+
+    def one_per_worker(self, task_worker: Array) -> "Patterns":
+        """Where n tasks of one worker vote on a pixel, each has 1/n of a vote."""
+        repeats = []
+        for worker in np.flatnonzero(np.bincount(task_worker) > 1):
+            own = (task_worker == worker)[:, None, None]
+            times = self.total(own * np.ones((self.vote.max() + 1, 1)))
+            if times.max() > 1:
+                repeats.append((own, 1 - 1 / times.clip(min=1)))
+        return replace(self, repeats=tuple(repeats))
 
     def total(self, weights: Array) -> Array:
         """For each pattern, the sum of the vectors `weights[task, vote]` over its votes."""
-        return _total(self.parent, self.task, self.vote, np.ascontiguousarray(weights, np.float64))
+        tree, weights = (self.parent, self.task, self.vote), np.ascontiguousarray(weights, float)
+        sums = _total(*tree, weights)
+        for own, lost in self.repeats:
+            sums -= lost * _total(*tree, weights * own)
+        return sums
 
     def tally(self, values: Array, tasks: int, votes: int) -> Array:
         """For each [task, vote], the sum of the vectors `values[pattern]` that hold that vote."""
         sums = np.zeros((tasks, votes, values.shape[1]))
         _tally(self.parent, self.task, self.vote, np.array(values, np.float64), sums)
-        return sums
+        for own, lost in self.repeats:
+            sums -= own * replace(self, repeats=()).tally(values * lost, tasks, votes)
+        return sums.clip(min=0) if self.repeats else sums
 
     def confusion(self, truth: Labels, tasks: int, kinds: int) -> Array:
         """The pixels of each [task, vote, true class]. A `truth` of `kinds` counts for none."""

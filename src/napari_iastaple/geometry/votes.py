@@ -6,7 +6,8 @@ the rest of the region seen votes background. A task casts at most one vote on a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class Votes:
     """(n, 3) int32: first column, end column, and the source: 2 × task, plus 1 for membrane."""
     task_worker: Array
     workers: tuple[str, ...]
+    say: Array | float = 1.0
+    """(tasks, 1): the share of a whole vote that each task casts."""
 
     @property
     def task_count(self) -> int:
@@ -70,6 +73,47 @@ class Votes:
         sums = np.zeros((len(self.workers), *by_task.shape[1:]))
         np.add.at(sums, self.task_worker, by_task)
         return sums
+
+    @cached_property
+    def one_per_worker(self) -> "Votes":
+        """Where n tasks of one worker vote on a pixel, each has 1/n of a vote.
+
+        Each task is cut into a task for each n, so these no longer match the crowd's tasks.
+        """
+        run, start, stop, repeats = self._cut_at_repeats
+        if (repeats == 1).all():
+            return self
+        source, most = self.runs[run, 2].astype(np.int64), repeats.max() + 1
+        kinds, task = np.unique(source // 2 * most + repeats, return_inverse=True)
+        return replace(
+            self,
+            row_starts=np.searchsorted(run, self.row_starts),
+            runs=np.c_[start, stop, 2 * task + source % 2].astype(np.int32),
+            task_worker=self.task_worker[kinds // most],
+            say=1 / (kinds % most)[:, None],
+        )
+
+    def mean_say(self) -> Array:
+        """For each task, the mean of its share of its worker's vote over the pixels."""
+        run, start, stop, repeats = self._cut_at_repeats
+        task, tasks = self.runs[run, 2] // 2, self.task_count
+        shared = np.bincount(task, (stop - start) / repeats, tasks)
+        return np.where(shared, shared / np.bincount(task, stop - start, tasks).clip(min=1), 1.0)
+
+    @cached_property
+    def _cut_at_repeats(self) -> tuple[Array, Array, Array, Array]:
+        """Stretches of runs: the run, the start and stop, and how many of its worker lie there."""
+        if len(np.unique(self.task_worker)) == self.task_count:
+            return (np.zeros(0, np.int64),) * 4
+        line = self.task_worker[self.runs[:, 2] // 2].astype(np.int64) * self.shape[0]
+        line += np.repeat(np.arange(self.shape[0]), np.diff(self.row_starts))
+        width = self.shape[1] + 1
+        edges, at = np.unique(line[:, None] * width + self.runs[:, :2], return_inverse=True)
+        first, last = at.reshape(-1, 2).T
+        depth = np.cumsum(np.bincount(first, None, len(edges)) - np.bincount(last))
+        run = np.repeat(np.arange(len(first)), last - first)
+        edge = np.arange(len(run)) + (first - starts_of(last - first)[:-1])[run]
+        return run, edges[edge] % width, edges[edge + 1] % width, depth[edge]
 
     def coverage(self, counted: Array | None = None) -> Array:
         """How many tasks voted on each pixel, as uint8 up to 255: all, or those `counted`."""

@@ -148,6 +148,8 @@ class Job:
     """The pixel size that the user gave, which exports take in place of the images' own."""
     learned: LearnedModel | None = None
     """What another job taught, if this one applies that to new images."""
+    reading_options: dict[str, Any] = field(default_factory=dict)
+    """How annotations are read, by the options' names. It is replaced, never changed in place."""
 
     @property
     def fused(self) -> bool:

@@ -34,7 +34,9 @@ from napari_iastaple.geometry.crowd_classes import (
 )
 from napari_iastaple.geometry.paint import repeat_values, without_say
 from napari_iastaple.geometry.slices import as_sheet
+from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.io.annotations.placement import crowd_for_image, order_warnings
+from napari_iastaple.io.annotations.plausibility import reading_question
 from napari_iastaple.io.images.sources import has_movie
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd
@@ -235,7 +237,7 @@ def plan_again(job: Job, earlier: Plan | None) -> Plan:
 
     def inputs(job: Job) -> tuple[object, ...]:
         sources = job.crowd, job.learned, *(work.image for work in job.images)
-        return *map(id, sources), job.exclusions, job.parameters
+        return *map(id, sources), job.exclusions, job.parameters, job.reading_options
 
     if earlier is None or earlier.unreadable or inputs(earlier.job) != inputs(job):
         return plan_job(job)
@@ -249,8 +251,11 @@ def job_choice(job: Job) -> TargetChoice:
 
 def job_question(job: Job, choice: TargetChoice) -> OptionError | None:
     """What `plan_job` would ask the user, given the `job_choice`."""
-    painted = any(task.painted for task in job.crowd.tasks)
-    return _question(job, dict(_fitting_crowds(job)) if painted else {}, choice)
+    # The dock asks often, and nothing is asked about a table of drawn outlines.
+    needed = any(
+        task.painted or task.source != job.crowd.tasks[0].source for task in job.crowd.tasks
+    )
+    return _question(job, dict(_fitting_crowds(job)) if needed else {}, choice)
 
 
 def _fitting_crowds(job: Job) -> Iterator[tuple[int, Crowd]]:
@@ -261,8 +266,12 @@ def _fitting_crowds(job: Job) -> Iterator[tuple[int, Crowd]]:
 
 def _question(job: Job, crowds: dict[int, Crowd], choice: TargetChoice) -> OptionError | None:
     placed = [(job.images[at].image.shape, crowd) for at, crowd in crowds.items() if crowd.tasks]
-    movie = has_movie([work.image for work in job.images])
-    return completeness_question(placed, movie=movie) or choice.question(job.parameters.target)
+    images, options = [work.image for work in job.images], ReadingOptions(**job.reading_options)
+    return (
+        reading_question(placed, options, [image.name for image in images])
+        or completeness_question(placed, movie=has_movie(images))
+        or choice.question(job.parameters.target)
+    )
 
 
 def job_target(job: Job) -> Target:

@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from difflib import get_close_matches
 from functools import cache, partial
 from os import PathLike
@@ -20,8 +20,9 @@ from napari_iastaple.evaluation.reference import as_cells, common_region
 from napari_iastaple.fusion.engine import warm_up
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.io.annotations.amendments import reassigned, renamed
-from napari_iastaple.io.annotations.options import MaskKind, ReadingOptions, Value, Values
+from napari_iastaple.io.annotations.options import MaskKind, Pages, ReadingOptions, Value, Values
 from napari_iastaple.io.annotations.placement import assign_image, with_draft
+from napari_iastaple.io.annotations.samples import SampleImage
 from napari_iastaple.io.exports.kinds import TrainingCells
 from napari_iastaple.io.inputs import (
     Annotations,
@@ -99,7 +100,8 @@ class Project:
     ----------
     images
         One image as `fuse` takes it, a movie, a folder, or a list or dict of images. With none,
-        the project is empty.
+        the project is empty. A folder with a folder for each sample, which holds the image and
+        its annotations, needs no `crowd`.
     crowd
         The annotations, as `fuse` takes them. With many images, give each worker a list or stack
         with a mask for each image, or give a dict of crowds by the images' names.
@@ -160,6 +162,7 @@ class Project:
         mask_kind: MaskKind = "auto",
         background: Value | None = None,
         ignore: Values = (),
+        pages: Pages | None = None,
         method: MethodName = Parameters.method,
         target: Target = Parameters.target,
         complete: bool | None = None,
@@ -188,16 +191,18 @@ class Project:
         crowd = collected(crowd)
         sources = as_images(images, axes, crowd, partial(pipeline.check_room, parameters))
         masks = _tissue_masks(tissue, sources)
-        options = ReadingOptions(pattern, mask_kind, background, ignore, label).for_target(target)
+        options = ReadingOptions(pattern, mask_kind, background, ignore, label, pages=pages)
+        options = options.for_target(target)
+        if crowd is None:
+            folders = {each.folder.parent for each in sources if isinstance(each, SampleImage)}
+            crowd = sorted(folders) or None
         skip = [_path(each) for each in (tissue, draft) if isinstance(each, str | PathLike)]
         tasks = Crowd() if crowd is None else as_crowd(crowd, sources, options, skip)
         if draft is not None:
             tasks = with_draft(tasks, as_draft(draft, sources, options))
         works = [ImageWork(image, tissue=masks.get(at)) for at, image in enumerate(sources)]
         excluded = Exclusions(_worker_names([exclude], tasks.workers))
-        self._begin(Job(works, tasks, excluded, parameters))
-        self.reading_options = options
-        """How later annotations, drafts and references are read."""
+        self._begin(Job(works, tasks, excluded, parameters, reading_options=asdict(options)))
 
     def _begin(self, job: Job) -> None:
         self._job, self._cache = job, FusionCache()
@@ -259,6 +264,18 @@ class Project:
         return self._job.parameters
 
     @property
+    def reading_options(self) -> ReadingOptions:
+        """How annotations, drafts and references are read. They are saved with the project."""
+        return ReadingOptions(**self._job.reading_options)
+
+    @reading_options.setter
+    def reading_options(self, options: ReadingOptions) -> None:
+        if options != self.reading_options:
+            self._job.reading_options = asdict(options)
+            # They may settle a question about the crowd that is there.
+            self._announce(self.crowd_changed)
+
+    @property
     def result(self) -> Result:
         """The current image's result, with the corrections made since."""
         work = self._current()
@@ -312,9 +329,7 @@ class Project:
 
     def frozen(self) -> "Project":
         """A project of the `snapshot`, whose methods another thread can call."""
-        project = Project.from_job(self.snapshot())
-        project.reading_options = self.reading_options
-        return project
+        return Project.from_job(self.snapshot())
 
     def for_images(
         self,
@@ -335,9 +350,8 @@ class Project:
         crowd = with_draft(self.crowd if crowd is None else crowd, Crowd())
         job = Job([ImageWork(image) for image in images], crowd, exclusions, parameters)
         job.images[0].reference = reference
-        project = Project.from_job(job, unsaved=unsaved and bool(crowd.tasks))
-        project.reading_options = self.reading_options
-        return project
+        job.reading_options = self._job.reading_options
+        return Project.from_job(job, unsaved=unsaved and bool(crowd.tasks))
 
     def analysis(self) -> "Analysis":
         """What can be worked out from the project as it is now, on any thread."""

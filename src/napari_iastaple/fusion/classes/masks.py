@@ -83,7 +83,7 @@ def fuse_class_masks(
         sheet = _channels(as_sheet(pixels, shape), problem.parameters.channel)
         rows, belief = yield from _by_model(problem, patterns, tally, called, sheet)
     else:
-        rows, belief = patterns.of_pixel, (yield from _by_votes(problem, patterns, tally))
+        rows, belief = patterns.of_pixel, (yield from _by_votes(problem, patterns, kinds))
 
     yield Progress("Scoring objects and workers", 0.92)
     rows = rows.reshape(shape)
@@ -161,11 +161,12 @@ def _by_model(
             yield _progress(problem, patterns, step, tally, step.probability)
 
 
-def _by_votes(
-    problem: Problem, patterns: Patterns, tally: Array
-) -> Generator[Progress, None, Array]:
+def _by_votes(problem: Problem, patterns: Patterns, kinds: int) -> Generator[Progress, None, Array]:
     """Each pattern's chance of each class, by the votes alone."""
-    sizes, kinds = patterns.sizes(), tally.shape[1]
+    sizes, task_worker = patterns.sizes(), problem.polygons.task_worker
+    shared = patterns.one_per_worker(task_worker)
+    # Rounding keeps ties between fractions of votes.
+    tally = shared.total(np.tile(np.eye(kinds), (len(task_worker), 1, 1))).round(9)
 
     def progress(step: Step, belief: Array) -> Progress:
         chance = partial(_foreground, patterns.of_pixel, belief)
@@ -176,9 +177,7 @@ def _by_votes(
     if problem.parameters.method == "staple" and sizes[1:].any():
         plurality = as_shares(tally == tally.max(axis=1, keepdims=True))
         prior = sizes @ tally / (sizes @ tally).sum()
-        fit = MultiLabelStaple(
-            patterns, sizes, problem.polygons.task_worker, plurality, prior, kinds
-        )
+        fit = MultiLabelStaple(shared, sizes, task_worker, plurality, prior, kinds)
         for iteration, change in enumerate(fit.iterate()):
             belief = fit.belief
             yield progress(Step("Weighing workers", 1 - 0.9**iteration, change=change), belief)

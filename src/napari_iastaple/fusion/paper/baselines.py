@@ -1,7 +1,7 @@
 """Majority vote and STAPLE, which see the votes alone and have no answer where there are none.
 
 STAPLE is that of Warfield, Zou and Wells (2004), with the partial and repeated annotations of
-Landman and others (2012).
+Landman and others (2012). In both methods, one worker's answers on a pixel share one vote.
 """
 
 from collections.abc import Iterator
@@ -27,12 +27,12 @@ _FEW_TASKS = 10
 class MajorityVote(Method):
     def estimate(self, problem: Problem) -> Steps:
         yield Step("Counting votes", 0.5)
-        return Estimate(problem.vote_share(), problem.model())
+        return Estimate(_one_vote_each(problem).vote_share(), problem.model())
 
 
 class Staple(Method):
     def estimate(self, problem: Problem) -> Steps:
-        fit = StapleFit(problem)
+        fit = StapleFit(_one_vote_each(problem))
         for iteration, change in enumerate(fit.iterate()):
             yield Step("Weighing workers", 1 - 0.9**iteration, fit.probability, change)
             if change < _TOLERANCE or iteration >= _MOST_ITERATIONS or problem.stop.is_set():
@@ -40,6 +40,10 @@ class Staple(Method):
         model = problem.model(confusion=fit.counts)
         # STAPLE's own sensitivity and specificity are what workers know it for.
         return Estimate(fit.probability(), model, rates=rates(fit.counts, 1e-9))
+
+
+def _one_vote_each(problem: Problem) -> Problem:
+    return replace(problem, votes=problem.votes.one_per_worker)
 
 
 class StapleFit:
@@ -114,10 +118,11 @@ class _PatternCounts:
         digits = self._present[:, None] // places % 3
         self._known = digits[:, -1]
         self._cast = (digits[:, :-1, None] == [1, 2]).astype(float)
-        self._voters = self._cast.sum(axis=(1, 2))
+        self._shares = self._cast * problem.votes.say
+        self._voters = self._shares.sum(axis=(1, 2))
 
     def mean_vote(self) -> tuple[float, Array]:
-        share = self._cast[..., 1].sum(axis=1) / self._voters.clip(min=1)
+        share = self._shares[..., 1].sum(axis=1) / self._voters.clip(min=1)
         annotated = max(self._sizes[self._voters > 0].sum(), 1)
         return float((share * self._sizes).sum() / annotated), self._tally(share)
 
@@ -142,11 +147,12 @@ def with_objects_in(mask: Mask, estimate: Estimate, problem: Problem) -> Estimat
     An object that all tasks drew is put back if the mask lacks it.
     """
     pieces = cut_into_pieces(problem.image_shape, problem.polygons, [], [problem.body])
-    alike, of_pixel = np.ones(pieces.worker_tasks), pieces.of_pixel.reshape(mask.shape)
-    objects = group(pieces, np.ones(len(pieces.task)), alike, alike)
-    votes, saw = objects.painted.sum(axis=1), pieces.seen_by(alike)[objects.pivot]
+    say, of_pixel = problem.votes.mean_say(), pieces.of_pixel.reshape(mask.shape)
+    objects = group(pieces, say[pieces.task], say, say)
+    votes, saw = objects.painted.sum(axis=1), pieces.seen_by(say)[objects.pivot]
+    votes, saw = votes.round(6), saw.round(6)
     in_mask = areas(of_pixel * mask, len(pieces.area))
-    by_all = votes >= np.maximum(saw, min(2, pieces.worker_tasks))
+    by_all = votes >= np.maximum(saw, min(2, len(problem.votes.workers)))
     exists = objects.stands & (by_all | (2 * objects.total(in_mask) > objects.area))
     owner, share = objects.shapes(exists)
     lost = np.append(by_all & (objects.total(in_mask) == 0), False)[owner] & (share > 0.5)
@@ -163,7 +169,7 @@ def with_objects_in(mask: Mask, estimate: Estimate, problem: Problem) -> Estimat
 
 def confusion_counts(votes: Votes, sizes: Array, on_membrane: Array) -> Array:
     """Pixel counts, from how many of each [task, vote] there are and how many lie on membrane."""
-    by_task = np.stack([sizes - on_membrane, on_membrane], axis=1)
+    by_task = np.stack([(sizes - on_membrane) * votes.say, on_membrane * votes.say], axis=1)
     return votes.by_worker(by_task).clip(min=0)
 
 
@@ -175,4 +181,4 @@ def rates(counts: Array, pseudo_count: float) -> Array:
 
 def vote_weights(votes: Votes, worker_rates: Array) -> Array:
     """The log odds for membrane that each [task, vote] carries."""
-    return np.log(worker_rates[:, 1] / worker_rates[:, 0])[votes.task_worker]
+    return np.log(worker_rates[:, 1] / worker_rates[:, 0])[votes.task_worker] * votes.say

@@ -19,10 +19,10 @@ from napari_iastaple.io.names import NameIndex, frame_name, is_bare_frame, stem_
 from napari_iastaple.model.crowd import Task
 
 # What tools call their files and folders, which therefore names nobody.
-_GENERIC = re.compile(
+GENERIC = re.compile(
     r"_?(annotations?(\.coco)?|instances(_\w+)?|roi_?set|rois?|results?|exports?|masks?|labels?"
     r"|shapes|segmentation(class|object)?|seg|handcorrection|default|train|coco|json|cp_masks"
-    r"|simple segmentation)",
+    r"|simple segmentation|images?)",
     re.IGNORECASE,
 )
 _NUMBERED_ROI = re.compile(r"((cell|roi)[ _-]?)?[\d-]+\.roi", re.IGNORECASE)
@@ -43,8 +43,8 @@ class Credit:
 
     worker: str
     image: str | None = None
-    answer: str | None = None
-    """Files in one folder that agree in all three fields are parts of one answer."""
+    answer: Path | None = None
+    """Files that agree in all three fields are parts of one answer, which lies here."""
 
 
 Files = Mapping[Path, list[Task]]
@@ -62,7 +62,11 @@ def assign_authors(
     if pattern is None:
         credits = _by_default(files, pictures)
     else:
-        credits = {path: c for path in files if (c := match_pattern(pattern, path, pictures))}
+        credits = {
+            path: replace(found, image=found.image or _image_folder(path, tasks, pictures))
+            for path, tasks in files.items()
+            if (found := match_pattern(pattern, path, pictures))
+        }
     # What one file of an unzipped RoiSet lost is missing from the answer that they all make.
     torn_sets = {
         path.parent
@@ -98,7 +102,10 @@ def match_pattern(pattern: str, path: Path, pictures: NameIndex) -> Credit | Non
         for regex in _compiled(pattern, pictures):
             if found := regex.fullmatch(unicodedata.normalize("NFC", text)):
                 image = found.groupdict().get("image")
-                return Credit(found["worker"], image and (pictures.find(image) or image), "")
+                # All that the stars at the pattern's end stand for is one answer.
+                stars = depth - len(re.split(r"[/\\]", re.sub(r"([/\\]\*)+$", "", pattern)))
+                answer = whole.parents[max(stars - 1, 0)] if stars else path.parent
+                return Credit(found["worker"], image and (pictures.find(image) or image), answer)
     return None
 
 
@@ -128,7 +135,9 @@ def _by_default(files: Files, pictures: NameIndex) -> dict[Path, Credit]:
     several = len({found["task"] for found in brushed.values()}) > 1
     for path, found in brushed.items():
         image = found["task"] if several else None
-        credits[path] = Credit(found["worker"] or found["answer"], image, found["answer"])
+        credits[path] = Credit(
+            found["worker"] or found["answer"], image, path.parent / found["answer"]
+        )
     return credits
 
 
@@ -138,13 +147,20 @@ def _credit(path: Path, tasks: list[Task], pictures: NameIndex) -> Credit:
     image = pictures.find(stem) if _is_named(stem, pictures) else None
     rest = "" if image or stem.casefold() in stated else stem
     if image is None and len(pictures.names) > 1:
-        image = next((pictures.find(f) for f in folders[:2] if _is_named(f, pictures)), None)
-        if image is None and rest:
-            image, rest = _split(stem, pictures)
-    if not rest or _GENERIC.fullmatch(rest) or _is_numbered_roi(path):
+        image, (in_name, less) = _image_folder(path, [], pictures), _split(stem, pictures)
+        if rest and image in (None, in_name):
+            image, rest = in_name, less
+    if not rest or GENERIC.fullmatch(rest) or _is_numbered_roi(path):
         rest = next((name for name in folders if not _is_named(name, pictures)), stem)
     # A folder of .roi files is an unzipped RoiSet.
-    return Credit(rest, image, "" if path.suffix.lower() == ".roi" else None)
+    return Credit(rest, image, path.parent if path.suffix.lower() == ".roi" else None)
+
+
+def _image_folder(path: Path, tasks: list[Task], pictures: NameIndex) -> str | None:
+    """The image that a folder round the file is named after, unless its tasks name one."""
+    if len(pictures.names) < 2 or any(task.image for task in tasks):
+        return None
+    return next((pictures.find(f) for f in _folders(path)[:2] if _is_named(f, pictures)), None)
 
 
 def _is_named(text: str, pictures: NameIndex) -> bool:
@@ -224,7 +240,7 @@ def _differences(folders: list[Path], pictures: NameIndex) -> dict[Path, Credit]
 
 def _unclear(path: Path, pictures: NameIndex) -> OptionError:
     between = "*/" * next(
-        (at for at, each in enumerate(path.parents) if not _GENERIC.fullmatch(each.name)), 0
+        (at for at, each in enumerate(path.parents) if not GENERIC.fullmatch(each.name)), 0
     )
     return OptionError(
         f"It is not clear who drew {path}, and on which image: several folders hold files of the "
@@ -275,23 +291,23 @@ def _join_parts(readings: Mapping[Path, Reading], credits: Mapping[Path, Credit]
         reading = readings[path]
         parts, reading.tasks = reading.tasks, []
         for part in parts:
-            key = path.parent, credit.answer, part.worker, part.image, part.canvas
+            key = credit.answer, part.worker, part.image, part.canvas
             if key not in firsts or firsts[key][0] is reading:
                 firsts[key] = reading, len(reading.tasks)
                 reading.tasks.append(part)
                 continue
             owner, at = firsts[key]
-            owner.tasks[at] = _joined(owner.tasks[at], part, path.parent)
+            owner.tasks[at] = joined_parts(owner.tasks[at], part, str(path.parent))
             reading.keep("", "read as a part of one answer")
 
 
-def _joined(task: Task, part: Task, folder: Path) -> Task:
+def joined_parts(task: Task, part: Task, source: str) -> Task:
     unseen = [each.ignored for each in (task, part) if each.ignored is not None]
     return replace(
         task,
         outlines=task.outlines + part.outlines,
         painted=task.painted and part.painted,
-        source=str(folder),
+        source=source,
         incomplete=task.incomplete or part.incomplete,
         ignored=union(unseen) if unseen else None,
     )
@@ -310,4 +326,4 @@ def _stem(path: Path) -> str:
 def _folders(path: Path) -> list[str]:
     """The names of the folders around a file that may mean something, nearest first."""
     names = (parent.name for parent in path.resolve().parents)
-    return [name for name in names if name and not _GENERIC.fullmatch(name)]
+    return [name for name in names if name and not GENERIC.fullmatch(name)]

@@ -8,14 +8,19 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 import pandas as pd
 
-from napari_iastaple.errors import InputError, count
+from napari_iastaple.errors import InputError, OptionError, Remedy, count
 from napari_iastaple.io import limits
-from napari_iastaple.io.annotations.authorship import UNMATCHED, assign_authors, match_pattern
+from napari_iastaple.io.annotations.authorship import (
+    UNMATCHED,
+    assign_authors,
+    joined_parts,
+    match_pattern,
+)
 from napari_iastaple.io.annotations.credits import credit_stated_authors
 from napari_iastaple.io.annotations.formats import (
     CROWD_TABLE,
@@ -30,12 +35,20 @@ from napari_iastaple.io.annotations.formats import (
 )
 from napari_iastaple.io.annotations.mask_values import MaskReader, Paint
 from napari_iastaple.io.annotations.merging import each_answer_once, merge_readings
-from napari_iastaple.io.annotations.options import DEFAULTS, MaskKind, ReadingOptions, Value, Values
+from napari_iastaple.io.annotations.options import (
+    DEFAULTS,
+    MaskKind,
+    Pages,
+    ReadingOptions,
+    Value,
+    Values,
+)
 from napari_iastaple.io.annotations.placement import (
     assign_image,
     shorten_picture_paths,
     without_namesakes,
 )
+from napari_iastaple.io.annotations.plausibility import preview_of
 from napari_iastaple.io.annotations.readers.masks import (
     CVAT_CLASSES,
     CVAT_OBJECTS,
@@ -46,11 +59,12 @@ from napari_iastaple.io.annotations.reading import (
     Reading,
     explain_nothing_read,
 )
+from napari_iastaple.io.annotations.samples import Samples
 from napari_iastaple.io.annotations.slice_files import join_slice_files
 from napari_iastaple.io.annotations.tiles import read_tiles
 from napari_iastaple.io.images.formats import picture_format
 from napari_iastaple.io.images.sources import stack_axis, unusual_order
-from napari_iastaple.io.names import NameIndex
+from napari_iastaple.io.names import NameIndex, stem_of
 from napari_iastaple.io.tables import table_text
 from napari_iastaple.model.crowd import Crowd, Note, Task, Tile
 from napari_iastaple.model.job import ImageSource
@@ -70,6 +84,7 @@ def read_crowd(
     mask_kind: MaskKind = "auto",
     background: Value | None = None,
     ignore: Values = (),
+    pages: Pages | None = None,
     images: Sequence[ImageSource] = (),
     axes: str | None = None,
     keep_empty: bool = False,
@@ -84,7 +99,8 @@ def read_crowd(
 
     `pattern`, such as "{worker}/{image}", says which part of a path names the worker. `mask_kind`
     is "labels", "binary" or "classes". `background` is the value or colour of a mask's background,
-    and `ignore` holds those that mean "not annotated".
+    and `ignore` holds those that mean "not annotated". `pages` says whether those of a stack of
+    masks on a 2D image are the "parts" of one answer, or "workers".
 
     The crowd's `notes` list all that was repaired or dropped.
 
@@ -93,7 +109,7 @@ def read_crowd(
     >>> read_crowd("crowd.csv").workers
     ('w1',)
     """
-    options = ReadingOptions(pattern, mask_kind, background, ignore, label, drawn_on)
+    options = ReadingOptions(pattern, mask_kind, background, ignore, label, drawn_on, pages)
     return read_files(paths, options, tiles=tiles, images=images, axes=axes, keep_empty=keep_empty)
 
 
@@ -114,7 +130,9 @@ def read_files(
     """
     given = _as_paths(paths)
     named = {path for path in given if not _is_folder(path)}
-    files = {path: _glimpse(path) for path in _list_files(given, named, skip)}
+    samples = Samples(images)
+    listed = _list_files([*given, *samples.within(given)], named, skip)
+    files = {path: _glimpse(path) for path in listed}
     manifest = _manifest(tiles, [path for path, kind in files.items() if kind is MANIFEST])
     pictures = NameIndex([*(tile.name for tile in manifest), *(image.name for image in images)])
     new_reading = partial(
@@ -129,6 +147,11 @@ def read_files(
     )
     readings = {path: new_reading(str(path)) for path in files}
     bystanders = _bystanders(files, images)
+    bystanders |= {
+        path: reason
+        for path, kind in files.items()
+        if kind and path not in bystanders and (reason := samples.why_left_out(path))
+    }
     read_as: dict[Path, Format] = {}
     for path, reading in readings.items():
         if files[path] is MANIFEST and tiles is None:
@@ -153,6 +176,9 @@ def read_files(
 
     shorten_picture_paths(readings.values())
     readings = join_slice_files(readings, images)
+    for path, reading in readings.items():
+        reading.tasks = samples.placed(path, reading.tasks)
+        reading.drafts = samples.placed(path, reading.drafts)
     assign_authors(readings, pictures, options.pattern)
     credit_stated_authors(readings.values(), options.pattern)
     for path, reading in readings.items():
@@ -309,14 +335,38 @@ def _manifest(tiles: AnyPath | Iterable[Tile] | None, found: list[Path]) -> list
 
 
 def _read_file(path: Path, reading: Reading) -> Format:
+    options = reading.masks.options
+    # On an image that is no movie or volume, a stack of masks can only be pages.
+    flat = bool(reading.images) and not reading.stack and not options.drawn_on
     try:
         for kind, content in open_annotations(path):
-            kind.read(content, reading)
+            paged = kind is MASK and flat
+            kind.read(content, replace(reading, stack="T") if paged else reading)
+            # A series of masks names its own series of images.
+            paged = paged and not any(t.image in reading.pictures.names for t in reading.tasks)
+            if paged and len(reading.tasks) > 1:
+                reading.tasks = from_pages(reading.tasks, stem_of(path.name), options.pages)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
     if not reading.tasks and not reading.drafts and not reading.notes:
         reading.drop("", "the file holds no annotations")
     return kind
+
+
+def from_pages(tasks: Sequence[Task], name: str, pages: Pages | None) -> list[Task]:
+    """The answers in a stack of masks on a 2D image. Several workers are numbered after `name`."""
+    tasks, source = [replace(task, image=None) for task in tasks], tasks[0].source
+    if pages == "workers":
+        return [replace(task, worker=f"{name} {at}") for at, task in enumerate(tasks, 1)]
+    whole = reduce(partial(joined_parts, source=source), tasks)
+    if pages == "parts":
+        return [whole]
+    together, alone = (preview_of(t.outlines, t.canvas or ()) for t in (whole, tasks[0]))
+    raise OptionError(
+        f"{source} holds {len(tasks):,} pages of masks, but the image is no movie or volume.",
+        Remedy("If the pages are the objects of one answer,", "pages", "parts", together),
+        Remedy("If each page is another worker's answer,", "pages", "workers", alone),
+    )
 
 
 def _receipt(path: Path, kind: Format, tasks: list[Task]) -> Note:

@@ -13,11 +13,13 @@ from napari_iastaple.errors import InputError
 from napari_iastaple.model.parameters import TARGET_KINDS
 
 MaskKind: TypeAlias = Literal["auto", "labels", "binary", "classes"]
+Pages: TypeAlias = Literal["parts", "workers"]
 Value: TypeAlias = int | str
 """A pixel value, or a colour such as "#ff0000"."""
 Values: TypeAlias = Value | Iterable[Value]
 
 MASK_KINDS: tuple[str, ...] = get_args(MaskKind)
+CHOICES = {"mask_kind": MASK_KINDS, "pages": get_args(Pages)}
 
 
 def _option(title: str, example: str, help: str, default: Any = None) -> Any:
@@ -56,8 +58,16 @@ class ReadingOptions:
         "wing.tif",
         "The image, or the frame counted from 0, that was outlined, if the files do not say.",
     )
+    pages: Pages | None = _option(
+        "Pages",
+        "parts",
+        "What the pages of a stack of masks on a 2D image are. parts: together they are one "
+        "answer. workers: each is another worker's.",
+    )
 
     def __post_init__(self) -> None:
+        if self.pages not in (None, *CHOICES["pages"]):
+            raise InputError(f"“pages” takes parts or workers, not {self.pages!r}.")
         if self.mask_kind not in MASK_KINDS:
             raise InputError(
                 f"There is no mask kind {self.mask_kind!r}. Choose from {', '.join(MASK_KINDS)}."

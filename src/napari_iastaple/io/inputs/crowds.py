@@ -12,7 +12,12 @@ import pandas as pd
 
 from napari_iastaple.errors import InputError, some_of
 from napari_iastaple.io import limits
-from napari_iastaple.io.annotations.files import crowd_from_paint, read_files, read_frame
+from napari_iastaple.io.annotations.files import (
+    crowd_from_paint,
+    from_pages,
+    read_files,
+    read_frame,
+)
 from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.annotations.placement import crowd_for_image
@@ -78,7 +83,8 @@ def as_crowd(
                 f"{{{images[0].name!r}: mask}}."
             )
         crowd = _read(source, f"The mask of {source.worker}", images, masks, skip)
-        parts.append(crowd if source.worker is None else _by_worker(crowd, source.worker))
+        own = source.worker is None or (options.pages == "workers" and is_array(source.content))
+        parts.append(crowd if own else _by_worker(crowd, source.worker or ""))
     masks.check()
     return _concatenate(parts)
 
@@ -195,9 +201,19 @@ def _read(
     elif is_file(content) or is_list(content):
         crowd = read_files(content, masks.options, images=images, skip=skip, masks=masks)
     else:
-        paint = as_paint(content, what, masks, images[0], drawn=True)
-        crowd = crowd_from_paint(source.worker or "", paint, what, masks)
+        crowd = _painted(content, source.worker or "", what, images[0], masks)
     return crowd if source.image is None else _on_image(crowd, source.image)
+
+
+def _painted(given: Any, worker: str, what: str, image: ImageSource, masks: MaskReader) -> Crowd:
+    """One mask, or the pages of a stack on a 2D image."""
+    shape = tuple(getattr(given, "shape", ()))
+    paged = len(shape) == 3 and shape[1:] == image.shape and shape[0] > 1
+    paints = (as_paint(m, what, masks, image, drawn=True) for m in (given if paged else [given]))
+    first, *others = (crowd_from_paint(worker, paint, what, masks) for paint in paints)
+    if not others or not (tasks := [task for page in (first, *others) for task in page.tasks]):
+        return first
+    return replace(first, tasks=tuple(from_pages(tasks, worker, masks.options.pages)))
 
 
 def _table(given: Crowd | pd.DataFrame) -> Crowd:

@@ -9,6 +9,7 @@ import pandas as pd
 from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.files import read_frame
+from napari_iastaple.io.annotations.samples import open_samples
 from napari_iastaple.io.images.layout import Layout
 from napari_iastaple.io.images.sources import (
     open_frames,
@@ -84,7 +85,8 @@ def as_images(
             names = _frame_names(name, len(frames))
             images += [_in_memory(*pair) for pair in zip(frames, names, strict=True)]
         elif is_file(each):
-            images += open_images(limits.as_path(each), axes=axes)
+            path = limits.as_path(each)
+            images += open_samples(path, axes) or open_images(path, axes=axes)
         elif hasattr(each, "load") and hasattr(each, "spacing"):
             images.append(each)
         else:

@@ -1,7 +1,7 @@
 """The files that a job is read from: opening them, and noting them in `run.json`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from napari_iastaple.evaluation.reference import as_cells, common_region
 from napari_iastaple.io.annotations.files import read_files
 from napari_iastaple.io.annotations.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.annotations.placement import with_draft
+from napari_iastaple.io.annotations.samples import open_samples
 from napari_iastaple.io.images.sources import (
     FileImage,
     KeptImage,
@@ -67,6 +68,8 @@ class JobFiles:
 
     @cached_property
     def images(self) -> list[ImageSource]:
+        if samples := open_samples(self.image, self.axes):
+            return samples
         images = open_images(self.image, axes=self.axes)
         if len(images) == 1 and isinstance(only := images[0], FileImage):
             return [KeptImage(only.path, only.layout, only.frame)]
@@ -92,7 +95,9 @@ class JobFiles:
 
     def job(self) -> Job:
         """A new job of these images and this crowd. The pixels and the masks stay on disk."""
-        return Job([ImageWork(image) for image in self.images], self.crowd)
+        # Where these files lie says nothing about those that are added later.
+        options = asdict(replace(self.options, drawn_on=None))
+        return Job([ImageWork(image) for image in self.images], self.crowd, reading_options=options)
 
     def check_reference(self, job: Job) -> None:
         """Refuse a reference that would vote, unless it was itself named as an annotation."""

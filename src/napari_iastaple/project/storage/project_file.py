@@ -17,6 +17,7 @@ import numpy as np
 
 from napari_iastaple import __version__
 from napari_iastaple.errors import ChangedOnDiskError, IastapleError, InputError, Remedy
+from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.io.atomic import replacing, reserving
 from napari_iastaple.io.images.sources import UnreadableImage
 from napari_iastaple.io.values import Get, Put, pack_fields, pack_tasks, unpack_fields, unpack_tasks
@@ -197,6 +198,7 @@ def _pack_job(job: Job, put: Put) -> dict[str, Any]:
         "excluded_workers": sorted(job.exclusions.workers),
         "excluded_tasks": sorted(job.exclusions.tasks),
         "current": job.current,
+        "reading_options": job.reading_options,
         "pixel_size": as_pixel_size(job.spacing),
         "crowd": pack_tasks(job.crowd.tasks, "crowd", put)
         | {"notes": list(map(asdict, job.crowd.notes))},
@@ -224,6 +226,7 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
         ),
         parameters=unpack_fields(Parameters, saved["parameters"], get),
         current=saved["current"],
+        reading_options=asdict(ReadingOptions(**saved.get("reading_options", {}))),
         spacing=as_spacing(saved.get("pixel_size")),
         learned=unpack_model(saved["learned"], get) if saved.get("learned") else None,
     )

@@ -23,6 +23,7 @@ _KINDS = {
     "binary": "all values are the same paint",
     "classes": "each value is a class",
 }
+_PAGES = {None: "ask", "parts": "parts of one answer", "workers": "workers, one each"}
 
 
 class ReadingForm(QWidget):
@@ -39,6 +40,10 @@ class ReadingForm(QWidget):
         for kind in MASK_KINDS:
             self.mask_kind.addItem(_KINDS[kind], kind)
         self.mask_kind.activated.connect(self._on_edit)
+        self.pages = QComboBox()
+        for pages, text in _PAGES.items():
+            self.pages.addItem(text, pages)
+        self.pages.activated.connect(self._on_edit)
         self.label = QComboBox()
         self.label.setEditable(True)
         self.label.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
@@ -52,8 +57,8 @@ class ReadingForm(QWidget):
         layout = QFormLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         widgets: dict[str, QWidget] = {**self.boxes, "mask_kind": self.mask_kind}
-        widgets["label"] = self.label
-        for name in ("label", "mask_kind", "background", "ignore", "pattern"):
+        widgets |= {"label": self.label, "pages": self.pages}
+        for name in ("label", "mask_kind", "background", "ignore", "pattern", "pages"):
             widgets[name].setToolTip(tooltip(OPTIONS[name].metadata["help"]))
             layout.addRow(OPTIONS[name].metadata["title"], widgets[name])
 
@@ -61,6 +66,7 @@ class ReadingForm(QWidget):
         """Fill the form, without a signal."""
         self.options = options
         self.mask_kind.setCurrentIndex(MASK_KINDS.index(options.mask_kind))
+        self.pages.setCurrentIndex(list(_PAGES).index(options.pages))
         for name, box in self.boxes.items():
             value = (
                 ", ".join(map(str, options.ignored)) if name == "ignore" else getattr(options, name)
@@ -81,6 +87,7 @@ class ReadingForm(QWidget):
         if typed["label"] == _UNSET["label"]:
             typed["label"] = None
         typed["mask_kind"] = self.mask_kind.currentData()
+        typed["pages"] = self.pages.currentData()
         try:
             options = replace(self.options, **typed)
         except InputError as error:

@@ -19,7 +19,7 @@ from napari_iastaple.widgets.data.question import (
 )
 from napari_iastaple.widgets.data.roster import Roster
 from napari_iastaple.widgets.state.background import DRAWN_HERE, READING
-from napari_iastaple.widgets.state.files import ReadingQuestion, settled
+from napari_iastaple.widgets.state.files import ReadingQuestion, coloured, settled
 from napari_iastaple.widgets.state.workspace import Workspace
 
 _HINT = (
@@ -101,15 +101,16 @@ class CrowdChoice(QWidget):
             return [Choice("They were drawn on tiles", self._ask_tiles, verb="Tiles…")]
         if remedy.option == "drawn_on":
             return [Choice(DRAWN_HERE, self._files.place_here)]
+        preview = None if remedy.preview is None else coloured(remedy.preview)
         if remedy.option in SETTINGS:
             change = {remedy.option: remedy.value}
-            return [
-                Choice(
-                    remedy_text(remedy), lambda: self._workspace.project.set_parameters(**change)
-                )
-            ]
-        preview = reading.previews.get(remedy) if reading else None
+            choose = partial(self._set_parameters, change)
+            return [Choice(remedy_text(remedy), choose, preview)]
+        preview = reading.previews.get(remedy, preview) if reading else preview
         return [Choice(remedy_text(remedy), partial(self._answer, remedy), preview)]
+
+    def _set_parameters(self, change: dict[str, object]) -> None:
+        self._workspace.project.set_parameters(**change)
 
     def _answer(self, remedy: Remedy) -> None:
         self._files.set_options(settled(self._workspace.project.reading_options, remedy))

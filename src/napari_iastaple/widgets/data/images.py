@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSizePolicy, QWidget
 
 from napari_iastaple.errors import InputError, OptionError, count
 from napari_iastaple.io.annotations.files import without
+from napari_iastaple.io.annotations.samples import SampleImage, open_samples
 from napari_iastaple.io.images.sources import open_images
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource
@@ -176,7 +177,7 @@ class ImageChoice(QWidget):
 
         def read() -> list[ImageSource] | OptionError:
             try:
-                return open_images(path, axes=axes)
+                return open_samples(path, axes) or open_images(path, axes=axes)
             except OptionError as error:
                 return error
 
@@ -184,9 +185,12 @@ class ImageChoice(QWidget):
             if isinstance(images, OptionError):
                 self.file_question.ask_axes(images, partial(self.open, path, add_annotations))
                 return
-            afresh = add_annotations is not None and self._workspace.work is not None
-            if self._start_job(images, afresh=afresh) and add_annotations is not None:
-                add_annotations()
+            add = add_annotations
+            if add is None and isinstance(images[0], SampleImage):
+                add = partial(self._workspace.files.add, [path])
+            afresh = add is not None and self._workspace.work is not None
+            if self._start_job(images, afresh=afresh) and add is not None:
+                add()
 
         self._workspace.background.run("open image", read, start, owner=self)
 

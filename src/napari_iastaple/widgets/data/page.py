@@ -6,6 +6,7 @@ from pathlib import Path
 
 from qtpy.QtCore import QTimer, Signal
 
+from napari_iastaple.io.annotations.samples import find_samples
 from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
 from napari_iastaple.widgets.common.controls import Section, heading
 from napari_iastaple.widgets.common.layer_picker import LayerPicker
@@ -73,6 +74,18 @@ class DataPage(Page):
 
     def open_paths(self, paths: list[Path]) -> None:
         """Take each dropped file for what it is: a project, the image, or annotations."""
+        # With an image open, a folder of folders is more likely a folder for each worker.
+        if len(paths) == 1 and paths[0].is_dir() and self.workspace.work is None:
+
+            def take(samples: dict[Path, Path]) -> None:
+                return self.image.open(paths[0]) if samples else self._sort(paths)
+
+            self._drops.append(key := object())
+            self.workspace.background.run(key, partial(find_samples, paths[0]), take, owner=self)
+        else:
+            self._sort(paths)
+
+    def _sort(self, paths: list[Path]) -> None:
         dropped = sort_paths(paths)
         pictures = dropped.pictures
         if dropped.project is not None:

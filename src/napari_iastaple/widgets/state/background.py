@@ -22,7 +22,7 @@ _INSTRUCTIONS = {
     "axes": "drop the file on napari's canvas, and you will be asked",
     **{
         name: f"set “{OPTIONS[name].metadata['title']}” to “{{}}” under “{READING}” in Data"
-        for name in ("pattern", "mask_kind", "background", "ignore", "label")
+        for name in ("pattern", "mask_kind", "background", "ignore", "label", "pages")
     },
     "overwrite": "delete it first",
 }

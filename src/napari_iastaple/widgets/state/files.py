@@ -47,11 +47,15 @@ class ReadingQuestion:
             ):
                 z = widest_slice(paint.labels != 0) if paint.labels.ndim == 3 else ...
                 step = max(paint.labels.shape[-2:]) // _PREVIEW_SIDE + 1
-                labels = paint.labels[z, ::step, ::step].astype(np.int64)
-                picture = _PAINTS[labels % len(_PAINTS)] * (labels != 0)[..., None]
+                picture = coloured(paint.labels[z, ::step, ::step])
                 picture[paint.unseen[z, ::step, ::step]] = _UNSEEN
                 previews[remedy] = picture
         return cls(error, previews)
+
+
+def coloured(labels: Array) -> Array:
+    """A preview's labels as an RGB picture."""
+    return np.asarray(_PAINTS[labels.astype(np.int64) % len(_PAINTS)] * (labels != 0)[..., None])
 
 
 def settled(options: ReadingOptions, remedy: Remedy) -> ReadingOptions:

@@ -1,0 +1,209 @@
+"""One check of what was understood, whatever the format and whichever way the crowd came."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from napari_iastaple.errors import OptionError, Remedy, some_of
+from napari_iastaple.geometry.runs import PaintIndex, connected_parts, patches, pixel_count, union
+from napari_iastaple.io.annotations.authorship import GENERIC, match_pattern
+from napari_iastaple.io.annotations.options import ReadingOptions
+from napari_iastaple.io.names import NameIndex
+from napari_iastaple.model.arrays import Array, Mask, Shape
+from napari_iastaple.model.crowd import Crowd, Outline, Task
+
+_FEWEST_PARTS = 5
+"""Fewer workers may each have picked another object by chance."""
+_MOST_COMPARED = 1000
+_LAYOUTS = (
+    *("{worker}/*", "{worker}/*/*", "{worker}/*/*/*"),
+    *("{worker}_*", "{worker}-*", "{worker} *", "*_{worker}", "*-{worker}", "*_{worker}_*"),
+)
+_SPECK = 2
+"""In pixels. No hand draws so small a patch."""
+_FEWEST_SPECKS = 100
+_FEWEST_SHADES = 8
+"""Blending makes many values, where a stray brush leaves those of a few classes."""
+_PREVIEW_SIDE = 144
+
+
+def reading_question(
+    placed: Sequence[tuple[Shape, Crowd]], options: ReadingOptions, images: Sequence[str] = ()
+) -> OptionError | None:
+    """What to ask, if the tasks on some image are not what people would have drawn."""
+    pictures = NameIndex(images)
+    for shape, crowd in placed:
+        if question := (
+            _blended_edges(crowd.tasks, shape, options)
+            or _painted_background(crowd.tasks, shape, options)
+            or _answer_in_parts(crowd.tasks, shape, pictures)
+        ):
+            return question
+    return None
+
+
+def _answer_in_parts(
+    tasks: Sequence[Task], shape: Shape, pictures: NameIndex
+) -> OptionError | None:
+    """Most answers are one object in a file or array of its own, and most of those lie apart."""
+    shared = Counter(task.source for task in tasks)
+    own = [task for task in tasks if task.source and shared[task.source] == 1 and not task.tile]
+    lone = [task for task in own if len(task.outlines) == 1 and task.complete is None]
+    if len(lone) < _FEWEST_PARTS or 2 * len(lone) <= len(own):
+        return None
+    some = lone[:_MOST_COMPARED]
+    same = _same_object([task.outlines[0] for task in some])
+    if 2 * same.sum() >= len(some) * (len(some) - 1):
+        return None
+    remedies = [Remedy("If each is another worker's, who marked only a part,", "complete", False)]
+    advice = " If they are parts, give each worker one label image, or a folder of their own."
+    if found := _layout(own, some, same, pictures):
+        pattern, workers = found
+        first = [t for t, worker in zip(some, workers, strict=True) if worker == workers[0]]
+        preview = preview_of([task.outlines[0] for task in first], shape)
+        lead = f"If they are parts of the answers of {some_of(sorted(set(workers)))},"
+        remedies, advice = [Remedy(lead, "pattern", pattern, preview), *remedies], ""
+    remedies[-1] = replace(remedies[-1], preview=preview_of(lone[0].outlines, shape))
+    return OptionError(
+        f"{len(lone):,} answers, such as {lone[0].source}, hold one object each, and few overlap. "
+        f"They look like the parts of larger answers, and not like as many workers.{advice}",
+        *remedies,
+    )
+
+
+def _box(outline: Outline) -> Array:
+    """The lowest and the highest (x, y, z)."""
+    solid = outline.runs is not None and outline.runs.shape[1] == 4
+    z = outline.runs[:, 0] if outline.runs is not None and solid else np.array([outline.z or 0])
+    return np.c_[np.array(outline.bounds), [z.min(), z.max()]]
+
+
+def _same_object(outlines: Sequence[Outline]) -> Mask:
+    """For each pair of different outlines, whether the box of one holds the other's middle."""
+    boxes = np.array([_box(each) for each in outlines])
+    middles = boxes.mean(axis=1)
+    holds = ((boxes[:, :1] <= middles) & (middles <= boxes[:, 1:])).all(axis=2)
+    return np.asarray((holds | holds.T) & ~np.eye(len(boxes), dtype=np.bool_))
+
+
+def _layout(
+    tasks: Sequence[Task], parts: Sequence[Task], same: Mask, pictures: NameIndex
+) -> tuple[str, list[str]] | None:
+    """The pattern with the fewest workers who drew no object twice, and each part's worker."""
+    if not all(Path(task.source).exists() for task in tasks):
+        return None
+    fitting = []
+    for pattern in _LAYOUTS:
+        credits = {task: match_pattern(pattern, Path(task.source), pictures) for task in tasks}
+        names = {task: credit.worker for task, credit in credits.items() if credit}
+        if len(names) < len(tasks) or any(
+            GENERIC.fullmatch(name) or pictures.find(name) for name in set(names.values())
+        ):
+            continue
+        workers, sizes = np.array([names[task] for task in parts]), Counter(names.values())
+        twice = (same & (workers[:, None] == workers)).any(axis=1).sum()
+        alone = all(sizes[names[t]] == 1 for t in tasks if len(t.outlines) >= _FEWEST_PARTS)
+        # Some neighbours' boxes overlap, but joining two workers doubles most objects.
+        if alone and 2 * twice <= same.any(axis=1).sum() and 2 * len(sizes) <= len(tasks):
+            fitting.append((pattern, workers.tolist()))
+    return min(fitting, key=lambda each: len(set(each[1])), default=None)
+
+
+def _painted_background(
+    tasks: Sequence[Task], shape: Shape, options: ReadingOptions
+) -> OptionError | None:
+    """Most masks are one object that takes most of the image and its border, and has holes."""
+    if options.background == 0 or options.mask_kind != "auto":
+        return None
+    found = [task for task in tasks if task.painted and _is_background(task, shape)]
+    if 2 * len(found) <= len(tasks):
+        return None
+    paint = max(found[0].outlines, key=_area)
+    shown = preview_of([paint], shape)
+    return OptionError(
+        f"In {found[0].source or found[0].worker}, one object of the value {paint.paint} fills "
+        "most of the image and its border, as a background does.",
+        Remedy(f"If {paint.paint} is the background,", "background", paint.paint, shown == 0),
+        Remedy("If it is an object,", "background", 0, shown),
+    )
+
+
+def _area(outline: Outline) -> int:
+    return 0 if outline.runs is None else pixel_count(outline.runs)
+
+
+def _is_background(task: Task, shape: Shape) -> bool:
+    # An object in a hole of another object is a patch of its own, but of the same value.
+    if len({each.paint for each in task.outlines}) != 1 or not task.outlines[0].paint:
+        return False
+    largest = max(task.outlines, key=_area)
+    if (runs := largest.runs) is None or not prod(shape) / 2 < _area(largest) < prod(shape):
+        return False
+    height, width = shape[-2:]
+    border = pixel_count(runs[np.isin(runs[:, -3], (0, height - 1))])
+    border += np.count_nonzero(runs[:, -2] == 0) + np.count_nonzero(runs[:, -1] == width)
+    # More than a region at one side of the image can have, or the mesh between packed cells.
+    return bool(border > 0.75 * 2 * (height + width) * prod(shape[:-2]))
+
+
+def _blended_edges(
+    tasks: Sequence[Task], shape: Shape, options: ReadingOptions
+) -> OptionError | None:
+    """Most patches of some mask are specks of many values, and lie along edges."""
+    if options.mask_kind == "labels":
+        return None
+    for task in tasks:
+        if not task.painted or not (specks := _edge_specks(task)):
+            continue
+        shown = preview_of(task.outlines, shape)
+        remedies = [Remedy("If each value is an object as it is,", "mask_kind", "labels", shown)]
+        whole = patches(union([each.runs for each in task.outlines if each.runs is not None]))
+        # JPEG also scatters specks over the background, which would become objects.
+        if min(map(pixel_count, whole)) > _SPECK:
+            lead = "If no two objects touch, so that all values can be one paint,"
+            remedies.insert(0, Remedy(lead, "mask_kind", "binary", shown != 0))
+        return OptionError(
+            f"{task.source or task.worker} has blended edges: {specks:,} specks of other values "
+            "line its objects, as after smooth resizing or JPEG. Resize labels with no "
+            "interpolation (nearest neighbour), and save them as PNG or TIFF.",
+            *remedies,
+        )
+    return None
+
+
+def _edge_specks(task: Task) -> int:
+    """How many specks lie between two different things, or 0 if they are not most patches."""
+    painted = [each for each in task.outlines if each.runs is not None]
+    values = [each.paint or str(at) for at, each in enumerate(painted)]
+    if len(set(values)) < _FEWEST_SHADES:
+        return 0
+    parts = [each.runs for each in painted if each.runs is not None]
+    runs = np.concatenate(parts)
+    lengths = runs[:, -1] - runs[:, -2]
+    if np.count_nonzero(lengths <= _SPECK) < _FEWEST_SPECKS:
+        return 0
+    owner = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
+    sizes = np.bincount(connected_parts(runs, owner), lengths)
+    specks = np.flatnonzero((sizes > 0) & (sizes <= _SPECK))
+    if len(specks) < _FEWEST_SPECKS:
+        return 0
+    steps = _SPECK * np.eye(runs.shape[1] - 1, dtype=np.int64)[-2:, None]
+    paint, pixels = PaintIndex(parts), runs[specks, :-1]
+    on_edge = int((paint.at(pixels - steps) != paint.at(pixels + steps)).any(axis=0).sum())
+    return on_edge if 2 * on_edge > np.count_nonzero(sizes) else 0
+
+
+def preview_of(outlines: Sequence[Outline], shape: Shape) -> Array:
+    """A small label image of the outlines. A volume's are seen from above."""
+    from napari_iastaple.geometry.outlines import paint_outlines  # Loads numba.
+
+    flat = [
+        replace(each, z=None, runs=None if each.runs is None else each.runs[:, -3:])
+        for each in outlines
+    ]
+    step = max(shape[-2:]) // _PREVIEW_SIDE + 1
+    return paint_outlines(flat, shape[-2:])[::step, ::step].copy()

@@ -1,0 +1,99 @@
+"""What cannot be people's work is asked about, and the advice works when it is followed."""
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from napari_iastaple import Project, fuse
+from napari_iastaple.errors import OptionError
+from tests.io import scenes
+
+WORKERS = ("ann", "bob", "cy")
+CORNERS = [(x, y) for y in (6, 36, 66) for x in (6, 36, 66, 96)]
+LABELS = np.zeros((96, 126), np.uint8)
+for number, (x, y) in enumerate(CORNERS, 1):
+    LABELS[y : y + 16, x : x + 16] = number
+PAGES = np.uint8([number == LABELS for number in range(1, 13)]) * 255
+IMAGE = np.random.default_rng(0).normal(9.0 * (LABELS > 0))
+VOTE = {"method": "vote", "target": "objects", "progress": False}
+
+
+def advised(crowd, cause, choice=0):
+    with pytest.raises(OptionError, match=cause) as asked:
+        fuse(IMAGE, crowd, **VOTE)
+    remedy = asked.value.remedies[choice]
+    assert remedy.preview.any()
+    return fuse(IMAGE, crowd, **VOTE, **{remedy.option: remedy.value})
+
+
+def assert_whole(result):
+    assert sorted(result.workers.worker) == list(WORKERS)
+    assert len(result.cell_table) == 12
+    np.testing.assert_array_equal(result.mask, LABELS > 0)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    ["{w}/masks/{w}{n}.png", "{w}_cell{n}.png", "{w}/{w}{n}.zip", "{w}/cell{n}/mask.png"],
+)
+def test_a_file_for_each_object(tmp_path, layout):
+    for worker in WORKERS:
+        for number, corner in enumerate(CORNERS):
+            path = tmp_path / layout.format(w=worker, n=number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.suffix == ".png":
+                scenes.write_png(path, PAGES[number])
+            else:
+                scenes.imagej(path, [scenes.square(*corner, 16)])
+    assert_whole(advised(tmp_path, "one object each"))
+
+
+def test_an_array_for_each_object():
+    with pytest.raises(OptionError, match="one object each") as asked:
+        fuse(IMAGE, PAGES, progress=False)
+    (remedy,) = asked.value.remedies
+    assert len(fuse(IMAGE, PAGES, progress=False, **{remedy.option: remedy.value}).cell_table) == 12
+
+
+def test_a_stack_of_objects_for_each_worker():
+    assert_whole(advised(dict.fromkeys(WORKERS, PAGES), "12 pages"))
+    assert len(advised({"all": np.array([LABELS] * 5)}, "5 pages", 1).workers) == 5
+
+
+def test_many_workers_on_one_object_are_not_asked():
+    assert len(fuse(IMAGE, [np.roll(PAGES[5], n) for n in range(7)], **VOTE).cell_table) == 1
+
+
+@pytest.mark.parametrize("metadata", [{}, {"axes": "ZYX"}, {"axes": "TYX"}])
+def test_a_page_for_each_object(tmp_path, metadata):
+    for worker in WORKERS:
+        tifffile.imwrite(tmp_path / f"{worker}.tif", PAGES, metadata=metadata)
+    assert_whole(advised(tmp_path, "12 pages"))
+
+
+def test_a_page_for_each_worker(tmp_path):
+    tifffile.imwrite(tmp_path / "all.tif", np.array([LABELS] * 5))
+    result = advised(tmp_path, "5 pages", 1)
+    assert (len(result.workers), len(result.cell_table)) == (5, 12)
+
+
+def test_one_object_that_is_the_background():
+    crowd = dict.fromkeys(WORKERS, LABELS == 0)
+    assert_whole(advised(crowd, "background"))
+    np.testing.assert_array_equal(advised(crowd, "background", 1).mask, LABELS == 0)
+
+
+def test_blended_edges():
+    rows, columns = np.indices((64, 84))
+    discs = (rows % 21 - 10) ** 2 + (columns % 21 - 10) ** 2 < 40
+    small = np.uint8(discs * (rows // 21 * 4 + columns // 21 + 1) * 9)
+    blended = np.array(Image.fromarray(small).resize((126, 96), Image.Resampling.BILINEAR))
+    assert len(advised(dict.fromkeys(WORKERS, blended), "blended edges").cell_table) == 12
+
+
+def test_reading_options_are_saved(tmp_path):
+    project = Project(IMAGE, {"ann": LABELS == 0}, background=0, ignore=[7], pattern="{worker}")
+    project.save(tmp_path / "a.iastaple")
+    options = Project.open(tmp_path / "a.iastaple").reading_options
+    assert (options.background, options.ignore, options.pattern) == (0, (7,), "{worker}")
