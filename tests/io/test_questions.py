@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from napari_iastaple import Project, fuse
-from napari_iastaple.errors import OptionError
+from napari_iastaple.errors import InputError, OptionError
 from tests.io import scenes
 
 WORKERS = ("ann", "bob", "cy")
@@ -47,6 +47,22 @@ def test_a_file_for_each_object(tmp_path, layout):
             else:
                 scenes.imagej(path, [scenes.square(*corner, 16)])
     assert_whole(advised(tmp_path, "one object each"))
+
+
+def test_a_json_for_each_object(tmp_path):
+    for worker in WORKERS:
+        for number, corner in enumerate(CORNERS):
+            shape = {"label": "cell", "shape_type": "polygon", "points": scenes.square(*corner, 16)}
+            content = {"shapes": [shape], "imagePath": "image.png"}
+            scenes.write_json(tmp_path / worker / f"cell{number}.json", content)
+    assert_whole(advised(tmp_path, "one object each"))
+
+
+def test_labels_saved_as_jpeg_are_asked_about(tmp_path):
+    for worker in WORKERS:
+        Image.fromarray(LABELS * 9).save(tmp_path / f"{worker}.jpg", quality=90)
+    with pytest.raises(InputError, match=r"blended edges|photograph"):
+        fuse(IMAGE, tmp_path, **VOTE)
 
 
 def test_an_array_for_each_object():
