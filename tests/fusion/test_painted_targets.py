@@ -49,7 +49,9 @@ def planned(masks, **settings):
 def test_the_target_whatever_the_border_and_the_magnification(scene):
     mask, target = SCENES[scene]
     for each in (mask, mask.T, np.pad(mask, 30), mask.repeat(3, 0).repeat(3, 1)):
-        assert planned([each, each]).parameters.target == target
+        # A sponge could also be black objects on white, which is asked about.
+        stated = {"background": 0} if scene == "a sponge" else {}
+        assert planned([each, each], **stated).parameters.target == target
 
 
 @pytest.mark.parametrize(

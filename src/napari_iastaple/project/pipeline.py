@@ -267,8 +267,9 @@ def _fitting_crowds(job: Job) -> Iterator[tuple[int, Crowd]]:
 def _question(job: Job, crowds: dict[int, Crowd], choice: TargetChoice) -> OptionError | None:
     placed = [(job.images[at].image.shape, crowd) for at, crowd in crowds.items() if crowd.tasks]
     images, options = [work.image for work in job.images], ReadingOptions(**job.reading_options)
+    membranes = "cells" in (choice.settle(job.parameters.target), choice.rival)
     return (
-        reading_question(placed, options, [image.name for image in images])
+        reading_question(placed, options, [image.name for image in images], membranes=membranes)
         or completeness_question(placed, movie=has_movie(images))
         or choice.question(job.parameters.target)
     )

@@ -32,14 +32,21 @@ _PREVIEW_SIDE = 144
 
 
 def reading_question(
-    placed: Sequence[tuple[Shape, Crowd]], options: ReadingOptions, images: Sequence[str] = ()
+    placed: Sequence[tuple[Shape, Crowd]],
+    options: ReadingOptions,
+    images: Sequence[str] = (),
+    *,
+    membranes: bool = False,
 ) -> OptionError | None:
-    """What to ask, if the tasks on some image are not what people would have drawn."""
+    """What to ask, if the tasks on some image are not what people would have drawn.
+
+    If the paint may be the `membranes` of packed cells, it may well fill the image as one piece.
+    """
     pictures = NameIndex(images)
     for shape, crowd in placed:
         if question := (
             _blended_edges(crowd.tasks, shape, options)
-            or _painted_background(crowd.tasks, shape, options)
+            or (None if membranes else _painted_background(crowd.tasks, shape, options))
             or _answer_in_parts(crowd.tasks, shape, pictures)
         ):
             return question
@@ -116,7 +123,7 @@ def _layout(
 def _painted_background(
     tasks: Sequence[Task], shape: Shape, options: ReadingOptions
 ) -> OptionError | None:
-    """Most masks are one object that takes most of the image and its border, and has holes."""
+    """Most masks are one object that takes most of the image and of its border."""
     if options.background == 0 or options.mask_kind != "auto":
         return None
     found = [task for task in tasks if task.painted and _is_background(task, shape)]
@@ -145,8 +152,8 @@ def _is_background(task: Task, shape: Shape) -> bool:
         return False
     height, width = shape[-2:]
     border = pixel_count(runs[np.isin(runs[:, -3], (0, height - 1))])
-    border += np.count_nonzero(runs[:, -2] == 0) + np.count_nonzero(runs[:, -1] == width)
-    # More than a region at one side of the image can have, or the mesh between packed cells.
+    border += int((runs[:, -2] == 0).sum() + (runs[:, -1] == width).sum())
+    # More than a region at one side of the image can have.
     return bool(border > 0.75 * 2 * (height + width) * prod(shape[:-2]))
 
 

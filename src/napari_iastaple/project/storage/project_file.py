@@ -212,7 +212,7 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
     """Raises KeyError, TypeError or ValueError if the parts are missing or do not fit together."""
     notes = tuple(unpack_fields(Note, note, get) for note in saved["crowd"]["notes"])
     drafts = unpack_tasks(saved["draft"], get) if saved.get("draft") else ()
-    scratch, works = Scratch(), []
+    scratch, works, options = Scratch(), [], dict(saved.get("reading_options", {}))
     for each in saved["images"]:
         works.append(work := _unpack_work(each, get))
         if len(saved["images"]) > 1:
@@ -226,7 +226,7 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
         ),
         parameters=unpack_fields(Parameters, saved["parameters"], get),
         current=saved["current"],
-        reading_options=asdict(ReadingOptions(**saved.get("reading_options", {}))),
+        reading_options=options and asdict(ReadingOptions(**options)),
         spacing=as_spacing(saved.get("pixel_size")),
         learned=unpack_model(saved["learned"], get) if saved.get("learned") else None,
     )
