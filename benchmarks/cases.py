@@ -24,6 +24,8 @@ SMALL_CASES = ("embryo-0", "embryo-1", "embryo-2", "epicure-0", "epicure-10", "l
 HARDER_CASES = ("cornea-3", "cornea-6", "cornea-9", "neurites-0", "neurites-5")
 OBJECT_CASES = ("nuclei", "axons-rat1_data1")
 DRAWS = 3
+DRAWS_OF_FEW = 6
+"""So many draws of a few outlines are scored. Weights are fitted on later ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,16 +47,38 @@ class Case:
 
 @cache
 def load(name: str) -> Case:
+    folder = _folder(name)
     if name in OBJECT_CASES:
-        folder = DATA / "objects" / name
         image, truth = (tifffile.imread(folder / f"{each}.tif") for each in ("image", "reference"))
         tasks = read_crowd(folder / "crowd.csv").tasks
         return Case(image, tasks, truth.astype(np.int32), empty=truth == 0, target="objects")
-    folder = DATA / ("harder" if name in HARDER_CASES else "cells") / name
     reference = fill_walls(tifffile.imread(folder / "reference.tif").astype(np.int32))
     reference *= tifffile.imread(folder / "region.tif") > 0
     return Case(
         tifffile.imread(folder / "image.tif"), read_crowd(folder / "crowd.csv").tasks, reference
+    )
+
+
+def few_outlines(name: str, count: int, draw: int) -> Crowd:
+    """Honest workers' outlines of different cells, as one worker's. Odd draws are scattered."""
+    case = load(name)
+    truth = pd.read_csv(_folder(name) / "true_workers.csv")
+    honest = set(truth.worker[~truth.spammer.astype(bool)])
+    outlines = [each for task in case.tasks if task.worker in honest for each in task.outlines]
+    order = np.random.default_rng(draw).permutation(len(outlines))
+    by_cell = {_at(case.reference, outlines[at]): outlines[at] for at in order}
+    chosen = [outline for cell, outline in by_cell.items() if cell]
+    if draw % 2 == 0:
+        middle = chosen[0].points.mean(axis=0)
+        chosen.sort(key=lambda each: np.linalg.norm(each.points.mean(axis=0) - middle))
+    return Crowd((Task("me", "1", tuple(chosen[:count])),))
+
+
+def _folder(name: str) -> Path:
+    return (
+        DATA
+        / ("objects" if name in OBJECT_CASES else "harder" if name in HARDER_CASES else "cells")
+        / name
     )
 
 
@@ -281,6 +305,9 @@ def curriculum() -> Iterator[tuple[str, Case, float, int]]:
         # There are only a dozen tasks on each image of neurites.
         shares = [(2.5 * each, draw) for each, draw in few] if "neurites" in name else few
         yield from ((name.split("-")[0], load(name), *draw) for draw in [(1, 0), *shares])
+        for draw, count in enumerate((5, 5, 15, 15), DRAWS_OF_FEW):
+            case = replace(load(name), tasks=few_outlines(name, count, draw).tasks)
+            yield name.split("-")[0], case, 1, 0
     small = VARIANTS["Cells 8 px wide"]
     for name in SMALL_CASES[1::3]:
         for turn, change in enumerate((thick, noisy, small, cheated, on_background, timid, shaky)):

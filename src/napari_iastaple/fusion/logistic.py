@@ -58,6 +58,10 @@ def load_network(name: str) -> Network:
     return Network(np.array(list(saved["first"].values())), np.array(saved["second"]))
 
 
+def load_array(name: str) -> Array:
+    return np.array(json.loads((FOLDER / f"{name}.json").read_bytes())["rows"], np.float32)
+
+
 def fit_logistic(
     features: Array,
     truth: Array,

@@ -189,6 +189,8 @@ class Verdicts:
     """For each cell, whether it is one of the draft's."""
     image_skill: float | None
     """How well the image foretells the outlines, from 0 to 1; None if it was not used."""
+    image_errors: float
+    """The walls that the image alone misjudges, for each cell that workers outlined."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,6 +43,8 @@ class ErrorFeatures:
     drafted: Mask
     of_cells: dict[str, Array]
     of_walls: dict[str, Array]
+    image_errors: float
+    """See `Verdicts`; 0 for a method that has none."""
 
 
 def error_features(
@@ -126,6 +128,7 @@ def error_features(
         drafted,
         of_cells,
         of_walls,
+        0.0 if estimate.verdicts is None else estimate.verdicts.image_errors,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from napari_iastaple.errors import count
 from napari_iastaple.fusion.finish.error_features import ErrorFeatures
@@ -14,6 +15,9 @@ from napari_iastaple.model.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME,
 
 _WORTH_A_FIX = 0.005
 _OVERRULED_SUSPICION = 0.25
+_ERRORS_PER_WALL = 2
+"""A wall that is wrong spoils the cells on both of its sides."""
+_MOST_SUSPECT, _MOST_RAISED = 0.9, 50.0
 _OVERRULED = "Overruled: a worker drew a wall in it, which the image does not show."
 _UNMATCHED = "Workers disagree: no outline fits it."
 _FAINT_AROUND = "Faint wall: one of its walls may not be real."
@@ -110,7 +114,8 @@ def cell_findings(
     inside = sigmoid(wrong_cell.log_odds(features.of_cells)) * features.stake
     # The image cannot show that a worker saw no wall.
     inside[features.overruled] = inside[features.overruled].clip(min=_OVERRULED_SUSPICION)
-    suspicion = 1 - walls_hold * (1 - inside)
+    fitted = 1 - walls_hold * (1 - inside)
+    suspicion = _as_measured(fitted, features)
 
     order = np.argsort(share, kind="stable")
     partner, joined = np.zeros(size, np.int64), np.zeros(size, np.bool_)
@@ -140,11 +145,40 @@ def cell_findings(
     reason = np.select(list(reasons.values()), list(reasons), _FINE)
     split = np.isin(reason, [_OVERRULED, SPLIT_BY_SOME, _FAINT_INSIDE, _TOO_LARGE])
     fix = np.select([worth & merge, split], ["merge", "split"], "")
+    raised = (suspicion[features.geometry.ids].sum() + 1) / (
+        fitted[features.geometry.ids].sum() + 1
+    )
     return Findings(
         suspicion,
         reason,
         fix,
         partner * (fix == "merge"),
-        float(inside[features.geometry.ids].sum()),
-        float(share.sum()),
+        float(raised * inside[features.geometry.ids].sum()),
+        float(raised * share.sum()),
     )
+
+
+def _as_measured(suspicion: Array, features: ErrorFeatures) -> Array:
+    """Raised until the cells that no outline fits err as often as the image does on those outlined.
+
+    The fitted weights know only other tissues. They keep the order, and the job sets the level. It
+    is never lowered, since the image's models have seen the outlined cells.
+    """
+    ids = features.geometry.ids
+    alone = ids[features.outlines[ids] == 0]
+    share = min(_ERRORS_PER_WALL * features.image_errors, _MOST_SUSPECT)
+    wanted, right = share * features.stake[alone].sum(), 1 - suspicion[alone]
+
+    def shortfall(power: float) -> float:
+        return wanted - float((1 - right**power).sum())
+
+    if shortfall(1) <= 0:
+        return suspicion
+    power = (
+        _MOST_RAISED
+        if shortfall(_MOST_RAISED) > 0
+        else scipy.optimize.brentq(shortfall, 1, _MOST_RAISED)
+    )
+    raised = suspicion.copy()
+    raised[alone] = 1 - right**power
+    return raised

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from napari_iastaple.fusion.logistic import load_array
 from napari_iastaple.fusion.plus.background import blank_images, mirrored, unframed
-from napari_iastaple.fusion.plus.network import BATCH, WEIGHTS_SHAPE, Context, untrained
+from napari_iastaple.fusion.plus.network import BATCH, WEIGHTS_SHAPE, Context, inverted
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.filters import blur, local_mean, shrink
 from napari_iastaple.geometry.votes import Votes
@@ -20,6 +21,11 @@ TOO_LITTLE = (
 )
 _MOST_EXAMPLES = 400_000
 _LEAST_SKILL = 0.15
+_FAIR_SKILL = 0.5
+"""The first weights have at least this skill on walls that show as ridges."""
+_ENOUGH_OUTLINES = 100
+"""From so many, a network learns more than it was born with."""
+_FEWEST_PIXELS, _TESTS = 100, 20_000
 _BLOCK = 8
 _CONTRAST_FLOOR = 0.1
 _NOISE_SIDE, _NOISE_STEPS = 384, 800
@@ -51,7 +57,9 @@ class PixelClassifier:
         self._problem = problem
         self._context = Context(normalised(problem))
         self._seed = problem.parameters.seed
-        self.weights = untrained(self._seed)
+        self.weights = load_array("ridges")
+        """At first those of a network that finds bright ridges, fitted on synthetic tissue."""
+        self._freedom = 1.0
         self.noise_weights: Array | None = None
         """Of a second network, which was also shown blank images."""
         self.skill = 0.0
@@ -123,23 +131,37 @@ class PixelClassifier:
         return self._context.chance(np.array(weights, np.float32))
 
     def learn_and_check(self, tally: Tally, steps: int) -> Array | None:
-        """Learn from four fifths of the votes, and give the chances if they foretell the rest."""
+        """Learn from four fifths of the votes, and give the chances if they foretell the rest.
+
+        A few outlines would teach their own slips. So the network moves from its first weights
+        only as far as the outlines are many, or those weights fail to foretell them.
+        """
         pixels, targets = self._examples(tally)
+        if len(pixels) < _FEWEST_PIXELS:
+            return None
+        starts = self.weights, inverted(self.weights)
+        skills = [self._skill(each, pixels, targets) for each in starts]
+        self.weights, self.skill = starts[int(np.argmax(skills))], max(skills)
+        outlines = len(self._problem.polygons) / _ENOUGH_OUTLINES
+        self._freedom = min(max(outlines, 1 - self.skill / _FAIR_SKILL), 1)
+
         rows, columns = np.divmod(pixels, self._problem.shape[1])
         block = max(_BLOCK, round(0.6 * self._problem.scales.cell_width))
         held = (rows // block + 2 * (columns // block)) % 5 == 0
-        if min(held.sum(), (~held).sum()) < 100:
-            return None
-        self._train(pixels[~held], targets[~held], steps)
-        chance = self.chance()
-        guess, truth = chance.reshape(-1)[pixels[held]], targets[held]
-        if min(guess.std(), truth.std()) < 0.01:
-            return None
-        skill = np.mean((guess - guess.mean()) * (truth - truth.mean())) / guess.std() / truth.std()
+        if min(held.sum(), (~held).sum()) >= _FEWEST_PIXELS:
+            self._train(pixels[~held], targets[~held], steps)
+            self.skill = max(self.skill, self._skill(self.weights, pixels[held], targets[held]))
+        return self.chance() if self.skill > _LEAST_SKILL else None
+
+    def _skill(self, weights: Array, pixels: Array, targets: Array) -> float:
+        """The correlation with the votes at some pixels, or 0 if luck could explain it."""
         # Neighbouring pixels err together, so luck shrinks only with the number of blocks.
-        luck = 2 * np.sqrt(_BLOCK / held.sum())
-        self.skill = float(skill)
-        return chance if skill > max(_LEAST_SKILL, luck) else None
+        luck, some = 2 * np.sqrt(_BLOCK / len(pixels)), slice(None, None, len(pixels) // _TESTS + 1)
+        guess, truth = self._context.chance_at(weights, pixels[some]), targets[some]
+        if min(guess.std(), truth.std()) < 0.01:
+            return 0.0
+        skill = np.mean((guess - guess.mean()) * (truth - truth.mean())) / guess.std() / truth.std()
+        return float(skill * (skill > luck))
 
     def _examples(self, tally: Tally) -> tuple[Array, Array]:
         pixels = np.flatnonzero(tally.total > 0.3)
@@ -155,25 +177,32 @@ class PixelClassifier:
     def _train(self, pixels: Array, targets: Array, steps: int) -> None:
         if len(pixels):
             self._seed += 1
+            steps = round(steps * self._freedom)
             self.weights = self._context.train(
-                self.weights, pixels, targets, steps, self._seed, True
+                self.weights, pixels, targets, steps, self._seed, True, self._freedom
             )
 
 
 def normalised(problem: Problem) -> Array:
+    """The image as the network reads it."""
+    window = unframed(problem.gray)
+    gray, drawn_on = problem.gray[window], problem.coverage[window] > 0
+    detail = in_local_contrast(gray, problem.scales.shading_scale, drawn_on)
+    # A frame would look like a wall, so the network sees the tissue's mirror image there.
+    return mirrored(detail, window, problem.shape)
+
+
+def in_local_contrast(gray: Array, scale: float, tissue: Mask) -> Array:
     """The image less its shading, in units of its local contrast, with bright spots tamed."""
-    scale, window = problem.scales.shading_scale, unframed(problem.gray)
-    gray, coverage = problem.gray[window], problem.coverage[window]
     detail = gray - local_mean(gray, scale)
     detail /= abs(detail).max() or 1
     variance = local_mean(detail * detail, scale)
     # The floor keeps empty background from being blown up into structure.
-    drawn_on = variance[::4, ::4][coverage[::4, ::4] > 0]
-    usual = np.median(drawn_on) if len(drawn_on) else np.quantile(variance[::4, ::4], 0.75)
+    known = variance[::4, ::4][tissue[::4, ::4]]
+    usual = np.median(known) if len(known) else np.quantile(variance[::4, ::4], 0.75)
     variance += np.float32(_CONTRAST_FLOOR * usual + 1e-12)
     detail /= np.sqrt(variance, out=variance)
-    # A frame would look like a wall, so the network sees the tissue's mirror image there.
-    return mirrored(np.arcsinh(detail, out=detail), window, problem.shape)
+    return np.arcsinh(detail, out=detail)
 
 
 def _sheared(image: Array) -> Array:

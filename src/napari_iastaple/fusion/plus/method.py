@@ -1,14 +1,14 @@
 """iastaple-plus as a `Method`."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from napari_iastaple.fusion.plus.packed.cells import PackedCells
 from napari_iastaple.fusion.plus.packed.complete_cells import fuse_complete_cells
 from napari_iastaple.fusion.plus.separate.objects import fuse_objects
-from napari_iastaple.fusion.plus.teaching import taught
-from napari_iastaple.fusion.problem import Method, Problem, Steps, on_working_grid
+from napari_iastaple.fusion.plus.teaching import taught, teaches, with_corrections_as_outlines
+from napari_iastaple.fusion.problem import Method, Problem, Stages, Steps, on_working_grid
 from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.result import Corrections, LearnedModel
 
@@ -27,6 +27,10 @@ class IastaplePlus(Method):
         if not problem.packed:
             return self.objects(problem)
         walls = partial(on_working_grid, self.cells)
+        if teaches(problem):
+            # No stage that corrections have changed may be kept for the next run.
+            walls = partial(with_corrections_as_outlines, walls, problem.corrected)
+            problem = replace(problem, stages=Stages())
         return fuse_complete_cells(walls, problem) if problem.complete.any() else walls(problem)
 
     def teach(

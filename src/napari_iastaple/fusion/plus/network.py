@@ -50,6 +50,11 @@ def untrained(seed: int) -> Array:
     return weights
 
 
+def inverted(weights: Array) -> Array:
+    """The weights that read the negative of an image as these read the image."""
+    return np.r_[-weights[: _INPUTS - 1], weights[_INPUTS - 1 :]]
+
+
 class Context:
     """An image, made ready for the network to read."""
 
@@ -78,11 +83,19 @@ class Context:
         return self._planes[1, _MARGIN : _MARGIN + self.shape[0], _MARGIN : _MARGIN + self.shape[1]]
 
     def train(
-        self, weights: Array, pixels: Array, targets: Array, steps: int, seed: int, vary: bool
+        self,
+        weights: Array,
+        pixels: Array,
+        targets: Array,
+        steps: int,
+        seed: int,
+        vary: bool,
+        rate: float = 1.0,
     ) -> Array:
         """Weights moved towards `targets`, the chance of label 1 at some flat pixel indices.
 
-        The loss is the cross-entropy, and the rate of learning falls to zero.
+        The loss is the cross-entropy, and the rate of learning falls to zero from this share of
+        the usual one.
         """
         random = np.random.default_rng(seed)
         rows, columns = np.divmod(pixels, self.shape[1])
@@ -96,9 +109,18 @@ class Context:
         for step in range(steps):
             batch = places[step], views[step], gains[step]
             _gather(self._planes.reshape(-1), self._views, *batch, patches)
-            rate = _RATE * min(1, (step + 1) / 30) * (1 - step / steps)
-            _adamw(weights, _gradient(weights, patches, wanted[step]), momentum, energy, rate, step)
+            now = rate * _RATE * min(1, (step + 1) / 30) * (1 - step / steps)
+            _adamw(weights, _gradient(weights, patches, wanted[step]), momentum, energy, now, step)
         return weights
+
+    def chance_at(self, weights: Array, pixels: Array) -> Array:
+        """The chance of label 1 at some flat pixel indices."""
+        rows, columns = np.divmod(pixels, self.shape[1])
+        patches = self._planes.reshape(-1)[self._views[0][:, None] + rows * self._stride + columns]
+        inner, outer = np.empty((2, _UNITS, len(pixels)), np.float32)
+        log_odds, taps = np.empty(len(pixels), np.float32), np.arange(0, patches.size, len(pixels))
+        _forward(weights, patches.reshape(-1), taps, inner, outer, log_odds)
+        return sigmoid(log_odds)
 
     def chance(self, weights: Array, view: int = 0) -> Array:
         out = np.empty(self.shape, np.float32)

@@ -1,10 +1,11 @@
-"""Trains the networks further on the user's corrections, for images that nobody annotated.
+"""What the user's corrections teach: on their own image, and for images that nobody annotated.
 
-A network learns only where it contradicts the user. Elsewhere it rehearses its own answers, since
-hard targets would make it overlook faint walls.
+On their own image they are further outlines. For other images, a network learns only where it
+contradicts the user. Elsewhere it rehearses its own answers, since hard targets would make it
+overlook faint walls.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,13 +14,20 @@ from napari_iastaple.fusion.plus.classifier import normalised, stacked
 from napari_iastaple.fusion.plus.network import Context
 from napari_iastaple.fusion.plus.packed.oversegmentation import WIDEST_LINE
 from napari_iastaple.fusion.plus.separate.detection import Detector, cores
-from napari_iastaple.fusion.problem import Problem
+from napari_iastaple.fusion.problem import Problem, Steps
 from napari_iastaple.geometry.filters import sample
-from napari_iastaple.geometry.labels import draw_membranes
-from napari_iastaple.model.arrays import Array, box_of, widened
+from napari_iastaple.geometry.labels import areas, draw_membranes
+from napari_iastaple.geometry.sizes import Extents
+from napari_iastaple.geometry.votes import crowd_outlines, rasterize
+from napari_iastaple.model.arrays import Array, Labels, box_of, widened
+from napari_iastaple.model.crowd import Outline, Task
 from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.result import Corrections
 
+_REVIEWER = ""
+"""The user, among the workers, none of whom is nameless."""
+_LEAST_NEWS = 0.02
+"""Corrected cells that are fewer than this share of the outlines have nothing to add to them."""
 _WEIGHT = 20.0
 """A pixel that teaches counts as this many rehearsed ones, until such pixels are half of it all."""
 _DELETED_WEIGHT = 0.2
@@ -39,6 +47,34 @@ class _Examples:
     """0 where nothing was corrected."""
     targets: Array
     """A plane for each network."""
+
+
+def teaches(problem: Problem) -> bool:
+    """Whether corrections could change what the image's models learn, or make of other cells."""
+    if problem.corrected is None or not len(problem.polygons):
+        return False
+    enough = np.count_nonzero(areas(problem.corrected)[1:]) > _LEAST_NEWS * len(problem.polygons)
+    return bool(enough and not problem.votes.coverage(problem.complete).all())
+
+
+def with_corrections_as_outlines(
+    walls: Callable[[Problem], Steps], corrected: Labels, problem: Problem
+) -> Steps:
+    """Fuse packed cells as if one more worker had outlined the corrected ones."""
+    # As polygons they run along the middle of the walls, where workers draw.
+    contours = Extents(corrected, rim=True).contours()
+    rings = np.split(contours.points[:, ::-1], contours.ends[:-1])
+    task = Task(_REVIEWER, "", tuple(map(Outline, rings)))
+    crowd = replace(problem.crowd, tasks=(*problem.crowd.tasks, task))
+    polygons = crowd_outlines(crowd, problem.shape, "cells")
+    votes = rasterize(polygons, "cells", problem.scales.membrane_width)
+    estimate = yield from walls(replace(problem, crowd=crowd, polygons=polygons, votes=votes))
+    model, trust = estimate.model, estimate.trust
+    assert model.confusion is not None
+    assert trust is not None
+    # The nameless worker sorts first, and their task comes last.
+    model = replace(model, workers=model.workers[1:], confusion=model.confusion[1:])
+    return replace(estimate, model=model, trust=trust[: len(problem.polygons)])
 
 
 def taught(model: PlusModel, corrected: Iterable[tuple[Problem, Corrections]]) -> PlusModel:

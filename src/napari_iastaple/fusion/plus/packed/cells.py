@@ -277,7 +277,8 @@ def _verdicts(
     drafted = _drafted(judge.over(region), graph.moments[:, 0])
     seen = judge.look(graph)[0]
     kept = seen + judge.votes(graph, region)
-    return Verdicts(labels, graph.lower, graph.higher, kept, seen, hidden, drafted, skill)
+    errors = judge.classifier.error_rate
+    return Verdicts(labels, graph.lower, graph.higher, kept, seen, hidden, drafted, skill, errors)
 
 
 def _drafted(judge: WallJudge, area: Array) -> Mask:

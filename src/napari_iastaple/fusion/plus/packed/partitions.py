@@ -122,8 +122,11 @@ def learn_from_job(graph: Graph, judge: WallJudge) -> tuple[WallClassifier, Arra
     weight = np.r_[vouched[inside], vouched[smaller]]
     real = np.arange(len(weight)) >= len(inside)
     some = np.flatnonzero(weight)
-    some = some[:: len(some) // _MOST_EXAMPLES + 1]
-    return judge.classifier.taught(features[some], real[some], weight[some]), counts
+    step = len(some) // _MOST_EXAMPLES + 1
+    features, real, weight = (each[some[::step]] for each in (features, real, weight))
+    wrong = step * weight[(judge.classifier.log_odds(features) > 0) != real].sum()
+    rate = wrong / (vouched.sum() + 1)
+    return replace(judge.classifier.taught(features, real, weight), error_rate=rate), counts
 
 
 def join_plainly_false(graph: Graph, judge: WallJudge) -> Partition:

@@ -39,6 +39,8 @@ class WallClassifier:
     """Of the job's cells: the mean and spread of log area, and the mean stretch and hollowness."""
     weights: Array
     """The job's own linear term: a weight for each feature, and a bias."""
+    error_rate: float = 0.0
+    """For each outlined cell, the walls that it misjudged before that cell taught it."""
 
     @classmethod
     def untaught(
