@@ -61,6 +61,35 @@ def test_one_task_teaches_the_whole_image(sign):
     assert support.tolist() == ["workers"] * 14 + ["image"] * 28
 
 
+@pytest.mark.parametrize("sign", [1, -1], ids=["bright", "dark"])
+def test_four_scattered_outlines_are_enough(sign):
+    assert is_the_grid(fused(sign * photograph(noise=0.2), [task("only", ALL[8::9])]).cells)
+
+
+def test_corrected_cells_teach_an_image_that_had_too_few_outlines():
+    image, tasks = photograph(), [task("only", ALL[8:10])]
+    assert len(fused(image, tasks).cell_table) == 2
+    true = fused(image, careful()).cells
+    kept = true * np.isin(true, ids_at_middles(true).ravel()[15:19])
+    corrections = Corrections(kept, np.zeros(SHAPE, bool))
+    settings = Parameters(target="cells")
+    result = finish(run(image, Crowd(tuple(tasks)), settings, corrections=corrections))
+    assert is_the_grid(result.cells)
+    assert np.array_equal(result.cells[kept > 0], kept[kept > 0])
+    assert result.workers.worker.tolist() == list(result.model.workers) == ["only"]
+
+
+def test_suspicion_follows_how_often_the_image_errs_on_the_outlined_cells():
+    # Some of the lines in the image are no walls, as only the workers can tell.
+    wide = [(row, column, 1, 2) for row in range(3) for column in range(row % 2, 6, 3)]
+    taken = {(row, column + step) for row, column, *_ in wide for step in (0, 1)}
+    mixed = wide + [each for each in ALL[:21] if each not in taken]
+    tables = [fused(photograph(), careful(2, each)).cell_table for each in (ALL[:21], mixed)]
+    plain, misleading = (each.suspicion[each.support == "image"].mean() for each in tables)
+    assert plain < 0.03
+    assert misleading > 0.2
+
+
 def test_large_cells_need_no_setting():
     image = ndimage.zoom(photograph(), 4, order=1, grid_mode=True, mode="nearest")
     result = fused(image, moved(careful(2, ALL[:21]), lambda points: points * 4))
@@ -232,7 +261,7 @@ def test_whole_partitions_give_the_majoritys_regions_whatever_the_image():
 
 
 def test_the_probability_is_the_samplers_and_its_cut_is_the_mask():
-    image, tasks = without_the_pairs_wall(), [task("a"), task("b", JOINED)]
+    image, tasks = without_the_pairs_wall(), [task("a"), task("b", JOINED), task("c", JOINED)]
     on_the_wall = {
         sweeps: fused(image, tasks, averaging_sweeps=sweeps).probability[45:56, 58:63].max()
         for sweeps in (1, 40)

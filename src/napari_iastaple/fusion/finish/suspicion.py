@@ -15,6 +15,8 @@ from napari_iastaple.model.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME,
 
 _WORTH_A_FIX = 0.005
 _OVERRULED_SUSPICION = 0.25
+_DENIED_SUSPICION = 0.1
+"""The least for a wall that as many workers deny as draw."""
 _ERRORS_PER_WALL = 2
 """A wall that is wrong spoils the cells on both of its sides."""
 _MOST_SUSPECT, _MOST_RAISED = 0.9, 50.0
@@ -53,7 +55,7 @@ def cell_tables(
     models = load_weights(method.suspicion_weights)
     # Without the image, even a cell that no outline fits can only have come from the votes.
     by_image = (features.outlines == 0) & method.reads_image
-    false = sigmoid(models["false_wall"].log_odds(features.of_walls))
+    false = _false_walls(features, models)
     found = cell_findings(features, models, method.reads_image)
     support = np.select([~by_image, features.drafted], ["workers", "draft"], "image")
     ids, centroid = features.geometry.ids, features.geometry.centroid
@@ -105,7 +107,7 @@ def cell_findings(
 ) -> Findings:
     """The suspicion of each packed cell, by the models of a file in `weights`."""
     wrong_cell, by_image = models["wrong_cell"], (features.outlines == 0) & reads_image
-    false = sigmoid(models["false_wall"].log_odds(features.of_walls))
+    false = _false_walls(features, models)
     size, lower, higher = len(features.outlines), features.lower, features.higher
     # A false wall is one error, which its two cells share.
     share = np.tile(false * np.minimum(features.stake[lower], features.stake[higher]) / 2, 2)
@@ -156,6 +158,14 @@ def cell_findings(
         float(raised * inside[features.geometry.ids].sum()),
         float(raised * share.sum()),
     )
+
+
+def _false_walls(features: ErrorFeatures, models: dict[str, Logistic]) -> Array:
+    """However plain a wall looks, it is suspect if a fair share of the workers deny it."""
+    drawn = np.maximum(features.agree[features.lower], features.agree[features.higher])
+    denied = features.joined / (features.joined + drawn).clip(min=1)
+    fitted = sigmoid(models["false_wall"].log_odds(features.of_walls))
+    return np.maximum(fitted, _DENIED_SUSPICION * (2 * denied).clip(max=1) ** 2)
 
 
 def _as_measured(suspicion: Array, features: ErrorFeatures) -> Array:
