@@ -27,7 +27,7 @@ class IastaplePlus(Method):
         if not problem.packed:
             return self.objects(problem)
         walls = partial(on_working_grid, self.cells)
-        if teaches(problem):
+        if problem.corrected is not None and teaches(problem):
             # No stage that corrections have changed may be kept for the next run.
             walls = partial(with_corrections_as_outlines, walls, problem.corrected)
             problem = replace(problem, stages=Stages())
