@@ -159,7 +159,6 @@ MANY = {
     "dict for each worker": {name: {"right": b, 0: a} for name, (a, b) in BY_WORKER.items()},
     "workers first": np.stack([MASKS, FLIPPED], axis=1),
     "dict of crowds": {"right": FLIPPED, "left": dict(zip("abc", MASKS, strict=True))},
-    "list of crowds": [list(MASKS), FLIPPED],
 }
 
 
@@ -210,7 +209,7 @@ def test_the_names_of_images(tmp_path):
         ({"crowd": {}}, "empty"),
         ({"crowd": [MASKS[0], None]}, "worker_1 must be an array or a file, not None"),
         ({"crowd": {"a": MASKS[0].T}}, "swapped"),
-        ({"crowd": {"a": MASKS}}, "one 2D mask"),
+        ({"crowd": {"a": MASKS}}, "3 pages"),
         ({"crowd": {"": MASKS[0]}}, "name is empty"),
         ({"crowd": {1: MASKS[0], "1": MASKS[1]}}, "twice"),
         ({"crowd": np.moveaxis(MASKS, 0, -1)}, "first axis"),
@@ -240,7 +239,7 @@ def test_wrong_input_is_refused_with_its_cause(wrong, cause):
         (list(MASKS), "on which of the 2 images"),
         ({"a": MASKS}, "3 items for 2 images"),
         ({"a": {"other": MASKS[0]}}, "no image 'other'"),
-        ([MASKS[:2], MASKS[1:]], "a worker's or an image's"),
+        ([MASKS, FLIPPED], "worker_0 holds 3 items for 2 images"),
     ],
 )
 def test_masks_that_fit_no_one_image_are_refused(crowd, cause):

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import tifffile
 
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, OptionError
 from napari_iastaple.io.annotations.files import read_crowd
 from napari_iastaple.io.annotations.placement import crowd_for_image
-from napari_iastaple.io.annotations.reading import summarise
 from napari_iastaple.io.images.sources import open_images
 from napari_iastaple.model.job import ArrayImage
 from tests.io import scenes
@@ -25,6 +24,10 @@ def write(path):
         writers[path.suffix](path, [L_SHAPE])
 
 
+def credited(crowd):
+    return sorted("@".join(filter(None, (task.worker, task.image))) for task in crowd.tasks)
+
+
 @pytest.mark.parametrize(
     ("files", "images", "credits"),
     [
@@ -37,24 +40,25 @@ def write(path):
         ("ann/0001-0002.roi ann/0003-0004.roi bob/0001-0002.roi", "", "ann bob"),
         ("ann/wing.json bob/wing.json", "", "ann@wing.png bob@wing.png"),
         ("ann/annotations/annotations.xml", "", "ann@wing.png"),
-        ("a/ann.xml a/bob.xml b/bob.xml", "", "ann@wing.png bob@wing.png"),
         ("round1/ann.png round1/bob.png round2/cy.png round2/cy2.png", "", "ann bob cy cy2"),
         ("ann/a.png ann/b.png bob/a.png", "a.tif b.tif", "ann@a.tif ann@b.tif bob@a.tif"),
         ("a/masks/ann.png b/masks/ann.png", "a.tif b.tif", "ann@a.tif ann@b.tif"),
         ("1/expert_2.png", "1.tif 2.tif", "expert_2@1.tif"),
         ("ann_a_1.png b-bob.zip", "a.tif a_1.tif b.tif", "ann@a_1.tif bob@b.tif"),
+        ("ann/masks/a.png", "a.tif b.tif", "ann@a.tif"),
+        (
+            "ann/out/a.png ann/out/b.png bob/out/a.png",
+            "a.tif b.tif",
+            "ann@a.tif ann@b.tif bob@a.tif",
+        ),
         ("ann/a_mask.png", "a.tif b.tif", "ann@a.tif"),
-        ("ann/img1.png ann/img2.png bob/img1.png", "", "ann@img1 ann@img2 bob@img1"),
-        ("ann/0.zip ann/1.zip bob/0.zip", "m_t000.tif m_t001.tif", "ann@0 ann@1 bob@0"),
-        ("a/ann.png a/bob.png b/ann.png", "", "ann@a bob@a ann@b"),
     ],
 )
 def test_workers_and_images_from_paths(tmp_path, files, images, credits):
     for name in files.split():
         write(tmp_path / name)
     crowd = read_crowd(tmp_path, images=[ArrayImage(name, L_MASK) for name in images.split()])
-    found = ["@".join(filter(None, (task.worker, task.image))) for task in crowd.tasks]
-    assert sorted(found) == sorted(credits.split())
+    assert credited(crowd) == sorted(credits.split())
 
 
 @pytest.mark.parametrize(
@@ -66,6 +70,8 @@ def test_workers_and_images_from_paths(tmp_path, files, images, credits):
         "ann/wing.zip ann/leg.zip ann/arm.zip bob/wing.zip bob/leg.zip",
         "ann/wing.png ann/leg.png bob/wing.png bob/leg.png",
         "ann/wing.png ann/leg.png bob/wing.png",
+        "ann/wing.png ann/leg.png bob/wing.png cy/leg.png",
+        "ann_wing.png ann_leg.png bob_wing.png",
         "ann/wing/cells.zip ann/leg/cells.zip bob/wing/cells.zip bob/leg/cells.zip",
     ],
 )
@@ -106,8 +112,7 @@ def test_a_pattern_settles_workers_and_images(tmp_path, pattern, files, images, 
         write(tmp_path / name)
     sources = [ArrayImage(name, L_MASK) for name in images.split()]
     crowd = read_crowd(tmp_path, pattern=pattern, images=sources, keep_empty=True)
-    found = ["@".join(filter(None, (task.worker, task.image))) for task in crowd.tasks]
-    assert sorted(found) == sorted(credits.split())
+    assert credited(crowd) == sorted(credits.split())
 
 
 @pytest.mark.parametrize("pattern", ["{image}", "{worker}/{worker}", "{rater}", "*a*b*c*{worker}"])
@@ -117,21 +122,49 @@ def test_a_pattern_that_cannot_work_is_refused(tmp_path, pattern):
 
 
 @pytest.mark.parametrize(
-    ("file", "pattern"),
+    ("files", "images", "pattern", "credits"),
     [
-        ("ann.png", "{worker}"),
-        ("ann/masks/wing.png", "{worker}/*/{image}"),
-        ("wing/ann.png", "{image}/{worker}"),
-        ("ann_leg.png", "{worker}_{image}"),
+        ("a/ann.xml a/bob.xml b/bob.xml", "", "{worker}", "ann@wing.png bob@wing.png"),
+        ("ann/x.png ann/y.png bob/x.png", "", "{worker}/{image}", "ann@x ann@y bob@x"),
+        ("x/ann.png x/bob.png y/ann.png", "", "{image}/{worker}", "ann@x bob@x ann@y"),
+        ("ann/1.png ann/2.png bob/1.png", "x.tif", "{worker}/*", "ann bob"),
+        ("x/ann.png more/bob.png", "x.tif", "{worker}", "ann bob"),
+        ("ann/x.png ann/y.png", "x.tif", "{worker}/{image}", "ann@x.tif ann@y"),
+        (
+            "ann/0.zip ann/1.zip bob/0.zip",
+            "m_t000.tif m_t001.tif",
+            "{worker}/{image}",
+            "ann@m_t000.tif ann@m_t001.tif bob@m_t000.tif",
+        ),
+        (
+            "x/ann/mask.png x/bob/mask.png y/ann/mask.png",
+            "",
+            "{image}/{worker}/*",
+            "ann@x bob@x ann@y",
+        ),
     ],
 )
-def test_the_summary_shows_the_pattern_that_the_default_came_to(tmp_path, file, pattern):
-    write(tmp_path / file)
-    images = [ArrayImage(name, L_MASK) for name in ("wing.tif", "leg.tif")]
-    crowd = read_crowd(tmp_path, images=images)
-    assert f"file pattern {pattern}\n" in summarise(crowd)
-    (task,) = read_crowd(tmp_path, images=images, pattern=pattern).tasks
-    assert (task.worker, task.image) == ("ann", crowd.tasks[0].image)
+def test_what_the_conventions_leave_open_is_asked(tmp_path, files, images, pattern, credits):
+    for name in files.split():
+        write(tmp_path / name)
+    sources = [ArrayImage(name, L_MASK) for name in images.split()]
+    with pytest.raises(OptionError, match="not clear who drew") as asked:
+        read_crowd(tmp_path, images=sources)
+    crowds = {
+        remedy.value: read_crowd(tmp_path, images=sources, pattern=remedy.value)
+        for remedy in asked.value.remedies
+    }
+    assert credited(crowds[pattern]) == sorted(credits.split())
+
+
+def test_masks_of_several_series_leave_the_images_name_out_of_the_workers(tmp_path):
+    for name in ("plate", "plate_ann"):
+        with tifffile.TiffWriter(tmp_path / f"{name}.ome.tif") as file:
+            for _ in range(2):
+                file.write(np.uint8(L_MASK))
+    images = open_images(tmp_path / "plate.ome.tif")
+    crowd = read_crowd(tmp_path / "plate_ann.ome.tif", images=images)
+    assert credited(crowd) == ["ann@plate_s1.ome.tif", "ann@plate_s2.ome.tif"]
 
 
 def test_rounds_are_further_tasks_of_the_same_workers(tmp_path):

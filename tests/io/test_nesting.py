@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import napari_iastaple as ia
-from napari_iastaple.io.annotations.nesting import IS_REGION, find_regions, may_have_regions
+from napari_iastaple.io.annotations.nesting import IS_REGION, find_regions
 from napari_iastaple.io.annotations.placement import crowd_for_image
 from napari_iastaple.io.annotations.shapes import ellipse
 from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
@@ -64,14 +64,6 @@ CASES = {
 def test_which_outlines_are_regions(case):
     rings, regions = CASES[case]
     assert find_regions(outlines(*rings)) == regions
-
-
-def test_tasks_that_are_searched_together_do_not_mix():
-    tasks = {name: Task("a", name, outlines(*rings)) for name, (rings, _) in CASES.items()}
-    apart = Task("a", "apart", outlines(*LEFT, RIGHT[0]))
-    found = may_have_regions([apart, *tasks.values()] * 300)
-    assert found >= {tasks[name] for name, (_, regions) in CASES.items() if regions}
-    assert apart not in found
 
 
 @pytest.mark.parametrize("tile", [None, Tile("a", 5, 0, 150, 100)])

@@ -35,7 +35,7 @@ def assert_whole(result):
 
 @pytest.mark.parametrize(
     "layout",
-    ["{w}/masks/{w}{n}.png", "{w}_cell{n}.png", "{w}/{w}{n}.zip", "{w}/cell{n}/mask.png"],
+    ["{w}/masks/{w}{n}.png", "{w}_cell{n}.png", "{w}/{w}{n}.zip"],
 )
 def test_a_file_for_each_object(tmp_path, layout):
     for worker in WORKERS:
@@ -49,13 +49,34 @@ def test_a_file_for_each_object(tmp_path, layout):
     assert_whole(advised(tmp_path, "one object each"))
 
 
+def assert_whole_once_the_workers_are_chosen(folder):
+    with pytest.raises(OptionError, match="not clear who drew") as asked:
+        fuse(IMAGE, folder, **VOTE)
+    (remedy,) = (each for each in asked.value.remedies if "workers are ann" in each.lead)
+    assert_whole(fuse(IMAGE, folder, pattern=remedy.value, **VOTE))
+
+
+def test_a_folder_for_each_object(tmp_path):
+    for worker in WORKERS:
+        for number, page in enumerate(PAGES):
+            scenes.write_png(tmp_path / worker / f"cell{number}" / "mask.png", page)
+    assert_whole_once_the_workers_are_chosen(tmp_path)
+
+
+def test_channels_are_offered_for_a_stack_that_does_not_state_its_axes(tmp_path):
+    tifffile.imwrite(tmp_path / "image.tif", np.array([IMAGE, IMAGE]), metadata=None)
+    with pytest.raises(OptionError, match="axes") as asked:
+        Project(tmp_path / "image.tif")
+    assert [each.value for each in asked.value.remedies] == ["TYX", "ZYX", "CYX"]
+
+
 def test_a_json_for_each_object(tmp_path):
     for worker in WORKERS:
         for number, corner in enumerate(CORNERS):
             shape = {"label": "cell", "shape_type": "polygon", "points": scenes.square(*corner, 16)}
             content = {"shapes": [shape], "imagePath": "image.png"}
             scenes.write_json(tmp_path / worker / f"cell{number}.json", content)
-    assert_whole(advised(tmp_path, "one object each"))
+    assert_whole_once_the_workers_are_chosen(tmp_path)
 
 
 def test_labels_saved_as_jpeg_are_asked_about(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 
-from napari_iastaple import Project
+from napari_iastaple import Project, read_crowd
 from napari_iastaple.cli.main import main
 
 
@@ -48,3 +48,18 @@ def test_the_commands_take_samples_and_the_options_come_back(tmp_path):
     project = Project.open(root / "fuse")
     assert [len(each.cell_table) for each in project.results.values()] == [1, 2]
     assert (project.crowd.workers, project.reading_options.ignore) == (("ann", "bob"), (7,))
+
+
+def test_one_samples_folder_opens_by_itself(tmp_path):
+    sample = write_samples(tmp_path) / "s2"
+    command = ["fuse", str(sample), "--method", "vote", "--out", str(tmp_path / "out")]
+    done = CliRunner().invoke(main, command)
+    assert done.exit_code == 0, done.output
+    for project in (Project(sample), Project.open(tmp_path / "out")):
+        assert [each.name for each in project.images] == ["image.tif"]
+        assert project.crowd.workers == ("ann", "bob")
+
+
+def test_samples_name_their_images_where_none_are_given(tmp_path):
+    crowd = read_crowd(sorted(write_samples(tmp_path).glob("*/masks")))
+    assert (crowd.workers, crowd.images) == (("ann", "bob"), ("s1", "s2"))

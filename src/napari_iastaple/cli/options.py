@@ -100,8 +100,8 @@ def annotations_of(image: Path, given: tuple[Path, ...]) -> tuple[Path, ...]:
 
     if not given and not find_samples(image):
         raise click.UsageError(
-            "Missing argument 'ANNOTATIONS...'. Only a folder with a folder for each sample, "
-            "which holds the image and its annotations, needs none."
+            "Missing argument 'ANNOTATIONS...'. Only a sample's folder, with a picture called "
+            "`image` and a subfolder of masks, or a folder of such folders, needs none."
         )
     return given or (image,)
 

@@ -194,7 +194,7 @@ class Project:
         options = ReadingOptions(pattern, mask_kind, background, ignore, label, pages=pages)
         options = options.for_target(target)
         if crowd is None:
-            folders = {each.folder.parent for each in sources if isinstance(each, SampleImage)}
+            folders = {each.root for each in sources if isinstance(each, SampleImage)}
             crowd = sorted(folders) or None
         skip = [_path(each) for each in (tissue, draft) if isinstance(each, str | PathLike)]
         tasks = Crowd() if crowd is None else as_crowd(crowd, sources, options, skip)

@@ -1,18 +1,23 @@
 """Who drew a file, and on which image, when only its path can say.
 
-A pattern settles it. By default a name in the path that is an image's names the image, and the
-nearest other name the worker. Files of one name are told apart by their folders.
+A pattern settles it. Otherwise the path is read from the file upwards:
+
+1. A name that is an image's names the image. So do the names beside it.
+2. The first other name is the worker's, unless it is a tool's default or a round.
+3. If several folders hold that name for one image, and no other, the folders are the workers.
+
+Whatever else is a question.
 """
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.errors import OptionError, Remedy, some_of
 from napari_iastaple.geometry.runs import union
 from napari_iastaple.io.annotations.reading import Reading
 from napari_iastaple.io.names import NameIndex, frame_name, is_bare_frame, stem_of
@@ -27,7 +32,6 @@ GENERIC = re.compile(
 )
 _NUMBERED_ROI = re.compile(r"((cell|roi)[ _-]?)?[\d-]+\.roi", re.IGNORECASE)
 _ROUND = re.compile(r"(round|batch|pass|repeat|day)[ _-]?\d+", re.IGNORECASE)
-_PICTURE_LIKE = re.compile(r"(img|image|frame|tile|t)[ _-]?\d", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[ _.-]+")
 
 BRUSH_FILE = re.compile(
@@ -59,21 +63,9 @@ def assign_authors(
         for path, each in readings.items()
         if any(not task.worker for task in each.tasks + each.drafts)
     }
-    if pattern is None:
-        credits = _by_default(files, pictures)
-    else:
-        credits = {
-            path: replace(found, image=found.image or _image_folder(path, tasks, pictures))
-            for path, tasks in files.items()
-            if (found := match_pattern(pattern, path, pictures))
-        }
+    credits = _by_pattern(files, pictures, pattern) if pattern else _by_convention(files, pictures)
     # What one file of an unzipped RoiSet lost is missing from the answer that they all make.
-    torn_sets = {
-        path.parent
-        for path, each in readings.items()
-        if path.suffix.lower() == ".roi" and each.lost_shapes
-    }
-    shown: set[str] = set()
+    torn_sets = {path.parent for path in readings if _is_roi(path) and readings[path].lost_shapes}
     for path in files:
         reading = readings[path]
         if path not in credits:
@@ -83,13 +75,9 @@ def assign_authors(
         # A pattern overrules the one image that a file names, but cannot stand for several.
         overrule = pattern is not None and len({task.image for task in files[path]}) == 1
         reading.tasks = [_credited(task, credits[path], overrule) for task in reading.tasks]
-        if reading.incomplete or (path.suffix.lower() == ".roi" and path.parent in torn_sets):
-            reading.tasks = [replace(task, incomplete=True) for task in reading.tasks]
         reading.drafts = [_credited(task, credits[path], overrule) for task in reading.drafts]
-        if reading.tasks and (used := pattern or _as_pattern(path, credits[path])) not in shown:
-            shown.add(used)
-            reason = f"workers are named by the file pattern {used}"
-            reading.keep("", reason)
+        if reading.incomplete or (_is_roi(path) and path.parent in torn_sets):
+            reading.tasks = [replace(task, incomplete=True) for task in reading.tasks]
     _join_parts(readings, credits)
 
 
@@ -122,134 +110,169 @@ def _compiled(pattern: str, pictures: NameIndex) -> list[re.Pattern[str]]:
     return [re.compile(regex, re.IGNORECASE) for regex in regexes]
 
 
-def _by_default(files: Files, pictures: NameIndex) -> dict[Path, Credit]:
-    brushed = {path: found for path in files if (found := BRUSH_FILE.fullmatch(path.stem))}
-    credits = {p: _credit(p, tasks, pictures) for p, tasks in files.items() if p not in brushed}
-    # Two files in one folder, on one image, are two workers whatever they are called.
-    claims = {p: (p.parent, c.worker, c.image or files[p][0].image) for p, c in credits.items()}
-    times = Counter(claims.values())
-    for path, claim in claims.items():
-        if times[claim] > 1 and not _is_numbered_roi(path):
-            credits[path] = replace(credits[path], worker=_stem(path))
-    _separate_namesakes(credits, files, pictures)
-    several = len({found["task"] for found in brushed.values()}) > 1
-    for path, found in brushed.items():
-        image = found["task"] if several else None
-        credits[path] = Credit(
-            found["worker"] or found["answer"], image, path.parent / found["answer"]
-        )
+def _by_pattern(files: Files, pictures: NameIndex, pattern: str) -> dict[Path, Credit]:
+    credits = {}
+    for path, tasks in files.items():
+        if credit := match_pattern(pattern, path, pictures):
+            image = credit.image or (None if tasks[0].image else _folder_image(path, pictures))
+            credits[path] = replace(credit, image=image)
     return credits
 
 
-def _credit(path: Path, tasks: list[Task], pictures: NameIndex) -> Credit:
-    stem, folders = _stem(path), _folders(path)
-    stated = {stem_of(Path(task.image).name).casefold() for task in tasks if task.image}
-    image = pictures.find(stem) if _is_named(stem, pictures) else None
-    rest = "" if image or stem.casefold() in stated else stem
-    if image is None and len(pictures.names) > 1:
-        image, (in_name, less) = _image_folder(path, [], pictures), _split(stem, pictures)
-        if rest and image in (None, in_name):
-            image, rest = in_name, less
-    if not rest or GENERIC.fullmatch(rest) or _is_numbered_roi(path):
-        rest = next((name for name in folders if not _is_named(name, pictures)), stem)
+def _by_convention(files: Files, pictures: NameIndex) -> dict[Path, Credit]:
+    brushed = {path: found for path in files if (found := BRUSH_FILE.fullmatch(path.stem))}
+    files = {path: tasks for path, tasks in files.items() if path not in brushed}
+    strangers = _other_images(files, pictures)
+    known = NameIndex([*pictures.names, *sorted(strangers)] or _samples(files))
+    images, names = {}, {}
+    for path, tasks in files.items():
+        images[path], names[path] = _read_path(path, tasks, known)
+    workers = _workers(names, {p: images[p] or files[p][0].image for p in files}, pictures)
+    if elsewhere := [path for path in files if images[path] in strangers]:
+        # Only workers who also drew the job's images show that those names are images.
+        here = {workers[path] for path in files if images[path] not in strangers}
+        if len(set(workers.values())) < 2 or here.isdisjoint(map(workers.get, elsewhere)):
+            raise _unclear(elsewhere[0], 1, files, pictures)
     # A folder of .roi files is an unzipped RoiSet.
-    return Credit(rest, image, path.parent if path.suffix.lower() == ".roi" else None)
+    credits = {p: Credit(workers[p], images[p], p.parent if _is_roi(p) else None) for p in files}
+    several = len({found["task"] for found in brushed.values()}) > 1
+    for path, found in brushed.items():
+        worker, image = found["worker"] or found["answer"], found["task"] if several else None
+        credits[path] = Credit(worker, image, path.parent / found["answer"])
+    return credits
 
 
-def _image_folder(path: Path, tasks: list[Task], pictures: NameIndex) -> str | None:
-    """The image that a folder round the file is named after, unless its tasks name one."""
-    if len(pictures.names) < 2 or any(task.image for task in tasks):
-        return None
-    return next((pictures.find(f) for f in _folders(path)[:2] if _is_named(f, pictures)), None)
+def _samples(files: Files) -> list[str]:
+    """Where no images are given, the folders with a picture called `image` and several answers."""
+    answers = Counter(
+        folder for path in files if not _is_roi(path) for folder in _folders(path)[:1]
+    )
+    return [each.name for each, n in answers.items() if n > 1 and any(each.glob("image.*"))]
 
 
-def _is_named(text: str, pictures: NameIndex) -> bool:
-    """Whether `text` is a picture's name, and not just a number that could be a frame's."""
-    found = pictures.find(text)
-    return found is not None and (not text.isdigit() or stem_of(found) == text)
+def _other_images(files: Files, pictures: NameIndex) -> set[str]:
+    """Names that stand where others have an image's: `leg` beside `wing`, or `ann_wing`."""
+    beside: dict[object, set[str]] = defaultdict(set)
+    for path, tasks in files.items():
+        if all(not task.image or is_bare_frame(task.image) for task in tasks):
+            for folder in _folders(path)[:2]:
+                beside[folder.parent].add(folder.name)
+            for name, rest in [(_stem(path), ""), *_cuts(_stem(path))]:
+                if not GENERIC.fullmatch(name) and not GENERIC.fullmatch(rest):
+                    beside[path.parent, path.suffix, rest].add(name)
+    images = (names for names in beside.values() if any(_image(n, pictures) for n in names))
+    return {
+        name for names in images for name in names if _split(name, None, pictures) == (None, name)
+    }
 
 
-def _split(stem: str, pictures: NameIndex) -> tuple[str | None, str]:
-    """The image and the rest of a name such as `alice_wing3` or `wing3-alice`."""
-    cuts = [(stem[: gap.start()], stem[gap.end() :]) for gap in _SEPARATOR.finditer(stem)]
-    options = [*cuts, *(cut[::-1] for cut in cuts)]
-    for image, rest in sorted(options, key=lambda option: -len(option[0])):
-        if _is_named(image, pictures):
-            return pictures.find(image), rest
+def _read_path(path: Path, tasks: list[Task], pictures: NameIndex) -> tuple[str | None, list[Path]]:
+    """The file's image, and the places in its path that may be named after its worker."""
+    folder = _folder_image(path, pictures)
+    image, rest = _split(_stem(path), folder, pictures)
+    stated = {stem_of(Path(task.image).name).casefold() for task in tasks if task.image}
+    places = [
+        each
+        for each in _folders(path)
+        if not _image(each.name, pictures) and not _ROUND.fullmatch(each.name)
+    ]
+    if rest and not (
+        rest.casefold() in stated or GENERIC.fullmatch(rest) or _is_numbered_roi(path)
+    ):
+        places.insert(0, path.resolve().parent / rest)
+    return image or folder, places or [Path(_stem(path))]
+
+
+def _folder_image(path: Path, pictures: NameIndex) -> str | None:
+    """The one of several images that a folder round the file is named after."""
+    named = (_image(folder.name, pictures) for folder in _folders(path)[:2])
+    return next(filter(None, named), None) if len(pictures.names) > 1 else None
+
+
+def _workers(
+    names: Mapping[Path, list[Path]], images: Mapping[Path, str | None], pictures: NameIndex
+) -> dict[Path, str]:
+    """The first of each file's names, unless files on one image share it."""
+    namesakes: dict[str, list[Path]] = defaultdict(list)
+    held: dict[tuple[Path, str | None], set[str]] = defaultdict(set)
+    for path, places in names.items():
+        namesakes[places[0].name].append(path)
+        for place in places:
+            held[place, images[path]].add(places[0].name)
+    workers = {}
+    for paths in namesakes.values():
+        level = _telling_level([(images[path], names[path]) for path in paths])
+        for path in paths:
+            place = names[path][level]
+            if level and len(held[place, images[path]]) > 1:
+                raise _unclear(path, path.resolve().parents.index(place) + 1, names, pictures)
+            workers[path] = place.name
+    # Two files in one folder, on one image, are two workers whatever they are called.
+    claims = {p: (p.parent, workers[p], images[p]) for p in names if not _is_numbered_roi(p)}
+    times = Counter(claims.values())
+    return workers | {path: _stem(path) for path, claim in claims.items() if times[claim] > 1}
+
+
+def _telling_level(files: list[tuple[str | None, list[Path]]]) -> int:
+    """The first level at which the names of files on one image differ, or 0 if there is none."""
+    images = {image for image, _ in files}
+    for level in range(min(len(places) for _, places in files)):
+        if len({(image, places[level].name) for image, places in files}) > len(images):
+            return level
+    return 0
+
+
+def _unclear(path: Path, depth: int, files: Iterable[Path], pictures: NameIndex) -> OptionError:
+    """The question, with each pattern of up to `depth` folders that makes sense of the files."""
+    stars = ["/*" * number for number in range(depth + 1)]
+    patterns = ["{worker}" + each for each in stars]
+    for between, after in zip(stars[:depth], reversed(stars[:depth]), strict=True):
+        patterns += [
+            f"{{worker}}{between}/{{image}}{after}",
+            f"{{image}}{between}/{{worker}}{after}",
+        ]
+    remedies = {}
+    for pattern in patterns:
+        credits = [credit for each in files if (credit := match_pattern(pattern, each, pictures))]
+        workers = sorted({credit.worker for credit in credits})
+        images = sorted({credit.image for credit in credits if credit.image})
+        strangers = images and pictures.names and not any(map(pictures.find, images))
+        if workers and not strangers and not any(map(GENERIC.fullmatch, workers + images)):
+            on = f" on the images {some_of(images)}" if images else ""
+            parts = ", with each folder as one answer" if pattern.endswith("*") else ""
+            lead = f"If the workers are {some_of(workers)}{on}{parts},"
+            remedies[Remedy(lead, "pattern", pattern)] = len(workers)
+    return OptionError(
+        f"It is not clear who drew {path}, and on which image: the names of the files and their "
+        "folders can be read in several ways.",
+        # Fewer workers are likelier, but one is no crowd.
+        *sorted(remedies, key=lambda each: (remedies[each] == 1, remedies[each])),
+    )
+
+
+def _image(name: str, pictures: NameIndex) -> str | None:
+    """The picture of this name. A number that could only be a frame's names none."""
+    found = pictures.find(name)
+    return found if found and (not name.isdigit() or stem_of(found) == name) else None
+
+
+def _split(stem: str, folder: str | None, pictures: NameIndex) -> tuple[str | None, str]:
+    """The image and the rest of a name such as `ann_wing`. The `folder`'s image goes first."""
+    if image := _image(stem, pictures):
+        return image, ""
+    for name, rest in _cuts(stem) if len(pictures.names) > 1 else ():
+        if (image := _image(name, pictures)) and folder in (None, image):
+            return image, rest
+        # The name of a file of several series, which the masks' own series then tell apart.
+        if pictures.find(f"{name}_s1"):
+            return None, rest
     return None, stem
 
 
-def _separate_namesakes(credits: dict[Path, Credit], files: Files, pictures: NameIndex) -> None:
-    """Files of one name in several folders are several workers', or on several images."""
-    image_of = {path: each.image or files[path][0].image for path, each in credits.items()}
-    namesakes: dict[object, set[Path]] = defaultdict(set)
-    for path, credit in credits.items():
-        name = "" if _is_named(_stem(path), pictures) else credit.worker
-        namesakes[name, image_of[path]].add(path.parent)
-    told: dict[Path, Credit] = {}
-    for folders in sorted(namesakes.values(), key=len):
-        told |= _differences(sorted(folders), pictures)
-    paths = [path for path in credits if path.parent in told]
-    whole = [path for path in paths if not _is_numbered_roi(path)]
-    one_each = len({(path.parent, image_of[path]) for path in whole}) == len(whole)
-    by_image = {(path.parent, path.suffix) for path in whole if _is_named(_stem(path), pictures)}
-    files_are_images = any(pictures.find(_stem(path)) for path in whole)
-    for path in paths:
-        credit, folder = credits[path], told[path.parent]
-        name, image = credit.worker, credit.image or folder.image
-        if not folder.worker:
-            worker = name
-        elif image_of[path] is None and (path.parent, path.suffix) in by_image:
-            worker, image = folder.worker, _stem(path)
-        elif one_each or _is_named(_stem(path), pictures):
-            worker = folder.worker
-        elif image or image_of[path]:
-            worker = name
-        elif files_are_images:
-            worker, image = folder.worker, name
-        elif pictures.names:
-            raise _unclear(path, pictures)
-        else:
-            # `convert` knows no images. Its summary shows the pattern that this comes to.
-            likely = files[path][0].painted or _PICTURE_LIKE.match(folder.worker)
-            in_image = likely and not _PICTURE_LIKE.match(name)
-            worker, image = (name, folder.worker) if in_image else (folder.worker, name)
-        credits[path] = replace(credit, worker=worker, image=image)
-
-
-def _differences(folders: list[Path], pictures: NameIndex) -> dict[Path, Credit]:
-    """The nearest names in which folders differ: an image's, and any other but a round's."""
-    found: list[tuple[str, str | None, str]] = [("", None, "")] * len(folders)
-    for level in zip(*(folder.absolute().parts[::-1] for folder in folders), strict=False):
-        if len(set(found)) == len(folders):
-            break
-        if len(set(level)) > 1:
-            are_images = any(_is_named(name, pictures) for name in level)
-            for at, name in enumerate(level):
-                worker, image, rounds = found[at]
-                if are_images:
-                    image = image or pictures.find(name) or name
-                elif _ROUND.fullmatch(name):
-                    rounds += name
-                else:
-                    worker = f"{name}/{worker}".rstrip("/")
-                found[at] = worker, image, rounds
-    credits = (Credit(worker, image) for worker, image, _ in found)
-    return dict(zip(folders, credits, strict=True)) if len(folders) > 1 else {}
-
-
-def _unclear(path: Path, pictures: NameIndex) -> OptionError:
-    between = "*/" * next(
-        (at for at, each in enumerate(path.parents) if not GENERIC.fullmatch(each.name)), 0
-    )
-    return OptionError(
-        f"It is not clear who drew {path}, and on which image: several folders hold files of the "
-        f"same names, and none is named after an image, such as {pictures.names[0]}.",
-        Remedy("If the files are named after the workers,", "pattern", "{worker}"),
-        Remedy(
-            "If each folder holds the parts of one answer,", "pattern", f"{{worker}}/{between}*"
-        ),
-    )
+def _cuts(stem: str) -> list[tuple[str, str]]:
+    """Each way to part a name in two, either way round, with the longest first part first."""
+    cuts = [(stem[: gap.start()], stem[gap.end() :]) for gap in _SEPARATOR.finditer(stem)]
+    return sorted([*cuts, *((b, a) for a, b in cuts)], key=lambda cut: -len(cut[0]))
 
 
 def _credited(task: Task, credit: Credit, overrule: bool) -> Task:
@@ -259,27 +282,6 @@ def _credited(task: Task, credit: Credit, overrule: bool) -> Task:
     if task.image and credit.image and is_bare_frame(task.image):
         image = frame_name(credit.image, int(task.image[1:]))
     return replace(task, worker=unicodedata.normalize("NFC", credit.worker), image=image)
-
-
-def _as_pattern(path: Path, credit: Credit) -> str:
-    """The pattern that the default came to for one file."""
-    if BRUSH_FILE.fullmatch(path.stem):
-        return "task-*-by-{worker}-*"
-    wanted = {credit.worker.rpartition("/")[2]: "{worker}"}
-    if credit.image:
-        wanted.setdefault(stem_of(credit.image), "{image}")
-    parts: list[str] = []
-    for name in (_stem(path), *path.absolute().parent.parts[::-1]):
-        part = name
-        for text in sorted(wanted, key=len, reverse=True):
-            word = re.compile(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])")
-            part, found = word.subn(wanted[text], part, count=1)
-            if found:
-                del wanted[text]
-        parts.insert(0, "*" if part == name else part)
-        if not wanted:
-            break
-    return re.sub(r"^(\*/)+", "", "/".join(parts))
 
 
 def _join_parts(readings: Mapping[Path, Reading], credits: Mapping[Path, Credit]) -> None:
@@ -313,6 +315,10 @@ def joined_parts(task: Task, part: Task, source: str) -> Task:
     )
 
 
+def _is_roi(path: Path) -> bool:
+    return path.suffix.lower() == ".roi"
+
+
 def _is_numbered_roi(path: Path) -> bool:
     return _NUMBERED_ROI.fullmatch(path.name) is not None
 
@@ -323,7 +329,7 @@ def _stem(path: Path) -> str:
     return stem_of(Path(re.sub(r"(\.\w*json)\.(gz|zip)$|\.ome(\.\w+)$", r"\1\3", path.name)).stem)
 
 
-def _folders(path: Path) -> list[str]:
-    """The names of the folders around a file that may mean something, nearest first."""
-    names = (parent.name for parent in path.resolve().parents)
-    return [name for name in names if name and not GENERIC.fullmatch(name)]
+def _folders(path: Path) -> list[Path]:
+    """The folders round a file whose names may be a worker's or an image's, nearest first."""
+    named = (each for each in path.resolve().parents if each.name)
+    return [each for each in named if not GENERIC.fullmatch(each.name)]

@@ -30,7 +30,7 @@ class _Drawn:
     """The outer rings of some tasks, end to end. A painted outline counts as its box."""
 
     def __init__(self, tasks: list[Task]) -> None:
-        rings = _outer_rings([outline for task in tasks for outline in task.outlines])
+        rings = [_outer_ring(outline) for task in tasks for outline in task.outlines]
         self.rings = rings
         self.painted = np.array(
             [t.painted or o.runs is not None for t in tasks for o in t.outlines]
@@ -52,16 +52,11 @@ class _Drawn:
         return np.logical_or.reduceat(flags, self.starts)
 
 
-def _outer_rings(outlines: list[Outline]) -> list[Array]:
-    painted = [each.runs[:, -3:] for each in outlines if each.runs is not None]
-    if not painted:
-        return [each.points for each in outlines]
-    runs, starts = np.concatenate(painted), np.cumsum([0, *map(len, painted[:-1])])
-    top, left, _ = np.minimum.reduceat(runs, starts).T
-    last, _, right = np.maximum.reduceat(runs, starts).T
-    corners = np.c_[left, top, right, top, right, last + 1, left, last + 1]
-    boxes = iter(corners.astype(float).reshape(-1, 4, 2))
-    return [each.points if each.runs is None else next(boxes) for each in outlines]
+def _outer_ring(outline: Outline) -> Array:
+    if outline.runs is None:
+        return outline.points
+    (left, top), (right, bottom) = outline.bounds
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)], float)
 
 
 def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> list[Task]:

@@ -6,7 +6,7 @@ It is a region only if it is an upright box, or its file says so. A tumour with 
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import compress, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,7 +27,6 @@ _REGION_NAME = re.compile(r"roi$|^roi|region|area|tissue|field|annotat")
 _LARGEST_SHARE = 0.4
 # Only this many of the largest outlines are tried, which keeps the work linear.
 _TRIED = 100
-_OUTLINES_AT_ONCE = 2000
 # A bounding box misses its outline by at most this share of its size on each side.
 _SNUG = 0.15
 
@@ -45,7 +44,17 @@ def with_regions_named(outlines: Sequence[Outline], said: Collection[Outline]) -
     ]
 
 
-def within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
+def settled(task: Task, shape: Shape, notes: list[Note]) -> Task:
+    """The task with only its objects, and with no say on what its worker did not annotate."""
+    task = _within_regions(_without_bounding_boxes(task, notes), shape, notes)
+    if not task.incomplete or not task.outlines:
+        return task
+    # A thin rim shows the edge of the outlines that are left.
+    notes.append(Note("repaired", task.source, describe_task(task), INCOMPLETE))
+    return _bounded(replace(task, incomplete=False), task.outlines, shape, _RIM)
+
+
+def _within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
     """The task less its regions. It then has no say on what lies beyond them and its outlines."""
     holds = _holders(task.outlines)
     regions = _regions(task.outlines, holds)
@@ -60,7 +69,7 @@ def within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
     return _bounded(replace(task, outlines=outlines), [*innermost, *outlines], shape)
 
 
-def without_bounding_boxes(task: Task, notes: list[Note]) -> Task:
+def _without_bounding_boxes(task: Task, notes: list[Note]) -> Task:
     """The task less each box round one outline, such as the prompt for an assisted tool."""
     boxed = [_is_box(each) for each in task.outlines]
     if all(boxed) or not any(boxed):
@@ -77,22 +86,12 @@ def without_bounding_boxes(task: Task, notes: list[Note]) -> Task:
     return replace(task, outlines=tuple(kept))
 
 
-def within_outlines(task: Task, shape: Shape, notes: list[Note]) -> Task:
-    """An incomplete task votes only on its outlines, and on a thin rim that shows their edge."""
-    if not task.incomplete or not task.outlines:
-        return task
-    notes.append(Note("repaired", task.source, describe_task(task), INCOMPLETE))
-    return _bounded(replace(task, incomplete=False), task.outlines, shape, _RIM)
-
-
 def find_regions(outlines: Sequence[Outline]) -> set[int]:
     """The indices of those outlines of one task that are regions."""
     return _regions(outlines, _holders(outlines))
 
 
 def _regions(outlines: Sequence[Outline], holds: dict[int, set[int]]) -> set[int]:
-    if not holds:
-        return set()
     boxes = {index for index in holds if _is_box(outlines[index])}
     regions = set(boxes)
     for index, held in holds.items():
@@ -111,59 +110,24 @@ def _regions(outlines: Sequence[Outline], holds: dict[int, set[int]]) -> set[int
     return regions
 
 
-def may_have_regions(tasks: Sequence[Task]) -> set[Task]:
-    """All tasks that `within_regions` could change, and few others. It tests many at a time."""
-    by_count: dict[int, list[Task]] = {}
-    for task in tasks:
-        if len(task.outlines) > _MANY and any(each.runs is None for each in task.outlines):
-            by_count.setdefault(len(task.outlines), []).append(task)
-    found: set[Task] = set()
-    for number, alike in by_count.items():
-        step = _OUTLINES_AT_ONCE // number + 1
-        for batch in (alike[start : start + step] for start in range(0, len(alike), step)):
-            near = _within_boxes([task.outlines for task in batch])[2]
-            found.update(compress(batch, near.sum(axis=2).max(axis=1) >= _MANY))
-    return found
-
-
-def _within_boxes(groups: Sequence[Sequence[Outline]]) -> tuple[Array, Array, Array]:
-    """Compare the bounding boxes within each of some equally long groups of outlines.
-
-    Returns each group's centres, the indices of its largest outlines, and for each of those which
-    much smaller ones have their centre in its box.
-    """
-    corners = [o.points if o.runs is None else np.array(o.bounds) for each in groups for o in each]
-    starts, points = np.cumsum([0, *map(len, corners[:-1])]), np.concatenate(corners)
-    low = np.minimum.reduceat(points, starts).reshape(len(groups), -1, 2)
-    high = np.maximum.reduceat(points, starts).reshape(low.shape)
-    centres, areas = (low + high) / 2, (high - low).prod(axis=2)
-    tried = np.argsort(areas, kind="stable")[:, -_TRIED:]
-    large = np.arange(len(groups))[:, None], tried
-    near = (areas[:, None] > 0) & (areas[:, None] <= _LARGEST_SHARE * areas[large][..., None])
-    for axis in range(2):
-        along = centres[:, None, :, axis]
-        near &= (low[large][..., axis, None] < along) & (along < high[large][..., axis, None])
-    return centres, tried, near
-
-
 def _holders(outlines: Sequence[Outline]) -> dict[int, set[int]]:
-    """For each polygon that lies round many outlines, all those whose centres are inside it."""
+    """For each polygon that lies round many much smaller outlines, those with a centre inside."""
     if len(outlines) <= _MANY or all(each.runs is not None for each in outlines):
         return {}
-    centres, tried, near = (each[0] for each in _within_boxes([outlines]))
-    if near.sum(axis=1).max() < _MANY:
-        return {}
-    holds: dict[int, set[int]] = {}
-    parts: set[int] = set()
-    filled = near.any(axis=1)
-    for index, row in zip(tried[filled].tolist(), near[filled], strict=True):
+    corners = [each.points if each.runs is None else np.array(each.bounds) for each in outlines]
+    starts, points = np.cumsum([0, *map(len, corners[:-1])]), np.concatenate(corners)
+    low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    centres, areas = (low + high) / 2, (high - low).prod(axis=1)
+    tried = np.argsort(areas, kind="stable")[-_TRIED:]
+    near = ((low[tried, None] < centres) & (centres < high[tried, None])).all(axis=2)
+    near &= (areas > 0) & (areas <= _LARGEST_SHARE * areas[tried, None])
+    full = near.sum(axis=1) >= _MANY
+    holds = {}
+    for index, row in zip(tried[full].tolist(), near[full], strict=True):
         others = np.flatnonzero(row)
         held = set(others[_encloses(outlines[index], centres[others])].tolist())
-        # A nucleus with its nucleoli counts as one.
-        if len(held - parts) >= _MANY:
+        if len(held) >= _MANY:
             holds[index] = held
-        else:
-            parts |= held
     return holds
 
 

@@ -1,21 +1,22 @@
-"""Which tasks belong to which image."""
+"""Which tasks belong to which image.
+
+A task lies on the image that it names. In a job of one image it need name none, or may name one
+other picture of the same size. Work on any other picture is reported, and a file that has only
+such work may be a question.
+"""
 
 import filecmp
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import lt
 from pathlib import Path
 
 from napari_iastaple.errors import InputError, OptionError, Remedy, size_text, some_of
 from napari_iastaple.io.annotations.fit import fit_to_image
-from napari_iastaple.io.annotations.nesting import (
-    may_have_regions,
-    within_outlines,
-    within_regions,
-    without_bounding_boxes,
-)
+from napari_iastaple.io.annotations.nesting import settled
 from napari_iastaple.io.annotations.planes import (
     flattened,
     frames_as_slices,
@@ -42,6 +43,7 @@ _GIVE_TILES = Remedy(
     "tiles",
     "tiles.csv",
 )
+_STRANGER = "it was drawn on a picture that is neither an image nor a tile of this job"
 _NAMESAKE = "it was drawn on an image of the same name in another folder"
 
 
@@ -56,36 +58,14 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
     if len(names) == 1 and volume:
         crowd = frames_as_slices(crowd)
     by_image, strangers = _sorted_by_image(crowd, names, paths)
-    notes: list[Note] = []
-    if image.name == names[0]:
-        for task in strangers:
-            if task.canvas and len(names) == 1 and _is_smaller(task, image) and not task.tile:
-                _check_stray_tile(task, by_image[image.name], image)
-            place = f"{describe_task(task)}, on {task.image}"
-            reason = "it was drawn on a picture that is neither an image nor a tile of this job"
-            notes.append(Note("dropped", task.source, place, reason))
     tasks = by_image.get(image.name, [])
+    notes = _left_out(strangers, tasks, image, len(names) == 1) if image.name == names[0] else []
     if tasks:
-        known = _index(names)
-        if renamed := [task for task in tasks if task.image and not known.find(task.image)]:
-            _check_renamed(renamed, image)
-            reason = f"outlines drawn on {renamed[0].image} are taken to lie on {image.name}"
-            notes.append(Note("kept", renamed[0].source, "", reason))
+        notes += _other_names(tasks, image, _index(names))
         tasks = [_at_image_size(task, image, notes) for task in tasks]
         grids = {task.source or task.worker: task.grid for task in tasks if not task.tile}
         check_grids({image.name: grid_of(image), **grids}, image.shape)
-        stated = {task.image: task for task in tasks if "/" in (task.image or "") and not task.tile}
-        if len(stated) > 1:
-            reason = f"{some_of(list(stated))} are taken to be copies of {image.name}"
-            notes.append(Note("kept", next(iter(stated.values())).source, "", reason))
-        plane = image.shape[-2:]
-        plain = set() if volume else set(tasks) - may_have_regions(tasks)
-
-        def settle(task: Task) -> Task:
-            task = without_bounding_boxes(task, notes)
-            task = task if task in plain else within_regions(task, plane, notes)
-            return within_outlines(task, plane, notes)
-
+        settle = partial(settled, shape=image.shape[-2:], notes=notes)
         laid = settle_in_volume if volume else settle_in_plane
         tasks = fit_to_image([laid(task, image, settle) for task in tasks], image, notes)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
@@ -153,11 +133,7 @@ def without_namesakes(crowd: Crowd, images: Sequence[ImageSource]) -> Crowd:
             # Fusing asks again, if the question is still open then.
             others = set()
         parts.append(tuple(task for task in part.tasks if task.image not in others))
-        notes += [
-            Note("dropped", task.source, f"{describe_task(task)}, on {task.image}", _NAMESAKE)
-            for task in part.tasks
-            if task.image in others
-        ]
+        notes += [_dropped(task, _NAMESAKE) for task in part.tasks if task.image in others]
     return Crowd(parts[0], tuple(notes), parts[1])
 
 
@@ -199,9 +175,7 @@ def _sorted_by_image(
         if len(frames) == 1:
             found[frames[0]] = names[0]
         tiled = any(task.tile for task in crowd.tasks if not task.image)
-        used = {(task.source, task.image) for task in crowd.tasks}
-        per_file = Counter(source for source, name in used if name and not is_bare_frame(name))
-        if len({*map(loose_name, pictures)}) == 1 == max(per_file.values()) and not tiled:
+        if len({*map(loose_name, pictures)}) == 1 and not tiled:
             found |= dict.fromkeys(pictures, names[0])
     found |= dict.fromkeys(_namesakes(crowd, found, dict(zip(names, paths, strict=True))))
     by_image: dict[str, list[Task]] = {}
@@ -302,36 +276,40 @@ def _unknown_pictures(tasks: list[Task], index: NameIndex) -> InputError:
     )
 
 
-def _is_smaller(task: Task, image: ImageSource) -> bool:
-    return task.canvas is not None and any(
-        shown < whole for shown, whole in zip(task.canvas[-2:], image.shape[-2:], strict=True)
-    )
+def _left_out(
+    strangers: list[Task], placed: list[Task], image: ImageSource, only: bool
+) -> list[Note]:
+    """A note for each. A file of smaller pictures beside the `only` image may well be its tiles."""
+    used = {task.source for task in placed}
+    for task in strangers:
+        smaller = task.canvas and any(map(lt, task.canvas[-2:], image.shape[-2:]))
+        if only and smaller and not task.tile and task.source not in used:
+            raise _unknown_pictures([task], _index((image.name,)))
+    return [_dropped(task, _STRANGER) for task in strangers]
 
 
-def _check_stray_tile(task: Task, placed: list[Task], image: ImageSource) -> None:
-    """Refuse a file of tiles that would be lost because other files name the whole image."""
-    if all(other.source != task.source for other in placed):
-        raise _unknown_pictures([task], _index((image.name,)))
+def _dropped(task: Task, reason: str) -> Note:
+    return Note("dropped", task.source, f"{describe_task(task)}, on {task.image}", reason)
 
 
-def _check_renamed(tasks: list[Task], image: ImageSource) -> None:
-    """Outlines on one picture of another name must show that it is this whole image."""
-    tasks = [task for task in tasks if not task.tile and not is_bare_frame(task.image or "")]
-    if all(task.canvas == image.shape for task in tasks):
-        return
-    if not any(task.canvas for task in tasks):
-        corners = [outline.bounds[1] for task in tasks for outline in task.outlines]
-        reach = [max(corner[axis] for corner in corners) for axis in (1, 0)] if corners else [0, 0]
-        if all(far > 0.8 * whole for far, whole in zip(reach, image.shape[-2:], strict=True)):
-            return
-    task = next((task for task in tasks if task.canvas not in (None, image.shape)), tasks[0])
-    size = f" ({size_text(task.canvas)})" if task.canvas else ""
-    raise OptionError(
-        f"{task.source} was drawn on {task.image}{size}, and not on {image.name} "
-        f"({size_text(image.shape)}).",
-        _GIVE_TILES,
-        Remedy("If it is the same image under another name,", "drawn_on", image.name),
-    )
+def _other_names(tasks: list[Task], image: ImageSource, known: NameIndex) -> list[Note]:
+    """Say which other pictures count as this image. One of another name must state its size."""
+    named = [task for task in tasks if task.image and not task.tile]
+    renamed = [task for task in named if not known.find(task.image or "")]
+    for task in renamed:
+        if task.canvas != image.shape and not is_bare_frame(task.image or ""):
+            size = f" ({size_text(task.canvas)})" if task.canvas else ""
+            raise OptionError(
+                f"{task.source} was drawn on {task.image}{size}, and not on {image.name} "
+                f"({size_text(image.shape)}).",
+                _GIVE_TILES,
+                Remedy("If it is the same image under another name,", "drawn_on", image.name),
+            )
+    copies = sorted({task.image for task in named if task.image and "/" in task.image})
+    reasons = [f"outlines drawn on {t.image} are taken to lie on {image.name}" for t in renamed[:1]]
+    if len(copies) > 1:
+        reasons.append(f"{some_of(copies)} are taken to be copies of {image.name}")
+    return [Note("kept", (renamed or named)[0].source, "", reason) for reason in reasons]
 
 
 def _at_image_size(task: Task, image: ImageSource, notes: list[Note]) -> Task:

@@ -34,28 +34,42 @@ _OUR_RESULT = re.compile(r"(cells|mask|probability|coverage|classes)(_.*)?\.tif|
 
 @dataclass(frozen=True)
 class SampleImage(FileImage):
-    """It is named after its folder, since the files of all samples may have one name."""
+    """One of several is named after its folder, since their files may have one name."""
 
     folder: Path = field(kw_only=True)
+    root: Path = field(kw_only=True)
+    """The folder that was opened, which is `folder` itself for a single sample."""
 
     @cached_property
     def name(self) -> str:
+        if self.folder == self.root:
+            return super().name
         return self.folder.name + super().name.removeprefix(stem_of(self.path.name))
 
 
 def open_samples(path: Path, axes: str | None = None) -> list[ImageSource]:
     """The images of a folder of samples, and none for any other path."""
     return [
-        SampleImage(**{f.name: getattr(frame, f.name) for f in fields(frame)}, folder=folder)
+        SampleImage(
+            **{f.name: getattr(frame, f.name) for f in fields(frame)}, folder=folder, root=path
+        )
         for folder, file in find_samples(path).items()
         for frame in open_frames(file, axes)
     ]
 
 
 def find_samples(path: Path) -> dict[Path, Path]:
-    """The image in each sample's folder. A folder that has pictures of its own has no samples."""
-    if not path.is_dir() or picture_format(path) or _pictures(path):
+    """The image in each sample's folder. A folder with pictures is no folder of samples.
+
+    It is one sample if its only picture is called `image`, and there is more beside that.
+    """
+    if not path.is_dir() or picture_format(path):
         return {}
+    if pictures := set(_pictures(path)):
+        work = [each for each in _entries(path) if not _is_no_worker(each, path)]
+        own = [each for each in work if each in pictures]
+        alone = len(own) == 1 < len(work) and _IMAGE.fullmatch(stem_of(own[0].name))
+        return {path: own[0]} if alone else {}
     return {each: file for each in _entries(path) if each.is_dir() and (file := _image_in(each))}
 
 
@@ -103,24 +117,25 @@ class Samples:
         self.folders = {
             each.folder.resolve(): each for each in images if isinstance(each, SampleImage)
         }
+        self._several = {key: s for key, s in self.folders.items() if s.folder != s.root}
 
     def within(self, given: Collection[Path]) -> list[Path]:
         """The samples' folders in the given ones."""
         roots = {path.resolve(): path for path in given}
-        return [roots[each.parent] / each.name for each in self.folders if each.parent in roots]
+        return [roots[each.parent] / each.name for each in self._several if each.parent in roots]
 
     def why_left_out(self, file: Path) -> str | None:
         """For a picture or a file of shapes that was merely found in a folder."""
         if folder := self._folder_of(file):
             if _is_no_worker(file.parent.resolve() / file.name, folder):
                 return "its name says that it is no worker's; name the file itself to fuse it"
-        elif any(each.parent in file.resolve().parents[1:] for each in self.folders):
+        elif any(each.parent in file.resolve().parents[1:] for each in self._several):
             return "its folder holds no image, so it is no sample"
         return None
 
     def placed(self, file: Path, tasks: list[Task]) -> list[Task]:
         """The tasks on the image of the file's sample, unless the file tells pictures apart."""
-        if (folder := self._folder_of(file)) is None:
+        if (folder := self._folder_of(file)) is None or not self._several:
             return tasks
         image = self.folders[folder].path.name
         name = self.folders[folder].folder.name + image.removeprefix(stem_of(image))

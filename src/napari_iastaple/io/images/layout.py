@@ -112,13 +112,14 @@ class Layout:
         unknown = [axis for axis in layout.axes if axis not in "ZYXTCS" and layout.size(axis) > 1]
         if unknown or any(layout.axes.count(axis) != 1 for axis in "YX"):
             sizes = " x ".join(str(n) for n in layout.sizes if n > 1)
-            movie, volume = (layout._example(spare, *unknown) for spare in ("TCZ", "ZCT"))
+            leads: dict[str, str] = {}
+            for kind, spare in (("a movie", "TCZ"), ("a volume", "ZCT"), ("channels", "CTZ")):
+                leads.setdefault(layout._example(spare, *unknown), f"For {kind},")
             raise OptionError(
                 f"The axes of {source} are ambiguous: it holds {sizes} values and does not say "
                 "which axis is time (T), channel (C) or depth (Z). Fiji can record that (Image > "
                 "Properties).",
-                Remedy("For a movie,", "axes", movie),
-                *[Remedy("For a volume,", "axes", volume)] * (volume != movie),
+                *(Remedy(lead, "axes", axes) for axes, lead in leads.items()),
             )
         if layout.orientation_tag == "disputed":
             raise OptionError(

@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from napari_iastaple.errors import InputError, some_of
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.files import (
@@ -21,11 +19,7 @@ from napari_iastaple.io.annotations.files import (
 from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.annotations.placement import crowd_for_image
-from napari_iastaple.io.images.sources import (
-    UnreadableImage,
-    dimensions_of,
-    stored_order,
-)
+from napari_iastaple.io.images.sources import UnreadableImage, stored_order
 from napari_iastaple.io.inputs.forms import (
     Annotations,
     as_array,
@@ -66,7 +60,8 @@ def as_crowd(
     Parameters
     ----------
     given
-        Files, a table, a crowd or masks; or a list, stack or dict of those by worker or by image.
+        Files, a table, a crowd or masks; or a list, stack or dict of those by worker, or a dict by
+        the images' names.
     images
         The images that were annotated.
     options
@@ -197,7 +192,7 @@ def _read(
     """One source, on its image if it has one. Messages call an array `what`."""
     content, images = source.content, images if source.image is None else [source.image]
     if is_table(content):
-        crowd = _table(content)
+        crowd = content if isinstance(content, Crowd) else read_frame(content)
     elif is_file(content) or is_list(content):
         crowd = read_files(content, masks.options, images=images, skip=skip, masks=masks)
     else:
@@ -214,10 +209,6 @@ def _painted(given: Any, worker: str, what: str, image: ImageSource, masks: Mask
     if not others or not (tasks := [task for page in (first, *others) for task in page.tasks]):
         return first
     return replace(first, tasks=tuple(from_pages(tasks, worker, masks.options.pages)))
-
-
-def _table(given: Crowd | pd.DataFrame) -> Crowd:
-    return given if isinstance(given, Crowd) else read_frame(given)
 
 
 def _by_worker(crowd: Crowd, worker: str) -> Crowd:
@@ -264,26 +255,7 @@ def _unstack(stack: Array, images: Sequence[ImageSource]) -> list[Array]:
 
 
 def _is_by_image(given: Any, images: Sequence[ImageSource]) -> bool:
-    """Whether the entries are the images' crowds, and not the workers' masks."""
-    names: set[object] = {image.name for image in images}
-    if isinstance(given, Mapping):
-        return names.issuperset(given) and not any(
-            is_plane(each, images) for each in given.values()
-        )
-    if len(images) == 1 or len(given) != len(images):
+    """Entries are workers, except in a dict whose keys are all the names of images."""
+    if not isinstance(given, Mapping) or any(is_plane(each, images) for each in given.values()):
         return False
-    entries = [each for each in given if each is not None]
-    if all(map(is_table, entries)):
-        return not any(_table(each).images for each in entries)
-    if all(isinstance(each, Mapping) for each in entries):
-        keys = names.union(range(len(images)))
-        return not any(keys.issuperset(each) for each in entries)
-    stacked = dimensions_of(images) + 1
-    if not all(is_list(each) or len(getattr(each, "shape", ())) == stacked for each in entries):
-        return False
-    if len(entries) == len(images) and all(len(each) == len(images) for each in entries):
-        raise InputError(
-            f"The crowd holds {len(images)} sets of {len(images)} masks, so a set may be a "
-            "worker's or an image's. Give a dict by the workers' names, or by the images' names."
-        )
-    return True
+    return {image.name for image in images}.issuperset(given)
