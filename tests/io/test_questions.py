@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from napari_iastaple import Project, fuse
+from napari_iastaple import Project, fuse, read_crowd
 from napari_iastaple.errors import InputError, OptionError
 from tests.io import scenes
 
@@ -68,6 +68,10 @@ def test_channels_are_offered_for_a_stack_that_does_not_state_its_axes(tmp_path)
     with pytest.raises(OptionError, match="axes") as asked:
         Project(tmp_path / "image.tif")
     assert [each.value for each in asked.value.remedies] == ["TYX", "ZYX", "CYX"]
+    tifffile.imwrite(tmp_path / "ann.tif", PAGES, metadata=None)
+    with pytest.raises(OptionError, match="axes") as asked:
+        read_crowd(tmp_path / "ann.tif")
+    assert [each.value for each in asked.value.remedies] == ["TYX", "ZYX"]
 
 
 def test_a_json_for_each_object(tmp_path):

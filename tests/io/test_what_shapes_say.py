@@ -115,6 +115,9 @@ def test_each_shape_is_its_stated_authors(tmp_path, write):
     crowd = read_crowd(write(tmp_path, shapes))
     assert {task.worker: areas(task) for task in crowd.tasks} == {"cy": [16, 36], "al": [25]}
     assert set(classes(crowd)) == {"cell"}
+    assert {n.reason for n in crowd.notes if "named" in n.reason} == {
+        "workers are named in the file"
+    }
 
 
 @pytest.mark.parametrize(

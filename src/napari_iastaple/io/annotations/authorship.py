@@ -2,7 +2,7 @@
 
 A pattern settles it. Otherwise the path is read from the file upwards:
 
-1. A name that is an image's names the image. So do the names beside it.
+1. An image's name names the image. Names in the same place in other paths are images too.
 2. The first other name is the worker's, unless it is a tool's default or a round.
 3. If several folders hold that name for one image, and no other, the folders are the workers.
 

@@ -346,6 +346,10 @@ def _read_file(path: Path, reading: Reading) -> Format:
             paged = paged and not any(t.image in reading.pictures.names for t in reading.tasks)
             if paged and len(reading.tasks) > 1:
                 reading.tasks = from_pages(reading.tasks, stem_of(path.name), options.pages)
+    except OptionError as error:
+        # An image may have channels, but a stack of masks has none.
+        remedies = (each for each in error.remedies if each.value != "CYX")
+        raise OptionError(error.cause, *remedies) from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
     if not reading.tasks and not reading.drafts and not reading.notes:
