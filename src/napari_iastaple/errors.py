@@ -38,7 +38,7 @@ class Remedy:
     value
         An example, or True for a switch.
     preview
-        A small label image of what would be read with the option.
+        A small label image of what would be read with the option. -1 is not annotated.
     """
 
     lead: str

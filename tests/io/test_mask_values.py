@@ -138,6 +138,18 @@ def test_a_patch_of_255_is_asked_about_unless_the_values_are_spread_out(tmp_path
     assert [each.paint for each in ia.read_crowd(spread).tasks[0].outlines] == ["128", "255"]
 
 
+@pytest.mark.parametrize(
+    "mask", [ILASTIK, np.uint8(255 * ~INSIDE), np.where(TRUTH == 6, 255, TRUTH).astype(np.uint8)]
+)
+def test_each_answer_gives_what_its_preview_shows(tmp_path, mask):
+    with pytest.raises(OptionError) as asked:
+        ia.read_crowd(file := save(tmp_path / "ann.tif", mask))
+    for remedy in asked.value.remedies:
+        (task,) = ia.read_crowd(file, **{remedy.option: remedy.value}).tasks
+        assert np.array_equal(painted(task), remedy.preview > 0)
+        assert np.array_equal(unseen(task), remedy.preview < 0)
+
+
 def test_nan_in_a_file_is_not_annotated(tmp_path):
     mask = TRUTH.astype(np.float32)
     mask[24:] = np.nan

@@ -59,7 +59,7 @@ def test_turned_shapes_agree_with_shapely(width, height, angle):
     box = shapely.box(-width / 2, -height / 2, width / 2, height / 2)
     oval = shapely.affinity.scale(shapely.Point(0, 0).buffer(1, 64), width, height)
     for ours, upright in (
-        (shapes.rectangle((3, 4), (width, height), angle), box),
+        (shapes.rectangle((3 - width / 2, 4 - height / 2), (width, height), angle), box),
         (shapes.ellipse((3, 4), (width, height), angle), oval),
     ):
         theirs = shapely.affinity.rotate(upright, angle, (0, 0))

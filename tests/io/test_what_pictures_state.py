@@ -12,7 +12,10 @@ from PIL import Image
 import napari_iastaple as ia
 from napari_iastaple.errors import InputError, LimitError, OptionError
 from napari_iastaple.geometry.runs import pixel_count
+from napari_iastaple.io.annotations.options import DEFAULTS
 from napari_iastaple.io.images.sources import open_images, open_mask, read_labels
+from napari_iastaple.io.inputs.masks import as_classes
+from napari_iastaple.model.result import class_values
 from tests.io import test_picture_formats as formats
 
 CELLS = np.zeros((8, 30, 40), np.uint8)
@@ -137,6 +140,22 @@ def test_layers_hold_cells_and_their_nuclei(tmp_path):
     result = ia.fuse(STACK, tmp_path, axes="ZYX", **QUICK)
     assert np.array_equal(result.cells > 0, CELLS > 0)
     assert np.array_equal(result.inner["nucleus"].cells > 0, NUCLEI)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_segments_that_overlap_are_no_reference_unless_they_are_classes(tmp_path, order):
+    layers, names = [CELLS.clip(max=1), NUCLEI][::order], ["cell", "nucleus"][::order]
+    path = slicer(tmp_path / "a.seg.nrrd", layers, [(0, 1, names[0]), (1, 1, names[1])])
+    with pytest.raises(OptionError, match="overlap"):
+        ia.score(CELLS, path)
+    assert ia.score(CELLS, path, mask_kind="binary", target="objects").jaccard == 1
+    found = as_classes(path, "The reference", DEFAULTS)
+    assert np.array_equal(found.values == class_values(found.names)["nucleus"], NUCLEI)
+
+
+def test_segments_of_one_name_are_one_class_of_a_reference(tmp_path):
+    path = slicer(tmp_path / "a.seg.nrrd", [CELLS], [(0, value, "cell") for value in (1, 2, 3)])
+    assert np.array_equal(as_classes(path, "The reference", DEFAULTS).values, CELLS > 0)
 
 
 @pytest.mark.parametrize(

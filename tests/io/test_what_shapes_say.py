@@ -171,6 +171,22 @@ def test_background_is_a_hole_and_ignore_is_not_annotated(tmp_path, write, label
     assert unseen.sum() == unseen[5:11, 40:46].sum() == 36
 
 
+@pytest.mark.parametrize(
+    ("background", "z_order", "left"),
+    [
+        (square(3, 3), -1, [100]),
+        (square(3, 3), 1, [84]),
+        (square(0, 0, 20), -1, [100]),
+        (square(0, 0, 20), 1, []),
+    ],
+)
+def test_cvats_background_cuts_only_what_lies_below_it(tmp_path, background, z_order, left):
+    cells = [(ring, "cell", None, "") for ring in (square(1, 1, 10), square(30, 1, 20))]
+    path = cvat(tmp_path, [(background, "background", None, ""), *cells])
+    path.write_text(path.read_text().replace("<polygon", f'<polygon z_order="{z_order}"', 1))
+    assert areas(read_crowd(path).tasks[0]) == [*left, 400]
+
+
 @each_format
 def test_numbered_names_are_objects_unless_used_again_and_again(tmp_path, write):
     path = write(tmp_path, named("cell-1", "cell-2", "cell-3", "cell-4", "cell-2"))

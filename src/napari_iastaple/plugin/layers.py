@@ -333,13 +333,10 @@ def _labels_of(layer: "Layer") -> Any:
 
 
 def read_layers(
-    drawings: Sequence[Drawing],
-    images: Sequence[ImageSource],
-    options: ReadingOptions = DEFAULTS,
-    masks: MaskReader | None = None,
+    drawings: Sequence[Drawing], images: Sequence[ImageSource], options: ReadingOptions = DEFAULTS
 ) -> Crowd:
     """One worker for each layer, with a task on each frame of a mask, or that has shapes."""
-    masks = masks or MaskReader(options)
+    masks = MaskReader(options)
     tasks: list[Task] = []
     notes: list[Note] = []
     for drawing in drawings:

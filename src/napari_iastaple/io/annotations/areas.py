@@ -3,7 +3,7 @@
 An object in several parts is kept as pixels, since a polygon has one outer ring.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from napari_iastaple.io import limits
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 
-# An outline with this share of its area in a background shape was drawn on top of that.
+# On one level, an outline with this share of its area in a background shape lies on top of that.
 _ON_TOP = 0.9
 
 
@@ -43,15 +43,18 @@ def joined(parts: list[Outline], source: str) -> list[Outline]:
     return _as_outline(shapely.union_all(areas), parts[0], source, painted=painted)
 
 
-def cut(outlines: list[Outline], background: list[Outline], source: str) -> list[Outline]:
+def cut(
+    outlines: list[Outline], background: list[Outline], levels: Mapping[Outline, int], source: str
+) -> list[Outline]:
+    """The outlines, less the background shapes that lie on top of them."""
     holes, kept = shapely.STRtree(_areas(background)), []
     for outline, area in zip(outlines, _areas(outlines), strict=True):
-        near = [at for at in holes.query(area, "intersects") if background[at].z == outline.z]
-        own = [
-            hole
-            for hole in holes.geometries[near]
-            if area.contains_properly(hole) or (area & hole).area < _ON_TOP * area.area
-        ]
+        own = []
+        for at in holes.query(area, "intersects"):
+            hole, above = holes.geometries[at], levels.get(background[at], 0) - levels[outline]
+            within = (area & hole).area >= _ON_TOP * area.area and not area.contains_properly(hole)
+            if background[at].z == outline.z and (above > 0 if above else not within):
+                own.append(hole)
         rest, painted = area - shapely.union_all(own), outline.runs is not None
         kept += _as_outline(rest, outline, source, painted=painted) if own else [outline]
     return kept

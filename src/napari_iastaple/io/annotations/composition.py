@@ -11,7 +11,11 @@ NUMBERED = "numbered names, such as cell-1 and cell-2, name single objects and a
 
 
 def composed(
-    shapes: Sequence[Outline], object_of: Mapping[Outline, Hashable], source: str, label: str | None
+    shapes: Sequence[Outline],
+    object_of: Mapping[Outline, Hashable],
+    source: str,
+    label: str | None,
+    level_of: Mapping[Outline, int] | None = None,
 ) -> tuple[list[Outline], list[Outline]]:
     """The objects, and the shapes round what was not annotated. A chosen `label` is a class."""
     names = {each.class_name for each in shapes}
@@ -28,10 +32,13 @@ def composed(
         return list(shapes), []
     from napari_iastaple.io.annotations.areas import cut, joined  # Loads numba.
 
-    wholes = (joined(parts, source) if len(parts) > 1 else parts for parts in objects.values())
-    outlines = [each for whole in wholes for each in whole]
+    outlines, levels = [], dict(level_of or {})
+    for parts in objects.values():
+        whole = joined(parts, source) if len(parts) > 1 else parts
+        levels |= dict.fromkeys(whole, max(levels.get(each, 0) for each in parts))
+        outlines += whole
     if outlines and aside["background"]:
-        outlines = cut(outlines, aside["background"], source)
+        outlines = cut(outlines, aside["background"], levels, source)
     return outlines, aside["ignore"]
 
 

@@ -6,11 +6,7 @@ from pathlib import Path
 
 from napari_iastaple.io.annotations.crowd_table import write_crowd
 from napari_iastaple.io.annotations.files import read_files, recognise
-from napari_iastaple.io.annotations.formats import (
-    COCO,
-    CVAT,
-    LABELME,
-)
+from napari_iastaple.io.annotations.formats import COCO, CVAT, LABELME
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
 from napari_iastaple.model.crowd import Crowd, Task
 

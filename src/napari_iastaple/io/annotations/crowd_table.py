@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.errors import InputError
+from napari_iastaple.geometry.runs import union
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.composition import composed
 from napari_iastaple.io.annotations.label_names import meaning
@@ -31,52 +33,24 @@ from napari_iastaple.io.tables import OVERFLOW, Sheet, missing, read_numbers, te
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import PLATFORM_IDS, Crowd, Outline, Task, Tile
 
-_COLUMNS = {
+_TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
+_CANVAS = ("image_width", "image_height")
+_NAMES = ("worker", "task", "image", "frame", "tile", "draft")
+_USUAL = ("worker", "task", "polygon", "x", "y")
+_PICTURE = ("image", *_CANVAS, "image_depth")
+_FLAGS = ("incomplete", "complete", "draft")
+_ABOUT = ("worker", "task", *_PICTURE, "tile", *_TILE_BOX, *_FLAGS, *PLATFORM_IDS)
+"""The columns that are the same for all rows of a task."""
+_FURTHER = ("z", "object", *_PICTURE, "painted", "tile", *_TILE_BOX, "label", "ignored", *_FLAGS)
+_COLUMNS = dict.fromkeys((*_USUAL, *_FURTHER, *PLATFORM_IDS, "frame", "hole"), ()) | {
     "worker": ("workerid", "workername", "annotator", "rater", "user", "username"),
     "task": ("taskid", "taskname"),
     "polygon": ("polygonid", "outline", "outlineid", "cell", "cellid", "roi"),
     "image": ("imagename", "imagefile"),
     "vertex": ("vertexindex",),
-    **dict.fromkeys(
-        ("frame", "label", "hole", "painted", "ignored", "draft", "image_width", "image_height"), ()
-    ),
     "z": ("slice",),
-    **dict.fromkeys(("object", "image_depth", "incomplete", "complete", *PLATFORM_IDS), ()),
-    **dict.fromkeys(("tile", "tile_x", "tile_y", "tile_width", "tile_height", "x", "y"), ()),
 }
-_TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
-_CANVAS = ("image_width", "image_height")
-_NAMES = ("worker", "task", "image", "frame", "tile", "draft")
-_ABOUT = (
-    "worker",
-    "task",
-    "image",
-    *_CANVAS,
-    "image_depth",
-    "tile",
-    *_TILE_BOX,
-    "incomplete",
-    "complete",
-    *PLATFORM_IDS,
-    "draft",
-)
-_USUAL = ("worker", "task", "polygon", "x", "y")
-_FURTHER = (
-    "z",
-    "object",
-    "image",
-    *_CANVAS,
-    "image_depth",
-    "painted",
-    "tile",
-    *_TILE_BOX,
-    "label",
-    "ignored",
-    "incomplete",
-    "complete",
-    "draft",
-    *PLATFORM_IDS,
-)
+"""Each column, with the other names that it may have."""
 _DECIMALS = 6
 # An edge this many times a polygon's usual one may be the way from one outline to another.
 _JUMP = 8
@@ -90,34 +64,18 @@ def lacking_columns(headings: list[str]) -> list[str]:
 class _Rows:
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
-        self.frame = sheet.read(sheet.find(_COLUMNS), numeric=("x", "y", "vertex"))
+        self.frame = frame = sheet.read(sheet.find(_COLUMNS), numeric=("x", "y", "vertex"))
         self.numbers = self.frame.index.to_numpy()
         self.points = read_numbers(sheet, self.frame, ("x", "y"))
         blank = np.zeros(len(self.frame), np.int32), [""]
-        self._texts = {
-            name: texts(self.frame[name]) if name in self.frame else blank
-            for name in (
-                *_NAMES,
-                *PLATFORM_IDS,
-                "polygon",
-                "z",
-                "object",
-                "hole",
-                "painted",
-                "ignored",
-                "incomplete",
-                "complete",
-                "label",
-                OVERFLOW,
-            )
-        }
+        self._texts = cache(lambda name: texts(frame[name]) if name in frame else blank)
 
     def codes(self, name: str) -> Array:
         """Equal for equal texts, and 0 for a blank cell."""
-        return self._texts[name][0]
+        return self._texts(name)[0]
 
     def distinct(self, name: str) -> list[str]:
-        return self._texts[name][1]
+        return self._texts(name)[1]
 
     def text(self, name: str, row: int) -> str:
         return self.distinct(name)[self.codes(name)[row]]
@@ -241,7 +199,8 @@ def _as_drawn(polygons: list[tuple[Outline, bool, int]], source: str) -> tuple[O
             outlines += _pixels(alike, source) if painted else alike
     for traced in objects.values():
         if sections := _pixels(traced, source):
-            outlines.append(replace(sections[0], runs=_in_reading_order(sections)))
+            runs = union([each.runs for each in sections if each.runs is not None])
+            outlines.append(replace(sections[0], runs=runs))
     return tuple(outlines)
 
 
@@ -255,11 +214,6 @@ def _pixels(polygons: list[Outline], source: str) -> tuple[Outline, ...]:
     if len({each.z is None for each in polygons}) > 1:
         raise InputError(f"A mask in {source} has a z on some of its rows, and none on others.")
     return tuple(map(in_volume, as_painted(polygons)))
-
-
-def _in_reading_order(painted: tuple[Outline, ...]) -> Array:
-    runs = np.concatenate([each.runs for each in painted if each.runs is not None])
-    return runs[np.lexsort(runs.T[::-1])]
 
 
 def _groups(*columns: Array) -> Array:
@@ -429,7 +383,7 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     def blank_at_zero(values: Array) -> pd.arrays.IntegerArray:
         return pd.arrays.IntegerArray(values, values == 0)
 
-    described = [(*_describe(task), 1 if task in drafts else None) for task in tasks]
+    described = [_describe(task, draft=task in drafts) for task in tasks]
     about = pd.DataFrame(described, columns=list(_ABOUT), dtype=object)
     columns = {name: about[name].astype("category").array.take(task_of) for name in _ABOUT}
     columns |= {"polygon": blank_at_zero(polygon), "x": x, "y": y}
@@ -442,7 +396,8 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     }
     columns["label"] = pd.Categorical.from_codes(label_of - 1, pd.Index(list(classes)[1:]))
     frame = pd.DataFrame(columns)
-    frame = frame[[*_USUAL, *(name for name in _FURTHER if frame[name].notna().any())]]
+    needed = [name for name in (*_FURTHER, *PLATFORM_IDS) if frame[name].notna().any()]
+    frame = frame[[*_USUAL, *needed]]
     return frame.assign(hole=hole_of) if hole_of.any() else frame
 
 
@@ -467,13 +422,14 @@ def _polygons(task: Task) -> list[tuple[Outline, bool, bool, int]]:
     return votes + [(polygon, True, True, 0) for polygon in unseen]
 
 
-def _describe(task: Task) -> tuple[object, ...]:
+def _describe(task: Task, *, draft: bool) -> tuple[object, ...]:
     sized = task.canvas is not None and (task.image is not None or task.painted)
     size = (*task.canvas[::-1], None)[:3] if task.canvas and sized else (None,) * 3
     tile = task.tile
     box = (tile.name, tile.x, tile.y, tile.width, tile.height) if tile else (None,) * 5
     ids = map(dict(task.ids).get, PLATFORM_IDS)
-    flags = 1 if task.incomplete else None, None if task.complete is None else int(task.complete)
+    complete = None if task.complete is None else int(task.complete)
+    flags = int(task.incomplete) or None, complete, int(draft) or None
     return task.worker, task.name, task.image, *size, *box, *flags, *ids
 
 

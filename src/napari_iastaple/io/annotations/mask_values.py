@@ -1,8 +1,16 @@
-"""What the values of a mask mean: background, not annotated, an object or a class."""
+"""What the values of a mask mean.
+
+- 0 is the background, unless the user names another value. Every other value is paint.
+- NaN, -1, a rim of 255 round the objects, and the values that the user ignores are not annotated.
+- A mask with no 0 is divided into regions.
+
+Where a value does not look like paint, `_question` asks what it is: white round dark objects,
+255 that is no rim, or the commonest of a few classes that have no 0.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,8 +24,13 @@ from napari_iastaple.model.result import ClassImage, class_values
 VOID = 255
 """What Pascal VOC and its successors paint where nothing was decided."""
 UNLABELLED = -1
+_WHITES = (VOID, 2**16 - 1, 2**32 - 1)
+_MOST = 0.8
+"""A share of the border that only a background has."""
 _FEW_VALUES = 5
+"""So many values may be classes, of which one is the background."""
 _MOST_CLASS_VALUES = 255
+_PREVIEW_SIDE = 144
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +59,11 @@ class Paint:
                 f"{name} holds {len(labels):,} values, so it is not an image of classes. "
                 f"There may be up to {_MOST_CLASS_VALUES}."
             )
-        named = {self.name_of(label): label for label in labels}
-        classes = np.zeros(self.labels.shape, np.int32)
-        for each, value in class_values(list(named)).items():
-            classes[self.labels == named[each]] = value
-        return ClassImage(classes, tuple(named))
+        names = tuple(dict.fromkeys(map(self.name_of, labels)))
+        classes, value_of = np.zeros(self.labels.shape, np.int32), class_values(names)
+        for label in labels:
+            classes[self.labels == label] = value_of[self.name_of(label)]
+        return ClassImage(classes, names)
 
 
 @dataclass
@@ -64,12 +77,11 @@ class MaskReader:
     options: ReadingOptions = DEFAULTS
     _questions: list[OptionError] = field(default_factory=list)
     _partitions: int = 0
-    _suspect: tuple[Array, str, Callable[[], Array] | None] | None = None
 
     def read_file(self, frame: FileImage, values: Array | None = None) -> Paint:
         """`values` stands in for the file's labels, if they were loaded already."""
         if frame.layout.segments:
-            return self._flattened(self.read_layers(frame))
+            return self._flattened(self.read_layers(frame), frame.name)
         values = frame.load_labels() if values is None else values
         pixels = cache(frame.load)
         # Floats are loaded as int64, with NaN as 0.
@@ -93,124 +105,118 @@ class MaskReader:
             paints.append(Paint(values * ~blank, unseen, _namer(names)))
         return paints
 
-    def _flattened(self, layers: list[Paint]) -> Paint:
-        """Later layers cover earlier ones."""
-        labels = np.zeros(layers[0].labels.shape, np.int64)
-        names: dict[int, str] = {}
-        for layer in layers:
-            first, painted = labels.max(), layer.labels != 0
-            labels[painted] = first + layer.labels[painted]
-            names |= {first + v: layer.name_of(v) for v in np.unique(layer.labels[painted])}
+    def _flattened(self, layers: list[Paint], name: str) -> Paint:
+        """One label for each segment. A class lies on top of a larger one, as a nucleus does."""
+        kind = self.options.mask_kind
+        if kind not in ("binary", "classes") and (sum(p.labels != 0 for p in layers) > 1).any():
+            raise OptionError(
+                f"The segments of {name} overlap, but here each pixel can be of one object only. "
+                "Save a copy from Slicer with just the segments that you mean.",
+                Remedy("If they are classes, such as cell and nucleus,", "mask_kind", "classes"),
+                Remedy("If they are all the same paint,", "mask_kind", "binary"),
+            )
+        segments = [
+            (area, layer, value)
+            for layer in layers
+            for value, area in zip(*np.unique_counts(layer.labels[layer.labels != 0]), strict=True)
+        ]
+        labels, names = np.zeros(layers[0].labels.shape, np.int64), {}
+        for number, (_, layer, value) in sorted(enumerate(segments, 1), key=lambda s: -s[1][0]):
+            labels[layer.labels == value], names[number] = number, layer.name_of(value)
         unseen = np.logical_or.reduce([each.unseen for each in layers])
         labels[unseen] = 0
-        binary = self.options.mask_kind == "binary"
-        return Paint(labels != 0 if binary else labels, unseen, _namer(names))
+        return Paint(labels != 0 if kind == "binary" else labels, unseen, _namer(names))
 
     def read(self, mask: Array, name: str, pixels: Callable[[], Array] | None = None) -> Paint:
-        """Settle a mask. NaN, -1 and masked pixels were not annotated.
-
-        `pixels` gives the picture, if the mask's values are numbers for its colours.
-        """
-        options = self.options
+        """Settle a mask. `pixels` gives the picture, if its values are numbers for colours."""
         values, unseen = whole_numbers(mask, name)
-        if values.dtype.kind == "i" and options.background != UNLABELLED and values.min() < 0:
+        if values.dtype.kind == "i" and self.options.background != UNLABELLED:
             unseen = unseen | (values == UNLABELLED)
-            values = values * ~unseen
-        inverted = options.background is None and not options.ignored and _lies_on_white(values)
-        if options.of_masks() == DEFAULTS and not inverted and _is_plain(values, unseen):
-            return Paint(values, unseen, lambda label: str(_named(label, values, pixels)))
-        if not self._questions:
-            self._suspect = mask, name, pixels
-        if inverted:
-            white = _named(int(values.max()), values, pixels)
-            raise OptionError(
-                f"{name} is mostly {white}, which runs round the rest as a background does.",
-                Remedy("If the objects are dark on a light background,", "background", white),
-                Remedy(f"If {white} marks what was not annotated,", "ignore", white),
-                Remedy(f"If {white} is paint,", "background", 0),
-            )
-        ignored = [_pixels_of(each, values, pixels) for each in options.ignored]
-        stated = None
-        if options.background is not None:
-            stated = _pixels_of(options.background, values, pixels) & ~unseen
-            if _numbers_objects(values, stated, 0 in options.ignored):
-                stated = None
-                ignored = [each for each in ignored if values[each].any()]
-        remarks = [f"{some_of(options.ignored)} is not annotated"] * any(map(np.any, ignored))
-        unseen = np.logical_or.reduce([unseen, *ignored])
-        open_void = options.mask_kind in ("auto", "classes") and options.background != VOID
-        if open_void and not options.ignored and _has_void(values, name, options.mask_kind):
-            unseen = unseen | (values == VOID)
-            remarks.append(f"the rim of {VOID} round the objects is not annotated")
+        options, ask = self.options, partial(_question, name, values, pixels)
+        background, ignored = _options_for(values, options, pixels)
+        if background is None and not ignored and _lies_on_white(values):
+            raise ask("is mostly {}, which runs round the rest", values.max())
+        remarks = [f"{some_of(ignored)} is not annotated"] if ignored else []
+        auto = options.mask_kind == "auto"
+        may_have_void = (auto or options.mask_kind == "classes") and options.background != VOID
+        if may_have_void and not options.ignored and _has_void(values):
+            if _is_rim(values):
+                ignored, remarks = [VOID], [f"the rim of {VOID} round the objects is not annotated"]
+            elif auto:
+                raise ask("holds {} beside much lower values", VOID, may_be_background=False)
+        for each in ignored:
+            unseen = unseen | _pixels_of(each, values, pixels)
 
-        blank, spare = (values == 0) & ~unseen, None
-        if stated is not None and stated.any():
-            remarks += [f"the background is {options.background}"] * (options.background != 0)
-            spare, blank = int(values.max()) + 1, stated
-        elif options.background not in (None, 0) and blank.any():
+        labels, spare = values, None
+        if background:
+            remarks.append(f"the background is {background}")
+            # 0 is then paint like any other value, and needs a number.
+            spare = int(values.max()) + 1
+            labels = np.where(values == 0, np.int64(spare), values)
+            labels[_pixels_of(background, values, pixels)] = 0
+        elif background is None and not unseen.all() and values.all(where=~unseen):
+            remarks += self._without_background(values, unseen, ask)
+        elif options.background:
             remarks.append(f"the background is 0, and not {options.background}")
-        elif options.background is None and not blank.any() and not unseen.all():
-            remarks.append(self._without_background(values, unseen, name, pixels))
-        labels = values if spare is None else np.where(values == 0, np.int64(spare), values)
-        labels = np.where(blank | unseen, labels.dtype.type(0), labels)
-
-        def name_of(label: int) -> str:
-            return str(_named(0 if label == spare else label, values, pixels))
-
-        labels = labels != 0 if options.mask_kind == "binary" else labels
-        return Paint(labels, unseen, name_of, ", and ".join(filter(None, remarks)))
+        labels = labels * ~unseen if unseen.any() else labels
+        return Paint(
+            labels != 0 if options.mask_kind == "binary" else labels,
+            unseen,
+            lambda label: str(_named(0 if label == spare else label, values, pixels)),
+            ", and ".join(remarks),
+        )
 
     def instances(self, paint: Paint) -> Array:
         """The labels, in which each patch of a class has a number of its own."""
-        from skimage.measure import label
-
         by_class = self.options.mask_kind == "classes"
-        return np.asarray(label(paint.labels)) if by_class else paint.labels
+        return _patches(paint.labels) if by_class else paint.labels
 
     def check(self) -> None:
         if len(self._questions) > self._partitions:
             raise self._questions[0]
 
-    def reread(self, options: ReadingOptions) -> Paint | None:
-        """The mask that was asked about, as other options would settle it."""
-        return None if self._suspect is None else MaskReader(options).read(*self._suspect)
-
     def _without_background(
-        self, values: Array, unseen: Mask, name: str, pixels: Callable[[], Array] | None
-    ) -> str:
-        from skimage.measure import label
-
-        seen = values[~unseen]
-        # A sample shows much sooner that a label image has many values.
-        found, areas = np.unique(seen[:: len(seen) // 10_000 + 1], return_counts=True)
-        if len(found) <= _FEW_VALUES:
-            found, areas = np.unique(seen, return_counts=True)
+        self, values: Array, unseen: Mask, ask: Callable[[str, int], OptionError]
+    ) -> list[str]:
+        """Note whether a mask with no 0 is one of regions, and return a remark if it may be."""
+        found, areas = np.unique_counts(values[~unseen])
         if len(found) == 1:
-            return ""
-        unclear = self.options.mask_kind in ("binary", "classes")
+            return []
+        commonest, unclear = found[areas.argmax()], self.options.mask_kind in ("binary", "classes")
         if self.options.mask_kind == "auto" and len(found) <= _FEW_VALUES:
-            # A region is one piece, but a class comes in many.
-            pieces = label(np.where(unseen, 0, values)).max()
-            unclear = pieces >= 2 * len(found)
-            if len(found) == 2:
-                # Two cells share the image's border, which a background has nearly to itself.
-                border = _border(values) == found[0]
-                unclear = pieces > 2 or not 0.2 < border.mean() < 0.8
+            # A region is one piece, and shares the border with others.
+            pieces = _patches(values * ~unseen).max()
+            unclear = pieces > len(found) or _on_border(values == commonest) > _MOST
         if unclear:
-            shown = some_of([_named(each, values, pixels) for each in found[:6].tolist()], 6)
-            commonest = _named(int(found[areas.argmax()]), values, pixels)
-            self._questions.append(
-                OptionError(
-                    f"{name} has no 0 for a background, but the values {shown}.",
-                    Remedy(
-                        f"If the commonest, {commonest}, is background,", "background", commonest
-                    ),
-                    Remedy("If each value is a cell, and none is background,", "background", 0),
-                )
-            )
+            self._questions.append(ask("has no 0, and its commonest value is {}", commonest))
         else:
             self._partitions += 1
-        return "there is no background, so each value is a region"
+        return ["there is no background, so each value is a region"]
+
+
+def _question(
+    name: str,
+    values: Array,
+    pixels: Callable[[], Array] | None,
+    cause: str,
+    label: int,
+    *,
+    may_be_background: bool = True,
+) -> OptionError:
+    """Whether a label is background, not annotated or paint. `cause` has a {} for its value."""
+    value = _named(int(label), values, pixels)
+    plane = values[(values != label).sum(axis=(1, 2)).argmax()] if values.ndim == 3 else values
+    step = max(plane.shape) // _PREVIEW_SIDE + 1
+    shown = plane[::step, ::step]
+    painted = np.unique_inverse(shown).inverse_indices + 1
+    as_background, as_paint = painted * (shown != label), painted * (shown != 0)
+    as_unseen = np.where(shown == label, UNLABELLED, as_paint)
+    background = Remedy(f"If {value} is the background,", "background", value, as_background)
+    unseen = Remedy(f"If {value} marks what was not annotated,", "ignore", value, as_unseen)
+    option, setting = ("background", 0) if may_be_background else ("mask_kind", "labels")
+    paint = Remedy(f"If {value} is paint like the rest,", option, setting, as_paint)
+    offered = [background] * may_be_background + [unseen] * (value in _WHITES)
+    return OptionError(f"{name} {cause.format(value)}.", *offered, paint)
 
 
 def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
@@ -236,66 +242,59 @@ def _namer(names: dict[int, str]) -> Callable[[int], str]:
     return lambda label: names.get(label, str(label))
 
 
-def _border(values: Array) -> Array:
-    return np.concatenate([values.take([0, -1], axis).ravel() for axis in (-2, -1)])
+def _options_for(
+    values: Array, options: ReadingOptions, pixels: Callable[[], Array] | None
+) -> tuple[Value | None, list[Value]]:
+    """The background and the ignored values, as far as they apply to this mask.
+
+    They are stated once for a job, whose reference may be an ordinary label image: one with many
+    values, and more of 0 than of the stated background.
+    """
+    ignored = [each for each in options.ignored if _pixels_of(each, values, pixels).any()]
+    if not options.background:
+        return options.background, ignored
+    area = _pixels_of(options.background, values, pixels).sum()
+    many = len(np.unique(values)) > (_FEW_VALUES if 0 in ignored else 2)
+    if many and area < np.count_nonzero(values == 0):
+        return 0, [each for each in ignored if values[_pixels_of(each, values, pixels)].any()]
+    return options.background if area else 0, ignored
+
+
+def _patches(values: Array, connectivity: int | None = None) -> Array:
+    from skimage.measure import label  # Slow to load, and most masks do not need it.
+
+    return np.asarray(label(values, connectivity=connectivity))
+
+
+def _on_border(mask: Mask) -> float:
+    """The share of the border that a mask takes."""
+    return float(np.concatenate([mask.take([0, -1], axis).ravel() for axis in (-2, -1)]).mean())
 
 
 def _lies_on_white(values: Array) -> bool:
     """Whether one patch of white fills most of a mask and of its border, and other values occur."""
-    if values.dtype.kind != "u" or not values.size:
+    top = values.max(initial=0)
+    if top not in _WHITES or values.dtype.kind != "u" or _on_border(values == top) <= 0.5:
         return False
-    whites = VOID, np.iinfo(values.dtype).max
-    if np.median(border := _border(values)) not in whites or border.max() != values.max():
-        return False
-    from skimage.measure import label
-
-    patches = label(values == border.max(), connectivity=1)
+    patches = _patches(values == top, connectivity=1)
     largest = patches == np.bincount(patches.ravel())[1:].argmax() + 1
-    return bool(0.5 < largest.mean() < 1 and _border(largest).mean() > 0.5)
+    return bool(0.5 < largest.mean() < 1 and _on_border(largest) > 0.5)
 
 
-def _is_plain(values: Array, unseen: Mask) -> bool:
-    """The quick way out for most masks: there is a background of 0, and no void."""
-    if values.dtype == bool:
-        return True
-    painted = np.count_nonzero(values)
-    if values.size - painted <= np.count_nonzero(unseen):
+def _has_void(values: Array) -> bool:
+    """Whether 255 stands far above the other values."""
+    if values.max(initial=0) != VOID:
         return False
-    return bool(values.max() != VOID or np.count_nonzero(values == VOID) == painted)
+    others = np.unique(values[(values != VOID) & (values > 0)])
+    return len(others) > 0 and bool(others[-1] < min(max(64, 2 * len(others)), VOID - 5))
 
 
-def _numbers_objects(values: Array, stated: Mask, zero_is_ignored: bool) -> bool:
-    """Whether the stated background is just one object of an ordinary label image.
+def _is_rim(values: Array) -> bool:
+    """Whether the other paint borders on more of 255 than of 0."""
+    from scipy.ndimage import binary_dilation
 
-    The options hold for every file of a job, though its reference may come from another tool.
-    """
-    many = len(np.unique(values)) > (_FEW_VALUES if zero_is_ignored else 2)
-    return many and stated.sum() < values.size - np.count_nonzero(values)
-
-
-def _has_void(values: Array, name: str, kind: str) -> bool:
-    """Whether 255 stands far above the other values, and runs round them."""
-    if values.max() != VOID:
-        return False
-    void, low = values == VOID, (values != VOID) & (values != 0)
-    others = np.unique(values[low])
-    if not len(others) or others[-1] >= min(max(64, 2 * len(others)), VOID - 5):
-        return False
-    if _contact(low, void) > _contact(low, values == 0):
-        return True
-    if kind == "classes":
-        return False
-    raise OptionError(
-        f"{name} holds {VOID} beside much lower values: {some_of(others.tolist())}.",
-        Remedy(f"If {VOID} marks what was not annotated,", "ignore", VOID),
-        Remedy("If it is paint like the others,", "mask_kind", "labels"),
-    )
-
-
-def _contact(first: Mask, second: Mask) -> int:
-    """The number of pixel edges between two masks."""
-    turns = ([np.rot90(each, turn, (-2, -1)) for each in (first, second)] for turn in range(4))
-    return sum(int(np.count_nonzero(one[..., 1:] & other[..., :-1])) for one, other in turns)
+    around = values[binary_dilation((values != VOID) & (values > 0), axes=(-2, -1))]
+    return bool(np.count_nonzero(around == VOID) > np.count_nonzero(around == 0))
 
 
 def _pixels_of(value: Value, values: Array, pixels: Callable[[], Array] | None) -> Mask:

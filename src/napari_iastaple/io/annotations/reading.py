@@ -155,11 +155,14 @@ class Answer:
     ids: PlatformIds = ()
     object_id: Hashable = None
     """Shapes of one class that are added under the same id are the parts of one object."""
+    level: int = 0
+    """Shapes that are added at a higher level lie on top."""
     unseen: list[Outline] = field(default_factory=list, init=False)
     """The shapes round what was not annotated."""
     _offered: int = 0
     _drawn: bool = False
     _object_of: dict[Outline, Hashable] = field(default_factory=dict, init=False)
+    _level_of: dict[Outline, int] = field(default_factory=dict, init=False)
     _parts: "dict[tuple[bool, str], Answer]" = field(default_factory=dict, init=False)
 
     def part(self, *, machine: bool = False, author: str = "") -> "Answer":
@@ -237,8 +240,11 @@ class Answer:
         for part in shapely.get_parts(inside.buffer(0.5, quad_segs=2)):
             self.add_polygon(place, shapely.get_coordinates(part.exterior))
 
-    def add_line(self, place: str, points: Any) -> None:
-        """Keep a line that was drawn right round something."""
+    def add_path(self, place: str, points: Any, *, closed: bool) -> None:
+        """A polygon, or an open line, which is kept if it was drawn right round something."""
+        if closed:
+            self.add_polygon(place, points)
+            return
         line = as_points(points)
         length = np.hypot(*np.diff(line, axis=0).T).sum()
         if len(line) > 3 and np.hypot(*(line[0] - line[-1])) <= _LOOP_GAP * length:
@@ -257,6 +263,7 @@ class Answer:
 
     def _add(self, outlines: Sequence[Outline]) -> None:
         self.outlines += outlines
+        self._level_of |= dict.fromkeys(outlines, self.level)
         if self.object_id is not None:
             self._object_of |= dict.fromkeys(outlines, self.object_id)
 
@@ -264,7 +271,7 @@ class Answer:
         """Make objects of the shapes that were added."""
         reading = self.reading
         self.outlines, unseen = composed(
-            self.outlines, self._object_of, reading.source, reading.label
+            self.outlines, self._object_of, reading.source, reading.label, self._level_of
         )
         self.unseen += unseen
 

@@ -30,10 +30,11 @@ def ellipse_in_box(corners: Array) -> Array:
 
 
 def rectangle(
-    centre: ArrayLike, size: ArrayLike, angle: float = 0, corner_radius: float = 0
+    corner: ArrayLike, size: ArrayLike, angle: float = 0, corner_radius: float = 0
 ) -> Array:
-    """A rectangle of `size` (width, height), turned about its centre."""
-    half = np.abs(np.asarray(size, float)) / 2
+    """A rectangle of `size` (width, height) from its first corner, turned about its centre."""
+    half = np.asarray(size, float) / 2
+    centre, half = half + corner, np.abs(half)
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
     if corner_radius <= 0:
         return _placed(corners * half, centre, angle)
@@ -50,22 +51,6 @@ def rotated(points: ArrayLike, angle: float, about: ArrayLike = (0, 0)) -> Array
     return turned
 
 
-def quadratic_curve(points: ArrayLike) -> Array:
-    """Bézier curves through every second point: start, control, end, control, end and so on.
-
-    If the last end is left out, the curve returns to its start.
-    """
-    return _bezier(points, 2)
-
-
-def cubic_curve(points: ArrayLike) -> Array:
-    """Bézier curves through every third point: start, control, control, end, control and so on.
-
-    If the last end is left out, the curve returns to its start.
-    """
-    return _bezier(points, 3)
-
-
 def spline(nodes: Array, *, closed: bool) -> Array:
     """A cubic spline through the nodes, spaced by the root of their distance as in ImageJ."""
     from scipy.interpolate import CubicSpline
@@ -77,7 +62,11 @@ def spline(nodes: Array, *, closed: bool) -> Array:
     return np.asarray(curve(np.linspace(0, along[-1], max(100, 4 * len(nodes)), not closed)))
 
 
-def _bezier(points: ArrayLike, degree: int) -> Array:
+def bezier(points: ArrayLike, degree: int) -> Array:
+    """Bézier curves, given as start, controls, end, controls, end and so on.
+
+    A curve has `degree` - 1 controls. If the last end is left out, it returns to its start.
+    """
     nodes = np.asarray(points, float).reshape(-1, 2)
     if len(nodes) % degree == 0:
         nodes = np.concatenate([nodes, nodes[:1]])

@@ -19,7 +19,7 @@ from napari_iastaple.widgets.data.question import (
 )
 from napari_iastaple.widgets.data.roster import Roster
 from napari_iastaple.widgets.state.background import DRAWN_HERE, READING
-from napari_iastaple.widgets.state.files import ReadingQuestion, coloured, settled
+from napari_iastaple.widgets.state.files import coloured, settled
 from napari_iastaple.widgets.state.workspace import Workspace
 
 _HINT = (
@@ -74,7 +74,7 @@ class CrowdChoice(QWidget):
         reading = self._files.question or next(
             (offer.question for offer in offers if offer.question), None
         )
-        remedies = reading.error.remedies if reading else self._workspace.remedies
+        remedies = reading.remedies if reading else self._workspace.remedies
         placed = self._workspace.placed
         question = placed.question if placed and not reading else None
         remedies = question.remedies if question else remedies
@@ -83,9 +83,9 @@ class CrowdChoice(QWidget):
         self._asked = asked
         self._classes |= {o.class_name for task in crowd.tasks for o in task.outlines} - {""}
         self.form.offer_classes(self._classes)
-        choices = [choice for remedy in remedies for choice in self._choices(remedy, reading)]
+        choices = [choice for remedy in remedies for choice in self._choices(remedy)]
         if reading is not None:
-            cause = reading.error.cause
+            cause = reading.cause
             for path in self._files.paths:
                 cause = cause.replace(str(path), path.name)
             leave_out = self._files.give_up if self._files.question else self._untick_questioned
@@ -96,7 +96,7 @@ class CrowdChoice(QWidget):
         else:
             self.question.hide()
 
-    def _choices(self, remedy: Remedy, reading: ReadingQuestion | None) -> list[Choice]:
+    def _choices(self, remedy: Remedy) -> list[Choice]:
         if remedy.option == "tiles":
             return [Choice("They were drawn on tiles", self._ask_tiles, verb="Tiles…")]
         if remedy.option == "drawn_on":
@@ -106,7 +106,6 @@ class CrowdChoice(QWidget):
             change = {remedy.option: remedy.value}
             choose = partial(self._set_parameters, change)
             return [Choice(remedy_text(remedy), choose, preview)]
-        preview = reading.previews.get(remedy, preview) if reading else preview
         return [Choice(remedy_text(remedy), partial(self._answer, remedy), preview)]
 
     def _set_parameters(self, change: dict[str, object]) -> None:

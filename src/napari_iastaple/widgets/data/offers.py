@@ -8,13 +8,11 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.errors import InputError, OptionError, size_text
 from napari_iastaple.io.annotations.amendments import Share
-from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.plugin.layers import LAYER_SOURCE, Drawing, read_layers
 from napari_iastaple.widgets.common.layer_picker import LayerWatch, follow_layer_list, is_drawing
-from napari_iastaple.widgets.state.files import ReadingQuestion
 from napari_iastaple.widgets.state.workspace import Workspace
 
 _KEY = "annotation layers"
@@ -29,7 +27,7 @@ class Offer:
     by_user: bool = False
     """The user ticked it, and so vouches for it."""
     problem: str = ""
-    question: ReadingQuestion | None = None
+    question: OptionError | None = None
     refused: bool = False
     """It is left out for its `problem`. One that is merely empty is not."""
     namesake: bool = False
@@ -134,10 +132,10 @@ class LayerOffers(QObject):
                     )
             self.offers[layer.unique_id] = offer
 
-    def _adopt(self, outcomes: dict[Offer, Crowd | ReadingQuestion | str]) -> None:
+    def _adopt(self, outcomes: dict[Offer, Crowd | OptionError | str]) -> None:
         crowd = before = self._workspace.job.crowd
         for offer, outcome in outcomes.items():
-            offer.question = outcome if isinstance(outcome, ReadingQuestion) else None
+            offer.question = outcome if isinstance(outcome, OptionError) else None
             offer.refused = isinstance(outcome, str)
             offer.problem = outcome if isinstance(outcome, str) else ""
             if isinstance(outcome, Crowd) and not outcome.tasks:
@@ -172,17 +170,16 @@ class LayerOffers(QObject):
 
 def _read(
     drawing: Drawing, images: Sequence[ImageSource], options: ReadingOptions, *, vouched: bool
-) -> Crowd | ReadingQuestion | str:
+) -> Crowd | OptionError | str:
     """A layer's tasks, or else a question or the reason why it does not fit."""
     if not vouched and len(images[0].shape) == 2 and drawing.has_other_size(images[0].shape):
         return (
             f"The layer {drawing.name} is {size_text(drawing.data.shape[-2:])} and the image is "
             f"{size_text(images[0].shape)}. Tick it if it lies at the top left corner."
         )
-    masks = MaskReader(options)
     try:
-        return read_layers([drawing], images, options, masks)
+        return read_layers([drawing], images, options)
     except OptionError as error:
-        return ReadingQuestion.of(error, masks)
+        return error
     except InputError as error:
         return str(error)

@@ -9,11 +9,10 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.errors import OptionError, Remedy
-from napari_iastaple.geometry.slices import widest_slice
 from napari_iastaple.io.annotations.amendments import Share
 from napari_iastaple.io.annotations.files import joined, read_files, without
-from napari_iastaple.io.annotations.mask_values import MaskReader
-from napari_iastaple.io.annotations.options import DEFAULTS, MASK_OPTIONS, OPTIONS, ReadingOptions
+from napari_iastaple.io.annotations.mask_values import UNLABELLED
+from napari_iastaple.io.annotations.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.annotations.placement import assign_image
 from napari_iastaple.io.annotations.tiles import read_tiles
 from napari_iastaple.model.arrays import Array
@@ -25,37 +24,15 @@ if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
 
 _KEY = "annotation files"
-_PREVIEW_SIDE = 144
 _PAINTS = np.array([(86, 180, 233), (230, 159, 0), (0, 158, 115), (204, 121, 167)], np.uint8)
 _UNSEEN = 128
 
 
-@dataclass(frozen=True, eq=False)
-class ReadingQuestion:
-    """An open question, with what each of its remedies would make of the mask."""
-
-    error: OptionError
-    previews: dict[Remedy, Array]
-
-    @classmethod
-    def of(cls, error: OptionError, masks: MaskReader) -> "ReadingQuestion":
-        """This reads the mask again, so it belongs in the background."""
-        previews = {}
-        for remedy in error.remedies:
-            if remedy.option in MASK_OPTIONS and (
-                paint := masks.reread(settled(masks.options, remedy))
-            ):
-                z = widest_slice(paint.labels != 0) if paint.labels.ndim == 3 else ...
-                step = max(paint.labels.shape[-2:]) // _PREVIEW_SIDE + 1
-                picture = coloured(paint.labels[z, ::step, ::step])
-                picture[paint.unseen[z, ::step, ::step]] = _UNSEEN
-                previews[remedy] = picture
-        return cls(error, previews)
-
-
 def coloured(labels: Array) -> Array:
     """A preview's labels as an RGB picture."""
-    return np.asarray(_PAINTS[labels.astype(np.int64) % len(_PAINTS)] * (labels != 0)[..., None])
+    picture = _PAINTS[labels.astype(np.int64) % len(_PAINTS)] * (labels != 0)[..., None]
+    picture[labels == UNLABELLED] = _UNSEEN
+    return np.asarray(picture)
 
 
 def settled(options: ReadingOptions, remedy: Remedy) -> ReadingOptions:
@@ -69,20 +46,15 @@ class _Files:
     tiles: Path | None = None
     options: ReadingOptions = DEFAULTS
 
-    def read(self, images: list[ImageSource]) -> Crowd | ReadingQuestion:
+    def read(self, images: list[ImageSource]) -> Crowd | OptionError:
         if not self.paths:
             if self.tiles:
                 read_tiles(self.tiles)  # So that a wrong file is refused now, not with the next.
             return Crowd()
-        masks = MaskReader(self.options)
         try:
-            crowd = read_files(
-                self.paths, self.options, tiles=self.tiles, images=images, masks=masks
-            )
-            masks.check()
+            return read_files(self.paths, self.options, tiles=self.tiles, images=images)
         except OptionError as error:
-            return ReadingQuestion.of(error, masks)
-        return crowd
+            return error
 
 
 class AnnotationFiles(QObject):
@@ -103,7 +75,7 @@ class AnnotationFiles(QObject):
         self.paths: tuple[Path, ...] = ()
         self.tiles: Path | None = None
         self.share = Share()
-        self.question: ReadingQuestion | None = None
+        self.question: OptionError | None = None
         """While it is open, a fusion would go without some files."""
 
     @property
@@ -175,7 +147,7 @@ class AnnotationFiles(QObject):
         workspace.background.run(_KEY, read, partial(self._adopt, files), self.give_up)
         self.changed.emit()
 
-    def _adopt(self, files: _Files, outcome: Crowd | ReadingQuestion) -> None:
+    def _adopt(self, files: _Files, outcome: Crowd | OptionError) -> None:
         project = self._workspace.project
         if isinstance(outcome, Crowd):
             # Adding a file again brings back whoever was removed from it.
@@ -183,9 +155,9 @@ class AnnotationFiles(QObject):
             again = {each for each in sources if any(map(Path(each).is_relative_to, self._added))}
             self._readable, self._added = files, []
             project.set_crowd(self.share.renew(project.crowd, outcome, again))
-        elif any(each.option in OPTIONS for each in outcome.error.remedies):
+        elif any(each.option in OPTIONS for each in outcome.remedies):
             self.question = outcome  # The files stay wanted, so that the answer reads them.
             self._workspace.report("")
         else:
-            self.give_up(explain(outcome.error))
+            self.give_up(explain(outcome))
         self.changed.emit()

@@ -23,7 +23,7 @@ _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
 _LINES = (ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE)
 
 # The steps of a composite ROI's path. Steps 1 to 3 are curves of that degree.
-_MOVE_TO, _LINE_TO, _QUADRATIC_TO, _CUBIC_TO, _CLOSE = range(5)
+_MOVE_TO, _LINE_TO, _CLOSE = 0, 1, 4
 
 # ImageJ gives these names to the parts of a scale bar and of a calibration bar.
 _BARS = ("|SB|", "|CB|")
@@ -77,7 +77,7 @@ def _read_roi(roi: ImagejRoi, place: str, answer: Answer) -> None:
         answer.add_polygon(place, _vertices(roi))
     elif roi.roitype in _LINES:
         # The line tools put whole numbers on pixel centres, the area tools on pixel corners.
-        answer.add_line(place, _vertices(roi) + 0.5)
+        answer.add_path(place, _vertices(roi) + 0.5, closed=False)
     elif roi.roitype in (ROI_TYPE.RECT, ROI_TYPE.OVAL) and not roi.subtype:
         answer.add_polygon(place, _in_bounds(roi))
     else:
@@ -105,7 +105,7 @@ def _in_bounds(roi: ImagejRoi) -> Array:
     corner, size = np.reshape(box, (2, 2))
     if roi.roitype == ROI_TYPE.OVAL:
         return shapes.ellipse(corner + size / 2, size / 2)
-    return shapes.rectangle(corner + size / 2, size, corner_radius=roi.rounded_rect_arc_size / 2)
+    return shapes.rectangle(corner, size, corner_radius=roi.rounded_rect_arc_size / 2)
 
 
 def _rings(path: list[float]) -> Iterator[Array]:
@@ -121,27 +121,17 @@ def _rings(path: list[float]) -> Iterator[Array]:
         elif step == _LINE_TO:
             ring += points
         elif step != _CLOSE:
-            curve = shapes.quadratic_curve if step == _QUADRATIC_TO else shapes.cubic_curve
-            ring += curve([ring[-1], *points])[1:].tolist()
+            ring += shapes.bezier([ring[-1], *points], step)[1:].tolist()
         at = end
     yield as_points(ring)
 
 
 def _add_composite(rings: list[Array], place: str, answer: Answer) -> None:
-    """A ring that lies inside an odd number of others is a hole in the smallest of them."""
-    rings = [ring for ring in rings if len(ring) >= 3 and is_usable(ring).all()]
-    if not rings:
-        raise ValueError("no rings")
-    areas = shapely.make_valid([shapely.Polygon(ring) for ring in rings])
-    sizes = shapely.area(areas)
-    around: list[list[int]] = [[] for _ in rings]
-    for inner, outer in shapely.STRtree(areas).query(areas, "within").T.tolist():
-        if sizes[outer] > sizes[inner]:
-            around[inner].append(outer)
-    holes: list[list[Array]] = [[] for _ in rings]
-    for ring, outers in zip(rings, around, strict=True):
-        if len(outers) % 2:
-            holes[min(outers, key=lambda outer: sizes[outer])].append(ring)
-    for ring, outers, own_holes in zip(rings, around, holes, strict=True):
-        if len(outers) % 2 == 0:
-            answer.add_polygon(place, ring, own_holes)
+    """A ring that lies inside an odd number of others is a hole."""
+    edges = [shapely.LinearRing(ring) for ring in rings if len(ring) >= 3 and is_usable(ring).all()]
+    area = shapely.build_area(shapely.union_all(edges))
+    if area.is_empty:
+        raise ValueError("no area")
+    for part in shapely.get_parts(area):
+        outer, *holes = map(shapely.get_coordinates, shapely.get_rings(part))
+        answer.add_polygon(place, outer, holes)

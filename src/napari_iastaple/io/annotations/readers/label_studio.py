@@ -206,8 +206,7 @@ def _read_region(region: _Json, place: str, answer: Answer) -> None:
         answer.add_mask(place, from_png(value["imageDataURL"], answer.reading.source))
     else:
         ring = _ring(value, np.array([width, height]) / 100)
-        is_line = not value.get("closed", "vertices" not in value)
-        (answer.add_line if is_line else answer.add_polygon)(place, ring)
+        answer.add_path(place, ring, closed=value.get("closed", "vertices" not in value))
 
 
 def _ring(value: _Json, percent: Array) -> Array:
@@ -221,7 +220,7 @@ def _ring(value: _Json, percent: Array) -> Array:
         # The editor draws an ellipse round (x, y), though its manual calls that a corner.
         return shapes.ellipse(origin, percent * (value["radiusX"], value["radiusY"]), angle)
     size = percent * (value["width"], value["height"])
-    return shapes.rotated(shapes.rectangle(origin + size / 2, size), angle, about=origin)
+    return shapes.rotated(shapes.rectangle(origin, size), angle, about=origin)
 
 
 def _path(vertices: list[_Json], closed: bool) -> Array:
@@ -236,7 +235,7 @@ def _path(vertices: list[_Json], closed: bool) -> Array:
             default = ends[side] + _DEFAULT_CONTROL * (ends[1 - side] - ends[side])
             nodes.append(as_points([control])[0] if control else default)
         nodes.append(ends[1])
-    return shapes.cubic_curve(nodes)
+    return shapes.bezier(nodes, 3)
 
 
 def _in_order(vertices: list[_Json]) -> list[_Json]:

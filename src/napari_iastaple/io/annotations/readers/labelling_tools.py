@@ -125,6 +125,7 @@ def _read_cvat_shape(shape: Element, owner: Element, place: str, answer: Answer)
     answer = answer.part(machine=owner.get("source") == "auto", author=author)
     group = owner.get("group_id")
     with answer.shape(place, None if group == "0" else group):
+        answer.level = int(shape.get("z_order") or 0)
         if shape.tag not in ("polygon", "polyline", "mask", "box", "ellipse"):
             answer.skip_type(place, shape.tag)
         elif not answer.wants(place, owner.get("label")):
@@ -146,12 +147,12 @@ def _read_cvat_shape(shape: Element, owner: Element, place: str, answer: Answer)
                 answer.add_polygon(place, shapes.ellipse(pairs[0], pairs[1], angle))
         else:
             points = [pair.split(",") for pair in shape.attrib["points"].strip("; ").split(";")]
-            (answer.add_polygon if shape.tag == "polygon" else answer.add_line)(place, points)
+            answer.add_path(place, points, closed=shape.tag == "polygon")
 
 
 def _box(corners: Array, angle: float = 0) -> Array:
     """The rectangle between two opposite corners, turned about its centre."""
-    return shapes.rectangle(corners.mean(axis=0), corners[1] - corners[0], angle)
+    return shapes.rectangle(corners[0], corners[1] - corners[0], angle)
 
 
 def read_aperio(text: str, reading: Reading) -> None:
@@ -181,9 +182,8 @@ def _read_aperio_region(region: Element, place: str, answer: Answer) -> None:
         low, high = points.min(axis=0), points.max(axis=0)
         answer.add_polygon(place, shapes.ellipse((low + high) / 2, (high - low) / 2))
     elif kind in ("polygon", "rectangle"):
-        answer.add_polygon(
-            place, _box(points) if (kind, len(points)) == ("rectangle", 2) else points
-        )
+        is_box = kind == "rectangle" and len(points) == 2
+        answer.add_polygon(place, _box(points) if is_box else points)
     else:
         answer.skip_type(place, kind)
 
@@ -240,9 +240,9 @@ def _read_coco_shape(annotation: dict[str, Any], place: str, answer: Answer) -> 
     if not segmentation and (annotation.get("keypoints") or not annotation.get("bbox")):
         answer.skip(place, "the annotation has no segmentation, and is no box")
     elif not segmentation:
-        corners = np.array(annotation["bbox"], float).reshape(2, 2).cumsum(axis=0)
+        corner, size = np.array(annotation["bbox"], float).reshape(2, 2)
         angle = float((annotation.get("attributes") or {}).get("rotation") or 0)
-        answer.add_polygon(place, _box(corners, angle))
+        answer.add_polygon(place, shapes.rectangle(corner, size, angle))
     elif isinstance(segmentation, dict):
         counts, (height, width) = segmentation["counts"], segmentation["size"]
         if answer.canvas not in (None, (height, width)):
@@ -292,4 +292,4 @@ def _read_labelme_shape(shape: dict[str, Any], place: str, answer: Answer) -> No
             points = shapes.ellipse(centre, [np.hypot(*(rim - centre))] * 2)
         elif kind in _LABELME_BOXES and len(points) == 2:
             points = _box(points)
-        (answer.add_line if kind == "linestrip" else answer.add_polygon)(place, points)
+        answer.add_path(place, points, closed=kind != "linestrip")

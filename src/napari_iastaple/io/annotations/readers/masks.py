@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.geometry.photographs import has_soft_edges, is_photograph
-from napari_iastaple.geometry.runs import encode, patches
+from napari_iastaple.geometry.runs import encode, patches, union
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.authorship import BRUSH_FILE
 from napari_iastaple.io.annotations.formats import UnknownFormatError
@@ -108,10 +108,8 @@ def _with_meanings(task: Task, named: Sequence[Outline]) -> Task:
     """The task with these outlines, less those whose names say that they are no objects."""
     kept = tuple(o for o in named if meaning(o.class_name) not in ("background", "ignore"))
     unseen = [task.ignored, *(o.runs for o in named if meaning(o.class_name) == "ignore")]
-    if not (parts := [each for each in unseen if each is not None]):
-        return replace(task, outlines=kept)
-    runs = np.concatenate(parts)
-    return replace(task, outlines=kept, ignored=runs[np.lexsort(runs.T[::-1])])
+    parts = [each for each in unseen if each is not None]
+    return replace(task, outlines=kept, ignored=union(parts) if parts else None)
 
 
 def read_paint(frame: FileImage, reading: Reading, place: str = "") -> Paint:
@@ -136,11 +134,12 @@ def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
     if not by_class and reading.label is not None and reading.label.isdecimal():
         reading.wants(np.unique(labels[labels != 0]).tolist())
         labels = labels == int(reading.label)
-    if labels.ndim == 3 and labels.dtype != np.bool_ and not by_class and _is_renumbered(labels):
-        from napari_iastaple.geometry.slices import linked_slices
+    if labels.ndim == 3 and labels.dtype != np.bool_ and not by_class:
+        from napari_iastaple.geometry.slices import linked_slices, numbered_by_slice  # Loads numba.
 
-        reading.repair(place, RENUMBERED)
-        labels, kind = linked_slices(labels), "labels"
+        if numbered_by_slice(labels):
+            reading.repair(place, RENUMBERED)
+            labels, kind = linked_slices(labels), "labels"
     # Even a lone label is one instance if the user says so, but 0 and 255 is a binary mask.
     numbered = kind == "labels" and labels.dtype != np.bool_ and labels.max() != VOID
     outlines = mask_outlines(labels, source, by_patch=by_class or (False if numbered else None))
@@ -154,12 +153,6 @@ def _mask_task(outlines: tuple[Outline, ...], unseen: Mask, reading: Reading) ->
     return Task(
         "", "", outlines, painted=True, canvas=unseen.shape, source=reading.source, ignored=ignored
     )
-
-
-def _is_renumbered(labels: Array) -> bool:
-    from napari_iastaple.geometry.slices import numbered_by_slice  # Loads numba.
-
-    return numbered_by_slice(labels)
 
 
 def _with_values(

@@ -98,9 +98,7 @@ def _read_assignment(
                 answer.skip(here, PRELOADED, lost=False)
             elif answer.wants(here, shape.get("label")):
                 # The element for polylines gives vertices too.
-                (answer.add_line if shape.get("is_line") else answer.add_polygon)(
-                    here, _ring(shape)
-                )
+                answer.add_path(here, _ring(shape), closed=not shape.get("is_line"))
     if answer.outlines and not answer.canvas and any("imageproperties" in name for name in fields):
         reading.repair(place, "the picture's size is unreadable, so the outlines are not scaled")
     answer.finish()
@@ -109,8 +107,7 @@ def _read_assignment(
 def _ring(shape: dict[str, Any]) -> Array:
     if "vertices" in shape:
         return as_points(shape["vertices"])
-    corner, size = np.array([shape[key] for key in _BOX], float).reshape(2, 2)
-    return shapes.rectangle(corner + size / 2, size)
+    return shapes.rectangle(*np.array([shape[key] for key in _BOX], float).reshape(2, 2))
 
 
 def _preloaded(inputs: list[str], source: str) -> set[bytes]:

@@ -90,10 +90,9 @@ def _read_via_shape(shape: dict[str, Any], place: str, answer: Answer) -> None:
     kind = shape["name"]
     if kind in ("polygon", "polyline"):
         points = list(zip(shape["all_points_x"], shape["all_points_y"], strict=True))
-        (answer.add_polygon if kind == "polygon" else answer.add_line)(place, points)
+        answer.add_path(place, points, closed=kind == "polygon")
     elif kind == "rect":
-        size = numbers("width", "height")
-        answer.add_polygon(place, shapes.rectangle(numbers("x", "y") + size / 2, size))
+        answer.add_polygon(place, shapes.rectangle(numbers("x", "y"), numbers("width", "height")))
     elif kind in ("circle", "ellipse"):
         radii = numbers("r", "r") if kind == "circle" else numbers("rx", "ry")
         angle = np.degrees(float(shape.get("theta", 0)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.credits import author_in
@@ -38,12 +39,9 @@ def read_geojson(text: str, reading: Reading) -> None:
                 given = properties.get("classification")
                 name = None if given else properties.get("name")
                 if not answer.wants(place, *_classes(given), name=name):
-                    aside, class_name = (
-                        (answer, Answer(Reading(reading.source), "")),
-                        answer.class_name,
-                    )
-                    answer = unwanted.setdefault(id(answer), aside)[1]
-                    answer.class_name = class_name
+                    aside = Answer(Reading(reading.source), "")
+                    aside = unwanted.setdefault(id(answer), (answer, aside))[1]
+                    aside.class_name, answer = answer.class_name, aside
                 if _is_region(properties) or names_region(answer.class_name):
                     # Each part is a region of its own.
                     answer.object_id = None
@@ -103,7 +101,7 @@ def _read_geometry(geometry: dict[str, Any], place: str, answer: Answer) -> None
             answer.add_polygon(place, outer, holes)
     elif kind in ("LineString", "MultiLineString"):
         for line in [geometry["coordinates"]] if kind == "LineString" else geometry["coordinates"]:
-            answer.add_line(place, line)
+            answer.add_path(place, line, closed=False)
     else:
         answer.skip_type(place, kind)
 
@@ -113,16 +111,13 @@ def read_napari_shapes(sheet: Sheet, reading: Reading) -> None:
     if "axis-3" in table and reading.stack != "Z":
         raise InputError(f"{sheet.source} has four or more axes, so it is not clear which is time.")
     positions = read_numbers(sheet, table, [axis for axis in _AXES if axis in table])
-    order = np.arange(len(table))
+    vertices = pd.DataFrame({"shape": texts(table["index"])[0], "vertex": 0})
     if "vertex-index" in table:
-        vertex = read_numbers(sheet, table, ["vertex-index"], whole=True)[:, 0]
-        order = np.argsort(vertex, kind="stable")
-    shapes: dict[int, list[int]] = {}
-    for row, shape in zip(order.tolist(), texts(table["index"])[0][order].tolist(), strict=True):
-        shapes.setdefault(shape, []).append(row)
+        vertices["vertex"] = read_numbers(sheet, table, ["vertex-index"], whole=True)[:, 0]
+    shapes = vertices.sort_values("vertex", kind="stable").groupby("shape").groups
     kind_of, kinds = texts(table["shape-type"])
     frames = PlaneAnswers(reading)
-    for rows in sorted(shapes.values(), key=min):
+    for rows in sorted(map(list, shapes.values()), key=min):
         with reading.record(place := f"row {table.index[min(rows)]}"):
             kind = kinds[kind_of[rows[0]]].casefold()
             leading = positions[rows][:, :-2]
@@ -132,10 +127,9 @@ def read_napari_shapes(sheet: Sheet, reading: Reading) -> None:
                 continue
             # napari gives (row, column), with whole numbers on pixel centres.
             points = positions[rows][:, [-1, -2]] + 0.5
-            if kind in ("polygon", "rectangle", "ellipse"):
-                answer.add_polygon(place, ellipse_in_box(points) if kind == "ellipse" else points)
-            elif kind == "path":
-                answer.add_line(place, points)
+            if kind in ("polygon", "rectangle", "ellipse", "path"):
+                ring = ellipse_in_box(points) if kind == "ellipse" else points
+                answer.add_path(place, ring, closed=kind != "path")
             else:
                 answer.skip_type(place, kind or "unknown")
     frames.finish()

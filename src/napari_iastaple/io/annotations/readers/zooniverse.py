@@ -127,12 +127,9 @@ def _read_classification(
     )
 
     def on(frame: int) -> Answer:
-        if frame not in answers:
-            size = _size_shown(each, frame)
-            answers[frame] = Answer(
-                reading, each.place, worker, name, pictures[frame], size, ids=ids
-            )
-        return answers[frame]
+        size = _size_shown(each, frame)
+        new = Answer(reading, each.place, worker, name, pictures[frame], size, ids=ids)
+        return answers.setdefault(frame, new)
 
     for number, (tool, mark) in enumerate(each.marks, 1):
         frame = (mark or {}).get("frame") or 0
@@ -172,8 +169,8 @@ def _read_mark(mark: _Json, curved: bool, place: str, answer: Answer) -> None:
     if mark.keys() & {"points", "pathX"}:
         points = _points(mark)
         if curved or mark.get("toolType") == "bezier":
-            points = shapes.quadratic_curve(points)
-        (answer.add_line if _is_line(mark, points) else answer.add_polygon)(place, points)
+            points = shapes.bezier(points, 2)
+        answer.add_path(place, points, closed=not _is_line(mark, points))
         return
     new = "x_center" in mark
     origin = np.array([mark.get(f"{axis}_center" if new else axis) for axis in "xy"], float)
@@ -185,7 +182,7 @@ def _read_mark(mark: _Json, curved: bool, place: str, answer: Answer) -> None:
         ring = shapes.ellipse(origin, (mark["r"], mark["r"]))
     elif mark.keys() >= {"width", "height"}:
         size = np.array([mark["width"], mark["height"]], float)
-        ring = shapes.rectangle(origin if new else origin + size / 2, size, angle)
+        ring = shapes.rectangle(origin - size / 2 if new else origin, size, angle)
     else:
         answer.skip(place, "a point or a straight line is not an outline", lost=False)
         return
