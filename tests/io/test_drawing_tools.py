@@ -6,6 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi
 from scipy import ndimage
@@ -155,6 +156,21 @@ def test_an_imagej_composite_keeps_its_holes(tmp_path):
     (task,) = read_crowd(tmp_path / "ann.roi").tasks
     assert len(task.outlines) == 1
     assert enclosed(task.outlines, SHAPE).sum() == 25
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_composite_of_rings_that_touch_is_the_mask_that_it_traces(tmp_path, seed):
+    mask = np.random.default_rng(seed).random((14, 14)) < 0.65
+    area = shapely.union_all([shapely.box(x, y, x + 1, y + 1) for y, x in np.argwhere(mask)])
+    path = []
+    for ring in shapely.get_rings(shapely.get_parts(area)):
+        first, *others = ring.coords[:-1]
+        path += [0, *first, *(value for point in others for value in (1, *point)), 4]
+    roi = ImagejRoi(roitype=ROI_TYPE.RECT, right=14, bottom=14, shape_roi_size=len(path))
+    roi.multi_coordinates = np.array(path, np.float32)
+    roi.tofile(tmp_path / "ann.roi")
+    (task,) = read_crowd(tmp_path / "ann.roi").tasks
+    assert np.array_equal(enclosed(task.outlines, mask.shape), mask)
 
 
 def test_imagej_counts_frames_from_one_and_survives_a_damaged_roi(tmp_path):

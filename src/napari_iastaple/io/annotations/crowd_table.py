@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.geometry.runs import union
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.composition import composed
 from napari_iastaple.io.annotations.label_names import meaning
@@ -199,8 +198,8 @@ def _as_drawn(polygons: list[tuple[Outline, bool, int]], source: str) -> tuple[O
             outlines += _pixels(alike, source) if painted else alike
     for traced in objects.values():
         if sections := _pixels(traced, source):
-            runs = union([each.runs for each in sections if each.runs is not None])
-            outlines.append(replace(sections[0], runs=runs))
+            runs = np.concatenate([each.runs for each in sections if each.runs is not None])
+            outlines.append(replace(sections[0], runs=runs[np.lexsort(runs.T[::-1])]))
     return tuple(outlines)
 
 

@@ -108,7 +108,8 @@ class MaskReader:
     def _flattened(self, layers: list[Paint], name: str) -> Paint:
         """One label for each segment. A class lies on top of a larger one, as a nucleus does."""
         kind = self.options.mask_kind
-        if kind not in ("binary", "classes") and (sum(p.labels != 0 for p in layers) > 1).any():
+        depth = np.count_nonzero([each.labels != 0 for each in layers], axis=0)
+        if kind not in ("binary", "classes") and np.max(depth) > 1:
             raise OptionError(
                 f"The segments of {name} overlap, but here each pixel can be of one object only. "
                 "Save a copy from Slicer with just the segments that you mean.",

@@ -128,8 +128,9 @@ def _rings(path: list[float]) -> Iterator[Array]:
 
 def _add_composite(rings: list[Array], place: str, answer: Answer) -> None:
     """A ring that lies inside an odd number of others is a hole."""
-    edges = [shapely.LinearRing(ring) for ring in rings if len(ring) >= 3 and is_usable(ring).all()]
-    area = shapely.build_area(shapely.union_all(edges))
+    filled = [shapely.Polygon(ring) for ring in rings if len(ring) >= 3 and is_usable(ring).all()]
+    # This repair follows the even-odd rule, and the buffer drops the lines that it leaves.
+    area = shapely.make_valid(shapely.MultiPolygon(filled), method="linework").buffer(0)
     if area.is_empty:
         raise ValueError("no area")
     for part in shapely.get_parts(area):
