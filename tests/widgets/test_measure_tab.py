@@ -44,11 +44,12 @@ def test_the_table_the_colours_and_the_canvas_follow_each_other(viewer, workspac
     picture = layers.get("measurement").data
     assert 0 == picture[0, 0] < picture[SMALL] < picture[CUT] < picture[LARGE]
     assert not layers.is_visible("cells")
-    tick(tab.inner_only)
+    tick(tab.cell_filter.edge)
     settle()
     assert layers.get("measurement").data[CUT] == 0
     assert tab.histogram.counts.sum() == 2
-    tick(tab.inner_only)
+    tick(tab.cell_filter.edge)
+    settle()
     for _ in range(tab.column.count()):
         QTest.keyClick(tab.column, Qt.Key.Key_Down)
         settle()

@@ -31,13 +31,25 @@ from napari_iastaple.runtime.progress import progress_bar
     "kinds",
     type=click.Choice(list(EXPORTS), case_sensitive=False),
     multiple=True,
-    help="What to write; repeatable. By default all but workers, training, coco and yolo.",
+    help="What to write; repeatable. By default all but counts, workers, training, coco and yolo.",
 )
 @click.option(
     "--training-cells",
     type=click.Choice(list(TRAINING_CELLS), case_sensitive=False),
     help="Which cells training, coco and yolo teach: all (the default), those that workers "
     "support well or you reviewed, or only those that you reviewed.",
+)
+@click.option(
+    "--leave-out-edge/--keep-edge",
+    "edge",
+    default=None,
+    help="Whether to leave out the cells that the image's edge cuts. By default as in the project.",
+)
+@click.option(
+    "--min-pixels",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Leave out specks: cells with fewer pixels than this. By default as in the project.",
 )
 @pixel_size_option("what the image states")
 @click.option("--axes", help="The axes of a label stack that does not state them: TYX or ZYX.")
@@ -47,6 +59,8 @@ def export_command(
     out: Path,
     kinds: tuple[str, ...],
     training_cells: TrainingCells | None,
+    edge: bool | None,
+    min_pixels: int | None,
     spacing: tuple[float, ...] | None,
     axes: str | None,
     overwrite: bool,
@@ -68,6 +82,8 @@ def export_command(
             spacing=spacing,
             training_cells=training_cells or "all",
             axes=axes,
+            edge=edge,
+            min_pixels=min_pixels,
             overwrite=overwrite,
             on_progress=show,
         )

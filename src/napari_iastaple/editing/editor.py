@@ -37,10 +37,11 @@ from napari_iastaple.editing.patches import (
 from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue, queue_of
 from napari_iastaple.editing.splitting import Evidence, split_at, split_cell
 from napari_iastaple.errors import NotFusedError, some_of
+from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window, box_of, spanning, widened
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.job import ImageWork
+from napari_iastaple.model.job import CellFilter, ImageWork
 
 UNDO_STEPS = 100
 _SPARE_IDS = 16
@@ -97,13 +98,17 @@ class Editor:
         self._done: deque[_EditState] = deque(maxlen=UNDO_STEPS)
         self._undone: deque[_EditState] = deque()
         self._closed = False
+        self.cell_filter: Callable[[], CellFilter] = CellFilter
+        self._queues: dict[CellFilter, ReviewQueue] = {}
         self._valid_lock = threading.Lock()
         self.set_crowd(crowd)
 
-    @cached_property
+    @property
     def queue(self) -> ReviewQueue:
-        """The fused cells, most suspect first."""
-        return queue_of(self.result)
+        """The fused cells that pass the project's filter, most suspect first."""
+        if (wanted := self.cell_filter()) not in self._queues:
+            self._queues = {wanted: queue_of(filtered_result(self.result, wanted))}
+        return self._queues[wanted]
 
     @cached_property
     def evidence(self) -> Evidence:

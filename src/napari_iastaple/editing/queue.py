@@ -10,9 +10,10 @@ import scipy
 from napari_iastaple.editing.corrections import cell_count, reviewed_ids
 from napari_iastaple.editing.patches import among, dilated
 from napari_iastaple.errors import count
+from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.geometry.slices import widest_slice
 from napari_iastaple.model.arrays import Labels, Window
-from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.job import NO_FILTER, CellFilter, ImageWork, Job
 from napari_iastaple.model.result import Result
 
 if TYPE_CHECKING:
@@ -131,11 +132,11 @@ def slice_to_review(result: Result, cells: Labels, entry: QueueEntry, box: Windo
     return box[0].start + widest_slice(shown)
 
 
-def review_progress(work: ImageWork) -> ReviewProgress:
+def review_progress(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> ReviewProgress:
     """How far the review of an image has come; nowhere if it is not fused."""
     if work.result is None or work.cells is None:
         return ReviewProgress()
-    progress = queue_of(work.result).progress(reviewed_ids(work))
+    progress = queue_of(filtered_result(work.result, cell_filter)).progress(reviewed_ids(work))
     return replace(progress, cell_count=cell_count(work.result, work.cells))
 
 

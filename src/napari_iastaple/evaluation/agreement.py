@@ -148,8 +148,11 @@ class Agreement:
         marked = "membranes" if TARGET_KINDS[self.target].packed else "objects"
         return _MEANINGS[measure].format(thing=self.thing, marked=marked)
 
-    def count_ranges(self) -> list[str]:
-        """A sentence for each image that several workers counted whole, widest range first."""
+    def count_ranges(self, only: str | None = None) -> list[str]:
+        """A sentence for each image that several workers counted whole, widest range first.
+
+        With `only`, just that of the image of this name.
+        """
         whole = self.counts[self.counts.whole].groupby("image", sort=False)["count"]
         ranges = whole.agg(workers="size", low="min", high="max").query("workers > 1")
         ranges = ranges.iloc[np.argsort((ranges.low + 1) / (ranges.high + 1), kind="stable")]
@@ -161,6 +164,7 @@ class Agreement:
             + f" on {image}" * several
             + "."
             for image, workers, low, high in ranges.itertuples()
+            if only in (None, image)
         ]
 
     def __str__(self) -> str:

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from napari_iastaple.evaluation.filtering import at_edge
 from napari_iastaple.evaluation.reference import Segmentation, is_skeleton
 from napari_iastaple.geometry.labels import Geometry, measure, neighbours, overlaps, unique_pairs
 from napari_iastaple.geometry.sizes import Contours, Extents
@@ -124,13 +125,12 @@ def _place(
     counts = np.bincount(np.searchsorted(cells.ids, own), minlength=len(cells.ids))
     names = others[np.lexsort((others, own))].astype(str).tolist()
     spans = zip(np.cumsum(counts).tolist(), counts.tolist(), strict=True)
-    starts, stops = np.hsplit(cells.box, 2)
     return {
         **{f"{axis}_px": centres[:, -at].round(2) for at, axis in axes},
         **{f"{axis}_um": scaled[:, -at] for at, axis in axes},
         "neighbours": counts,
         "neighbour_ids": [" ".join(names[end - count : end]) for end, count in spans],
-        "at_edge": ((starts == 0) | (stops == shape)).any(axis=1),
+        "at_edge": at_edge(cells, shape),
         "pixels": cells.area,
     }
 

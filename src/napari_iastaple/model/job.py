@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass, field, replace
 from math import inf
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Protocol
 
-from napari_iastaple.errors import InputError
+import numpy as np
+
+from napari_iastaple.errors import InputError, count
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd, Exclusions
 from napari_iastaple.model.grid import Grid
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import ClassImage, LearnedModel, Result
 from napari_iastaple.model.scratch import stowable
+
+MOST_PIXELS = 10**8
+"""The limit of `CellFilter.min_pixels`: far above any speck, and short enough for a form."""
 
 
 def as_spacing(pixel_size: Any) -> Spacing | None:
@@ -136,6 +141,47 @@ class ImageWork:
         return None if self.result is None else self.result.model.crowd_shift
 
 
+@dataclass(frozen=True)
+class CellFilter:
+    """Which cells to leave out of tables, counts, the review and exports. False if none."""
+
+    edge: bool = False
+    """Those that the image's edge cuts."""
+    min_pixels: int = 0
+    """Those with fewer pixels, or voxels, than this."""
+
+    def __post_init__(self) -> None:
+        edge: object = self.edge
+        least: object = self.min_pixels
+        if not isinstance(edge, bool | np.bool_):
+            raise InputError(f"edge must be True or False, not {edge!r}.")
+        if not (isinstance(least, Integral) and 0 <= int(least) <= MOST_PIXELS):
+            raise InputError(
+                f"min_pixels must be a whole number from 0 to {MOST_PIXELS:,}, not {least!r}."
+            )
+        # NumPy's numbers could not be saved as JSON.
+        object.__setattr__(self, "edge", bool(edge))
+        object.__setattr__(self, "min_pixels", int(least))
+
+    def changed(self, edge: bool | None, min_pixels: int | None) -> "CellFilter":
+        """The filter with the parts that are not None replaced."""
+        return CellFilter(
+            self.edge if edge is None else edge,
+            self.min_pixels if min_pixels is None else min_pixels,
+        )
+
+    def __bool__(self) -> bool:
+        return self.edge or self.min_pixels > 0
+
+    def __str__(self) -> str:
+        """Such as "at the image's edge or under 20 pixels"."""
+        small = f"under {count(self.min_pixels, 'pixel')}" * (self.min_pixels > 0)
+        return " or ".join(filter(None, ["at the image's edge" * self.edge, small]))
+
+
+NO_FILTER = CellFilter()
+
+
 @dataclass(eq=False)
 class Job:
     images: list[ImageWork] = field(default_factory=list)
@@ -150,6 +196,7 @@ class Job:
     """What another job taught, if this one applies that to new images."""
     reading_options: dict[str, Any] = field(default_factory=dict)
     """How annotations are read, by the options' names. It is replaced, never changed in place."""
+    cell_filter: CellFilter = NO_FILTER
 
     @property
     def fused(self) -> bool:

@@ -139,6 +139,7 @@ class Project:
     parameters_changed = Signal(Parameters)
     """Carries the parameters as they were before."""
     pixel_size_changed = Signal()
+    cell_filter_changed = Signal()
     tissue_changed = Signal()
     reference_changed = Signal()
     result_changed = Signal()
@@ -211,7 +212,7 @@ class Project:
         self._editors: dict[str | None, Editor] = {}
         self.revision = self._saved_revision = 0
         """Counts the changes."""
-        self._seen: Seen = {}
+        self.seen: Seen = {}
         """The project files that this work was opened from or saved to, as they were then."""
         self._earlier: dict[int, ImageWork] = {}
         self._rankings = RankingCache()
@@ -230,7 +231,7 @@ class Project:
         """Open a project file, or a folder that `iastaple fuse` wrote."""
         seen: Seen = {}
         project = cls.from_job(open_work(_path(path), seen))
-        project._seen = seen
+        project.seen = seen
         return project
 
     @property
@@ -419,7 +420,7 @@ class Project:
         with _reporting(progress) as report:
             job = learned_by(self.start_fusion().job, report)
         job.images, job.parameters = works, replace(job.parameters, threads=self.parameters.threads)
-        applied = Project.from_job(job)
+        applied = Project.from_job(replace(job, cell_filter=self._job.cell_filter))
         applied.fuse(progress)
         return applied
 
@@ -487,6 +488,25 @@ class Project:
         if (spacing := as_spacing(pixel_size)) != self._job.spacing:
             self._job.spacing = spacing
             self._announce(self.pixel_size_changed)
+
+    def set_cell_filter(self, *, edge: bool | None = None, min_pixels: int | None = None) -> None:
+        """Leave cells out of the measurements, the review, the report and every export.
+
+        They stay in `result`, with their corrections, and no new fusion is needed. What is not
+        given stays as it is.
+
+        Parameters
+        ----------
+        edge
+            Whether to leave out the cells that the image's edge cuts.
+        min_pixels
+            Leave out cells with fewer pixels, or voxels, than this. 0 keeps them all.
+        """
+        if (wanted := self._job.cell_filter.changed(edge, min_pixels)) != self._job.cell_filter:
+            self._job.cell_filter = wanted
+            for work in self._job.images:
+                work.queue_position = 0
+            self._announce(self.cell_filter_changed)
 
     def set_tissue(self, masks: Pictures | None) -> None:
         """Say where there may be cells.
@@ -634,6 +654,8 @@ class Project:
 
             editor = self._editors[inner] = Editor(work, crowd_to_review(self._job, inner))
             editor.changed.connect(self.note_edit)
+            if inner is None:
+                editor.cell_filter = lambda: self._job.cell_filter
         return editor
 
     def note_edit(self, window: Window) -> None:
@@ -664,8 +686,8 @@ class Project:
     def save_snapshot(self, snapshot: Job, path: File, *, overwrite: bool = False) -> list[str]:
         """The part of `save` that may run on another thread. `mark_saved` follows it."""
         if overwrite:
-            self._seen.pop(_path(path).resolve(), None)
-        return save_project(snapshot, path, self._seen)
+            self.seen.pop(_path(path).resolve(), None)
+        return save_project(snapshot, path, self.seen)
 
     def mark_saved(self, revision: int) -> None:
         """Note that the snapshot taken at a revision has been saved."""
@@ -700,8 +722,8 @@ class Project:
             Where to write. It is made if need be.
         formats
             Any of "labels", "tissue-analyzer", "rois", "geojson" and "table", which are the
-            default, and "workers", "training", "coco" and "yolo". A volume has neither the last
-            three nor "tissue-analyzer".
+            default, and "counts", "workers", "training", "coco" and "yolo". A volume has neither
+            the last three nor "tissue-analyzer".
         pixel_size
             For this export alone; see `set_pixel_size`.
         training_cells

@@ -10,7 +10,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from napari_iastaple.io.atomic import replacing
 from napari_iastaple.model.grid import grid_of
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
 from napari_iastaple.model.scratch import Scratch
-from napari_iastaple.project.storage.project_file import SUFFIX, save_project
+from napari_iastaple.project.storage.project_file import SUFFIX, Seen, save_project
 
 PLAIN_COPIES_KEPT = 3
 """Copies with no handiwork in them can be fused again, so only the newest few are kept."""
@@ -46,6 +46,10 @@ class Copy:
     pid: int = 0
     started: float = 0
     """When the process `pid` started, since process ids are reused."""
+    file: str = ""
+    """The project file that the job came from or was last saved to, if any."""
+    checksums: list[int] = field(default_factory=list, compare=False)
+    """Those of `file` at that time, which tell whether somebody has saved it since."""
 
     @classmethod
     def new(cls) -> "Copy":
@@ -113,8 +117,11 @@ class Autosaved:
         images = [replace(w, image=self._held.get(w.image.name, w.image)) for w in job.images]
         return replace(job, images=images)
 
-    def write(self, job: Job) -> None:
+    def write(self, job: Job, file: Path | None, seen: Seen) -> None:
         start = time.perf_counter()
+        if file is not None:
+            file = file.resolve()
+            self._copy = replace(self._copy, file=str(file), checksums=seen.get(file, []))
         self._copy = self._copy.write(self.with_pixels(job))
         self.seconds = time.perf_counter() - start
 

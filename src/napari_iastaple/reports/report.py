@@ -26,6 +26,7 @@ from napari_iastaple.evaluation.agreement import (
     measure_agreement,
 )
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
+from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.evaluation.ranking import leading_score, mean_rank_difference
 from napari_iastaple.evaluation.reliability import RESAMPLES
 from napari_iastaple.evaluation.scores import (
@@ -43,7 +44,7 @@ from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.images.formats import data_url
-from napari_iastaple.model.arrays import Array, Labels, Spacing
+from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.crowd import Task
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS
@@ -94,7 +95,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
     step = -(-len(fused) // PICTURED_IMAGES)
     shown = lru_cache(maxsize=1)(_displayed)
     sections = [
-        _section(work, None if place % step else shown(work), job.spacing)
+        _section(work, None if place % step else shown(work), job)
         for place, (work, _) in enumerate(fused)
     ]
     for section, (_, result) in zip(sections, fused, strict=True):
@@ -115,6 +116,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
         version=__version__,
         title=sections[0].name if len(sections) == 1 else count(len(sections), "image"),
         sections=sections,
+        cell_filter=str(job.cell_filter),
         not_fused=[work.image.name for work in job.images if work.result is None],
         target=fused[0][1].parameters.target,
         by_overlap=leading_score(workers) == "overlap",
@@ -224,8 +226,9 @@ def _displayed(work: ImageWork) -> Array:
     return _as_uint8(as_sheet(work.image.load(), work.image.shape))
 
 
-def _section(work: ImageWork, shown: Array | None, spacing: Spacing | None) -> _Section:
-    result = current_result(work)
+def _section(work: ImageWork, shown: Array | None, job: Job) -> _Section:
+    whole = current_result(work)
+    result = filtered_result(whole, job.cell_filter)
     table, annotated = result.cell_table, float((result.coverage > 0).mean())
     section = _Section(
         work.image.name, len(table), result.count_text, int(table.reviewed.sum()), annotated
@@ -240,7 +243,7 @@ def _section(work: ImageWork, shown: Array | None, spacing: Spacing | None) -> _
     elif shown is not None:
         section.picture = _overview(shown, cells)
     if work.reference is not None:
-        section.scores = score_work(work, result, spacing)
+        section.scores = score_work(work, whole, job.spacing)
     return section
 
 

@@ -150,6 +150,28 @@ def test_work_that_is_closed_unsaved_is_offered_and_recovered(dock, offer, works
     assert abandoned_copies() == []
 
 
+@pytest.mark.parametrize("changed", [False, True])
+def test_recovered_work_is_saved_to_its_own_file_unless_that_has_changed(
+    dock, bar, offer, workspace, dialogs, settle, tmp_path, changed
+):
+    workspace.saver.save(path := tmp_path / "wing.iastaple")
+    settle()
+    accept_one(dock)
+    workspace.set_project(Project())
+    settle()
+    if changed:
+        theirs = Project.open(path)
+        theirs.set_parameters(seed=5)
+        theirs.save(path)
+    offer.recover_button.click()
+    settle()
+    assert bar.status.text() == "wing.iastaple: changed"
+    bar.save_button.click()
+    settle()
+    assert open_project(path).images[0].accepted == (set() if changed else {6})
+    assert len(dialogs.questions) == changed
+
+
 def test_a_postponed_offer_keeps_its_copy(dock, offer, workspace, settle):
     accept_one(dock)
     workspace.set_project(Project())
@@ -264,13 +286,15 @@ def test_work_is_still_recoverable_if_what_was_to_replace_it_is_damaged(
     assert len(abandoned_copies()) == 1
 
 
-def test_messages_and_offers_move_nothing(dock, bar, offer, workspace, settle, qtbot, tmp_path):
+def test_messages_and_offers_move_no_button(dock, bar, offer, workspace, settle, qtbot, tmp_path):
     def places():
         qtbot.wait(10)
-        parts = bar.save_button, dock.tasks_button, dock.steps["Data"], dock.data, dock.run_bar.main
+        parts = bar.save_button, dock.tasks_button, dock.steps["Data"], dock.run_bar.main
         return [(part.mapTo(dock, part.rect().topLeft()), part.size()) for part in parts]
 
-    before = places()
+    before, page = places(), dock.data.size()
+    workspace.report("A short message.")
+    assert (places(), dock.data.size()) == (before, page)
     workspace.saver.save(tmp_path / f"{'long ' * 30}.iastaple")
     settle()
     assert places() == before
@@ -285,7 +309,7 @@ def test_messages_and_offers_move_nothing(dock, bar, offer, workspace, settle, q
     offer.later_button.click()
     dock.notices.dismiss.click()
     assert places() == before
-    assert dock.notices.height() == 0
+    assert dock.data.size() == page
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,7 @@ def _known_objects(image: Finished, cells: TrainingCells) -> tuple[list[_Layer],
     unknown = training_labels(image, cells) == IGNORED
     dropped = np.zeros(image.shape, np.bool_)
     for part in (image, *image.inner.values()):
-        labels, names, rows = part.cells(), _own_names(part), part.class_rows()
+        labels, names, rows = part.all_cells(), _own_names(part), part.class_rows()
         ids = measure(labels).ids.tolist()
         classes = {cell: rows[cell]["class"] if rows else names[0] for cell in ids}
         classed = np.isin(labels, [cell for cell, name in classes.items() if name in names])

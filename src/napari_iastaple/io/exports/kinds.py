@@ -41,6 +41,14 @@ class Finished:
     classes: Callable[[], "Array"] | None = None
     inner: "Mapping[str, Finished]" = field(default_factory=dict)
     """Both as in `Result`."""
+    unfiltered: Callable[[], "Labels"] | None = None
+    """If a filter leaves some out of `cells` and `classes`: every cell."""
+    count_interval: Callable[[], tuple[int, int] | None] = lambda: None
+    """For the number of all cells."""
+
+    def all_cells(self) -> "Labels":
+        """The cells, with those that a filter leaves out."""
+        return (self.unfiltered or self.cells)()
 
     def class_rows(self) -> dict[int, dict[str, Any]]:
         """Each cell's `class`, `class_probability` and any `parent`, if there are classes."""
@@ -94,6 +102,7 @@ TRAINERS = {
 
 EXPORTS: dict[str, Export] = {
     **KINDS,
+    "counts": Export("Counts with intervals", "cell_counts.csv"),
     "workers": Export("Workers and tasks", "workers.csv"),
     **TRAINERS,
 }

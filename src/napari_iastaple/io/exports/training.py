@@ -109,14 +109,14 @@ def training_labels(image: Finished, chosen: TrainingCells) -> Labels:
     assert image.review is not None
     assert image.answered is not None
     assert image.coverage is not None
-    cells, table = image.cells(), image.review()
+    cells, table = image.all_cells(), image.review()
     good = table["reviewed"] | (chosen == "all")
     if chosen == "supported":
         sure = table["class_probability"].fillna(1) if image.class_names else 1
         suspicion = 1 - (1 - table["suspicion"]) * sure
         good |= (table["support"] == "workers") & (suspicion < _SUSPECT)
     ids = table["cell"][good].to_numpy()
-    kept, empty = np.isin(cells, ids), image.answered()
+    kept, empty = np.isin(image.cells(), ids), image.answered()
     if chosen != "all" and not table["reviewed"].all():
         # Background is only as sure as the cell next to it.
         empty = empty & (image.coverage() >= _WITNESSES) & np.isin(fill_walls(cells), ids)

@@ -13,6 +13,7 @@ import pandas as pd
 import tifffile
 
 from napari_iastaple.errors import InputError
+from napari_iastaple.evaluation.filtering import kept_interval
 from napari_iastaple.evaluation.measurements import measure_cells
 from napari_iastaple.geometry.labels import (
     components,
@@ -220,6 +221,18 @@ def _closed(ring: Array) -> list[list[int]]:
     return [*corners, corners[0]]
 
 
+def write_counts(path: Path, images: Sequence[Finished]) -> None:
+    """A row for each image. A plain label image has no interval."""
+    rows = []
+    for image in images:
+        kept = len(measure(image.cells()).ids)
+        gone = len(measure(image.all_cells()).ids) - kept
+        low, high = kept_interval(image.count_interval(), kept, gone) or (None, None)
+        rows.append((image.name, kept, low, high, gone))
+    table = pd.DataFrame(rows, columns=["image", "cells", "cells_low", "cells_high", "left_out"])
+    write_csv(table.astype({"cells_low": "Int64", "cells_high": "Int64"}), path)
+
+
 def write_measurements(path: Path, images: Sequence[Finished]) -> None:
     # Images may differ in their channels, and so in their columns.
     table = pd.concat(map(measurements, images))
@@ -232,7 +245,10 @@ def measurements(image: Finished) -> pd.DataFrame:
     # A result outlives its image's file.
     with suppress(InputError):
         pixels = image.pixels() if image.pixels else None
-    table = measure_cells(image.cells(), pixels, image.spacing, image.target)
+    table = measure_cells(image.all_cells(), pixels, image.spacing, image.target)
+    # A cell keeps its neighbours, and its share of the walls, when those are left out.
+    if image.unfiltered:
+        table = table[table["cell"].isin(measure(image.cells()).ids)].reset_index(drop=True)
     if image.review is None:
         review = table[["cell"]].assign(**dict.fromkeys(_REVIEW_COLUMNS))
     else:

@@ -37,6 +37,7 @@ def with_result_classes(
             cells=lambda: result().inner[name].cells,
             review=lambda: result().inner[name].cell_table.pipe(_with_reviewed),
             target=target,
+            count_interval=lambda: result().inner[name].count_interval,
         )
         objects = with_result_classes(objects, lambda: result().inner[name], own, {})
         # The image of a single class would only repeat its labels.

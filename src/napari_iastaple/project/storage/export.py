@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import cast
 
@@ -18,13 +18,18 @@ from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.exports.datasets import write_coco, write_yolo
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINING_CELLS, Finished, TrainingCells
 from napari_iastaple.io.exports.training import PAIRS, earlier_pairs, write_training
-from napari_iastaple.io.exports.writers import lost_to_walls, measurements, write_on_grid
+from napari_iastaple.io.exports.writers import (
+    lost_to_walls,
+    measurements,
+    write_counts,
+    write_on_grid,
+)
 from napari_iastaple.io.images.sources import FileImage, open_frames, read_labels
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table, write_csv
 from napari_iastaple.model.arrays import Array, Labels, Mask, Spacing
 from napari_iastaple.model.grid import as_grid, grid_of
-from napari_iastaple.model.job import ImageWork, Job, as_spacing, spacing_for
+from napari_iastaple.model.job import NO_FILTER, CellFilter, ImageWork, Job, as_spacing, spacing_for
 from napari_iastaple.project.storage.class_exports import (
     WITHOUT_CLASSES,
     Images,
@@ -34,6 +39,7 @@ from napari_iastaple.project.storage.class_exports import (
     with_ending,
     with_result_classes,
 )
+from napari_iastaple.project.storage.filtered_exports import filtered
 from napari_iastaple.project.storage.job_files import JobFiles
 from napari_iastaple.project.storage.project_file import SUFFIX, open_project
 from napari_iastaple.project.storage.results import folder_names
@@ -69,6 +75,12 @@ class _Source:
     """What the user should know about the files, as it comes to light."""
     spacing: Spacing | None = None
     """The pixel size that the user gave earlier."""
+    cell_filter: CellFilter = NO_FILTER
+
+    @cached_property
+    def kept(self) -> Images:
+        """The images with the cells that pass the filter."""
+        return {key: each and filtered(each, self.cell_filter) for key, each in self.images.items()}
 
 
 def export_job(
@@ -109,11 +121,14 @@ def export_file(
     spacing: Spacing | None = None,
     training_cells: TrainingCells = "all",
     axes: str | None = None,
+    edge: bool | None = None,
+    min_pixels: int | None = None,
     overwrite: bool = False,
     on_progress: _OnProgress | None = None,
 ) -> tuple[list[Path], list[str]]:
     """Export a project, a folder from `iastaple fuse`, or a label image or movie.
 
+    `edge` and `min_pixels` replace those of a project's `CellFilter`.
     Returns the files written, and sentences on what they lack.
     """
     if source.suffix.lower() == SUFFIX:
@@ -122,6 +137,7 @@ def export_file(
         found = _of_results(source)
     else:
         found = _Source({each.name: _of_labels(each) for each in open_frames(source, axes)})
+    found = replace(found, cell_filter=found.cell_filter.changed(edge, min_pixels))
     plan = _plan(found, kinds, spacing, training_cells)
     check_outputs((folder / place for place in plan), overwrite=True, inputs=[source])
     return _export(plan, folder, overwrite, on_progress), _notes(found, plan, folder)
@@ -138,7 +154,7 @@ def _notes(source: _Source, plan: _Plan, folder: Path) -> list[str]:
         notes.append("The chosen cells are too scattered to give Cellpose a crop.")
     walls = EXPORTS["tissue-analyzer"]
     if any(place.name == walls.file_name for place in plan):
-        lost = sum(lost_to_walls(image.cells()) for image in source.images.values() if image)
+        lost = sum(lost_to_walls(image.cells()) for image in source.kept.values() if image)
         if lost:
             notes.append(
                 f"A {walls.title} holds only walls, so {count(lost, 'cell')} with several parts or "
@@ -162,6 +178,8 @@ def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None
         target=result.parameters.target,
         spacing=work.image.spacing,
         grid=grid_of(work.image),
+        # Edits do not move the true count, so the fusion's interval still holds after them.
+        count_interval=lambda: current_result(work).count_interval or result.count_interval,
     )
     inner = {key: (own.class_names, own.parameters.target) for key, own in result.inner.items()}
     image = with_result_classes(image, partial(current_result, work), result.class_names, inner)
@@ -185,7 +203,7 @@ def job_measurements(job: Job) -> pd.DataFrame:
     work = job.images[job.current]
     if (image := finished(work, job.spacing)) is None:
         raise NotFusedError(f"{work.image.name} has not been fused yet.")
-    return measurements(image).drop(columns=["image", "frame"])
+    return measurements(filtered(image, job.cell_filter)).drop(columns=["image", "frame"])
 
 
 def _answered(probability: Array, tissue: Mask | None) -> Mask:
@@ -193,7 +211,9 @@ def _answered(probability: Array, tissue: Mask | None) -> Mask:
 
 
 def _of_job(job: Job) -> _Source:
-    source = _Source({}, partial(job_task_rows, job), spacing=job.spacing)
+    source = _Source(
+        {}, partial(job_task_rows, job), spacing=job.spacing, cell_filter=job.cell_filter
+    )
     for work in job.images:
         image, pixels = finished(work), partial(_noting, work.image.load, source.notes)
         source.images[work.image.name] = image and replace(image, pixels=pixels)
@@ -248,6 +268,7 @@ def _of_results(folder: Path) -> _Source:
             target=target,
             spacing=as_spacing(saved.image["pixel_size"]),
             grid=as_grid(saved.image.get("grid")),
+            count_interval=partial(saved.image.get, "count_interval"),
         )
         for name, saved in results.items()
     }
@@ -325,12 +346,12 @@ def _plan(
             f"{volumes[0]} is one. Export labels instead."
         )
     spacing = spacing or source.spacing
-    images = {key: each and _with_spacing(each, spacing) for key, each in source.images.items()}
+    images = {key: each and _with_spacing(each, spacing) for key, each in source.kept.items()}
     plan = _plan_with_classes(images, kinds)
     for ending, inner in inner_images(images):
         own = _plan_with_classes(inner, set(kinds) - {WITHOUT_CLASSES})
         plan |= {with_ending(place, ending): write for place, write in own.items()}
-    if not (further := [key for key in kinds if key not in KINDS]):
+    if not (further := [key for key in kinds if key not in (*KINDS, "counts")]):
         return plan
     if source.tasks is None:
         raise InputError(
@@ -357,6 +378,8 @@ def _plan(
 def _plan_with_classes(images: Images, kinds: Collection[str]) -> _Plan:
     """Beside each label image lie its class image, and the table that names its values."""
     plan = _plan_cells(images, kinds)
+    if "counts" in kinds and (fused := [image for image in images.values() if image]):
+        plan[Path(EXPORTS["counts"].file_name)] = partial(write_counts, images=fused)
     names = next((each.class_names for each in images.values() if each and each.class_names), ())
     if "labels" in kinds:
         for place, write in _plan_cells(class_images(images), ["labels"]).items():

@@ -26,6 +26,7 @@ from napari_iastaple.model.crowd import Crowd, Exclusions, Note
 from napari_iastaple.model.grid import as_grid, grid_of
 from napari_iastaple.model.job import (
     ArrayImage,
+    CellFilter,
     ImageSource,
     ImageWork,
     Job,
@@ -200,6 +201,7 @@ def _pack_job(job: Job, put: Put) -> dict[str, Any]:
         "current": job.current,
         "reading_options": job.reading_options,
         "pixel_size": as_pixel_size(job.spacing),
+        "cell_filter": asdict(job.cell_filter),
         "crowd": pack_tasks(job.crowd.tasks, "crowd", put)
         | {"notes": list(map(asdict, job.crowd.notes))},
         "draft": pack_tasks(job.crowd.drafts, "draft", put) if job.crowd.drafts else None,
@@ -228,6 +230,7 @@ def _unpack_job(saved: dict[str, Any], get: Get) -> Job:
         current=saved["current"],
         reading_options=options and asdict(ReadingOptions(**options)),
         spacing=as_spacing(saved.get("pixel_size")),
+        cell_filter=unpack_fields(CellFilter, saved.get("cell_filter", {}), get),
         learned=unpack_model(saved["learned"], get) if saved.get("learned") else None,
     )
     if job.current not in range(max(len(job.images), 1)):

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import (
     QComboBox,
-    QFrame,
     QHBoxLayout,
     QLabel,
     QProgressBar,
@@ -33,6 +33,7 @@ from napari_iastaple.widgets.common.controls import (
 )
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.data.page import DataPage
+from napari_iastaple.widgets.frame.closing import guard_window
 from napari_iastaple.widgets.frame.layer_toggles import ClassLegend, LayerToggles
 from napari_iastaple.widgets.frame.project_bar import ProjectBar, RecoveryOffer
 from napari_iastaple.widgets.frame.steps import (
@@ -102,8 +103,9 @@ class Guide(QWidget):
         layout.addSpacing(4)
         layout.addWidget(self.image_list)
         layout.addWidget(self._stack, 1)
+        self.notices = Notices(workspace, self.run_bar.phase)
+        layout.addWidget(self.notices)
         layout.addWidget(self.run_bar)
-        self.notices = Notices(workspace, self, self.run_bar.phase)
         self.message_line = self.notices.message_line
 
         Drops(self).dropped.connect(self.open_paths)
@@ -117,6 +119,7 @@ class Guide(QWidget):
             workspace.crowd_changed,
             workspace.result_changed,
             workspace.modified,
+            workspace.flags_changed,
             session.restarted,
         ):
             signal.connect(self._refresh)
@@ -124,6 +127,10 @@ class Guide(QWidget):
         self.destroyed.connect(workspace.dock_closed)
         self._refresh()
         self._load_kernels()
+
+    def showEvent(self, event: QShowEvent | None) -> None:
+        super().showEvent(event)
+        guard_window(self, self.workspace)
 
     def page(self, title: str) -> Any:
         if title not in self._pages:
@@ -280,43 +287,37 @@ class ImageList(QWidget):
         self.next.setEnabled(job.current < len(job.images) - 1)
 
 
-class Notices(QFrame):
-    """The message and the offer to recover work. They are in no layout, so they move nothing.
+class Notices(QWidget):
+    """The offer to recover work, the message, and the phase of a run.
 
-    They lie over `slot`, which has room for two lines, and reach up over the page if need be.
+    Room for two lines is always kept, so that most messages move nothing. More is taken from the
+    page above, which scrolls.
     """
 
-    def __init__(self, workspace: Workspace, guide: QWidget, slot: QWidget) -> None:
-        super().__init__(guide)
-        self._slot = slot
-        self.setAutoFillBackground(True)
+    def __init__(self, workspace: Workspace, phase: QWidget) -> None:
+        super().__init__()
         self.offer = RecoveryOffer(workspace, self)
         self.message_line = MessageLine()
         self.dismiss = button("✕", lambda: workspace.report(""), "Dismiss this message")
         self.dismiss.setAccessibleName("Dismiss")
         self.dismiss.setFixedWidth(24)
         self._message = row(self.message_line, self.dismiss, stretch=self.message_line)
-        stack(self, self.offer, self._message)
+        lines = QVBoxLayout()
+        lines.setSpacing(2)
+        lines.addStretch()
+        for widget in (self.offer, self._message, phase):
+            lines.addWidget(widget)
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addLayout(lines)
+        # Unlike a minimum height, a strut lets the layout ask for more.
+        layout.addStrut(2 * self.fontMetrics().lineSpacing() + 10)
         self._message.hide()
-        for widget in (self, guide, present(slot.parentWidget())):
-            widget.installEventFilter(self)
         workspace.message.connect(self._say)
-
-    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
-        kinds = QEvent.Type
-        if event and event.type() in (kinds.LayoutRequest, kinds.Move, kinds.Resize, kinds.Show):
-            self._place()
-        return False
 
     def _say(self, text: str, level: str) -> None:
         self.message_line.say(text, level)
         self._message.setVisible(bool(text))
-
-    def _place(self) -> None:
-        corner = self._slot.mapTo(self.parentWidget(), self._slot.rect().bottomLeft())
-        width = self._slot.width()
-        height = max(0, min(self.heightForWidth(width), corner.y()))
-        self.setGeometry(corner.x(), corner.y() + 1 - height, width, height)
 
 
 class RunBar(QWidget):
@@ -344,15 +345,14 @@ class RunBar(QWidget):
         self.progress.setTextVisible(False)
         self.progress.setFixedHeight(4)
         self.phase = QElidingLabel()
+        """It is shown among the `Notices`."""
         self.phase.setTextFormat(Qt.TextFormat.PlainText)
         self.phase.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.phase.setAlignment(Qt.AlignmentFlag.AlignBottom)
-        self.phase.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 8)
-        for widget in (self.phase, self.progress, self.side):
+        for widget in (self.progress, self.side):
             policy = widget.sizePolicy()
             policy.setRetainSizeWhenHidden(True)
             widget.setSizePolicy(policy)
-        stack(self, self.phase, self.progress, row(self.side, self.main, stretch=self.main))
+        stack(self, self.progress, row(self.side, self.main, stretch=self.main))
         present(self.layout()).setSpacing(2)
         workspace.fusion.progressed.connect(self._advance)
 

@@ -67,8 +67,9 @@ def _workers(workspace: Workspace) -> State:
     work, excluded = workspace.work, workspace.job.exclusions.workers
     if work is None or work.result is None:
         return State("Ranked once fused")
-    workers = work.result.workers
-    flagged = len(set(workers.worker[workers.flag != ""]) - excluded)
+    if workspace.flagged is None and workspace.job.crowd.tasks:
+        return State("Ranking…")
+    flagged = len(workspace.flagged or ())
     text = f"{flagged or 'None'} flagged" + f", {len(excluded)} excluded" * bool(excluded)
     return State(text, "warning" if flagged else "done")
 

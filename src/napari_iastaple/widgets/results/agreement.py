@@ -205,10 +205,6 @@ class AgreementPage(Page):
             counted = agreement.counts.groupby("worker")["count"].sum()
             self.workers.set_frame(workers.join(counted, on="worker"))
             self.pairs.set_frame(agreement.pairs.reset_index(names="key"))
-            overlap = (
-                f"{len(workers):,} workers, compared in {count(len(agreement.pairs), 'pair')}."
-            )
-            self.headline.setText(ranges[0] if ranges else overlap)
             meanings = [f"{title}: {agreement.meaning(key)}" for key, title in TITLES.items()]
             self.notes.setPlainText("\n\n".join([*agreement.notes, *meanings, "\n".join(ranges)]))
             if not set(self._pair) <= set(workers.worker):
@@ -244,6 +240,8 @@ class AgreementPage(Page):
     def _draw(self, visit: bool = False) -> None:
         annotations, pair = self._annotations, self._pair
         self.map.heat.choose(*pair)
+        if self.agreement is not None and (work := self.workspace.work) is not None:
+            self.headline.setText(_headline(self.agreement, work.image.name))
         if (
             self.agreement is None
             or annotations is None
@@ -292,6 +290,13 @@ class AgreementPage(Page):
         report("Saving the agreement…")
         write = partial(agreement.save, folder, overwrite=there)
         self.workspace.background.run((_FOLDER, folder), write, done)
+
+
+def _headline(agreement: Agreement, image: str) -> str:
+    """The counts on the image in view, if several workers counted all of it."""
+    pairs = count(len(agreement.pairs), "pair")
+    overlap = f"{len(agreement.workers):,} workers, compared in {pairs}."
+    return next(iter(agreement.count_ranges(image)), overlap)
 
 
 class Figures(QWidget):

@@ -12,11 +12,12 @@ from napari_iastaple.model.arrays import Array, Labels, box_of
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.plugin.styles import GRAY, MEASUREMENT, PALETTE, classes
 from napari_iastaple.widgets.canvas.overlay import Overlay
-from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
+from napari_iastaple.widgets.common.controls import PlainLabel, button, narrow, row
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.common.picking import pick_cells
 from napari_iastaple.widgets.common.plot import Histogram, Legend, shades
 from napari_iastaple.widgets.common.table import Column, Table
+from napari_iastaple.widgets.results.cell_filter import CellFilterForm
 from napari_iastaple.widgets.state.workspace import Workspace
 
 SELECTED = "selected cell"
@@ -92,33 +93,35 @@ class MeasurePage(Page):
         self._accepted: set[int] = set()
         self._overlay = Overlay(workspace.layers, self)
         self.column = QComboBox()
+        narrow(self.column)
         self.colour = QCheckBox("Colour the cells")
         self.histogram, self.legend = Histogram(150), Legend()
         self._key = QStackedWidget()
         self._key.addWidget(self.histogram)
         self._key.addWidget(self.legend)
-        self._key.setFixedHeight(self.histogram.height())
-        self.inner_only = QCheckBox("Leave out cells at the edge")
-        self.inner_only.setToolTip(tooltip("The image's edge cuts them. Exports keep them all."))
+        self.cell_filter = CellFilterForm(workspace)
         self.caption = PlainLabel()
         self.table = Table((), "cell", many=True)
         self.copy = button("Copy", self.table.copy, "Copy the table, or several selected rows.")
-        self.body.addWidget(row(self.column, self.colour, stretch=self.column))
+        self.body.addWidget(row(self.column, self.colour, self.copy, stretch=self.column))
         self.body.addWidget(self._key)
         self.body.addWidget(self.caption)
         self.body.addWidget(self.table, 1)
-        self.body.addWidget(row(self.inner_only, self.copy, stretch=self.inner_only))
+        self.body.addWidget(self.cell_filter)
 
         self.column.activated.connect(self._plot)
         self.colour.toggled.connect(self._plot)
-        self.inner_only.toggled.connect(self._list)
         self.table.selected.connect(self._visit)
         self._overlay.dismissed.connect(lambda: self.colour.setChecked(False))
         self.on_show_changed.connect(self._on_show_changed)
         workspace.cell_selected.connect(self._follow_cell)
         workspace.image_changed.connect(self._on_image)
         workspace.cells_edited.connect(self._on_edit)
-        for signal in workspace.result_changed, workspace.pixel_size_changed:
+        for signal in (
+            workspace.result_changed,
+            workspace.pixel_size_changed,
+            workspace.cell_filter_changed,
+        ):
             signal.connect(self._outdate)
         pick_cells(self)
         self._clear("")
@@ -174,12 +177,12 @@ class MeasurePage(Page):
         self._key.setCurrentWidget(self.histogram)
         self.caption.setText(reason)
         self.workspace.layers.set_visible(SELECTED, False)
-        for control in self.column, self.colour, self.inner_only, self.copy:
+        for control in self.column, self.colour, self.copy:
             control.setEnabled(False)
 
     def _fill(self, measured: pd.DataFrame, work: ImageWork) -> None:
         if measured.empty:
-            self._refuse("The result holds no cells.")
+            self._refuse("The result holds no cells, or all are left out.")
             return
         self._measured, self._cells, self._accepted = measured, work.cells, work.accepted
         if (layer := self.workspace.layers.cells) is not None:
@@ -190,18 +193,10 @@ class MeasurePage(Page):
             if column.name not in _NO_MEASURES:
                 self.column.addItem(column.title, column.name)
         self.column.setCurrentIndex(max(self.column.findData(chosen), 0))
-        for control in self.column, self.colour, self.inner_only, self.copy:
+        for control in self.column, self.colour, self.copy:
             control.setEnabled(True)
         self.table.set_columns(columns)
-        self._list()
-
-    @property
-    def _listed(self) -> pd.DataFrame:
-        table = self._measured
-        return table[~table.at_edge] if self.inner_only.isChecked() else table
-
-    def _list(self) -> None:
-        self.table.set_frame(self._listed)
+        self.table.set_frame(self._measured)
         self._plot()
         self._follow_cell()
 
@@ -212,7 +207,7 @@ class MeasurePage(Page):
             self.histogram.set_limits(None)
         if (cells := self._cells) is None:
             return
-        values, ids = self._listed[self.column.currentData()], self._listed.cell.to_numpy()
+        values, ids = self._measured[self.column.currentData()], self._measured.cell.to_numpy()
         codes = (self._plot_numbers if values.dtype.kind in "iuf" else self._plot_words)(values)
         self._mark()
         if self.colour.isChecked():
@@ -279,6 +274,6 @@ class MeasurePage(Page):
         layers.set_visible(SELECTED, box is not None)
 
     def _mark(self) -> None:
-        table = self._listed
+        table = self._measured
         own = table[self.column.currentData()][table.cell == self.workspace.cell]
         self.histogram.set_mark(own.mean() if own.dtype.kind in "iuf" else np.nan)

@@ -8,14 +8,16 @@ from qtpy.QtCore import QRegularExpression, Qt
 from qtpy.QtGui import QRegularExpressionValidator
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 
-from napari_iastaple.editing.corrections import current_cell_table
+from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.errors import count
+from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINERS, TRAINING_CELLS
 from napari_iastaple.model.arrays import Spacing
 from napari_iastaple.model.job import Job
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
+from napari_iastaple.widgets.results.cell_filter import CellFilterForm
 from napari_iastaple.widgets.results.new_images import NewImages
 from napari_iastaple.widgets.state.workspace import Workspace
 
@@ -27,6 +29,7 @@ class SummaryPage(Page):
         self.headline.setStyleSheet("font-weight: bold; font-size: 13pt;")
         self.details.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.details.setMinimumHeight(5 * self.fontMetrics().lineSpacing())
+        self.cell_filter = CellFilterForm(workspace)
         self.export = ExportForm(workspace)
         self.new_images = NewImages(workspace)
         self.report = button("Save report…", self._save_report)
@@ -34,6 +37,7 @@ class SummaryPage(Page):
         for widget in (
             self.headline,
             self.details,
+            self.cell_filter,
             self.new_images,
             heading("Files to export"),
             self.export,
@@ -80,7 +84,11 @@ def _describe(job: Job, outdated: bool) -> list[str]:
     results = [work.result for work in job.images if work.result]
     if not results:
         return ["No result yet", "Choose the data, and fuse it."]
-    table = pd.concat(current_cell_table(work) for work in job.images if work.result)
+    tables, left_out = [], 0
+    for whole in (current_result(work) for work in job.images if work.result):
+        tables.append(filtered_result(whole, job.cell_filter).cell_table)
+        left_out += len(whole.cell_table) - len(tables[-1])
+    table = pd.concat(tables)
     workers = {worker for result in results for worker in result.workers.worker}
     headline = count(len(table), results[0].noun)
     lines = [
@@ -88,6 +96,8 @@ def _describe(job: Job, outdated: bool) -> list[str]:
         f"Fused from the outlines of {count(len(workers), 'worker')}.",
         f"{table.reviewed.sum() or 'None'} accepted or corrected by you.",
     ]
+    if job.cell_filter:
+        lines.insert(1, f"{left_out:,} more {job.cell_filter}, left out.")
     if unseen := (table.support == "image").sum():
         lines.append(f"{unseen:,} found from the image alone, with no outline.")
     if missing := len(job.images) - len(results):
@@ -104,6 +114,7 @@ _TIPS = {
     "rois": _WITHOUT_WALL,
     "geojson": _WITHOUT_WALL,
     "table": "Size, shape and intensities. Areas reach to the middle of the wall.",
+    "counts": "How many cells each image has, and between which numbers the true count lies.",
     "workers": "Scores, the platform's own ids, and whether to approve or reject each task.",
     "training": "Images and labels to train a model on, in the folder training.",
     "coco": "Images and masks with their classes, for detectron2 and others, in the folder coco.",
@@ -143,7 +154,7 @@ class ExportForm(QWidget):
         for key, box in self.boxes.items():
             fits = EXPORTS[key].holds_volumes or self._workspace.layers.depth is None
             # Tissue Analyzer knows only a sheet of cells that share their walls.
-            suits = fits and key in KINDS and (packed or key != "tissue-analyzer")
+            suits = fits and key in (*KINDS, "counts") and (packed or key != "tissue-analyzer")
             if suits != self._suited.get(key) or not fits:
                 box.setChecked(suits)
             self._suited[key] = suits

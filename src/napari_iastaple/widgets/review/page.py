@@ -131,7 +131,7 @@ class ProgressPanel(QWidget):
         self._session = session
         self._by_image: list[ReviewProgress] = []
         self.text = PlainLabel()
-        self.text.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 2)
+        self.text.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 2)
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
         self.bar.setFixedHeight(5)
@@ -157,7 +157,7 @@ class ProgressPanel(QWidget):
         if len(images) > 1:
             workspace.background.run(
                 (id(self), "progress"),
-                lambda: [*map(review_progress, images)],
+                lambda: [review_progress(work, workspace.job.cell_filter) for work in images],
                 self._on_counted,
                 owner=self,
             )

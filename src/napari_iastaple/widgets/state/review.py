@@ -59,6 +59,7 @@ class ReviewSession(QObject):
         self._came_from: dict[int, int] = {}
         workspace.result_changed.connect(self._restart)
         workspace.inner_selected.connect(self._restart)
+        workspace.cell_filter_changed.connect(self._restart)
         workspace.layers.added.connect(self._on_layer)
         workspace.layers.deleted.connect(self._on_layer)
         workspace.cells_edited.connect(self.mend_strokes)

@@ -74,6 +74,9 @@ class ProjectSaver(QObject):
                 self.path = path
                 if not project.unsaved:
                     self._tend_copy(copy.discard)
+                else:  # The copy must learn of the file as it is now.
+                    self._copied_revision = -1
+                    self._on_modified()
             if unread:
                 lacking = f"{count(len(unread), 'image')} that cannot be read, such as {unread[0]}"
                 workspace.report(f"Saved {path} without the pixels of {lacking}.", "warning")
@@ -102,8 +105,16 @@ class ProjectSaver(QObject):
             QCoreApplication.processEvents(flags.ExcludeUserInputEvents | flags.WaitForMoreEvents)
 
     def give_up(self) -> None:
-        """Keep no recovery copy of the job as it now is, once another has taken its place."""
+        """Keep no recovery copy of the job as it now is, once it is replaced or closed."""
         self._given_up = self._workspace.project, self._workspace.project.revision
+
+    def discard_given_up(self) -> None:
+        """Delete the recovery copy, if the job was given up and has not changed since."""
+        if self._given_up is not None:
+            (project, revision), self._given_up = self._given_up, None
+            if project.revision == revision:
+                self._copied_revision = revision
+                self._tend_copy(self._copy.discard)
 
     def open(self, path: Path) -> None:
         def opened(project: Project) -> None:
@@ -116,10 +127,15 @@ class ProjectSaver(QObject):
     def recover(self, copy: Copy) -> None:
         def opened(project: Project) -> None:
             self._workspace.set_project(Project.from_job(project.job, unsaved=True))
+            if copy.file:
+                self.path = Path(copy.file)
+                self._workspace.project.seen[self.path] = copy.checksums
             # The copy stays, now as this job's own, until the user saves.
             self._copy = Autosaved(copy.claimed())
             self._tend_copy(copy.claimed().write_note)
-            self._workspace.report("The work is recovered. Save it as a project to keep it.")
+            where = f"to {self.path.name}" if self.path else "as a project"
+            self._workspace.report(f"The work is recovered. Save it {where} to keep it.")
+            self.changed.emit()
             self.look_for_copies()
 
         self._load(copy.path, opened)
@@ -150,7 +166,7 @@ class ProjectSaver(QObject):
         worth_keeping = job.images and (job.crowd.tasks or job.fused)
         if project.unsaved and worth_keeping and self._copied_revision != revision:
             self._copied_revision = revision
-            self._tend_copy(partial(self._copy.write, project.snapshot()))
+            self._tend_copy(partial(self._copy.write, project.snapshot(), self.path, project.seen))
 
     def hand_over(self) -> None:
         """Leave what is unsaved in a copy that the next napari, or this one, will offer."""
@@ -181,10 +197,7 @@ class ProjectSaver(QObject):
         self.changed.emit()
 
     def _on_replaced(self) -> None:
-        if self._given_up is not None:
-            (project, revision), self._given_up = self._given_up, None
-            if project.revision == revision:
-                self._tend_copy(self._copy.discard)
+        self.discard_given_up()
         self.path, self._copy, self._copied_revision = None, Autosaved(Copy.new()), -1
         if self._workspace.project.unsaved:
             self._on_modified()

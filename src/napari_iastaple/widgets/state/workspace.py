@@ -20,6 +20,7 @@ from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters, Target
 from napari_iastaple.plugin.styles import CELLS, IMAGE, INNER, PROBABILITY
 from napari_iastaple.project.analysis import PlacedCrowd
+from napari_iastaple.project.live_ranking import Ranking
 from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.canvas.class_layers import ClassLayers
 from napari_iastaple.widgets.canvas.display import CoverageLayer, Display, Slider, WorkerLayers
@@ -31,6 +32,7 @@ from napari_iastaple.widgets.state.runner import Runner
 from napari_iastaple.widgets.state.saving import ProjectSaver
 
 _PLACING = "place the crowd"
+_RANKING = "rank the workers"
 
 
 class Workspace(QObject):
@@ -52,6 +54,8 @@ class Workspace(QObject):
     exclusions_changed = Signal()
     parameters_changed = Signal()
     pixel_size_changed = Signal()
+    cell_filter_changed = Signal()
+    flags_changed = Signal()
     tissue_changed = Signal()
     reference_changed = Signal()
     result_changed = Signal()
@@ -74,6 +78,8 @@ class Workspace(QObject):
         self.remedies: tuple[Remedy, ...] = ()
         """What would help, while the crowd cannot be laid over the current image."""
         self.worker: str | None = None
+        self.flagged: frozenset[str] | None = None
+        """By the latest ranking over all images, less the excluded. None until there is one."""
         self.cell = 0
         self._inner: str | None = None
         self._pixels: Array | None = None
@@ -196,6 +202,8 @@ class Workspace(QObject):
         for signal, slot in self._relays:
             signal.disconnect(slot)
         self.project, self.worker, self.placed = project, None, None
+        self.flagged = None
+        self._rank()
         self._follow_project()
         self.layers.reset(image_layer)
         if image_layer is None:
@@ -215,6 +223,13 @@ class Workspace(QObject):
     def select_worker(self, worker: str | None) -> None:
         self.worker = worker
         self.worker_selected.emit()
+
+    def note_ranking(self, ranking: Ranking) -> None:
+        """Take the flags from a new ranking, so that every part of the dock tells the same."""
+        self.background.cancel(_RANKING)
+        workers = ranking.workers.reindex(columns=["worker", "flag"]).fillna("")
+        self.flagged = frozenset(workers.worker[workers.flag != ""]) - self.job.exclusions.workers
+        self.flags_changed.emit()
 
     def select_inner(self, name: str | None) -> None:
         if name != self._inner:
@@ -253,6 +268,7 @@ class Workspace(QObject):
             (project.cells_edited, self._on_edit),
             (project.exclusions_changed, self._on_exclusions),
             (project.pixel_size_changed, self.pixel_size_changed.emit),
+            (project.cell_filter_changed, self.cell_filter_changed.emit),
             (project.tissue_changed, self.tissue_changed.emit),
             (project.reference_changed, self.reference_changed.emit),
             (project.modified, self.modified.emit),
@@ -283,6 +299,7 @@ class Workspace(QObject):
                 self._place_crowd()
 
         self.background.run("choose the target", self.project.analysis().target_choice, follow)
+        self._rank()
         self.exclusions_changed.emit()
 
     @ensure_main_thread
@@ -297,7 +314,13 @@ class Workspace(QObject):
         self.cell = 0
         if not np.array_equal(np.asarray(self._crowd_shift()), np.asarray(self._placed_shift)):
             self._place_crowd()
+        self._rank()
         self.result_changed.emit()
+
+    def _rank(self) -> None:
+        self.background.cancel(_RANKING)
+        if self.job.fused and self.job.crowd.tasks:
+            self.background.run(_RANKING, self.project.start_ranking(), self.note_ranking)
 
     @ensure_main_thread
     def _on_edit(self) -> None:

@@ -219,6 +219,7 @@ class WorkersPage(Page):
     def _fill(self, ranking: Ranking) -> None:
         workers = ranking.workers
         if len(workers):
+            self.workspace.note_ranking(ranking)
             workers = decorate(workers, self.workspace.job.exclusions)
         self._ranking = replace(ranking, workers=workers)
         self._fill_table(workers)

@@ -1,0 +1,49 @@
+"""Leaving out the cells at the image's edge, and specks. Nothing here changes a user's work."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_iastaple.geometry.labels import Geometry, measure
+from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
+from napari_iastaple.model.job import CellFilter
+from napari_iastaple.model.result import Result
+
+
+def at_edge(cells: Geometry, shape: Shape) -> Mask:
+    """Whether each cell has a pixel on a side of the image, or of the volume."""
+    starts, stops = np.hsplit(cells.box, 2)
+    return np.asarray(((starts == 0) | (stops == shape)).any(axis=1))
+
+
+def left_out(cells: Labels, cell_filter: CellFilter) -> Array:
+    """The ids of the cells that a filter leaves out."""
+    found = measure(cells)
+    cut = at_edge(found, cells.shape) & cell_filter.edge
+    return found.ids[cut | (found.area < cell_filter.min_pixels)]
+
+
+def kept_interval(interval: tuple[int, int] | None, kept: int, gone: int) -> tuple[int, int] | None:
+    """The interval for the count of the kept cells, from that for all cells as they were fused.
+
+    It is as wide as before, since the doubt may lie wholly with the kept cells. It takes in their
+    count, which corrections may have moved.
+    """
+    if interval is None:
+        return None
+    low, high = interval
+    return max(min(low - gone, kept), 0), max(high - gone, kept)
+
+
+def filtered_result(result: Result, cell_filter: CellFilter) -> Result:
+    """A result whose cells, cell table and count follow a filter."""
+    if not cell_filter:
+        return result
+    gone = left_out(result.cells, cell_filter)
+    table = result.cell_table[~result.cell_table["cell"].isin(gone)]
+    return replace(
+        result,
+        cells=np.where(np.isin(result.cells, gone), 0, result.cells),
+        cell_table=table,
+        count_interval=kept_interval(result.count_interval, len(table), len(gone)),
+    )

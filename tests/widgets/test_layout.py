@@ -1,0 +1,45 @@
+"""Nothing in the dock is covered or cut, in a window of 1440 x 900."""
+
+import pytest
+from qtpy.QtWidgets import QLabel, QWidget
+
+from napari_iastaple.project.recovery import Copy
+from napari_iastaple.widgets.dock import GuideDock
+from tests.widgets.layout import faults, views
+
+
+@pytest.fixture
+def viewer(window_viewer):
+    window_viewer.window.resize(1440, 900)
+    return window_viewer
+
+
+def test_the_search_finds_what_is_covered_or_cut(qtbot):
+    qtbot.addWidget(parent := QWidget())
+    QLabel("A long caption", parent).setGeometry(0, 0, 20, 30)
+    QLabel("B", parent).setGeometry(10, 0, 40, 30)
+    parent.show()
+    assert list(faults(parent)) == [
+        "QLabel 'A long caption' is cut at 20 x 30",
+        "QLabel 'B' covers QLabel 'A long caption'",
+    ]
+
+
+@pytest.mark.parametrize("state", ["workspace", "fused"])
+def test_no_page_covers_or_cuts_anything(viewer, workspace, settle, qtbot, request, state):
+    dock = GuideDock(viewer)
+    viewer.window.add_dock_widget(dock)
+    guide, found = dock.guide, []
+    request.getfixturevalue(state)
+    for crowded in False, True:
+        if crowded:
+            workspace.saver.offers = [Copy(Copy.new().path, "wing.tif")]
+            workspace.saver.changed.emit()
+        for view in views(guide):
+            settle()
+            workspace.report("A message of many words. " * 8 * crowded)
+            qtbot.wait(20)
+            assert guide.notices.offer.isVisible() == crowded
+            found += [f"{view}: {fault}" for fault in faults(guide)]
+    assert not found, "\n".join(dict.fromkeys(found))
+    assert dock.window().height() == 900
