@@ -14,6 +14,8 @@ from qtpy.QtWidgets import (
 )
 from superqt import QElidingLabel
 
+from napari_iastaple.widgets.common.controls import Section
+
 # Qt lays out the insides of these itself.
 _WHOLE = QAbstractItemView, QComboBox, QTabBar
 _WORDED = QLabel, QAbstractButton
@@ -66,7 +68,7 @@ def _name(widget):
 
 
 def views(guide):
-    """Open every page, and every tab in it, and yield its name."""
+    """Open every page, with its folded sections and each of its tabs, and yield its name."""
 
     def tabs_in(widget, name):
         tabs = next((each for each in widget.findChildren(QTabWidget) if each.isVisible()), None)
@@ -80,4 +82,7 @@ def views(guide):
         tabs.setCurrentIndex(0)
 
     for title in (*guide.steps, "Tasks"):
-        yield from tabs_in(guide.open(title), title)
+        page = guide.open(title)
+        for section in page.findChildren(Section):
+            section.toggle.setChecked(True)
+        yield from tabs_in(page, title)

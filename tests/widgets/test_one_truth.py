@@ -31,7 +31,8 @@ def test_the_filter_reaches_the_summary_the_table_the_queue_and_the_export(
     results.summary.cell_filter.edge.click()
     settle()
     assert results.summary.headline.text() == "5 objects"
-    assert "1 more at the image's edge" in results.summary.details.text()
+    assert "1 left out" in results.summary.details.text()
+    assert guide.steps["Fuse"].state.text() == "5 objects, and 1 left out"
     results.tabs.setCurrentWidget(results.measure)
     dialogs.paths = [tmp_path]
     guide.run_bar.main.click()

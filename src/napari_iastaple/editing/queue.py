@@ -10,7 +10,7 @@ import scipy
 from napari_iastaple.editing.corrections import cell_count, reviewed_ids
 from napari_iastaple.editing.patches import among, dilated
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.filtering import filtered_result
+from napari_iastaple.evaluation.filtering import filtered_result, left_out
 from napari_iastaple.geometry.slices import widest_slice
 from napari_iastaple.model.arrays import Labels, Window
 from napari_iastaple.model.job import NO_FILTER, CellFilter, ImageWork, Job
@@ -140,10 +140,14 @@ def review_progress(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> Rev
     return replace(progress, cell_count=cell_count(work.result, work.cells))
 
 
-def count_text(work: ImageWork) -> str:
+def count_text(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> str:
     """`Result.count_text` for the cells as they are now; empty if the image is not fused."""
     if work.result is None or work.cells is None:
         return ""
+    if cell_filter:
+        gone = len(left_out(work.cells, cell_filter))
+        kept = cell_count(work.result, work.cells) - gone
+        return f"{count(kept, work.result.noun)}, and {gone:,} left out"
     if np.array_equal(work.result.cells, work.cells):
         return work.result.count_text
     return count(cell_count(work.result, work.cells), work.result.noun)

@@ -61,8 +61,8 @@ class Plot(QWidget):
     clicked = Signal(str)
     """The name of the dot that the user clicked."""
 
-    _BELOW = 0
-    """Room between the plot and the numbers below it."""
+    _BELOW = 9
+    """Room between the plot and the numbers below it, which keeps those off the other axis's."""
 
     def __init__(
         self, x_title: str, y_title: str, *, height: int | None = 130, y_format: str = "{:g}"
@@ -152,8 +152,6 @@ class Plot(QWidget):
 
 class Histogram(Plot):
     """With a colour bar along its axis, while `limits` says which values the colours span."""
-
-    _BELOW = 9
 
     def __init__(self, height: int) -> None:
         super().__init__("", "", height=height)

@@ -60,7 +60,7 @@ def _fuse(workspace: Workspace) -> State:
         return State("Fuse again to apply your changes", "warning")
     if work.result.stopped:
         return State("Stopped early", "warning")
-    return State(count_text(work), "done")
+    return State(count_text(work, workspace.job.cell_filter), "done")
 
 
 def _workers(workspace: Workspace) -> State:

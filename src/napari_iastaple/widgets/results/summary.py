@@ -97,7 +97,7 @@ def _describe(job: Job, outdated: bool) -> list[str]:
         f"{table.reviewed.sum() or 'None'} accepted or corrected by you.",
     ]
     if job.cell_filter:
-        lines.insert(1, f"{left_out:,} more {job.cell_filter}, left out.")
+        lines.insert(1, f"{left_out:,} left out, as chosen below.")
     if unseen := (table.support == "image").sum():
         lines.append(f"{unseen:,} found from the image alone, with no outline.")
     if missing := len(job.images) - len(results):
