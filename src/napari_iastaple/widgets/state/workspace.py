@@ -227,8 +227,9 @@ class Workspace(QObject):
     def note_ranking(self, ranking: Ranking) -> None:
         """Take the flags from a new ranking, so that every part of the dock tells the same."""
         self.background.cancel(_RANKING)
-        workers = ranking.workers.reindex(columns=["worker", "flag"]).fillna("")
-        self.flagged = frozenset(workers.worker[workers.flag != ""]) - self.job.exclusions.workers
+        workers = ranking.workers
+        flagged = workers.worker[workers.flag.fillna("") != ""] if "flag" in workers else ()
+        self.flagged = frozenset(flagged) - self.job.exclusions.workers
         self.flags_changed.emit()
 
     def select_inner(self, name: str | None) -> None:
