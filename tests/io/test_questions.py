@@ -138,3 +138,49 @@ def test_reading_options_are_saved(tmp_path):
     project.save(tmp_path / "a.iastaple")
     options = Project.open(tmp_path / "a.iastaple").reading_options
     assert (options.background, options.ignore, options.pattern) == (0, (7,), "{worker}")
+
+
+def discs(number):
+    rows, columns = np.indices((48, 63))
+    inside = (rows % 21 - 10) ** 2 + (columns % 21 - 10) ** 2 < 40
+    labels = inside * (rows // 21 * 3 + columns // 21 + 1)
+    return np.uint8(labels * (labels <= number))
+
+
+@pytest.mark.parametrize("number", [4, 6])
+def test_blended_edges_of_a_few_objects(number):
+    blended = np.array(Image.fromarray(discs(number)).resize((126, 96), Image.Resampling.BILINEAR))
+    assert len(advised(dict.fromkeys(WORKERS, blended), "blended edges").cell_table) == number
+
+
+def test_resized_floats_are_told_to_be_resized_again(tmp_path):
+    blended = Image.fromarray(np.float32(discs(5))).resize((126, 96), Image.Resampling.BILINEAR)
+    tifffile.imwrite(tmp_path / "ann.tif", np.array(blended))
+    for crowd in (tmp_path, [np.array(blended)]):
+        with pytest.raises(InputError, match="nearest neighbour"):
+            fuse(IMAGE, crowd, **VOTE)
+
+
+def test_an_inverted_mask_is_named():
+    crowd = {"ann": LABELS == 0, "bob": LABELS > 0, "cy": LABELS == 0}
+    assert_whole(advised(crowd, "bob is inverted"))
+
+
+@pytest.mark.parametrize("method", ["vote", "staple"])
+def test_with_partial_nobody_votes_against_objects_that_they_left_out(method):
+    labels = LABELS.copy()
+    labels[6:22, 22:30] = 13
+    crowd = [labels == number for number in range(1, 14) for _ in range(3)]
+    # Those who outlined an object still outvote one who drew it too large.
+    crowd[3][22:25, 36:52] = True
+    result = fuse(IMAGE, crowd, complete=False, **VOTE | {"method": method})
+    assert len(result.cell_table) == 13
+    np.testing.assert_array_equal(result.mask, labels > 0)
+
+
+@pytest.mark.parametrize("file", ["SegmentationClass/wing.png", "classes.tif"])
+def test_a_legend_makes_each_patch_an_object(tmp_path, file):
+    path = scenes.write_png(tmp_path / file, np.uint8((LABELS > 0) * (1 + LABELS % 2)))
+    scenes.write_text(tmp_path / "labelmap.txt", "live:1,1,1::\ndead:2,2,2::\n")
+    scenes.write_text(tmp_path / "classes.csv", "class,value\nlive,1\ndead,2\n")
+    assert read_crowd(path).polygon_count == 12

@@ -275,3 +275,43 @@ def test_aperios_regions(tmp_path):
 def test_a_refusal_gives_the_true_reason(tmp_path, name, text, reason):
     with pytest.raises(InputError, match=reason):
         read_crowd(scenes.write_text(tmp_path / name, text), images=IMAGES)
+
+
+def test_an_aperio_layer_named_background_cuts_the_others(tmp_path):
+    def region(points, negative=0):
+        vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
+        return f'<Region NegativeROA="{negative}"><Vertices>{vertices}</Vertices></Region>'
+
+    layers = {
+        "Background": region(square(3, 3, 6)) + region(square(5, 5, 2), negative=1),
+        "cell": region(square(1, 1, 10)),
+    }
+    text = "".join(
+        f'<Annotation Name="{name}"><Regions>{regions}</Regions></Annotation>'
+        for name, regions in layers.items()
+    )
+    crowd = read_crowd(scenes.write_text(tmp_path / "a.xml", f"<Annotations>{text}</Annotations>"))
+    assert areas(crowd.tasks[0]) == [100 - 36 + 4]
+
+
+def test_a_few_numbered_names_stay_classes_and_more_on_request(tmp_path):
+    grades = ["grade 1", "grade 2", "grade 3"]
+    assert classes(read_crowd(qupath(tmp_path, named(*grades)))) == grades
+    grades += ["grade 4", "grade 2"]
+    assert classes(read_crowd(qupath(tmp_path, named(*grades)), mask_kind="classes")) == grades
+
+
+def test_accents_are_the_same_however_they_are_stored(tmp_path):
+    for number, name in enumerate(["Zo\u00eb", "Zoe\u0308"]):
+        shape = {"label": name, "points": square(number, 0)}
+        scenes.labelme_file(tmp_path / str(number) / f"{name}.json", [shape], f"{name}_1.png")
+    crowd = read_crowd(tmp_path, pattern="{worker}", label="Zoe\u0308")
+    assert (crowd.workers, crowd.images) == (("Zo\u00eb",), ("Zo\u00eb_1.png",))
+    assert [task.outlines[0].class_name for task in crowd.tasks] == ["Zo\u00eb"] * 2
+
+
+def test_yolo_lines_with_a_confidence_are_a_draft(tmp_path):
+    path = scenes.write_text(tmp_path / "labels/wing.txt", "0 0.1 0.1 0.5 0.1 0.5 1 0.93\n")
+    crowd = read_crowd(path, images=IMAGES)
+    assert (crowd.tasks, scenes.rings(crowd.draft)) == ((), [[(6, 4), (30, 4), (30, 40)]])
+    assert any("confidence" in reason for reason in scenes.reasons(crowd, "kept"))

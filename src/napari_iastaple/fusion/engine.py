@@ -28,6 +28,7 @@ from napari_iastaple.fusion.classes.objects import classify_objects
 from napari_iastaple.fusion.finish.corrected import known_labels
 from napari_iastaple.fusion.finish.outcome import build_result
 from napari_iastaple.fusion.methods import METHODS
+from napari_iastaple.fusion.paper.abstention import abstaining
 from napari_iastaple.fusion.plus.trust import reputation
 from napari_iastaple.fusion.prepare.hot_pixels import mend_pixels
 from napari_iastaple.fusion.prepare.likeness import texture_of
@@ -310,6 +311,11 @@ def prepare(
         as_drawn, polygons = crowd, crowd_outlines(crowd, shape, parameters.target)
         measured = _measure(pixels, polygons, parameters, pooled)
     gray, weights, scales, votes = measured
+    # The default method has its own model of who would have drawn what.
+    counts_blanks = parameters.method != "iastaple-plus" and not parameters.kind.packed
+    if parameters.complete is False and counts_blanks:
+        polygons = abstaining(polygons)
+        votes = rasterize(polygons, parameters.target, scales.membrane_width)
     return Problem(
         gray=gray,
         crowd=crowd,

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import partial
 from itertools import takewhile
 from operator import eq
 from urllib.parse import unquote
@@ -13,6 +14,9 @@ PICTURE_SUFFIX = re.compile(
     r"|\.nii(\.gz)?|(\.seg)?\.nrrd|_seg\.npy)$",
     re.IGNORECASE,
 )
+
+nfc = partial(unicodedata.normalize, "NFC")
+"""A name with each accent stored in one way. macOS stores them apart from their letters."""
 
 _FRAME = re.compile(
     r"(?:(?P<movie>.*?)(?:[_ -](?:t|frame)[_ =-]?|[#:@\[](?:t=?)?))??"
@@ -157,7 +161,7 @@ def _spellings(name: str) -> tuple[str, ...]:
 
 
 def _loose(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold().replace(" ", "_")
+    return nfc(text).casefold().replace(" ", "_")
 
 
 def _flattened(name: str) -> str:

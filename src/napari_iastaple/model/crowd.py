@@ -4,6 +4,7 @@ Coordinates are (x, y) in pixels of the full image, whose top-left corner is (0,
 the pixel in row 0, column 0 is therefore (0.5, 0.5).
 """
 
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,8 +32,8 @@ _NO_POINTS = np.empty((0, 2))
 
 
 def class_key(name: str) -> str:
-    """The same for names that differ only in letter case or spaces."""
-    return "".join(name.split()).casefold()
+    """The same for names that differ only in letter case, spaces or how accents are stored."""
+    return "".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 @dataclass(frozen=True, eq=False, slots=True)

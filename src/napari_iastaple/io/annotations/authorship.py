@@ -10,7 +10,6 @@ Whatever else is a question.
 """
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from pathlib import Path
 from napari_iastaple.errors import OptionError, Remedy, some_of
 from napari_iastaple.geometry.runs import union
 from napari_iastaple.io.annotations.reading import Reading
-from napari_iastaple.io.names import NameIndex, frame_name, is_bare_frame, stem_of
+from napari_iastaple.io.names import NameIndex, frame_name, is_bare_frame, nfc, stem_of
 from napari_iastaple.model.crowd import Task
 
 # What tools call their files and folders, which therefore names nobody.
@@ -88,7 +87,7 @@ def match_pattern(pattern: str, path: Path, pictures: NameIndex) -> Credit | Non
     texts = ("/".join((*whole.parent.parts, name)[-depth:]) for name in (_stem(path), path.name))
     for text in texts:
         for regex in _compiled(pattern, pictures):
-            if found := regex.fullmatch(unicodedata.normalize("NFC", text)):
+            if found := regex.fullmatch(nfc(text)):
                 image = found.groupdict().get("image")
                 # All that the stars at the pattern's end stand for is one answer.
                 stars = depth - len(re.split(r"[/\\]", re.sub(r"([/\\]\*)+$", "", pattern)))
@@ -100,8 +99,8 @@ def match_pattern(pattern: str, path: Path, pictures: NameIndex) -> Credit | Non
 @lru_cache(maxsize=2)
 def _compiled(pattern: str, pictures: NameIndex) -> list[re.Pattern[str]]:
     """The job's own images are tried first, since they tell where `ann_lee_wing_1` divides."""
-    known = sorted({stem_of(name) for name in pictures.names}, key=len, reverse=True)
-    text = unicodedata.normalize("NFC", pattern).replace("\\", "/").strip("/")
+    known = sorted({nfc(stem_of(name)) for name in pictures.names}, key=len, reverse=True)
+    text = nfc(pattern).replace("\\", "/").strip("/")
     regexes = []
     for image in filter(None, ("|".join(map(re.escape, known)), "[^/]+")):
         wild = {"{worker}": "(?P<worker>[^/]+?)", "{image}": f"(?P<image>{image})", "*": "[^/]*"}
@@ -170,14 +169,14 @@ def _read_path(path: Path, tasks: list[Task], pictures: NameIndex) -> tuple[str 
     """The file's image, and the places in its path that may be named after its worker."""
     folder = _folder_image(path, pictures)
     image, rest = _split(_stem(path), folder, pictures)
-    stated = {stem_of(Path(task.image).name).casefold() for task in tasks if task.image}
+    stated = {nfc(stem_of(Path(task.image).name)).casefold() for task in tasks if task.image}
     places = [
         each
         for each in _folders(path)
         if not _image(each.name, pictures) and not _ROUND.fullmatch(each.name)
     ]
     if rest and not (
-        rest.casefold() in stated or GENERIC.fullmatch(rest) or _is_numbered_roi(path)
+        nfc(rest).casefold() in stated or GENERIC.fullmatch(rest) or _is_numbered_roi(path)
     ):
         places.insert(0, path.resolve().parent / rest)
     return image or folder, places or [Path(_stem(path))]
@@ -281,7 +280,7 @@ def _credited(task: Task, credit: Credit, overrule: bool) -> Task:
     image = (credit.image or task.image) if overrule else (task.image or credit.image)
     if task.image and credit.image and is_bare_frame(task.image):
         image = frame_name(credit.image, int(task.image[1:]))
-    return replace(task, worker=unicodedata.normalize("NFC", credit.worker), image=image)
+    return replace(task, worker=nfc(credit.worker), image=image)
 
 
 def _join_parts(readings: Mapping[Path, Reading], credits: Mapping[Path, Credit]) -> None:

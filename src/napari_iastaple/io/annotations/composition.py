@@ -7,7 +7,7 @@ from dataclasses import replace
 from napari_iastaple.io.annotations.label_names import are_instances, meaning, without_number
 from napari_iastaple.model.crowd import Note, Outline, Task
 
-NUMBERED = "numbered names, such as cell-1 and cell-2, name single objects and are no classes"
+NUMBERED = "numbered names, such as cell-1, name objects, unless the mask kind is classes"
 
 
 def composed(

@@ -10,6 +10,7 @@ _BACKGROUND = ("background", "bg")
 _IGNORE = ("ignore", "ignored", "void")
 # LabelMe writes `_background_` and `__ignore__`, and QuPath writes `Ignore*`.
 _DECORATION = "_* "
+_MOST_GRADES = 6
 
 
 def meaning(name: str) -> Meaning:
@@ -28,12 +29,13 @@ def meaning(name: str) -> Meaning:
 def are_instances(pictures: Collection[Counter[str]]) -> bool:
     """Whether numbered names of one stem name objects, given their uses on each picture.
 
-    Objects have many names, each used about once. Classes have few, each used often. So three
-    names pass if each is used once, and nine if each object is in two parts.
+    Objects have many names, each used about once: nine pass if each object is in two parts.
+    A few names that join no parts may be grades, and lose nothing as classes.
     """
     names = sum(map(len, pictures))
     uses = sum(each.total() for each in pictures) / names
-    return names / len(pictures) > 2 * uses**2
+    few = len(set().union(*pictures)) <= _MOST_GRADES
+    return names / len(pictures) > 2 * uses**2 and not (few and uses == 1)
 
 
 def without_number(name: str) -> str:

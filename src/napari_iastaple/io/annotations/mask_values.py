@@ -17,7 +17,7 @@ import numpy as np
 from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
 from napari_iastaple.io.annotations.label_names import meaning
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions, Value
-from napari_iastaple.io.images.sources import FileImage, without_rounding_errors
+from napari_iastaple.io.images.sources import NO_MASK, FileImage, without_rounding_errors
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.result import ClassImage, class_values
 
@@ -232,10 +232,7 @@ def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
     if values.ndim not in (2, 3):
         raise InputError(f"{name} must be one mask, but its shape is {values.shape}.")
     if values.dtype.kind not in "biu":
-        raise InputError(
-            f"{name} holds values that are not whole numbers, so it is not a mask or label image. "
-            "If they are probabilities, apply a threshold first."
-        )
+        raise InputError(f"{name} holds values that are not whole numbers, so {NO_MASK}")
     return values, unseen
 
 

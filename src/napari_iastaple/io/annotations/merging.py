@@ -14,7 +14,7 @@ from napari_iastaple.io.annotations.reading import (
     describe_task,
 )
 from napari_iastaple.io.annotations.tiles import place_on_tile
-from napari_iastaple.io.names import NameIndex
+from napari_iastaple.io.names import NameIndex, nfc
 from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
 from napari_iastaple.model.grid import check_grids
 
@@ -22,17 +22,30 @@ from napari_iastaple.model.grid import check_grids
 def merge_readings(readings: Collection[Reading], manifest: Sequence[Tile] = ()) -> Crowd:
     """Join the files of a job: tiles are placed, and nothing counts twice."""
     notes = [note for reading in readings for note in reading.notes]
-    tasks = [task for reading in readings for task in reading.tasks]
-    drafts = [draft for reading in readings for draft in reading.drafts]
+    tasks = [_respelled(task) for reading in readings for task in reading.tasks]
+    drafts = [_respelled(draft) for reading in readings for draft in reading.drafts]
     if manifest and readings:
         pictures = next(iter(readings)).pictures
         tasks, drafts = (_placed(each, manifest, pictures) for each in (tasks, drafts))
     _check_mask_sizes(tasks)
-    tasks = each_answer_once(with_numbered_objects(tasks, notes), notes)
+    if all(reading.masks.options.mask_kind != "classes" for reading in readings):
+        tasks = with_numbered_objects(tasks, notes)
+    tasks = each_answer_once(tasks, notes)
     if drafts:
         drafts = _without_returned_outlines(drafts, tasks, notes)
     one_draft = _one_draft(drafts, notes)
     return Crowd(tuple(tasks), tuple(notes), one_draft)
+
+
+def _respelled(task: Task) -> Task:
+    outlines = tuple(
+        replace(each, class_name=name, paint=nfc(each.paint))
+        if (name := nfc(each.class_name)) != each.class_name
+        else each
+        for each in task.outlines
+    )
+    image = task.image and nfc(task.image)
+    return replace(task, worker=nfc(task.worker), image=image, outlines=outlines)
 
 
 def _one_draft(drafts: list[Task], notes: list[Note]) -> tuple[Task, ...]:

@@ -24,10 +24,10 @@ _LAYOUTS = (
     *("{worker}_*", "{worker}-*", "{worker} *", "*_{worker}", "*-{worker}", "*_{worker}_*"),
 )
 _SPECK = 2
-"""In pixels. No hand draws so small a patch."""
-_FEWEST_SPECKS = 100
+"""In pixels. No hand draws so small a patch, or so thin a rim."""
+_FEWEST_SLIVERS = 20
 _FEWEST_SHADES = 8
-"""Blending makes many values, where a stray brush leaves those of a few classes."""
+"""Fewer values are taken for classes if the user says so, however thin they are."""
 _PREVIEW_SIDE = 144
 
 
@@ -129,8 +129,15 @@ def _painted_background(
     found = [task for task in tasks if task.painted and _is_background(task, shape)]
     if 2 * len(found) <= len(tasks):
         return None
-    paint = max(found[0].outlines, key=_area)
+    paint, filled = max(found[0].outlines, key=_area), PaintIndex.of(found[0])
     shown = preview_of([paint], shape)
+    for task in (each for each in tasks if each.painted and each.outlines and each not in found):
+        if np.mean(filled.at(PaintIndex.of(task).sample()) < 0) > 0.5:
+            return OptionError(
+                f"{task.source or task.worker} is inverted relative to the other masks: it has its "
+                "objects where they have their background. Invert it, and save it again.",
+                Remedy("To let the others outvote it,", "background", paint.paint, shown == 0),
+            )
     return OptionError(
         f"In {found[0].source or found[0].worker}, one object of the value {paint.paint} fills "
         "most of the image and its border, as a background does.",
@@ -160,48 +167,51 @@ def _is_background(task: Task, shape: Shape) -> bool:
 def _blended_edges(
     tasks: Sequence[Task], shape: Shape, options: ReadingOptions
 ) -> OptionError | None:
-    """Most patches of some mask are specks of many values, and lie along edges."""
+    """Slivers of several values line the objects of some mask."""
     if options.mask_kind == "labels":
         return None
     for task in tasks:
-        if not task.painted or not (specks := _edge_specks(task)):
+        few = 0 < len({each.paint for each in task.outlines} - {""}) < _FEWEST_SHADES
+        if not task.painted or (few and options.mask_kind == "classes") or not _is_blended(task):
             continue
         shown = preview_of(task.outlines, shape)
         remedies = [Remedy("If each value is an object as it is,", "mask_kind", "labels", shown)]
+        remedies += [Remedy("If they are thin classes,", "mask_kind", "classes", shown)] * few
         whole = patches(union([each.runs for each in task.outlines if each.runs is not None]))
         # JPEG also scatters specks over the background, which would become objects.
         if min(map(pixel_count, whole)) > _SPECK:
             lead = "If no two objects touch, so that all values can be one paint,"
             remedies.insert(0, Remedy(lead, "mask_kind", "binary", shown != 0))
         return OptionError(
-            f"{task.source or task.worker} has blended edges: {specks:,} specks of other values "
-            "line its objects, as after smooth resizing or JPEG. Resize labels with no "
-            "interpolation (nearest neighbour), and save them as PNG or TIFF.",
+            f"{task.source or task.worker} has blended edges: other values line its objects, as "
+            "after smooth resizing or JPEG. Resize labels with no interpolation (nearest "
+            "neighbour), and save them as PNG or TIFF.",
             *remedies,
         )
     return None
 
 
-def _edge_specks(task: Task) -> int:
-    """How many specks lie between two different things, or 0 if they are not most patches."""
-    painted = [each for each in task.outlines if each.runs is not None]
-    values = [each.paint or str(at) for at, each in enumerate(painted)]
-    if len(set(values)) < _FEWEST_SHADES:
-        return 0
-    parts = [each.runs for each in painted if each.runs is not None]
+def _is_blended(task: Task) -> bool:
+    """Whether many edges have a sliver: a short run, astray from its value, between two others."""
+    parts = [each.runs for each in task.outlines if each.runs is not None]
+    values = [o.paint or str(at) for at, o in enumerate(task.outlines) if o.runs is not None]
+    if len(set(values)) < 2:
+        return False
     runs = np.concatenate(parts)
-    lengths = runs[:, -1] - runs[:, -2]
-    if np.count_nonzero(lengths <= _SPECK) < _FEWEST_SPECKS:
-        return 0
+    short = (lengths := runs[:, -1] - runs[:, -2]) <= _SPECK
+    if short.sum() < (enough := max(_FEWEST_SLIVERS, np.sum(~short) / 3)):
+        return False
     owner = np.repeat(np.arange(len(parts)), [len(each) for each in parts])
-    sizes = np.bincount(connected_parts(runs, owner), lengths)
-    specks = np.flatnonzero((sizes > 0) & (sizes <= _SPECK))
-    if len(specks) < _FEWEST_SPECKS:
-        return 0
-    steps = _SPECK * np.eye(runs.shape[1] - 1, dtype=np.int64)[-2:, None]
-    paint, pixels = PaintIndex(parts), runs[specks, :-1]
-    on_edge = int((paint.at(pixels - steps) != paint.at(pixels + steps)).any(axis=0).sum())
-    return on_edge if 2 * on_edge > np.count_nonzero(sizes) else 0
+    codes = np.append(np.unique_inverse(values).inverse_indices, -1)
+    patch, value = connected_parts(runs, owner), codes[owner]
+    size, largest = np.bincount(patch, lengths)[patch], np.zeros(len(codes))
+    np.maximum.at(largest, value, size)
+    astray, paint = short & ((size < largest[value]) | (size <= _SPECK)), PaintIndex(parts)
+    left, right = runs[astray, :-1], np.delete(runs[astray], -2, axis=1)
+    left[:, -1] -= 1
+    slivers = np.bincount(value[astray][codes[paint.at(left)] != codes[paint.at(right)]])
+    # One value may be a thin class, such as a wall or a sheath.
+    return bool(slivers.sum() - slivers.max(initial=0) >= enough)
 
 
 def preview_of(outlines: Sequence[Outline], shape: Shape) -> Array:

@@ -1,7 +1,6 @@
 """What every reader fills in: the tasks of one file, its notes, and the summary of those."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +18,15 @@ from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.names import PICTURE_SUFFIX, NameIndex, file_name, path_parts
 from napari_iastaple.io.tables import tidy_name
 from napari_iastaple.model.arrays import Array, Shape, box_of, corner
-from napari_iastaple.model.crowd import PLATFORM_IDS, Crowd, Note, Outline, PlatformIds, Task
+from napari_iastaple.model.crowd import (
+    PLATFORM_IDS,
+    Crowd,
+    Note,
+    Outline,
+    PlatformIds,
+    Task,
+    class_key,
+)
 from napari_iastaple.model.job import ImageSource
 
 BAD_VERTEX = "a vertex that is blank or not a usable number was left out"
@@ -114,8 +121,8 @@ class Reading:
 
     def is_chosen(self, name: str) -> bool:
         """The label "cell" chooses "cell-1" too."""
-        chosen = (self.label or "").casefold()
-        return bool(chosen) and chosen in (name.casefold(), without_number(name).casefold())
+        chosen = class_key(self.label or "")
+        return bool(chosen) and chosen in (class_key(name), class_key(without_number(name)))
 
     def picture(self, candidates: Iterable[object]) -> str | None:
         """Which of a record's fields names the picture that was drawn on."""
@@ -157,6 +164,8 @@ class Answer:
     """Shapes of one class that are added under the same id are the parts of one object."""
     level: int = 0
     """Shapes that are added at a higher level lie on top."""
+    layer: str | None = None
+    """A name that means background or ignore only to the answer that absorbs this one."""
     unseen: list[Outline] = field(default_factory=list, init=False)
     """The shapes round what was not annotated."""
     _offered: int = 0
@@ -269,9 +278,9 @@ class Answer:
 
     def compose(self) -> None:
         """Make objects of the shapes that were added."""
-        reading = self.reading
+        source, label = self.reading.source, self.layer or self.reading.label
         self.outlines, unseen = composed(
-            self.outlines, self._object_of, reading.source, reading.label, self._level_of
+            self.outlines, self._object_of, source, label, self._level_of
         )
         self.unseen += unseen
 
@@ -301,7 +310,7 @@ class Answer:
                 self.reading.drop(self.place, if_empty)
             return
         task = Task(
-            unicodedata.normalize("NFC", self.worker.strip()),
+            self.worker.strip(),
             self.name,
             tuple(self.outlines),
             image=self.image,

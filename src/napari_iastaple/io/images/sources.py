@@ -23,6 +23,10 @@ from napari_iastaple.runtime.memory import require_memory
 
 _KINDS = "TIFF, PNG, JPEG, OME-Zarr, NIfTI, NRRD, CZI, ND2 or LIF"
 _PARTS = re.compile(r"(_s\d+)?(_t\d{3,})?$")
+NO_MASK = (
+    "it is not a mask or label image. If labels were resized smoothly, resize them again with no "
+    "interpolation (nearest neighbour). Only probabilities need a threshold."
+)
 _ROUNDING = 1e-3
 """How far a label may be from a whole number, after arithmetic in floats."""
 
@@ -80,10 +84,7 @@ class FileImage:
         if pixels.dtype.kind == "f":
             pixels = without_rounding_errors(np.nan_to_num(pixels, posinf=0.5, neginf=0.5))
             if (pixels != np.rint(pixels)).any():
-                raise InputError(
-                    f"{self.path} holds fractions, so it is not a mask or a label image. If they "
-                    "are probabilities, apply a threshold first."
-                )
+                raise InputError(f"{self.path} holds fractions, so {NO_MASK}")
         if pixels.dtype.kind in "fb":
             pixels = pixels.astype(np.uint8 if pixels.dtype == bool else np.int64)
         return pixels if pixels.shape == self.shape else number_colours(pixels)

@@ -34,6 +34,7 @@ from napari_iastaple.io.inputs.forms import (
     type_text,
 )
 from napari_iastaple.io.inputs.masks import as_paint
+from napari_iastaple.io.names import nfc
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource
@@ -164,7 +165,7 @@ def _sources(given: Any, images: Sequence[ImageSource]) -> list[_Source]:
     return [
         source
         for worker, each in entries.items()
-        for source in _sources_of(str(worker), f"The work of {worker}", each, images)
+        for source in _sources_of(nfc(str(worker)), f"The work of {worker}", each, images)
     ]
 
 

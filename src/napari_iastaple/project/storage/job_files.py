@@ -1,6 +1,8 @@
 """The files that a job is read from: opening them, and noting them in `run.json`."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -59,12 +61,37 @@ class JobFiles:
             **single,
             axes=record["options"]["axes"],
             options=ReadingOptions(**{k: v for k, v in record["options"].items() if k in OPTIONS}),
-        )
+        )._as_read_for(record)
         entries = zip(record["inputs"], files.describe(folder), paths, strict=True)
         for then, now, (_, path) in entries:
             if then["sha256"] != now["sha256"]:
                 raise InputError(f"{path} has changed since {folder} was made from it.")
         return files
+
+    def _as_read_for(self, record: Record) -> "JobFiles":
+        """With options that give the recorded workers, where an earlier version did not ask."""
+        notes = "\n".join(f"{n['place']}\n{n['reason']}" for n in record.get("import_notes", ()))
+        workers = set(re.findall(r"^worker (.+), [\d,]+ tasks?, ", notes, re.MULTILINE))
+        used = re.findall(r"^workers are named by the file pattern (.+)", notes, re.MULTILINE)
+        tried, readable = [self.options], []
+        for options in tried:
+            files = replace(self, options=options)
+            answers: list[Record] = [{"pattern": each} for each in used[:1]]
+            try:
+                if workers <= set(files.crowd.workers):
+                    return files
+                readable.append(files)
+            except OptionError as question:
+                # The last answer about a mask's values takes them as they are.
+                remedies = [r for r in question.remedies if r.option == "pattern"]
+                answers += [{r.option: r.value} for r in remedies or question.remedies[-1:]]
+            except InputError:
+                pass
+            for answer in (each for each in answers if each.keys() <= OPTIONS.keys()):
+                with suppress(InputError):
+                    if (further := replace(options, **answer)) not in tried:
+                        tried.append(further)
+        return next(iter(readable), self)
 
     @cached_property
     def images(self) -> list[ImageSource]:

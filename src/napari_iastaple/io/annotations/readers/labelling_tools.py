@@ -163,11 +163,11 @@ def read_aperio(text: str, reading: Reading) -> None:
         stated = {a.get("Name", ""): a.get("Value") for a in layer.iterfind("Attributes/Attribute")}
         name = layer.get("Name") or stated.get("Description")
         unnamed = f"layer {number}" if len(layers) > 1 else None
-        own = Answer(reading, "")
+        answer = (own := Answer(reading, "")).part(author=author_in(stated))
+        answer.layer = name
         for index, region in enumerate(layer.iterfind("Regions/Region"), 1):
-            answer = own.part(author=author_in(stated))
             with answer.shape(place := f"layer {number}, region {index}"):
-                label = "background" if region.get("NegativeROA") == "1" else name or unnamed
+                label = "*background" if region.get("NegativeROA") == "1" else name or unnamed
                 if answer.wants(place, label, name=region.get("Text")):
                     _read_aperio_region(region, place, answer)
         whole.absorb(own)

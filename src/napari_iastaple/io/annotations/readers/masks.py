@@ -15,6 +15,7 @@ from napari_iastaple.geometry.photographs import has_soft_edges, is_photograph
 from napari_iastaple.geometry.runs import encode, patches, union
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.authorship import BRUSH_FILE
+from napari_iastaple.io.annotations.class_legend import legend_of
 from napari_iastaple.io.annotations.formats import UnknownFormatError
 from napari_iastaple.io.annotations.label_names import meaning, without_number
 from napari_iastaple.io.annotations.mask_values import VOID, Paint
@@ -55,7 +56,8 @@ def read_mask_file(path: Path, reading: Reading) -> None:
         if frame.layout.segments and reading.masks.options.mask_kind != "binary":
             task = _segment_task(reading.masks.read_layers(frame), reading)
         else:
-            task = painted_task(read_paint(frame, reading, place), reading, place)
+            classed = path.parent.name == CVAT_CLASSES or bool(legend_of(path))
+            task = painted_task(read_paint(frame, reading, place), reading, place, classed=classed)
         if path.parent.name in (CVAT_CLASSES, CVAT_OBJECTS):
             task = _with_meanings(task, _with_cvat_classes(task.outlines, path))
         elif brush := BRUSH_FILE.fullmatch(path.stem):
@@ -124,17 +126,18 @@ def read_paint(frame: FileImage, reading: Reading, place: str = "") -> Paint:
     return reading.masks.read_file(frame, mask)
 
 
-def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
-    """A settled mask as a task that has no worker yet."""
+def painted_task(paint: Paint, reading: Reading, place: str = "", *, classed: bool = False) -> Task:
+    """A settled mask as a task with no worker yet. A legend may say that it is `classed`."""
     labels, source = paint.labels, reading.source
     if paint.remark:
         reading.keep(place, f"in this mask {paint.remark}")
     kind = reading.masks.options.mask_kind
     by_class = kind == "classes"
+    by_patch = by_class or (classed and kind == "auto")
     if not by_class and reading.label is not None and reading.label.isdecimal():
         reading.wants(np.unique(labels[labels != 0]).tolist())
         labels = labels == int(reading.label)
-    if labels.ndim == 3 and labels.dtype != np.bool_ and not by_class:
+    if labels.ndim == 3 and labels.dtype != np.bool_ and not by_patch:
         from napari_iastaple.geometry.slices import linked_slices, numbered_by_slice  # Loads numba.
 
         if numbered_by_slice(labels):
@@ -142,7 +145,7 @@ def painted_task(paint: Paint, reading: Reading, place: str = "") -> Task:
             labels, kind = linked_slices(labels), "labels"
     # Even a lone label is one instance if the user says so, but 0 and 255 is a binary mask.
     numbered = kind == "labels" and labels.dtype != np.bool_ and labels.max() != VOID
-    outlines = mask_outlines(labels, source, by_patch=by_class or (False if numbered else None))
+    outlines = mask_outlines(labels, source, by_patch=by_patch or (False if numbered else None))
     if kind != "labels":
         outlines = _with_values(outlines, paint, as_class=by_class)
     return _mask_task(outlines, paint.unseen, reading)

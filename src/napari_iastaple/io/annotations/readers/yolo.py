@@ -46,6 +46,8 @@ def read_yolo(text: str, reading: Reading) -> None:
             elif part.wants(place, names.get(kind, kind)):
                 shares = np.array(numbers[: len(numbers) // 2 * 2], float).reshape(-1, 2)
                 part.add_polygon(place, shares * canvas[::-1])
+    if answer.with_parts[1:]:
+        reading.keep("", "its lines end with a confidence, as only a program's predictions do")
     answer.finish()
 
 
