@@ -1,5 +1,8 @@
 """What cannot be people's work is asked about, and the advice works when it is followed."""
 
+import json
+from itertools import product
+
 import numpy as np
 import pytest
 import tifffile
@@ -8,6 +11,7 @@ from PIL import Image
 from napari_iastaple import Project, fuse, read_crowd
 from napari_iastaple.errors import InputError, OptionError
 from tests.io import scenes
+from tests.jobs.scenes import iastaple
 
 WORKERS = ("ann", "bob", "cy")
 CORNERS = [(x, y) for y in (6, 36, 66) for x in (6, 36, 66, 96)]
@@ -184,3 +188,22 @@ def test_a_legend_makes_each_patch_an_object(tmp_path, file):
     scenes.write_text(tmp_path / "labelmap.txt", "live:1,1,1::\ndead:2,2,2::\n")
     scenes.write_text(tmp_path / "classes.csv", "class,value\nlive,1\ndead,2\n")
     assert read_crowd(path).polygon_count == 12
+
+
+@pytest.mark.parametrize("on_white", [False, True])
+def test_results_from_before_a_question_was_asked_still_open(tmp_path, on_white):
+    image = scenes.write_png(tmp_path / "wing.png", LABELS)
+    for worker, day in product(WORKERS, ("early", "late")):
+        mask = np.where(LABELS, LABELS + 100 + len(day), 255 * on_white).astype(np.uint8)
+        scenes.write_png(tmp_path / "masks" / day / f"{worker}.png", mask)
+    options = ("--pattern", "{worker}", "--background", "0", "--method", "vote", "--complete")
+    iastaple("fuse", image, tmp_path / "masks", *options, "--out", tmp_path / "out")
+    before = Project.open(tmp_path / "out").crowd
+    record = json.loads((tmp_path / "out/run.json").read_text())
+    record["options"] |= {"pattern": None, "background": None}
+    note = {"place": "", "reason": "workers are named by the file pattern {worker}"}
+    record["import_notes"].append(record["import_notes"][0] | note)
+    scenes.write_json(tmp_path / "out/run.json", record)
+    crowd = Project.open(tmp_path / "out").crowd
+    assert (crowd.workers, len(crowd.tasks)) == (WORKERS, 6)
+    assert crowd.polygon_count == before.polygon_count

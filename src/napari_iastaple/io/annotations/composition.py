@@ -58,7 +58,7 @@ def with_numbered_objects(tasks: list[Task], notes: list[Note]) -> list[Task]:
     for task in tasks:
         for each in numbered(task):
             uses[stems[each.class_name]][task, each.z][each.class_name] += 1
-    single = {stem for stem, pictures in uses.items() if are_instances(pictures.values())}
+    single = {stem for stem, own in uses.items() if are_instances(own.values(), len(stems))}
     renamed, sources = [], set()
     for task in tasks:
         own = {o.class_name for o in numbered(task) if stems[o.class_name] in single}

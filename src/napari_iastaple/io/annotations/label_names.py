@@ -26,16 +26,15 @@ def meaning(name: str) -> Meaning:
     return "class" if without_number(name) == name else "instance"
 
 
-def are_instances(pictures: Collection[Counter[str]]) -> bool:
+def are_instances(pictures: Collection[Counter[str]], numbered: int) -> bool:
     """Whether numbered names of one stem name objects, given their uses on each picture.
 
     Objects have many names, each used about once: nine pass if each object is in two parts.
-    A few names that join no parts may be grades, and lose nothing as classes.
+    If the job has few `numbered` names that join no parts, they lose nothing as classes.
     """
     names = sum(map(len, pictures))
     uses = sum(each.total() for each in pictures) / names
-    few = len(set().union(*pictures)) <= _MOST_GRADES
-    return names / len(pictures) > 2 * uses**2 and not (few and uses == 1)
+    return names / len(pictures) > 2 * uses**2 and not (numbered <= _MOST_GRADES and uses == 1)
 
 
 def without_number(name: str) -> str:

@@ -114,6 +114,8 @@ class JobFiles:
             # They are no workers, even if they lie among the annotations.
             skip=filter(None, (self.tissue, self.region, self.draft)),
         )
+        if not crowd.tasks and self.draft is None:
+            return crowd
         return with_draft(crowd, as_draft(self.draft, self.images, self.options))
 
     @cached_property
