@@ -194,8 +194,8 @@ def test_a_legend_makes_each_patch_an_object(tmp_path, file):
 def test_results_from_before_a_question_was_asked_still_open(tmp_path, on_white):
     image = scenes.write_png(tmp_path / "wing.png", LABELS)
     for worker, day in product(WORKERS, ("early", "late")):
-        mask = np.where(LABELS, LABELS + 100 + len(day), 255 * on_white).astype(np.uint8)
-        scenes.write_png(tmp_path / "masks" / day / f"{worker}.png", mask)
+        mask = np.where(LABELS, LABELS + 100, 255 * on_white).astype(np.uint8)
+        scenes.write_png(tmp_path / "masks" / day / f"{worker}.png", np.roll(mask, len(day)))
     options = ("--pattern", "{worker}", "--background", "0", "--method", "vote", "--complete")
     iastaple("fuse", image, tmp_path / "masks", *options, "--out", tmp_path / "out")
     before = Project.open(tmp_path / "out").crowd
