@@ -96,7 +96,8 @@ def test_workers_who_always_say_the_same_are_outweighed():
 
 def test_a_class_has_one_value_on_all_images():
     image, both = labelled({"a": ["x", "y"] * 10})
-    project = Project([image, image], [both, labelled({"a": ["y"] * 20})[1]], method="vote")
+    crowds = {"image_0": both, "image_1": labelled({"a": ["y"] * 20})[1]}
+    project = Project([image, image], crowds, method="vote")
     project.fuse(progress=False)
     assert np.unique(project.results["image_1"].classes).tolist() == [0, 2]
 
