@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def fuse(
     image: Pictures,
-    crowd: Annotations,
+    crowd: Annotations | None = None,
     *,
     axes: str | None = None,
     exclude: str | Collection[str] = (),
@@ -63,7 +63,8 @@ def fuse(
         A mask, or its file, outside which there are no cells.
     draft
         A machine's segmentation, as a label image or a file. It is a starting point that workers
-        overrule, and is not ranked among them. Only "iastaple-plus" takes one.
+        overrule, and is not ranked among them. Only "iastaple-plus" takes one. With no
+        `crowd`, its cells come back as they are, and `result.cell_table` says which to suspect.
     label
         The one class to use, of files and masks that have several.
     pattern

@@ -53,8 +53,8 @@ _SCALES = {
 @click.option(
     "--draft",
     type=_PATH,
-    help="A machine's segmentation to start from, which workers overrule. For many images, a movie "
-    "or a folder.",
+    help="A machine's segmentation to start from, which workers overrule. With no ANNOTATIONS, "
+    "its cells are kept and ranked for review. For many images, a movie or a folder.",
 )
 @click.option("--tiles", type=_PATH, help="A tiles.csv, which says where each tile lies.")
 @reading_options()
@@ -77,13 +77,15 @@ def fuse_command(
 
     IMAGE is a TIFF, PNG, JPEG, OME-Zarr, NIfTI or NRRD, or a folder of them. ANNOTATIONS are files
     or folders in any format that `iastaple convert` reads. A folder with a folder for each sample,
-    which holds the image and its annotations, needs no ANNOTATIONS.
+    which holds the image and its annotations, needs no ANNOTATIONS. Nor does a --draft.
 
     With several images, each gets a folder in DIR, and the workers get one ranking. If such a job
     is interrupted, the same command takes it up where it stopped.
     """
     _check_region(options)
-    options["annotations"] = annotations_of(options["image"], options["annotations"])
+    options["annotations"] = annotations_of(
+        options["image"], options["annotations"], needed=not options["draft"]
+    )
 
     from napari_iastaple.fusion.prepare.target import announce
     from napari_iastaple.io.annotations.reading import summarise
@@ -96,7 +98,8 @@ def fuse_command(
     project = project_from(files, exclude, settings)
     _expect_compiling()
     plan = pipeline.plan_job(project.job)
-    click.echo(summarise(plan.placed_crowd))
+    if files.annotations:
+        click.echo(summarise(plan.placed_crowd))
     if excluded := project.exclusions.workers:
         click.echo(f"Excluded: {', '.join(sorted(excluded))}")
     if files.draft:

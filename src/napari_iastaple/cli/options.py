@@ -94,11 +94,13 @@ def reading_options(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def annotations_of(image: Path, given: tuple[Path, ...]) -> tuple[Path, ...]:
+def annotations_of(image: Path, given: tuple[Path, ...], needed: bool = True) -> tuple[Path, ...]:
     """A folder of samples holds its own annotations."""
     from napari_iastaple.io.annotations.samples import find_samples
 
     if not given and not find_samples(image):
+        if not needed:
+            return ()
         raise click.UsageError(
             "Missing argument 'ANNOTATIONS...'. Only a sample's folder, with a picture called "
             "`image` and a subfolder of masks, or a folder of such folders, needs none."

@@ -49,6 +49,14 @@ def check_draft(crowd: Crowd, method: Method) -> None:
         )
 
 
+def check_draft_alone(parameters: Parameters) -> None:
+    if parameters.kind.by_pixel:
+        raise OptionError(
+            "A draft alone is reviewed cell by cell, and not as classes.",
+            Remedy("Add annotations, or", "target", "auto"),
+        )
+
+
 def check_volume(shape: Shape, method: Method) -> None:
     if len(shape) > 2 and not method.takes_volumes:
         raise OptionError(

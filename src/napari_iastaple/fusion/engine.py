@@ -25,6 +25,7 @@ from napari_iastaple.fusion.checks import (
 from napari_iastaple.fusion.classes.inner import with_inner
 from napari_iastaple.fusion.classes.masks import check_class_masks, fuse_class_masks
 from napari_iastaple.fusion.classes.objects import classify_objects
+from napari_iastaple.fusion.draft.review import review_draft
 from napari_iastaple.fusion.finish.corrected import known_labels
 from napari_iastaple.fusion.finish.outcome import build_result
 from napari_iastaple.fusion.methods import METHODS
@@ -97,7 +98,7 @@ def run(
     pixels
         (height, width) or (height, width, channels).
     crowd
-        This image's tasks. It may be empty if `pooled` is given.
+        This image's tasks. It may have none if `pooled` is given, or if it has a draft.
     previous
         An earlier result for this image. It lends its ids to the cells that stay, and no more.
     corrections
@@ -150,6 +151,9 @@ def run(
     def instances(crowd: Crowd) -> Generator[Progress, None, Result]:
         check_draft(crowd, chosen)
         check_volume(shape, chosen)
+        if crowd.drafts and not crowd.tasks and pooled is None:
+            problem = prepare(pixels, crowd.draft, parameters, None, volume, register=False)
+            return (yield from review_draft(problem, corrections, tissue))
         stages = Stages()
         if cache is not None:
             stages = cache.stages((_key(pixels, crowd, parameters, pooled), spacing, teaching))

@@ -96,7 +96,9 @@ def label_outlines(
     if (group == group[:1]).all() if by_patch is None else by_patch:
         values, group = group, connected_parts(runs, group, corners=True)
         order = np.lexsort((group, values))
-    return grouped(runs.take(order, axis=0), group[order], corner, repeat(class_name))
+        return grouped(runs.take(order, axis=0), group[order], corner, repeat(class_name))
+    ids = map(int, np.unique(group).tolist())
+    return grouped(runs.take(order, axis=0), group[order], corner, repeat(class_name), ids)
 
 
 def instance_outlines(labels: Array, corner: Sequence[int] | None = None) -> tuple[Outline, ...]:
@@ -105,15 +107,19 @@ def instance_outlines(labels: Array, corner: Sequence[int] | None = None) -> tup
 
 
 def grouped(
-    runs: Array, group: Array, corner: Sequence[int] | None, class_names: Iterable[str]
+    runs: Array,
+    group: Array,
+    corner: Sequence[int] | None,
+    class_names: Iterable[str],
+    labels: Iterable[int] | None = None,
 ) -> tuple[Outline, ...]:
     """An outline for each stretch of runs with the same `group`."""
     if corner is not None:
         runs += np.array([*corner, corner[-1]], np.int32)
     ends = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(runs)] if len(runs) else []
     return tuple(
-        Outline(runs=runs[start:stop], class_name=name)
-        for (start, stop), name in zip(pairwise(ends), class_names, strict=False)
+        Outline(runs=runs[start:stop], class_name=name, label=label)
+        for (start, stop), name, label in zip(pairwise(ends), class_names, labels or repeat(0), strict=False)
     )
 
 

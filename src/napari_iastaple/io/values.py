@@ -133,6 +133,8 @@ def pack_outlines(
         saved["class_names"] = [outline.class_name for outline in outlines]
     if any(outline.paint for outline in outlines):
         saved["paints"] = [outline.paint for outline in outlines]
+    if any(outline.label for outline in outlines):
+        saved["labels"] = [outline.label for outline in outlines]
     if any(outline.z is not None for outline in outlines):
         saved["slices"] = [outline.z for outline in outlines]
     return {name: pack_value(value, f"{place}/{name}", put) for name, value in saved.items()}
@@ -157,9 +159,10 @@ def unpack_outlines(saved: dict[str, Any], get: Get = no_archive) -> tuple[Outli
     names = saved.get("class_names", [""] * len(holes))
     slices = saved.get("slices", [None] * len(holes))
     paints = saved.get("paints", [""] * len(holes))
+    labels = map(int, saved.get("labels", [0] * len(holes)))
     return tuple(
-        Outline(next(rings), tuple(islice(rings, count)), own, name, z, paint)
-        for count, own, name, z, paint in zip(holes, runs, names, slices, paints, strict=True)
+        Outline(next(rings), tuple(islice(rings, count)), *rest)
+        for count, *rest in zip(holes, runs, names, slices, paints, labels, strict=True)
     )
 
 

@@ -51,6 +51,8 @@ class Outline:
     """The slice that a polygon was drawn on, counted from 0, where the source gives one."""
     paint: str = ""
     """Its value or colour in a mask that has few, which may turn out to be its class."""
+    label: int = 0
+    """Its id in the label image that it was read from, if it was."""
 
     @property
     def rings(self) -> tuple[Array, ...]:

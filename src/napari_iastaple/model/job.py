@@ -203,6 +203,11 @@ class Job:
         """Some image has a result."""
         return any(work.result for work in self.images)
 
+    @property
+    def draft_alone(self) -> bool:
+        """There is a draft and nothing else to go by, so its cells are only ranked for review."""
+        return bool(self.crowd.drafts) and not self.crowd.tasks and self.learned is None
+
     def copy(self) -> "Job":
         """A copy for another thread to read. It shares the arrays."""
         return replace(self, images=[work.copy() for work in self.images])

@@ -23,7 +23,7 @@ from napari_iastaple.fusion import checks, engine
 from napari_iastaple.fusion.classes.masks import check_class_masks
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.models import pool_models
-from napari_iastaple.fusion.prepare.target import TargetChoice, choose_target
+from napari_iastaple.fusion.prepare.target import TargetChoice, cells_or_objects, choose_target
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.geometry.completeness import completeness_question
 from napari_iastaple.geometry.crowd_classes import (
@@ -193,6 +193,8 @@ def plan_job(job: Job) -> Plan:
     if job.crowd.tasks and not remaining.tasks:
         raise InputError(_ALL_EXCLUDED)
     checks.check_draft(job.crowd, METHODS[job.parameters.method])
+    if job.draft_alone:
+        checks.check_draft_alone(job.parameters)
     crowds, unreadable = {}, {}
     for index, image in enumerate(images):
         try:
@@ -203,15 +205,19 @@ def plan_job(job: Job) -> Plan:
                 raise
             unreadable[index] = problem
         else:
-            crowds[index] = crowd.declared(job.parameters.complete)
-    if job.exclusions.tasks and not unreadable and not any(c.tasks for c in crowds.values()):
+            if job.draft_alone and not crowd.drafts:
+                unreadable[index] = f"{image.name} was not fused: the draft does not cover it."
+            else:
+                crowds[index] = crowd.declared(job.parameters.complete)
+    excluded = job.exclusions.tasks and not job.draft_alone
+    if excluded and not unreadable and not any(c.tasks for c in crowds.values()):
         raise InputError(_ALL_EXCLUDED)
     _require_work(job, crowds, unreadable)
     # If any image fits, the others fail in their turn.
     smallest = min(crowds, key=lambda index: math.prod(images[index].shape))
     checks.check_size(images[smallest].shape, crowds[smallest], job.parameters)
     checks.check_volume(images[smallest].shape, METHODS[job.parameters.method])
-    choice = choose_target((images[index], crowd) for index, crowd in crowds.items())
+    choice = _choice(job, crowds.items())
     if question := _question(job, crowds, choice):
         raise question
     asked, messages = job.parameters.target, choice.warnings(job.parameters.target)
@@ -246,7 +252,13 @@ def plan_again(job: Job, earlier: Plan | None) -> Plan:
 
 def job_choice(job: Job) -> TargetChoice:
     """What the job's outlines look like, as `plan_job` finds. Any that do not fit have no say."""
-    return choose_target((job.images[at].image, crowd) for at, crowd in _fitting_crowds(job))
+    return _choice(job, _fitting_crowds(job))
+
+
+def _choice(job: Job, crowds: Iterable[tuple[int, Crowd]]) -> TargetChoice:
+    if job.draft_alone:
+        return cells_or_objects((job.images[at].image, crowd.draft) for at, crowd in crowds)
+    return choose_target((job.images[at].image, crowd) for at, crowd in crowds)
 
 
 def job_question(job: Job, choice: TargetChoice) -> OptionError | None:
@@ -276,9 +288,9 @@ def _question(job: Job, crowds: dict[int, Crowd], choice: TargetChoice) -> Optio
 
 
 def job_target(job: Job) -> Target:
-    """The target of the job's next fusion. It stays "auto" while there are no tasks to tell by."""
-    asked = job.parameters.target
-    return job_choice(job).target if asked == "auto" and job.crowd.tasks else asked
+    """The target of the job's next fusion. It stays "auto" while there is nothing to tell by."""
+    asked, drawn = job.parameters.target, job.crowd.tasks or job.draft_alone
+    return job_choice(job).target if asked == "auto" and drawn else asked
 
 
 def image_crowd(job: Job, index: int) -> Crowd:
@@ -326,10 +338,13 @@ def run(
     state = _Run(plan, store, executor or Threads(), on_progress, stop or threading.Event(), cache)
     # The image on show goes first, so that the user has something to watch.
     order = sorted(plan.crowds, key=lambda index: index != plan.job.current)
-    if len(plan.job.images) == 1 and plan.job.learned is None:
-        state.steps = 1
-        state.for_each("", store.begin(order, []), lambda index: state.fuse(index, None))
-        return None, {}
+    several = len(plan.job.images) > 1
+    if plan.job.draft_alone or (not several and plan.job.learned is None):
+        todo = store.begin(order, [])
+        state.steps = len(todo)
+        state.for_each("Fusing" * several, todo, lambda index: state.fuse(index, None))
+        _require_work(plan.job, plan.crowds, state.failures)
+        return None, state.failures
 
     annotated = [index for index in order if plan.crowds[index].tasks]
     unlearned = [index for index in annotated if store.model(index) is None]
@@ -357,6 +372,8 @@ def run(
 
 def learn(plan: Plan, on_progress: OnProgress | None = None) -> LearnedModel:
     """The model that `run` would give to a further image that nobody annotated."""
+    if plan.job.draft_alone:
+        raise InputError("A draft alone cannot segment other images. Outline some cells first.")
     store = MemoryStore(plan.job)
     state = _Run(plan, store, Threads(), on_progress, threading.Event(), None)
     annotated = [index for index, crowd in plan.crowds.items() if crowd.tasks]
@@ -536,7 +553,7 @@ def _why_unreadable(image: ImageSource) -> str | None:
 
 
 def _require_work(job: Job, crowds: dict[int, Crowd], failures: dict[int, str]) -> None:
-    if not any(crowd.tasks or job.learned for at, crowd in crowds.items() if at not in failures):
+    left = (crowd for at, crowd in crowds.items() if at not in failures)
+    if not any(crowd.tasks or job.learned or job.draft_alone for crowd in left):
         reasons = list(failures.values())[:3]
-        draft = " A machine's outlines are only a draft." * any(c.drafts for c in crowds.values())
-        raise InputError(" ".join(reasons) or f"No image has any outlines to fuse.{draft}")
+        raise InputError(" ".join(reasons) or "No image has any outlines to fuse.")

@@ -458,6 +458,8 @@ class Project:
     def set_draft(self, draft: Annotations | None) -> None:
         """Give the fusion a machine's segmentation, as a starting point that workers overrule.
 
+        With no annotations, its cells come back as they are, ranked for review.
+
         Parameters
         ----------
         draft
@@ -620,8 +622,8 @@ class Project:
         """The first half of `fuse`, for a caller that runs it on another thread."""
         if not self._job.images:
             raise InputError("Choose an image first.")
-        if not self.crowd.tasks and self._job.learned is None:
-            raise InputError("Add the workers' annotations first.")
+        if not self.crowd.tasks and not self.crowd.drafts and self._job.learned is None:
+            raise InputError("Add the workers' annotations first, or a draft.")
         return PendingFusion(self._job.copy(), self._cache, self._plan)
 
     def adopt(self, pending: PendingFusion, results: dict[int, Result]) -> None:

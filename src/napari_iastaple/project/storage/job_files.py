@@ -105,7 +105,7 @@ class JobFiles:
     @cached_property
     def crowd(self) -> Crowd:
         if not self.annotations:
-            return Crowd()
+            return with_draft(Crowd(), as_draft(self.draft, self.images, self.options))
         crowd = read_files(
             self.annotations,
             self.options,

@@ -37,6 +37,8 @@ def crowd_hash(crowd: Crowd) -> str:
         return array.shape, hashlib.sha256(array.tobytes()).hexdigest()
 
     tasks = pack_tasks([replace(task, source="") for task in crowd.tasks], put=put)
+    # The hashes that users have stored cover no ids.
+    tasks.pop("labels", None)
     return fingerprint(tasks, crowd_hash(crowd.draft)) if crowd.drafts else fingerprint(tasks)
 
 

@@ -168,7 +168,7 @@ def _with_values(
         return outlines
     names = {value: paint.name_of(value) for value in set(values)}
     return tuple(
-        Outline(runs=each.runs, paint=names[value], class_name=names[value] * as_class)
+        replace(each, paint=names[value], class_name=names[value] * as_class)
         for each, value in zip(outlines, values, strict=True)
     )
 
