@@ -215,6 +215,8 @@ def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
     if scores is not None:
         click.echo(f"\n{scores}\n")
     _report_classes(result)
+    if drafted := int((result.cell_table.support == "draft").sum()):
+        click.echo(f"From the draft, with no outline: {count(drafted, result.noun)}.")
     click.echo(f"Found {result.count_text}. The results are in {out}")
 
 

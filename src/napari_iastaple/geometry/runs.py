@@ -119,7 +119,9 @@ def grouped(
     ends = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(runs)] if len(runs) else []
     return tuple(
         Outline(runs=runs[start:stop], class_name=name, label=label)
-        for (start, stop), name, label in zip(pairwise(ends), class_names, labels or repeat(0), strict=False)
+        for (start, stop), name, label in zip(
+            pairwise(ends), class_names, labels or repeat(0), strict=False
+        )
     )
 
 

@@ -12,6 +12,7 @@ from napari_iastaple.model.arrays import Array
 IMAGE = "image"
 COVERAGE = "coverage"
 OUTLINES = "all outlines"
+DRAFT = "draft outlines"
 PROBABILITY = "probability"
 CELLS = "cells"
 CLASSES = "classes"
@@ -24,7 +25,7 @@ WORKER = "worker: "
 TILE_PICTURE, TILE_DRAWING = "tile", "your outlines"
 LASTING = (IMAGE, CELLS, CLASSES, TILE_PICTURE, TILE_DRAWING)
 """These stay while they are hidden, as do the layers of inner classes and of workers."""
-STACKING = (IMAGE, WORKER, COVERAGE, OUTLINES, PROBABILITY, CLASSES, MEASUREMENT, CELLS)
+STACKING = (IMAGE, WORKER, COVERAGE, DRAFT, OUTLINES, PROBABILITY, CLASSES, MEASUREMENT, CELLS)
 """From the bottom up. Every other layer of ours lies above these."""
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
@@ -83,6 +84,11 @@ STYLES: dict[str, dict[str, Any]] = {
     OUTLINES: {
         "colormap": tint("outlines", YELLOW),
         "contrast_limits": (0, 255),
+        "interpolation2d": "linear",
+    },
+    DRAFT: {
+        "colormap": tint("draft", PINK),
+        "contrast_limits": (0, 128),
         "interpolation2d": "linear",
     },
     PROBABILITY: {"colormap": "magma", "contrast_limits": (0, 1), "opacity": 0.8},

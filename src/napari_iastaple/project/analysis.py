@@ -75,7 +75,7 @@ class Analysis:
         """Lay the crowd on the current image, or else on a sheet that just holds its outlines."""
         job, crowd, choice = self.job, self.job.crowd, self.target_choice()
         image = job.images[job.current].image if job.images else None
-        if image is not None and crowd.tasks:
+        if image is not None and (crowd.tasks or crowd.drafts):
             crowd = crowd_on(job, job.images[job.current])
             if len(image.shape) == 2:
                 crowd = interpret_masks(crowd, image.shape, choice.settle(job.parameters.target))

@@ -12,7 +12,7 @@ from napari_iastaple.model.job import ImageWork, Job
 
 def crowd_on(job: Job, work: ImageWork) -> Crowd:
     """The tasks on one of the job's images, excluded ones too, moved as its fusion moved them."""
-    if not job.crowd.tasks:
+    if not job.crowd.tasks and not job.crowd.drafts:
         return job.crowd
     crowd = crowd_for_image(job.crowd, work.image, [each.image for each in job.images])
     return shifted_crowd(crowd.declared(job.parameters.complete), work.crowd_shift)

@@ -69,6 +69,8 @@ class _Section:
     count_text: str
     reviewed: int
     annotated: float
+    drafted: int
+    """How many cells come from the draft, and no outline fits."""
     messages: list[str] = field(default_factory=list)
     picture: str | None = None
     slices: list[int] = field(default_factory=list)
@@ -231,7 +233,12 @@ def _section(work: ImageWork, shown: Array | None, job: Job) -> _Section:
     result = filtered_result(whole, job.cell_filter)
     table, annotated = result.cell_table, float((result.coverage > 0).mean())
     section = _Section(
-        work.image.name, len(table), result.count_text, int(table.reviewed.sum()), annotated
+        work.image.name,
+        len(table),
+        result.count_text,
+        int(table.reviewed.sum()),
+        annotated,
+        int((table.support == "draft").sum()),
     )
     cells = result.cells
     if shown is not None and cells.ndim > 2:
@@ -337,6 +344,14 @@ def _methods_paragraph(
 ) -> str:
     """`left_out` counts the tasks that were not fused, and `reviewed` the cells checked by hand."""
     parameters = results[0].parameters
+    checked = [f"{count(reviewed, 'cell')} had a manual check or correction."] * bool(reviewed)
+    if drafted and tasks.empty:
+        ranked = (
+            f"An automatic segmentation of {count(len(results), 'image')} was given as a draft to "
+            f"napari-iastaple {__version__}, which ranked its {parameters.kind.noun}s for review "
+            "by how likely each was to be merged or split."
+        )
+        return " ".join([ranked, *checked])
     sentences = [
         f"{count(tasks.polygons.sum(), 'outline')} from {count(len(tasks), 'task')} by "
         f"{count(tasks.worker.nunique(), 'worker')} on {count(len(results), 'image')} were "
@@ -354,8 +369,7 @@ def _methods_paragraph(
         sentences.append(f"The fusion left out {count(left_out, 'further task')}.")
     if any(result.stopped for result in results):
         sentences.append("The fusion was stopped before its end.")
-    if reviewed:
-        sentences.append(f"{count(reviewed, 'cell')} had a manual check or correction.")
+    sentences += checked
     sentences.append(
         "Workers were ranked by the mean intersection over union of their outlines with the fused "
         "objects; in whole masks, each missed object counted as 0."

@@ -6,22 +6,58 @@ contradicts are the suspects. EM takes those out of the lesson, and finds how co
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from napari_iastaple.fusion.draft.pairs import Pairs
 from napari_iastaple.fusion.logistic import fit_logistic, sigmoid
 from napari_iastaple.model.arrays import Array
 
-USUAL_RATE = 0.02
+_USUAL_RATE = 0.02
 """The share of cells with each kind of error, until the draft shows otherwise."""
+UNSEEN_RATE = 0.01
+"""The share of cells that are wrong and look right. A machine errs where the image misleads."""
 _PRIOR_CELLS = 100
 """The usual rate counts as much as so many cells."""
-_PRIOR_WEIGHT, _PRECISION = 0.4, 3.0
+_PRIOR_WEIGHT, _PRECISION = 0.4, 10.0
 """The prior on each weight. Every feature speaks for two cells, so a small draft is ranked too."""
 _FURTHEST = 4.0
 """In standard deviations. No feature decides by itself."""
 _ROUNDS = 6
+_DEGREES = 30
+"""Of Student's t. Tails a little heavier than a Gaussian's keep the chances from certainty."""
+_FIRST_WALLS = np.array([3, 6, 9])
+"""For a draft with hardly any neighbours: made-up walls, so many spreads above the cuts."""
+_LEAST_SPREAD = 0.1
+
+
+@dataclass(frozen=True)
+class _Scores:
+    """How the regression scores one kind of pair.
+
+    Its own odds are too timid, since the two kinds hardly overlap and some examples are wrong.
+    """
+
+    middle: float
+    spread: float
+
+    @classmethod
+    def of(cls, scores: Array) -> "_Scores":
+        """By the median and its deviation, which the errors among them do not move."""
+        middle = float(np.median(scores))
+        return cls(middle, 1.4826 * float(np.median(abs(scores - middle))) + _LEAST_SPREAD)
+
+    def log_ratio(self, lower: "_Scores", score: Array) -> Array:
+        """How much likelier a score is for this kind than for one that scores lower."""
+        # Beyond the two middles the ratio of the tails could turn back, so it goes on in a line.
+        between = score.clip(lower.middle, max(lower.middle, self.middle))
+        return self._log_density(between) - lower._log_density(between) + (score - between) / 2
+
+    def _log_density(self, score: Array) -> Array:
+        squared = ((score - self.middle) / self.spread) ** 2
+        return -(_DEGREES + 1) / 2 * np.log1p(squared / _DEGREES) - np.log(self.spread)
 
 
 def error_chances(walls: Pairs, cuts: Sequence[Pairs], cells: int) -> tuple[Array, Array]:
@@ -29,26 +65,39 @@ def error_chances(walls: Pairs, cuts: Sequence[Pairs], cells: int) -> tuple[Arra
     cut = np.concatenate([each.first for each in cuts])
     false, double = np.zeros(len(walls.first)), np.zeros(cells + 1)
     if not len(cut):
-        return false + USUAL_RATE, double
+        return false + _USUAL_RATE, double
     features = _standardised([walls, *cuts])
     two = np.arange(len(features)) < len(false)
-    tried = np.bincount(cut, minlength=cells + 1).clip(min=1)
     prior = np.r_[np.full(features.shape[1] - 1, _PRIOR_WEIGHT), 0]
-    precision = np.r_[np.full(features.shape[1] - 1, _PRECISION), 0.1]
-    wall_rate, cell_rate = USUAL_RATE * cells / max(len(false), cells), USUAL_RATE
+    precision = np.r_[np.full(features.shape[1] - 1, _PRECISION), 0.01]
+    wall_rate, cell_rate = _USUAL_RATE * cells / max(len(false), cells), _USUAL_RATE
     for _ in range(_ROUNDS):
         weight = np.r_[1 - false, 1 - double[cut]]
-        # With the odds of the two kinds of example as an offset, the rest is a likelihood ratio.
-        offset = np.log((weight[two].sum() + 1) / (weight[~two].sum() + 1))
-        weights = fit_logistic(features, two, prior, precision, weight, offset)
-        ratio = np.einsum("ef,f->e", features, weights)
-        false = sigmoid(_log_odds(wall_rate) - ratio[two])
-        # If a cell is two, any one of its cuts may be the wall.
-        mean = np.bincount(cut, np.exp(ratio[~two]), cells + 1) / tried
-        double = cell_rate * mean / (cell_rate * mean + 1 - cell_rate)
+        weights = fit_logistic(features, two, prior, precision, weight)
+        score = np.einsum("ef,f->e", features, weights)
+        best = np.full(cells + 1, -np.inf)
+        np.maximum.at(best, cut, score[~two])
+        of_cuts = _Scores.of(score[~two])
+        of_walls = _Scores.of(np.r_[score[two], of_cuts.middle + of_cuts.spread * _FIRST_WALLS])
+        false = sigmoid(logit(wall_rate) - of_walls.log_ratio(of_cuts, score[two]))
+        # If a cell is two, its best cut is a wall.
+        double = sigmoid(
+            logit(cell_rate) + of_walls.log_ratio(_Scores.of(best[np.unique(cut)]), best)
+        )
         wall_rate = _rate(false.sum(), cells) * cells / max(len(false), cells)
         cell_rate = _rate(double.sum(), cells)
     return false, double
+
+
+def background_chances(contrast: Array) -> Array:
+    """For each object the chance that it is background, which has no contrast with its own kind."""
+    known, chances = np.isfinite(contrast), np.zeros(len(contrast))
+    if known.any():
+        contrast = contrast[known] * np.sign(np.median(contrast[known]))
+        objects = _Scores.of(contrast)
+        ratio = objects.log_ratio(_Scores(0, objects.spread), contrast)
+        chances[known] = sigmoid(logit(_USUAL_RATE) - ratio)
+    return chances
 
 
 def _standardised(groups: Sequence[Pairs]) -> Array:
@@ -60,8 +109,4 @@ def _standardised(groups: Sequence[Pairs]) -> Array:
 
 def _rate(errors: float, cells: int) -> float:
     """At most a half, since the model rests on a draft that is mostly right."""
-    return min((errors + USUAL_RATE * _PRIOR_CELLS) / (cells + _PRIOR_CELLS), 0.5)
-
-
-def _log_odds(chance: float) -> float:
-    return float(np.log(chance / (1 - chance)))
+    return min((errors + _USUAL_RATE * _PRIOR_CELLS) / (cells + _PRIOR_CELLS), 0.5)

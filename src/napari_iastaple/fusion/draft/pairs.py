@@ -74,6 +74,13 @@ class Regions:
             middle = self._moments[:, 1] / self._moments[:, 0].clip(min=1)
             yield self._halves(np.arange(shape[0])[:, None, None] > middle[self.grown])
 
+    def contrast(self) -> Array:
+        """By number, the gray value in each cell less that round it. NaN if nothing is round it."""
+        size, rings = len(self._moments), np.where(self.cells, 0, self.grown).ravel()
+        with np.errstate(invalid="ignore"):
+            around = np.bincount(rings, self.gray.ravel(), size) / np.bincount(rings, None, size)
+            return self._moments[:, -1] / self._moments[:, 0] - around
+
     def _halves(self, side: Mask) -> Pairs:
         pairs = self._pairs((2 * self.grown + side) * (self.grown > 0), halves=True)
         return Pairs(pairs.first // 2, pairs.second // 2, pairs.features)
@@ -127,7 +134,9 @@ class Regions:
         odds, ends = np.log(chance / (1 - chance)), np.r_[a, b]
         rim = np.bincount(ends, minlength=len(sums))
         rim_odds = np.bincount(ends, np.tile(odds, 2), len(sums))
-        kept = (a > 0) & (sums[a, 0] > 0) & (sums[b, 0] > 0) & (a // 2 == b // 2 if halves else True)
+        kept = (
+            (a > 0) & (sums[a, 0] > 0) & (sums[b, 0] > 0) & (a // 2 == b // 2 if halves else True)
+        )
         first, second, wall = unique_pairs(a[kept], b[kept])
         length = np.bincount(wall, minlength=len(first))
 

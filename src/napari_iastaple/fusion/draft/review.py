@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.errors import count
 from napari_iastaple.evaluation.ranking import pixel_table, with_outlines, worker_table
-from napari_iastaple.fusion.draft.errors import USUAL_RATE, error_chances
+from napari_iastaple.fusion.draft.errors import UNSEEN_RATE, background_chances, error_chances
 from napari_iastaple.fusion.draft.labels import draft_labels
 from napari_iastaple.fusion.draft.pairs import Regions
 from napari_iastaple.fusion.finish.corrected import make_room, number_cells
@@ -40,6 +39,10 @@ _REASONS = {
     "split": "Unlike the draft's other cells: it may be two cells.",
     "delete": "Unlike the draft's other cells: it looks like background.",
 }
+_UNCHECKED = (
+    "Nobody annotated this image, so the cells are the draft's. The review cannot list those that "
+    "it missed, or a mistake that it makes everywhere."
+)
 _BLIND = (
     "The draft's outlines are too few, or follow nothing that shows in the image. Its cells are "
     "ranked by their sizes and shapes alone."
@@ -65,7 +68,14 @@ def review_draft(
     grown = fill_walls(numbered, scales.membrane_width if packed else _NEAR * scales.cell_width + 1)
 
     yield Progress("Learning the image from the draft", 0.1)
-    boundary, seen = _boundary(problem, as_sheet(numbered, shape), as_sheet(grown, shape))
+    # No wall is placed here, so large cells may be shrunk although the draft is a mask.
+    nobody = pack(Crowd(), problem.shape)
+    step = (undrawn := replace(problem, polygons=nobody)).step
+    small = replace(undrawn.shrunk(), polygons=problem.polygons.shrunk(step))
+    boundary, seen = _boundary(
+        small, *(sample(as_sheet(e, shape), step) for e in (numbered, grown))
+    )
+    boundary = boundary if step == 1 else enlarge(boundary, step, problem.shape)
     # Whether walls are bright or dark, the gray value must rise on them.
     gray = normalised(problem)
     gray *= np.sign(np.sum((boundary - boundary.mean()) * gray))
@@ -81,7 +91,7 @@ def review_draft(
     merge, partner = np.zeros(len(ids)), np.zeros(len(ids), np.int64)
     order = np.argsort(false, kind="stable")
     merge[walls.first[order]], partner[walls.first[order]] = false[order], ids[walls.second[order]]
-    blank = _blank(regions) if seen and not packed else np.zeros(len(ids))
+    blank = np.zeros(len(ids)) if packed else background_chances(regions.contrast())
     chances = np.array([merge, double, blank])[:, 1:]
 
     table = _cell_table(cells, chances, partner[1:], packed)
@@ -90,14 +100,10 @@ def review_draft(
     real = 1 - np.r_[false, 0][wall_index(lower, higher, number[a], number[b])]
     mask = target_mask(as_sheet(cells, shape), packed, scales.membrane_width).reshape(shape)
     by_image = np.where(grown > 0, regions.boundary if packed else 1 - regions.boundary, mask)
-    nobody = pack(Crowd(), problem.shape)
     votes = rasterize(nobody, problem.parameters.target, scales.membrane_width)
     tasks = pixel_table(Crowd(), votes, as_sheet(mask, shape))
     tasks = with_outlines(tasks, nobody, np.zeros(0))
-    credit = (
-        f"Nobody annotated this image, so its {count(len(table), problem.parameters.kind.noun)} "
-        "come from the draft. The review ranks them, but cannot list any that the draft missed."
-    )
+    fewer, more = np.array([merge.sum() + blank.sum(), double.sum()]) + UNSEEN_RATE * len(table) / 2
     return Result(
         # The draft counts double, so the image shows its doubts and never overturns a pixel.
         probability=((2 * mask + by_image) / 3).astype(np.float32),
@@ -110,46 +116,33 @@ def review_draft(
         walls=pd.DataFrame({"a": a, "b": b, "length": length, "probability": real}),
         model=replace(problem.model(), workers=(), outlines_seen=0),
         parameters=problem.parameters,
-        messages=(*problem.messages, credit, *(() if seen else (_BLIND,))),
-        count_interval=count_interval(len(table), double.sum(), merge.sum() + blank[1:].sum()),
+        messages=(*problem.messages, _UNCHECKED, *(() if seen else (_BLIND,))),
+        count_interval=count_interval(len(table), more, fewer),
     )
 
 
 def _boundary(problem: Problem, cells: Labels, grown: Labels) -> tuple[Array, bool]:
     """The image's chance that a pixel lies inside no cell, and whether the image tells at all."""
-    # No wall is placed here, so large cells may be shrunk although the draft is a mask.
-    blank = replace(problem, polygons=pack(Crowd(), problem.shape))
-    step = blank.step
-    classifier = PixelClassifier(replace(blank.shrunk(), polygons=problem.polygons.shrunk(step)))
-    cells, near = sample(cells, step), sample(grown, step) > 0
-    marked = cells == 0
-    marked |= draw_membranes(cells, min(problem.scales.membrane_width / step, WIDEST_LINE))
+    classifier, marked, near = PixelClassifier(problem), cells == 0, grown > 0
+    marked |= draw_membranes(cells, min(problem.scales.membrane_width, WIDEST_LINE))
     tally = Tally((marked & near).astype(np.float32), near.astype(np.float32))
     if classifier.learn_and_check(tally, 300) is None:
         return np.full(problem.shape, 0.5, np.float32), False
     classifier.learn(tally, 1000)
-    chance = classifier.chance()
-    return (chance if step == 1 else enlarge(chance, step, problem.shape)), True
-
-
-def _blank(regions: Regions) -> Array:
-    """By number, the chance that an object is background, by its most object-like pixel."""
-    least = np.ones(regions.cells.max() + 1, np.float32)
-    np.minimum.at(least, regions.cells.ravel(), regions.boundary.ravel())
-    return USUAL_RATE * least / (USUAL_RATE * least + (1 - USUAL_RATE) * (1 - least))
+    return classifier.chance(), True
 
 
 def _cell_table(cells: Labels, chances: Array, partner: Array, packed: bool) -> pd.DataFrame:
     """`chances` has a row for each fix, and a column for each cell."""
     found, flat = measure(cells), cells.ndim == 2
-    suspicion = 1 - np.prod(1 - chances, axis=0)
-    fix = np.array(list(_REASONS))[(chances.argmax(axis=0) + 1) * (suspicion >= _WORTH_A_FIX)]
+    shown = 1 - np.prod(1 - chances, axis=0)
+    fix = np.array(list(_REASONS))[(chances.argmax(axis=0) + 1) * (shown >= _WORTH_A_FIX)]
     return pd.DataFrame(
         {
             "cell": found.ids,
             **({"area": Extents(cells, rim=packed).area} if flat else {"volume": found.area}),
             **dict(zip("xyz", found.centroid.T[::-1] + 0.5, strict=False)),
-            "suspicion": suspicion,
+            "suspicion": UNSEEN_RATE + (1 - UNSEEN_RATE) * shown,
             "reason": pd.array([_REASONS[each] for each in fix], dtype="str"),
             "support": pd.array(["draft"] * len(fix), dtype="str"),
             "outlines": np.zeros(len(fix), np.int64),

@@ -18,6 +18,7 @@ from napari_iastaple.plugin.styles import (
     CELL_OUTLINES,
     CELLS,
     COVERAGE,
+    DRAFT,
     GRAY,
     IMAGE,
     INNER,
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 _SMALL = 12
 """A thicker rim would hide an object of this width in pixels."""
-_OVERLAYS = (COVERAGE, OUTLINES, PROBABILITY, CELLS)
+_OVERLAYS = (COVERAGE, DRAFT, OUTLINES, PROBABILITY, CELLS)
 
 
 class Display(QObject):
@@ -70,6 +71,7 @@ class Display(QObject):
         self._edit_timer.timeout.connect(self._announce_edit)
         workspace.image_loaded.connect(self.show_image)
         workspace.crowd_changed.connect(self._show_crowd)
+        workspace.crowd_changed.connect(self._follow_draft)
         workspace.exclusions_changed.connect(self._show_crowd)
         workspace.result_changed.connect(self.show_result)
         workspace.cell_selected.connect(self._find_outlines)
@@ -161,6 +163,11 @@ class Display(QObject):
         self._layers.set_visible(OUTLINES, True)
         self._draw_crowd()
 
+    def show_draft(self) -> None:
+        """Show the outlines of the draft as it was given."""
+        self._layers.set_visible(DRAFT, True)
+        self._draw_draft()
+
     def show_edit(self) -> None:
         """Follow an edit that the project announced, which may have bypassed the layer."""
         for role in () if self._stroked else self._watched:
@@ -200,7 +207,7 @@ class Display(QObject):
 
     def _show_crowd(self) -> None:
         workspace = self._workspace
-        if workspace.placed is None:
+        if workspace.placed is None or not workspace.job.crowd.tasks:
             workspace.background.cancel(OUTLINES)
             if not workspace.placing:
                 self._layers.remove(OUTLINES)
@@ -212,11 +219,29 @@ class Display(QObject):
 
     def _draw_crowd(self) -> None:
         placed, tasks = self._workspace.placed, self._workspace.included.tasks
-        if placed is not None:
+        if placed is not None and self._workspace.job.crowd.tasks:
             self._workspace.background.run(
                 OUTLINES,
                 lambda: outline_raster(placed.index.of_tasks(tasks), placed.shape),
                 lambda drawn: self._layers.show(OUTLINES, "image", drawn[0], step=drawn[1]),
+            )
+
+    def _follow_draft(self) -> None:
+        workspace, work = self._workspace, self._workspace.work
+        if not workspace.crowd.drafts:
+            workspace.background.cancel(DRAFT)
+            if not workspace.placing:
+                self._layers.remove(DRAFT)
+        elif self._layers.get(DRAFT) is not None or not (self._live or (work and work.result)):
+            self._draw_draft()
+
+    def _draw_draft(self) -> None:
+        if (placed := self._workspace.placed) is not None:
+            outlines = [each for task in placed.crowd.drafts for each in task.outlines]
+            self._workspace.background.run(
+                DRAFT,
+                lambda: outline_raster(outlines, placed.shape),
+                lambda drawn: self._layers.show(DRAFT, "image", drawn[0], step=drawn[1]),
             )
 
     def _show_estimate(self, probability: Array, step: int) -> None:

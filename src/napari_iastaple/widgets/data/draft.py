@@ -16,8 +16,8 @@ from napari_iastaple.widgets.state.workspace import Workspace
 
 _DRAFT = "draft"
 _HELP = (
-    "A machine's segmentation, which the fusion starts from and workers overrule. It is not "
-    "ranked. For many images, drop a folder here."
+    "A machine's segmentation, which the fusion starts from and workers overrule. With no "
+    "outlines, its cells are kept and ranked for review. For many images, drop a folder here."
 )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QHBoxLayout, QMenu, QPushButton, QWidget
 
-from napari_iastaple.plugin.styles import CELLS, COVERAGE, GRAY, OUTLINES, PROBABILITY
+from napari_iastaple.plugin.styles import CELLS, COVERAGE, DRAFT, GRAY, OUTLINES, PROBABILITY
 from napari_iastaple.widgets.common.controls import button, present, row, stack, tooltip
 from napari_iastaple.widgets.common.plot import Legend
 from napari_iastaple.widgets.state.workspace import Workspace
@@ -52,6 +52,7 @@ class LayerToggles(QWidget):
             display.show_crowd,
             "Show everybody's outlines, brighter where they agree. Excluded work is left out.",
         )
+        self._add_layer(DRAFT, "Draft", display.show_draft, "Show the draft as it was given.")
         self._add_layer(
             COVERAGE,
             "Coverage",
@@ -99,6 +100,7 @@ class LayerToggles(QWidget):
             FILLED: fused,
             PROBABILITY: fused or layers.get(PROBABILITY) is not None,
             OUTLINES: bool(workspace.crowd.tasks),
+            DRAFT: bool(workspace.crowd.drafts),
             COVERAGE: workspace.coverage.measures is not None,
         }
         for name, switch in self.buttons.items():
@@ -106,6 +108,7 @@ class LayerToggles(QWidget):
             switch.setChecked(
                 workspace.display.filled if name == FILLED else layers.is_visible(name)
             )
+        self.buttons[DRAFT].setVisible(bool(workspace.job.crowd.drafts))
         self.workers.setEnabled(bool(workspace.job.crowd.workers))
 
     def _list_workers(self) -> None:

@@ -39,6 +39,8 @@ def _data(workspace: Workspace) -> State:
         return State("Answer the question", "warning")
     if not job.images:
         return State("Choose the image" if job.crowd.tasks else "Choose an image and its outlines")
+    if job.draft_alone:
+        return State(f"{count(len(job.images), 'image')}, and a draft", "done")
     if not job.crowd.tasks and job.learned is not None:
         return State(f"{count(len(job.images), 'image')}, and a learned model", "done")
     if not job.crowd.tasks:
@@ -67,6 +69,8 @@ def _workers(workspace: Workspace) -> State:
     work, excluded = workspace.work, workspace.job.exclusions.workers
     if work is None or work.result is None:
         return State("Ranked once fused")
+    if workspace.job.draft_alone:
+        return State("None: the draft is alone")
     if workspace.flagged is None and workspace.job.crowd.tasks:
         return State("Ranking…")
     flagged = len(workspace.flagged or ())
@@ -114,7 +118,7 @@ def lead(workspace: Workspace, page: str) -> Lead:
     if workspace.fusion.running:
         return Lead("Fusing…", page, enabled=False)
     if not workspace.job.fused:
-        if page == DATA or (job.images and job.crowd.tasks):
+        if page == DATA or (job.images and (job.crowd.tasks or job.draft_alone)):
             return Lead("Fuse", FUSE, fuses=True)
         return Lead("← Choose the data", DATA)
     if workspace.project.outdated and page != RESULTS:

@@ -55,7 +55,7 @@ class ResultView(QWidget):
         self.messages.say("" if result is None else "\n".join(result.messages), "warning")
         if work is not None and result is not None:
             self.heading.setText(count_text(work))
-            self.summary.setText(_summary(result))
+            self.summary.setText(_summary(result, self._workspace.job.draft_alone))
         elif running:
             self.heading.setText("Fusing…")
             self.summary.setText("The estimate has settled once hardly any pixels change.")
@@ -71,8 +71,10 @@ class ResultView(QWidget):
         self.convergence.setVisible(self._workspace.fusion.running)
 
 
-def _summary(result: Result) -> str:
+def _summary(result: Result, draft_alone: bool) -> str:
     text = f"Fused by {result.parameters.method}"
+    if draft_alone:
+        text = "Ranked the draft for review"
     if workers := len(result.workers):
         text += f" from {count(workers, 'worker')}"
     if seconds := sum(result.timings.values()):

@@ -93,13 +93,15 @@ def _describe(job: Job, outdated: bool) -> list[str]:
     headline = count(len(table), results[0].noun)
     lines = [
         headline + f" in {len(results):,} images" * (len(results) > 1),
-        f"Fused from the outlines of {count(len(workers), 'worker')}.",
+        *[f"Fused from the outlines of {count(len(workers), 'worker')}."] * bool(workers),
         f"{table.reviewed.sum() or 'None'} accepted or corrected by you.",
     ]
     if job.cell_filter:
         lines.insert(1, f"{left_out:,} left out, as chosen below.")
     if unseen := (table.support == "image").sum():
         lines.append(f"{unseen:,} found from the image alone, with no outline.")
+    if drafted := (table.support == "draft").sum():
+        lines.append(f"{drafted:,} from the draft, with no outline.")
     if missing := len(job.images) - len(results):
         lines.append(f"No result for {count(missing, 'image')}.")
     if outdated:

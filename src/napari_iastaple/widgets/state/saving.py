@@ -163,7 +163,7 @@ class ProjectSaver(QObject):
         """Bring the recovery copy up to date, in the background."""
         project = self._workspace.project
         job, revision = project.job, project.revision
-        worth_keeping = job.images and (job.crowd.tasks or job.fused)
+        worth_keeping = job.images and (job.crowd.tasks or job.crowd.drafts or job.fused)
         if project.unsaved and worth_keeping and self._copied_revision != revision:
             self._copied_revision = revision
             self._tend_copy(partial(self._copy.write, project.snapshot(), self.path, project.seen))

@@ -365,7 +365,7 @@ class Workspace(QObject):
                 return error
 
         self.background.cancel(_PLACING)
-        if self.job.crowd.tasks:
+        if self.job.crowd.tasks or self.job.crowd.drafts:
             self.background.run(_PLACING, place, self._on_placed, self._on_misfit)
         self._set_placed(None)
 
