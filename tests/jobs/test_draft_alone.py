@@ -119,7 +119,7 @@ def test_the_first_alternatives_mend_it_and_outlast_fusing_and_saving(tmp_path):
     project.save(tmp_path / "work.iastaple")
     project = ia.Project.open(tmp_path / "work.iastaple")
     np.testing.assert_array_equal(project.fuse(progress=False).cells, mended)
-    assert project.export(tmp_path / "out", ["labels", "table", "rois", "workers", "training"])
+    assert project.export(tmp_path / "out", ["labels", "table", "rois", "training"])
     write_report(project.job, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert (

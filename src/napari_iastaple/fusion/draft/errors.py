@@ -28,9 +28,10 @@ _FURTHEST = 4.0
 _ROUNDS = 6
 _DEGREES = 30
 """Of Student's t. Tails a little heavier than a Gaussian's keep the chances from certainty."""
-_FIRST_WALLS = np.array([3, 6, 9])
-"""For a draft with hardly any neighbours: made-up walls, so many spreads above the cuts."""
-_LEAST_SPREAD = 0.1
+_FIRST_WALLS = np.array([4, 8, 12])
+"""For a draft with hardly any neighbours: made-up walls, which score so much above the cuts."""
+_LEAST_SPREAD = 0.3
+"""Of a feature or a score. Where all cells are alike, a trifle must not stand out."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class _Scores:
     def of(cls, scores: Array) -> "_Scores":
         """By the median and its deviation, which the errors among them do not move."""
         middle = float(np.median(scores))
-        return cls(middle, 1.4826 * float(np.median(abs(scores - middle))) + _LEAST_SPREAD)
+        return cls(middle, max(1.4826 * float(np.median(abs(scores - middle))), _LEAST_SPREAD))
 
     def log_ratio(self, lower: "_Scores", score: Array) -> Array:
         """How much likelier a score is for this kind than for one that scores lower."""
@@ -78,7 +79,7 @@ def error_chances(walls: Pairs, cuts: Sequence[Pairs], cells: int) -> tuple[Arra
         best = np.full(cells + 1, -np.inf)
         np.maximum.at(best, cut, score[~two])
         of_cuts = _Scores.of(score[~two])
-        of_walls = _Scores.of(np.r_[score[two], of_cuts.middle + of_cuts.spread * _FIRST_WALLS])
+        of_walls = _Scores.of(np.r_[score[two], of_cuts.middle + _FIRST_WALLS])
         false = sigmoid(logit(wall_rate) - of_walls.log_ratio(of_cuts, score[two]))
         # If a cell is two, its best cut is a wall.
         double = sigmoid(
@@ -103,7 +104,7 @@ def background_chances(contrast: Array) -> Array:
 def _standardised(groups: Sequence[Pairs]) -> Array:
     """A row for each pair, with 1 for the bias at its end."""
     rows = np.concatenate([np.transpose(list(each.features.values())) for each in groups])
-    rows = ((rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-6)).clip(-_FURTHEST, _FURTHEST)
+    rows = ((rows - rows.mean(axis=0)) / rows.std(axis=0).clip(min=_LEAST_SPREAD)).clip(-_FURTHEST, _FURTHEST)
     return np.c_[rows, np.ones(len(rows))]
 
 

@@ -29,7 +29,7 @@ class Pairs:
     first: Array
     second: Array
     features: dict[str, Array]
-    """Each is higher for two cells than for one, if it tells them apart at all."""
+    """Each is of the order of 1, and higher for two cells than for one if it tells them apart."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +152,7 @@ class Regions:
         outer = (rim[small] + rim[large] - 2 * length).clip(min=1)
         outer_odds = (rim_odds[small] + rim_odds[large] - 2 * length * mean(odds)) / outer
         features = {
-            "boundary": mean(chance),
+            "boundary": 3 * mean(chance),
             "boundary log odds": mean(odds),
             "no gaps": mean(np.log(chance)),
             "beside the rim": mean(odds) - outer_odds,
@@ -162,8 +162,8 @@ class Regions:
             "larger size": size[1],
             "joined size": size[2],
             "waist": size[0] * (ndim - 1) / ndim - np.log(length),
-            "share of the rim": -length / rim[small],
-            "joined waist": -length / outer,
+            "share of the rim": -3 * length / rim[small],
+            "joined waist": -3 * length / outer,
             "roundness": -stretch[0],
             "joined stretch": stretch[2] - stretch[1],
             "fullness": -np.maximum(hollow[0], hollow[1]),
@@ -200,6 +200,6 @@ def _centre_and_spread(sums: Array, ndim: int) -> tuple[Array, Array]:
 
 
 def _shape(sums: Array, ndim: int) -> tuple[Array, Array]:
-    """Log of the axes' ratio, and log of how much an ellipse of the same moments is larger."""
+    """Log of the axes' ratio, and 10 log of how much an ellipse of the same moments is larger."""
     axes = np.log(np.linalg.eigvalsh(_centre_and_spread(sums, ndim)[1])) / 2
-    return axes[:, -1] - axes[:, 0], axes.sum(axis=1) - np.log(sums[:, 0])
+    return axes[:, -1] - axes[:, 0], 10 * (axes.sum(axis=1) - np.log(sums[:, 0]))
