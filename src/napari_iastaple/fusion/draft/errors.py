@@ -81,10 +81,9 @@ def error_chances(walls: Pairs, cuts: Sequence[Pairs], cells: int) -> tuple[Arra
         of_cuts = _Scores.of(score[~two])
         of_walls = _Scores.of(np.r_[score[two], of_cuts.middle + _FIRST_WALLS])
         false = sigmoid(logit(wall_rate) - of_walls.log_ratio(of_cuts, score[two]))
-        # If a cell is two, its best cut is a wall.
-        double = sigmoid(
-            logit(cell_rate) + of_walls.log_ratio(_Scores.of(best[np.unique(cut)]), best)
-        )
+        # If a cell is two, its best cut is a wall. That of an odd cell varies as any cut does.
+        of_best = _Scores(float(np.median(best[np.unique(cut)])), of_cuts.spread)
+        double = sigmoid(logit(cell_rate) + of_walls.log_ratio(of_best, best))
         wall_rate = _rate(false.sum(), cells) * cells / max(len(false), cells)
         cell_rate = _rate(double.sum(), cells)
     return false, double
@@ -104,7 +103,9 @@ def background_chances(contrast: Array) -> Array:
 def _standardised(groups: Sequence[Pairs]) -> Array:
     """A row for each pair, with 1 for the bias at its end."""
     rows = np.concatenate([np.transpose(list(each.features.values())) for each in groups])
-    rows = ((rows - rows.mean(axis=0)) / rows.std(axis=0).clip(min=_LEAST_SPREAD)).clip(-_FURTHEST, _FURTHEST)
+    rows = ((rows - rows.mean(axis=0)) / rows.std(axis=0).clip(min=_LEAST_SPREAD)).clip(
+        -_FURTHEST, _FURTHEST
+    )
     return np.c_[rows, np.ones(len(rows))]
 
 
