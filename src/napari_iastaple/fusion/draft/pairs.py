@@ -104,7 +104,7 @@ class Regions:
         scale = np.sqrt(down**2 * yy + across**2 * xx + 2 * down * across * xy)
         terms = down, across, -down * centre[:, -2] - across * centre[:, -1]
         down, across, offset = ((each / scale).astype(np.float32) for each in terms)
-        y, x = np.indices(self.grown.shape[-2:], np.float32, sparse=True)
+        y, x = np.ix_(*(np.arange(side, dtype=np.float32) for side in self.grown.shape[-2:]))
         return down[self.grown] * y + across[self.grown] * x + offset[self.grown]
 
     @cached_property
