@@ -1,9 +1,11 @@
 """What the review offers in place of a suspect cell: the few likeliest corrections."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import softmax
 
 from napari_iastaple.editing.candidates import (
     SAME_IOU,
@@ -13,6 +15,7 @@ from napari_iastaple.editing.candidates import (
     best_fit,
     candidates_for,
 )
+from napari_iastaple.editing.classes import classes_by_cell
 from napari_iastaple.editing.edits import pixel_mask
 from napari_iastaple.editing.patches import (
     EditError,
@@ -32,6 +35,8 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.result import JOINED_BY_SOME, SPLIT_BY_SOME, Result
 
 MOST_OFFERED = 3
+LEAST_CHANCE = 0.05
+"""An alternative is worth a look if, were the cell wrong, it would mend it at least this often."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +52,11 @@ class Alternative:
     workers
         Who drew it so. Empty if only the fusion proposes it.
     fix
-        "merge", "split", "delete" or "redraw".
+        "merge", "split", "delete", "redraw" or "class".
     before
         The patch's window as it was when this was worked out.
+    class_name
+        The class that it gives the cell, whose shape then stays.
     """
 
     patch: Patch
@@ -57,6 +64,7 @@ class Alternative:
     workers: tuple[str, ...]
     fix: str
     before: Labels = field(repr=False)
+    class_name: str = ""
 
     def onto(self, cells: Labels, fresh: Iterator[int]) -> Patch:
         """The same change to the cells as they are now, which other edits may have changed."""
@@ -88,6 +96,8 @@ class WorkerOutlines:
             outlines = (each for task in crowd.tasks for each in task.outlines)
             runs = [np.zeros((0, 4)) if each.runs is None else each.runs for each in outlines]
         self._tasks = [task for task, own in zip(owners, runs, strict=True) if len(own)]
+        names = (each.class_name for task in crowd.tasks for each in task.outlines)
+        self._classes = [name for name, own in zip(names, runs, strict=True) if len(own)]
         self._runs = [own for own in runs if len(own)]
         every = np.concatenate([np.zeros((0, ndim + 1), np.int32), *self._runs])
         firsts = starts_of([*map(len, self._runs)])[:-1]
@@ -109,9 +119,8 @@ class WorkerOutlines:
         if len(pixels) <= 0.8 * own.sum():
             return None
         task = self._tasks[index]
-        return WorkerOutline(
-            task.worker, pixel_mask(pixels, window), self._trust.get(task.key, 0.5)
-        )
+        trust = self._trust.get(task.key, 0.5)
+        return WorkerOutline(task.worker, pixel_mask(pixels, window), trust, self._classes[index])
 
 
 def surroundings(cells: Labels, entry: QueueEntry, result: Result) -> Window | None:
@@ -149,19 +158,47 @@ def offer(
 ) -> list[Alternative]:
     """The alternatives to an entry's cell, best first. `before` is a copy of its surroundings."""
     place, ids = place_of(before, window, entry, evidence, outlines)
-    kept: list[Labels] = [place.labels]
+    if entry.reason == SUSPECT_CLASS:
+        return _other_classes(place, before, window, entry.cell)
     offered: list[Alternative] = []
-    for candidate in sorted(candidates_for(place), key=lambda candidate: -candidate.score):
-        if len(offered) < MOST_OFFERED and not any(_alike(candidate.labels, each) for each in kept):
-            kept.append(candidate.labels)
-            added = np.cumsum(np.bincount(candidate.labels.ravel())[len(ids) :] > 0)
-            renumber = np.r_[ids, np.take(spare_ids, added - 1)].astype(np.int32)
-            box = place.around(candidate.area)
-            patch = Patch(moved(box, window), renumber[candidate.labels[box]])
-            offered.append(
-                Alternative(patch, _title(candidate), candidate.workers, candidate.fix, before[box])
-            )
+    for candidate in _worth_a_look(place)[:MOST_OFFERED]:
+        added = np.cumsum(np.bincount(candidate.labels.ravel())[len(ids) :] > 0)
+        renumber = np.r_[ids, np.take(spare_ids, added - 1)].astype(np.int32)
+        box = place.around(candidate.area)
+        patch = Patch(moved(box, window), renumber[candidate.labels[box]])
+        offered.append(
+            Alternative(patch, _title(candidate), candidate.workers, candidate.fix, before[box])
+        )
     return offered
+
+
+def _worth_a_look(place: Place) -> list[Candidate]:
+    """The best of each group of like candidates, if the group has a fair chance. Best first."""
+    candidates = [each for each in candidates_for(place) if not _alike(each.labels, place.labels)]
+    candidates.sort(key=lambda candidate: -candidate.score)
+    chances: dict[Candidate, float] = defaultdict(float)
+    own = softmax([each.score for each in candidates]) if candidates else ()
+    for candidate, chance in zip(candidates, own, strict=True):
+        like = (each for each in chances if _alike(candidate.labels, each.labels))
+        chances[next(like, candidate)] += chance
+    return [candidate for candidate, chance in chances.items() if chance >= LEAST_CHANCE]
+
+
+def _other_classes(place: Place, before: Labels, window: Window, cell: int) -> list[Alternative]:
+    """The other classes that workers gave the cell, commonest first; all, if they gave none."""
+    result = place.evidence.result
+    own = classes_by_cell(result.cell_table).get(cell)
+    said: dict[str, set[str]] = {name: set() for name in result.class_names if name != own}
+    for drawn in place.drawn:
+        if drawn.class_name in said and place.inside[drawn.mask].mean() > 0.5:
+            said[drawn.class_name].add(drawn.worker)
+    names = sorted(filter(said.get, said), key=lambda name: -len(said[name])) or list(said)
+    box = place.around(place.inside)
+    patch = Patch(moved(box, window), before[box])
+    return [
+        Alternative(patch, name, tuple(sorted(said[name])), "class", before[box], name)
+        for name in names[:MOST_OFFERED]
+    ]
 
 
 def _title(candidate: Candidate) -> str:

@@ -49,6 +49,7 @@ class WorkerOutline:
     worker: str
     mask: Mask
     trust: float
+    class_name: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """Correcting the cells of one image, with undo. `Project.editor` hands out the editor."""
 
+import sys
 import threading
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -58,6 +60,23 @@ class _EditState:
     classes: dict[int, str]
 
 
+@dataclass(frozen=True, eq=False)
+class History:
+    """The steps of undo and redo that a closed editor leaves to the next of the same cells."""
+
+    done: deque[_EditState]
+    undone: deque[_EditState]
+    checksum: int
+    """Of the cells that the steps lead on from."""
+
+    @cached_property
+    def nbytes(self) -> int:
+        states = (*self.done, *self.undone)
+        masks = {id(each.erased): each.erased.nbytes for each in states if each.erased is not None}
+        own = (each.patch.labels.nbytes + sys.getsizeof(each.accepted) for each in states)
+        return sum(own) + sum(masks.values())
+
+
 class Editor:
     """Changes an image's cells in place, and announces the window that each change touched.
 
@@ -84,7 +103,9 @@ class Editor:
     changed = Signal(tuple)
     """Carries the window of each step. The project passes it on as `cells_edited`."""
 
-    def __init__(self, work: ImageWork, crowd: Callable[[], Crowd] = Crowd) -> None:
+    def __init__(
+        self, work: ImageWork, crowd: Callable[[], Crowd] = Crowd, history: History | None = None
+    ) -> None:
         if work.result is None or work.cells is None:
             raise NotFusedError(f"{work.image.name} has not been fused yet.")
         self.work, self.result = work, work.result
@@ -97,6 +118,8 @@ class Editor:
         self._everywhere = tuple(slice(0, size) for size in self.cells.shape)
         self._done: deque[_EditState] = deque(maxlen=UNDO_STEPS)
         self._undone: deque[_EditState] = deque()
+        if history is not None and history.checksum == zlib.crc32(self._valid):
+            self._done, self._undone = history.done, history.undone
         self._closed = False
         self.cell_filter: Callable[[], CellFilter] = CellFilter
         self._queues: dict[CellFilter, ReviewQueue] = {}
@@ -154,6 +177,9 @@ class Editor:
 
     def choose(self, entry: QueueEntry, alternative: Alternative) -> None:
         """Apply one of an entry's alternatives and mark the place as reviewed, in one step."""
+        if alternative.class_name:
+            self.set_class(entry.cell, alternative.class_name)
+            return
         self.mend_strokes()
         patch = alternative.onto(self.cells, self.fresh_ids())
         self._write(patch)
@@ -333,9 +359,15 @@ class Editor:
         """Ids for new cells."""
         return fresh_ids(self.fused, self.cells, taken=self.work.accepted)
 
-    def close(self) -> None:
-        """Refuse further changes, since the project has moved on to other cells."""
+    def close(self) -> History | None:
+        """Refuse further changes, since the project has moved on to other cells.
+
+        Returns the steps of undo and redo, if there are any.
+        """
         self._closed = True
+        if not (self._done or self._undone):
+            return None
+        return History(self._done, self._undone, zlib.crc32(self._valid))
 
     def _split(self, patch: Patch) -> list[int]:
         before = self.cells[patch.window]
@@ -372,7 +404,7 @@ class Editor:
 
     def _commit(self, window: Window, **marks: object) -> None:
         """Close a step whose pixels are written. `marks` are new values for fields of the work."""
-        # The classes and the hatching follow whole cells.
+        # The classes and the marks follow whole cells.
         if changed := changed_ids(self._valid[window], self.cells[window]):
             window = enclose(self.cells, changed, window)
         self._done.append(self._state(window))

@@ -60,9 +60,12 @@ from napari_iastaple.runtime.progress import progress_bar
 
 # Editing and scoring load scikit-image and SciPy, which `iastaple fuse` does without.
 if TYPE_CHECKING:
-    from napari_iastaple.editing.editor import Editor
+    from napari_iastaple.editing.editor import Editor, History
     from napari_iastaple.project.agreement import Agreement
     from napari_iastaple.project.analysis import Analysis
+
+UNDO_BYTES = 256 * 2**20
+"""For the undo of all other images than the current one. The longest unseen lose theirs first."""
 
 
 @dataclass(eq=False)
@@ -210,6 +213,7 @@ class Project:
         self._fused_from = _without_results(job)
         self._plan: pipeline.Plan | None = None
         self._editors: dict[str | None, Editor] = {}
+        self._histories: dict[tuple[int, str | None], History] = {}
         self.revision = self._saved_revision = 0
         """Counts the changes."""
         self.seen: Seen = {}
@@ -629,6 +633,7 @@ class Project:
     def adopt(self, pending: PendingFusion, results: dict[int, Result]) -> None:
         """The second half of `fuse`. Corrections that were made in between are kept too."""
         self._close_editor()
+        self._histories.clear()
         self._earlier, self._fused_from, scratch = {}, _without_results(pending.job), Scratch()
         self._plan = pending.plan and replace(pending.plan, job=self._fused_from)
         for index, result in results.items():
@@ -647,6 +652,7 @@ class Project:
     def editor(self, inner: str | None = None) -> "Editor":
         """The one editor of the current image's cells, until the next fusion or image.
 
+        Each image keeps its undo until the next fusion.
         With `inner`, a key of `result.inner` such as "nucleus", it edits those objects instead.
         """
         work = self._current() if inner is None else begin_inner(self._current(), inner)
@@ -654,11 +660,25 @@ class Project:
         if editor is None or editor.cells is not work.cells:
             from napari_iastaple.editing.editor import Editor
 
-            editor = self._editors[inner] = Editor(work, crowd_to_review(self._job, inner))
+            history = self._histories.pop((self._job.current, inner), None)
+            editor = self._editors[inner] = Editor(work, crowd_to_review(self._job, inner), history)
             editor.changed.connect(self.note_edit)
             if inner is None:
                 editor.cell_filter = lambda: self._job.cell_filter
         return editor
+
+    def corrections_teach(self, crowd: Crowd) -> bool:
+        """Whether fusing again would learn from the reviewed cells, beside this image's crowd."""
+        from napari_iastaple.fusion.plus.teaching import add_to_outlines
+
+        result, parameters = self._current().result, self._job.parameters
+        if result is None or parameters.method != "iastaple-plus":
+            return False
+        tasks = crowd.declared(parameters.complete).tasks
+        outlines = sum(len(task.outlines) for task in tasks)
+        settled = all(task.is_complete for task in tasks) and result.coverage.all()
+        learns = result.parameters.kind.packed and outlines > 0 and not settled
+        return learns and add_to_outlines(len(self.editor().reviewed), outlines)
 
     def note_edit(self, window: Window) -> None:
         """Announce a change to the cells, such as napari's brush makes in place."""
@@ -786,7 +806,11 @@ class Project:
 
     def _close_editor(self) -> None:
         while self._editors:
-            self._editors.popitem()[1].close()
+            inner, editor = self._editors.popitem()
+            if history := editor.close():
+                self._histories[self._job.current, inner] = history
+        while sum(history.nbytes for history in self._histories.values()) > UNDO_BYTES:
+            del self._histories[next(iter(self._histories))]
 
     def _name(self, image: int | str | None) -> str:
         if image is None:

@@ -49,11 +49,16 @@ class _Examples:
     """A plane for each network."""
 
 
+def add_to_outlines(corrected: int, outlines: int) -> bool:
+    """Whether this many corrected cells are news beside this many outlines."""
+    return bool(corrected > _LEAST_NEWS * outlines)
+
+
 def teaches(problem: Problem) -> bool:
     """Whether corrections could change what the image's models learn, or make of other cells."""
     if problem.corrected is None or not len(problem.polygons):
         return False
-    enough = np.count_nonzero(areas(problem.corrected)[1:]) > _LEAST_NEWS * len(problem.polygons)
+    enough = add_to_outlines(np.count_nonzero(areas(problem.corrected)[1:]), len(problem.polygons))
     return bool(enough and not problem.votes.coverage(problem.complete).all())
 
 

@@ -56,6 +56,7 @@ class Display(QObject):
         self.drawn: list[OutlineAtCell] = []
         self.colours: dict[str, str] = {}
         """The colour in which each worker's outlines at the selected cell are shown."""
+        self.workers_shown = False
         self._painted = False
         self._stroked = False
         """The layer has changed the cells, and the project has not yet been told."""
@@ -175,6 +176,12 @@ class Display(QObject):
                 layer.refresh(thumbnail=False, extent=False)
         self._stroked = False
         self._edit_timer.start()
+
+    def set_workers_shown(self, shown: bool) -> None:
+        """Draw the outlines at the selected cell, while a page says whose colour is which."""
+        earlier, self.workers_shown = self.workers_shown, shown
+        if shown != earlier and self._workspace.cell:
+            self._on_found(self.drawn)
 
     def show_outlines(self, outlines: Sequence[Outline], colours: Sequence[str]) -> None:
         """Draw these outlines, each in its colour, in place of those shown before."""
@@ -300,8 +307,9 @@ class Display(QObject):
         workers = dict.fromkeys(each.task.worker for each in drawn)
         self.drawn = drawn
         self.colours = {name: PALETTE[i % len(PALETTE)] for i, name in enumerate(workers)}
+        shown = drawn if self.workers_shown else []
         self.show_outlines(
-            [each.outline for each in drawn], [self.colours[each.task.worker] for each in drawn]
+            [each.outline for each in shown], [self.colours[each.task.worker] for each in shown]
         )
         self.outlines_found.emit()
 

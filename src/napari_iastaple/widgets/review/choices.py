@@ -1,15 +1,16 @@
 """One suspect place at a time: the cell as it is, and what it might be instead."""
 
-from collections.abc import Sequence
 from functools import partial
+from html import escape
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QGridLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
 
-from napari_iastaple.editing.alternatives import reason_for
+from napari_iastaple.editing.alternatives import Alternative, reason_for
+from napari_iastaple.editing.queue import SUSPECT_CLASS
 from napari_iastaple.errors import count
-from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
-from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton
+from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
+from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton, colour_of
 from napari_iastaple.widgets.state.review import ReviewSession
 
 KEEP_KEY = "K"
@@ -18,15 +19,21 @@ CHOICE_KEYS = ("G", "D", "S")
 
 
 class Choices(QWidget):
-    """A click on a picture makes the cells so, and goes on to the next place."""
+    """The canvas shows the picture that is pointed at, or stepped to with the keys.
+
+    A click on a picture makes the cells so, and goes on to the next place.
+    """
 
     previewed = Signal(object)
-    """The patch of the alternative under the pointer, or None."""
+    """The alternative to show on the canvas, or None."""
 
     def __init__(self, session: ReviewSession) -> None:
         super().__init__()
         self._session = session
         self._hovered: int | None = None
+        self._stepped = 0
+        """The picture that the keys have come to. The first is the cell as it is."""
+        self._previewed: Alternative | None = None
         self.caption = PlainLabel()
         # A steady height keeps the pictures from moving under the pointer.
         # Three lines of napari's font, which is larger than the one measured here.
@@ -36,28 +43,48 @@ class Choices(QWidget):
         self.next = button("Skip ▶", session.next, "Leave this undecided, and go on (N)")
         for widget in (self.previous, self.next):
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.pictures = [PictureButton(lines=2, height=215) for _ in (KEEP_KEY, *CHOICE_KEYS)]
+        self.pictures = [PictureButton(lines=2, least_height=120) for _ in (KEEP_KEY, *CHOICE_KEYS)]
         self.keep, *self.alternatives = self.pictures
         self.keep.setToolTip(tooltip("Keep the yellow cell as it is for good, and go on."))
         self.keep.clicked.connect(lambda: session.accept())
         for index, picture in enumerate(self.alternatives):
             picture.clicked.connect(lambda _=False, index=index: session.choose(index))
+        for index, picture in enumerate(self.pictures):
             picture.hovered.connect(partial(self._on_hover, index))
+        hint = PlainLabel("Point at a picture, or press ↓ or ↑, to see it in the image.")
 
         grid = QGridLayout()
         grid.setSpacing(3)
         for at, picture in enumerate(self.pictures):
             grid.addWidget(picture, *divmod(at, 2))
+            grid.setRowStretch(at // 2, 1)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 2, 2, 2)
         layout.setSpacing(2)
         layout.addWidget(row(self.caption, self.previous, self.next, stretch=self.caption))
         layout.addLayout(grid, 1)
-        layout.addStretch()
+        layout.addWidget(hint)
+        for signal in (session.restarted, session.focused, session.corrected):
+            signal.connect(self._start_over)
         for signal in (session.restarted, session.offered):
             signal.connect(self._show)
         session.workspace.layers.slice_changed.connect(self._follow_slice)
         self._show()
+
+    def step(self, by: int) -> None:
+        """Show the next picture on the canvas, or the one before."""
+        self._stepped = (self._lit + by) % (1 + len(self._session.alternatives or ()))
+        self._hovered = None
+        self._preview()
+
+    @property
+    def _lit(self) -> int:
+        at = self._stepped if self._hovered is None else self._hovered
+        return at if at <= len(self._session.alternatives or ()) else 0
+
+    def _start_over(self) -> None:
+        """Each place is first seen as it is, wherever the pointer was left."""
+        self._stepped, self._hovered, self._previewed = 0, None, None
 
     def _follow_slice(self) -> None:
         if self.isVisible():
@@ -75,11 +102,14 @@ class Choices(QWidget):
         else:
             z = session.workspace.layers.slice_in_view
             close_up = CloseUp(editor, session.pixels, entry.cell, box, margin=0.9, z=z)
-            self.keep.show_picture(close_up.picture(side=True), f"Keep ({KEEP_KEY})\nas it is now")
+            found = editor.class_of(entry.cell) if entry.reason == SUSPECT_CLASS else None
+            text = f"Keep ({KEEP_KEY})\nas {found.name if found and found.name else 'it is now'}"
+            self.keep.show_picture(close_up.picture(side=True), text)
             offers = zip(self.alternatives, CHOICE_KEYS, session.alternatives or (), strict=False)
             for picture, key, offer in offers:
-                text = f"{offer.title} ({key})\n{_credit(offer.workers)}"
-                picture.show_picture(close_up.picture(offer.patch, side=True), text)
+                text = f"{offer.title} ({key})\n{_credit(offer)}"
+                colour = colour_of(offer, session.workspace.class_layers.colours)
+                picture.show_picture(close_up.picture(offer.patch, side=True), text, colour)
                 picture.setToolTip(tooltip("\n".join([offer.title, ", ".join(offer.workers)])))
             if not session.alternatives:
                 waiting = session.alternatives is None
@@ -103,12 +133,44 @@ class Choices(QWidget):
         self._preview()
 
     def _preview(self) -> None:
-        offers = dict(enumerate(self._session.alternatives or ()))
-        self.previewed.emit(offers[self._hovered].patch if self._hovered in offers else None)
+        lit, earlier = self._lit, self._previewed
+        for at, picture in enumerate(self.pictures):
+            picture.set_lit(at == lit)
+        offer = self._previewed = [None, *(self._session.alternatives or ())][lit]
+        self.previewed.emit(offer)
+        if offer is not None and offer is not earlier and (shown := self.pictures[lit].picture):
+            self._session.bring_into_view(offer.patch.window, shown.z)
 
 
-def _credit(workers: Sequence[str]) -> str:
-    if not workers:
-        return "proposed by the fusion"
-    names = ", ".join(workers)
-    return f"drawn by {names if len(names) <= 18 else count(len(workers), 'worker')}"
+class WorkerLegend(QWidget):
+    """A switch for the workers' outlines of the cell in focus, and who has which colour."""
+
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__()
+        self._display = session.workspace.display
+        self.switch = QCheckBox("Who drew it")
+        self.switch.setToolTip(tooltip("Show the workers' own outlines of this cell."))
+        self.switch.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.switch.toggled.connect(self._display.set_workers_shown)
+        self.names = QLabel()
+        self.names.setTextFormat(Qt.TextFormat.RichText)
+        self.names.setWordWrap(True)
+        self.names.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        stack(self, row(self.switch, self.names, stretch=self.names))
+        self._display.outlines_found.connect(self._name)
+
+    def _name(self) -> None:
+        colours = self._display.colours if self.switch.isChecked() else {}
+        names = (
+            f'<span style="color: {colour}">■</span>&nbsp;{escape(name)}'
+            for name, colour in colours.items()
+        )
+        self.names.setText(" ".join(names) or "nobody" * self.switch.isChecked())
+
+
+def _credit(offer: Alternative) -> str:
+    if not offer.workers:
+        return "no worker said so" if offer.class_name else "proposed by the fusion"
+    names = ", ".join(offer.workers)
+    who = names if len(names) <= 18 else count(len(offer.workers), "worker")
+    return f"{'said' if offer.class_name else 'drawn'} by {who}"

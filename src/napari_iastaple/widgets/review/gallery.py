@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from qtpy.QtCore import Qt, Signal
+from qtpy.QtCore import QEvent, QObject, Qt, Signal
 from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QGridLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QGridLayout, QMainWindow, QVBoxLayout, QWidget
 
 from napari_iastaple.editing.patches import among, locate
 from napari_iastaple.editing.queue import QueueEntry, slice_to_review
-from napari_iastaple.widgets.common.controls import PlainLabel, button, row, tooltip
+from napari_iastaple.widgets.common.controls import PlainLabel, button, present, row, tooltip
 from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton
 from napari_iastaple.widgets.state.review import ReviewSession
 
@@ -28,8 +28,14 @@ class Gallery(QWidget):
         self._marked: set[int] = set()
         self._passed: set[int] = set()
         """The marked cells of earlier pages."""
-        self.tiles = [PictureButton(lines=1, height=116) for _ in range(_ROWS * _COLUMNS)]
-        grid = QGridLayout()
+        self.tiles = [PictureButton(lines=1, least_height=76) for _ in range(_ROWS * _COLUMNS)]
+        self.sheet = QWidget()
+        self.sheet.setAutoFillBackground(True)
+        self._canvas: QWidget | None = None
+        """The middle of napari's window, while the sheet of tiles lies over it."""
+        self.destroyed.connect(self.sheet.deleteLater)
+        grid = QGridLayout(self.sheet)
+        grid.setContentsMargins(0, 0, 0, 0)
         grid.setSpacing(2)
         for at, tile in enumerate(self.tiles):
             tile.setCheckable(True)
@@ -43,14 +49,43 @@ class Gallery(QWidget):
         for widget in (self.correct, self.accept):
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             widget.setMinimumWidth(150)
-        layout = QVBoxLayout(self)
+        layout = self._layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 2, 2, 2)
         layout.addWidget(PlainLabel("Click each wrong yellow cell. A double click opens it."))
-        layout.addLayout(grid, 1)
         layout.addWidget(row(self.correct, self.accept, stretch=self.accept))
+        layout.addWidget(self.sheet, 1)
         layout.addStretch()
         session.restarted.connect(self._restart)
         session.corrected.connect(self._fill)
+
+    def set_spread(self, spread: bool) -> None:
+        """Lay the tiles over all of the window beside the dock, or take them back into it."""
+        window = self.window()
+        if self._canvas is not None:
+            self._canvas.removeEventFilter(self)
+            self._canvas = None
+            self._layout.insertWidget(2, self.sheet, 1)
+        if spread and isinstance(window, QMainWindow) and (canvas := window.centralWidget()):
+            self._canvas = canvas
+            self.sheet.setParent(window)
+            canvas.installEventFilter(self)
+            self._place_sheet(canvas)
+        self.sheet.show()
+
+    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
+        if event and event.type() in (QEvent.Type.Move, QEvent.Type.Resize) and self._canvas:
+            self._place_sheet(self._canvas)
+        return False
+
+    def _place_sheet(self, canvas: QWidget) -> None:
+        room, window = canvas.geometry(), present(canvas.window())
+        dock = self.mapTo(window, self.rect().center()).x()
+        if dock > room.right():
+            room.setLeft(0)
+        elif dock < room.left():
+            room.setRight(window.width() - 1)
+        self.sheet.setGeometry(room)
+        self.sheet.raise_()
 
     def showEvent(self, event: QShowEvent | None) -> None:
         self._fill()

@@ -5,24 +5,30 @@ from napari.layers import Image, Layer
 from napari.utils.color import ColorArray
 from qtpy.QtCore import QObject, Signal
 
+from napari_iastaple.editing.alternatives import Alternative
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
-from napari_iastaple.editing.patches import Patch, among
-from napari_iastaple.model.arrays import Array, Mask, Window, corner
+from napari_iastaple.model.arrays import Array, Window
 from napari_iastaple.plugin.layers import could_be_channels, from_same_image
-from napari_iastaple.plugin.styles import GREEN, ORANGE, VERMILION, classes
-from napari_iastaple.widgets.review.pictures import outcome_of
+from napari_iastaple.plugin.styles import BLUE, GREEN, VERMILION, classes
+from napari_iastaple.widgets.review.contrast import LocalContrast
+from napari_iastaple.widgets.review.lines import (
+    FOCUS,
+    Borders,
+    segments,
+    trace_some,
+    window_in_view,
+)
+from napari_iastaple.widgets.review.pictures import colour_of, outcome_of
 from napari_iastaple.widgets.state.review import ReviewSession
 
 CORRECTIONS = "corrections"
-FOCUS = "cell in review"
-HATCHES = {ACCEPTED: GREEN, EDITED: ORANGE, DELETED: VERMILION}
-_HATCH_SPACING = 8
-_FOCUS_COLOURS = ("white", "magenta", "cyan")
-"""For the cell, for the alternative under the pointer, and for the stroke in hand."""
+_MARKS = {ACCEPTED: GREEN, EDITED: BLUE, DELETED: VERMILION}
+TINT = 0.25
+"""The opacity of a mark, through which the image and the lines can still be judged."""
 
 
 class ReviewOverlay(QObject):
-    """Keeps the hatching and the lines in step with a session, while the page is on show."""
+    """Keeps the marks, the lines and the contrast in step with a session, while it is on show."""
 
     image_only_changed = Signal(bool)
 
@@ -30,10 +36,12 @@ class ReviewOverlay(QObject):
         super().__init__(parent)
         self._session = session
         self._layers = session.workspace.layers
-        self._lines = [np.zeros((0, 2, 2))] * len(_FOCUS_COLOURS)
+        self._lines = [np.zeros((0, 2, 2))] * 2
+        """Round the cell in focus or its alternative, and along the stroke in hand."""
+        self._borders, self._contrast = Borders(session, self), LocalContrast()
         self.image_only = False
         self._hidden: list[Layer] = []
-        self._preview: Patch | None = None
+        self._preview: Alternative | None = None
         self._shown = False
         # No step of the review is taken unseen.
         for signal in (session.restarted, session.corrected, session.focused):
@@ -42,21 +50,29 @@ class ReviewOverlay(QObject):
         session.restarted.connect(self._redraw)
         session.corrected.connect(self._on_corrected)
         session.focused.connect(self._show_focus)
+        for signal in (session.focused, self._layers.slice_changed):
+            signal.connect(self._fit_contrast)
+        session.workspace.image_changed.connect(self._restore_contrast)
+        session.workspace.image_loaded.connect(self._on_image)
 
     def set_shown(self, shown: bool) -> None:
         self._shown = shown
         self._uncover()
+        self._borders.set_shown(shown)
         self._redraw()
+        self._restore_contrast()
+        self._fit_contrast()
 
     def show_stroke(self, path: Array | None) -> None:
         path = np.zeros((0, 2)) if path is None else path
-        self._lines[2] = np.stack([path[:-1], np.diff(path, axis=0)], axis=1)
+        self._lines[1] = segments(path)
         self._draw_lines()
 
-    def show_preview(self, patch: Patch | None) -> None:
-        """Outline the cells that a patch would make, in place of the cell in focus."""
-        if patch is not self._preview:
-            self._preview = patch
+    def show_preview(self, alternative: Alternative | None) -> None:
+        """Draw the cells as an alternative would make them, or as they are."""
+        if alternative is not self._preview:
+            self._preview = alternative
+            self._borders.set_patch(alternative and alternative.patch)
             self._show_focus()
 
     def toggle_image_only(self) -> None:
@@ -82,8 +98,23 @@ class ReviewOverlay(QObject):
             return layer == image
         return layer == image or (could_be_channels(image, layer) and from_same_image(image, layer))
 
+    def _fit_contrast(self) -> None:
+        session, editor = self._session, self._session.editor
+        if self._shown and editor is not None and session.focus and self._layers.shows_slices:
+            images = filter(self._shows_image, session.workspace.viewer.layers)
+            window = window_in_view(self._layers, editor)
+            self._contrast.fit(images, window, editor.cells.shape, session.pixels)
+
+    def _restore_contrast(self) -> None:
+        self._contrast.restore()
+
+    def _on_image(self) -> None:
+        self._restore_contrast()
+        self._fit_contrast()
+
     def _uncover(self) -> None:
         self._preview = None
+        self._borders.set_patch(None)
         if self.image_only:
             hidden, self._hidden, self.image_only = self._hidden, [], False
             for layer in hidden:
@@ -97,10 +128,10 @@ class ReviewOverlay(QObject):
             for role in (CORRECTIONS, FOCUS):
                 self._layers.set_visible(role, False)
             return
-        hatching = self._hatch(tuple(slice(0, size) for size in editor.cells.shape))
-        if hatching.any() or self._layers.get(CORRECTIONS) is not None:
-            style = classes(CORRECTIONS, *HATCHES.values())
-            self._layers.show(CORRECTIONS, "image", hatching, opacity=0.8, **style)
+        marks = self._marks(tuple(slice(0, size) for size in editor.cells.shape))
+        if marks.any() or self._layers.get(CORRECTIONS) is not None:
+            style = classes(CORRECTIONS, *_MARKS.values())
+            self._layers.show(CORRECTIONS, "image", marks, opacity=TINT, **style)
             self._layers.set_visible(CORRECTIONS, True)
         self._show_focus()
 
@@ -109,15 +140,15 @@ class ReviewOverlay(QObject):
         if layer is None or not self._shown:
             self._redraw()
             return
-        layer.data[window] = self._hatch(window)
+        layer.data[window] = self._marks(window)
         layer.refresh(thumbnail=False, extent=False)
         self._show_focus()
 
-    def _hatch(self, window: Window) -> Array:
+    def _marks(self, window: Window) -> Array:
         editor = self._session.editor
         assert editor is not None
         erased = None if editor.work.erased is None else editor.work.erased[window]
-        kinds = correction_map(
+        return correction_map(
             editor.fused[window],
             editor.cells[window],
             editor.edited,
@@ -125,47 +156,35 @@ class ReviewOverlay(QObject):
             erased,
             walls=editor.walls,
         )
-        # The direction tells the kinds apart without their colours: /, \ and both.
-        marked = np.nonzero(kinds)
-        y, x, kind = marked[-2] + window[-2].start, marked[-1] + window[-1].start, kinds[marked]
-        rising, falling = (y + x) % _HATCH_SPACING == 0, (y - x) % _HATCH_SPACING == 0
-        drawn = rising & (kind != EDITED) | falling & (kind != ACCEPTED)
-        kinds[marked] = kind * drawn
-        return kinds
 
     def _show_focus(self) -> None:
-        session = self._session
-        self._lines[:2] = [np.zeros((0, 2, 2))] * 2
+        session, editor = self._session, self._session.editor
+        self._lines[0] = np.zeros((0, 2, 2))
         window = session.focus_window if self._shown and session.layer else None
-        if session.editor is not None and session.focus is not None and window is not None:
-            cells, cell = session.editor.cells, session.focus.cell
-            if (patch := self._preview) is None:
-                self._lines[0] = _edges(cells[window] == cell, window)
-            else:
-                made = among(patch.labels, outcome_of(cells, cell, patch))
-                self._lines[1] = _edges(made, patch.window)
+        if editor is not None and session.focus is not None:
+            cell = session.focus.cell
+            if self._shown and self._preview is not None:
+                patch = self._preview.patch
+                made = outcome_of(editor.cells, cell, patch)
+                self._lines[0] = trace_some(patch.labels, patch.window, made, editor.walls)
+            elif window is not None:
+                self._lines[0] = trace_some(editor.cells[window], window, {cell}, editor.walls)
         self._draw_lines()
 
     def _draw_lines(self) -> None:
-        drawn = self._lines
+        focus, stroke = self._lines
         if self.image_only:  # A wall is best drawn on the bare image.
-            drawn = [drawn[0][:0], drawn[1][:0], drawn[2]]
-        vectors = np.concatenate([lines for lines in drawn if len(lines)] or drawn[:1])
-        if not len(vectors):
+            focus = focus[:0]
+        if not len(focus) + len(stroke):
             self._layers.set_visible(FOCUS, False)
-        elif not (
-            self._layers.is_visible(FOCUS) and np.array_equal(self._layers.get(FOCUS).data, vectors)
+            return
+        vectors = np.concatenate([lines for lines in (focus, stroke) if len(lines)])
+        own = colour_of(self._preview, self._session.workspace.class_layers.colours)
+        colours = np.repeat(np.asarray(ColorArray([own, "cyan"])), [len(focus), len(stroke)], 0)
+        layer = self._layers.get(FOCUS)
+        if not (
+            self._layers.is_visible(FOCUS)
+            and np.array_equal(layer.data, vectors)
+            and np.allclose(layer.edge_color, colours)
         ):  # New vectors cost napari more than most edits do.
-            counts = [len(lines) for lines in drawn]
-            colours = np.repeat(np.asarray(ColorArray(_FOCUS_COLOURS)), counts, axis=0)
-            self._layers.show_lines(FOCUS, vectors, colours, edge_width=0.4)
-
-
-def _edges(mask: Mask, window: Window) -> Array:
-    """The pixel edges around a mask on each slice, as napari's vectors of start and step."""
-    padded = np.pad(mask, [(0, 0)] * (mask.ndim - 2) + [(1, 1)] * 2)
-    level = np.argwhere(padded[..., 1:, 1:-1] != padded[..., :-1, 1:-1])
-    upright = np.argwhere(padded[..., 1:-1, 1:] != padded[..., 1:-1, :-1])
-    starts = np.concatenate([level, upright]) + corner(window) - (0, 0.5, 0.5)[-mask.ndim :]
-    steps = np.repeat(np.eye(mask.ndim)[[-1, -2]], [len(level), len(upright)], axis=0)
-    return np.stack([starts, steps], axis=1)
+            self._layers.show_lines(FOCUS, vectors, colours, edge_width=self._borders.width(FOCUS))

@@ -11,9 +11,10 @@ from napari_iastaple.editing.queue import ReviewProgress, next_image, review_pro
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
-from napari_iastaple.widgets.review.choices import CHOICE_KEYS, KEEP_KEY, Choices
+from napari_iastaple.widgets.review.choices import CHOICE_KEYS, KEEP_KEY, Choices, WorkerLegend
 from napari_iastaple.widgets.review.classes import ClassBar, InnerChooser
 from napari_iastaple.widgets.review.gallery import Gallery
+from napari_iastaple.widgets.review.learning import Learning
 from napari_iastaple.widgets.review.overlay import ReviewOverlay
 from napari_iastaple.widgets.review.toolbar import IMAGE_ONLY_KEY, Toolbar
 from napari_iastaple.widgets.review.tools import TOOLS, Gestures
@@ -33,6 +34,7 @@ class ReviewPage(Page):
         self.toolbar = Toolbar(session, self.gestures, self.overlay)
         self.choices, self.gallery = Choices(session), Gallery(session)
         self.inner, self.classes = InnerChooser(session), ClassBar(session)
+        self.legend, self.learning = WorkerLegend(session), Learning(session)
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tabs.addTab(self.choices, "One by one")
@@ -43,9 +45,13 @@ class ReviewPage(Page):
         self.body.addWidget(self.toolbar)
         self.body.addWidget(self.classes)
         self.body.addWidget(self.tabs, 1)
+        self.body.addWidget(self.legend)
+        self.footer.addWidget(self.learning)
 
         self.gestures.drawing.connect(self.overlay.show_stroke)
         self.choices.previewed.connect(self.overlay.show_preview)
+        self.tabs.currentChanged.connect(self._spread_gallery)
+        self.gestures.armed_changed.connect(self._uncover_canvas)
         self.gallery.opened.connect(self._open)
         for picture in (*self.choices.pictures, *self.gallery.tiles):
             self.overlay.image_only_changed.connect(picture.set_bare)
@@ -60,8 +66,10 @@ class ReviewPage(Page):
 
     def _keys(self) -> dict[str, Callable[[], object]]:
         session = self.session
+        decisions: dict[str, Callable[[], object]]
         decisions = {KEEP_KEY: session.accept, "N": session.next, "Shift+N": session.previous}
         decisions |= {key: partial(session.choose, at) for at, key in enumerate(CHOICE_KEYS)}
+        decisions |= {"Down": partial(self.choices.step, 1), "Up": partial(self.choices.step, -1)}
         return {
             **{key: partial(self._decide, act) for key, act in decisions.items()},
             **{tool.key: partial(self.gestures.toggle, tool) for tool in TOOLS},
@@ -74,6 +82,15 @@ class ReviewPage(Page):
             act()
         self.tabs.setCurrentWidget(self.choices)
 
+    def _spread_gallery(self) -> None:
+        spread = self.on_show and self.tabs.currentWidget() is self.gallery
+        self.gallery.set_spread(spread)
+        self.legend.setVisible(not spread)
+
+    def _uncover_canvas(self) -> None:
+        if self.gestures.armed is not None:
+            self.tabs.setCurrentWidget(self.choices)
+
     def _open(self, position: int) -> None:
         self.tabs.setCurrentWidget(self.choices)
         self.session.go_to(position)
@@ -83,6 +100,9 @@ class ReviewPage(Page):
         if not self.on_show:
             self.workspace.select_inner(None)
         self.overlay.set_shown(self.on_show)
+        self.learning.set_shown(self.on_show)
+        self.workspace.display.set_workers_shown(self.on_show and self.legend.switch.isChecked())
+        self._spread_gallery()
         self.gestures.listen(self.on_show)
         self.classes.listen(self.on_show)
         for key, act in self._keys().items():

@@ -1,5 +1,6 @@
 """Close-ups of a suspect place, and the button that shows one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,26 +8,24 @@ import numpy as np
 from qtpy.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QAbstractButton, QSizePolicy
-from scipy import ndimage
-from skimage.measure import find_contours
 
+from napari_iastaple.editing.alternatives import Alternative
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.patches import Patch, ids_in
 from napari_iastaple.geometry.slices import slice_step, widest_slice
-from napari_iastaple.model.arrays import Array, Labels, Shape, Window, corner
-from napari_iastaple.plugin.styles import SKY_BLUE, VERMILION, YELLOW, displayable
+from napari_iastaple.model.arrays import Array, Labels, Shape, Window
+from napari_iastaple.plugin.styles import SKY_BLUE, VERMILION, displayable
 from napari_iastaple.widgets.common.controls import rgb_image
+from napari_iastaple.widgets.review.contrast import local_limits
+from napari_iastaple.widgets.review.lines import AS_IT_IS, PROPOSED, contours, patched
 
-_MOST_PIXELS = 256
+_MOST_PIXELS = 384
 """A wider place is thinned out to this."""
 _SIDE_SHARE = 0.3
 """A side view is at most this high for its width."""
 _FAINT = 0.25
 """A slice with less than this share of the most changed one's change hardly shows it."""
 _SIDE_GAP = 3
-_SMOOTHING = 0.8
-_CONTOUR_LEVEL = {"cells": 0.27, "objects": 0.5, "classes": 0.5}
-"""The first lies half a pixel outside a cell, so that two neighbours share one line."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +35,8 @@ class Picture:
     image: QImage
     subjects: list[QPolygonF]
     others: list[QPolygonF]
-    note: str = ""
+    z: int | None = None
+    """The slice of a volume."""
     side: "Picture | None" = None
     """A volume from the side, with its first slice at the top. It is as wide as `image`."""
     marks: tuple[float, float] = (0, 0)
@@ -59,7 +59,7 @@ class CloseUp:
         z: int | None = None,
     ) -> None:
         self._cells, self._cell, self._z = editor.cells, cell, z or 0
-        self._level = _CONTOUR_LEVEL[editor.result.parameters.target]
+        self._walls = editor.walls
         self._slice_step = slice_step(editor.work.image.spacing)
         size = max(side.stop - side.start for side in box[-2:])
         side = round(size + 2 * margin * editor.result.model.cell_width)
@@ -73,14 +73,14 @@ class CloseUp:
         labels = before = self._cells[self._window]
         subjects = {self._cell}
         if patch is not None:
-            labels = _patched(labels, self._window, patch)
+            labels = patched(labels, self._window, patch)
             subjects = outcome_of(self._cells, self._cell, patch)
         thinned = np.s_[:: self._step]
         if labels.ndim == 2:
             return self._view(labels, subjects, (thinned, thinned))
         z, row = self._place(before, labels)
         above = self._view(labels, subjects, (z, thinned, thinned))
-        above = replace(above, note=f"slice {self._window[0].start + z}")
+        above = replace(above, z=self._window[0].start + z)
         if not side:
             return above
         tallest = max(above.image.width() * _SIDE_SHARE, 3)
@@ -105,12 +105,20 @@ class CloseUp:
         return z, row
 
     def _view(self, labels: Labels, subjects: set[int], index: tuple[Any, ...]) -> Picture:
-        lines = _contours(labels[index], self._level)
+        lines = [
+            (cell, QPolygonF([QPointF(x, y) for y, x in (ring + 0.5).tolist()]))
+            for cell, ring in contours(labels[index], self._walls)
+        ]
         return Picture(
             _stretched(self._pixels[index]),
             [line for cell, line in lines if cell in subjects],
             [line for cell, line in lines if cell not in subjects],
         )
+
+
+def colour_of(alternative: Alternative | None, class_colours: Mapping[str, str]) -> str:
+    """Of the line round an alternative, or round the cell as it is."""
+    return AS_IT_IS if alternative is None else class_colours.get(alternative.class_name, PROPOSED)
 
 
 def outcome_of(cells: Labels, cell: int, patch: Patch) -> set[int]:
@@ -134,38 +142,11 @@ def _square(box: Window, side: int, shape: Shape) -> Window:
     return rows, columns
 
 
-def _patched(labels: Labels, window: Window, patch: Patch) -> Labels:
-    labels = labels.copy()
-    low = np.maximum(corner(window), corner(patch.window))
-    high = np.maximum(
-        low, np.minimum(corner(window) + labels.shape, corner(patch.window) + patch.labels.shape)
-    )
-    here, there = (
-        tuple(map(slice, low - corner(each), high - corner(each)))
-        for each in (window, patch.window)
-    )
-    labels[here] = patch.labels[there]
-    return labels
-
-
 def _stretched(pixels: Array) -> QImage:
     values = np.atleast_3d(displayable(pixels)).astype(float)
-    finite = values[np.isfinite(values)]
-    low, high = np.percentile(finite, (1, 99.5)) if finite.size else (0, 1)
-    levels = np.nan_to_num((values - low) / (high - low or 1)).clip(0, 1)
+    low, high = local_limits(values) or (0, values.max() or 1)
+    levels = np.nan_to_num((values - low) / (high - low)).clip(0, 1)
     return rgb_image(np.broadcast_to(255 * levels, (*levels.shape[:2], 3)))
-
-
-def _contours(labels: Labels, level: float) -> list[tuple[int, QPolygonF]]:
-    cells = np.union1d(labels, [0])
-    ranks = np.searchsorted(cells, labels)  # Ids may be too high for `find_objects`.
-    lines = []
-    for rank, box in enumerate(ndimage.find_objects(ranks), 1):
-        smooth = ndimage.gaussian_filter(np.pad(ranks[box] == rank, 3).astype(float), _SMOOTHING)
-        for contour in find_contours(smooth, min(level, smooth.max() / 2)):
-            points = (contour + corner(box) - 2.5).tolist()
-            lines.append((int(cells[rank]), QPolygonF([QPointF(x, y) for y, x in points])))
-    return lines
 
 
 class PictureButton(QAbstractButton):
@@ -174,21 +155,26 @@ class PictureButton(QAbstractButton):
     hovered = Signal(bool)
     double_clicked = Signal()
 
-    def __init__(self, lines: int, height: int) -> None:
+    def __init__(self, lines: int, least_height: int) -> None:
         super().__init__()
         self.picture: Picture | None = None
-        self._bare = False
+        self._bare = self.lit = False
+        self._colour = AS_IT_IS
         self._text_height = lines * self.fontMetrics().height()
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
-        self.setMinimumHeight(height * 2 // 3)
-        self.setMaximumHeight(height)
+        self.setMinimumHeight(least_height)
 
-    def show_picture(self, picture: Picture | None, text: str = "") -> None:
-        self.picture = picture
+    def show_picture(self, picture: Picture | None, text: str = "", colour: str = AS_IT_IS) -> None:
+        self.picture, self._colour = picture, colour
         self.setText(text.replace("&", "&&"))  # Qt would make a shortcut of a name's "&".
         self.setEnabled(picture is not None)
+        self.update()
+
+    def set_lit(self, lit: bool) -> None:
+        """Frame it, as the one that the canvas shows."""
+        self.lit = lit
         self.update()
 
     def set_bare(self, bare: bool) -> None:
@@ -215,7 +201,7 @@ class PictureButton(QAbstractButton):
         if self.picture is not None:
             self._draw_views(painter, self.picture, frame.adjusted(0, 0, 0, -self._text_height))
         self._draw_text(painter, frame)
-        if self.isChecked() or (self.underMouse() and self.isEnabled()):
+        if self.isChecked() or ((self.lit or self.underMouse()) and self.isEnabled()):
             painter.setPen(QPen(QColor(VERMILION if self.isChecked() else SKY_BLUE), 3))
             painter.drawRect(frame)
         painter.end()
@@ -234,12 +220,13 @@ class PictureButton(QAbstractButton):
                 tick = origin + QPointF(x, mark * scale)
                 painter.drawLine(tick, tick + QPointF(6, 0))
             origin += QPointF(0, view.image.height() * scale + _SIDE_GAP)
-        if picture.note:
-            extent = painter.fontMetrics().size(0, f" {picture.note} ")
+        if picture.z is not None:
+            note = f" slice {picture.z} "
+            extent = painter.fontMetrics().size(0, note)
             label = QRectF(first.x(), first.y(), extent.width(), extent.height())
             painter.fillRect(label, QColor(0, 0, 0, 150))
             painter.setPen(QColor("white"))
-            painter.drawText(label, Qt.AlignmentFlag.AlignCenter, picture.note)
+            painter.drawText(label, Qt.AlignmentFlag.AlignCenter, note)
 
     def _draw_picture(
         self, painter: QPainter, picture: Picture, origin: QPointF, scale: float
@@ -251,7 +238,7 @@ class PictureButton(QAbstractButton):
         painter.drawImage(0, 0, image)
         # Cells that run out of the picture have no wall at its edge.
         painter.setClipRect(QRectF(image.rect()).adjusted(0.6, 0.6, -0.6, -0.6))
-        styles = (picture.others, SKY_BLUE, 0.6), (picture.subjects, YELLOW, 1.3)
+        styles = (picture.others, SKY_BLUE, 0.6), (picture.subjects, self._colour, 1.3)
         for lines, colour, width in () if self._bare else styles:
             painter.setPen(QPen(QColor(colour), width / scale))
             for line in lines:

@@ -19,7 +19,7 @@ from napari_iastaple.model.arrays import Array, Window
 if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
 
-VIEW_IN_CELLS = 5
+VIEW_IN_CELLS = 4
 """How many typical cells fit across the view of a cell under review."""
 FEW_ERRORS = 0.95
 """With fewer wrong cells expected, a review may stop."""
@@ -164,6 +164,25 @@ class ReviewSession(QObject):
 
         self.attempt(set_class)
 
+    def look_at(self, window: Window, z: int | None) -> None:
+        """Move the camera to a place, with some cells around it."""
+        if self.editor is not None:
+            size = max(side.stop - side.start for side in window[-2:])
+            context = max(VIEW_IN_CELLS * self.editor.result.model.cell_width / size, 1.5)
+            self.workspace.layers.centre_on_window(window, context, z)
+
+    def bring_into_view(self, window: Window, z: int | None) -> None:
+        """Go to slice `z`. The camera moves only if it does not see the whole window."""
+        top, left, bottom, right = self.workspace.layers.view_box()
+        *_, rows, columns = window
+        if (
+            top <= rows.start < rows.stop <= bottom
+            and left <= columns.start < columns.stop <= right
+        ):
+            self.workspace.layers.go_to_slice(z)
+        else:
+            self.look_at(window, z)
+
     def undo(self) -> None:
         """Take back the editor's last step, and show where it was."""
         self._replay(Editor.undo)
@@ -258,14 +277,9 @@ class ReviewSession(QObject):
             if window := self.focus_window or was:
                 cells = editor.cells if self.focus_window else editor.fused
                 z = slice_to_review(editor.result, cells, self.focus, window)
-                self._look_at(editor, window, z)
+                self.look_at(window, z)
         self.focused.emit()
         self.workspace.select_cell(self.focus.cell)
-
-    def _look_at(self, editor: Editor, window: Window, z: int | None) -> None:
-        size = max(side.stop - side.start for side in window[-2:])
-        context = max(VIEW_IN_CELLS * editor.result.model.cell_width / size, 1.5)
-        self.workspace.layers.centre_on_window(window, context, z)
 
     def _replay(self, move: Callable[[Editor], Window | None]) -> None:
         self.mend_strokes()
@@ -281,7 +295,7 @@ class ReviewSession(QObject):
         if (z := layers.slice_in_view) is not None and not window[0].start <= z < window[0].stop:
             layers.go_to_slice(int(slices[0]))
         if not (top < row < bottom and left < column < right):
-            self._look_at(editor, window, None)
+            self.look_at(window, None)
 
     def _restart(self) -> None:
         self._detach()

@@ -172,7 +172,7 @@ class WorkersPage(Page):
     def _connect(self) -> None:
         workspace = self.workspace
         self.on_show_changed.connect(self._on_show_changed)
-        self.tabs.currentChanged.connect(self._show_changes)
+        self.tabs.currentChanged.connect(self._follow_tab)
         self.filter.textChanged.connect(self.table.set_filter)
         self.table.selected.connect(workspace.select_worker)
         self.all_columns.toggled.connect(lambda: self._fill_table(self._ranking.workers))
@@ -201,10 +201,12 @@ class WorkersPage(Page):
         elif self._stale:
             self._refresh()
         self._show_worker()
-        self._show_changes()
+        self._follow_tab()
 
-    def _show_changes(self) -> None:
+    def _follow_tab(self) -> None:
         self.changes.set_marked(self.on_show and self.tabs.currentWidget() is self.changes)
+        listed = self.on_show and self.tabs.currentWidget() is self.cell
+        self.workspace.display.set_workers_shown(listed)
 
     def _start_afresh(self) -> None:
         self._fill(Ranking(pd.DataFrame(), pd.DataFrame()))
