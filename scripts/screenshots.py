@@ -108,7 +108,9 @@ def take_embryo(camera: Camera, data: Path) -> None:
     settle()
     workspace.select_worker(workspace.project.workers.worker.iloc[-1])
     take("workers")
-    guide.open("Review")
+    choices = guide.open("Review").choices
+    settle()
+    choices.step(1)
     take("review")
     results = guide.open("Results")
     viewer.reset_view()
@@ -143,6 +145,8 @@ def take_volume(camera: Camera, data: Path) -> None:
     queue = session.editor.queue.table
     # The most suspect ones are specks, which show little.
     session.go_to(int(queue.index[queue.volume > 5000][0]))
+    camera.settle()
+    guide.page("Review").choices.step(1)
     camera.take("volume-review")
 
 

@@ -69,6 +69,11 @@ def test_a_wall_that_only_workers_saw_is_offered_in_their_names_until_they_are_e
     assert {name for each in editor.alternatives(entry) for name in each.workers} == {"b"}
 
 
+def test_one_clear_wall_is_offered_without_filler():
+    editor = project_of(work_on(merged_grid(), truth=grid(), fix="split")).editor()
+    assert [each.title for each in editor.alternatives(entry_of(editor, 6))] == ["Two cells"]
+
+
 def test_the_reason_agrees_with_the_first_alternative():
     editor = project_of(work_on(merged_grid(), truth=grid(), fix="split")).editor()
     entry = entry_of(editor, 6)
@@ -88,7 +93,7 @@ def test_alternatives_worked_out_together_can_be_chosen_in_turn():
     assert_valid(editor.cells)
     assert len({editor.cells[middle(cell)] for cell in range(1, 13)}) == 12
     with pytest.raises(EditError, match="have changed"):
-        editor.choose(entries[0], offers[0][1])
+        editor.choose(entries[0], offers[0][0])
     editor.delete(1)
     assert editor.alternatives(entries[0]) == []
 

@@ -46,6 +46,17 @@ def test_a_key_sets_the_doubtful_class_and_the_canvas_follows(project, guide, wo
     assert coerce_keybinding("2") not in layer.keymap
 
 
+def test_a_doubtful_class_is_answered_with_the_classes_that_workers_gave(project, guide, settle):
+    page, cells = guide.open("Review"), project.work.cells.copy()
+    settle()
+    before, offers = class_of(project, page.workspace.cell), page.session.alternatives
+    assert {before, *(each.title for each in offers)} == {"immune", "tumour"}
+    assert [len(each.workers) for each in offers] == [1]
+    page.choices.alternatives[0].click()
+    assert class_of(project, cell_at(project, DOUBTFUL)) == offers[0].title != before
+    np.testing.assert_array_equal(project.work.cells, cells)
+
+
 def test_the_tools_and_the_brush_correct_nuclei(project, guide, workspace, settle):
     page, (x, y) = guide.open("Review"), CORNERS[0]
     page.inner.choice.setCurrentIndex(1)

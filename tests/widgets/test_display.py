@@ -77,6 +77,7 @@ def test_excluded_work_is_hidden_or_marked_everywhere(guide, workspace, settle):
     guide.toggles.worker_menu.actions()[2].trigger()
     click(guide.toggles.buttons[OUTLINES])
     click(guide.toggles.buttons[COVERAGE])
+    workspace.display.set_workers_shown(True)
     workspace.select_cell(workspace.work.cells[15, 15])
 
     def seen():

@@ -66,6 +66,7 @@ def test_painted_masks_are_drawn_and_found_at_a_cell(workspace, guide, settle, s
 
     workspace.project.set_parameters(method="vote")
     workspace.project.fuse()
+    dock.tabs.setCurrentWidget(dock.cell)
     workspace.select_cell(workspace.work.cells[60:68, 76:84].max())
     settle()
     rows = dock.cell.table.frame

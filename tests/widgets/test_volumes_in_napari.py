@@ -10,7 +10,7 @@ from napari_iastaple.plugin.styles import OUTLINES, PROBABILITY, SHOWN, WORKER
 from napari_iastaple.plugin.writers import save_label_tiff
 from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.dock import GuideDock
-from napari_iastaple.widgets.review.overlay import FOCUS
+from napari_iastaple.widgets.review.lines import FOCUS
 from tests.editing.scenes import ids
 from tests.editing.test_volume_edits import LEFT, LOWER, RIGHT, UPPER
 from tests.fusion.test_volumes import SHAPE, balls, picture, worst_iou
@@ -123,6 +123,7 @@ def test_our_layers_lie_on_the_volume(volume, viewer, settle):
     assert worst_iou(volume.work.cells, balls()) > 0.75
     volume.display.show_probability()
     volume.worker_layers.pin(["w1"])
+    volume.display.set_workers_shown(True)
     volume.select_cell(volume.work.cells[UPPER])
     settle()
     world = viewer.layers["stack"].data_to_world(UPPER)
@@ -191,10 +192,10 @@ def test_review_goes_to_each_cell_and_its_pictures_follow_the_slider(volume, gui
         settle()
         z, sizes = volume.layers.slice_in_view, (cells == volume.cell).sum(axis=(1, 2))
         assert sizes[z]
-        assert page.choices.keep.picture.note == f"slice {z}"
+        assert page.choices.keep.picture.z == z
         assert set(volume.layers.get(FOCUS).data[:, 0, 0]) == set(np.flatnonzero(sizes))
         volume.layers.go_to_slice(last := int(np.flatnonzero(sizes)[-1]))
-        assert page.choices.keep.picture.note == f"slice {last}"
+        assert page.choices.keep.picture.z == last
         click(page.choices.next)
     page.tabs.setCurrentWidget(page.gallery)
     click(page.gallery.accept)

@@ -181,7 +181,13 @@ def _worth_a_look(place: Place) -> list[Candidate]:
     for candidate, chance in zip(candidates, own, strict=True):
         like = (each for each in chances if _alike(candidate.labels, each.labels))
         chances[next(like, candidate)] += chance
-    return [candidate for candidate, chance in chances.items() if chance >= LEAST_CHANCE]
+    kept: list[Candidate] = []
+    for candidate, chance in chances.items():
+        # A second guess at the same fix, which nobody drew, seldom mends what the first does not.
+        is_news = candidate.workers or all(each.fix != candidate.fix for each in kept)
+        if is_news and chance >= LEAST_CHANCE:
+            kept.append(candidate)
+    return kept
 
 
 def _other_classes(place: Place, before: Labels, window: Window, cell: int) -> list[Alternative]:

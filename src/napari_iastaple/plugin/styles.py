@@ -19,13 +19,27 @@ CLASSES = "classes"
 INNER = "inner: "
 """The start of the role of a class that lies inside the cells."""
 MEASUREMENT = "measurement"
+CORRECTIONS, LEARNED, BORDERS = "corrections", "changed by learning", "cell borders"
 SHOWN = "shown outlines"
 WORKER = "worker: "
 """The start of the role of a worker's own layer."""
 TILE_PICTURE, TILE_DRAWING = "tile", "your outlines"
 LASTING = (IMAGE, CELLS, CLASSES, TILE_PICTURE, TILE_DRAWING)
 """These stay while they are hidden, as do the layers of inner classes and of workers."""
-STACKING = (IMAGE, WORKER, COVERAGE, DRAFT, OUTLINES, PROBABILITY, CLASSES, MEASUREMENT, CELLS)
+STACKING = (
+    IMAGE,
+    WORKER,
+    COVERAGE,
+    DRAFT,
+    OUTLINES,
+    PROBABILITY,
+    CLASSES,
+    MEASUREMENT,
+    CORRECTIONS,
+    LEARNED,
+    CELLS,
+    BORDERS,
+)
 """From the bottom up. Every other layer of ours lies above these."""
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.

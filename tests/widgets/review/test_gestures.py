@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QAbstractButton
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
 from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.dock import GuideDock
-from napari_iastaple.widgets.review.overlay import FOCUS
+from napari_iastaple.widgets.review.lines import FOCUS
 from napari_iastaple.widgets.review.tools import TOOLS
 from tests.editing.scenes import assert_valid, discs, ids, merged_grid, middle
 from tests.fusion.test_volumes import balls, picture
@@ -107,6 +107,35 @@ def test_hovering_previews_and_a_double_click_chooses_once(page, hands, scene, w
     assert not marks_a_wall()
     hands.double_click(page.choices.keep)
     assert scene.accepted == {6}
+
+
+def test_the_arrow_keys_show_each_alternative_whole(page, hands, scene, workspace, settle):
+    settle()
+    workspace.viewer.scene.camera.zoom *= 20
+    hands.press("Down")
+    top, left, bottom, right = workspace.layers.view_box()
+    assert top < 13 < 24 < bottom
+    assert left < 13 < 36 < right
+    assert len(np.unique(workspace.layers.get(FOCUS).edge_color, axis=0)) == 2
+    hands.press("Up")
+    assert len(np.unique(workspace.layers.get(FOCUS).edge_color, axis=0)) == 1
+    np.testing.assert_array_equal(scene.cells, merged_grid())
+
+
+def test_the_gallery_lies_over_the_canvas_only_while_it_is_open(page, hands):
+    canvas = hands.window.centralWidget()
+
+    def covered():
+        return page.gallery.sheet.isAncestorOf(hands.window.childAt(canvas.geometry().center()))
+
+    hands.open_tab("Many at once")
+    assert covered()
+    assert page.gallery.sheet.width() >= canvas.width()
+    hands.press("J")
+    assert not covered()
+    hands.open_tab("Many at once")
+    page.set_on_show(False)
+    assert not covered()
 
 
 def test_many_cells_are_accepted_or_deleted_in_a_drawn_region(page, hands, scene):

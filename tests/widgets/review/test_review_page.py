@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from napari_iastaple.editing.corrections import adopt_result, collect_corrections
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.model.job import Job
+from napari_iastaple.plugin.styles import CORRECTIONS
 from napari_iastaple.project.project import Project
-from napari_iastaple.widgets.review.overlay import CORRECTIONS, FOCUS
+from napari_iastaple.widgets.review.lines import FOCUS
 from napari_iastaple.widgets.review.tools import TOOLS
 from tests.editing.scenes import (
     assert_valid,
@@ -109,7 +110,9 @@ def test_an_edit_renews_the_pictures(page, settle):
     before = page.session.alternatives
     use(page, "Merge", middle(6), middle(5))
     settle()
-    assert page.choices.keep.picture.subjects[0].boundingRect().width() == pytest.approx(36, abs=1)
+    assert page.choices.keep.picture.subjects[0][0].boundingRect().width() == pytest.approx(
+        36, abs=1
+    )
     assert not set(page.session.alternatives) & set(before)
 
 
@@ -274,6 +277,8 @@ def test_each_image_has_its_own_queue_and_undo(page, scene, workspace, settle):
     np.testing.assert_array_equal(other.cells, grid())
     workspace.project.set_current(0)
     assert counted(page).startswith("Reviewed 1 of 11")
+    click(page, "Undo")
+    np.testing.assert_array_equal(scene.cells, merged_grid())
 
 
 def test_deleting_the_layers_loses_no_edit(page, scene, workspace):
@@ -331,7 +336,7 @@ def test_a_hidden_page_leaves_the_keys_and_the_mouse_alone(page, guide, workspac
     keys, callbacks = len(workspace.viewer.keymap), len(layer.mouse_drag_callbacks)
     click(page, "Keep")
     guide.open("Data")
-    assert len(workspace.viewer.keymap) == keys - 19
+    assert len(workspace.viewer.keymap) == keys - 21
     assert len(layer.mouse_drag_callbacks) == callbacks - 1
     assert workspace.layers.get(CORRECTIONS) is None
 

@@ -10,7 +10,7 @@ from napari_iastaple.editing.alternatives import Alternative, reason_for
 from napari_iastaple.editing.queue import SUSPECT_CLASS
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
-from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton, colour_of
+from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton, colours_of
 from napari_iastaple.widgets.state.review import ReviewSession
 
 KEEP_KEY = "K"
@@ -51,7 +51,7 @@ class Choices(QWidget):
             picture.clicked.connect(lambda _=False, index=index: session.choose(index))
         for index, picture in enumerate(self.pictures):
             picture.hovered.connect(partial(self._on_hover, index))
-        hint = PlainLabel("Point at a picture, or press ↓ or ↑, to see it in the image.")
+        hint = PlainLabel("Point at one, or press ↓ or ↑, to see it large.")
 
         grid = QGridLayout()
         grid.setSpacing(3)
@@ -101,15 +101,15 @@ class Choices(QWidget):
             self.keep.show_picture(None)
         else:
             z = session.workspace.layers.slice_in_view
-            close_up = CloseUp(editor, session.pixels, entry.cell, box, margin=0.9, z=z)
+            close_up = CloseUp(editor, session.pixels, entry.cell, box, margin=0.5, z=z)
             found = editor.class_of(entry.cell) if entry.reason == SUSPECT_CLASS else None
             text = f"Keep ({KEEP_KEY})\nas {found.name if found and found.name else 'it is now'}"
             self.keep.show_picture(close_up.picture(side=True), text)
             offers = zip(self.alternatives, CHOICE_KEYS, session.alternatives or (), strict=False)
             for picture, key, offer in offers:
                 text = f"{offer.title} ({key})\n{_credit(offer)}"
-                colour = colour_of(offer, session.workspace.class_layers.colours)
-                picture.show_picture(close_up.picture(offer.patch, side=True), text, colour)
+                colours = colours_of(offer, session.workspace.class_layers.colours)
+                picture.show_picture(close_up.picture(offer.patch, side=True), text, colours)
                 picture.setToolTip(tooltip("\n".join([offer.title, ", ".join(offer.workers)])))
             if not session.alternatives:
                 waiting = session.alternatives is None

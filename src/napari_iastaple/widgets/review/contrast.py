@@ -23,6 +23,7 @@ class LocalContrast:
     def __init__(self) -> None:
         self._layers: dict[Image, tuple[list[float], list[float]]] = {}
         """Each layer's limits before, and those given here."""
+        self._smoothed: set[Image] = set()
 
     def fit(
         self, layers: Iterable[Image], window: Window, shape: Shape, pixels: Array | None
@@ -39,11 +40,17 @@ class LocalContrast:
                 values = pixels[sample]
             else:
                 continue
+            if layer not in self._smoothed and layer.interpolation2d == "nearest":
+                layer.interpolation2d = "linear"  # Large square pixels hide a faint wall.
+                self._smoothed.add(layer)
             if now == given and (limits := local_limits(values)):
                 layer.contrast_limits = limits
                 self._layers[layer] = before, list(layer.contrast_limits)
 
     def restore(self) -> None:
+        while self._smoothed:
+            if (layer := self._smoothed.pop()).interpolation2d == "linear":
+                layer.interpolation2d = "nearest"
         while self._layers:
             layer, (before, given) = self._layers.popitem()
             if list(layer.contrast_limits) == given:

@@ -9,12 +9,11 @@ from qtpy.QtWidgets import QWidget
 
 from napari_iastaple.errors import count
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.plugin.styles import PINK, classes
+from napari_iastaple.plugin.styles import LEARNED, PINK, classes
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.review.overlay import TINT
 from napari_iastaple.widgets.state.review import ReviewSession
 
-LEARNED = "changed by learning"
 _LEAST_EDITED = 3
 """More than one split or merge makes, since a single slip says little about the rest."""
 

@@ -1,7 +1,5 @@
 """The cells as smooth lines, which stay thin on the screen at any zoom."""
 
-from collections.abc import Collection
-
 import numpy as np
 from napari.layers import Labels as LabelsLayer
 from qtpy.QtCore import QObject, QTimer
@@ -9,16 +7,17 @@ from scipy import ndimage
 from skimage.measure import find_contours
 
 from napari_iastaple.editing.editor import Editor
-from napari_iastaple.editing.patches import Patch, among
+from napari_iastaple.editing.patches import Patch
 from napari_iastaple.model.arrays import Array, Labels, Window, corner
-from napari_iastaple.plugin.styles import GRAY, SHOWN, SKY_BLUE, YELLOW
+from napari_iastaple.plugin.styles import BORDERS, GRAY, SHOWN, SKY_BLUE, YELLOW
 from napari_iastaple.widgets.canvas.layers import Layers
 from napari_iastaple.widgets.state.review import ReviewSession
 
-BORDERS = "cell borders"
 FOCUS = "cell in review"
-AS_IT_IS, PROPOSED = YELLOW, "#ff70e0"
-_WIDTHS = {BORDERS: 1.2, SHOWN: 1.5, FOCUS: 2.2}
+AS_IT_IS = YELLOW
+PROPOSED = "#ff70e0", "#70ff90", "#ffffff"
+"""For the cells of an alternative. On one slice, only colour tells two cells from two parts."""
+_WIDTHS = {BORDERS: 1.2, SHOWN: 1.5, FOCUS: 2.4}
 """In pixels of the screen."""
 _MOST_CELLS = 500
 """More take too long to trace, and are so small on the screen that their own layer will do."""
@@ -78,10 +77,6 @@ def trace_cells(labels: Labels, window: Window, walls: bool, step: int = 1) -> A
             ring = np.r_[ring[:-1:2], ring[-1:]] * step
             vectors.append(segments(np.c_[np.tile(z, (len(ring), 1)), ring] + corner(window)))
     return np.concatenate(vectors)
-
-
-def trace_some(labels: Labels, window: Window, cells: Collection[int], walls: bool) -> Array:
-    return trace_cells(labels * among(labels, cells), window, walls)
 
 
 class Borders(QObject):

@@ -1,5 +1,7 @@
 """What the review draws over the cells: corrections, the cell in focus, and the stroke in hand."""
 
+from itertools import cycle
+
 import numpy as np
 from napari.layers import Image, Layer
 from napari.utils.color import ColorArray
@@ -9,21 +11,20 @@ from napari_iastaple.editing.alternatives import Alternative
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
 from napari_iastaple.model.arrays import Array, Window
 from napari_iastaple.plugin.layers import could_be_channels, from_same_image
-from napari_iastaple.plugin.styles import BLUE, GREEN, VERMILION, classes
+from napari_iastaple.plugin.styles import BLUE, CORRECTIONS, GREEN, VERMILION, classes
 from napari_iastaple.widgets.review.contrast import LocalContrast
 from napari_iastaple.widgets.review.lines import (
     FOCUS,
     Borders,
     segments,
-    trace_some,
+    trace_cells,
     window_in_view,
 )
-from napari_iastaple.widgets.review.pictures import colour_of, outcome_of
+from napari_iastaple.widgets.review.pictures import colours_of, outcome_of
 from napari_iastaple.widgets.state.review import ReviewSession
 
-CORRECTIONS = "corrections"
 _MARKS = {ACCEPTED: GREEN, EDITED: BLUE, DELETED: VERMILION}
-TINT = 0.25
+TINT = 0.18
 """The opacity of a mark, through which the image and the lines can still be judged."""
 
 
@@ -36,8 +37,9 @@ class ReviewOverlay(QObject):
         super().__init__(parent)
         self._session = session
         self._layers = session.workspace.layers
-        self._lines = [np.zeros((0, 2, 2))] * 2
-        """Round the cell in focus or its alternative, and along the stroke in hand."""
+        self._rings: list[Array] = []
+        """The vectors round the cell in focus, or round each cell of its alternative."""
+        self._stroke = np.zeros((0, 2, 2))
         self._borders, self._contrast = Borders(session, self), LocalContrast()
         self.image_only = False
         self._hidden: list[Layer] = []
@@ -65,7 +67,7 @@ class ReviewOverlay(QObject):
 
     def show_stroke(self, path: Array | None) -> None:
         path = np.zeros((0, 2)) if path is None else path
-        self._lines[1] = segments(path)
+        self._stroke = segments(path)
         self._draw_lines()
 
     def show_preview(self, alternative: Alternative | None) -> None:
@@ -159,28 +161,28 @@ class ReviewOverlay(QObject):
 
     def _show_focus(self) -> None:
         session, editor = self._session, self._session.editor
-        self._lines[0] = np.zeros((0, 2, 2))
+        self._rings = []
         window = session.focus_window if self._shown and session.layer else None
         if editor is not None and session.focus is not None:
             cell = session.focus.cell
             if self._shown and self._preview is not None:
                 patch = self._preview.patch
-                made = outcome_of(editor.cells, cell, patch)
-                self._lines[0] = trace_some(patch.labels, patch.window, made, editor.walls)
+                made = (patch.labels == each for each in outcome_of(editor.cells, cell, patch))
+                self._rings = [trace_cells(own, patch.window, editor.walls) for own in made]
             elif window is not None:
-                self._lines[0] = trace_some(editor.cells[window], window, {cell}, editor.walls)
+                self._rings = [trace_cells(editor.cells[window] == cell, window, editor.walls)]
         self._draw_lines()
 
     def _draw_lines(self) -> None:
-        focus, stroke = self._lines
-        if self.image_only:  # A wall is best drawn on the bare image.
-            focus = focus[:0]
-        if not len(focus) + len(stroke):
+        rings = [] if self.image_only else self._rings  # A wall is best drawn on the bare image.
+        own = cycle(colours_of(self._preview, self._session.workspace.class_layers.colours))
+        coloured = (*zip(rings, own, strict=False), (self._stroke, "cyan"))
+        if not (drawn := [(lines, colour) for lines, colour in coloured if len(lines)]):
             self._layers.set_visible(FOCUS, False)
             return
-        vectors = np.concatenate([lines for lines in (focus, stroke) if len(lines)])
-        own = colour_of(self._preview, self._session.workspace.class_layers.colours)
-        colours = np.repeat(np.asarray(ColorArray([own, "cyan"])), [len(focus), len(stroke)], 0)
+        parts, names = zip(*drawn, strict=True)
+        vectors = np.concatenate(parts)
+        colours = np.repeat(np.asarray(ColorArray(names)), [*map(len, parts)], axis=0)
         layer = self._layers.get(FOCUS)
         if not (
             self._layers.is_visible(FOCUS)

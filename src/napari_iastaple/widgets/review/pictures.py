@@ -1,7 +1,8 @@
 """Close-ups of a suspect place, and the button that shows one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Picture:
     """An image, with lines in its pixels: round the cells in question, and round the others."""
 
     image: QImage
-    subjects: list[QPolygonF]
+    subjects: list[list[QPolygonF]]
     others: list[QPolygonF]
     z: int | None = None
     """The slice of a volume."""
@@ -71,7 +72,7 @@ class CloseUp:
     def picture(self, patch: Patch | None = None, *, side: bool = False) -> Picture:
         """The cells as they are, or as a patch would make them; a volume also from the `side`."""
         labels = before = self._cells[self._window]
-        subjects = {self._cell}
+        subjects = [self._cell]
         if patch is not None:
             labels = patched(labels, self._window, patch)
             subjects = outcome_of(self._cells, self._cell, patch)
@@ -104,33 +105,36 @@ class CloseUp:
                 row = widest_slice(changed.swapaxes(0, 1))
         return z, row
 
-    def _view(self, labels: Labels, subjects: set[int], index: tuple[Any, ...]) -> Picture:
+    def _view(self, labels: Labels, subjects: list[int], index: tuple[Any, ...]) -> Picture:
         lines = [
             (cell, QPolygonF([QPointF(x, y) for y, x in (ring + 0.5).tolist()]))
             for cell, ring in contours(labels[index], self._walls)
         ]
         return Picture(
             _stretched(self._pixels[index]),
-            [line for cell, line in lines if cell in subjects],
+            [[line for cell, line in lines if cell == subject] for subject in subjects],
             [line for cell, line in lines if cell not in subjects],
         )
 
 
-def colour_of(alternative: Alternative | None, class_colours: Mapping[str, str]) -> str:
-    """Of the line round an alternative, or round the cell as it is."""
-    return AS_IT_IS if alternative is None else class_colours.get(alternative.class_name, PROPOSED)
+def colours_of(alternative: Alternative | None, class_colours: Mapping[str, str]) -> Sequence[str]:
+    """Of the lines round an alternative's cells, or round the cell as it is."""
+    if alternative is None:
+        return [AS_IT_IS]
+    own = class_colours.get(alternative.class_name)
+    return [own] if own else PROPOSED
 
 
-def outcome_of(cells: Labels, cell: int, patch: Patch) -> set[int]:
+def outcome_of(cells: Labels, cell: int, patch: Patch) -> list[int]:
     """The cells that a patch puts in the place of `cell`, or changes by more than a graze."""
     before, after = cells[patch.window], patch.labels
     own = before == cell
     taken = own | (before != after)
-    return {
+    return [
         each
-        for each in ids_in(after[taken])
+        for each in sorted(ids_in(after[taken]))
         if taken[after == each].mean() > 0.2 or (after[own] == each).sum() > 0.2 * own.sum()
-    }
+    ]
 
 
 def _square(box: Window, side: int, shape: Shape) -> Window:
@@ -159,15 +163,17 @@ class PictureButton(QAbstractButton):
         super().__init__()
         self.picture: Picture | None = None
         self._bare = self.lit = False
-        self._colour = AS_IT_IS
+        self._colours: Sequence[str] = ()
         self._text_height = lines * self.fontMetrics().height()
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.setMinimumHeight(least_height)
 
-    def show_picture(self, picture: Picture | None, text: str = "", colour: str = AS_IT_IS) -> None:
-        self.picture, self._colour = picture, colour
+    def show_picture(
+        self, picture: Picture | None, text: str = "", colours: Sequence[str] = (AS_IT_IS,)
+    ) -> None:
+        self.picture, self._colours = picture, colours
         self.setText(text.replace("&", "&&"))  # Qt would make a shortcut of a name's "&".
         self.setEnabled(picture is not None)
         self.update()
@@ -238,7 +244,8 @@ class PictureButton(QAbstractButton):
         painter.drawImage(0, 0, image)
         # Cells that run out of the picture have no wall at its edge.
         painter.setClipRect(QRectF(image.rect()).adjusted(0.6, 0.6, -0.6, -0.6))
-        styles = (picture.others, SKY_BLUE, 0.6), (picture.subjects, self._colour, 1.3)
+        subjects = zip(picture.subjects, cycle(self._colours))
+        styles = (picture.others, SKY_BLUE, 0.6), *((*each, 1.3) for each in subjects)
         for lines, colour, width in () if self._bare else styles:
             painter.setPen(QPen(QColor(colour), width / scale))
             for line in lines:
