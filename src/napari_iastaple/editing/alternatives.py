@@ -196,7 +196,8 @@ def _other_classes(place: Place, before: Labels, window: Window, cell: int) -> l
     own = classes_by_cell(result.cell_table).get(cell)
     said: dict[str, set[str]] = {name: set() for name in result.class_names if name != own}
     for drawn in place.drawn:
-        if drawn.class_name in said and place.inside[drawn.mask].mean() > 0.5:
+        fitting, iou = best_fit(place.labels, place.areas, drawn.mask)
+        if drawn.class_name in said and fitting == place.cell and iou > 0.5:
             said[drawn.class_name].add(drawn.worker)
     names = sorted(filter(said.get, said), key=lambda name: -len(said[name])) or list(said)
     box = place.around(place.inside)

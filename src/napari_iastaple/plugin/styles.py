@@ -87,7 +87,7 @@ def class_style(names: Sequence[str]) -> dict[str, Any]:
     """The style of a picture that holds each class's place in `names`, counted from 1."""
     colours = class_colours(names).values()
     # napari knows a colormap by its name.
-    return classes(" ".join(colours), *colours) | {"opacity": 0.45}
+    return classes(" ".join(colours), *colours) | {"opacity": 0.3}
 
 
 CELL_OUTLINES: dict[str, Any] = {"contour": 1, "colormap": ["#00000000", "#ffa000"], "opacity": 0.8}

@@ -9,7 +9,7 @@ from skimage.measure import find_contours
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.patches import Patch
 from napari_iastaple.model.arrays import Array, Labels, Window, corner
-from napari_iastaple.plugin.styles import BORDERS, GRAY, SHOWN, SKY_BLUE, YELLOW
+from napari_iastaple.plugin.styles import BORDERS, SHOWN, SKY_BLUE, YELLOW
 from napari_iastaple.widgets.canvas.layers import Layers
 from napari_iastaple.widgets.state.review import ReviewSession
 
@@ -17,6 +17,8 @@ FOCUS = "cell in review"
 AS_IT_IS = YELLOW
 PROPOSED = "#ff70e0", "#70ff90", "#ffffff"
 """For the cells of an alternative. On one slice, only colour tells two cells from two parts."""
+_BESIDE_WORKERS = "#8f6bff"
+"""For the other cells while the workers' outlines show, since no worker has it."""
 _WIDTHS = {BORDERS: 1.2, SHOWN: 1.5, FOCUS: 2.4}
 """In pixels of the screen."""
 _MOST_CELLS = 500
@@ -88,7 +90,7 @@ class Borders(QObject):
     def __init__(self, session: ReviewSession, parent: QObject) -> None:
         super().__init__(parent)
         self._session, self._layers = session, session.workspace.layers
-        self._shown = False
+        self._shown, self._colour = False, SKY_BLUE
         self._patch: Patch | None = None
         self._watched: LabelsLayer | None = None
         self._cleared: tuple[LabelsLayer, float] | None = None
@@ -103,7 +105,7 @@ class Borders(QObject):
         viewer.dims.events.order.connect(self._on_camera)
         for signal in (session.corrected, session.focused, self._layers.slice_changed):
             signal.connect(self.renew)
-        session.workspace.display.outlines_found.connect(self.renew)
+        session.workspace.display.outlines_found.connect(self._follow_workers)
         session.restarted.connect(self._watch)
 
     def set_shown(self, shown: bool) -> None:
@@ -130,6 +132,12 @@ class Borders(QObject):
         scale = np.linalg.norm(self._layers.to_world[:2, :2], axis=0).mean()
         return float(1 / (scale * self._session.workspace.viewer.scene.camera.zoom))
 
+    def _follow_workers(self) -> None:
+        shown = self._session.workspace.display.workers_shown
+        earlier, self._colour = self._colour, _BESIDE_WORKERS if shown else SKY_BLUE
+        if shown or earlier != self._colour:
+            self.renew()
+
     def _on_camera(self) -> None:
         if self._shown:
             self._timer.start(_CAMERA_REST_MS)
@@ -152,9 +160,7 @@ class Borders(QObject):
             if layer.opacity:
                 self._restore_opacity()
                 self._cleared, layer.opacity = (layer, layer.opacity), 0
-            # The workers have all the colours.
-            colour = GRAY if self._session.workspace.display.workers_shown else SKY_BLUE
-            layers.show_lines(BORDERS, vectors, colour, edge_width=self.width(BORDERS))
+            layers.show_lines(BORDERS, vectors, self._colour, edge_width=self.width(BORDERS))
         for role in filter(layers.is_visible, _WIDTHS):
             if (lines := layers.get(role)).edge_width != self.width(role):
                 lines.edge_width = self.width(role)
