@@ -51,7 +51,6 @@ def test_a_doubtful_class_is_answered_with_the_classes_that_workers_gave(project
     settle()
     before, offers = class_of(project, page.workspace.cell), page.session.alternatives
     assert {before, *(each.title for each in offers)} == {"immune", "tumour"}
-    assert [len(each.workers) for each in offers] == [1]
     page.choices.alternatives[0].click()
     assert class_of(project, cell_at(project, DOUBTFUL)) == offers[0].title != before
     np.testing.assert_array_equal(project.work.cells, cells)

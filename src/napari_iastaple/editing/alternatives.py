@@ -15,7 +15,6 @@ from napari_iastaple.editing.candidates import (
     best_fit,
     candidates_for,
 )
-from napari_iastaple.editing.classes import classes_by_cell
 from napari_iastaple.editing.edits import pixel_mask
 from napari_iastaple.editing.patches import (
     EditError,
@@ -96,8 +95,6 @@ class WorkerOutlines:
             outlines = (each for task in crowd.tasks for each in task.outlines)
             runs = [np.zeros((0, 4)) if each.runs is None else each.runs for each in outlines]
         self._tasks = [task for task, own in zip(owners, runs, strict=True) if len(own)]
-        names = (each.class_name for task in crowd.tasks for each in task.outlines)
-        self._classes = [name for name, own in zip(names, runs, strict=True) if len(own)]
         self._runs = [own for own in runs if len(own)]
         every = np.concatenate([np.zeros((0, ndim + 1), np.int32), *self._runs])
         firsts = starts_of([*map(len, self._runs)])[:-1]
@@ -119,8 +116,9 @@ class WorkerOutlines:
         if len(pixels) <= 0.8 * own.sum():
             return None
         task = self._tasks[index]
-        trust = self._trust.get(task.key, 0.5)
-        return WorkerOutline(task.worker, pixel_mask(pixels, window), trust, self._classes[index])
+        return WorkerOutline(
+            task.worker, pixel_mask(pixels, window), self._trust.get(task.key, 0.5)
+        )
 
 
 def surroundings(cells: Labels, entry: QueueEntry, result: Result) -> Window | None:
@@ -193,18 +191,14 @@ def _worth_a_look(place: Place) -> list[Candidate]:
 def _other_classes(place: Place, before: Labels, window: Window, cell: int) -> list[Alternative]:
     """The other classes that workers gave the cell, commonest first; all, if they gave none."""
     result = place.evidence.result
-    own = classes_by_cell(result.cell_table).get(cell)
-    said: dict[str, set[str]] = {name: set() for name in result.class_names if name != own}
-    for drawn in place.drawn:
-        fitting, iou = best_fit(place.labels, place.areas, drawn.mask)
-        if drawn.class_name in said and fitting == place.cell and iou > 0.5:
-            said[drawn.class_name].add(drawn.worker)
-    names = sorted(filter(said.get, said), key=lambda name: -len(said[name])) or list(said)
+    own, votes = result.cell_table.set_index("cell").loc[cell, ["class", "class_votes"]]
+    others = [name for name in result.class_names if name != own]
+    rank = {name: f"; {votes}".find(f"; {name}: ") for name in others}
+    names = sorted((name for name in others if rank[name] >= 0), key=rank.__getitem__) or others
     box = place.around(place.inside)
     patch = Patch(moved(box, window), before[box])
     return [
-        Alternative(patch, name, tuple(sorted(said[name])), "class", before[box], name)
-        for name in names[:MOST_OFFERED]
+        Alternative(patch, name, (), "class", before[box], name) for name in names[:MOST_OFFERED]
     ]
 
 

@@ -49,7 +49,6 @@ class WorkerOutline:
     worker: str
     mask: Mask
     trust: float
-    class_name: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,7 +118,7 @@ class Editor:
         self._everywhere = tuple(slice(0, size) for size in self.cells.shape)
         self._done: deque[_EditState] = deque(maxlen=UNDO_STEPS)
         self._undone: deque[_EditState] = deque()
-        if history is not None and history.checksum == zlib.crc32(self._valid):
+        if history is not None and history.checksum == zlib.crc32(self._valid.data):
             self._done, self._undone = history.done, history.undone
         self._closed = False
         self.cell_filter: Callable[[], CellFilter] = CellFilter
@@ -367,7 +367,7 @@ class Editor:
         self._closed = True
         if not (self._done or self._undone):
             return None
-        return History(self._done, self._undone, zlib.crc32(self._valid))
+        return History(self._done, self._undone, zlib.crc32(self._valid.data))
 
     def _split(self, patch: Patch) -> list[int]:
         before = self.cells[patch.window]

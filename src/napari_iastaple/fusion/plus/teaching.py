@@ -58,7 +58,9 @@ def teaches(problem: Problem) -> bool:
     """Whether corrections could change what the image's models learn, or make of other cells."""
     if problem.corrected is None or not len(problem.polygons):
         return False
-    enough = add_to_outlines(np.count_nonzero(areas(problem.corrected)[1:]), len(problem.polygons))
+    enough = add_to_outlines(
+        int(np.count_nonzero(areas(problem.corrected)[1:])), len(problem.polygons)
+    )
     return bool(enough and not problem.votes.coverage(problem.complete).all())
 
 

@@ -170,7 +170,6 @@ class WorkerLegend(QWidget):
 
 def _credit(offer: Alternative) -> str:
     if not offer.workers:
-        return "no worker said so" if offer.class_name else "proposed by the fusion"
+        return "with the same outline" if offer.class_name else "proposed by the fusion"
     names = ", ".join(offer.workers)
-    who = names if len(names) <= 18 else count(len(offer.workers), "worker")
-    return f"{'said' if offer.class_name else 'drawn'} by {who}"
+    return f"drawn by {names if len(names) <= 18 else count(len(offer.workers), 'worker')}"

@@ -74,7 +74,7 @@ class ReviewOverlay(QObject):
         """Draw the cells as an alternative would make them, or as they are."""
         if alternative is not self._preview:
             self._preview = alternative
-            self._borders.set_patch(alternative and alternative.patch)
+            self._borders.set_patch(alternative.patch if alternative else None)
             self._show_focus()
 
     def toggle_image_only(self) -> None:
