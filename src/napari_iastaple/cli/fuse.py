@@ -206,6 +206,8 @@ def _run(plan: "Plan", folder: "ResultsFolder", scheduler: str | None) -> None:
 
 
 def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
+    from napari_iastaple.project.storage.results import record_in
+
     parameters = result.parameters
     for name in _SCALES.get(parameters.target, ()):
         origin = "estimated" if getattr(parameters, name) is None else "given"
@@ -217,6 +219,8 @@ def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
     _report_classes(result)
     if drafted := int((result.cell_table.support == "draft").sum()):
         click.echo(f"From the draft, with no outline: {count(drafted, result.noun)}.")
+    if lack := record_in(out)["shortfall"]:
+        click.echo(f"Not to be relied on yet: {lack}")
     click.echo(f"Found {result.count_text}. The results are in {out}")
 
 
@@ -237,7 +241,7 @@ def _report_images(folder: "ResultsFolder", verb: str) -> None:
     from napari_iastaple.io.tables import read_table
 
     out = folder.path
-    images = read_table(out / "images.csv", ["image", "notes", "unlike"])
+    images = read_table(out / "images.csv", ["image", "notes", "unlike", "shortfall"])
     failed = images[images.status == "failed"]
     fused = images.drop(failed.index)
     if folder.resumed:
@@ -247,6 +251,11 @@ def _report_images(folder: "ResultsFolder", verb: str) -> None:
     _report_workers(read_table(out / "workers.csv"))
     if unlike := list(fused.image[fused.unlike != ""]):
         click.echo(f"Unlike the images learned from, so check these first: {some_of(unlike, 5)}")
+    lacking = fused[(fused.shortfall != "") & (fused.unlike == "")].groupby("shortfall").image
+    _echo_lines(
+        [f"Not to be relied on yet: {some_of(list(names), 5)}: {lack}" for lack, names in lacking],
+        "images.csv",
+    )
     click.echo(f"{verb} {len(fused):,} of {len(images):,} images. The results are in {out}")
     if len(failed):
         _echo_lines(list(failed.notes), "images.csv", err=True)

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple import __version__
+from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.evaluation.ranking import (
     join_tasks,
@@ -175,12 +176,14 @@ class ResultsFolder:
         crowd = self._plan.crowds[index]
         messages = tuple(map(self._files.without_folders, result.messages))
         recorded = replace(result, messages=messages)
+        lack = shortfall(self._plan.job, replace(work, result=result))
+        verdict = {"shortfall": str(lack or "")}
         if self._several:
-            record, place = self._image_record(index), self._place(index)
+            record, place = self._image_record(index) | verdict, self._place(index)
             _write_image(place, work, crowd, recorded, record, self._files_in(place))
         else:
             scores = _write_image(
-                self.path, work, crowd, recorded, self._record, self._replaced_files()
+                self.path, work, crowd, recorded, self._record | verdict, self._replaced_files()
             )
             self.only_result = result, scores
         self.done.add(index)
@@ -286,7 +289,7 @@ class ResultsFolder:
         row: Record = {"image": self._names[index], "folder": "", "status": "failed"}
         if index in failures:
             notes = self._files.without_folders(failures[index])
-            return row | dict.fromkeys(_COUNTS) | {"notes": notes, "unlike": ""}
+            return row | dict.fromkeys(_COUNTS) | {"notes": notes, "unlike": "", "shortfall": ""}
         record = record_in(self._place(index))
         image = record["image"]
         low, high = image.get("count_interval") or (None, None)
@@ -299,6 +302,7 @@ class ResultsFolder:
             "cells_high": high,
             "notes": " ".join(record["messages"]),
             "unlike": image.get("unlike", ""),
+            "shortfall": record.get("shortfall", ""),
         }
         return row | ({"wrong": record["scores"]["wrong"]} if "scores" in record else {})
 

@@ -124,7 +124,8 @@ class Display(QObject):
             if self._layers.get(OUTLINES) is None:
                 self._workspace.background.cancel(OUTLINES)
             self._show_only(CELLS, *(() if is_new else self._before_run))
-            self._workspace.viewer.layers.selection.active = cells
+            if not self._workspace.fusion.quiet:
+                self._workspace.viewer.layers.selection.active = cells
 
     @property
     def filled(self) -> bool:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from qtpy.QtCore import QTimer, Signal
 
+from napari_iastaple.editing.drawing import own_outlines
 from napari_iastaple.io.annotations.samples import find_samples
 from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
-from napari_iastaple.widgets.common.controls import Section, heading
+from napari_iastaple.widgets.common.controls import Section, button, column, heading
 from napari_iastaple.widgets.common.layer_picker import LayerPicker
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.data.annotations import CrowdChoice
 from napari_iastaple.widgets.data.draft import DraftChoice
+from napari_iastaple.widgets.data.drawing import DrawingPanel
 from napari_iastaple.widgets.data.images import ImageChoice
 from napari_iastaple.widgets.data.summary import ImportSummary
 from napari_iastaple.widgets.data.tissue import TissueChoice
@@ -36,17 +38,28 @@ class DataPage(Page):
         self.image = ImageChoice(workspace)
         self.extras = Section("Draft and tissue mask", self.draft, self.tissue)
         self.crowd.layers.read()  # An image that was open has been taken up by now.
-        for widget in (
+        self.drawing = DrawingPanel(workspace)
+        self.draw = button(
+            "", self.drawing.start, "Outline a few cells yourself, and the others are found."
+        )
+        self.draw.setStyleSheet("font-weight: bold; padding: 6px;")
+        choices = column(
             heading("Image"),
             self.image,
             heading("Outlines"),
+            self.draw,
             self.crowd,
             self.summary,
             self.crowd.reading,
             self.extras,
-        ):
-            self.body.addWidget(widget)
+        )
+        self.body.addWidget(choices)
+        self.body.addWidget(self.drawing)
         self.body.addStretch()
+        self.drawing.toggled.connect(choices.setHidden)
+        self.on_show_changed.connect(self.drawing.stop)
+        workspace.crowd_changed.connect(self._offer_drawing)
+        self._offer_drawing()
         self._waiting: Callable[[], object] = lambda: None
         self._retry = QTimer(self)
         self._retry.setSingleShot(True)
@@ -68,12 +81,17 @@ class DataPage(Page):
         else:
             action()
 
+    def _offer_drawing(self) -> None:
+        self.draw.setVisible(self.workspace.work is not None)
+        self.draw.setText(f"Draw {'more' if own_outlines(self.workspace.job) else 'some'} cells")
+
     def _release(self, picker: LayerPicker) -> None:
         if picker.layer is not None:
             self.crowd.layers.tick(picker.layer, False)
 
     def open_paths(self, paths: list[Path]) -> None:
         """Take each dropped file for what it is: a project, the image, or annotations."""
+        self.drawing.stop()
         # With an image open, a folder of folders is more likely a folder for each worker.
         if len(paths) == 1 and paths[0].is_dir() and self.workspace.work is None:
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from napari_iastaple.editing.queue import count_text
+from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.state.review import FEW_ERRORS, about
 from napari_iastaple.widgets.state.workspace import Workspace
@@ -33,6 +34,11 @@ class Lead:
     enabled: bool = True
 
 
+def _done(workspace: Workspace, text: str) -> State:
+    """No step is green while the result has too little to go on."""
+    return State(text, "waiting" if shortfall(workspace.job, workspace.work) else "done")
+
+
 def _data(workspace: Workspace) -> State:
     job = workspace.job
     if workspace.unanswered:
@@ -42,14 +48,14 @@ def _data(workspace: Workspace) -> State:
     if job.draft_alone:
         return State(f"{count(len(job.images), 'image')}, and a draft", "done")
     if not job.crowd.tasks and job.learned is not None:
-        return State(f"{count(len(job.images), 'image')}, and a learned model", "done")
+        return _done(workspace, f"{count(len(job.images), 'image')}, and a learned model")
     if not job.crowd.tasks:
-        return State("Add the outlines")
+        return State("Draw some cells, or add outlines")
     if workspace.placed is None and not workspace.placing:
         return State("The outlines do not fit the image", "warning")
     workers = count(len(job.crowd.workers), "worker")
     outlines = count(job.crowd.polygon_count, "outline")
-    return State(f"{count(len(job.images), 'image')}, {workers}, {outlines}", "done")
+    return _done(workspace, f"{count(len(job.images), 'image')}, {workers}, {outlines}")
 
 
 def _fuse(workspace: Workspace) -> State:
@@ -62,6 +68,8 @@ def _fuse(workspace: Workspace) -> State:
         return State("Fuse again to apply your changes", "warning")
     if work.result.stopped:
         return State("Stopped early", "warning")
+    if lack := shortfall(workspace.job, work):
+        return State(lack.reason, "warning")
     return State(count_text(work, workspace.job.cell_filter), "done")
 
 
@@ -75,20 +83,24 @@ def _workers(workspace: Workspace) -> State:
         return State("Ranking…")
     flagged = len(workspace.flagged or ())
     text = f"{flagged or 'None'} flagged" + f", {len(excluded)} excluded" * bool(excluded)
-    return State(text, "warning" if flagged else "done")
+    return State(text, "warning") if flagged else _done(workspace, text)
 
 
 def _review(workspace: Workspace) -> State:
     if (editor := workspace.review.editor) is None:
         return State("Suspect cells, once fused")
-    if editor.work.result and editor.work.result.unlike and not editor.reviewed:
-        return State("Unlike the images learned from", "warning")
+    if shortfall(workspace.job, workspace.work):
+        return State("Cannot tell yet how many are wrong", "warning")
     left = editor.queue.progress(editor.reviewed).errors_left
     return State(f"{about(left).capitalize()} left", "done" if left < FEW_ERRORS else "waiting")
 
 
 def _results(workspace: Workspace) -> State:
     if workspace.job.fused:
+        # Looking at the pixels of every image would take too long here.
+        unlike = (work for work in workspace.job.images if work.result and work.result.unlike)
+        if any(shortfall(workspace.job, work) for work in (workspace.work, *unlike)):
+            return State("Not to be relied on yet", "warning")
         return State("Ready to export")
     several = workspace.job.images and len(workspace.job.crowd.workers) > 1
     return State("Agreement between workers" if several else "Nothing yet")
@@ -123,4 +135,6 @@ def lead(workspace: Workspace, page: str) -> Lead:
         return Lead("← Choose the data", DATA)
     if workspace.project.outdated and page != RESULTS:
         return Lead("Fuse again", FUSE if page in (DATA, TASKS) else page, fuses=True)
+    if _ONWARD[page].to == WORKERS and len(job.crowd.workers) < 2:
+        return _ONWARD[WORKERS]  # There is nobody to rank.
     return _ONWARD[page]

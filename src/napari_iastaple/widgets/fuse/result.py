@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 from scipy.ndimage import zoom
 
 from napari_iastaple.editing.queue import count_text
+from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.learned import FieldModel, IastapleModel, PlusModel
@@ -52,7 +53,8 @@ class ResultView(QWidget):
         result = None if work is None or running else work.result
         self._plot()
         self.model_section.setVisible(result is not None)
-        self.messages.say("" if result is None else "\n".join(result.messages), "warning")
+        lines = () if result is None else (shortfall(self._workspace.job, work), *result.messages)
+        self.messages.say("\n".join(str(line) for line in lines if line), "warning")
         if work is not None and result is not None:
             self.heading.setText(count_text(work))
             self.summary.setText(_summary(result, self._workspace.job.draft_alone))

@@ -9,7 +9,8 @@ from qtpy.QtGui import QRegularExpressionValidator
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
 
 from napari_iastaple.editing.corrections import current_result
-from napari_iastaple.errors import count
+from napari_iastaple.editing.readiness import shortfall
+from napari_iastaple.errors import count, some_of
 from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINERS, TRAINING_CELLS
 from napari_iastaple.model.arrays import Spacing
@@ -98,6 +99,12 @@ def _describe(job: Job, outdated: bool) -> list[str]:
     ]
     if job.cell_filter:
         lines.insert(1, f"{left_out:,} left out, as chosen below.")
+    lacking = {work.image.name: lack for work in job.images if (lack := shortfall(job, work))}
+    if lacking:
+        lines[0] += ", not to be relied on yet"
+        first = next(iter(lacking.values()))
+        alike = [name for name, lack in lacking.items() if lack == first]
+        lines.insert(1, f"{some_of(alike)}: " * (len(job.images) > 1) + str(first))
     if unseen := (table.support == "image").sum():
         lines.append(f"{unseen:,} found from the image alone, with no outline.")
     if drafted := (table.support == "draft").sum():

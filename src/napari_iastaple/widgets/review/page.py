@@ -8,6 +8,7 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QProgressBar, QTabWidget, QWidget
 
 from napari_iastaple.editing.queue import ReviewProgress, next_image, review_progress
+from napari_iastaple.editing.readiness import Shortfall, shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
@@ -131,12 +132,12 @@ def _key_handler(act: Callable[[], object]) -> Callable[[ViewerModel], None]:
     return on_key
 
 
-def _advice(progress: ReviewProgress, unlike: bool) -> str:
+def _advice(progress: ReviewProgress, lack: Shortfall | None) -> str:
     done = f"Reviewed {progress.reviewed:,} of {count(progress.cells, 'cell')}."
+    if lack:
+        return str(lack)
     if progress.reviewed == progress.cells:
         return done
-    if unlike:
-        return f"Unlike the images learned from: check all of it.\n{done}"
     low, high = progress.errors_interval
     left = f"{about(progress.errors_left).capitalize()} left"
     left += f" (probably {low} to {high})." * (low < high) or "."
@@ -193,8 +194,9 @@ class ProgressPanel(QWidget):
             self.text.setText("Fuse an image first. Its suspect cells will be shown here.")
         else:
             progress = session.editor.queue.progress(session.editor.reviewed)
-            result = session.editor.work.result
-            self.text.setText(_advice(progress, unlike=bool(result and result.unlike)))
+            self.text.setText(
+                _advice(progress, shortfall(session.workspace.job, session.workspace.work))
+            )
             self.bar.setValue(
                 round(100 - 100 * progress.errors_left / (progress.errors_at_first or 1))
             )

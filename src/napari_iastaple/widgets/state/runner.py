@@ -98,6 +98,8 @@ class Runner(QObject):
         self._run: _Mailbox | None = None
         self.slow_next = False
         """Pause the next run, so that the estimate of a small image can be seen to settle."""
+        self.quiet = False
+        """The run shows no live estimate, and its result leaves the selected layer alone."""
         self._frames = 0
         self._last_tick = self._next_frame = self._first_frame = 0.0
         self._timer = QTimer(self)
@@ -121,7 +123,7 @@ class Runner(QObject):
         """The share of pixels that the estimate relabelled in each sweep so far."""
         return [] if self._run is None else self._run.changes
 
-    def start(self, project: Project) -> None:
+    def start(self, project: Project, *, quietly: bool = False) -> None:
         """Fuse a project on another thread, and have it adopt the results."""
         self.abandon()
         try:
@@ -132,9 +134,12 @@ class Runner(QObject):
         job = pending.job
         run = self._run = _Mailbox(pending, job.images[job.current].image.name)
         run.slowed, self.slow_next, self._frames = self.slow_next, False, 0
+        self.quiet = quietly
         self.state_changed.emit()
         self._last_tick = self._next_frame = self._first_frame = perf_counter()
-        if job.images[job.current].result is not None:
+        if quietly:
+            run.wants_frame, self._first_frame = False, np.inf
+        elif job.images[job.current].result is not None:
             # Fusing again is often over in a moment, and the cells should not flash away for that.
             run.wants_frame, self._first_frame = False, self._last_tick + _QUICK_RUN
         self._timer.start()
@@ -160,7 +165,7 @@ class Runner(QObject):
             self.state_changed.emit()
 
     def _release(self) -> None:
-        self._run = None
+        self._run, self.quiet = None, False
         self._timer.stop()
 
     def _collect(self) -> None:
@@ -186,8 +191,10 @@ class Runner(QObject):
             run.wants_frame = True
 
     def _finish(self, project: Project, pending: PendingFusion, results: dict[int, Result]) -> None:
-        self._release()
+        self._run = None
+        self._timer.stop()
         project.adopt(pending, results)
+        self.quiet = False
         self.finished.emit()
         self.state_changed.emit()
 

@@ -1,0 +1,69 @@
+"""Whether a result rests on enough to be believed. The dock and the commands all ask here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_iastaple.editing.corrections import reviewed_ids
+from napari_iastaple.errors import count
+from napari_iastaple.model.arrays import Mask
+from napari_iastaple.model.job import ImageWork, Job
+from napari_iastaple.model.result import Result
+
+ENOUGH_CELLS = 10
+"""Fewer outlined or reviewed cells may well all be easy ones, and say little about the rest."""
+_MOSTLY = 0.5
+"""If workers voted on this share of the tissue, the result rests on them and not on the image."""
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why a result and its estimate of the errors cannot be relied on yet, and what would help."""
+
+    reason: str
+    """A few words, without a full stop."""
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.reason}. {self.advice}"
+
+
+def shortfall(job: Job, work: ImageWork | None) -> Shortfall | None:
+    """What the result of one of a job's images lacks, as its review stands. None if nothing."""
+    if work is None or (result := work.result) is None:
+        return None
+    cells, learned = result.cell_table, result.model.segments_images
+    if result.unlike:
+        if 0 < len(cells) <= len(reviewed_ids(work)):
+            return None
+        return Shortfall("Unlike the images learned from", "Check all of it.")
+    outlines = result.model.outlines_seen
+    if result.tasks.empty:
+        outlines = job.learned.outlines_seen if job.learned else job.crowd.polygon_count
+    if (learned and outlines >= ENOUGH_CELLS) or _is_annotated(job, result, work.tissue):
+        return None
+    if not learned and not (cells.support == "draft").any():
+        return Shortfall(
+            "Only what was drawn is found",
+            f"Outline more {result.noun}s, or say that workers marked everything.",
+        )
+    reviewed = len(reviewed_ids(work))
+    missing = ENOUGH_CELLS - outlines - reviewed
+    if missing <= 0 or 0 < len(cells) <= reviewed:
+        return None
+    more = count(missing, f"more {result.noun}")
+    return Shortfall("Too little to go on", f"Outline or review at least {more}.")
+
+
+def _is_annotated(job: Job, result: Result, tissue: Mask | None) -> bool:
+    """Whether the workers have had their say on most of the image."""
+    voted = result.coverage if tissue is None else result.coverage[tissue]
+    if np.count_nonzero(voted) < _MOSTLY * voted.size:
+        return False
+    if result.parameters.kind.packed:
+        return True
+    # Between objects a task votes for background, even if its worker only drew a few of them.
+    keys = set(zip(result.tasks.worker, result.tasks.task, strict=True))
+    tasks = [t for t in job.crowd.declared(result.parameters.complete).tasks if t.key in keys]
+    same_objects = result.cell_table.outlines.median() > 1
+    return any(t.is_complete or (t.complete is None and (t.tile or same_objects)) for t in tasks)

@@ -1,0 +1,153 @@
+"""Outlining on the canvas, freehand or by clicks.
+
+It needs no layer to be selected, and no Shapes layer, the first of which freezes napari.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+from skimage.measure import approximate_polygon
+
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Outline
+from napari_iastaple.widgets.common.picking import CLICK_SLOP
+from napari_iastaple.widgets.state.workspace import Workspace
+
+STROKE = "outline in hand"
+_LEFT, _RIGHT = 1, 2
+_SNAP = 8
+"""A click within this many screen pixels of the first one closes the outline."""
+_LINE = 2
+"""In screen pixels."""
+_TOLERANCE = 0.25
+"""In pixels of the image. Points that bend an outline by less are left out."""
+
+
+class Pen(QObject):
+    """While it is down, it has the mouse unless one of napari's own tools has."""
+
+    outlined = Signal(object)
+    right_clicked = Signal(object)
+    """With the point (x, y)."""
+    changed = Signal()
+    """An outline was begun, or is no longer in hand."""
+
+    def __init__(self, workspace: Workspace, parent: QObject) -> None:
+        super().__init__(parent)
+        self._viewer, self._layers = workspace.viewer, workspace.layers
+        self.down = False
+        self.points: list[Array] = []
+        """Of the outline in hand, as (x, y)."""
+        self._double_clicks: list[Any] = []
+        workspace.image_changed.connect(self.cancel)
+        workspace.layers.slice_changed.connect(self.cancel)
+
+    def put_down(self) -> None:
+        if not self.down:
+            self.down, viewer = True, self._viewer
+            if (active := viewer.layers.selection.active) is not None:
+                active.mode = "pan_zoom"
+            viewer.mouse_drag_callbacks.append(self._on_press)
+            # napari would zoom in on the double click that closes an outline.
+            self._double_clicks = list(viewer.mouse_double_click_callbacks)
+            viewer.mouse_double_click_callbacks[:] = [self._on_double_click]
+
+    def lift(self) -> None:
+        """Give the mouse back to napari. This also works once Qt has deleted the pen."""
+        if self.down:
+            self.down = False
+            self._viewer.mouse_drag_callbacks.remove(self._on_press)
+            self._viewer.mouse_double_click_callbacks[:] = self._double_clicks
+
+    def cancel(self) -> None:
+        self._hold([])
+
+    def take_back(self) -> None:
+        self._hold(self.points[:-1])
+
+    def close(self) -> None:
+        """Finish the outline in hand."""
+        points = self.points
+        self.cancel()
+        if len(points) > 2:
+            ring = approximate_polygon(np.array(points), _TOLERANCE)
+            self.outlined.emit(Outline(ring, z=self._layers.slice_in_view))
+
+    def _hold(self, points: list[Array]) -> None:
+        was_empty, self.points = not self.points, points
+        if not points:
+            self._layers.set_visible(STROKE, False)
+        else:
+            # A square marks where a click closes the outline.
+            square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) * _SNAP / 2
+            paths = points[0] + square * self._screen_pixel, np.array(points)
+            lines = np.concatenate([np.stack([p[:-1], np.diff(p, axis=0)], 1) for p in paths])
+            lines = lines[..., ::-1] - [[0.5], [0]]
+            if (z := self._layers.slice_in_view) is not None:
+                lines = np.insert(lines, 0, [z, 0], axis=2)
+            layer = self._layers.show_lines(STROKE, lines, "cyan")
+            if len(points) == 1:
+                layer.edge_width = _LINE * self._screen_pixel
+        if was_empty != (not points):
+            self.changed.emit()
+
+    @property
+    def _screen_pixel(self) -> float:
+        """Its width in pixels of the image."""
+        scale = np.linalg.norm(self._layers.to_world[:2, 0])
+        return float(1 / (self._viewer.scene.camera.zoom * scale))
+
+    @property
+    def _has_mouse(self) -> bool:
+        active = self._viewer.layers.selection.active
+        return self._layers.shows_slices and (active is None or active.mode == "pan_zoom")
+
+    def _point(self, event: Any) -> Array:
+        return np.array(self._layers.to_pixel(event.position)[:-3:-1]) + 0.5
+
+    def _on_double_click(self, _viewer: Any, event: Any) -> None:
+        if self._has_mouse and event.button == _LEFT and len(self.points) > 2:
+            self.close()
+
+    def _on_press(self, _viewer: Any, event: Any) -> Iterator[None]:
+        if not self._has_mouse:
+            return
+        if event.button == _LEFT and not event.modifiers:
+            yield from self._draw(event)
+        elif event.button == _LEFT and "Shift" in event.modifiers:
+            yield from self._pan(event)
+        elif event.button == _RIGHT:
+            start, point = np.array(event.pos), self._point(event)
+            while event.type != "mouse_release":
+                yield
+            if np.abs(event.pos - start).max() < CLICK_SLOP:
+                self.right_clicked.emit(point)
+
+    def _draw(self, event: Any) -> Iterator[None]:
+        camera, start = self._viewer.scene.camera, np.array(event.pos)
+        pans, camera.mouse_pan = camera.mouse_pan, False
+        dragged = False
+        self._hold([*self.points, self._point(event)])
+        try:
+            while event.type != "mouse_release":
+                yield
+                dragged |= bool(np.abs(event.pos - start).max() >= CLICK_SLOP)
+                if dragged and self.points:
+                    self._hold([*self.points, self._point(event)])
+        finally:
+            camera.mouse_pan = pans
+        if len(self.points) > 3:
+            # A stroke need only come most of the way round. A shorter one can be continued.
+            distances = np.linalg.norm(np.array(self.points) - self.points[0], axis=1)
+            near = distances.max() / 2
+            if distances[-1] < (near if dragged else min(near, _SNAP * self._screen_pixel)):
+                self.close()
+
+    def _pan(self, event: Any) -> Iterator[None]:
+        camera, last = self._viewer.scene.camera, np.array(event.pos)
+        while event.type != "mouse_release":
+            yield
+            step, last = (event.pos - last)[::-1] / camera.zoom, np.array(event.pos)
+            camera.center = (*camera.center[:-2], *(camera.center[-2:] - step))
