@@ -3,7 +3,8 @@
     IASTAPLE_TEST_DATA=... xvfb-run -a -s "-screen 0 1440x900x24" python scripts/screenshots.py
 
 They show the sample; `embryo-0` with a part of its simulated crowd, so that there is something to
-review; five experts' masks of one image; and five workers' labels of one volume.
+review; five cells of `epicure-10`; five experts' masks of one image; and five workers'
+labels of one volume.
 """
 
 import argparse
@@ -17,6 +18,8 @@ import numpy as np
 import PIL.Image
 import tifffile
 from qtpy.QtTest import QTest
+from skimage.measure import find_contours
+from skimage.segmentation import clear_border
 
 from napari_iastaple import read_crowd
 from napari_iastaple.editing.queue import SUSPECT_CLASS
@@ -131,6 +134,19 @@ def take_embryo(camera: Camera, data: Path) -> None:
     take("tasks-outlining")
 
 
+def take_drawing(camera: Camera, data: Path) -> None:
+    """Five cells of the reference stand in for the user's outlines."""
+    case, guide = data / "cells" / "epicure-10", camera.guide
+    guide.open_paths([case / "image.tif"])
+    camera.settle()
+    guide.data.draw.click()
+    cells = clear_border(tifffile.imread(case / "reference.tif"), buffer_size=2)
+    for cell in np.random.default_rng(0).choice(np.unique(cells)[1:], 5, replace=False):
+        ring = find_contours(cells == cell, 0.01)[0][::4, ::-1] + 0.5
+        guide.data.drawing.pen.outlined.emit(Outline(ring))
+    camera.take("drawing")
+
+
 def take_volume(camera: Camera, data: Path) -> None:
     case, guide = data / "people" / "neurites-3d" / "z0-5", camera.guide
     # The file does not say how far apart its slices are.
@@ -183,6 +199,7 @@ def take_classes(camera: Camera, data: Path) -> None:
 
 SERIES = {
     "sample": take_sample,
+    "drawing": take_drawing,
     "classes": take_classes,
     "volume": take_volume,
     "embryo": take_embryo,

@@ -206,7 +206,7 @@ def _run(plan: "Plan", folder: "ResultsFolder", scheduler: str | None) -> None:
 
 
 def _report_image(result: "Result", scores: "Scores | None", out: Path) -> None:
-    from napari_iastaple.project.storage.results import record_in
+    from napari_iastaple.project.storage.saved_results import record_in
 
     parameters = result.parameters
     for name in _SCALES.get(parameters.target, ()):

@@ -140,7 +140,9 @@ def review_progress(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> Rev
     return replace(progress, cell_count=cell_count(work.result, work.cells))
 
 
-def count_text(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> str:
+def count_text(
+    work: ImageWork, cell_filter: CellFilter = NO_FILTER, *, interval: bool = True
+) -> str:
     """`Result.count_text` for the cells as they are now; empty if the image is not fused."""
     if work.result is None or work.cells is None:
         return ""
@@ -148,7 +150,7 @@ def count_text(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> str:
         gone = len(left_out(work.cells, cell_filter))
         kept = cell_count(work.result, work.cells) - gone
         return f"{count(kept, work.result.noun)}, and {gone:,} left out"
-    if np.array_equal(work.result.cells, work.cells):
+    if interval and np.array_equal(work.result.cells, work.cells):
         return work.result.count_text
     return count(cell_count(work.result, work.cells), work.result.noun)
 

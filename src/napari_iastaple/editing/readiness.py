@@ -7,6 +7,7 @@ import numpy as np
 from napari_iastaple.editing.corrections import reviewed_ids
 from napari_iastaple.errors import count
 from napari_iastaple.model.arrays import Mask
+from napari_iastaple.model.crowd import Task
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.result import Result
 
@@ -43,16 +44,20 @@ def shortfall(job: Job, work: ImageWork | None) -> Shortfall | None:
     if (learned and outlines >= ENOUGH_CELLS) or _is_annotated(job, result, work.tissue):
         return None
     if not learned and not (cells.support == "draft").any():
-        return Shortfall(
-            "Only what was drawn is found",
-            f"Outline more {result.noun}s, or say that workers marked everything.",
-        )
+        undeclared = any(task.complete is None for task in _tasks(job, result))
+        otherwise = ", or say that workers marked everything" * undeclared
+        return Shortfall("Only what was drawn is found", f"Outline more {result.noun}s{otherwise}.")
     reviewed = len(reviewed_ids(work))
     missing = ENOUGH_CELLS - outlines - reviewed
     if missing <= 0 or 0 < len(cells) <= reviewed:
         return None
     more = count(missing, f"more {result.noun}")
     return Shortfall("Too little to go on", f"Outline or review at least {more}.")
+
+
+def _tasks(job: Job, result: Result) -> list[Task]:
+    keys = set(zip(result.tasks.worker, result.tasks.task, strict=True))
+    return [t for t in job.crowd.declared(result.parameters.complete).tasks if t.key in keys]
 
 
 def _is_annotated(job: Job, result: Result, tissue: Mask | None) -> bool:
@@ -63,7 +68,5 @@ def _is_annotated(job: Job, result: Result, tissue: Mask | None) -> bool:
     if result.parameters.kind.packed:
         return True
     # Between objects a task votes for background, even if its worker only drew a few of them.
-    keys = set(zip(result.tasks.worker, result.tasks.task, strict=True))
-    tasks = [t for t in job.crowd.declared(result.parameters.complete).tasks if t.key in keys]
-    same_objects = result.cell_table.outlines.median() > 1
+    tasks, same_objects = _tasks(job, result), result.cell_table.outlines.median() > 1
     return any(t.is_complete or (t.complete is None and (t.tile or same_objects)) for t in tasks)

@@ -182,7 +182,8 @@ def _evidence(image: ImageSource, crowd: Crowd) -> float:
     if contact > _PARTITION:
         return 1
     evidence = (contact - _EVEN_CONTACT) / 2
-    if evidence < 0 and _outline_one_thing(each_task):
+    some_of_many = all(task.complete is False for task in tasks)
+    if evidence < 0 and not some_of_many and _outline_one_thing(each_task):
         return -_CLEAR / 2
     # An image that cannot be read is reported when it is fused.
     with suppress(InputError):

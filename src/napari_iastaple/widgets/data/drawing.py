@@ -9,7 +9,6 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QShortcut, QWidget
 
 from napari_iastaple.editing.drawing import next_place, outline_at, own_outlines, with_own_outlines
-from napari_iastaple.editing.queue import count_text
 from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.geometry.outlines import pack
@@ -26,7 +25,7 @@ from napari_iastaple.widgets.common.controls import (
     row,
     stack,
 )
-from napari_iastaple.widgets.data.pen import STROKE, Pen
+from napari_iastaple.widgets.data.pen import Pen
 from napari_iastaple.widgets.state.workspace import Workspace
 
 DRAWN, NEXT = "my outlines", "draw here next"
@@ -92,8 +91,6 @@ class DrawingPanel(QWidget):
         workspace.result_changed.connect(self._refresh)
         workspace.crowd_changed.connect(self._refresh)
         workspace.fusion.state_changed.connect(self._refresh)
-        pen = self.pen
-        self.destroyed.connect(lambda: pen.lift())
         self.hide()
 
     def start(self) -> None:
@@ -105,10 +102,13 @@ class DrawingPanel(QWidget):
     def stop(self) -> None:
         if self.pen.down:
             self.pen.lift()
-            self.pen.cancel()
             self._shown = {}
-            for role in (STROKE, DRAWN, NEXT):
+            for role in (DRAWN, NEXT):
                 self._workspace.layers.set_visible(role, False)
+            # The review's gestures need the cells to be selected, as any other fusion leaves them.
+            self._workspace.fusion.quiet = False
+            if (cells := self._workspace.layers.cells) is not None:
+                self._workspace.viewer.layers.selection.active = cells
             self.hide()
             self.toggled.emit(False)
 
@@ -205,8 +205,8 @@ class DrawingPanel(QWidget):
         self.undo_button.setEnabled(bool(self.pen.points or self._history[workspace.job.current]))
         for key in self._keys_in_hand:
             key.setEnabled(bool(self.pen.points))
-        found = f" Found {count_text(work)}." if result else ""
-        self.tally.setText(f"{count(len(outlines), 'outline').capitalize()} drawn.{found}")
+        found = f", {count(len(result.cell_table), result.noun)} found" if result else ""
+        self.tally.setText(f"{count(len(outlines), 'outline')} drawn{found}")
         known = target != "auto"
         self.taken_for.setText(f"Taken for {TARGET_KINDS[target].title}." if known else "")
         self.switch.setText(f"No, {TARGET_KINDS[self._other_target].title}")

@@ -17,7 +17,7 @@ from napari_iastaple.widgets.state.workspace import Workspace
 
 STROKE = "outline in hand"
 _LEFT, _RIGHT = 1, 2
-_SNAP = 8
+_SNAP = 5
 """A click within this many screen pixels of the first one closes the outline."""
 _LINE = 2
 """In screen pixels."""
@@ -55,9 +55,9 @@ class Pen(QObject):
             viewer.mouse_double_click_callbacks[:] = [self._on_double_click]
 
     def lift(self) -> None:
-        """Give the mouse back to napari. This also works once Qt has deleted the pen."""
         if self.down:
             self.down = False
+            self.cancel()
             self._viewer.mouse_drag_callbacks.remove(self._on_press)
             self._viewer.mouse_double_click_callbacks[:] = self._double_clicks
 
@@ -81,7 +81,7 @@ class Pen(QObject):
             self._layers.set_visible(STROKE, False)
         else:
             # A square marks where a click closes the outline.
-            square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) * _SNAP / 2
+            square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) * _SNAP
             paths = points[0] + square * self._screen_pixel, np.array(points)
             lines = np.concatenate([np.stack([p[:-1], np.diff(p, axis=0)], 1) for p in paths])
             lines = lines[..., ::-1] - [[0.5], [0]]
@@ -128,7 +128,7 @@ class Pen(QObject):
     def _draw(self, event: Any) -> Iterator[None]:
         camera, start = self._viewer.scene.camera, np.array(event.pos)
         pans, camera.mouse_pan = camera.mouse_pan, False
-        dragged = False
+        dragged, earlier = False, len(self.points)
         self._hold([*self.points, self._point(event)])
         try:
             while event.type != "mouse_release":
@@ -138,12 +138,11 @@ class Pen(QObject):
                     self._hold([*self.points, self._point(event)])
         finally:
             camera.mouse_pan = pans
-        if len(self.points) > 3:
-            # A stroke need only come most of the way round. A shorter one can be continued.
-            distances = np.linalg.norm(np.array(self.points) - self.points[0], axis=1)
-            near = distances.max() / 2
-            if distances[-1] < (near if dragged else min(near, _SNAP * self._screen_pixel)):
-                self.close()
+        if _comes_round(stroke := self.points[earlier:]):
+            self.points = stroke  # Whatever was in hand before was a stray click.
+            self.close()
+        elif _comes_round(self.points, np.inf if dragged else _SNAP * self._screen_pixel):
+            self.close()
 
     def _pan(self, event: Any) -> Iterator[None]:
         camera, last = self._viewer.scene.camera, np.array(event.pos)
@@ -151,3 +150,11 @@ class Pen(QObject):
             yield
             step, last = (event.pos - last)[::-1] / camera.zoom, np.array(event.pos)
             camera.center = (*camera.center[:-2], *(camera.center[-2:] - step))
+
+
+def _comes_round(points: list[Array], gap: float = np.inf) -> bool:
+    """Whether a path has come most of the way back to its start, and to within `gap` of it."""
+    if len(points) < 4:
+        return False
+    distances = np.linalg.norm(np.array(points) - points[0], axis=1)
+    return bool(distances[-1] < min(distances.max() / 2, gap))

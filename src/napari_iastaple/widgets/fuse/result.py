@@ -53,10 +53,12 @@ class ResultView(QWidget):
         result = None if work is None or running else work.result
         self._plot()
         self.model_section.setVisible(result is not None)
-        lines = () if result is None else (shortfall(self._workspace.job, work), *result.messages)
+        lack = shortfall(self._workspace.job, work)
+        lines = () if result is None else (lack, *result.messages)
         self.messages.say("\n".join(str(line) for line in lines if line), "warning")
         if work is not None and result is not None:
-            self.heading.setText(count_text(work))
+            # With too little to go on, the interval of the count means little too.
+            self.heading.setText(count_text(work, interval=not lack))
             self.summary.setText(_summary(result, self._workspace.job.draft_alone))
         elif running:
             self.heading.setText("Fusing…")
