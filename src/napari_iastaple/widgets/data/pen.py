@@ -53,6 +53,7 @@ class Pen(QObject):
             # napari would zoom in on the double click that closes an outline.
             self._double_clicks = list(viewer.mouse_double_click_callbacks)
             viewer.mouse_double_click_callbacks[:] = [self._on_double_click]
+            self.cancel()
 
     def lift(self) -> None:
         if self.down:
@@ -77,8 +78,11 @@ class Pen(QObject):
 
     def _hold(self, points: list[Array]) -> None:
         was_empty, self.points = not self.points, points
-        if not points:
+        if not self.down:
             self._layers.set_visible(STROKE, False)
+        elif not points:
+            # A hidden layer would be removed after each fusion, which is slow in napari.
+            self._layers.show_lines(STROKE, np.zeros((0, 2, self._layers.ndim)), "cyan")
         else:
             # A square marks where a click closes the outline.
             square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) * _SNAP
