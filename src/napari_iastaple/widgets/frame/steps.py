@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from napari_iastaple.editing.queue import count_text
@@ -34,11 +35,6 @@ class Lead:
     enabled: bool = True
 
 
-def _done(workspace: Workspace, text: str) -> State:
-    """No step is green while the result has too little to go on."""
-    return State(text, "waiting" if shortfall(workspace.job, workspace.work) else "done")
-
-
 def _data(workspace: Workspace) -> State:
     job = workspace.job
     if workspace.unanswered:
@@ -48,14 +44,14 @@ def _data(workspace: Workspace) -> State:
     if job.draft_alone:
         return State(f"{count(len(job.images), 'image')}, and a draft", "done")
     if not job.crowd.tasks and job.learned is not None:
-        return _done(workspace, f"{count(len(job.images), 'image')}, and a learned model")
+        return State(f"{count(len(job.images), 'image')}, and a learned model", "done")
     if not job.crowd.tasks:
         return State("Draw some cells, or add outlines")
     if workspace.placed is None and not workspace.placing:
         return State("The outlines do not fit the image", "warning")
     workers = count(len(job.crowd.workers), "worker")
     outlines = count(job.crowd.polygon_count, "outline")
-    return _done(workspace, f"{count(len(job.images), 'image')}, {workers}, {outlines}")
+    return State(f"{count(len(job.images), 'image')}, {workers}, {outlines}", "done")
 
 
 def _fuse(workspace: Workspace) -> State:
@@ -83,7 +79,7 @@ def _workers(workspace: Workspace) -> State:
         return State("Ranking…")
     flagged = len(workspace.flagged or ())
     text = f"{flagged or 'None'} flagged" + f", {len(excluded)} excluded" * bool(excluded)
-    return State(text, "warning") if flagged else _done(workspace, text)
+    return State(text, "warning" if flagged else "done")
 
 
 def _review(workspace: Workspace) -> State:
@@ -106,12 +102,20 @@ def _results(workspace: Workspace) -> State:
     return State("Agreement between workers" if several else "Nothing yet")
 
 
+def _state(step: Callable[[Workspace], State], workspace: Workspace) -> State:
+    """No step is green while the result has too little to go on."""
+    state = step(workspace)
+    if state.level == "done" and shortfall(workspace.job, workspace.work):
+        return State(state.text)
+    return state
+
+
 STEPS: dict[str, Callable[[Workspace], State]] = {
-    DATA: _data,
-    FUSE: _fuse,
-    WORKERS: _workers,
-    REVIEW: _review,
-    RESULTS: _results,
+    DATA: partial(_state, _data),
+    FUSE: partial(_state, _fuse),
+    WORKERS: partial(_state, _workers),
+    REVIEW: partial(_state, _review),
+    RESULTS: partial(_state, _results),
 }
 
 _ONWARD = {
