@@ -62,9 +62,12 @@ def load(name: str) -> Case:
 def few_outlines(name: str, count: int, draw: int) -> Crowd:
     """Honest workers' outlines of different cells, as one worker's. Odd draws are scattered."""
     case = load(name)
-    truth = pd.read_csv(_folder(name) / "true_workers.csv")
-    honest = set(truth.worker[~truth.spammer.astype(bool)])
-    outlines = [each for task in case.tasks if task.worker in honest for each in task.outlines]
+    if name in OBJECT_CASES:
+        outlines = [each for task in case.tasks for each in task.outlines if _fits(each, case)]
+    else:
+        truth = pd.read_csv(_folder(name) / "true_workers.csv")
+        honest = set(truth.worker[~truth.spammer.astype(bool)])
+        outlines = [each for task in case.tasks if task.worker in honest for each in task.outlines]
     order = np.random.default_rng(draw).permutation(len(outlines))
     by_cell = {_at(case.reference, outlines[at]): outlines[at] for at in order}
     chosen = [outline for cell, outline in by_cell.items() if cell]
@@ -72,6 +75,17 @@ def few_outlines(name: str, count: int, draw: int) -> Crowd:
         middle = chosen[0].points.mean(axis=0)
         chosen.sort(key=lambda each: np.linalg.norm(each.points.mean(axis=0) - middle))
     return Crowd((Task("me", "1", tuple(chosen[:count])),))
+
+
+def _fits(outline: Outline, case: Case) -> bool:
+    """Whether it is about as large as the object under its middle."""
+    cell, area = _at(case.reference, outline), shapely.Polygon(outline.points).area
+    return cell > 0 and 2 / 3 < area / _areas(case)[cell] < 3 / 2
+
+
+@cache
+def _areas(case: Case) -> Array:
+    return np.bincount(case.reference.reshape(-1))
 
 
 def _folder(name: str) -> Path:
@@ -271,7 +285,7 @@ def on_background(case: Case) -> Case:
 
 
 def _at(labels: Labels, outline: Outline) -> int:
-    x, y = outline.points.mean(axis=0)
+    x, y = outline.points.mean(axis=0).clip(0, np.subtract(labels.shape[::-1], 1))
     return int(labels[int(y), int(x)])
 
 

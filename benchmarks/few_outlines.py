@@ -1,13 +1,16 @@
-"""What one worker gets from a few outlines of packed cells, and what their corrections teach.
+"""What one worker gets from a few outlines, and what their corrections teach.
 
-IASTAPLE_TEST_DATA=... python -m benchmarks.few_outlines
+IASTAPLE_TEST_DATA=... python -m benchmarks.few_outlines [TISSUE ...]
 """
+
+import sys
 
 import numpy as np
 
 from benchmarks.cases import (
     DRAWS_OF_FEW,
     HARDER_CASES,
+    OBJECT_CASES,
     SMALL_CASES,
     Case,
     few_outlines,
@@ -16,23 +19,29 @@ from benchmarks.cases import (
 )
 from benchmarks.scripted_reviewer import review_cell
 from napari_iastaple import Project
-from napari_iastaple.editing.corrections import reviewed_ids
 from napari_iastaple.editing.queue import queue_of
 from napari_iastaple.model.arrays import Array
 
-TISSUES = {"Epithelia": SMALL_CASES, "Cornea": HARDER_CASES[:3], "Neurites": HARDER_CASES[3:]}
+TISSUES = {
+    "Epithelia": SMALL_CASES,
+    "Cornea": HARDER_CASES[:3],
+    "Neurites": HARDER_CASES[3:],
+    "Nuclei": OBJECT_CASES[:1],
+    "Axons": OBJECT_CASES[1:],
+}
 CORRECTIONS = 10
 
 
 def started(name: str, count: int, draw: int) -> Project:
-    project = Project(load(name).image, few_outlines(name, count, draw), target="cells")
+    case = load(name)
+    project = Project(case.image, few_outlines(name, count, draw), target=case.target)
     project.fuse(progress=False)
     return project
 
 
 def wrong_and_stated(project: Project, case: Case) -> Array:
     table, verdict = project.result.cell_table, judge(project.result.cells, case)
-    stated = table.suspicion[table.cell.isin(verdict.judged)].sum()
+    stated = table.suspicion[table.cell.isin(verdict.judged)].sum() + project.result.missed
     return np.array([verdict.errors, stated, verdict.cells])
 
 
@@ -46,7 +55,7 @@ def taught(project: Project, case: Case) -> Array:
     visited = 0
     for entry in (queue[at] for at in range(len(queue))):
         # The script cannot judge a cell that the reference leaves out.
-        if entry.cell in first.judged and entry.cell not in reviewed_ids(project.work):
+        if (entry.cell < 0 or entry.cell in first.judged) and entry.cell not in editor.reviewed:
             review_cell(editor, entry, case)
             if (visited := visited + 1) == CORRECTIONS:
                 break
@@ -57,8 +66,8 @@ def taught(project: Project, case: Case) -> Array:
 def main() -> None:
     print("| Tissue | 5 outlines | 10 | 20 | Errors from 5: at first, reviewed, fused again |")
     print("| --- " * 5 + "|")
-    for tissue, names in TISSUES.items():
-        runs = [(name, draw) for name in names for draw in range(DRAWS_OF_FEW)]
+    for tissue in sys.argv[1:] or TISSUES:
+        runs = [(name, draw) for name in TISSUES[tissue] for draw in range(DRAWS_OF_FEW)]
         row = [tissue]
         for count in (5, 10, 20):
             wrong, stated, cells = sum(

@@ -115,6 +115,14 @@ SETS = {
     "programs-vessels": Set("programs/vessels", "objects", dice, "Dice ↑"),
     "programs-codex": Set("programs/codex", "objects", object_f1, "F1 of objects ↑", axes="CYX"),
 }
+COUNTED = (
+    "experts",
+    "people/codex",
+    "programs/codex",
+    "programs/vessels",
+    "people/nuclei-crowd",
+    "people/neurites",
+)
 
 
 def drawn(crowd: Crowd, worker: str, image: ImageSource) -> Labels:
@@ -135,12 +143,32 @@ def simulated_objects(folder: Path, fraction: float) -> Array:
         result = fuse(image, case.crowd(fraction, draw), target="objects", progress=False)
         hits = matched(result.cells, case.reference)
         errors = len(hits) + len(result.cell_table) - 2 * hits.sum()
-        rows.append([100 * errors / len(hits), errors, result.cell_table.suspicion.sum()])
+        rows.append(
+            [100 * errors / len(hits), errors, result.cell_table.suspicion.sum() + result.missed]
+        )
     return np.mean(rows, axis=0)
 
 
+def counts_covered(folder: str) -> tuple[int, int, float]:
+    """How many counts without one worker lie in the interval, of how many; and its relative width."""
+    inside, widths = [], []
+    axes = "CYX" if "codex" in folder else None
+    for case in sorted(each for each in (DATA / folder).iterdir() if each.is_dir()):
+        image = open_images(next(case.glob("image.*")), axes=axes)[0]
+        crowd = read_crowd(case / "masks" if (case / "masks").exists() else case / "crowd.csv")
+        result = fuse(image, crowd, progress=False)
+        low, high = result.count_interval
+        widths.append((high - low) / len(result.cell_table))
+        for worker in crowd.workers:
+            rest, target = crowd.by(set(crowd.workers) - {worker}), result.parameters.target
+            inside.append(
+                low <= len(fuse(image, rest, target=target, progress=False).cell_table) <= high
+            )
+    return sum(inside), len(inside), float(np.median(widths))
+
+
 def main() -> None:
-    names = sys.argv[1:] or [*SETS, "objects"]
+    names = sys.argv[1:] or [*SETS, "objects", "counts"]
     print("| Set | Measure | Default | One worker | `vote` |\n" + "| --- " * 5 + "|")
     for name in (each for each in names if each in SETS):
         own = SETS[name]
@@ -152,6 +180,14 @@ def main() -> None:
             for fraction in (1, 0.3, 0.1):
                 figures = (f"{each:.1f} |" for each in simulated_objects(folder, fraction))
                 print(f"| `{folder.name}` | {fraction:.0%} |", *figures, flush=True)
+    if "counts" in names:
+        print(
+            "\n| Set | Counts without one worker in the interval | Its width |\n"
+            + "| --- " * 3
+            + "|"
+        )
+        for name in COUNTED:
+            print("| `{}` | {} of {} | {:.0%} |".format(name, *counts_covered(name)), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from skimage.measure import find_contours
 from benchmarks.cases import Case, judge
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.edits import add
-from napari_iastaple.editing.patches import EditError
+from napari_iastaple.editing.patches import EditError, ids_in
 from napari_iastaple.editing.queue import QueueEntry
 from napari_iastaple.model.arrays import Labels, Mask, Window
 
@@ -45,7 +45,9 @@ def grader(before: Labels, cell: int, case: Case) -> Callable[[Labels], int]:
 def review_cell(editor: Editor, entry: QueueEntry, case: Case) -> list[int] | None:
     """Choose the best alternative, and go on by hand. For a wrong cell, returns their grades."""
     grades, here = None, editor.cells == entry.cell
-    if entry.cell in judge(editor.cells, case).at_fault:
+    if entry.cell < 0:
+        _add_if_real(editor, entry, case)
+    elif entry.cell in judge(editor.cells, case).at_fault:
         offered, grade, grades = (
             editor.alternatives(entry),
             grader(editor.cells, entry.cell, case),
@@ -64,6 +66,15 @@ def review_cell(editor: Editor, entry: QueueEntry, case: Case) -> list[int] | No
     return grades
 
 
+def _add_if_real(editor: Editor, entry: QueueEntry, case: Case) -> None:
+    wrong = judge(editor.cells, case).errors
+    for alternative in editor.alternatives(entry):
+        editor.choose(entry, alternative)
+        if judge(editor.cells, case).errors >= wrong:
+            editor.undo()
+    editor.accept(entry.cell)
+
+
 def _mend_by_hand(editor: Editor, here: Mask, case: Case) -> None:
     wrong = judge(editor.cells, case).errors
     for edit in _ideas(editor, here, case.reference):
@@ -80,6 +91,8 @@ def _ideas(editor: Editor, here: Mask, reference: Labels) -> Iterator[Callable[[
     cells = editor.cells
     truths, shared = np.unique(reference[here & (reference > 0)], return_counts=True)
     truths = [truths[at] for at in np.argsort(-shared)[:4] if shared[at] > 2]
+    if not len(truths) or 2 * shared.sum() < here.sum():
+        yield partial(editor.delete, *ids_in(cells[here]))
     for truth in truths[1:]:
         seeds = [_middle(here & (reference == each)) for each in (truths[0], truth)]
         yield partial(editor.split_at, np.array(seeds))

@@ -283,3 +283,45 @@ def test_touching_labels_from_files_give_their_eighteen_objects(data):
         crowd = read_crowd(case / "masks")
         result = fuse(case / "nuclei.tif", crowd, target="objects", method=method, progress=False)
         assert len(result.cell_table) == 18
+
+
+SCATTERED = [0, 5, 14, 24, 29]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_five_scattered_outlines_find_the_objects_between_them(sign):
+    result = objects(sign * photograph(discs()), [polygons("a", SCATTERED)])
+    assert found(result) == list(EVERY)
+    assert found(result, "workers") == SCATTERED
+    assert 0 < result.missed < 5
+
+
+def discs_and_rings(rings):
+    return photograph(discs()) - ndimage.gaussian_filter(1.0 * (discs(rings, 3) > 0), 1)
+
+
+def test_objects_of_another_kind_among_the_outlines_stay_out():
+    wanted = [index for index in EVERY if (index + index // 6) % 2]
+    image = photograph(discs(wanted)) + 0.4 * (discs(set(EVERY) - set(wanted)) > 0)
+    result = objects(image, [polygons("a", wanted)])
+    assert not set(found(result)) & {7, 9, 14, 16, 19, 21}
+
+
+def test_deleted_objects_teach_the_image_that_they_lay_in():
+    rings = [3, 8, 10, 13, 16, 19, 21, 27]
+    image, tasks, cache = discs_and_rings(rings), [polygons("a", SCATTERED)], FusionCache()
+    assert found(fused(image, tasks, target="objects", cache=cache)) == list(EVERY)
+    corrections = Corrections(cells=discs([1, 2]), erased=discs(rings[:4]) > 0)
+    result = fused(image, tasks, target="objects", cache=cache, corrections=corrections)
+    assert found(result) == [index for index in EVERY if index not in rings]
+    assert np.array_equal(result.cells * np.isin(result.cells, [2, 3]), discs([1, 2]))
+    assert found(fused(image, tasks, target="objects", cache=cache)) == list(EVERY)
+
+
+def test_the_interval_holds_the_count_without_any_one_worker():
+    tasks = [masks(f"w{count}", range(count)) for count in (8, 12, 16, 26, 30)]
+    low, high = objects(BLANK, tasks).count_interval
+    for gone in tasks:
+        assert low <= len(objects(BLANK, [t for t in tasks if t is not gone]).cell_table) <= high
+    agreed = objects(BLANK, [masks(name, range(16)) for name in "abcde"]).count_interval
+    assert np.ptp(agreed) <= 2 < 14 <= high - low

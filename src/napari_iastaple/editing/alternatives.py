@@ -29,7 +29,7 @@ from napari_iastaple.editing.queue import SUSPECT_CLASS, QueueEntry
 from napari_iastaple.editing.splitting import Evidence
 from napari_iastaple.geometry.outlines import pack, starts_of
 from napari_iastaple.geometry.runs import decode
-from napari_iastaple.model.arrays import Array, Labels, Window, box_of, corner, moved, widened
+from napari_iastaple.model.arrays import Array, Labels, Mask, Window, box_of, corner, moved, widened
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.result import JOINED_BY_SOME, SPLIT_BY_SOME, Result
 
@@ -51,7 +51,7 @@ class Alternative:
     workers
         Who drew it so. Empty if only the fusion proposes it.
     fix
-        "merge", "split", "delete", "redraw" or "class".
+        "merge", "split", "delete", "redraw", "add" or "class".
     before
         The patch's window as it was when this was worked out.
     class_name
@@ -200,6 +200,15 @@ def _other_classes(place: Place, before: Labels, window: Window, cell: int) -> l
     return [
         Alternative(patch, name, (), "class", before[box], name) for name in names[:MOST_OFFERED]
     ]
+
+
+def addition(before: Labels, window: Window, mask: Mask, cell: int) -> list[Alternative]:
+    """The offer to add a missing object, unless other cells have taken most of its place."""
+    free = mask & (before == 0)
+    if 2 * free.sum() <= mask.sum():
+        return []
+    patch = Patch(window, np.where(free, np.int32(cell), before))
+    return [Alternative(patch, "Add it", (), "add", before)]
 
 
 def _title(candidate: Candidate) -> str:

@@ -6,14 +6,20 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import islice
 
 import numpy as np
 from psygnal import Signal
 from skimage.measure import points_in_poly
 
-from napari_iastaple.editing.alternatives import Alternative, WorkerOutlines, offer, surroundings
+from napari_iastaple.editing.alternatives import (
+    Alternative,
+    WorkerOutlines,
+    addition,
+    offer,
+    surroundings,
+)
 from napari_iastaple.editing.classes import COLUMNS, CellClass, inherited_choices, without_cells
 from napari_iastaple.editing.corrections import (
     cell_count,
@@ -140,8 +146,11 @@ class Editor:
 
     @property
     def reviewed(self) -> set[int]:
-        """The cells that were accepted or edited. Some may be gone."""
-        return self.edited | self.work.accepted
+        """The cells that were accepted or edited. Some may be gone.
+
+        Those below 0 are the queue's missing objects that were added or refused.
+        """
+        return self.queue.reviewed(self.work, self.edited)
 
     @property
     def undo_steps(self) -> int:
@@ -158,7 +167,9 @@ class Editor:
 
     def progress(self) -> ReviewProgress:
         """How far the review has come, and how many cells there are now."""
-        progress = self.queue.progress(self.reviewed)
+        progress = self.queue.progress(
+            self.reviewed, self.queue.found_wrong(self.work, self.edited)
+        )
         return replace(progress, cell_count=cell_count(self.result, self._valid))
 
     def alternatives(self, entry: QueueEntry) -> list[Alternative]:
@@ -167,6 +178,14 @@ class Editor:
         It changes nothing, and may run on another thread while the cells are edited.
         """
         with self._valid_lock:
+            if entry.cell < 0:
+                window, mask = self.queue.missing_object(entry.cell, self.cells.shape)
+                return addition(
+                    self._valid[window].copy(),
+                    window,
+                    mask,
+                    next(fresh_ids(self.fused, self._valid)),
+                )
             window = surroundings(self._valid, entry, self.result)
             if window is None:
                 return []
@@ -250,11 +269,19 @@ class Editor:
             self.apply(Patch(window, self.cells[window] * ~among(self.cells[window], cells)))
 
     def accept(self, *cells: int) -> None:
-        """Keep these cells as they are in every later fusion."""
-        if cells:
-            window = self._window_around(*cells)
-            if new := set(map(int, cells)) - self.reviewed:
-                self._commit(window, accepted=self.work.accepted | new)
+        """Keep these cells as they are in every later fusion, and missing objects left out."""
+        if not cells:
+            return
+        real, new = [cell for cell in cells if cell >= 0], set(map(int, cells)) - self.reviewed
+        windows, erased = [self._window_around(*real)] if real else [], self.work.erased
+        for cell in (cell for cell in new if cell < 0):
+            window, mask = self.queue.missing_object(cell, self.cells.shape)
+            erased = np.zeros(self.cells.shape, np.bool_) if erased is None else erased.copy()
+            erased[window] |= mask & (self.cells[window] == 0)
+            windows.append(window)
+        if new:
+            accepted = self.work.accepted | new.intersection(real)
+            self._commit(reduce(spanning, windows), accepted=accepted, erased=erased)
 
     def class_of(self, cell: int) -> CellClass | None:
         """A cell's class as it is now; None if there is no such cell, or there are no classes."""

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy
 
-from napari_iastaple.editing.corrections import cell_count, reviewed_ids
+from napari_iastaple.editing.corrections import cell_count, edited_ids
 from napari_iastaple.editing.patches import among, dilated
 from napari_iastaple.errors import count
 from napari_iastaple.evaluation.filtering import filtered_result, left_out
+from napari_iastaple.geometry.runs import decode
 from napari_iastaple.geometry.slices import widest_slice
-from napari_iastaple.model.arrays import Labels, Window
+from napari_iastaple.model.arrays import Array, Labels, Mask, Window, corner, widened
 from napari_iastaple.model.job import NO_FILTER, CellFilter, ImageWork, Job
 from napari_iastaple.model.result import Result
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 SUSPECT_CLASS = "Its class may be wrong."
+MAYBE_MISSED = "An object may have been missed here."
 _DISPUTED = 0.3
 """A voxel is disputed if its probability is this near to a half."""
 _NEGLIGIBLE = 0.05
@@ -29,9 +31,10 @@ _SHAPE = 2
 
 @dataclass(frozen=True)
 class QueueEntry:
-    """A cell as it was fused, with the reason to suspect it."""
+    """A cell as it was fused, with the reason to suspect it; or an object that may be missing."""
 
     cell: int
+    """Below 0 for a missing object, which has no id."""
     centre: tuple[float, ...]
     """As row and column, after the slice in a volume."""
     suspicion: float
@@ -50,25 +53,45 @@ class ReviewProgress:
     errors_at_first: float = 0
     cell_count: int = 0
     """How many cells there are now. `cells` is the length of the queue, which edits leave alone."""
+    errors_found: int = 0
+    """At the head of the queue. The more there are, the better the rate of errors is known."""
 
     @property
     def errors_interval(self) -> tuple[int, int]:
-        """The middle 90% of the number of errors left. It runs low if many cells were never found.
+        """The middle 90% of the number of errors left.
 
         That number is taken as Poisson. Its mean is not known exactly, and is taken as gamma
         distributed about `errors_left`, which makes the number negative binomial.
         """
         if self.errors_left <= 0:
             return 0, 0
-        chance = _SHAPE / (_SHAPE + self.errors_left)
-        low, high = np.ceil(scipy.special.nbdtrik([0.05, 0.95], _SHAPE, chance))
+        shape = _SHAPE + self.errors_found
+        chance = shape / (shape + self.errors_left)
+        low, high = np.ceil(scipy.special.nbdtrik([0.05, 0.95], shape, chance))
         return int(low), int(high)
 
 
 class ReviewQueue:
     """The order is fixed for one fusion, so a position in it survives edits, undo and saving."""
 
-    def __init__(self, cell_table: "DataFrame") -> None:
+    def __init__(
+        self, cell_table: "DataFrame", missed: float = 0, likely_missed: "DataFrame | None" = None
+    ) -> None:
+        import pandas as pd
+
+        self._runs: dict[int, Array] = {}
+        self._missing = np.zeros(0, np.int64)
+        if likely_missed is not None:
+            rows = _missing_rows(likely_missed)
+            runs = likely_missed.filter(["z", "row", "start", "stop"]).to_numpy()
+            self._runs = {
+                -number: runs[at] for number, at in likely_missed.groupby("object").indices.items()
+            }
+            self._missing = rows["cell"].to_numpy()
+            self._pixels = tuple(rows.filter(list("zyx")).to_numpy(int).T)
+            cell_table = pd.concat([cell_table, rows]) if len(cell_table) else rows
+            missed -= rows["suspicion"].sum()
+        self._unlisted = max(missed, 0)
         self.table = cell_table.sort_values(
             "suspicion", ascending=False, kind="stable", ignore_index=True
         )
@@ -100,11 +123,81 @@ class ReviewQueue:
         later = waiting[waiting > position]
         return int((later if len(later) else waiting)[0]) if len(waiting) else None
 
-    def progress(self, reviewed: Collection[int]) -> ReviewProgress:
-        """How far the review has come, given the cells that were accepted or edited."""
+    def missing_object(self, cell: int, shape: tuple[int, ...]) -> tuple[Window, Mask]:
+        """For an entry below 0: a window with a margin of three pixels, and the object in it."""
+        own, start = decode(self._runs[cell])
+        box = tuple(
+            slice(int(at), int(at) + size) for at, size in zip(start, own.shape, strict=True)
+        )
+        window = widened(box, 3, shape)
+        mask = np.zeros([side.stop - side.start for side in window], np.bool_)
+        mask[tuple((np.argwhere(own) + start - corner(window)).T)] = True
+        return window, mask
+
+    def missing_in(self, pixels: Array | None) -> set[int]:
+        """The entries below 0 at whose middle `pixels` are not 0."""
+        if pixels is None or not len(self._missing):
+            return set()
+        return set(self._missing[pixels[self._pixels] != 0].tolist())
+
+    def reviewed(self, work: ImageWork, edited: set[int]) -> set[int]:
+        """The cells that were accepted or `edited`, and the missing ones added or refused."""
+        return edited | work.accepted | self.missing_in(work.cells) | self.missing_in(work.erased)
+
+    def found_wrong(self, work: ImageWork, edited: set[int]) -> set[int]:
+        """The cells that were `edited` or given another class, and the missing ones added."""
+        fused = (
+            dict(zip(self.cells, self.table["class"], strict=True))
+            if work.classes and "class" in self.table
+            else {}
+        )
+        renamed = {cell for cell, name in work.classes.items() if fused.get(cell, name) != name}
+        return edited | renamed | self.missing_in(work.cells)
+
+    def progress(
+        self, reviewed: Collection[int], wrong: Collection[int] | None = None
+    ) -> ReviewProgress:
+        """How far the review has come, given the cells reviewed and those of them found `wrong`.
+
+        All suspicion may be off by one factor, which has a gamma prior. The errors found are
+        Poisson, and update it. Only the head of the queue tells: a cell further down was picked
+        for being wrong, or deleted with many others for being of no interest.
+        """
         done = among(self.cells, reviewed)
-        left, total = self._suspicion[~done].sum(), self._suspicion.sum()
-        return ReviewProgress(int(done.sum()), len(self), float(left), float(total), len(self))
+        left, total = self._suspicion[~done].sum(), self._suspicion.sum() + self._unlisted
+        found, factor, added = 0, 1.0, 0
+        if wrong is not None:
+            head = done & (np.arange(len(self)) < done.sum())
+            found = int(among(self.cells[head], wrong).sum())
+            factor = (_SHAPE + found) / (_SHAPE + self._suspicion[head].sum())
+            # The new cells, less those that the queue had offered.
+            added = len(set(wrong).difference(self.cells.tolist())) - int(
+                among(self._missing, wrong).sum()
+            )
+        left += max(self._unlisted - max(added, 0), 0)
+        cells = len(self) - len(self._missing)
+        return ReviewProgress(
+            int(done.sum()), len(self), float(factor * left), float(factor * total), cells, found
+        )
+
+
+def _missing_rows(likely_missed: "DataFrame") -> "DataFrame":
+    """Rows like a cell table's. Each object is placed at the middle of its longest run."""
+    runs = likely_missed.assign(length=likely_missed["stop"] - likely_missed["start"])
+    runs = runs.loc[runs.groupby("object")["length"].idxmax()]
+    return (
+        runs.filter(["z"])
+        .add(0.5)
+        .assign(
+            y=runs["row"] + 0.5,
+            x=(runs["start"] + runs["stop"]) / 2,
+            cell=-runs["object"],
+            suspicion=runs["probability"],
+            reason=MAYBE_MISSED,
+            fix="add",
+            fix_with=0,
+        )
+    )
 
 
 def queue_of(result: Result) -> ReviewQueue:
@@ -112,10 +205,11 @@ def queue_of(result: Result) -> ReviewQueue:
     table = result.cell_table
     # A patch of the target "classes" is suspected for its class already.
     if not result.class_names or result.parameters.kind.by_pixel:
-        return ReviewQueue(table)
+        return ReviewQueue(table, result.missed, result.likely_missed)
     of_shape, of_class = table["suspicion"].fillna(0), 1 - table["class_probability"].fillna(1)
     reason = table["reason"].mask(of_class > of_shape.clip(lower=_NEGLIGIBLE), SUSPECT_CLASS)
-    return ReviewQueue(table.assign(suspicion=1 - (1 - of_shape) * (1 - of_class), reason=reason))
+    table = table.assign(suspicion=1 - (1 - of_shape) * (1 - of_class), reason=reason)
+    return ReviewQueue(table, result.missed, result.likely_missed)
 
 
 def slice_to_review(result: Result, cells: Labels, entry: QueueEntry, box: Window) -> int | None:
@@ -125,6 +219,8 @@ def slice_to_review(result: Result, cells: Labels, entry: QueueEntry, box: Windo
     """
     if cells.ndim == 2:
         return None
+    if entry.cell < 0:
+        return round(entry.centre[0])
     own, partner = cells[box] == entry.cell, among(cells[box], {entry.fix_with} - {0})
     contact = own & dilated(dilated(partner), across=True)
     disputed = own & (abs(result.probability[box] - 0.5) < _DISPUTED)
@@ -136,7 +232,9 @@ def review_progress(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> Rev
     """How far the review of an image has come; nowhere if it is not fused."""
     if work.result is None or work.cells is None:
         return ReviewProgress()
-    progress = queue_of(filtered_result(work.result, cell_filter)).progress(reviewed_ids(work))
+    queue = queue_of(filtered_result(work.result, cell_filter))
+    edited = edited_ids(work.result, work.cells)
+    progress = queue.progress(queue.reviewed(work, edited), queue.found_wrong(work, edited))
     return replace(progress, cell_count=cell_count(work.result, work.cells))
 
 

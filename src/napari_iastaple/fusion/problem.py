@@ -204,7 +204,7 @@ class Beliefs:
     machines: tuple[str, ...] = ()
     """What the tasks after the workers' are: "draft" or "image"."""
     missed: float = 0.0
-    """How many objects are expected that nobody proposed."""
+    """How many objects are expected to be missing where only machines looked."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -112,6 +112,11 @@ class Result:
     timings: dict[str, float] = field(default_factory=dict)
     count_interval: tuple[int, int] | None = None
     """Between which the true number of cells lies, with about 95% confidence."""
+    missed: float = 0.0
+    """How many separate objects are expected to be missing. No cell's `suspicion` counts them."""
+    likely_missed: "DataFrame | None" = None
+    """The likeliest of those, with a row for each run of their pixels: the `object` from 1 up, its
+    `probability`, the slice `z` in a volume, the `row`, and the columns `start` and `stop`."""
     stopped: bool = False
     """The run was stopped early, and this is the estimate so far."""
     auto_target: bool = False

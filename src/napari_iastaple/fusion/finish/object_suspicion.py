@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.problem import Beliefs
-from napari_iastaple.geometry.labels import measure
+from napari_iastaple.geometry.labels import measure, relabel
+from napari_iastaple.geometry.runs import encode
 from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import volume_neighbours
-from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME, SPLIT_BY_SOME
 
 _MISSED_BY_SOME = "Workers disagree: some did not outline it."
@@ -16,12 +16,14 @@ _UNCONFIRMED = "One outline only: nobody confirmed it."
 _FINE = "Nothing looks wrong."
 _DISSENT = 0.5
 """Votes against an object from this weight on are worth naming."""
+_WORTH_A_LOOK = 0.2
+"""An object that was left out goes to the review if it is this likely."""
 
 
 def object_tables(
     cells: Labels, label: Array, beliefs: Beliefs, *, packed: bool
-) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
-    """The tables and the interval of `suspicion.cell_tables`, for objects.
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tables of `suspicion.cell_tables`, for objects.
 
     `label` is each id's object plus 1, 0 for one that the user drew, and beyond all objects
     for one that only the image shows.
@@ -78,9 +80,29 @@ def object_tables(
     }
     false = _minority(together, np.minimum(votes[a], votes[b]).clip(min=1))
     walls = {"a": a, "b": b, "length": length, "probability": 1 - false}
-    more = np.delete(beliefs.exists, label[proposed] - 1).sum() + beliefs.missed
-    interval = count_interval(len(ids), float(more), float(suspicion[ids].sum()))
-    return pd.DataFrame(table), pd.DataFrame(walls), interval
+    return pd.DataFrame(table), pd.DataFrame(walls)
+
+
+def missed_objects(beliefs: Beliefs, taken: Mask) -> tuple[float, pd.DataFrame | None]:
+    """`Result.missed` and `Result.likely_missed`. No further object may lie on what is `taken`."""
+    objects, of_pixel = beliefs.objects, beliefs.objects.pieces.of_pixel
+    chance = np.r_[0, beliefs.exists]
+    chance *= (chance >= _WORTH_A_LOOK) & (chance <= 0.5)
+    # An image that was read at another size has its pieces at that size.
+    if not chance.any() or of_pixel.size != taken.size:
+        return beliefs.missed, None
+    owner, share = objects.shapes(beliefs.exists > 0.5)
+    label = (owner + 1) * (share >= 0.5)
+    proposed = relabel(of_pixel, label * (chance[label] > 0)).reshape(taken.shape)
+    whole = np.bincount(label, objects.pieces.area, len(chance))
+    runs, of_run = encode(proposed * ~taken)
+    chance *= 2 * np.bincount(of_run, runs[:, -1] - runs[:, -2], len(chance)) > whole
+    missed, likely = max(beliefs.missed, float(chance.sum())), chance[of_run] > 0
+    if not likely.any():
+        return missed, None
+    table = pd.DataFrame(runs[likely], columns=["z", "row", "start", "stop"][-runs.shape[1] :])
+    number = np.unique(of_run[likely], return_inverse=True)[1] + 1
+    return missed, table.assign(object=number, probability=chance[of_run[likely]])
 
 
 def _minority(against: Array, support: Array) -> Array:

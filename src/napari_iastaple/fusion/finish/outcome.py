@@ -13,10 +13,11 @@ from napari_iastaple.evaluation.ranking import (
     worker_table,
 )
 from napari_iastaple.fusion.finish.corrected import make_room, number_cells
+from napari_iastaple.fusion.finish.disagreement import with_disagreement
 from napari_iastaple.fusion.finish.error_features import error_features
-from napari_iastaple.fusion.finish.object_suspicion import object_tables
+from napari_iastaple.fusion.finish.object_suspicion import missed_objects, object_tables
 from napari_iastaple.fusion.finish.self_check import self_check
-from napari_iastaple.fusion.finish.suspicion import cell_tables, overruled_walls
+from napari_iastaple.fusion.finish.suspicion import cell_tables, count_interval, overruled_walls
 from napari_iastaple.fusion.finish.volumes import bridge_gaps, joined_sections
 from napari_iastaple.fusion.paper.baselines import with_objects_in
 from napari_iastaple.fusion.plus.trust import credibility
@@ -81,12 +82,16 @@ def build_result(
     outlined = as_sheet(sections(cells), shape) if problem.volume and not by_section else sheet
     tasks, covered = _tasks(problem, outlined, mask)
     messages = *problem.messages, *_unannotated(problem, method), *estimate.messages
+    missed, likely_missed = 0.0, None
     if estimate.beliefs is not None:
         label = origins(sheet, fused)
         label[np.unique(corrections.cells) if corrections else 0] = 0
-        table, walls, interval = object_tables(
-            cells, label, estimate.beliefs, packed=problem.packed
-        )
+        table, walls = object_tables(cells, label, estimate.beliefs, packed=problem.packed)
+        if not problem.packed:
+            taken = (cells > 0) | (problem.known < 0).reshape(shape)
+            taken = taken if tissue is None else taken | ~tissue
+            missed, likely_missed = missed_objects(estimate.beliefs, taken)
+        interval = count_interval(len(table), missed, float(table.suspicion.sum()))
     else:
         trust = estimate.trust
         if trust is None:
@@ -100,6 +105,9 @@ def build_result(
             features.overruled[:] = False
         table, walls, interval = cell_tables(features, area, method)
         messages += overruled_walls(features) if estimate.verdicts else ()
+    if corrections is not None:
+        # The review must not take cells that were put right for suspects that proved right.
+        table.loc[table.cell.isin(np.unique(corrections.cells)), "suspicion"] = 0.0
     workers = _workers(tasks, problem, estimate)
     as_read = problem if estimate.read_as is None else replace(problem, polygons=estimate.read_as)
     result = Result(
@@ -114,7 +122,9 @@ def build_result(
         model=estimate.model,
         parameters=problem.parameters,
         messages=(*self_check(as_read, fused, workers), *messages),
-        count_interval=interval,
+        count_interval=with_disagreement(interval, len(table), as_read, estimate.beliefs),
+        missed=missed,
+        likely_missed=likely_missed,
         stopped=problem.stop.is_set(),
     )
     return joined_sections(result, problem, previous, corrections, method) if by_section else result

@@ -25,7 +25,9 @@ class IastaplePlus(Method):
 
     def estimate(self, problem: Problem) -> Steps:
         if not problem.packed:
-            return self.objects(problem)
+            if teaches(problem):
+                return self.objects(replace(problem, stages=Stages()))
+            return self.objects(replace(problem, corrected=None))
         walls = partial(on_working_grid, self.cells)
         if problem.corrected is not None and teaches(problem):
             # No stage that corrections have changed may be kept for the next run.

@@ -16,7 +16,7 @@ from napari_iastaple.fusion.plus.packed.oversegmentation import WIDEST_LINE
 from napari_iastaple.fusion.plus.separate.detection import Detector, cores
 from napari_iastaple.fusion.problem import Problem, Steps
 from napari_iastaple.geometry.filters import sample
-from napari_iastaple.geometry.labels import areas, draw_membranes
+from napari_iastaple.geometry.labels import areas, components, draw_membranes
 from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.votes import crowd_outlines, rasterize
 from napari_iastaple.model.arrays import Array, Labels, box_of, widened
@@ -58,9 +58,10 @@ def teaches(problem: Problem) -> bool:
     """Whether corrections could change what the image's models learn, or make of other cells."""
     if problem.corrected is None or not len(problem.polygons):
         return False
-    enough = add_to_outlines(
-        int(np.count_nonzero(areas(problem.corrected)[1:])), len(problem.polygons)
-    )
+    news = int(np.count_nonzero(areas(problem.corrected)[1:]))
+    if not problem.packed:
+        news += int(components(problem.known < 0).max())
+    enough = add_to_outlines(news, len(problem.polygons))
     return bool(enough and not problem.votes.coverage(problem.complete).all())
 
 

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from napari_iastaple.fusion.models import restore_model
-from napari_iastaple.io.values import Get, Put, no_archive, pack_fields, pack_tasks, unpack_value
+from napari_iastaple.io.values import (
+    Get,
+    Put,
+    inline,
+    no_archive,
+    pack_fields,
+    pack_tasks,
+    pack_value,
+    unpack_value,
+)
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.grid import grid_of
@@ -57,9 +66,11 @@ def describe_result(image: ImageSource, result: Result) -> Record:
             "tasks": len(result.tasks),
             "cells": len(result.cell_table),
             "count_interval": result.count_interval,
+            "missed": result.missed,
             "unlike": result.unlike,
             "classes": result.class_values,
         },
+        "likely_missed": pack_value(result.likely_missed, "", inline),
         "messages": result.messages,
         "timings": {phase: round(seconds, 3) for phase, seconds in result.timings.items()},
         "model": pack_model(result.model),

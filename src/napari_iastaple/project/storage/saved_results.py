@@ -15,6 +15,7 @@ from napari_iastaple.io.atomic import (
 )
 from napari_iastaple.io.images.sources import open_frames, read_labels
 from napari_iastaple.io.tables import read_table
+from napari_iastaple.io.values import no_archive, unpack_value
 from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.crowd import PLATFORM_IDS, Exclusions
 from napari_iastaple.model.job import Job
@@ -80,6 +81,8 @@ class SavedResult:
             messages=tuple(record["messages"]),
             timings=record["timings"],
             count_interval=interval and tuple(interval),
+            missed=record["image"].get("missed", 0.0),
+            likely_missed=unpack_value(record.get("likely_missed"), no_archive),
             auto_target=record.get("target_asked") == "auto",
             unlike=record["image"].get("unlike", ""),
         )

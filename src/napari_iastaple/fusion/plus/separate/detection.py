@@ -1,9 +1,11 @@
 """Finds objects in the image with two networks that the consensus taught.
 
-One tells foreground from background, and the other marks the core of each object. Objects that
-touch are parted by a watershed on the depth inside the foreground, raised at the cores.
+One tells foreground from background, and the other marks the core of each object. Both start from
+weights that were fitted on synthetic objects. Objects that touch are parted by a watershed on the
+depth inside the foreground, raised at the cores.
 """
 
+import os
 from collections.abc import Generator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +13,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from napari_iastaple.fusion.logistic import load_array
 from napari_iastaple.fusion.plus.background import (
     SIGNIFICANT,
     Relief,
@@ -19,7 +22,7 @@ from napari_iastaple.fusion.plus.background import (
     unframed,
 )
 from napari_iastaple.fusion.plus.classifier import busiest, stacked
-from napari_iastaple.fusion.plus.network import WEIGHTS_SHAPE, Context, untrained
+from napari_iastaple.fusion.plus.network import BATCH, WEIGHTS_SHAPE, Context
 from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.geometry.filters import blur, enlarge, local_mean, repeat, sample, shrink
 from napari_iastaple.geometry.labels import (
@@ -34,6 +37,8 @@ from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.learned import PlusModel
 
 NETWORK_SHAPE = (2, *WEIGHTS_SHAPE)
+PICKY = 0.5
+"""Workers who drew less than this share of the objects among their outlines only gave examples."""
 _WIDTH = 20
 """The image is shrunk until objects are about this wide."""
 _CORE = 0.4
@@ -44,8 +49,12 @@ _SADDLE = 0.88
 _ZOOMS = 0.55, 0.75, 1, 1.5
 _LEAST_SKILL = 0.4
 _LESSON_SIDE = 1024
-_EXAMPLES = 300_000
-_STEPS = 3000
+_FIRST_STEPS, _STEPS = 300, 3000
+_GENTLE = 0.3
+"""The rate of learning for a first look, as a share of the usual one."""
+_ENOUGH_OBJECTS = 50
+"""From so many examples, the networks are trained in full."""
+_FEWEST_PIXELS = 10
 _GAIN, _FOOT = 3.0, 0.3
 """These give a usual image a mean near 0 and a spread near 1, on which networks learn best."""
 _NOISIER = 2.0
@@ -84,7 +93,7 @@ class Detector:
     def image(self) -> Array:
         """What the networks read."""
         if self.clarity is not None:
-            return _in_units(self._relief(self.clarity), abs(self.clarity))
+            return in_units(self._relief(self.clarity), abs(self.clarity))
         # A stored model without a clarity was trained on standard scores.
         detail = self._detail()
         return np.arcsinh(detail / (detail.std() or 1))
@@ -96,67 +105,122 @@ class Detector:
     def _relief(self, sign: float) -> Relief:
         return Relief.of(self._gray if sign > 0 else -self._gray, self._width, self._shading_scale)
 
-    def learn(
-        self, labels: Labels, known: Mask, gappy: bool
-    ) -> Generator[Step, None, Array | None]:
-        """The networks, or None if they cannot foretell pixels that were held out.
+    def first_networks(self, labels: Labels) -> Array | None:
+        """Networks that have seen only the objects and their rims, and no other background.
 
-        What is `known` and has no label is background. If the crowd is `gappy`, it may also be
-        an object that everybody passed over.
+        None if they cannot foretell pixels that were held out.
         """
-        seed, stop = self._problem.parameters.seed, self._problem.stop
-        labels = sample(labels, self.step)
-        window = busiest(labels > 0, _LESSON_SIDE)
-        labels = labels[window]
-        inside = labels > 0
-        rim = scipy.ndimage.maximum_filter(inside, 2 * max(1, round(0.2 * self._width)) + 1)
-        known = sample(known, self.step)[window] | rim
-        pixels = np.flatnonzero(known)
-        wanted = inside.reshape(-1)[pixels]
-        rows, columns = np.array(np.divmod(pixels, labels.shape[1])) // max(4, round(self._width))
+        seed, labels = self._problem.parameters.seed, sample(labels, self.step)
+        pixels = np.flatnonzero(self._with_rims(labels > 0))
+        wanted = labels.reshape(-1)[pixels] > 0
+        rows, columns = np.array(np.divmod(pixels, labels.shape[1])) // max(
+            4, round(self._width / 2)
+        )
         held = (rows + 2 * columns) % 5 == 0
-        if min(np.bincount(2 * held + wanted, minlength=4)) < 10:
+        if min(np.bincount(2 * held + wanted, minlength=4)) < _FEWEST_PIXELS:
             return None
-        detail = self._detail()[window].reshape(-1)[pixels]
+        detail = self._detail().reshape(-1)[pixels]
         sign = 1 if detail[wanted].mean() > detail[~wanted].mean() else -1
         relief = self._relief(sign)
         clarity = max(relief.contrast / relief.noise, SIGNIFICANT)
-        whole = _in_units(relief, clarity)
-        image = whole[window]
-        context = Context(image)
-        front = context.train(untrained(seed), pixels[~held], wanted[~held], 200, seed, True)
-        chance = context.chance(front)
-        guess = chance.reshape(-1)[pixels[held]]
-        if guess.std() < 0.01 or np.corrcoef(guess, wanted[held])[0, 1] < _LEAST_SKILL:
+        context = Context(in_units(relief, clarity))
+        networks = load_array("objects").reshape(NETWORK_SHAPE)
+
+        def skill(network: Array) -> float:
+            guess = context.chance_at(network, pixels[held])
+            return float(np.corrcoef(guess, wanted[held])[0, 1]) if guess.std() > 0.01 else 0.0
+
+        trained = context.train(
+            networks[0], pixels[~held], wanted[~held], _FIRST_STEPS, seed, True, _GENTLE
+        )
+        fitted = skill(networks[0])
+        if max(fitted, skill(trained)) < _LEAST_SKILL:
             return None
-        if gappy:
-            known &= rim | (blur(chance, 1.0) < 0.4)
+        if os.environ.get("V"):
+            print("skill", fitted, skill(trained), end=" ")
+        if fitted < float(os.environ.get("SK", _LEAST_SKILL)):
+            networks[0] = trained
+        self.clarity, self.image = sign * clarity, context.image
+        return networks
+
+    def passed_over(self, front: Array, labels: Labels, searched: Mask) -> tuple[float, Mask]:
+        """The share of the objects in `searched` space that were drawn, and where others may lie.
+
+        A network learns to tell what was drawn from all else. As in Elkan and Noto (2008), its
+        mean answer on the drawn objects is that share, which objects that look different and were
+        left out on purpose do not lower.
+        """
+        seed, labels = self._problem.parameters.seed, sample(labels, self.step)
+        inside, context = labels > 0, Context(self.image)
+        blank = (sample(searched, self.step) | self._with_rims(inside)) & ~inside
+        random = np.random.default_rng(seed)
+        # Both kinds are shown equally often, and the odds are put right afterwards.
+        pixels = np.concatenate(
+            [random.choice(np.flatnonzero(each), _FIRST_STEPS * BATCH) for each in (inside, blank)]
+        )
+        trained = context.train(
+            front, pixels, inside.reshape(-1)[pixels], _FIRST_STEPS, seed, True, _GENTLE
+        )
+        chance = context.chance(trained)
+        drawn = chance * inside.sum() / (chance * inside.sum() + (1 - chance) * blank.sum())
+        share = float(drawn[cores(labels)].mean())
+        near = scipy.ndimage.binary_dilation(inside, iterations=2)
+        # Most examples of background were objects then, and spoilt this network.
+        alike = (context.chance(front) if share < PICKY else blur(drawn, 1.0)) > _FOREGROUND
+        return share, repeat(alike & ~near, self.step, self._problem.shape)
+
+    def _with_rims(self, inside: Mask) -> Mask:
+        side = 2 * max(1, round(0.2 * self._width)) + 1
+        return np.asarray(scipy.ndimage.maximum_filter(inside, side))
+
+    def learn(
+        self, networks: Array, labels: Labels, empty: Mask, undecided: Mask
+    ) -> Generator[Step, None, Array | None]:
+        """The `first_networks` trained further, as far as the objects are many. None if stopped.
+
+        Background is what is `empty` or on a rim, unless it has a label or is `undecided`.
+        """
+        assert self.clarity is not None
+        seed, stop, clarity = self._problem.parameters.seed, self._problem.stop, abs(self.clarity)
+        labels = sample(labels, self.step)
+        window = busiest(labels > 0, _LESSON_SIDE)
+        labels, image = labels[window], self.image[window]
+        empty, undecided = (sample(each, self.step)[window] for each in (empty, undecided))
+        inside = labels > 0
+        known = inside | (empty | self._with_rims(inside)) & ~undecided
+        present = np.unique(labels[inside])
+        freedom = min(len(present) / _ENOUGH_OBJECTS, 1)
+        steps = max(_FIRST_STEPS, round(freedom * _STEPS))
 
         # Small objects have few pixels, and would otherwise hardly be learned.
         area = np.bincount(labels.reshape(-1)).clip(min=1)
-        often = (
-            np.where(
-                inside, np.sqrt(np.median(area[np.unique(labels[inside])]) / area)[labels], 0.6
-            )
-            * known
-        )
-        blank = min(1 / SIGNIFICANT, _NOISIER / clarity) * blank_images(seed)
-        shading = blur(np.random.default_rng(seed).standard_normal(blank.shape), 2 * _WIDTH)
-        blank = _tamed(blank + shading * (_SHADING / shading.std()))
+        often = np.where(inside, np.sqrt(np.median(area[present]) / area)[labels], 0.6) * known
+        blank = blank_lesson(seed, min(1 / SIGNIFICANT, _NOISIER / clarity))
         lesson = Context(stacked([_zoomed(image, 1), blank], "symmetric"))
         often = _zoomed(often, 0, weigh=True)
         noise = np.full(blank.shape, _BLANK_WEIGHT * often.sum() / blank.size)
         often = stacked([often, noise]).reshape(-1)
-        pixels = np.random.default_rng(seed).choice(len(often), _EXAMPLES, p=often / often.sum())
-        networks = [front]
-        for index, target in enumerate((inside, cores(labels)), 1):
-            yield Step("Learning the image", 0.15 * index)
+        pixels = np.random.default_rng(seed).choice(
+            len(often), steps * BATCH // 2, p=often / often.sum()
+        )
+        trained = []
+        for index, target in enumerate((inside, cores(labels))):
+            yield Step("Learning the image", 0.15 * (index + 1))
             if stop.is_set():
                 return None
             wanted = stacked([_zoomed(target, 1), 0 * blank]).reshape(-1)[pixels]
-            networks.append(lesson.train(networks[-1], pixels, wanted, _STEPS, seed + index, True))
-        self.clarity, self.image = sign * clarity, whole
-        return np.stack(networks[1:])
+            trained.append(
+                lesson.train(
+                    networks[index],
+                    pixels,
+                    wanted,
+                    steps,
+                    seed,
+                    True,
+                    freedom * float(os.environ.get("R", 1)),
+                )
+            )
+        return np.stack(trained)
 
     def detect(self, networks: Array) -> Detections:
         """The objects in the whole image, at its full size."""
@@ -201,8 +265,15 @@ class Detector:
         return Detections(labels, (peak + mean(labels, front))[1:] / 2, np.transpose(looks)[1:])
 
 
-def _in_units(relief: Relief, clarity: float) -> Array:
+def in_units(relief: Relief, clarity: float) -> Array:
     return _tamed(relief.height / np.float32(relief.unit(clarity)))
+
+
+def blank_lesson(seed: int, noise: float) -> Array:
+    """Unevenly lit images without objects, whose `noise` is in units of an object's height."""
+    blank = noise * blank_images(seed)
+    shading = blur(np.random.default_rng(seed).standard_normal(blank.shape), 2 * _WIDTH)
+    return _tamed(blank + shading * (_SHADING / shading.std()))
 
 
 def _tamed(height: Array) -> Array:

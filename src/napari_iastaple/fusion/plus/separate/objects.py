@@ -1,20 +1,22 @@
 """iastaple-plus for separate objects, regions, classes and volumes: the steps of one run."""
 
+import os
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
 from napari_iastaple.fusion.instances.pieces import cut_into_pieces
 from napari_iastaple.fusion.instances.voting import weighted_vote
-from napari_iastaple.fusion.plus.separate.detection import Detector, borrowed_networks
+from napari_iastaple.fusion.plus.separate.detection import PICKY, Detector, borrowed_networks
 from napari_iastaple.fusion.plus.separate.edges import fill_unseen, settle_edges
 from napari_iastaple.fusion.plus.separate.machines import Machine, judged_detections, judged_draft
 from napari_iastaple.fusion.plus.separate.posterior import Posterior
 from napari_iastaple.fusion.plus.separate.workers import hulls, weigh
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
-from napari_iastaple.geometry.labels import relabel
+from napari_iastaple.geometry.labels import areas, relabel
+from napari_iastaple.geometry.labels import pieces as connected
 from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.geometry.slices import as_sheet, sections
 from napari_iastaple.model.arrays import Array, Labels, Mask
@@ -33,7 +35,7 @@ _IMAGE_IS_NO_HELP = (
 
 @dataclass(frozen=True, eq=False)
 class Proposals:
-    """The costly stage, which no correction changes."""
+    """The costly stage."""
 
     posterior: Posterior
     networks: Array | None = None
@@ -160,33 +162,54 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
     consensus = decide(problem, alone, alone.mode)[0]
     if problem.volume:
         consensus = as_sheet(sections(consensus.reshape(problem.image_shape)), problem.image_shape)
+    deleted = (problem.known < 0) & (problem.corrected is not None)
+    if problem.corrected is not None:
+        consensus = _with_corrected(consensus, problem.corrected, deleted)
     machines = [] if problem.draft is None else [judged_draft(problem, consensus)]
 
     yield Step("Learning the image", 0.1, _frame(problem, alone, alone.mode))
     trusted = alone.reliability.trust > 0.5
-    searched = _searched(problem, trusted)
+    surely_empty = deleted | (problem.votes.coverage(trusted & problem.complete) > 0)
+    searched = surely_empty | _among_outlines(problem, trusted)
     lacks, has = alone.counts(alone.mode > 0.5)[trusted & ~problem.complete].sum(axis=0)
     gappy = bool(lacks > _GAPPY * (has + lacks + 1 / _GAPPY))
-    drafted = [each.outlines.painted() > 0 for each in machines if each.recall > 0.5]
-    known = searched & ~drafted[0] if drafted else searched
-    detector = Detector(problem)
-    networks = yield from detector.learn(consensus, known, gappy)
+    detector, share = Detector(problem), 1.0
+    networks = detector.first_networks(consensus)
+    if networks is not None:
+        share, undecided = detector.passed_over(networks[0], consensus, searched)
+        if os.environ.get("V"):
+            print("thorough", share)
+        gappy |= share < PICKY
+        undecided &= gappy
+        for drafted in (each for each in machines if each.recall > 0.5):
+            undecided |= drafted.outlines.painted() > 0
+        networks = yield from detector.learn(
+            networks, consensus, searched, undecided & ~surely_empty
+        )
     networks = borrowed_networks(problem) if networks is None else networks
     if open_space and networks is not None:
-        found = detector.detect(networks)
-        machines.append(judged_detections(problem, found, consensus, searched, gappy))
+        found, empty = detector.detect(networks), surely_empty if gappy else searched
+        image = judged_detections(problem, found, consensus, empty, gappy)
+        machines.append(replace(image, thoroughness=share) if share < PICKY else image)
     unaided = not machines and searched.mean() < 0.5 and not problem.stop.is_set()
     posterior = with_machines(problem, alone, machines)
     return Proposals(posterior, networks, detector.clarity, (_IMAGE_IS_NO_HELP,) * int(unaided))
 
 
-def _searched(problem: Problem, trusted: Mask) -> Mask:
-    """What trusted tasks saw: all of it if they are complete, and else well inside their hulls."""
+def _with_corrected(consensus: Labels, corrected: Labels, deleted: Mask) -> Labels:
+    """The examples to learn from: the user's objects take the place of those that they overlap."""
+    size = consensus.max() + 1
+    gone = 2 * areas(consensus * (deleted | (corrected > 0)), size) > areas(consensus, size)
+    own = connected(corrected)
+    return np.where(own > 0, own + size, consensus * ~(gone[consensus] | deleted)).astype(np.int32)
+
+
+def _among_outlines(problem: Problem, trusted: Mask) -> Mask:
+    """What lies well inside the hulls of trusted tasks."""
     import shapely
 
     shape = problem.image_shape
     inner = shapely.buffer(hulls(problem)[trusted], -_HULL_INSET * problem.scales.cell_width)
     rings = [Outline(shapely.get_coordinates(each)) for each in inner[shapely.area(inner) > 0]]
     among = as_sheet(np.broadcast_to(paint_outlines(rings, shape[-2:]) > 0, shape), shape)
-    whole = problem.votes.coverage(trusted & problem.complete)
-    return (among & (problem.coverage > 0)) | (whole > 0)
+    return among & (problem.coverage > 0)

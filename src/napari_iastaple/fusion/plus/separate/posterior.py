@@ -66,6 +66,7 @@ class Posterior:
             problem.complete[seen.task],
             reliability.blank_say[seen.task],
         )
+        self._silence = self._blank_say * ~seen.drew * np.where(self._complete, 1, PARTIAL_SILENCE)
         self._votes = objects.drew[:, : pieces.worker_tasks].sum(axis=1)
         own = entries(objects.drew, seen.object, seen.task)
         self._vouched = (self._votes[seen.object] - own).clip(0, 1)
@@ -98,13 +99,14 @@ class Posterior:
     def existence(self, real: Array) -> Array:
         """The chance of each object, given the tasks' rates if the `real` ones are all."""
         seen, hit = self._seen, self._hit_rates(real)
-        say = self._blank_say * ~seen.drew * np.where(self._complete, 1, PARTIAL_SILENCE)
-        silence_log_odds = self._total(say * np.log((1 - FALSE_RATE * hit) / (1 - hit)))
+        silence_log_odds = self._total(self._silence * np.log((1 - FALSE_RATE * hit) / (1 - hit)))
         support_log_odds = (self._votes - LEAST_VOTES) * np.log(1 / FALSE_RATE)
         by_workers = (
             sigmoid(support_log_odds - silence_log_odds) * (self._votes > 0) * ~self._outvoted
         )
 
+        # Where few workers overlap, only the image can tell that they pick their objects.
+        hit = hit.clip(max=min((each.thoroughness for each in self.machines), default=1))
         overlooked = np.exp(self._total(self._blank_say * seen.near * np.log1p(-hit)))
         unseen = (self._total(self._complete) == 0) & (overlooked > _SEARCHED)
         return np.maximum(by_workers, self._by_machines * unseen) * self.objects.stands
@@ -167,9 +169,11 @@ class Posterior:
         return 1 + polygons * INSET_WIDTH / objects.area ** (1 / len(problem.image_shape))
 
     def beliefs(self, exists: Array) -> Beliefs:
-        silent = self._total(self._blank_say * ~self._seen.drew * self._hit_rates(exists))
+        silent = self._total(self._silence * self._hit_rates(exists))
         # A machine misses as large a share where nobody looked as where workers did.
         recall = max((each.recall for each in self.machines), default=1)
-        missed = exists[self._votes == 0].sum() * (1 / max(recall, _SEARCHED) - 1)
+        missed = exists[(self._votes == 0) & (exists > 0.5)].sum() * (
+            1 / max(recall, _SEARCHED) - 1
+        )
         names = tuple(each.name for each in self.machines)
         return Beliefs(self.objects, exists, silent, names, float(missed))
