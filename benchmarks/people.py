@@ -150,7 +150,7 @@ def simulated_objects(folder: Path, fraction: float) -> Array:
 
 
 def counts_covered(folder: str) -> tuple[int, int, float]:
-    """How many counts without one worker lie in the interval, of how many; and its relative width."""
+    """How many counts without one worker lie in the interval, of how many; and its width."""
     inside, widths = [], []
     axes = "CYX" if "codex" in folder else None
     for case in sorted(each for each in (DATA / folder).iterdir() if each.is_dir()):

@@ -16,7 +16,7 @@ _UNCONFIRMED = "One outline only: nobody confirmed it."
 _FINE = "Nothing looks wrong."
 _DISSENT = 0.5
 """Votes against an object from this weight on are worth naming."""
-_WORTH_A_LOOK = 0.2
+_WORTH_A_LOOK = 0.15
 """An object that was left out goes to the review if it is this likely."""
 
 
@@ -86,8 +86,10 @@ def object_tables(
 def missed_objects(beliefs: Beliefs, taken: Mask) -> tuple[float, pd.DataFrame | None]:
     """`Result.missed` and `Result.likely_missed`. No further object may lie on what is `taken`."""
     objects, of_pixel = beliefs.objects, beliefs.objects.pieces.of_pixel
-    chance = np.r_[0, beliefs.exists]
-    chance *= (chance >= _WORTH_A_LOOK) & (chance <= 0.5)
+    votes = objects.drew[:, : objects.pieces.worker_tasks].sum(axis=1)
+    # The votes may be as wrong about an object that they left out as about one that they kept.
+    chance = np.maximum(beliefs.exists, _minority(votes, beliefs.silent) * (votes > _DISSENT))
+    chance = np.r_[0, chance * ((chance >= _WORTH_A_LOOK) & (beliefs.exists <= 0.5))]
     # An image that was read at another size has its pieces at that size.
     if not chance.any() or of_pixel.size != taken.size:
         return beliefs.missed, None

@@ -122,7 +122,7 @@ def build_result(
         model=estimate.model,
         parameters=problem.parameters,
         messages=(*self_check(as_read, fused, workers), *messages),
-        count_interval=with_disagreement(interval, len(table), as_read, estimate.beliefs),
+        count_interval=with_disagreement(interval, len(table), as_read),
         missed=missed,
         likely_missed=likely_missed,
         stopped=problem.stop.is_set(),

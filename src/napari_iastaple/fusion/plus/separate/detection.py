@@ -5,7 +5,6 @@ weights that were fitted on synthetic objects. Objects that touch are parted by 
 depth inside the foreground, raised at the cores.
 """
 
-import os
 from collections.abc import Generator
 from dataclasses import dataclass
 from functools import cached_property
@@ -87,7 +86,7 @@ class Detector:
         self._gray = shrink(mirrored(problem.gray[window], window, problem.shape), step)
         self._shading_scale = problem.scales.shading_scale / step
         self.clarity = problem.pooled.clarity if isinstance(problem.pooled, PlusModel) else None
-        """See `PlusModel`. It is that of the borrowed networks, until `learn` has found others."""
+        """See `PlusModel`. It is that of the borrowed networks, until the job has its own."""
 
     @cached_property
     def image(self) -> Array:
@@ -106,9 +105,9 @@ class Detector:
         return Relief.of(self._gray if sign > 0 else -self._gray, self._width, self._shading_scale)
 
     def first_networks(self, labels: Labels) -> Array | None:
-        """Networks that have seen only the objects and their rims, and no other background.
+        """The fitted networks, trained on the objects and their rims if they fail on those.
 
-        None if they cannot foretell pixels that were held out.
+        None if even then they cannot foretell pixels that were held out.
         """
         seed, labels = self._problem.parameters.seed, sample(labels, self.step)
         pixels = np.flatnonzero(self._with_rims(labels > 0))
@@ -130,16 +129,12 @@ class Detector:
             guess = context.chance_at(network, pixels[held])
             return float(np.corrcoef(guess, wanted[held])[0, 1]) if guess.std() > 0.01 else 0.0
 
-        trained = context.train(
-            networks[0], pixels[~held], wanted[~held], _FIRST_STEPS, seed, True, _GENTLE
-        )
-        fitted = skill(networks[0])
-        if max(fitted, skill(trained)) < _LEAST_SKILL:
-            return None
-        if os.environ.get("V"):
-            print("skill", fitted, skill(trained), end=" ")
-        if fitted < float(os.environ.get("SK", _LEAST_SKILL)):
-            networks[0] = trained
+        if skill(networks[0]) < _LEAST_SKILL:
+            networks[0] = context.train(
+                networks[0], pixels[~held], wanted[~held], _FIRST_STEPS, seed, True
+            )
+            if skill(networks[0]) < _LEAST_SKILL:
+                return None
         self.clarity, self.image = sign * clarity, context.image
         return networks
 
@@ -217,7 +212,7 @@ class Detector:
                     steps,
                     seed,
                     True,
-                    freedom * float(os.environ.get("R", 1)),
+                    freedom,
                 )
             )
         return np.stack(trained)

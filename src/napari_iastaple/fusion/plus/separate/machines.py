@@ -1,6 +1,5 @@
 """A draft and the image as further tasks, judged by the workers' consensus."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +17,10 @@ from napari_iastaple.model.crowd import Crowd
 _MATCH = 0.45
 """An IoU a little under the usual half, since the consensus is itself inexact."""
 _SUREST = 0.98
+_SIZE_SLACK = 2.0
+"""In log area, how far others may differ from one example. It shrinks as examples are added."""
 _PRIOR_OBJECTS = 10
-"""Workers pick the plainest objects first, so it takes more than these few to show a good recall."""
+"""Workers pick the plainest objects first, so a good recall on fewer than these says little."""
 _PRIOR_WEIGHTS = 0.7, 6, -2
 """Before the job has taught any: the log odds of a usual detection, and their slopes with the
 networks' confidence and with a size beyond those that workers drew."""
@@ -56,7 +57,7 @@ def judged_draft(problem: Problem, consensus: Labels) -> Machine:
 def judged_detections(
     problem: Problem, detections: Detections, consensus: Labels, empty: Mask, gappy: bool
 ) -> Machine:
-    """Learn by logistic regression which detections are real, from the objects and `empty` space."""
+    """Learn by logistic regression which detections are real, from objects and `empty` space."""
     found = from_labels(detections.labels)
     matched, overlapping = _compared(found, consensus)
     drawn = areas(consensus)[1:]
@@ -64,33 +65,24 @@ def judged_detections(
     sizes = np.log(drawn if len(drawn) else np.append(found.area, 1))
     low, high = np.quantile(sizes, [0.03, 0.97] if len(drawn) else [0.3, 0.9])
     size = np.log(found.area.clip(min=1))
-    slack = float(os.environ.get("SL", 2)) / np.sqrt(len(sizes))
+    slack = _SIZE_SLACK / np.sqrt(len(sizes))
     odd = (np.maximum(low - size - 0.7 * gappy, size - high) - slack).clip(min=0)
-    looks = _traits(detections, found)
+    ragged = np.log(found.perimeter**2 / (4 * np.pi * found.area))
+    looks = np.c_[detections.looks, size, ragged]
+    if len(looks):
+        looks = (looks - looks.mean(axis=0)) / (looks.std(axis=0) + 0.05)
     features = np.c_[np.ones(len(found)), detections.confidence - 0.7, odd, looks]
     prior = np.r_[_PRIOR_WEIGHTS, np.zeros(looks.shape[1])]
     stiffness = np.r_[_STIFFNESS[:-1], np.full(looks.shape[1], _STIFFNESS[-1])]
-    rows = overlapping | _lie_in(found, empty)
+    x, y = found.centres.astype(int).T
+    rows = overlapping | empty[y, x]
     weights = fit_logistic(features[rows], matched[rows], prior, stiffness)
     # A gappy crowd's outlines are themselves a poor check, which fails many real detections.
-    precision = sigmoid(features @ weights + gappy)
-    precision = precision.clip(1 - _SUREST, _SUREST)
+    precision = sigmoid(features @ weights + gappy).clip(1 - _SUREST, _SUREST)
     recall = _share((matched & (precision > 0.5)).sum(), len(drawn), _PRIOR_OBJECTS)
     body = bodies(Crowd(), found, problem.image_shape)
     precision = np.bincount(body, precision * found.area) / np.bincount(body, found.area)
     return Machine("image", found, body, precision, recall)
-
-
-def _traits(detections: Detections, found: Outlines) -> Array:
-    """A row of standard scores for each detection."""
-    ragged = np.log(found.perimeter**2 / (4 * np.pi * found.area))
-    looks = np.c_[detections.looks, np.log(found.area.clip(min=1)), ragged]
-    return (looks - looks.mean(axis=0)) / (looks.std(axis=0) + 0.05) if len(looks) else looks
-
-
-def _lie_in(outlines: Outlines, region: Mask) -> Mask:
-    x, y = outlines.centres.astype(int).T
-    return region[y, x]
 
 
 def _compared(outlines: Outlines, consensus: Labels) -> tuple[Mask, Mask]:

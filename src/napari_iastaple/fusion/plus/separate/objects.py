@@ -1,6 +1,5 @@
 """iastaple-plus for separate objects, regions, classes and volumes: the steps of one run."""
 
-import os
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -177,8 +176,6 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
     networks = detector.first_networks(consensus)
     if networks is not None:
         share, undecided = detector.passed_over(networks[0], consensus, searched)
-        if os.environ.get("V"):
-            print("thorough", share)
         gappy |= share < PICKY
         undecided &= gappy
         for drafted in (each for each in machines if each.recall > 0.5):
