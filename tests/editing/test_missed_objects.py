@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
 from napari_iastaple import Project
+from napari_iastaple.cli.main import main
 from napari_iastaple.editing.queue import MAYBE_MISSED, ReviewQueue, review_progress
+from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.model.crowd import Crowd
+from napari_iastaple.model.job import CellFilter
 from tests.fusion.test_objects import BLANK, EVERY, centre, discs, masks
 
 DISPUTED = 8
@@ -55,11 +59,21 @@ def test_a_refused_object_is_not_offered_again():
 def test_missed_objects_survive_saving(tmp_path):
     project = disputed_project()
     project.save(tmp_path / "job.iastaple")
-    project.export(tmp_path / "results")
+    files = {"image": BLANK, "a": discs(), "b": discs(set(EVERY) - {DISPUTED})}
+    for name, pixels in files.items():
+        tifffile.imwrite(tmp_path / f"{name}.tif", pixels)
+    paths = [str(tmp_path / f"{name}.tif") for name in files]
+    main(["fuse", *paths, "--target", "objects", "--out", str(tmp_path / "results")])
     for path in ("job.iastaple", "results"):
         opened = Project.open(tmp_path / path)
         assert opened.result.missed == project.result.missed > 0
         assert missing_entry(opened.editor()) == missing_entry(project.editor())
+
+
+def test_the_filter_holds_for_missing_objects():
+    result, area = disputed_project().result, np.count_nonzero(discs([DISPUTED]))
+    assert filtered_result(result, CellFilter(True, area)).likely_missed is not None
+    assert filtered_result(result, CellFilter(True, area + 1)).likely_missed is None
 
 
 def test_findings_at_the_head_of_the_queue_update_the_errors_left():

@@ -1,6 +1,7 @@
 """Leaving out the cells at the image's edge, and specks. Nothing here changes a user's work."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from napari_iastaple.geometry.labels import Geometry, measure
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.job import CellFilter
 from napari_iastaple.model.result import Result
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def at_edge(cells: Geometry, shape: Shape) -> Mask:
@@ -46,4 +50,19 @@ def filtered_result(result: Result, cell_filter: CellFilter) -> Result:
         cells=np.where(np.isin(result.cells, gone), 0, result.cells),
         cell_table=table,
         count_interval=kept_interval(result.count_interval, len(table), len(gone)),
+        likely_missed=_kept_runs(result.likely_missed, result.cells.shape, cell_filter),
     )
+
+
+def _kept_runs(
+    runs: "DataFrame | None", shape: Shape, cell_filter: CellFilter
+) -> "DataFrame | None":
+    """Those of `Result.likely_missed` whose objects the filter would keep."""
+    if runs is None:
+        return None
+    lines = runs.filter(["z", "row"])
+    cut = ((lines == 0) | (lines == np.subtract(shape[:-1], 1))).any(axis=1)
+    cut = (cut | (runs["start"] == 0) | (runs["stop"] == shape[-1])) & cell_filter.edge
+    area = (runs["stop"] - runs["start"]).groupby(runs["object"]).transform("sum")
+    kept = runs[~runs["object"].isin(runs["object"][cut]) & (area >= cell_filter.min_pixels)]
+    return kept if len(kept) else None

@@ -87,7 +87,7 @@ def _review(workspace: Workspace) -> State:
         return State("Suspect cells, once fused")
     if shortfall(workspace.job, workspace.work):
         return State("Cannot tell yet how many are wrong", "warning")
-    left = editor.queue.progress(editor.reviewed).errors_left
+    left = editor.progress().errors_left
     return State(f"{about(left).capitalize()} left", "done" if left < FEW_ERRORS else "waiting")
 
 

@@ -122,6 +122,9 @@ class Choices(QWidget):
             return ""
         if entry is None:
             return "Click a cell in the image, or skip to the next suspect one."
+        if entry.cell < 0:
+            done = entry.cell in editor.reviewed
+            return "You have decided this place." if done else entry.reason
         if entry.cell in editor.reviewed:
             deed = "edited" if entry.cell in editor.edited else "accepted"
             return f"Cell {entry.cell}: you have {deed} it."

@@ -102,6 +102,8 @@ class Gallery(QWidget):
             self._marked -= editor.reviewed
             self._passed &= self._marked
             waiting = ~among(editor.queue.cells, editor.reviewed | self._passed)
+            # A missing object has no outline to judge at a glance.
+            waiting &= editor.queue.cells > 0
             for position in waiting.nonzero()[0][: len(self.tiles)]:
                 entry = editor.queue[position]
                 if (box := locate(editor.cells, entry.cell)) is not None:

@@ -193,7 +193,7 @@ class ProgressPanel(QWidget):
         if session.editor is None:
             self.text.setText("Fuse an image first. Its suspect cells will be shown here.")
         else:
-            progress = session.editor.queue.progress(session.editor.reviewed)
+            progress = session.editor.progress()
             self.text.setText(
                 _advice(progress, shortfall(session.workspace.job, session.workspace.work))
             )

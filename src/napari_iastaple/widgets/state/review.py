@@ -86,6 +86,8 @@ class ReviewSession(QObject):
         """Where the cell in focus is; None once it has been merged away or deleted."""
         if self.editor is None or self.focus is None:
             return None
+        if self.focus.cell < 0:
+            return self.editor.queue.missing_object(self.focus.cell, self.editor.cells.shape)[0]
         return locate(self.editor.cells, self.focus.cell)
 
     def attempt(self, action: Callable[[Editor], object]) -> None:
@@ -279,7 +281,7 @@ class ReviewSession(QObject):
                 z = slice_to_review(editor.result, cells, self.focus, window)
                 self.look_at(window, z)
         self.focused.emit()
-        self.workspace.select_cell(self.focus.cell)
+        self.workspace.select_cell(max(self.focus.cell, 0))
 
     def _replay(self, move: Callable[[Editor], Window | None]) -> None:
         self.mend_strokes()
@@ -358,7 +360,7 @@ class ReviewSession(QObject):
     def _follow_selection(self) -> None:
         """A cell that the user picks comes into focus, and the place in the queue stays."""
         cell = self.workspace.cell
-        if self.editor is not None and cell != (self.focus.cell if self.focus else 0):
+        if self.editor is not None and cell != (max(self.focus.cell, 0) if self.focus else 0):
             position = self.editor.queue.position_of(cell)
             self.focus = None if position is None else self.editor.queue[position]
             self.focused.emit()
