@@ -63,7 +63,10 @@ def test_missed_objects_survive_saving(tmp_path):
     for name, pixels in files.items():
         tifffile.imwrite(tmp_path / f"{name}.tif", pixels)
     paths = [str(tmp_path / f"{name}.tif") for name in files]
-    main(["fuse", *paths, "--target", "objects", "--out", str(tmp_path / "results")])
+    main(
+        ["fuse", *paths, "--target", "objects", "--out", str(tmp_path / "results")],
+        standalone_mode=False,
+    )
     for path in ("job.iastaple", "results"):
         opened = Project.open(tmp_path / path)
         assert opened.result.missed == project.result.missed > 0
