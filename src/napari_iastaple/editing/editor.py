@@ -179,13 +179,9 @@ class Editor:
         """
         with self._valid_lock:
             if entry.cell < 0:
-                window, mask = self.queue.missing_object(entry.cell, self.cells.shape)
-                return addition(
-                    self._valid[window].copy(),
-                    window,
-                    mask,
-                    next(fresh_ids(self.fused, self._valid)),
-                )
+                box, mask = self.queue.missing_object(entry.cell, self.cells.shape)
+                cell = next(fresh_ids(self.fused, self._valid))
+                return addition(self._valid[box].copy(), box, mask, cell)
             window = surroundings(self._valid, entry, self.result)
             if window is None:
                 return []
