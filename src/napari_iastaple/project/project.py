@@ -677,7 +677,7 @@ class Project:
         tasks = crowd.declared(parameters.complete).tasks
         outlines = sum(len(task.outlines) for task in tasks)
         settled = all(task.is_complete for task in tasks) and result.coverage.all()
-        learns = result.parameters.kind.packed and outlines > 0 and not settled
+        learns = not result.parameters.kind.by_pixel and outlines > 0 and not settled
         return learns and add_to_outlines(len(self.editor().reviewed), outlines)
 
     def note_edit(self, window: Window) -> None:

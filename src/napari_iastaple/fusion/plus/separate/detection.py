@@ -54,6 +54,8 @@ _GENTLE = 0.3
 _ENOUGH_OBJECTS = 50
 """From so many examples, the networks are trained in full."""
 _FEWEST_PIXELS = 10
+_BY_HEART = 3
+"""A network can tell about so many objects from their like by their chance marks alone."""
 _GAIN, _FOOT = 3.0, 0.3
 """These give a usual image a mean near 0 and a spread near 1, on which networks learn best."""
 _NOISIER = 2.0
@@ -158,7 +160,8 @@ class Detector:
         )
         chance = context.chance(trained)
         drawn = chance * inside.sum() / (chance * inside.sum() + (1 - chance) * blank.sum())
-        share = float(drawn[cores(labels)].mean())
+        examples = len(np.unique(labels[inside]))
+        share = float(drawn[cores(labels)].mean()) * examples / (examples + _BY_HEART)
         near = scipy.ndimage.binary_dilation(inside, iterations=2)
         # Most examples of background were objects then, and spoilt this network.
         alike = (context.chance(front) if share < PICKY else blur(drawn, 1.0)) > _FOREGROUND
