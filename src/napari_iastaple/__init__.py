@@ -2,7 +2,8 @@
 
 `fuse` takes one image and its crowd, and returns a `Result`. A `Project` holds one image or many,
 and can exclude workers, fuse again, save and export. `read_crowd` reads annotation files, `score`
-measures a result against a reference, `agreement` compares workers, and `view` opens napari.
+measures a result against a reference, `agreement` compares workers, `track` follows cells through
+a movie, and `view` opens napari.
 
 >>> import numpy as np
 >>> import napari_iastaple as ia
@@ -26,7 +27,7 @@ from napari_iastaple.errors import (
 )
 
 if TYPE_CHECKING:
-    from napari_iastaple.api import agreement, fuse
+    from napari_iastaple.api import agreement, fuse, track
     from napari_iastaple.evaluation.scores import Scores
     from napari_iastaple.io.annotations.files import read_crowd
     from napari_iastaple.model.crowd import Crowd
@@ -56,6 +57,7 @@ __all__ = [
     "fuse",
     "read_crowd",
     "score",
+    "track",
     "view",
 ]
 
@@ -72,6 +74,7 @@ _HOMES = {
     "fuse": "api",
     "read_crowd": "io.annotations.files",
     "score": "project.scoring",
+    "track": "api",
     "view": "widgets.view",
 }
 

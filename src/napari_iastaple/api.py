@@ -1,4 +1,4 @@
-"""`fuse` and `agreement`, each in one call."""
+"""`fuse`, `agreement` and `track`, each in one call."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING
@@ -12,6 +12,8 @@ from napari_iastaple.project.pipeline import OnProgress
 from napari_iastaple.project.project import Project
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from napari_iastaple.project.agreement import Agreement
 
 
@@ -219,3 +221,25 @@ def agreement(
         channel=channel,
         membrane_width=membrane_width,
     ).agreement()
+
+
+def track(labels: Pictures, *, axes: str | None = None) -> "DataFrame":
+    """Follow the cells of a label movie, with divisions and losses, allowing for drift.
+
+    Parameters
+    ----------
+    labels
+        An array whose first axis is time, a list of frames, a file or a folder. Each value but 0 is
+        a cell. The values need not agree between frames.
+    axes
+        Those of a file that does not state them, such as "TYX".
+
+    Returns
+    -------
+    A row for each `frame`, counted from 0, and `cell`, with its `track` and its `parent`: the track
+    that divided into it, or 0.
+    """
+    from napari_iastaple.io.inputs.masks import label_frames
+    from napari_iastaple.tracking.tracks import link_frames, track_table
+
+    return track_table(link_frames(label_frames(labels, axes)))

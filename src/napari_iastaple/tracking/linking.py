@@ -231,8 +231,8 @@ def _log_odds(
     # The line between the daughters may point any way.
     fit += divides * (sisters + np.log(rate / (np.pi * span ** (axes - 1))))
 
-    lost = np.log(_shares(before, earlier and earlier.cell, _LOSSES))
-    heirs = earlier and np.r_[earlier.first, earlier.second]
+    lost = np.log(_shares(before, known.cell if earlier else None, _LOSSES))
+    heirs = np.r_[known.first, known.second] if earlier else None
     new = np.log(_shares(after, heirs, _NEWCOMERS) * len(after.ids) / after.territory.size)
     sizes = after.size - np.median(after.size)
     new += _log_student(sizes**2, _spread(sizes, 2 * _USUAL_GROWTH))
@@ -266,7 +266,7 @@ def _shares(cells: Cells, linked: Array | None, usual: float) -> Array:
 
 
 def _likeliest(fates: _Fates, gain: Array, cells: int, heirs: int) -> Array:
-    """The indices of the fates with the highest total gain, of which no two share a cell or an heir."""
+    """The indices of the fates with the highest total gain, of which no two share a cell."""
     best = np.zeros(cells)
     np.maximum.at(best, fates.cell, gain)
     kept = np.flatnonzero((gain > 0) & (gain > best[fates.cell] - _HOPELESS))

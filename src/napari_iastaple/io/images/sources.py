@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import groupby, product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -162,6 +162,14 @@ def shapes_of(images: Iterable[ImageSource]) -> list[Shape]:
 def dimensions_of(images: Iterable[ImageSource]) -> int:
     """3 if there is a volume among them, and else 2."""
     return max(map(len, shapes_of(images)), default=2)
+
+
+def movies_in(images: Sequence[ImageSource]) -> list[range]:
+    """The indices of each movie's frames: images of one shape, numbered on as by `frame_name`."""
+    keys = [re.fullmatch(r"(.*)_t(\d{3,9})", stem_of(each.name)) for each in images]
+    runs = groupby(range(len(images)), lambda at: (key := keys[at]) and (key[1], int(key[2]) - at))
+    found = [range(run[0], run[-1] + 1) for key, each in runs if key and (run := list(each))[1:]]
+    return [run for run in found if len(set(shapes_of(images[at] for at in run))) == 1]
 
 
 def has_movie(images: Sequence[ImageSource]) -> bool:

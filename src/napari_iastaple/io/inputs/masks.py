@@ -1,9 +1,11 @@
 """Arrays and files as masks on an image: a worker's, the tissue, or a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
+import scipy
 
 from napari_iastaple.errors import InputError, size_text
 from napari_iastaple.geometry.photographs import is_photograph
@@ -14,6 +16,7 @@ from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.io.images.sources import (
     FileImage,
     number_colours,
+    open_images,
     open_mask,
     stack_axis,
     stored_order,
@@ -24,9 +27,10 @@ from napari_iastaple.io.inputs.forms import (
     by_image,
     is_array,
     is_file,
+    is_list,
     is_plane,
 )
-from napari_iastaple.model.arrays import Array, Mask
+from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.grid import check_grids, grid_of
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.model.result import ClassImage
@@ -163,3 +167,33 @@ def _colour_labels(pixels: Array) -> Array:
         colours = colours * painted[..., None]
     gray = all(np.array_equal(colours[..., 0], colours[..., channel]) for channel in (1, 2))
     return colours[..., 0] if gray else number_colours(colours)
+
+
+def label_frames(given: Pictures, axes: str | None = None) -> Iterator[Labels]:
+    """The frames of a label movie, one at a time, with the values that they have."""
+    frames: Iterable[Any]
+    if is_file(given):
+        frames = open_images(limits.as_path(given), axes=axes, masks=True, stack="T")
+    elif (
+        is_list(given) or isinstance(given, Iterator) or len(getattr(given, "shape", ())) in (3, 4)
+    ):
+        frames = cast(Iterable[Any], given)
+    else:
+        raise InputError("A label movie must have time as its first axis, and then YX or ZYX.")
+    first = None
+    for number, each in enumerate(frames):
+        what = f"Frame {number}"
+        frame = as_array(each, what) if is_array(each) else as_plane(each, what)
+        first = first or frame.shape
+        if frame.ndim not in (2, 3) or not frame.size or frame.shape != first:
+            raise InputError(f"{what} has the shape {frame.shape}, and frame 0 has {first}.")
+        with np.errstate(invalid="ignore"):
+            labels = frame.astype(np.int32)
+        binary = np.array_equal(labels > 0, labels == labels.max())
+        if (
+            labels.min() < 0
+            or (labels != frame).any()
+            or (binary and scipy.ndimage.label(labels)[1] > 2)
+        ):
+            raise InputError(f"{what} is no label image: each cell needs its own whole number.")
+        yield labels
