@@ -7,6 +7,7 @@ import pytest
 
 from napari_iastaple.editing import edits
 from napari_iastaple.editing.corrections import adopt_result, collect_corrections
+from napari_iastaple.fusion.plus.teaching import would_teach
 from napari_iastaple.model.crowd import Exclusions
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
 from napari_iastaple.model.parameters import METHODS, Parameters
@@ -100,3 +101,11 @@ def test_corrections_bring_the_workers_scores_nearer_the_truth(sample, method):
     work.cells = sample.reference.astype(np.int32)
     fuse(job)
     assert lead() > max(before, 0)
+
+
+@pytest.mark.parametrize(
+    ("corrected", "outlines", "settled", "expected"),
+    [(3, 100, False, True), (2, 100, False, False), (3, 100, True, False), (3, 0, False, False)],
+)
+def test_when_corrections_teach(corrected, outlines, settled, expected):
+    assert would_teach(corrected, outlines, settled) is expected

@@ -16,6 +16,7 @@ from napari_iastaple.io.annotations.crowd_table import write_crowd
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import Job
 from napari_iastaple.model.learned import PlusModel
+from napari_iastaple.reports.report import write_report
 from tests.editing.scenes import grid, result_of, work_on
 
 
@@ -117,3 +118,16 @@ def test_own_outlines_stay_with_their_image_through_renaming_and_saving(tmp_path
         opened.set_current(image)
         drawn = [each.points.tolist() for each in own_outlines(opened.job)]
         assert drawn == [each.points.tolist() for each in expected]
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+def test_the_report_says_so_too(tmp_path, names):
+    crowd = Crowd(tuple(Task("ann", name, SQUARES, image=name) for name in names))
+    project = Project(dict.fromkeys(names, BLANK), crowd, method="vote", target="objects")
+    for complete in (None, True):
+        project.set_parameters(complete=complete)
+        project.fuse(progress=False)
+        write_report(project.job, tmp_path / "report.html")
+        page = (tmp_path / "report.html").read_text("utf-8")
+        assert page.count("Outline more objects") == (0 if complete else len(names))
+        assert ("Not to be relied on yet" in page) != bool(complete)

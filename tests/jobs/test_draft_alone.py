@@ -161,3 +161,11 @@ def test_each_image_has_its_own_draft_and_one_without_is_named(tmp_path):
         "fuse", tmp_path / "images", "--draft", tmp_path / "masks", "--out", tmp_path / "o"
     )
     assert "Fused 2 of 2 images" in run
+
+
+def test_nothing_credits_workers(tmp_path):
+    image, cells = objects()
+    project = ia.Project(image, draft=cells)
+    assert " from a draft, " in repr(project.fuse(progress=False))
+    write_report(project.job, tmp_path / "report.html")
+    assert "Workers" not in (tmp_path / "report.html").read_text("utf-8")

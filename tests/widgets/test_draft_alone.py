@@ -1,6 +1,7 @@
 import numpy as np
 import tifffile
 
+from napari_iastaple import Project
 from napari_iastaple.plugin.styles import DRAFT, OUTLINES
 from tests.widgets.clicks import click, drop
 
@@ -16,8 +17,10 @@ def test_a_draft_has_a_layer_and_is_fused_alone(guide, sample, settle, tmp_path)
     assert workspace.layers.is_visible(DRAFT)
     assert workspace.layers.get(DRAFT).data.any()
     assert workspace.layers.get(OUTLINES) is None
+    assert guide.steps["Workers"].state.text() == "None: the draft is alone"
     click(guide.run_bar.main)
     settle()
+    assert guide.run_bar.main.text() == "Review the cells →"
     np.testing.assert_array_equal(workspace.work.cells, sample.reference)
     assert not workspace.layers.is_visible(DRAFT)
     workspace.display.show_draft()
@@ -26,3 +29,25 @@ def test_a_draft_has_a_layer_and_is_fused_alone(guide, sample, settle, tmp_path)
     workspace.project.set_draft(None)
     settle()
     assert workspace.layers.get(DRAFT) is None
+
+
+def test_an_image_alone_leads_to_drawing(guide, sample, settle, tmp_path):
+    tifffile.imwrite(tmp_path / "wing.tif", sample.image)
+    drop(guide, tmp_path / "wing.tif")
+    settle()
+    assert guide.run_bar.main.text() == "Draw some cells"
+    click(guide.run_bar.main)
+    settle()
+    assert guide.data.drawing.pen.down
+    guide.workspace.project.set_draft(sample.reference)
+    settle()
+    assert guide.run_bar.main.text() == "Fuse"
+
+
+def test_review_of_a_draft_offers_no_workers(guide, sample, settle):
+    guide.workspace.set_project(Project(sample.image, draft=sample.reference))
+    settle()
+    guide.fuse()
+    settle()
+    assert guide.workspace.job.fused
+    assert guide.open("Review").legend.isHidden()

@@ -104,6 +104,8 @@ def fuse_command(
         click.echo(f"Excluded: {', '.join(sorted(excluded))}")
     if files.draft:
         click.echo(f"Draft: {count(project.crowd.draft.polygon_count, 'outline')} in {files.draft}")
+    elif drafted := sum(crowd.draft.polygon_count for crowd in plan.crowds.values()):
+        click.echo(f"Draft: {count(drafted, 'outline')} that a program made, in the annotations")
     if project.parameters.target == "auto":
         click.echo(announce(plan.parameters.target))
     with writing_results(out, files, plan, overwrite=overwrite) as folder:

@@ -39,6 +39,11 @@ def check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) -> 
         raise InputError("The annotations hold no outlines of cells: every one is empty.")
 
 
+def takes_draft(parameters: Parameters) -> bool:
+    """Whether a fusion with this method and target can start from a draft."""
+    return METHODS[parameters.method].takes_draft and parameters.target != "classes"
+
+
 def check_draft(crowd: Crowd, method: Method) -> None:
     """Refuse a draft that the method would ignore."""
     if crowd.drafts and not method.takes_draft:

@@ -142,6 +142,10 @@ class Exclusions:
         return task.worker in self.workers or (image, *task.key) in self.tasks
 
 
+PREDICTIONS = "predictions"
+"""The `worker` of a draft that was found among the annotations, and that the user did not name."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Crowd:
     """Every task of a job. No two tasks on one image share a key."""
@@ -163,6 +167,11 @@ class Crowd:
     def draft(self) -> "Crowd":
         """The drafts as a crowd of their own, to place and to read as tasks are."""
         return Crowd(self.drafts)
+
+    @property
+    def has_predictions(self) -> bool:
+        """Whether its draft merely came along with the workers' outlines."""
+        return bool(self.tasks) and any(each.worker == PREDICTIONS for each in self.drafts)
 
     @cached_property
     def polygon_count(self) -> int:

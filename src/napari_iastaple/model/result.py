@@ -170,8 +170,13 @@ class Result:
         return preview_html(self._summary(), self.cells, None, self.workers, self.messages)
 
     def _summary(self) -> str:
+        if len(self.workers):
+            source = count(len(self.workers), "worker")
+        else:
+            drafted = (self.cell_table.support == "draft").any()
+            source = "a draft" if drafted else "no outlines"
         return (
-            f"Result: {self.count_text} from {count(len(self.workers), 'worker')}, "
+            f"Result: {self.count_text} from {source}, "
             f"{size_text(self.cells.shape)}, by {self.parameters.method}"
         ) + ", stopped early" * self.stopped
 

@@ -192,7 +192,8 @@ def plan_job(job: Job) -> Plan:
     remaining = job.crowd.without(job.exclusions)
     if job.crowd.tasks and not remaining.tasks:
         raise InputError(_ALL_EXCLUDED)
-    checks.check_draft(job.crowd, METHODS[job.parameters.method])
+    if not job.crowd.has_predictions:
+        checks.check_draft(job.crowd, METHODS[job.parameters.method])
     if job.draft_alone:
         checks.check_draft_alone(job.parameters)
     crowds, unreadable = {}, {}
@@ -230,6 +231,10 @@ def plan_job(job: Job) -> Plan:
         messages = (_TAKEN_AS_CLASSES,) * (guessed and asked != "classes")
         silent = without_say(list(crowds.values()))
         crowds = {index: classed_by_paint(crowd, silent) for index, crowd in crowds.items()}
+    settled = replace(job.parameters, target=choice.settle(asked))
+    if job.crowd.has_predictions and not checks.takes_draft(settled):
+        crowds = {index: replace(crowd, drafts=()) for index, crowd in crowds.items()}
+        messages = (*messages, _PREDICTIONS_LEFT_OUT)
     if by_pixel:
         for crowd in crowds.values():
             check_class_masks(crowd, job.parameters)
@@ -499,6 +504,10 @@ class _Run:
             self._on_progress(progress)
 
 
+_PREDICTIONS_LEFT_OUT = (
+    "A program's predictions among the annotations were left out. Only the default method starts "
+    "from a draft, and not for masks of classes."
+)
 _TAKEN_AS_CLASSES = (
     "The masks' values are taken as classes, since a few values cover many patches or wrap round "
     'one another. If each is one object, set the mask kind to "labels".'

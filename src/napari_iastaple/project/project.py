@@ -669,16 +669,19 @@ class Project:
 
     def corrections_teach(self, crowd: Crowd) -> bool:
         """Whether fusing again would learn from the reviewed cells, beside this image's crowd."""
-        from napari_iastaple.fusion.plus.teaching import add_to_outlines
+        from napari_iastaple.fusion.plus.teaching import would_teach
 
         result, parameters = self._current().result, self._job.parameters
-        if result is None or parameters.method != "iastaple-plus":
+        if (
+            result is None
+            or parameters.method != "iastaple-plus"
+            or result.parameters.kind.by_pixel
+        ):
             return False
         tasks = crowd.declared(parameters.complete).tasks
         outlines = sum(len(task.outlines) for task in tasks)
-        settled = all(task.is_complete for task in tasks) and result.coverage.all()
-        learns = not result.parameters.kind.by_pixel and outlines > 0 and not settled
-        return learns and add_to_outlines(len(self.editor().reviewed), outlines)
+        settled = all(task.is_complete for task in tasks) and bool(result.coverage.all())
+        return would_teach(len(self.editor().reviewed), outlines, settled)
 
     def note_edit(self, window: Window) -> None:
         """Announce a change to the cells, such as napari's brush makes in place."""

@@ -16,6 +16,7 @@ from napari_iastaple.evaluation.ranking import (
 )
 from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.checks import takes_draft
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.model.arrays import Array
@@ -55,7 +56,7 @@ def fuse_with_each_method(
             continue
         say(f"Running {method}…")
         settings = replace(job.parameters, method=method, target=target)
-        given = crowd if fuser.takes_draft else replace(crowd, drafts=())
+        given = crowd if takes_draft(settings) else replace(crowd, drafts=())
         fusion = engine.run(pixels, given, settings, tissue=work.tissue, stop=stop, volume=volume)
         result = engine.finish(fusion)
         results = {str(method): result}

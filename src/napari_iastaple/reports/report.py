@@ -17,6 +17,7 @@ from PIL import Image
 
 from napari_iastaple import __version__
 from napari_iastaple.editing.corrections import current_result
+from napari_iastaple.editing.readiness import Shortfall, shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.evaluation.agreement import (
     TITLES,
@@ -36,6 +37,7 @@ from napari_iastaple.evaluation.scores import (
     UNDEFINED,
     Scores,
 )
+from napari_iastaple.fusion.checks import takes_draft
 from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.geometry.masks import interpret_masks
@@ -71,6 +73,7 @@ class _Section:
     annotated: float
     drafted: int
     """How many cells come from the draft, and no outline fits."""
+    shortfall: Shortfall | None
     messages: list[str] = field(default_factory=list)
     picture: str | None = None
     slices: list[int] = field(default_factory=list)
@@ -137,7 +140,7 @@ def write_report(job: Job, path: str | Path, *, pseudonyms: bool = False) -> Non
             tasks,
             left_out=max(0, len(job.crowd.tasks) - len(tasks)),
             reviewed=sum(section.reviewed for section in sections),
-            drafted=bool(job.crowd.drafts),
+            drafted=bool(job.crowd.drafts) and takes_draft(fused[0][1].parameters),
         ),
         agreement_methods=_agreement_methods(agreement) if agreement else "",
         citation=_CITATION,
@@ -239,6 +242,7 @@ def _section(work: ImageWork, shown: Array | None, job: Job) -> _Section:
         int(table.reviewed.sum()),
         annotated,
         int((table.support == "draft").sum()),
+        shortfall(job, work),
     )
     cells = result.cells
     if shown is not None and cells.ndim > 2:

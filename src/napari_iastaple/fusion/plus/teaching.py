@@ -49,20 +49,23 @@ class _Examples:
     """A plane for each network."""
 
 
-def add_to_outlines(corrected: int, outlines: int) -> bool:
-    """Whether this many corrected cells are news beside this many outlines."""
-    return bool(corrected > _LEAST_NEWS * outlines)
+def would_teach(corrected: int, outlines: int, settled: bool) -> bool:
+    """Whether this many corrected cells could change the others, beside this many outlines.
+
+    An image is `settled` if complete annotations cover all of it.
+    """
+    return bool(outlines and not settled and corrected > _LEAST_NEWS * outlines)
 
 
 def teaches(problem: Problem) -> bool:
-    """Whether corrections could change what the image's models learn, or make of other cells."""
-    if problem.corrected is None or not len(problem.polygons):
+    """`would_teach`, for the corrections that a problem holds."""
+    if problem.corrected is None:
         return False
     news = int(np.count_nonzero(areas(problem.corrected)[1:]))
     if not problem.packed:
         news += int(components(problem.known < 0).max())
-    enough = add_to_outlines(news, len(problem.polygons))
-    return bool(enough and not problem.votes.coverage(problem.complete).all())
+    settled = bool(problem.votes.coverage(problem.complete).all())
+    return would_teach(news, len(problem.polygons), settled)
 
 
 def with_corrections_as_outlines(

@@ -15,7 +15,7 @@ from napari_iastaple.io.annotations.reading import (
 )
 from napari_iastaple.io.annotations.tiles import place_on_tile
 from napari_iastaple.io.names import NameIndex, nfc
-from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
+from napari_iastaple.model.crowd import PREDICTIONS, Crowd, Note, Outline, Task, Tile
 from napari_iastaple.model.grid import check_grids
 
 
@@ -60,7 +60,7 @@ def _one_draft(drafts: list[Task], notes: list[Note]) -> tuple[Task, ...]:
             reason = "a machine made these outlines, and their picture has a draft already"
             notes.append(Note("dropped", draft.source, place, reason))
     return tuple(
-        replace(draft, worker="draft", name=str(number))
+        replace(draft, worker=PREDICTIONS, name=str(number))
         for number, draft in enumerate(kept.values(), 1)
     )
 

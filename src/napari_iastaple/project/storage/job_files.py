@@ -49,6 +49,8 @@ class JobFiles:
     draft: Path | None = None
     axes: str | None = None
     options: ReadingOptions = DEFAULTS
+    keeps_predictions: bool = True
+    """False for results that were made before predictions among the annotations were used."""
     _hashes: dict[Path, str] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -61,6 +63,7 @@ class JobFiles:
             **single,
             axes=record["options"]["axes"],
             options=ReadingOptions(**{k: v for k, v in record["options"].items() if k in OPTIONS}),
+            keeps_predictions=bool(record.get("keeps_predictions")),
         )._as_read_for(record)
         entries = zip(record["inputs"], files.describe(folder), paths, strict=True)
         for then, now, (_, path) in entries:
@@ -114,7 +117,7 @@ class JobFiles:
             # They are no workers, even if they lie among the annotations.
             skip=filter(None, (self.tissue, self.region, self.draft)),
         )
-        if not crowd.tasks and self.draft is None:
+        if self.draft is None and (self.keeps_predictions or not crowd.tasks):
             return crowd
         return with_draft(crowd, as_draft(self.draft, self.images, self.options))
 
@@ -208,6 +211,8 @@ class JobFiles:
             used = set(map(self.image_file, range(len(self.images))))
         elif role == "annotations":
             used = {Path(note.source) for note in self.crowd.notes if note.outcome == "kept"}
+            if self.crowd.has_predictions:
+                used |= {Path(task.source) for task in self.crowd.drafts}
         elif role == "draft":
             used = {Path(task.source) for task in self.crowd.drafts}
         else:

@@ -344,6 +344,7 @@ def _describe_job(files: JobFiles, plan: Plan, folder: Path) -> Record:
         "parameters": asdict(plan.parameters),
         "target_asked": job.parameters.target,
         "applied": job.learned is not None,
+        "keeps_predictions": files.keeps_predictions,
         "options": {"exclude": sorted(job.exclusions.workers), **options},
         "inputs": files.describe(folder),
         "import_notes": [

@@ -38,6 +38,7 @@ from napari_iastaple.widgets.frame.layer_toggles import ClassLegend, LayerToggle
 from napari_iastaple.widgets.frame.project_bar import ProjectBar, RecoveryOffer
 from napari_iastaple.widgets.frame.steps import (
     DATA,
+    DRAW,
     EXPORT,
     FUSE,
     RESULTS,
@@ -170,8 +171,16 @@ class Guide(QWidget):
             if self.workspace.fusion.running:
                 self.open(onward.to)
 
+        def draw() -> None:
+            if lead(self.workspace, self.current).to != DRAW:
+                self._lead_on()  # Outlines were on their way.
+            elif not self.data.drawing.pen.down:
+                self.data.drawing.start()
+
         if onward.fuses:
             self.data.when_read(fuse)
+        elif onward.to == DRAW:
+            self.data.when_read(draw)
         elif onward.to == EXPORT:
             self.page(RESULTS).summary.export.start()
         else:

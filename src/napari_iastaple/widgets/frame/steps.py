@@ -14,7 +14,7 @@ from napari_iastaple.widgets.state.workspace import Workspace
 DATA, FUSE, WORKERS, REVIEW, RESULTS = "Data", "Fuse", "Workers", "Review", "Results"
 TASKS = "Tasks"
 """A page beside the steps."""
-EXPORT = "Export"
+EXPORT, DRAW = "Export", "Draw"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class State:
 
 @dataclass(frozen=True)
 class Lead:
-    """A main button. It opens a page or the export, and may start a fusion."""
+    """A main button. It opens a page, the drawing or the export, and may start a fusion."""
 
     text: str
     to: str
@@ -71,10 +71,10 @@ def _fuse(workspace: Workspace) -> State:
 
 def _workers(workspace: Workspace) -> State:
     work, excluded = workspace.work, workspace.job.exclusions.workers
-    if work is None or work.result is None:
-        return State("Ranked once fused")
     if workspace.job.draft_alone:
         return State("None: the draft is alone")
+    if work is None or work.result is None:
+        return State("Ranked once fused")
     if workspace.flagged is None and workspace.job.crowd.tasks:
         return State("Ranking…")
     flagged = len(workspace.flagged or ())
@@ -134,6 +134,9 @@ def lead(workspace: Workspace, page: str) -> Lead:
     if workspace.fusion.running:
         return Lead("Fusing…", page, enabled=False)
     if not workspace.job.fused:
+        given = job.crowd.tasks or job.crowd.drafts or job.learned or workspace.unanswered
+        if page == DATA and job.images and not given:
+            return Lead("Draw some cells", DRAW)
         if page == DATA or (job.images and (job.crowd.tasks or job.draft_alone)):
             return Lead("Fuse", FUSE, fuses=True)
         return Lead("← Choose the data", DATA)

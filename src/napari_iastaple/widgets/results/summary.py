@@ -43,7 +43,7 @@ class SummaryPage(Page):
             heading("Files to export"),
             self.export,
             heading("Report"),
-            PlainLabel("One web page with the result, the workers and a methods paragraph."),
+            PlainLabel("One web page with the result, any workers and a methods paragraph."),
             row(self.report, self.pseudonyms, stretch=self.report),
         ):
             self.body.addWidget(widget)
@@ -57,6 +57,7 @@ class SummaryPage(Page):
             return
         project = self.workspace.project
         self.report.setEnabled(project.job.fused)
+        self.pseudonyms.setVisible(not project.job.draft_alone)
         job, outdated = project.snapshot(), project.outdated
         self.run("describe", lambda: _describe(job, outdated), self._show)
 

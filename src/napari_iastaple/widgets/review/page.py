@@ -86,7 +86,7 @@ class ReviewPage(Page):
     def _spread_gallery(self) -> None:
         spread = self.on_show and self.tabs.currentWidget() is self.gallery
         self.gallery.set_spread(spread)
-        self.legend.setVisible(not spread)
+        self.legend.setVisible(not spread and not self.workspace.job.draft_alone)
 
     def _uncover_canvas(self) -> None:
         if self.gestures.armed is not None:
