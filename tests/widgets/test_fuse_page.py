@@ -60,7 +60,7 @@ def test_fusing_without_data_says_what_is_missing(guide, viewer, sample, settle)
     assert guide.message_line.text() == "Choose an image first."
     viewer.add_image(sample.image)
     settle()
-    click(guide.run_bar.main)
+    guide.fuse()  # The main button leads to drawing.
     assert "annotations" in guide.message_line.text()
 
 
