@@ -12,6 +12,7 @@ from napari_iastaple.fusion.plus.packed.cells import PackedCells
 from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections
+from napari_iastaple.simulate.tissue import ReferenceCells, make_tissue
 from tests.fusion.scenes import (
     ALL,
     SHAPE,
@@ -88,6 +89,19 @@ def test_suspicion_follows_how_often_the_image_errs_on_the_outlined_cells():
     plain, misleading = (each.suspicion[each.support == "image"].mean() for each in tables)
     assert plain < 0.03
     assert misleading > 0.2
+
+
+def test_cells_are_counted_as_missed_where_the_tissue_fades():
+    tissue = make_tissue((160, 260), 20, noise=0, shading=0, faint=0)
+    cells = ReferenceCells(tissue.reference)
+    near = [cells.cell_at(x, y) for x in (30, 60, 90) for y in (30, 60, 90, 120)]
+    rings = [Outline(np.array(cells.polygon(each).exterior.coords)[:-1]) for each in set(near)]
+    light = (tissue.image - 300.0) / 1100 * np.interp(np.arange(260), (100, 220), (1, 0))
+    image = np.random.default_rng(0).normal(light, 0.08)
+    result = fused(image, [Task("me", "1", tuple(rings))])
+    assert len(result.cell_table) < tissue.reference.max() - 15
+    assert result.missed > 3
+    assert result.count_interval[1] > len(result.cell_table) + 5
 
 
 def test_large_cells_need_no_setting():

@@ -9,7 +9,7 @@ from scipy import ndimage
 import napari_iastaple as ia
 from napari_iastaple.fusion.prepare.target import choose_target
 from napari_iastaple.geometry.runs import shifted_crowd
-from napari_iastaple.model.crowd import Crowd, Outline
+from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ArrayImage
 from napari_iastaple.project.pipeline import job_target
 from tests.fusion.scenes import ALL, SHAPE, careful, fused, painted, photograph, scribbler, walls
@@ -22,6 +22,15 @@ BLANK = np.zeros(SHAPE)
 
 def chosen(image, tasks):
     return choose_target([(ArrayImage("", image), Crowd(tuple(tasks)))]).target
+
+
+def test_scattered_objects_that_differ_only_in_grain_are_objects():
+    random = np.random.default_rng(0)
+    image = random.normal(0, np.where(DISTANCE < 10, 1, 0.1))
+    turn = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    circle = 10 * np.c_[np.cos(turn), np.sin(turn)]
+    rings = tuple(Outline(circle + middle) for middle in [(20, 20), (100, 20), (60, 60), (20, 100)])
+    assert chosen(image, [Task("me", "1", rings)]) == "objects"
 
 
 def inset(tasks):

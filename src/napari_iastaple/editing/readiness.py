@@ -9,7 +9,7 @@ from napari_iastaple.errors import count
 from napari_iastaple.model.arrays import Mask
 from napari_iastaple.model.crowd import Task
 from napari_iastaple.model.job import ImageWork, Job
-from napari_iastaple.model.result import Result
+from napari_iastaple.model.result import DISTRUST, Result
 
 ENOUGH_CELLS = 10
 """Fewer outlined or reviewed cells may well all be easy ones, and say little about the rest."""
@@ -34,6 +34,8 @@ def shortfall(job: Job, work: ImageWork | None) -> Shortfall | None:
     if work is None or (result := work.result) is None:
         return None
     cells, learned = result.cell_table, result.model.segments_images
+    if any(each.startswith(DISTRUST) for each in result.messages):
+        return Shortfall("The result does not fit the outlines", "Check the target and the method.")
     if result.unlike:
         if 0 < len(cells) <= len(reviewed_ids(work)):
             return None

@@ -222,6 +222,8 @@ class Estimate:
     trust: Array | None = None
     """For each polygon, how much its word counts, from 0 to 1."""
     messages: tuple[str, ...] = ()
+    missed: float = 0.0
+    """How many packed cells are expected in its `background`."""
     rates: Array | None = None
     """(workers, 2, 2): the method's own confusion rates, if the ranking should show those."""
     read_as: Outlines | None = None

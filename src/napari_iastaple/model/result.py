@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 BACKGROUND = "background"
 """What lies outside every class, in `Result.class_confusion`."""
 
+DISTRUST = "Do not trust this result"
+"""How the message of a result that failed its own check begins."""
+
 # Values of `reason` in the cell table. The review recognises them by their text.
 IMAGE_ONLY = "Image only: no worker outlined it."
 DRAFT_ONLY = "Draft only: no worker outlined it."

@@ -103,7 +103,9 @@ def build_result(
         if problem.complete.all() and len(problem.complete):
             # The image overrules no complete annotation.
             features.overruled[:] = False
-        table, walls, interval = cell_tables(features, area, method)
+        # A tissue mask is the user's word on where the tissue ends.
+        missed = estimate.missed * (tissue is None)
+        table, walls, interval = cell_tables(features, area, method, missed)
         messages += overruled_walls(features) if estimate.verdicts else ()
     if corrections is not None:
         # The review must not take cells that were put right for suspects that proved right.

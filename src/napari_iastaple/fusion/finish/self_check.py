@@ -10,11 +10,14 @@ from napari_iastaple.geometry.filters import sample
 from napari_iastaple.geometry.labels import fill_walls, overlaps
 from napari_iastaple.geometry.slices import as_sheet, sections
 from napari_iastaple.model.arrays import Labels
+from napari_iastaple.model.result import DISTRUST
 
 _COMPARED = 4
 """Only the best-ranked workers are compared, since they are the nearest to the result."""
 _ENOUGH_PIXELS = 2**21
 """A larger image is checked on a coarser grid."""
+_LEAST_FIT = 0.4
+"""With no two workers to compare, a result that fits the outlines less is not of their cells."""
 _MARGIN = 0.05
 """Walls, and moving outlines onto the image's edges, cost a good result up to this much."""
 
@@ -25,7 +28,7 @@ def self_check(problem: Problem, cells: Labels, workers: pd.DataFrame) -> tuple[
     whole = outlines.sees_all & problem.complete
     spoke = set(np.array(outlines.workers)[np.r_[outlines.worker, outlines.task_worker[whole]]])
     names = [name for name in workers.worker if name in spoke][:_COMPARED]
-    if len(names) < 2:
+    if not names:
         return ()
     if problem.volume:
         cells = as_sheet(sections(cells.reshape(problem.image_shape)), problem.image_shape)
@@ -43,10 +46,15 @@ def self_check(problem: Problem, cells: Labels, workers: pd.DataFrame) -> tuple[
     result = without_walls(cells) * looked, True
     among = [score for pair in combinations(drawn, 2) if (score := _likeness(*pair)) is not None]
     nearest = max(_likeness(result, each) or 0 for each in drawn)
+    if not among and nearest < _LEAST_FIT:
+        return (
+            f"{DISTRUST}: it overlaps the outlines by only {nearest:.0%}. Check the target and the "
+            "method.",
+        )
     if not among or nearest + _MARGIN >= np.mean(among):
         return ()
     return (
-        "Do not trust this result: it is further from every worker than they are from each other. "
+        f"{DISTRUST}: it is further from every worker than they are from each other. "
         f"They overlap by {np.mean(among):.0%}, and the result overlaps the nearest of them by "
         f"{nearest:.0%}. Check the target and the method.",
     )

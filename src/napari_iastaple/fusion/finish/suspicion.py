@@ -43,7 +43,7 @@ class Findings:
 
 
 def cell_tables(
-    features: ErrorFeatures, area: Array, method: Method
+    features: ErrorFeatures, area: Array, method: Method, missed: float = 0.0
 ) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
     """The cell table, the wall table, and an interval for the number of cells.
 
@@ -81,7 +81,7 @@ def cell_tables(
     return (
         pd.DataFrame(cells),
         pd.DataFrame(walls),
-        count_interval(len(ids), found.more, found.fewer),
+        count_interval(len(ids), found.more + missed, found.fewer),
     )
 
 

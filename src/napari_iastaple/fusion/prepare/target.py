@@ -39,6 +39,8 @@ _EVEN_CONTACT = 0.35
 """Patches of packed cells mostly have more contact, and clumps of objects less."""
 _TILED = 0.7
 """A mask with this much contact is of packed cells. A colony of three by four has as much."""
+_COARSER = 2.0
+"""Noise alone leaves the grain within outlines less than this many times that beside them."""
 _RARE = 0.1
 """A value that covers more of an image is its background, and no border round it."""
 _OPEN_MESH, _CLOSED_MESH = 0.85, 0.95
@@ -291,6 +293,11 @@ def _channel_evidence(profiles: Array, around: Array) -> tuple[float, float]:
     # A membrane is a ridge or a valley between like cells, and an object's edge is a step.
     ridge = max(mean[_EDGE].max() - max(flanks), min(flanks) - mean[_EDGE].min(), 0)
     contrast = ridge + abs(flanks[0] - flanks[1])
+    # Packed cells have the grain of their neighbours. An object may differ from its ground only so.
+    steps = abs(np.diff(profiles, prepend=profiles[:, :1]))
+    grains = [np.median(steps[:, at].mean(axis=1)) for at in (_INSIDE, _OUTSIDE)]
+    if grains[0] > _COARSER * grains[1] + 0.01:
+        return -1, 1
     if not contrast:
         return 0, 0
     # Packed cells look like their surroundings, which are more of the same.

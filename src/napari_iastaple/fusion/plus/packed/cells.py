@@ -13,7 +13,7 @@ from napari_iastaple.fusion.plus.packed.boundary_votes import Voters, vote_log_o
 from napari_iastaple.fusion.plus.packed.corrected import Decided, corrected_partition
 from napari_iastaple.fusion.plus.packed.draft import MOST_LOG_ODDS, draft_log_odds
 from napari_iastaple.fusion.plus.packed.fragments import Fragments
-from napari_iastaple.fusion.plus.packed.gaps import gaps
+from napari_iastaple.fusion.plus.packed.gaps import faded_cells, gaps
 from napari_iastaple.fusion.plus.packed.oversegmentation import (
     Oversegmentation,
     along_draft,
@@ -124,6 +124,7 @@ class PackedCells:
             landscape=fragments.height,
             verdicts=verdicts,
             trust=found.weight,
+            missed=0.0 if found.network is None else faded_cells(cells.graph, is_cell),
             messages=(*_messages(problem, learned), *_blanks(found, cells, is_cell)),
         )
         return _Fused(estimate, Decided(fragments, learned.judge, owner, is_cell))

@@ -72,6 +72,7 @@ def _voted(problem: Problem, proposed: Estimate) -> Estimate:
         probability=probability,
         cells=cells.reshape(problem.shape),
         background=None,
+        missed=proposed.missed * bool(unseen.any()),
         read_as=drawn.polygons,
         messages=proposed.messages if unseen.any() else (),
         beliefs=posterior.beliefs(posterior.mode) if problem.volume else None,

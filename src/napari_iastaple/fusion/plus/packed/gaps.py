@@ -31,6 +31,8 @@ _SURROUNDED = 0.9
 """Workers passed over a space if they outlined the cells along this share of its rim."""
 _ISLAND = 0.85
 """The visibility that walls need in the midst of noise, which leaves some clear ones by chance."""
+_FADING = 0.8, 1.1
+"""As shares of the usual wall's local contrast: that of a last wall that fades, and that ends."""
 _BUSIER = 1.25
 """Background is calmer than tissue, so a space with this many times its detail is not empty."""
 
@@ -112,6 +114,20 @@ def gaps(
         gap &= ~(busy & (np.bincount(space) > 1))
     gap = (gap | (framed > area / 2))[space] & ~outlined
     return gap | _chance_islands(regions, gap, claimed)
+
+
+def faded_cells(graph: Graph, is_cell: Mask) -> float:
+    """How many cells the gaps may hide: a row of them, wherever the tissue fades and does not end.
+
+    Where a tissue ends, its last walls stand out more than the others, beside empty space.
+    """
+    area, length = graph.moments[1:, 0], graph.sums[:, 0]
+    sides, clear = is_cell[graph.lower] * 1 + is_cell[graph.higher], graph.sums[:, 4] / length
+    if not (sides == 2).any():
+        return 0.0
+    usual = np.median(area[is_cell[1:]])
+    faded = np.interp(clear / max(clear[sides == 2].mean(), 1e-6), _FADING, (1, 0)) * (sides == 1)
+    return float(min(faded @ length / np.sqrt(usual), area[~is_cell[1:]].sum() / usual))
 
 
 def _chance_islands(graph: Graph, gap: Mask, claimed: Mask) -> Mask:
