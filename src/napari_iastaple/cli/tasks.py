@@ -15,7 +15,7 @@ from napari_iastaple.cli.options import (
     setting_option,
 )
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
-from napari_iastaple.errors import refuse_volume
+from napari_iastaple.errors import refuse_volume, some_of
 from napari_iastaple.io.annotations.options import MASK_OPTIONS, ReadingOptions
 from napari_iastaple.runtime.progress import progress_bar
 
@@ -40,6 +40,13 @@ _URL = click.option(
     "--url",
     help="A web address from which Label Studio loads the tiles. By default its tasks hold them.",
 )
+_PEOPLE = click.option(
+    "--people",
+    default="",
+    metavar="NAMES",
+    help="The workers, with commas between them. Each gets a page to outline in a browser. A job "
+    "that names nobody is for Label Studio or Zooniverse.",
+)
 
 
 @click.group("tasks")
@@ -47,27 +54,42 @@ def command() -> None:
     """Hand out outlining tasks in rounds, and collect the answers.
 
     \b
-    iastaple tasks start wing.tif --out job    # writes job/round-01
-    iastaple tasks next job batch.csv          # reads its answers, writes job/round-02
-    iastaple fuse job/image.tif job/crowd.csv --out result
+    iastaple tasks start images --people ann,bob,cy --out job   # job/round-01/ann.html, ...
+    iastaple tasks import job *.answers.json
+    iastaple fuse images job/crowd.csv --out result
     """
 
 
 @command.command()
-@click.argument("image", type=EXISTING)
-@click.argument("annotations", nargs=-1, type=EXISTING)
+@click.argument(
+    "paths", nargs=-1, required=True, type=EXISTING, metavar="IMAGES... [ANNOTATIONS]..."
+)
 @click.option("--out", required=True, type=click.Path(path_type=Path), help="The new job folder.")
-@rule_options()
+@_PEOPLE
+@click.option(
+    "--target",
+    type=click.Choice(["cells", "objects", "classes"], False),
+    default="cells",
+    show_default=True,
+    help="What to outline: packed cells, separate objects, or regions of classes.",
+)
+@click.option("--classes", default="", metavar="NAMES", help="Classes to pick from, with commas.")
+@click.option("--note", default="", help="Your own instructions, which each page shows.")
+@click.option(
+    "--passes",
+    type=int,
+    help=f"{RULE_SETTINGS['passes'].help}  [default: {Rules.passes}, or all people if fewer]",
+)
+@rule_options(*(name for name in RULE_SETTINGS if name != "passes"))
 @click.option("--tissue", type=EXISTING, help="A mask of where there are cells to outline.")
-@click.option("--channel", type=int, help="The channel to show, from 0.  [default: their mean]")
-@click.option("--frame", type=int, help="Which frame of a movie or image of a folder, from 0.")
+@click.option("--channel", type=int, help="The channel to show, from 0.  [default: all]")
+@click.option("--frame", type=int, help="Only this frame or image, counted from 0.")
 @AXES
 @click.option("--tiles", type=EXISTING, help="The tiles.csv that places ANNOTATIONS.")
 @reading_options()
 @_URL
 def start(
-    image: Path,
-    annotations: tuple[Path, ...],
+    paths: tuple[Path, ...],
     out: Path,
     tissue: Path | None,
     frame: int | None,
@@ -77,33 +99,34 @@ def start(
     url: str | None,
     **settings: Any,
 ) -> None:
-    """Start a job on IMAGE, and write its first round.
+    """Start a job on IMAGES, which are files, folders or movies, and write its first round.
 
     ANNOTATIONS are outlines that you have already. With --mode doubt they steer the first round.
     """
-    from napari_iastaple.crowdsourcing.passes import describe_rules
+    from napari_iastaple.crowdsourcing.status import describe_rules
     from napari_iastaple.crowdsourcing.steps import start_job
     from napari_iastaple.io.annotations.files import read_files
     from napari_iastaple.io.annotations.placement import crowd_for_image
     from napari_iastaple.io.images.sources import open_images, read_labels
+    from napari_iastaple.io.inputs.pictures import is_image
 
-    images = open_images(image, axes=axes)
-    if (frame is None and len(images) > 1) or not 0 <= (frame or 0) < len(images):
-        raise click.ClickException(
-            f"A job covers one image, and {image} holds {len(images)}. Choose one with --frame, "
-            f"from 0 to {len(images) - 1}."
-        )
-    source = images[frame or 0]
-    if annotations:
+    pictures = [paths[0], *filter(is_image, paths[1:])]
+    images = chosen = [image for path in pictures for image in open_images(path, axes=axes)]
+    if frame is not None:
+        if not 0 <= frame < len(images):
+            raise click.ClickException(f"--frame must be from 0 to {len(images) - 1}.")
+        chosen = [images[frame]]
+    if annotations := [path for path in paths if path not in pictures]:
         crowd = read_files(
             annotations, reading, tiles=tiles, images=images, skip=filter(None, [tissue])
         )
-        settings["earlier"] = crowd_for_image(crowd, source, images)
+        click.echo(f"Read as outlines that you have already: {some_of(annotations)}.")
+        settings["earlier"] = [crowd_for_image(crowd, image, images) for image in chosen]
     if tissue:
-        settings["tissue"] = read_labels(tissue) != 0
+        settings["tissue"] = [read_labels(tissue) != 0] * len(chosen)
     with progress_bar() as show:
-        job = start_job(source, out, url=url or "", show=show, **settings)
-    click.echo(describe_rules(job.ledger.rules))
+        job = start_job(chosen, out, url=url or "", show=show, **settings)
+    click.echo(describe_rules(job))
     _announce_round(job)
 
 
@@ -112,12 +135,12 @@ def start(
 @click.argument("batches", nargs=-1, required=True, type=EXISTING)
 @_BATCH_OPTIONS
 def import_answers(job: Path, batches: tuple[Path, ...], reading: ReadingOptions) -> None:
-    """Add the answers in the platforms' exports to JOB. Nothing counts twice."""
-    from napari_iastaple.crowdsourcing.passes import describe_state
+    """Add the workers' answers files, or a platform's exports, to JOB. Nothing counts twice."""
+    from napari_iastaple.crowdsourcing.status import describe_state
     from napari_iastaple.crowdsourcing.steps import import_batches
 
     folder, summary = import_batches(job, batches, reading)
-    click.echo(f"{summary}\n{describe_state(folder.ledger)}")
+    click.echo(f"{summary}\n{describe_state(folder)}")
 
 
 @command.command("next")
@@ -125,6 +148,7 @@ def import_answers(job: Path, batches: tuple[Path, ...], reading: ReadingOptions
 @click.argument("batches", nargs=-1, type=EXISTING)
 @click.option("--skip-unanswered", is_flag=True, help="Go on though some tasks have no answer.")
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Plan without their outlines.")
+@_PEOPLE
 @rule_options(*CHANGEABLE, defaults=False)
 @_URL
 @_BATCH_OPTIONS
@@ -142,13 +166,16 @@ def next_tasks(
 
     if batches:
         click.echo(import_batches(job, batches, reading)[1])
-    if exclude and (unknown := set(exclude) - set(open_folder(job).ledger.crowd.workers)):
+    if exclude and (unknown := set(exclude) - set(open_folder(job).crowd.workers)):
         raise click.ClickException(f"{job} has no worker called {', '.join(sorted(unknown))}.")
     feedback = Feedback(Exclusions(frozenset(exclude)))
     with progress_bar() as show:
-        folder, ending = next_round(job, feedback=feedback, show=show, **rest)
+        folder, ending = next_round(job, feedback=lambda _: feedback, show=show, **rest)
     if ending:
-        click.echo(f"{ending}\nFuse {job / 'image.tif'} with the outlines in {job / 'crowd.csv'}.")
+        click.echo(
+            f"{ending}\nFuse {folder.images_path} with the outlines in {job / 'crowd.csv'}, and "
+            f"--target {folder.setup.target}."
+        )
     else:
         _announce_round(folder)
 
@@ -158,18 +185,16 @@ def next_tasks(
 def status(job: Path) -> None:
     """Say how far JOB has come."""
     from napari_iastaple.crowdsourcing.folder import open_folder
-    from napari_iastaple.crowdsourcing.passes import describe_cost, describe_rules, describe_state
+    from napari_iastaple.crowdsourcing.status import describe_cost, describe_rules, describe_state
 
-    ledger = open_folder(job).ledger
-    click.echo(f"{describe_rules(ledger.rules)}\n{describe_state(ledger)}\n{describe_cost(ledger)}")
+    folder = open_folder(job)
+    click.echo(f"{describe_rules(folder)}\n{describe_state(folder)}\n{describe_cost(folder)}")
 
 
 def _announce_round(job: "JobFolder") -> None:
-    from napari_iastaple.crowdsourcing.passes import describe_cost
+    from napari_iastaple.crowdsourcing.status import describe_cost, describe_round
 
-    place = job.round_path(len(job.ledger.rounds))
-    click.echo(f"Wrote {place}. Its README.txt says how to put the tasks on each platform.")
-    click.echo(describe_cost(job.ledger))
+    click.echo(f"{describe_round(job)}\n{describe_cost(job)}")
 
 
 _SHARE = click.FloatRange(0, 1)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,9 @@ from scipy import ndimage as ndi
 
 from napari_iastaple.crowdsourcing.folder import JobFolder
 from napari_iastaple.crowdsourcing.ledger import Request
-from napari_iastaple.crowdsourcing.passes import describe_cost
-from napari_iastaple.crowdsourcing.pictures import as_png, draw_rings, draw_tile
+from napari_iastaple.crowdsourcing.pictures import as_png, draw_rings, draw_tile, gray_image
 from napari_iastaple.crowdsourcing.rules import rules_for
+from napari_iastaple.crowdsourcing.status import describe_cost
 from napari_iastaple.io.annotations.tiles import write_tiles
 from napari_iastaple.io.images.formats import data_url
 from napari_iastaple.io.tables import write_table
@@ -38,27 +38,28 @@ _TEMPLATES = Environment(
 _TILES_A_REPORT = 32
 
 
-def write_handout(
-    job: JobFolder, gray: Array, folder: Path, on_progress: Callable[[float], object]
-) -> None:
+def write_handout(job: JobFolder, folder: Path, on_progress: Callable[[float], object]) -> None:
     """Write the job's latest round into `folder`."""
-    ledger, url = job.ledger, job.setup.url
-    requests = ledger.rounds[-1].requests
+    rules, url, requests = job.rules, job.setup.url, job.requests
     for name in ("tiles", "label-studio", "zooniverse"):
         (folder / name).mkdir()
 
-    def write_tile(request: Request) -> tuple[tuple[str, str, int, int], dict[str, Any]]:
-        name, picture = request.tile.name, draw_tile(gray, request, ledger.rules)
+    def write_tile(
+        gray: Array, request: Request
+    ) -> tuple[tuple[str, str, int, int], dict[str, Any]]:
+        name, picture = request.tile.name, draw_tile(gray, request, rules)
         (folder / "tiles" / name).write_bytes(as_png(picture))
         # With the picture inside its task, Label Studio needs no file server.
         source = url + name if url else data_url(picture)
         task = {"data": {"image": source, "tile": name, "request": request.wording}}
         return (name, request.wording, *picture.size), task
 
-    written = []
-    for done in range(0, len(requests), _TILES_A_REPORT):
-        on_progress(done / len(requests))
-        written += each(write_tile, requests[done : done + _TILES_A_REPORT])
+    written: list[tuple[tuple[str, str, int, int], dict[str, Any]]] = []
+    for index, own in job.latest.items():
+        gray = gray_image(job.open_image(index).load(), job.setup.channel)
+        for done in range(0, len(own), _TILES_A_REPORT):
+            on_progress(len(written) / len(requests))
+            written += each(partial(write_tile, gray), own[done : done + _TILES_A_REPORT])
     rows, studio = zip(*written, strict=True)
     write_tiles([request.tile for request in requests], folder / "tiles.csv")
     with (folder / "label-studio" / "tasks.json").open("w", encoding="utf-8") as file:
@@ -72,14 +73,14 @@ def write_handout(
     for example in examples:
         example.picture.save(folder / "zooniverse" / example.file_name)
     facts: dict[str, Any] = {
-        "number": ledger.rounds[-1].number,
+        "number": job.round_number,
         "tasks": len(requests),
-        "cells": ledger.rules.cells_per_task,
+        "cells": rules.cells_per_task,
         "marked": marked,
         "lines": "dark" if job.setup.dark else "bright",
         "examples": examples,
         "url": url,
-        "cost": describe_cost(ledger),
+        "cost": describe_cost(job),
     }
     for name in _TEMPLATES.list_templates(filter_func=lambda name: not name.startswith("_")):
         (folder / name).write_text(_TEMPLATES.get_template(name).render(facts), "utf-8")

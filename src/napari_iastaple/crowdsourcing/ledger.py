@@ -10,11 +10,9 @@ from pathlib import PurePath
 import numpy as np
 
 from napari_iastaple.crowdsourcing.rules import Rules
+from napari_iastaple.io.annotations.seams import join_tiles, joined_name
 from napari_iastaple.model.arrays import Array, Mask, Shape
-from napari_iastaple.model.crowd import Crowd, Exclusions, Outline, Task, TaskKey, Tile
-
-Box = tuple[int, int, int, int]
-"""x, y, width and height."""
+from napari_iastaple.model.crowd import Box, Crowd, Exclusions, Outline, Task, TaskKey, Tile
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +21,15 @@ class Request:
 
     tile: Tile
     cells: int
-    """How many cells to outline, at most."""
+    """How many cells to outline, at most; or with a `core`, how many are expected."""
     shown: tuple[Outline, ...] = ()
     """Earlier outlines, whose cells the worker leaves alone."""
     marks: tuple[tuple[float, float], ...] = ()
     """If there are any, the worker outlines just the cells under these (x, y) points."""
+    core: Box | None = None
+    """If there is one, the worker outlines all that reaches into it."""
+    worker: str = ""
+    """Whose page it is on. On a platform anybody may take it."""
 
     @property
     def name(self) -> str:
@@ -35,7 +37,7 @@ class Request:
 
     @property
     def box(self) -> Box:
-        return self.tile.x, self.tile.y, self.tile.width, self.tile.height
+        return self.tile.box
 
     @property
     def wording(self) -> str:
@@ -60,7 +62,7 @@ class Round:
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """All that a crowd job has asked and received. Each change gives a new ledger."""
+    """All that a job has asked and received on one image. Each change gives a new ledger."""
 
     shape: Shape
     rules: Rules
@@ -73,10 +75,18 @@ class Ledger:
     """Each has its request's tile. One without outlines found nothing left to outline."""
     earlier: tuple[Task, ...] = ()
     """What workers had drawn on the image before this job began."""
+    image: str | None = None
+    """The image's name, if the job has several."""
 
     @cached_property
     def crowd(self) -> Crowd:
-        return Crowd(tuple(task for task in (*self.earlier, *self.answers) if task.outlines))
+        return Crowd((*(task for task in self.earlier if task.outlines), *self.votes))
+
+    @cached_property
+    def votes(self) -> tuple[Task, ...]:
+        """The answers as a fusion takes them."""
+        from_platforms = (task for task in self.answers if task.outlines and not task.saved)
+        return *from_platforms, *join_tiles(task for task in self.answers if task.saved)
 
     @cached_property
     def waiting(self) -> tuple[Request, ...]:
@@ -96,8 +106,9 @@ class Ledger:
         return found
 
     def answers_to(self, request: Request) -> list[Task]:
-        """The answers to a request, one for each worker who took it."""
-        return self._answers_by_tile.get(request.tile, [])
+        """The answers to a request, one for each worker who took it. A core must be finished."""
+        answers = self._answers_by_tile.get(request.tile, [])
+        return [task for task in answers if task.core or not request.core]
 
     def outlines_for(self, request: Request) -> list[Outline]:
         """The outlines of all answers to a request."""
@@ -105,17 +116,19 @@ class Ledger:
 
     def new_tile(self, index: int, box: Box) -> Tile:
         """The tile for a request of the next round."""
-        return Tile(f"{self.prefix}-r{len(self.rounds) + 1:02}-{index + 1:04}.png", *box)
+        return Tile(
+            f"{self.prefix}-r{len(self.rounds) + 1:02}-{index + 1:04}.png", *box, self.image
+        )
 
     def with_round(self, planned: Round) -> "Ledger":
         return replace(self, rounds=(*self.rounds, planned))
 
     def without(self, exclusions: Exclusions, image: str | None = None) -> "Ledger":
         """As if what is excluded on the named image had never come back."""
-        answers, earlier = (
-            Crowd(each).without(exclusions, image) for each in (self.answers, self.earlier)
-        )
-        return replace(self, answers=answers.tasks, earlier=earlier.tasks)
+        named = ((task, replace(task, name=joined_name(task))) for task in self.answers)
+        answers = tuple(task for task, vote in named if not exclusions.excludes(vote, image))
+        earlier = Crowd(self.earlier).without(exclusions, image).tasks
+        return replace(self, answers=answers, earlier=earlier)
 
 
 # A platform may round a vertex to a whole pixel of the picture that it showed.
@@ -124,9 +137,8 @@ _ROUNDING = 0.75
 
 @dataclass(frozen=True)
 class RecordedAnswers:
-    """A ledger with new answers in it, and what became of those that were offered."""
+    """What became of the answers that were offered."""
 
-    ledger: Ledger
     entered: tuple[Task, ...]
     """The answers that are new, or that replace their worker's earlier answer for the tile."""
     known: int
@@ -149,20 +161,15 @@ class RecordedAnswers:
         return " ".join(f"{name}: {count:,}." for name, count in shown)
 
 
-def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> RecordedAnswers:
+def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> tuple[Ledger, RecordedAnswers]:
     """Each worker has one answer to a request: their last, less any copied outlines."""
     requests = {request.tile.name: request for request in ledger.requests}
     arrived: dict[TaskKey, Task] = {}
     foreign = 0
-    for task in tasks:
+    for task in sorted(tasks, key=lambda task: task.saved):
         if request := task.tile and requests.get(task.tile.name):
-            task = Task(
-                task.worker,
-                request.name,
-                task.outlines,
-                request.tile,
-                source=task.source,
-                ids=task.ids,
+            task = replace(
+                task, name=request.name, tile=request.tile, image=ledger.image, canvas=None
             )
             arrived[task.key] = task
         else:
@@ -172,10 +179,18 @@ def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> RecordedAnswers:
     tolerance = _ROUNDING / ledger.rules.zoom
     drawn = _FirstAuthors(tolerance)
     for task in (*ledger.earlier, *ledger.answers):
-        for outline in task.outlines:
+        for outline in () if task.saved else task.outlines:
             drawn.add(outline, task.key)
     entered, known, copied = [], 0, 0
     for key, task in arrived.items():
+        # A page sends back nothing that it showed, and says who drew, and when.
+        if task.saved:
+            if key in answers and not _supersedes(task, answers[key]):
+                known += 1
+            else:
+                answers[key] = task
+                entered.append(task)
+            continue
         authors = [drawn.author(outline) for outline in task.outlines]
         own = tuple(o for o, by in zip(task.outlines, authors, strict=True) if by in (None, key))
         if key in answers:
@@ -192,7 +207,15 @@ def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> RecordedAnswers:
         for outline in own:
             drawn.add(outline, key)
     after = replace(ledger, answers=tuple(answers.values()))
-    return RecordedAnswers(after, tuple(entered), known, copied, foreign)
+    return after, RecordedAnswers(tuple(entered), known, copied, foreign)
+
+
+def _supersedes(new: Task, old: Task) -> bool:
+    def content(task: Task) -> object:
+        drawn = [(each.class_name, each.points.tolist()) for each in task.outlines]
+        return task.saved[:1], task.core, task.seconds, drawn
+
+    return new.saved >= old.saved and content(new) != content(old)
 
 
 class _FirstAuthors:

@@ -1,20 +1,21 @@
 """Algorithm 1 of the paper: cover the image with outlines, round by round, several times over.
 
-Also how far a job has come, and what it costs.
+Workers who finish whole tiles need no rounds for that, so their passes go out all at once.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
 
-from napari_iastaple.crowdsourcing.ledger import Box, Ledger, Request, Round
+from napari_iastaple.crowdsourcing.ledger import Ledger, Request, Round
 from napari_iastaple.crowdsourcing.rules import Rules
-from napari_iastaple.errors import count
 from napari_iastaple.model.arrays import Array, Mask
-from napari_iastaple.model.crowd import Outline
+from napari_iastaple.model.crowd import Box, Outline
 
 # One fruitless answer may be a lazy worker's. Two in a row mean that nothing is left to outline.
 _TRIES = 2
@@ -22,6 +23,8 @@ _TRIES = 2
 
 def next_in_pass(ledger: Ledger) -> Round | str:
     """The next round, or the reason why the job needs no more."""
+    if ledger.rules.whole_tiles:
+        return _whole_tiles(ledger)
     current = max((each.pass_number or 0 for each in ledger.rounds), default=0)
     rounds = [each for each in ledger.rounds if each.pass_number == current]
     boxes = _open_tiles(ledger, rounds) if rounds else []
@@ -42,8 +45,30 @@ def next_in_pass(ledger: Ledger) -> Round | str:
     return Round(len(ledger.rounds) + 1, current, requests)
 
 
+def _whole_tiles(ledger: Ledger) -> Round | str:
+    """A request for each answer that a core still lacks."""
+    rules, wanted = ledger.rules, wanted_area(ledger)
+    finished = Counter(task.core for task in ledger.answers)
+    requests: list[Request] = []
+    for box, core in zip(lay_tiles(ledger), lay_cores(ledger), strict=True):
+        share = count_in(wanted, [core])[0] / (core[2] * core[3])
+        # Cells reach in from beyond the core, except at the image's edge.
+        across = np.minimum(np.add(core[2:], rules.cell_width), box[2:]) / rules.cell_width
+        for _ in range(rules.copies - finished[core] if share else 0):
+            tile = ledger.new_tile(len(requests), box)
+            requests.append(Request(tile, ceil(share * across.prod()), core=core))
+    if requests:
+        return Round(len(ledger.rounds) + 1, 1, tuple(requests))
+    return "Every place is finished." if wanted.any() else "No tile holds tissue to outline."
+
+
 def uncovered_area(ledger: Ledger) -> Mask:
     """What the latest pass has yet to cover; after a round of suspects, what nobody covered."""
+    if ledger.rules.whole_tiles:
+        uncovered = wanted_area(ledger).copy()
+        for x, y, width, height in {task.core for task in ledger.answers if task.core}:
+            uncovered[y : y + height, x : x + width] = False
+        return uncovered
     number = ledger.rounds[-1].pass_number if ledger.rounds else None
     if number is None:
         outlines = [outline for task in ledger.crowd.tasks for outline in task.outlines]
@@ -80,20 +105,31 @@ def _open_tiles(ledger: Ledger, rounds: Sequence[Round]) -> list[Box]:
 
 def lay_tiles(ledger: Ledger) -> list[Box]:
     """Equal tiles, spread evenly over the image, that overlap by at least the set amount."""
-    rules = ledger.rules
-    height, width = (min(side, rules.tile_size) for side in ledger.shape)
+    rows, columns = (_spans(side, ledger.rules) for side in ledger.shape)
+    return [(x, y, right - x, bottom - y) for y, bottom in rows for x, right in columns]
 
-    def starts(side: int, size: int) -> list[int]:
-        count = 1 + ceil((side - size) / (rules.tile_size - rules.overlap))
-        return np.linspace(0, side - size, count).round().astype(int).tolist()
 
-    rows, columns = starts(ledger.shape[0], height), starts(ledger.shape[1], width)
-    return [(x, y, width, height) for y in rows for x in columns]
+def lay_cores(ledger: Ledger) -> list[Box]:
+    """The core of each tile. Cores meet in the middle of the overlaps, and fill the image."""
+
+    def cores(side: int) -> list[tuple[int, int]]:
+        seams = [(a[1] + b[0]) // 2 for a, b in pairwise(_spans(side, ledger.rules))]
+        return list(pairwise([0, *seams, side]))
+
+    rows, columns = map(cores, ledger.shape)
+    return [(x, y, right - x, bottom - y) for y, bottom in rows for x, right in columns]
+
+
+def _spans(side: int, rules: Rules) -> list[tuple[int, int]]:
+    size = min(side, rules.tile_size)
+    count = 1 + ceil((side - size) / (rules.tile_size - rules.overlap))
+    return [(round(at), round(at) + size) for at in np.linspace(0, side - size, count).tolist()]
 
 
 def wanted_area(ledger: Ledger) -> Mask:
-    """The tissue, less a rim of the image: cells that its edge cuts are never outlined."""
+    """The tissue, less a rim of the image if cells that its edge cuts are never outlined."""
     rim = min(round(ledger.rules.cell_width), min(ledger.shape) // 4)
+    rim *= not ledger.rules.whole_tiles
     wanted = np.pad(np.ones(np.subtract(ledger.shape, 2 * rim), bool), rim)
     return wanted if ledger.tissue is None else wanted & ledger.tissue
 
@@ -115,10 +151,6 @@ def count_in(mask: Mask, boxes: Sequence[Box]) -> Array:
     return np.array([np.count_nonzero(mask[y : y + h, x : x + w]) for x, y, w, h in boxes])
 
 
-SECONDS_A_CELL = 10
-"""An assumption, not a measurement."""
-
-
 def tasks_in_a_pass(ledger: Ledger) -> int:
     """Each tile needs enough tasks for the cells that it shows whole."""
     rules, boxes = ledger.rules, lay_tiles(ledger)
@@ -127,56 +159,3 @@ def tasks_in_a_pass(ledger: Ledger) -> int:
     cells = areas[areas > rules.threshold] * whole / rules.cell_width**2
     # Rounding up costs half a task a tile on average, and a gap left open about as much.
     return ceil(np.maximum(cells / rules.cells_per_task + 0.75, 1).sum())
-
-
-def describe_cost(ledger: Ledger) -> str:
-    """The latest round's cost, and for full passes an estimate of the whole job's."""
-    rules, requests = ledger.rules, ledger.rounds[-1].requests
-
-    def bill(tasks: int) -> str:
-        return f"{count(tasks, 'task')}, {tasks * rules.price:,.2f}."
-
-    total = len(ledger.requests)
-    if rules.mode == "passes":
-        whole = f"The whole job: roughly {bill(max(total, rules.passes * tasks_in_a_pass(ledger)))}"
-    else:
-        whole = f"All rounds so far: {bill(total)}"
-    minutes = ceil(sum(request.cells for request in requests) * SECONDS_A_CELL / 60)
-    hourly = rules.price * 3600 / (rules.cells_per_task * SECONDS_A_CELL)
-    return (
-        f"This round: {bill(len(requests))}\n{whole}\n"
-        f"A task pays {rules.price:.2f}. At {SECONDS_A_CELL} s a cell that is {hourly:.2f} an "
-        f"hour, and the round takes up to {minutes:,} min."
-    )
-
-
-def describe_rules(rules: Rules) -> str:
-    """The sizes of the cells and tiles, for the user to check."""
-    return (
-        f"Cells are taken to be {rules.cell_width:.0f} px wide, and tiles are {rules.tile_size} px "
-        f"with an overlap of {rules.overlap}. A tile should show 5 to 9 cells across."
-    )
-
-
-def describe_waiting(ledger: Ledger) -> str:
-    """How many answers the latest round lacks."""
-    latest = ledger.rounds[-1]
-    return f"Round {latest.number} lacks {len(ledger.waiting)} of {len(latest.requests)} answers."
-
-
-def describe_state(ledger: Ledger) -> str:
-    """The round, the pass and how much of the image is covered."""
-    latest, crowd, wanted = ledger.rounds[-1], ledger.crowd, wanted_area(ledger)
-    covered = 1 - uncovered_area(ledger).sum() / max(wanted.sum(), 1)
-    stage = f"pass {latest.pass_number} of {ledger.rules.passes}"
-    if latest.pass_number is None:
-        stage = "suspect cells"
-    elif ledger.rules.mode == "doubt":
-        stage = "before asking for suspect cells"
-    scope = "in this pass" if latest.pass_number else "so far"
-    answered = len(latest.requests) - len(ledger.waiting)
-    return (
-        f"Round {latest.number} ({stage}): {answered} of {len(latest.requests)} tasks answered.\n"
-        f"Covered {scope}: {covered:.0%}. Outlines: {crowd.polygon_count:,}. "
-        f"Workers: {len(crowd.workers):,}."
-    )

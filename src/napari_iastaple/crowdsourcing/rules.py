@@ -21,7 +21,12 @@ RULE_SETTINGS = {
         advanced=False,
     ),
     "passes": Setting(
-        "Passes", "How many times to cover the image.", int, lowest=1, highest=100, advanced=False
+        "Passes",
+        "How many times to cover the image: how many different workers get each place.",
+        int,
+        lowest=1,
+        highest=100,
+        advanced=False,
     ),
     "price": Setting(
         "Price per task",
@@ -42,7 +47,7 @@ RULE_SETTINGS = {
     ),
     "tile_size": Setting(
         "Tile size",
-        "The side of a tile in pixels. By default seven cell widths.",
+        "The side of a tile in pixels. By default 12 cell widths, or 7 for a platform.",
         int,
         lowest=16,
         highest=4096,
@@ -50,7 +55,7 @@ RULE_SETTINGS = {
     "overlap": Setting(
         "Overlap",
         "How many pixels neighbouring tiles share; a wider cell may be whole in none. By default "
-        "two cell widths.",
+        "4 cell widths, or 2 for a platform.",
         int,
         highest=3072,
     ),
@@ -86,6 +91,8 @@ class Rules:
     passes: int = 3
     mode: Mode = "passes"
     price: float = 0.6
+    whole_tiles: bool = False
+    """A task is to outline all that reaches into its tile's core, and not just some cells."""
 
     def __post_init__(self) -> None:
         for name, setting in RULE_SETTINGS.items():
@@ -97,6 +104,11 @@ class Rules:
             )
 
     @property
+    def copies(self) -> int:
+        """How many workers finish each whole tile."""
+        return self.passes if self.mode == "passes" else 1
+
+    @property
     def zoom(self) -> int:
         """How many times the workers' pictures are enlarged."""
         return max(1, _SHOWN_SIZE // self.tile_size)
@@ -106,7 +118,9 @@ def rules_for(cell_width: float, **chosen: Any) -> Rules:
     """Rules that suit cells of this width. A setting that is chosen, and not None, stands."""
     RULE_SETTINGS["cell_width"].check(cell_width)
     chosen = {name: value for name, value in chosen.items() if value is not None}
-    size = chosen.get("tile_size", min(max(round(7 * cell_width), 16), 4096))
+    # A core needs room on both of its sides, and a large one has fewer cells on its seams.
+    across, shared = (12, 4) if chosen.get("whole_tiles") else (7, 2)
+    size = chosen.get("tile_size", min(max(round(across * cell_width), 16), 4096))
     RULE_SETTINGS["tile_size"].check(size)
     if size < 1.5 * cell_width:
         raise InputError(
@@ -116,7 +130,7 @@ def rules_for(cell_width: float, **chosen: Any) -> Rules:
     derived = {
         "tile_size": size,
         # Every cell up to twice the typical width then lies whole in some tile.
-        "overlap": min(round(2 * cell_width), size // 2),
+        "overlap": min(round(shared * cell_width), size // 2),
         "membrane_width": min(max(round(cell_width / 7), 2), 64),
         "threshold": round(min(cell_width, size / 4) ** 2 / 2),
     }

@@ -1,27 +1,27 @@
 """What a user does with a crowd job: start it, add answers, and ask for the next round."""
 
-import random
 import secrets
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from napari_iastaple.crowdsourcing import folder
-from napari_iastaple.crowdsourcing.folder import JobFolder, Setup
+from napari_iastaple.crowdsourcing.folder import JobFolder, JobImage, Setup
 from napari_iastaple.crowdsourcing.handout import write_handout
 from napari_iastaple.crowdsourcing.ledger import (
     Ledger,
     RecordedAnswers,
-    Request,
     Round,
     record_answers,
 )
-from napari_iastaple.crowdsourcing.passes import describe_waiting, next_in_pass
-from napari_iastaple.crowdsourcing.pictures import draw_tile, estimate_cells, gray_image
-from napari_iastaple.crowdsourcing.rules import rules_for
+from napari_iastaple.crowdsourcing.passes import next_in_pass
+from napari_iastaple.crowdsourcing.pictures import estimate_cells, gray_image
+from napari_iastaple.crowdsourcing.rules import Rules, rules_for
+from napari_iastaple.crowdsourcing.sharing import as_names, share_out
+from napari_iastaple.crowdsourcing.status import describe_waiting
+from napari_iastaple.crowdsourcing.worker_pages import write_pages
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import (
     InputError,
@@ -33,20 +33,26 @@ from napari_iastaple.errors import (
 )
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.trace import as_polygons
-from napari_iastaple.io.annotations.files import read_files
+from napari_iastaple.io.annotations.files import read_files, recognise
+from napari_iastaple.io.annotations.formats import ANSWERS, files_in, open_annotations
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
-from napari_iastaple.io.annotations.reading import summarise
+from napari_iastaple.io.annotations.reading import Reading, summarise
 from napari_iastaple.io.annotations.tiles import place_on_tile
 from napari_iastaple.io.atomic import drafting, reserving
 from napari_iastaple.io.names import stem_of
+from napari_iastaple.io.text import parse_json
 from napari_iastaple.model.arrays import Array, Mask, Shape
-from napari_iastaple.model.crowd import Crowd, Exclusions, Task, Tile
+from napari_iastaple.model.crowd import MOST_CLASSES, Crowd, Exclusions, Task, Tile
 from napari_iastaple.model.job import ImageSource, Job
-from napari_iastaple.model.parameters import Parameters
+from napari_iastaple.model.parameters import TARGET_KINDS, Parameters, Target
 from napari_iastaple.model.result import Corrections
 
 Show = Callable[[str, float], object]
 """Takes the current phase, and the fraction of it that is done."""
+
+
+_MOST_MEASURED = 5
+"""Of a job's images, to find the width of its cells."""
 
 
 def silent(phase: str, fraction: float) -> None:
@@ -55,7 +61,7 @@ def silent(phase: str, fraction: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """What the user knows about the answers so far, which the next round takes into account."""
+    """What the user knows about the answers on an image, which the next round takes into account."""
 
     exclusions: Exclusions = field(default_factory=Exclusions)
     corrections: Corrections | None = None
@@ -63,41 +69,55 @@ class Feedback:
     """The name by which `exclusions` knows the image."""
 
     @classmethod
-    def of(cls, job: Job) -> "Feedback":
-        """The exclusions and corrections on the current image of a project's snapshot."""
-        work = job.images[job.current]
+    def of(cls, job: Job, index: int) -> "Feedback":
+        """The exclusions and corrections on one image of a project's snapshot."""
+        work = job.images[index]
         return cls(job.exclusions, collect_corrections(work), work.image.name)
 
 
-def start_job(
-    image: ImageSource,
-    path: str | Path,
+FeedbackOn = Callable[[int], Feedback]
+"""Takes the index of one of the job's images."""
+
+
+def no_feedback(index: int) -> Feedback:
+    """Nothing is excluded or corrected."""
+    return Feedback()
+
+
+def plan_job(
+    images: Sequence[ImageSource],
     *,
-    tissue: Mask | None = None,
-    earlier: Crowd | None = None,
+    people: str | Sequence[str] = (),
+    target: Target = "cells",
+    classes: str | Sequence[str] = (),
+    note: str = "",
+    tissue: Sequence[Mask | None] = (),
+    earlier: Sequence[Crowd] = (),
     cell_width: float | None = None,
     channel: int | None = None,
     url: str = "",
-    feedback: Feedback | None = None,
+    feedback: FeedbackOn = no_feedback,
     show: Show = silent,
     **chosen: Any,
 ) -> JobFolder:
-    """Make a job folder that holds the first round.
+    """A job with its first round. Nothing is written.
 
     Parameters
     ----------
-    image
-        What the workers will outline. The folder keeps a copy.
-    path
-        The folder, which must be new or empty.
+    images
+        What the workers will outline.
+    people
+        The workers who get a page. With none, the tasks are for a platform.
+    target, classes, note
+        What the pages ask for, the classes that they offer, and the owner's own instructions.
     tissue
-        Where there are cells to outline; everywhere by default.
+        For each image, where there are cells to outline; everywhere by default.
     earlier
-        Outlines that exist already. In the doubt mode they steer the first round.
+        For each image, outlines that exist already. In the doubt mode they steer the first round.
     cell_width
-        In pixels. By default it is estimated from the image.
+        In pixels. By default it is estimated from the images.
     channel
-        The channel that the workers see; by default the mean of all.
+        The channel that the workers see; by default all.
     url
         The web address from which Label Studio loads the tiles. By default its tasks hold them.
     feedback
@@ -107,57 +127,122 @@ def start_job(
     chosen
         Further fields of `Rules`.
     """
-    refuse_volume(image.shape, image.name, "Handing out tasks")
-    path, pixels = Path(path), image.load()
-    if tissue is not None and tissue.shape != image.shape:
-        raise InputError(
-            f"The tissue mask is {size_text(tissue.shape)}, but {image.name} is "
-            f"{size_text(image.shape)}."
-        )
-    with drafting(path, last="job.json", new=True) as draft:
-        show("Measuring the cells", 0)
+    names = as_names(people, "workers")
+    for image in images:
+        refuse_volume(image.shape, image.name, "Handing out tasks")
+    known, estimates = [], []
+    for index, image in enumerate(images):
+        show("Measuring the cells", index / len(images))
+        pixels = image.load()
         gray = gray_image(pixels, channel)
-        if gray.min() == gray.max():
-            raise InputError(f"{image.name} is blank, so there is nothing to outline.")
-        estimate = estimate_cells(gray)
-        rules = rules_for(estimate.cell_width if cell_width is None else cell_width, **chosen)
-        drawn = _as_cell_polygons(earlier.tasks if earlier else (), image.shape)
-        ledger = Ledger(
-            image.shape,
-            rules,
-            tissue,
-            _prefix(image.name),
-            earlier=tuple(replace(task, image=None, canvas=None) for task in drawn),
+        known.append(JobImage(image.name, folder.pixel_hash(pixels)))
+        if len(estimates) < _MOST_MEASURED and gray.min() < gray.max():
+            estimates.append(estimate_cells(gray))
+    if not estimates:
+        raise InputError(f"{images[0].name} is blank, so there is nothing to outline.")
+    estimate = sorted(estimates, key=lambda each: each.cell_width)[len(estimates) // 2]
+    if names:
+        chosen["passes"] = (
+            min(Rules.passes, len(names)) if chosen.get("passes") is None else chosen["passes"]
         )
-        setup = Setup(
-            image=image.name,
-            fingerprint=folder.pixel_hash(pixels),
-            channel=channel,
-            dark=estimate.dark,
-            url=_checked_url(url),
+    width = estimate.cell_width if cell_width is None else cell_width
+    rules = rules_for(width, whole_tiles=bool(names), **chosen)
+    setup = Setup(
+        images=tuple(known),
+        channel=channel,
+        dark=estimate.dark,
+        url=_checked_url(url),
+        people=names,
+        target=target,
+        classes=as_names(classes, "classes"),
+        note=note.strip(),
+    )
+    _check_setup(setup, rules)
+    if names and rules.copies > len(names):
+        raise InputError(
+            f"Each place is to go to {rules.copies} different workers, but you named "
+            f"{len(names)}. Name more, or choose fewer passes."
         )
-        job = JobFolder(draft, setup, ledger)
-        folder.write_start(job, pixels, image.spacing)
-        planned = plan_round(
-            ledger, pixels, Parameters(target="cells", channel=channel), feedback, show
+    token, ledgers = secrets.token_hex(3), []
+    for index, image in enumerate(images):
+        mask = tissue[index] if tissue else None
+        if mask is not None and mask.shape != image.shape:
+            raise InputError(
+                f"The tissue mask is {size_text(mask.shape)}, but {image.name} is "
+                f"{size_text(image.shape)}."
+            )
+        name = image.name if len(images) > 1 else None
+        drawn = earlier[index].tasks if earlier else ()
+        drawn = _as_polygons(drawn, image.shape, target)
+        drawn = tuple(replace(task, image=name, canvas=None) for task in drawn if task.outlines)
+        prefix = _prefix(image.name, f"{token}-{index + 1}" if name else token)
+        ledgers.append(Ledger(image.shape, rules, mask, prefix, earlier=drawn, image=name))
+    job = JobFolder(Path(), setup, tuple(ledgers))
+    files = [job.file_of(index).name.casefold() for index in range(len(images))]
+    if len(set(files)) < len(files):
+        alike = [e.name for e, file in zip(images, files, strict=True) if files.count(file) > 1]
+        raise InputError(f"The names {some_of(alike)} are too alike to keep apart. Rename them.")
+    job, ending = _with_next_round(job, images.__getitem__, feedback, show)
+    if ending:
+        guessed = (
+            f" The cells were measured as {rules.cell_width:.0f} px wide. If that is wrong, "
+            "set the cell width."
+        ) * (cell_width is None)
+        listed = some_of([image.name for image in images])
+        raise InputError(f"There are no tasks to hand out for {listed}. {ending}{guessed}")
+    return job
+
+
+def start_job(
+    images: Sequence[ImageSource], path: str | Path, *, show: Show = silent, **settings: Any
+) -> JobFolder:
+    """Make a job in a new or empty folder, which keeps a copy of the images. See `plan_job`."""
+    with drafting(Path(path), last="job.json", new=True) as draft:
+        job = replace(plan_job(images, show=show, **settings), path=draft)
+        folder.write_start(job, images)
+        _publish(job, show)
+    return replace(job, path=Path(path))
+
+
+def _check_setup(setup: Setup, rules: Rules) -> None:
+    by_pixel = TARGET_KINDS[setup.target].by_pixel
+    if not setup.people and (setup.target != "cells" or setup.classes or setup.note):
+        raise OptionError(
+            "Tasks for a platform ask for packed cells, with no classes and no note.",
+            Remedy("To write a page for each worker,", "people", "ann,bob,cy"),
         )
-        if isinstance(planned, str):
-            guessed = (
-                f" The cells were measured as {rules.cell_width:.0f} px wide. If that is wrong, "
-                "set the cell width."
-            ) * (cell_width is None)
-            raise InputError(f"There are no tasks to hand out for {image.name}. {planned}{guessed}")
-        job = _publish(job, planned, gray, show)
-    return replace(job, path=path)
+    if by_pixel and not setup.classes:
+        raise OptionError(
+            "The workers need classes to choose from.",
+            Remedy("To name them,", "classes", "axon,myelin"),
+        )
+    if len(setup.classes) > MOST_CLASSES:
+        raise InputError(f"A job can have at most {MOST_CLASSES} classes.")
+    if by_pixel and rules.mode == "doubt":
+        raise InputError("The doubt mode asks for single cells or objects, and not for classes.")
 
 
 def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, RecordedAnswers]:
-    """Save answers, whose outlines are in the image's coordinates, in a job's folder."""
+    """Save answers, whose outlines are in their image's coordinates, in a job's folder."""
     # Colleagues take turns, or the table would lack the answers of one of them.
     with reserving(Path(path, "crowd.csv")):
         job = folder.open_folder(path)
-        recorded = record_answers(job.ledger, _as_cell_polygons(tasks, job.ledger.shape))
-        job = replace(job, ledger=recorded.ledger)
+        home = {r.tile.name: at for at, each in enumerate(job.ledgers) for r in each.requests}
+        offered: list[list[Task]] = [[] for _ in job.ledgers]
+        for task in tasks:
+            offered[home.get(task.tile.name, 0) if task.tile else 0].append(task)
+        ledgers, records = zip(
+            *(
+                record_answers(ledger, _as_polygons(own, ledger.shape, job.setup.target))
+                for ledger, own in zip(job.ledgers, offered, strict=True)
+            ),
+            strict=True,
+        )
+        recorded = RecordedAnswers(
+            tuple(task for each in records for task in each.entered),
+            *(sum(getattr(e, name) for e in records) for name in ("known", "copied", "foreign")),
+        )
+        job = replace(job, ledgers=ledgers)
         folder.write_answers(job, recorded.entered)
     return job, recorded
 
@@ -165,61 +250,125 @@ def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, Rec
 def import_batches(
     path: str | Path, batches: Sequence[Path], options: ReadingOptions = DEFAULTS
 ) -> tuple[JobFolder, str]:
-    """Add the answers in the platforms' exports. The text says what became of them."""
-    ledger = folder.open_folder(path).ledger
-    zoom = ledger.rules.zoom
+    """Add the workers' answers files and the platforms' exports. The text says what came of it."""
+    job, tasks, lines = folder.open_folder(path), [], []
+    exports = []
+    for batch in batches:
+        saved = answers_files(batch)
+        tasks += chain.from_iterable(_read_answers(file, job) for file in saved)
+        if not saved:
+            exports.append(batch)
+    if exports:
+        crowd = _read_exports(exports, options, job)
+        troubles = tuple(note for note in crowd.notes if note.outcome != "kept")
+        lines.append(summarise(replace(crowd, notes=troubles), 2))
+        tasks += crowd.tasks
+    job, recorded = add_answers(path, tasks)
+    return job, "\n".join([*lines, str(recorded)])
+
+
+def answers_files(path: Path) -> list[Path]:
+    """The files that pages saved, at a path or in its folder. A damaged one is told by its name."""
+    return [
+        file
+        for file in (files_in(path) if path.is_dir() else [path])
+        if file.match("*.answers*.json") or recognise(file) == ANSWERS.name
+    ]
+
+
+def _read_answers(path: Path, job: JobFolder) -> list[Task]:
+    reading = Reading(str(path))
+    for kind, content in open_annotations(path):
+        if kind is not ANSWERS:
+            raise InputError(f"{path} is damaged: it is not as an outlining page saves it.")
+        kind.read(content, reading)
+        if parse_json(content, path)["job"] != job.token:
+            raise InputError(f"{path} holds answers to another job than {job.path}.")
+    asked = {request.tile.name: request for each in job.ledgers for request in each.requests}
+    for task in reading.tasks:
+        assert task.tile is not None
+        request = asked.get(task.tile.name)
+        if not request or task.tile.box != request.box or task.core not in (None, request.core):
+            raise InputError(f"{path} is damaged: this job has no such tile as {task.name}.")
+    return reading.tasks
+
+
+def _read_exports(paths: Sequence[Path], options: ReadingOptions, job: JobFolder) -> Crowd:
+    zoom, tiles = job.rules.zoom, job.tiles
     # Some exports do not say how large the picture was, so they are read in its own pixels.
     pictures = {
-        Tile(tile.name, 0, 0, tile.width * zoom, tile.height * zoom): tile
-        for tile in (request.tile for request in ledger.requests)
+        Tile(tile.name, 0, 0, tile.width * zoom, tile.height * zoom): tile for tile in tiles
     }
-    crowd = read_files(batches, options, tiles=pictures, keep_empty=True)
-    placed = (
+    crowd = read_files(paths, options, tiles=pictures, keep_empty=True)
+    placed = tuple(
         place_on_tile(replace(task, canvas=(shown.height, shown.width)), pictures[shown])
         if (shown := task.tile) and shown in pictures
         else task
         for task in crowd.tasks
     )
-    job, recorded = add_answers(path, placed)
-    if recorded.foreign and recorded.foreign == len(crowd.tasks):
+    if placed and {tile.name for tile in tiles}.isdisjoint(t.tile.name for t in placed if t.tile):
         raise InputError(
-            f"No answer in {some_of(batches)} is for a tile of this job. Their names are like "
-            f"{ledger.requests[0].tile.name}."
+            f"No answer in {some_of(paths)} is for a tile of this job. Their names are like "
+            f"{tiles[0].name}."
         )
-    troubles = tuple(note for note in crowd.notes if note.outcome != "kept")
-    return job, f"{summarise(replace(crowd, notes=troubles), 2)}\n{recorded}"
+    return replace(crowd, tasks=placed)
 
 
 def next_round(
     path: str | Path,
     *,
     skip_unanswered: bool = False,
-    feedback: Feedback | None = None,
+    feedback: FeedbackOn = no_feedback,
+    people: str | Sequence[str] | None = None,
     url: str | None = None,
     show: Show = silent,
     **changed: Any,
 ) -> tuple[JobFolder, str]:
     """Write the next round. The text is empty, or says why none is needed.
 
-    `changed` may give new values for the `CHANGEABLE` rules.
+    `people` replace the job's workers, and `changed` may give new values for `CHANGEABLE` rules.
     """
     job = folder.open_folder(path)
-    if job.ledger.waiting and not skip_unanswered:
+    if job.waiting and not skip_unanswered:
         raise OptionError(
-            f"{describe_waiting(job.ledger)} Import them first.",
+            f"{describe_waiting(job)} Import them first.",
             Remedy("To go on without them,", "skip_unanswered"),
         )
-    rules = replace(job.ledger.rules, **{k: v for k, v in changed.items() if v is not None})
-    setup = job.setup if url is None else replace(job.setup, url=_checked_url(url))
-    job = JobFolder(job.path, setup, replace(job.ledger, rules=rules))
-    pixels = job.open_image().load()
-    planned = plan_round(
-        job.ledger, pixels, Parameters(target="cells", channel=setup.channel), feedback, show
+    rules = replace(job.rules, **{k: v for k, v in changed.items() if v is not None})
+    setup = replace(
+        job.setup,
+        url=job.setup.url if url is None else _checked_url(url),
+        people=as_names(people or (), "workers") or job.setup.people,
     )
-    if isinstance(planned, Round):
-        job = _publish(job, planned, gray_image(pixels, setup.channel), show)
+    _check_setup(setup, rules)
+    job = JobFolder(job.path, setup, tuple(replace(each, rules=rules) for each in job.ledgers))
+    job, ending = _with_next_round(job, job.open_image, feedback, show)
+    if not ending:
+        _publish(job, show)
     folder.write_settings(job)
-    return job, planned if isinstance(planned, str) else ""
+    return job, ending
+
+
+def _with_next_round(
+    job: JobFolder, image_at: Callable[[int], ImageSource], feedback: FeedbackOn, show: Show
+) -> tuple[JobFolder, str]:
+    parameters = Parameters(target=job.setup.target, channel=job.setup.channel)
+    planned = [
+        plan_round(ledger, image_at(index).load(), parameters, feedback(index), show)
+        for index, ledger in enumerate(job.ledgers)
+    ]
+    if job.setup.people:
+        excluded = feedback(0).exclusions.workers
+        people = [name for name in job.setup.people if name not in excluded]
+        planned = share_out(job.ledgers, planned, people)
+    if not any(isinstance(each, Round) for each in planned):
+        return job, "\n".join(dict.fromkeys(map(str, planned)))
+    number = job.round_number + 1
+    ledgers = tuple(
+        ledger.with_round(replace(each, number=number)) if isinstance(each, Round) else ledger
+        for ledger, each in zip(job.ledgers, planned, strict=True)
+    )
+    return replace(job, ledgers=ledgers), ""
 
 
 def plan_round(
@@ -248,57 +397,32 @@ def plan_round(
     return next_for_suspects(ledger, result)
 
 
-@dataclass(frozen=True, eq=False)
-class Turn:
-    """A task for somebody who outlines straight from the job folder, with no platform."""
-
-    request: Request
-    picture: Array
-    """In RGB, as a platform would show it."""
-
-
-def take_turn(
-    path: Path, pixels: Array, skipped: Collection[str], feedback: Feedback
-) -> tuple[JobFolder, Turn | str]:
-    """A task that waits, from a new round if need be; or the reason why there is none."""
-    job = folder.open_folder(path)
-    if not job.ledger.waiting:
-        job, ending = next_round(path, feedback=feedback)
-        if ending:
-            return job, ending
-    left = [request for request in job.ledger.waiting if request.name not in skipped]
-    if not left:
-        return job, "Only the tasks that you skipped are left in this round."
-    # By lot, so that colleagues who work at the same time seldom get the same tile.
-    request = random.choice(left)
-    gray = gray_image(pixels, job.setup.channel)
-    return job, Turn(request, np.asarray(draw_tile(gray, request, job.ledger.rules).convert("RGB")))
-
-
-def _as_cell_polygons(tasks: Iterable[Task], shape: Shape) -> list[Task]:
+def _as_polygons(tasks: Iterable[Task], shape: Shape, target: Target) -> tuple[Task, ...]:
     """Later tiles show the outlines, and copies are found by their vertices."""
-    cells = interpret_masks(Crowd(tuple(tasks)), shape, "cells")
+    tasks = tuple(tasks)
+    cells = interpret_masks(Crowd(tasks), shape, target)
     # A task asks for only some cells, even if it is answered with a brush.
-    return [
-        replace(task, outlines=tuple(as_polygons(task.outlines)), complete=None)
-        for task in cells.tasks
-    ]
+    return tuple(
+        replace(
+            new, outlines=tuple(as_polygons(new.outlines)), painted=False, complete=old.complete
+        )
+        for old, new in zip(tasks, cells.tasks, strict=True)
+    )
 
 
-def _publish(job: JobFolder, planned: Round, gray: Array, show: Show) -> JobFolder:
-    job = replace(job, ledger=job.ledger.with_round(planned))
-    with drafting(job.round_path(planned.number), new=True) as draft:
-        write_handout(job, gray, draft, lambda done: show("Drawing the tiles", done))
-        folder.write_round(planned, draft)
+def _publish(job: JobFolder, show: Show) -> None:
+    write = write_pages if job.setup.people else write_handout
+    with drafting(job.round_path(job.round_number), new=True) as draft:
+        write(job, draft, lambda done: show("Drawing the tiles", done))
+        folder.write_round(job, draft)
     # This renews the tables from the folder, where answers may have arrived meanwhile.
     add_answers(job.path, ())
-    return job
 
 
-def _prefix(image_name: str) -> str:
-    """Letters that survive every platform's upload, and a token that no other job has."""
+def _prefix(image_name: str, token: str) -> str:
+    """Letters that survive every platform's upload, and a token that no other image has."""
     letters = "".join(c for c in stem_of(image_name).lower() if c.isascii() and c.isalnum())
-    return f"{letters[:16] or 'tile'}-{secrets.token_hex(2)}"
+    return f"{letters[:16] or 'tile'}-{token}"
 
 
 def _checked_url(url: str) -> str:

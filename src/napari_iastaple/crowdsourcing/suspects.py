@@ -8,10 +8,11 @@ import shapely
 from scipy import ndimage as ndi
 from scipy.spatial import KDTree
 
-from napari_iastaple.crowdsourcing.ledger import Box, Ledger, Request, Round
+from napari_iastaple.crowdsourcing.ledger import Ledger, Request, Round
 from napari_iastaple.crowdsourcing.passes import lay_tiles
 from napari_iastaple.geometry.labels import fill_walls, measure
 from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.model.crowd import Box
 from napari_iastaple.model.result import Result
 
 WORTH_A_TASK = 0.1
@@ -88,6 +89,7 @@ def _overruled(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
     shapes = shapely.convex_hull(
         [shapely.multipoints(outline.points) for task in honest for outline in task.outlines]
     )
+    shapes = np.asarray(shapes, object)
     marks, area = shapely.get_coordinates(shapely.centroid(shapes)), shapely.area(shapes)
     boxes = shapely.bounds(shapes)[:, [1, 0, 3, 2]].round().astype(int)
     filled, table = fill_walls(result.cells, reach=2), result.cell_table

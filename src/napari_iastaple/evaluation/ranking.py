@@ -130,6 +130,7 @@ def pixel_table(crowd: Crowd, votes: Votes, mask: Mask, region: Mask | None = No
 def _counts_table(crowd: Crowd, counts: Array) -> pd.DataFrame:
     """The same from each task's `COUNTS`."""
     pixels = dict(zip(COUNTS, np.rint(counts).astype(np.int64).T, strict=True))
+    seconds = np.array([task.seconds for task in crowd.tasks], float)
     return pd.DataFrame(
         {
             "worker": pd.array([task.worker for task in crowd.tasks], dtype="str"),
@@ -139,6 +140,7 @@ def _counts_table(crowd: Crowd, counts: Array) -> pd.DataFrame:
             **_pixel_scores(pixels),
             "cells_matched": np.full(len(counts), np.nan),
             "copied": np.zeros(len(counts), np.int64),
+            **({} if np.isnan(seconds).all() else {"seconds": seconds}),
         }
     )
 
@@ -297,6 +299,10 @@ def worker_table(tasks: pd.DataFrame) -> pd.DataFrame:
         "tasks": np.bincount(worker),
         "polygons": sums["polygons"].astype(np.int64),
     }
+    if "seconds" in tasks:
+        timed = tasks.polygons * tasks.seconds.notna()
+        spent, drawn = (np.bincount(worker, each) for each in (tasks.seconds.fillna(0), timed))
+        table["seconds_per_outline"] = ratio(spent, drawn)
     order = np.argsort(-table[leading], kind="stable")
     return pd.DataFrame(
         {

@@ -165,5 +165,5 @@ def _loose(text: str) -> str:
 
 
 def _flattened(name: str) -> str:
-    """Platforms turn dots and dashes into underscores, drop brackets, and add their own suffix."""
-    return _INNER_SUFFIX.sub("", re.sub(r"[.-]", "_", re.sub(r"[()]", "", loose_name(name))))
+    """Platforms turn punctuation into underscores, drop brackets, and add their own suffix."""
+    return _INNER_SUFFIX.sub("", re.sub(r"\W", "_", re.sub(r"[()]", "", loose_name(name))))

@@ -18,6 +18,9 @@ from napari_iastaple.model.grid import Grid
 TaskKey = tuple[str, str]
 """A worker's name and the name of one of their tasks."""
 
+Box = tuple[int, int, int, int]
+"""x, y, width and height."""
+
 PLATFORM_IDS = (
     *("platform", "user_id", "assignment_id", "hit_id", "classification_id", "subject_id"),
     *("annotation_id", "platform_task_id", "job_id"),
@@ -79,6 +82,10 @@ class Tile:
     height: int
     image: str | None = None
 
+    @property
+    def box(self) -> Box:
+        return self.x, self.y, self.width, self.height
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Task:
@@ -108,6 +115,12 @@ class Task:
     """Where a mask's file says that its pixels lie."""
     complete: bool | None = None
     """Whether the worker marked everything in what they saw, if the user has said."""
+    seconds: float | None = None
+    """How long the worker took, where that was measured."""
+    core: Box | None = None
+    """The part of a page's tile that the worker finished, until their tiles are joined."""
+    saved: tuple[float, ...] = ()
+    """When a page's tile was last changed, and when saved, until the latest answer is chosen."""
 
     @property
     def key(self) -> TaskKey:

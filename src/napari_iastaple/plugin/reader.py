@@ -6,13 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from napari_iastaple.errors import InputError, OptionError
-from napari_iastaple.geometry.photographs import FEW_SHADES
 from napari_iastaple.io.annotations.files import is_manifest_file, read_crowd, recognise
 from napari_iastaple.io.images.formats import picture_format
-from napari_iastaple.io.images.sources import open_images
+from napari_iastaple.io.inputs.pictures import is_image
 from napari_iastaple.io.names import PICTURE_SUFFIX
 from napari_iastaple.plugin.styles import YELLOW, displayable
 from napari_iastaple.project.storage.project_file import SUFFIX, open_project
@@ -49,30 +45,8 @@ def sort_paths(paths: Iterable[Path]) -> Dropped:
 
 def find_image(pictures: Sequence[Path]) -> Path | None:
     """The one among these that is an image and no mask, if there is just one. This reads them."""
-    images = [path for path in pictures if _has_many_shades(path) and not _reads_as_masks(path)]
+    images = list(filter(is_image, pictures))
     return images[0] if len(images) == 1 else None
-
-
-def _has_many_shades(path: Path) -> bool:
-    with suppress(InputError):
-        pixels = open_images(path, axes=_some_axes(path))[0].load()
-        return len(np.unique(pixels[::2, ::2])) > FEW_SHADES
-    return False
-
-
-def _reads_as_masks(path: Path) -> bool:
-    with suppress(InputError):
-        return bool(read_crowd(path, axes=_some_axes(path)).tasks)
-    return False
-
-
-def _some_axes(path: Path) -> str | None:
-    """For a stack that does not name its axes. Any will do to tell an image from a mask."""
-    try:
-        open_images(path)
-    except OptionError as error:
-        return str(error.remedies[-1].value)
-    return None
 
 
 def _holds_pictures(path: Path) -> bool:

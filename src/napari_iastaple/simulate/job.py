@@ -94,7 +94,7 @@ def simulate_job(
             turn = int(np.argmin((done + rng.random(len(done))) / keenness + (done > 0) * 2))
             done[turn] += 1
             tasks.append(answer(workers[turn], planned.requests[index], truth, rng))
-        ledger = record_answers(ledger.with_round(planned), tasks).ledger
+        ledger = record_answers(ledger.with_round(planned), tasks)[0]
     if not ledger.crowd.tasks:
         raise InputError(
             f"The workers found no whole cell to outline in tiles of {rules.tile_size} px. "

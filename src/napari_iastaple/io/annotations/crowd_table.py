@@ -38,10 +38,11 @@ _NAMES = ("worker", "task", "image", "frame", "tile", "draft")
 _USUAL = ("worker", "task", "polygon", "x", "y")
 _PICTURE = ("image", *_CANVAS, "image_depth")
 _FLAGS = ("incomplete", "complete", "draft")
-_ABOUT = ("worker", "task", *_PICTURE, "tile", *_TILE_BOX, *_FLAGS, *PLATFORM_IDS)
+_SECONDS = "task_seconds"
+_ABOUT = ("worker", "task", *_PICTURE, "tile", *_TILE_BOX, *_FLAGS, *PLATFORM_IDS, _SECONDS)
 """The columns that are the same for all rows of a task."""
 _FURTHER = ("z", "object", *_PICTURE, "painted", "tile", *_TILE_BOX, "label", "ignored", *_FLAGS)
-_COLUMNS = dict.fromkeys((*_USUAL, *_FURTHER, *PLATFORM_IDS, "frame", "hole"), ()) | {
+_COLUMNS = dict.fromkeys((*_USUAL, *_FURTHER, *PLATFORM_IDS, _SECONDS, "frame", "hole"), ()) | {
     "worker": ("workerid", "workername", "annotator", "rater", "user", "username"),
     "task": ("taskid", "taskname"),
     "polygon": ("polygonid", "outline", "outlineid", "cell", "cellid", "roi"),
@@ -163,8 +164,14 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
                 incomplete=task_of[row] in incomplete,
                 complete=bool(complete[row]) if rows.codes("complete")[row] else None,
                 ids=platform_ids(**{name: rows.text(name, row) for name in given_ids}),
+                seconds=_seconds(rows.text(_SECONDS, row)),
             )
             (reading.drafts if is_draft[row] else reading.tasks).append(task)
+
+
+def _seconds(text: str) -> float | None:
+    seconds = float(pd.to_numeric(text.replace(",", "."), errors="coerce")) if text else 0
+    return seconds if 0 < seconds < np.inf else None
 
 
 def _on_slices(
@@ -395,7 +402,7 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     }
     columns["label"] = pd.Categorical.from_codes(label_of - 1, pd.Index(list(classes)[1:]))
     frame = pd.DataFrame(columns)
-    needed = [name for name in (*_FURTHER, *PLATFORM_IDS) if frame[name].notna().any()]
+    needed = [name for name in (*_FURTHER, *PLATFORM_IDS, _SECONDS) if frame[name].notna().any()]
     frame = frame[[*_USUAL, *needed]]
     return frame.assign(hole=hole_of) if hole_of.any() else frame
 
@@ -429,7 +436,7 @@ def _describe(task: Task, *, draft: bool) -> tuple[object, ...]:
     ids = map(dict(task.ids).get, PLATFORM_IDS)
     complete = None if task.complete is None else int(task.complete)
     flags = int(task.incomplete) or None, complete, int(draft) or None
-    return task.worker, task.name, task.image, *size, *box, *flags, *ids
+    return task.worker, task.name, task.image, *size, *box, *flags, *ids, task.seconds
 
 
 def _path(outline: Outline) -> list[tuple[int, Array]]:

@@ -119,6 +119,12 @@ FORMATS = (
         header=lambda headings: not lacking_columns(headings),
         many_workers=True,
     ),
+    ANSWERS := Format(
+        "iaSTAPLE answers",
+        "readers.answers:read_answers",
+        text=_json(r'"format"\s*:\s*"iastaple-answers"'),
+        many_workers=True,
+    ),
     Format("MTurk batch results", "readers.mturk:read_mturk", header=_is_mturk, many_workers=True),
     Format(
         "Zooniverse classifications",

@@ -24,6 +24,10 @@ def merge_readings(readings: Collection[Reading], manifest: Sequence[Tile] = ())
     notes = [note for reading in readings for note in reading.notes]
     tasks = [_respelled(task) for reading in readings for task in reading.tasks]
     drafts = [_respelled(draft) for reading in readings for draft in reading.drafts]
+    if from_pages := [task for task in tasks if task.saved]:
+        from napari_iastaple.io.annotations.seams import join_tiles  # Loads numba.
+
+        tasks = [task for task in tasks if not task.saved] + join_tiles(from_pages)
     if manifest and readings:
         pictures = next(iter(readings)).pictures
         tasks, drafts = (_placed(each, manifest, pictures) for each in (tasks, drafts))

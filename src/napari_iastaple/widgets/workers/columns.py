@@ -43,6 +43,7 @@ OBJECT_SCORE = Column(
 
 STATUS = Column("status", "Status", "Flagged for a look, or excluded by you.", widest="excluded")
 OUTLINE_COUNT = Column("polygons", "Outlines", "How many outlines they drew.", "{:,.0f}")
+_TIME = Column("seconds_per_outline", "Time", "Their time for an outline.", "{:.1f} s")
 TRUE_RANK = Column("true_rank", "True rank", "Their rank against the reference.", "{:.0f}")
 
 WORKER_COLUMNS = (
@@ -82,6 +83,7 @@ WORKER_COLUMNS = (
     Column("cells_matched", "Matched", "The share of their outlines that fit a cell.", "{:.0%}"),
     Column("tasks", "Tasks", format="{:.0f}"),
     OUTLINE_COUNT,
+    _TIME,
     Column("true_overlap", "True overlap", "Their overlap with the reference.", "{:.2f}"),
     Column("true_accuracy", "True accuracy", "Their accuracy against the reference.", "{:.1%}"),
     TRUE_RANK,
@@ -96,7 +98,7 @@ def leading_column(scores: pd.DataFrame) -> Column:
 
 def main_columns(workers: pd.DataFrame) -> tuple[Column, ...]:
     """The few columns that fit the dock."""
-    extra = TRUE_RANK if TRUE_RANK.name in workers else OUTLINE_COUNT
+    extra = next((each for each in (TRUE_RANK, _TIME) if each.name in workers), OUTLINE_COUNT)
     return RANK, _WORKER, leading_column(workers), extra, STATUS
 
 

@@ -62,7 +62,7 @@ def _voted(problem: Problem, proposed: Estimate) -> Estimate:
     own = pieces.said[:, [pieces.worker_tasks]].toarray().reshape(-1)
     label[unseen] = np.append(0, posterior.objects.home + 1)[own[unseen]]
     cells = relabel(pieces.of_pixel, label)
-    if not any(task.painted for task in crowd.tasks):
+    if not any(task.painted and task.outlines for task in crowd.tasks):
         # Polygons that run along one membrane leave gaps between them, which mean nothing.
         cells = fill_walls(cells) * _closed(cells, round(width))
     cells = _with_walls(cells)
