@@ -18,8 +18,6 @@ import numpy as np
 import PIL.Image
 import tifffile
 from qtpy.QtTest import QTest
-from skimage.measure import find_contours
-from skimage.segmentation import clear_border
 
 from napari_iastaple import read_crowd
 from napari_iastaple.editing.queue import SUSPECT_CLASS
@@ -125,26 +123,11 @@ def take_embryo(camera: Camera, data: Path) -> None:
 
     tasks = guide.open("Tasks")
     dialogs.ask_folder = lambda *_: scratch
+    tasks.form.people.setText("Ann, Bob, Cy, Dee")
     tasks.new_button.click()
     settle()
     guide.notices.dismiss.click()
     take("tasks")
-    tasks.name.setText("A colleague")
-    tasks.start_button.click()
-    take("tasks-outlining")
-
-
-def take_drawing(camera: Camera, data: Path) -> None:
-    """Five cells of the reference stand in for the user's outlines."""
-    case, guide = data / "cells" / "epicure-10", camera.guide
-    guide.open_paths([case / "image.tif"])
-    camera.settle()
-    guide.data.draw.click()
-    cells = clear_border(tifffile.imread(case / "reference.tif"), buffer_size=2)
-    for cell in np.random.default_rng(0).choice(np.unique(cells)[1:], 5, replace=False):
-        ring = find_contours(cells == cell, 0.01)[0][::4, ::-1] + 0.5
-        guide.data.drawing.pen.outlined.emit(Outline(ring))
-    camera.take("drawing")
 
 
 def take_volume(camera: Camera, data: Path) -> None:

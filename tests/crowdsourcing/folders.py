@@ -20,9 +20,9 @@ def tissue():
 def drawings(job):
     """For each waiting tile's name: a worker, polygons in the picture's pixels, and its size."""
     folder, truth = open_folder(job), ReferenceCells(tissue().reference)
-    number, workers = len(folder.ledger.rounds), hire_workers(5, cheats=0, sloppy=0)
+    number, workers = len(folder.ledgers[0].rounds), hire_workers(5, cheats=0, sloppy=0)
     rng, found = np.random.default_rng(number), {}
-    for index, request in enumerate(folder.ledger.waiting):
+    for index, request in enumerate(folder.ledgers[0].waiting):
         tile = request.tile
         with Image.open(folder.round_path(number) / "tiles" / tile.name) as picture:
             size = picture.size

@@ -37,7 +37,7 @@ def diligent(request):
 
 def answered(ledger, planned, draw=diligent):
     tasks = [Task("ann", each.name, draw(each), each.tile) for each in planned.requests]
-    return record_answers(ledger.with_round(planned), tasks).ledger
+    return record_answers(ledger.with_round(planned), tasks)[0]
 
 
 def run_to_end(ledger, draw=diligent):

@@ -70,13 +70,13 @@ def test_answers_come_back_in_place_and_count_once(job, platform):
 
 
 def test_an_export_that_gives_no_size_is_scaled_too(job, tmp_path):
-    tile = open_folder(job).ledger.requests[-1].tile
+    tile = open_folder(job).ledgers[0].requests[-1].tile
     ring = [[70, 70], [140, 70], [140, 210], [70, 70]]
     (tmp_path / "ann").mkdir()
     file = tmp_path / "ann" / tile.name.replace(".png", ".geojson")
     file.write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
     tasks("import", job, tmp_path / "ann")
-    points = open_folder(job).ledger.answers[0].outlines[0].points
+    points = open_folder(job).ledgers[0].answers[0].outlines[0].points
     assert (points - (tile.x, tile.y)).tolist() == [[10, 10], [20, 10], [20, 30]]
 
 
@@ -107,9 +107,9 @@ def test_the_next_round_waits_for_the_answers(job):
 def test_an_excluded_workers_outlines_are_not_shown(job):
     tasks("import", job, export(job))
     assert "no worker called nobody" in tasks("next", job, "--exclude", "nobody", fails=True)
-    first = open_folder(job).ledger.answers[0]
+    first = open_folder(job).ledgers[0].answers[0]
     tasks("next", job, "--exclude", first.worker)
-    again = open_folder(job).ledger.rounds[1].requests[0]
+    again = open_folder(job).ledgers[0].rounds[1].requests[0]
     assert (again.box[:2], again.shown) == ((first.tile.x, first.tile.y), ())
 
 
@@ -138,7 +138,7 @@ def test_the_doubt_mode_starts_from_earlier_outlines(image, tmp_path):
     crowd = crowd.by([crowd.tasks[0].worker])
     write_crowd(crowd, tmp_path / "old.csv")
     tasks("start", image, tmp_path / "old.csv", "--out", tmp_path / "job", "--mode", "doubt")
-    ledger = open_folder(tmp_path / "job").ledger
+    ledger = open_folder(tmp_path / "job").ledgers[0]
     assert all(request.marks for request in ledger.requests)
     assert ledger.crowd.workers == crowd.workers
     assert "orange dot" in (tmp_path / "job/round-01/instructions.html").read_text()
@@ -147,14 +147,14 @@ def test_the_doubt_mode_starts_from_earlier_outlines(image, tmp_path):
 @pytest.mark.parametrize("channels", [2, 3, 5])
 def test_the_folder_keeps_the_image_as_it_was(tmp_path, channels):
     pixels = np.dstack([scenes.tissue().image // (1 + i) for i in range(channels)])
-    start_job(ArrayImage("wing", pixels, (0.5, 0.25)), tmp_path, channel=1, cell_width=30)
+    start_job([ArrayImage("wing", pixels, (0.5, 0.25))], tmp_path, channel=1, cell_width=30)
     kept = open_folder(tmp_path).open_image()
     assert np.array_equal(kept.load(), pixels)
     assert kept.spacing == pytest.approx((0.5, 0.25))
 
 
 def test_any_name_can_submit_and_nobody_overwrites_another(job):
-    tile = open_folder(job).ledger.requests[0].tile
+    tile = open_folder(job).ledgers[0].requests[0].tile
     names = ["../=1+1", "007", "Zoë", "zoë"]
     for index, name in enumerate(names):
         outline = Outline(np.array([[0, 0], [9, 0], [9, 9.0]]) + 10 * index)
@@ -163,7 +163,7 @@ def test_any_name_can_submit_and_nobody_overwrites_another(job):
 
 
 def test_colleagues_who_answer_at_once_are_all_in_the_table(job):
-    tile = open_folder(job).ledger.requests[0].tile
+    tile = open_folder(job).ledgers[0].requests[0].tile
     corners = np.array([[20.0, 20], [40, 20], [40, 40]]) + np.array([tile.x, tile.y])
     answers = [
         [Task(name, "", (Outline(corners + 3 * at),), tile)] for at, name in enumerate("abcdef")
@@ -215,28 +215,33 @@ def test_damage_is_named(job):
     assert f"{answer.name} is damaged" in tasks("status", job, fails=True)
     shutil.rmtree(job / "round-01")
     assert "round.json is missing" in tasks("status", job, fails=True)
-    (job / "job.json").write_text('{"version": 3}')
+    (job / "job.json").write_text('{"version": 4}')
     assert "newer version" in tasks("status", job, fails=True)
     assert "no job.json" in tasks("status", job.parent, fails=True)
 
 
 def test_a_task_that_is_excluded_on_the_jobs_image_is_not_shown(job):
     tasks("import", job, export(job))
-    ledger = open_folder(job).ledger
+    ledger = open_folder(job).ledgers[0]
     first, project = ledger.answers[0], Project([ArrayImage("wing", scenes.tissue().image)])
     project.set_crowd(ledger.crowd)
     project.exclude_task(*first.key)
-    requests = next_round(job, feedback=Feedback.of(project.job))[0].ledger.rounds[1].requests
+    requests = (
+        next_round(job, feedback=lambda at: Feedback.of(project.job, at))[0]
+        .ledgers[0]
+        .rounds[1]
+        .requests
+    )
     assert (requests[0].box[:2], requests[0].shown) == ((first.tile.x, first.tile.y), ())
     assert any(request.shown for request in requests)
 
 
 def test_a_painted_answer_is_kept_as_polygons_and_shown_in_the_next_round(job):
-    tile = open_folder(job).ledger.requests[0].tile
+    tile = open_folder(job).ledgers[0].requests[0].tile
     runs = np.array([[row, 20, 35] for row in range(30, 42)], np.int32)
     add_answers(job, [Task("painter", "", (Outline(runs=runs),), tile)])
     tasks("next", job, "--skip-unanswered")
-    (shown,) = open_folder(job).ledger.rounds[1].requests[0].shown
+    (shown,) = open_folder(job).ledgers[0].rounds[1].requests[0].shown
     assert sorted(shown.points.tolist()) == [[20, 30], [20, 42], [35, 30], [35, 42]]
 
 
@@ -245,8 +250,8 @@ def test_an_earlier_mask_of_membranes_gives_one_polygon_for_each_cell(tmp_path):
     membranes[20:62:20, 20:81] = membranes[20:61, 20:82:20] = 255
     tifffile.imwrite(tmp_path / "ann.tif", membranes)
     image = ArrayImage("wing", scenes.tissue().image)
-    start_job(image, tmp_path / "job", earlier=read_crowd(tmp_path / "ann.tif"), cell_width=16)
-    (task,) = open_folder(tmp_path / "job").ledger.earlier
+    start_job([image], tmp_path / "job", earlier=[read_crowd(tmp_path / "ann.tif")], cell_width=16)
+    (task,) = open_folder(tmp_path / "job").ledgers[0].earlier
     assert [np.ptp(outline.points, axis=0).tolist() for outline in task.outlines] == [
         pytest.approx([20, 20], abs=1)
     ] * 6
@@ -257,9 +262,12 @@ def test_a_folder_of_the_first_release_opens_whole_and_goes_on(tmp_path):
     job = tmp_path / "job"
     shutil.unpack_archive(Path(__file__).with_name("job-81c1a9d.zip"), job)
     opened, before = open_folder(job), read_crowd(job / "crowd.csv")
-    ledger, image = opened.ledger, opened.open_image()
-    assert (opened.setup.image, opened.setup.url) == ("wing.tif", "https://example.org/wing/")
-    assert pixel_hash(image.load()) == opened.setup.fingerprint
+    ledger, image = opened.ledgers[0], opened.open_image()
+    assert (opened.setup.images[0].name, opened.setup.url) == (
+        "wing.tif",
+        "https://example.org/wing/",
+    )
+    assert pixel_hash(image.load()) == opened.setup.images[0].fingerprint
     assert image.spacing == pytest.approx((0.25, 0.25))
     assert (ledger.rules.tile_size, ledger.rules.passes, ledger.rules.price) == (80, 2, 0.4)
     assert ledger.tissue.sum() == 80 * 94
@@ -277,4 +285,4 @@ def test_a_folder_of_the_first_release_opens_whole_and_goes_on(tmp_path):
     assert "round-03" in tasks("next", job)
     after = read_crowd(job / "crowd.csv")
     assert (before.polygon_count, after.polygon_count) == (15, 16)
-    assert [len(each.shown) for each in open_folder(job).ledger.rounds[2].requests] == [8, 5]
+    assert [len(each.shown) for each in open_folder(job).ledgers[0].rounds[2].requests] == [8, 5]

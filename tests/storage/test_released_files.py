@@ -195,8 +195,8 @@ def test_applied_results_open_whole_with_their_model():
 @later_release
 def test_a_tasks_folder_opens_whole_and_goes_on():
     job, before = open_folder("job"), read_crowd("job/crowd.csv")
-    ledger, rules = job.ledger, job.ledger.rules
-    assert (job.setup.image, job.setup.url) == ("wing.tif", "https://example.org/wing/")
+    ledger, rules = job.ledgers[0], job.ledgers[0].rules
+    assert (job.setup.images[0].name, job.setup.url) == ("wing.tif", "https://example.org/wing/")
     np.testing.assert_array_equal(job.open_image().load(), tifffile.imread("wing.tif"))
     np.testing.assert_array_equal(ledger.tissue, tifffile.imread("tissue.tif") > 0)
     assert (rules.tile_size, rules.passes, rules.price) == (48, 2, 0.4)

@@ -22,7 +22,7 @@ RULE_SETTINGS = {
     ),
     "passes": Setting(
         "Passes",
-        "How many times to cover the image: how many different workers get each place.",
+        "How many different workers get each place.",
         int,
         lowest=1,
         highest=100,

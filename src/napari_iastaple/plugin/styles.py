@@ -23,8 +23,7 @@ CORRECTIONS, LEARNED, BORDERS = "corrections", "changed by learning", "cell bord
 SHOWN = "shown outlines"
 WORKER = "worker: "
 """The start of the role of a worker's own layer."""
-TILE_PICTURE, TILE_DRAWING = "tile", "your outlines"
-LASTING = (IMAGE, CELLS, CLASSES, TILE_PICTURE, TILE_DRAWING)
+LASTING = (IMAGE, CELLS, CLASSES)
 """These stay while they are hidden, as do the layers of inner classes and of workers."""
 STACKING = (
     IMAGE,

@@ -154,7 +154,10 @@ class Guide(QWidget):
         return page
 
     def open_paths(self, paths: list[Path]) -> None:
-        self.open(DATA).open_paths(paths)
+        if TASKS in self._pages and self.page(TASKS).takes(paths):
+            self.open(TASKS).import_answers(paths)
+        else:
+            self.open(DATA).open_paths(paths)
 
     def set_on_show(self, on_show: bool) -> None:
         self.on_show = on_show

@@ -1,1 +1,1 @@
-"""The Tasks page: handing out rounds, and outlining tiles inside napari."""
+"""The Tasks page: handing out rounds, and taking in the answers."""

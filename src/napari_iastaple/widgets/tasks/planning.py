@@ -1,27 +1,24 @@
 """Planning a crowd job: the form for its rules, and its tiles and coverage over the image."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from napari.utils.color import ColorArray
-from qtpy.QtCore import Signal
+from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QFormLayout, QLineEdit, QVBoxLayout, QWidget
 
-from napari_iastaple.crowdsourcing.folder import JobFolder
-from napari_iastaple.crowdsourcing.ledger import Box, Ledger, Round
-from napari_iastaple.crowdsourcing.passes import (
-    describe_cost,
-    describe_rules,
-    describe_state,
-    next_in_pass,
-    uncovered_area,
-)
-from napari_iastaple.crowdsourcing.pictures import estimate_cells, gray_image
-from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules, rules_for
-from napari_iastaple.model.arrays import Array, Mask
-from napari_iastaple.model.crowd import Outline
-from napari_iastaple.model.parameters import Setting
+from napari_iastaple.crowdsourcing.folder import JobFolder, Setup
+from napari_iastaple.crowdsourcing.ledger import Ledger
+from napari_iastaple.crowdsourcing.passes import uncovered_area
+from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
+from napari_iastaple.crowdsourcing.status import describe_cost, describe_rules, describe_state
+from napari_iastaple.crowdsourcing.steps import plan_job
+from napari_iastaple.model.arrays import Mask
+from napari_iastaple.model.crowd import Box, Outline
+from napari_iastaple.model.job import ImageSource
+from napari_iastaple.model.parameters import SETTINGS, Setting
 from napari_iastaple.plugin.drawing import outline_vectors
 from napari_iastaple.plugin.styles import ORANGE, PINK, SKY_BLUE, tint
 from napari_iastaple.widgets.canvas.layers import Layers
@@ -29,28 +26,50 @@ from napari_iastaple.widgets.common.controls import Section, tooltip
 
 _MODES = {"passes": "Full passes", "doubt": "Where cells are suspect"}
 _CHANNEL = Setting(
-    "Channel", "The channel to show, counted from 0. By default their mean.", int, highest=63
+    "Channel", "The channel to show, counted from 0. By default all.", int, highest=63
 )
+_TYPING_PAUSE_MS = 300
 
 
 class RulesForm(QWidget):
-    """The fields of `Rules`, with the channel and the web address."""
+    """Who outlines what, and the fields of `Rules`."""
 
     changed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
+        self._new = True
         self.mode = QComboBox()
         for mode, title in _MODES.items():
             self.mode.addItem(title, mode)
         self.mode.setToolTip(tooltip(RULE_SETTINGS["mode"].help))
         self.mode.currentIndexChanged.connect(self._on_mode)
-        self.url = QLineEdit()
-        self.url.setPlaceholderText("optional")
-        self.url.setToolTip(tooltip("A web address from which Label Studio loads the tiles."))
+        self.place = QComboBox()
+        self.place.addItems(["In a browser, with a page each", "On Label Studio or Zooniverse"])
+        self.place.currentIndexChanged.connect(self._on_mode)
+        self.target = QComboBox()
+        for target in ("cells", "objects", "classes"):
+            self.target.addItem(SETTINGS["target"].wording[target], target)
+        self.target.currentIndexChanged.connect(self.changed)
+        self._typing = QTimer(self)
+        self._typing.setSingleShot(True)
+        self._typing.timeout.connect(self.changed)
+        self.people = self._line("Ann, Bob, Cy", "The workers' names, with commas between them.")
+        self.classes = self._line("optional", "Classes to pick from, with commas between them.")
+        self.note = self._line("optional", "Your own instructions, which each page shows.")
+        self.url = self._line("optional", "A web address from which Label Studio loads the tiles.")
         top, rest = QWidget(), QWidget()
-        basic, advanced = QFormLayout(top), QFormLayout(rest)
+        basic, advanced = self._layouts = QFormLayout(top), QFormLayout(rest)
+        basic.addRow("Where", self.place)
+        basic.addRow("Workers", self.people)
+        basic.addRow("Outline", self.target)
+        basic.addRow("Classes", self.classes)
+        basic.addRow("Note", self.note)
         basic.addRow("Mode", self.mode)
+        for choice in (self.place, self.target, self.mode):
+            choice.setSizeAdjustPolicy(
+                choice.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+            )
         self._settings = {**RULE_SETTINGS, "channel": _CHANNEL}
         self.numbers: dict[str, QDoubleSpinBox] = {}
         for name, setting in self._settings.items():
@@ -64,17 +83,28 @@ class RulesForm(QWidget):
         layout.addWidget(top)
         layout.addWidget(Section("Advanced", rest))
 
+    @property
+    def for_pages(self) -> bool:
+        return bool(self.place.currentIndex() == 0)
+
     def values(self) -> dict[str, Any]:
-        """The rules, the channel and the url. None stands for a value to be worked out."""
+        """The settings for `plan_job`. None stands for a value to be worked out."""
         chosen: dict[str, Any] = {"mode": self.mode.currentData(), "url": self.url.text()}
+        if self.for_pages:
+            chosen |= {name: getattr(self, name).text() for name in ("people", "classes", "note")}
+            chosen["target"] = self.target.currentData()
         for name, box in self.numbers.items():
             setting = self._settings[name]
             chosen[name] = setting.kind(box.value()) if box.value() >= setting.lowest else None
+        # The usual number yields to a smaller team.
+        if self.for_pages and self._new and chosen["passes"] == Rules.passes:
+            chosen["passes"] = None
         return chosen
 
     def show_job(self, job: JobFolder | None) -> None:
         """Show a job's rules, and lock those that cannot change any more. None resets the form."""
-        known = {} if job is None else {**asdict(job.ledger.rules), "channel": job.setup.channel}
+        known = {} if job is None else {**asdict(job.rules), "channel": job.setup.channel}
+        self._new = job is None
         self.blockSignals(True)
         for name, box in self.numbers.items():
             value = known.get(name, getattr(Rules, name, None))
@@ -82,8 +112,24 @@ class RulesForm(QWidget):
             box.setEnabled(job is None or name in CHANGEABLE)
         self.mode.setCurrentIndex(self.mode.findData(known.get("mode", Rules.mode)))
         self.url.setText("" if job is None else job.setup.url)
+        setup = Setup(images=()) if job is None else job.setup
+        self.place.setCurrentIndex(int(job is not None and not setup.people))
+        self.place.setEnabled(not setup.people)
+        self.target.setCurrentIndex(self.target.findData(setup.target))
+        self.people.setText(", ".join(setup.people))
+        self.classes.setText(", ".join(setup.classes))
+        self.note.setText(setup.note)
+        for fixed in (self.target, self.classes, self.note):
+            fixed.setEnabled(job is None)
         self._on_mode()
         self.blockSignals(False)
+
+    def _line(self, example: str, help: str) -> QLineEdit:
+        line = QLineEdit()
+        line.setPlaceholderText(example)
+        line.setToolTip(tooltip(help))
+        line.textEdited.connect(lambda: self._typing.start(_TYPING_PAUSE_MS))
+        return line
 
     def _number_box(self, setting: Setting, default: float | None) -> QDoubleSpinBox:
         box = QDoubleSpinBox()
@@ -99,6 +145,12 @@ class RulesForm(QWidget):
 
     def _on_mode(self) -> None:
         self.numbers["passes"].setEnabled(self.mode.currentData() == "passes")
+        basic, advanced = self._layouts
+        rows = [(basic, each, True) for each in (self.people, self.target, self.classes, self.note)]
+        rows += [(basic, self.numbers["price"], False), (advanced, self.url, False)]
+        for layout, field, on_pages in rows:
+            for part in (field, layout.labelForField(field)):
+                part.setVisible(on_pages == self.for_pages)
         self.changed.emit()
 
 
@@ -107,7 +159,7 @@ UNCOVERED = "not yet outlined"
 ASKED_FOR = "cells asked for"
 ROLES = (UNCOVERED, TILES, ASKED_FOR)
 TILE_LEGEND = (
-    "Orange tiles wait for an answer, blue ones have one, and pink areas are not yet outlined."
+    "Orange tiles wait for an answer, blue ones have theirs, and pink areas are not yet outlined."
 )
 
 
@@ -115,45 +167,43 @@ TILE_LEGEND = (
 class Overview:
     """What to show for a ledger, worked out in the background."""
 
-    ledger: Ledger
     state: str
     cost: str
-    uncovered: Mask
+    ledger: Ledger | None
+    """That of the current image, if the job has asked anything of it."""
+    uncovered: Mask | None
 
 
-def overview_of(ledger: Ledger) -> Overview:
-    """The state, cost and uncovered area of a job."""
-    return Overview(ledger, describe_state(ledger), describe_cost(ledger), uncovered_area(ledger))
+def overview_of(job: JobFolder, index: int | None) -> Overview:
+    """The state and cost of a job, and the uncovered area of one of its images."""
+    ledger = job.ledgers[index] if index is not None and job.ledgers[index].rounds else None
+    uncovered = ledger and uncovered_area(ledger)
+    return Overview(describe_state(job), describe_cost(job), ledger, uncovered)
 
 
-def preview(pixels: Array, tissue: Mask | None, form: dict[str, Any]) -> Overview | None:
-    """The first round that the form's values would give. Nothing is written."""
-    chosen = {name: value for name, value in form.items() if name not in ("url", "channel")}
-    width = (
-        chosen.pop("cell_width") or estimate_cells(gray_image(pixels, form["channel"])).cell_width
-    )
-    ledger = Ledger((pixels.shape[0], pixels.shape[1]), rules_for(width, **chosen), tissue)
-    if not isinstance(first := next_in_pass(ledger), Round):
-        return None
-    ledger = ledger.with_round(first)
-    nothing = np.zeros(ledger.shape, bool)
-    return Overview(ledger, describe_rules(ledger.rules), describe_cost(ledger), nothing)
+def preview(images: Sequence[ImageSource], index: int, **settings: Any) -> Overview:
+    """The first round that these settings would give. Nothing is written."""
+    job = plan_job(images, **settings)
+    ledger = job.ledgers[index] if job.ledgers[index].rounds else None
+    nothing = ledger and np.zeros(ledger.shape, bool)
+    return Overview(describe_rules(job), describe_cost(job), ledger, nothing)
 
 
-def draw_overview(layers: Layers, overview: Overview) -> None:
+def draw_overview(layers: Layers, ledger: Ledger, uncovered: Mask) -> None:
     """Show the latest round's tiles and dots, and what is not yet outlined."""
-    ledger = overview.ledger
-    requests = ledger.rounds[-1].requests
+    # A place waits until all of its workers have answered.
+    waiting = {each.core or each.box for each in ledger.waiting}
+    boxes = list(dict.fromkeys(each.core or each.box for each in ledger.rounds[-1].requests))
     shade = {"colormap": tint("uncovered", PINK), "contrast_limits": (0, 1), "opacity": 0.3}
-    layers.show(UNCOVERED, "image", overview.uncovered.view(np.uint8), **shade)
+    layers.show(UNCOVERED, "image", uncovered.view(np.uint8), **shade)
     # Overlapping frames are hard to tell apart, so each tile also gets a badge in its middle.
     line = ledger.rules.tile_size / 200
-    frames = [_frame(each.box, line / 2) for each in requests]
-    badges = [_frame(each.box, min(each.box[2:]) / 2 - 5 * line) for each in requests]
+    frames = [_frame(box, line / 2) for box in boxes]
+    badges = [_frame(box, min(box[2:]) / 2 - 5 * line) for box in boxes]
     vectors, owners = outline_vectors(frames + badges)
     tiles = layers.show(TILES, "vectors", vectors, vector_style="line", opacity=1.0)
     tiles.edge_width = line
-    colours = [SKY_BLUE if ledger.answers_to(request) else ORANGE for request in requests]
+    colours = [ORANGE if box in waiting else SKY_BLUE for box in boxes]
     tiles.edge_color = np.asarray(ColorArray(colours * 2))[owners]
     layers.remove(ASKED_FOR)
     if marks := [mark for request in ledger.waiting for mark in request.marks]:
