@@ -18,6 +18,8 @@ import numpy as np
 import PIL.Image
 import tifffile
 from qtpy.QtTest import QTest
+from skimage.measure import find_contours
+from skimage.segmentation import clear_border
 
 from napari_iastaple import read_crowd
 from napari_iastaple.editing.queue import SUSPECT_CLASS
@@ -128,6 +130,19 @@ def take_embryo(camera: Camera, data: Path) -> None:
     settle()
     guide.notices.dismiss.click()
     take("tasks")
+
+
+def take_drawing(camera: Camera, data: Path) -> None:
+    """Five cells of the reference stand in for the user's outlines."""
+    case, guide = data / "cells" / "epicure-10", camera.guide
+    guide.open_paths([case / "image.tif"])
+    camera.settle()
+    guide.data.draw.click()
+    cells = clear_border(tifffile.imread(case / "reference.tif"), buffer_size=2)
+    for cell in np.random.default_rng(0).choice(np.unique(cells)[1:], 5, replace=False):
+        ring = find_contours(cells == cell, 0.01)[0][::4, ::-1] + 0.5
+        guide.data.drawing.pen.outlined.emit(Outline(ring))
+    camera.take("drawing")
 
 
 def take_volume(camera: Camera, data: Path) -> None:
