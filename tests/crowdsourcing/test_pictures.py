@@ -6,6 +6,7 @@ from napari_iastaple.crowdsourcing.ledger import Request
 from napari_iastaple.crowdsourcing.pictures import (
     draw_tile,
     estimate_cells,
+    estimate_objects,
     stretch_tile,
 )
 from napari_iastaple.crowdsourcing.rules import rules_for
@@ -49,3 +50,10 @@ def test_the_guess_holds_on_real_images(data, case):
     )
     areas = np.unique(cells[cells > 0], return_counts=True)[1]
     assert 0.6 < estimate_cells(image).cell_width / np.sqrt(areas.mean()) < 1.4
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_objects_are_counted_whether_bright_or_dark(sign):
+    rows, columns = np.mgrid[:200, :300] % 50 - 25
+    noise = np.random.default_rng(0).normal(0, 0.3, rows.shape)
+    assert estimate_objects(sign * (np.hypot(rows, columns) < 8) + noise).cell_width == 50

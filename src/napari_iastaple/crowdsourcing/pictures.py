@@ -10,6 +10,7 @@ from imagecodecs import PNG, png_encode
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
+from skimage.filters import threshold_otsu
 from skimage.morphology import local_minima, reconstruction
 from skimage.segmentation import watershed
 from skimage.transform import rescale
@@ -127,6 +128,27 @@ def estimate_cells(gray: Array) -> CellEstimate:
         return CellEstimate(max(2.0, min(gray.shape) / 4), dark=False)
     steadiest = int(np.argmin(np.abs(np.diff(np.log([estimate.cell_width for estimate in found])))))
     return found[steadiest]
+
+
+_SPECK = 0.05
+"""A patch with less than this share of a typical one's area is not counted."""
+_WIDEST_SPACING = 1024
+"""Sparser objects would call for tiles that are too large to draw on."""
+
+
+def estimate_objects(gray: Array) -> CellEstimate:
+    """As `estimate_cells`, with the side of the square that holds one object on average.
+
+    Objects are the patches on one side of a threshold. The other side hangs together more.
+    """
+    smooth = ndi.gaussian_filter(gray.astype(np.float32), 1.5)
+    bright = smooth > threshold_otsu(smooth)
+    sides = [np.bincount(ndi.label(side)[0].ravel())[1:] for side in (bright, ~bright)]
+    sizes = min(filter(len, sides), key=np.max)
+    # That of the patch under a typical pixel, so that specks have no say.
+    typical = np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf")
+    spacing = np.sqrt(gray.size / np.count_nonzero(sizes > _SPECK * typical))
+    return CellEstimate(float(np.clip(spacing, 2, _WIDEST_SPACING)), dark=sizes is sides[1])
 
 
 def _measure_basins(gray: Array, width: float) -> CellEstimate:

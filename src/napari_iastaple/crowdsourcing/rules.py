@@ -40,7 +40,8 @@ RULE_SETTINGS = {
     ),
     "cell_width": Setting(
         "Cell width",
-        "The width of a typical cell in pixels. By default it is estimated.",
+        "The width of a typical cell in pixels, or how far apart separate objects lie. By default "
+        "it is estimated.",
         float,
         lowest=2,
         highest=4096,
@@ -119,8 +120,8 @@ def rules_for(cell_width: float, **chosen: Any) -> Rules:
     RULE_SETTINGS["cell_width"].check(cell_width)
     chosen = {name: value for name, value in chosen.items() if value is not None}
     # A core needs room on both of its sides, and a large one has fewer cells on its seams.
-    across, shared = (12, 4) if chosen.get("whole_tiles") else (7, 2)
-    size = chosen.get("tile_size", min(max(round(across * cell_width), 16), 4096))
+    across, shared, largest = (12, 4, 2048) if chosen.get("whole_tiles") else (7, 2, 4096)
+    size = chosen.get("tile_size", min(max(round(across * cell_width), 16), largest))
     RULE_SETTINGS["tile_size"].check(size)
     if size < 1.5 * cell_width:
         raise InputError(

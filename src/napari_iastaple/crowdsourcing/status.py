@@ -4,6 +4,7 @@ from napari_iastaple.crowdsourcing.folder import JobFolder
 from napari_iastaple.crowdsourcing.passes import tasks_in_a_pass, uncovered_area, wanted_area
 from napari_iastaple.crowdsourcing.sharing import SECONDS_A_CELL, minutes_for
 from napari_iastaple.errors import count
+from napari_iastaple.model.parameters import TARGET_KINDS
 
 
 def describe_cost(job: JobFolder) -> str:
@@ -41,9 +42,12 @@ def describe_rules(job: JobFolder) -> str:
     if rules.whole_tiles:
         copies = min(rules.copies, len(job.setup.people))
         advice = f"Each place goes to {count(copies, 'worker')}."
+    size = f"Cells are taken to be {rules.cell_width:.0f} px wide"
+    if not TARGET_KINDS[job.setup.target].packed:
+        size = f"Objects are taken to lie {rules.cell_width:.0f} px apart"
     return (
-        f"{count(len(job.ledgers), 'image')}. Cells are taken to be {rules.cell_width:.0f} px "
-        f"wide, and tiles are {rules.tile_size} px with an overlap of {rules.overlap}. {advice}"
+        f"{count(len(job.ledgers), 'image')}. {size}, and tiles are {rules.tile_size} px with an "
+        f"overlap of {rules.overlap}. {advice}"
     )
 
 

@@ -17,7 +17,12 @@ from napari_iastaple.crowdsourcing.ledger import (
     record_answers,
 )
 from napari_iastaple.crowdsourcing.passes import next_in_pass
-from napari_iastaple.crowdsourcing.pictures import estimate_cells, gray_image
+from napari_iastaple.crowdsourcing.pictures import (
+    CellEstimate,
+    estimate_cells,
+    estimate_objects,
+    gray_image,
+)
 from napari_iastaple.crowdsourcing.rules import Rules, rules_for
 from napari_iastaple.crowdsourcing.sharing import as_names, share_out
 from napari_iastaple.crowdsourcing.status import describe_waiting
@@ -130,21 +135,21 @@ def plan_job(
     names = as_names(people, "workers")
     for image in images:
         refuse_volume(image.shape, image.name, "Handing out tasks")
-    known, estimates = [], []
+    measure = estimate_cells if TARGET_KINDS[target].packed else estimate_objects
+    known: list[JobImage] = []
+    estimates: list[CellEstimate] = []
     for index, image in enumerate(images):
         show("Measuring the cells", index / len(images))
         pixels = image.load()
         gray = gray_image(pixels, channel)
         known.append(JobImage(image.name, folder.pixel_hash(pixels)))
         if len(estimates) < _MOST_MEASURED and gray.min() < gray.max():
-            estimates.append(estimate_cells(gray))
+            estimates.append(measure(gray))
     if not estimates:
         raise InputError(f"{images[0].name} is blank, so there is nothing to outline.")
     estimate = sorted(estimates, key=lambda each: each.cell_width)[len(estimates) // 2]
-    if names:
-        chosen["passes"] = (
-            min(Rules.passes, len(names)) if chosen.get("passes") is None else chosen["passes"]
-        )
+    if names and chosen.get("passes") is None:
+        chosen["passes"] = min(Rules.passes, len(names))
     width = estimate.cell_width if cell_width is None else cell_width
     rules = rules_for(width, whole_tiles=bool(names), **chosen)
     setup = Setup(
