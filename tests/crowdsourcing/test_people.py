@@ -146,6 +146,27 @@ def test_empty_tiles_outvote_too(images):
         assert not ia.fuse(images / "a.tif", crowd, target="objects").cells.any()
 
 
+@pytest.mark.parametrize("target", ["cells", "objects"])
+def test_an_image_that_all_found_empty_stays_empty_and_holds_nothing_up(images, tmp_path, target):
+    job = start(images, "ann,bob", "--target", target)
+    for page in job.glob("round-01/*.html"):
+        answers = browser.answers_to(page, SHAPES)
+        for tile in answers["tiles"][:4]:
+            tile["outlines"] = []
+        browser.save(answers, tmp_path / "back")
+    tasks("next", job, tmp_path / "back", "--mode", "doubt")
+    iastaple("fuse", images, job / "crowd.csv", "--target", target, "--out", tmp_path / "out")
+    assert [len(pd.read_csv(f)) for f in sorted(tmp_path.glob("out/*/cells.csv"))] == [0, 5]
+
+
+def test_an_invention_is_outvoted_though_one_worker_on_each_side_of_a_seam_makes_it(images):
+    job = start(images, "a,b,c,d,e,f,g,h,i,j,k,l", "--frame", 0)
+    back, invented = answer_all(job), [*SHAPES, ("", shapely.box(10, 44, 22, 56))]
+    for page in {places(each)[0]: each for each in job.glob("round-01/*.html")}.values():
+        browser.save(browser.answers_to(page, invented), back)
+    assert_same_objects(ia.fuse(images / "a.tif", back, target="objects").cells)
+
+
 def test_classes_come_back(images):
     job = start(images, "ann,bob", "--target", "classes", "--classes", "axon,myelin")
     shapes = [("axon", SHAPES[2][1]), ("myelin", SHAPES[3][1])]

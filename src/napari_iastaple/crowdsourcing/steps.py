@@ -66,7 +66,7 @@ def silent(phase: str, fraction: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """What the user knows about the answers on an image, which the next round takes into account."""
+    """What the user knows about the answers on an image. The next round heeds it."""
 
     exclusions: Exclusions = field(default_factory=Exclusions)
     corrections: Corrections | None = None
@@ -256,8 +256,8 @@ def import_batches(
     path: str | Path, batches: Sequence[Path], options: ReadingOptions = DEFAULTS
 ) -> tuple[JobFolder, str]:
     """Add the workers' answers files and the platforms' exports. The text says what came of it."""
-    job, tasks, lines = folder.open_folder(path), [], []
-    exports = []
+    job, exports, lines = folder.open_folder(path), [], []
+    tasks: list[Task] = []
     for batch in batches:
         saved = answers_files(batch)
         tasks += chain.from_iterable(_read_answers(file, job) for file in saved)
@@ -386,7 +386,7 @@ def plan_round(
     """The next round by the ledger's mode, or the reason why the job needs no more."""
     feedback = feedback or Feedback()
     ledger = ledger.without(feedback.exclusions, feedback.image)
-    if ledger.rules.mode == "passes" or not ledger.crowd.tasks:
+    if ledger.rules.mode == "passes" or not ledger.crowd.polygon_count:
         return next_in_pass(ledger)
     # The fusion cannot suspect a cell that neither the image nor a worker has shown it.
     if ledger.rounds and ledger.rounds[-1].pass_number == 1:

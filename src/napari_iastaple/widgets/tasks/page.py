@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
@@ -276,7 +276,7 @@ class TasksPage(Page):
 
     def _confirm_next_round(self, job: JobFolder) -> None:
         form = self.form.values()
-        changed = {name: form.get(name) for name in (*CHANGEABLE, "url", "people")}
+        changed: dict[str, Any] = {name: form.get(name) for name in (*CHANGEABLE, "url", "people")}
         question = f"{describe_waiting(job)} Go on without them?"
         if job.waiting and not dialogs.confirm(self, question):
             self._adopt(job)

@@ -146,12 +146,16 @@ class RulesForm(QWidget):
     def _on_mode(self) -> None:
         self.numbers["passes"].setEnabled(self.mode.currentData() == "passes")
         basic, advanced = self._layouts
-        rows = [(basic, each, True) for each in (self.people, self.target, self.classes, self.note)]
-        rows += [(basic, self.numbers["price"], False), (advanced, self.url, False)]
-        for layout, field, on_pages in rows:
-            for part in (field, layout.labelForField(field)):
-                part.setVisible(on_pages == self.for_pages)
+        for field in (self.people, self.target, self.classes, self.note):
+            _show_row(basic, field, self.for_pages)
+        _show_row(basic, self.numbers["price"], not self.for_pages)
+        _show_row(advanced, self.url, not self.for_pages)
         self.changed.emit()
+
+
+def _show_row(layout: QFormLayout, field: QWidget, shown: bool) -> None:
+    for part in filter(None, (field, layout.labelForField(field))):
+        part.setVisible(shown)
 
 
 TILES = "tiles"
@@ -177,7 +181,7 @@ class Overview:
 def overview_of(job: JobFolder, index: int | None) -> Overview:
     """The state and cost of a job, and the uncovered area of one of its images."""
     ledger = job.ledgers[index] if index is not None and job.ledgers[index].rounds else None
-    uncovered = ledger and uncovered_area(ledger)
+    uncovered = uncovered_area(ledger) if ledger else None
     return Overview(describe_state(job), describe_cost(job), ledger, uncovered)
 
 
@@ -185,7 +189,7 @@ def preview(images: Sequence[ImageSource], index: int, **settings: Any) -> Overv
     """The first round that these settings would give. Nothing is written."""
     job = plan_job(images, **settings)
     ledger = job.ledgers[index] if job.ledgers[index].rounds else None
-    nothing = ledger and np.zeros(ledger.shape, bool)
+    nothing = np.zeros(ledger.shape, bool) if ledger else None
     return Overview(describe_rules(job), describe_cost(job), ledger, nothing)
 
 
@@ -199,7 +203,7 @@ def draw_overview(layers: Layers, ledger: Ledger, uncovered: Mask) -> None:
     # Overlapping frames are hard to tell apart, so each tile also gets a badge in its middle.
     line = ledger.rules.tile_size / 200
     frames = [_frame(box, line / 2) for box in boxes]
-    badges = [_frame(box, min(box[2:]) / 2 - 5 * line) for box in boxes]
+    badges = [_frame((x + w // 2, y + h // 2, 0, 0), -5 * line) for x, y, w, h in boxes]
     vectors, owners = outline_vectors(frames + badges)
     tiles = layers.show(TILES, "vectors", vectors, vector_style="line", opacity=1.0)
     tiles.edge_width = line
