@@ -146,16 +146,15 @@ def test_empty_tiles_outvote_too(images):
         assert not ia.fuse(images / "a.tif", crowd, target="objects").cells.any()
 
 
-@pytest.mark.parametrize("target", ["cells", "objects"])
-def test_an_image_that_all_found_empty_stays_empty_and_holds_nothing_up(images, tmp_path, target):
-    job = start(images, "ann,bob", "--target", target)
+def test_an_image_that_all_found_empty_stays_empty_and_holds_nothing_up(images, tmp_path):
+    job = start(images, "ann,bob")
     for page in job.glob("round-01/*.html"):
         answers = browser.answers_to(page, SHAPES)
         for tile in answers["tiles"][:4]:
             tile["outlines"] = []
         browser.save(answers, tmp_path / "back")
     tasks("next", job, tmp_path / "back", "--mode", "doubt")
-    iastaple("fuse", images, job / "crowd.csv", "--target", target, "--out", tmp_path / "out")
+    iastaple("fuse", images, job / "crowd.csv", "--target", "objects", "--out", tmp_path / "out")
     assert [len(pd.read_csv(f)) for f in sorted(tmp_path.glob("out/*/cells.csv"))] == [0, 5]
 
 

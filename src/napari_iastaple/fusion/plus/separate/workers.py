@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from napari_iastaple.fusion.instances.grouping import Objects
-from napari_iastaple.fusion.instances.pieces import Pieces, entries
+from napari_iastaple.fusion.instances.pieces import BLANK, Pieces, entries
 from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.plus.trust import originality
 from napari_iastaple.fusion.problem import Problem
@@ -200,8 +200,24 @@ def opportunities(problem: Problem, objects: Objects) -> Opportunities:
         np.c_[painted.col, painted.row],
         np.c_[seen.col, seen.row][wide[seen.col]],
         np.reshape(everywhere, (2, -1)).T,
+        _left_blank(objects, problem.complete),
     )
     task, found, index = unique_pairs(*np.concatenate(pairs).T)
     near = sure[task]
     near[index[: len(among)]] = True
     return Opportunities(task, found, entries(objects.painted, found, task) > 0, near)
+
+
+_PLAINLY_SEEN = 0.1
+"""A smaller share of an object may only seem to reach into a tile, as its edge is unsure."""
+
+
+def _left_blank(objects: Objects, complete: Mask) -> Array:
+    """Each (task, object) where a complete task saw a part of the object, and left it empty."""
+    pieces = objects.pieces
+    said = pieces.said[:, : pieces.worker_tasks].tocoo()
+    blank = (said.data == BLANK) & complete[said.col] & (objects.group[said.row] >= 0)
+    piece = said.row[blank]
+    task, found, index = unique_pairs(said.col[blank], objects.group[piece])
+    area = np.bincount(index, pieces.area[piece], len(task))
+    return np.c_[task, found][area > _PLAINLY_SEEN * objects.area[found]]
