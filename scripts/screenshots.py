@@ -125,13 +125,11 @@ def take_embryo(camera: Camera, data: Path) -> None:
 
     tasks = guide.open("Tasks")
     dialogs.ask_folder = lambda *_: scratch
+    tasks.form.people.setText("Ann, Bob, Cy, Dee")
     tasks.new_button.click()
     settle()
     guide.notices.dismiss.click()
     take("tasks")
-    tasks.name.setText("A colleague")
-    tasks.start_button.click()
-    take("tasks-outlining")
 
 
 def take_drawing(camera: Camera, data: Path) -> None:
