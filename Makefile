@@ -2,10 +2,14 @@
 PYTHON ?= python3
 IMAGEJ ?= /usr/share/java/ij.jar
 BIN := .venv/bin
+PAGE := src/napari_iastaple/crowdsourcing/page
+# What the page uses that browsers have and Deno lacks.
+BROWSER_NAMES := devicePixelRatio, document, Image, requestAnimationFrame, ResizeObserver
+export DENO_NO_UPDATE_CHECK := 1
 # With Xvfb the GUI tests get a screen of their own, so no window opens on yours.
 SCREEN = $(if $(shell command -v xvfb-run),QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1600x1000x24")
 
-.PHONY: help demo docs test lint pytest test-imagej test-install test-label-studio test-lowest
+.PHONY: help demo docs test lint lint-page pytest test-imagej test-install test-label-studio test-lowest
 # Two installs must not run at once. Only `test` runs targets together, after it has installed.
 ifndef TOGETHER
 .NOTPARALLEL:
@@ -21,12 +25,17 @@ demo: .venv/has-all  ## Install into .venv and run the sample; with no display, 
 test: .venv/has-test system-packages  ## Install into .venv and run every check
 	@$(MAKE) --no-print-directory --jobs=2 TOGETHER=1 pytest lint
 
-lint: .venv/has-test docs  ## Only ruff, mypy, the import rules, the manifest and the manual
+lint: .venv/has-test docs lint-page  ## Only the linters, mypy, the import rules, the manifest and the manual
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/npe2 validate src/napari_iastaple/napari.yaml
+
+# The scripts share one scope, so they are linted as one.
+lint-page: .venv/has-test
+	$(BIN)/deno fmt --check $(PAGE)/*.js $(PAGE)/*.css
+	{ cat $(PAGE)/*.js; echo "declare const $(BROWSER_NAMES);"; } | $(BIN)/deno lint -
 
 docs: .venv/has-test  ## Build the manual into build/site, and check its links
 	$(BIN)/mkdocs build

@@ -1,6 +1,6 @@
 #!/bin/sh
 # On Debian and its relatives, install what Qt needs, or print the line that does.
-# --for-tests adds a virtual screen; --for-venv installs only Python's venv module,
+# --for-tests adds a virtual screen and a browser; --for-venv installs only Python's venv module,
 # and --for-imagej only ImageJ, Java and the screen.
 set -eu
 command -v dpkg-query >/dev/null || exit 0
@@ -8,7 +8,11 @@ command -v dpkg-query >/dev/null || exit 0
 wanted="libgl1 libegl1 libglib2.0-0 libdbus-1-3 libfontconfig1 libxkbcommon-x11-0 libxcb-cursor0
 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0"
 case "${1:-}" in
---for-tests) wanted="$wanted xvfb xauth" ;;
+--for-tests)
+    wanted="$wanted xvfb xauth"
+    { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null ||
+        wanted="$wanted chromium"
+    ;;
 --for-imagej) wanted="libij-java default-jdk xvfb xauth" ;;
 --for-venv) wanted="python3-venv" ;;
 esac

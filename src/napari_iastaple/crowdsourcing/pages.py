@@ -8,7 +8,7 @@ from string import Template
 from typing import Any
 
 # They share one scope, and each uses only those before it.
-SCRIPTS = ("geometry.js", "answers.js", "storage.js", "view.js", "drawing.js", "main.js")
+SCRIPTS = ("geometry.js", "answers.js", "work.js", "picture.js", "view.js", "drawing.js", "main.js")
 
 
 def render_page(content: dict[str, Any]) -> str:
