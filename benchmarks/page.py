@@ -45,7 +45,7 @@ def main() -> None:
             answers["tiles"][0].update(outlines=outlines, changed=answers["saved"])
             tab.load(json.dumps(answers))
             assert tab.text("#count").startswith("200 outlines")
-            for tool in ("Draw", "Move"):
+            for tool in ("Draw", "Pan"):
                 tab.press(tool)
                 tab.page.mouse.move(*tab.middle())
                 tab.page.mouse.down()

@@ -88,7 +88,7 @@ def test_outlines_land_where_they_were_drawn(open_tab, tmp_path, pointer, ratio)
     else:
         tab.page.mouse.move(*(middle + 40))
         tab.page.mouse.wheel(0, -100 * ratio)
-        tab.press("Zoom in", "Move")
+        tab.press("Zoom in", "Pan")
         tab.stroke([middle, middle + 25], pointer)
         tab.press("Draw")
     zoomed = find_dots(tab)

@@ -13,7 +13,7 @@ const MIN_AREA = 1;
 /** A gesture has `move` and `end`. It changes the work only in `end`, so it can be dropped. */
 class Drawing {
   index = 0;
-  /** "draw", "change" or "move". */
+  /** "draw", "change" or "pan". */
   tool = "draw";
   spaceHeld = false;
   onChange = () => {};
@@ -150,7 +150,7 @@ class Drawing {
     const reach = REACH[event.pointerType] ?? REACH.mouse;
     const pans = this.#pointers.size > 1 || event.button !== 0 || this.spaceHeld;
     let gesture;
-    if (pans || this.tool === "move") gesture = this.#panning();
+    if (pans || this.tool === "pan") gesture = this.#panning();
     else if (this.tool === "draw") gesture = this.#drawing(start, reach);
     else gesture = this.#changing(start, reach);
     this.#gesture = gesture && { ...gesture, start, reach, dragged: false };

@@ -58,13 +58,13 @@ function taskText({ marks, cells, done }) {
   if (marks.length) return `Outline only the ${noun} under each orange dot.`;
   const which = cells === null
     ? `every ${noun} that is inside the dashed frame, even partly`
-    : `${count(cells, noun)} in the dashed frame, or all if there are fewer`;
+    : `${count(cells, noun)} of your choice, or all if there are fewer`;
   return `Outline ${which}.${done.length ? " Leave out the blue ones: they are done." : ""}`;
 }
 
 function hintText() {
   const { state, draft } = drawing.answer;
-  if (drawing.tool === "move") return "Drag to move the picture. Scroll or pinch to zoom.";
+  if (drawing.tool === "pan") return "Drag to move the picture. Scroll or pinch to zoom.";
   if (drawing.selected) {
     return "Drag a point to move it, or a line to add a point. Double-click a point to remove it.";
   }
@@ -243,7 +243,7 @@ function countTime({ timeStamp }) {
 const ACTIONS = {
   draw: () => drawing.setTool("draw"),
   change: () => drawing.setTool("change"),
-  move: () => drawing.setTool("move"),
+  pan: () => drawing.setTool("pan"),
   undo: () => work.step(drawing.index, "undo"),
   redo: () => work.step(drawing.index, "redo"),
   close: () => drawing.closeOutline(),
@@ -258,7 +258,8 @@ const ACTIONS = {
   },
   previous: () => showTile(drawing.index - 1),
   next: () => showTile(drawing.index + 1),
-  finish: finishTile,
+  // The second click of a double click would finish the next tile.
+  finish: ({ detail }) => detail > 1 || finishTile(),
   help: () => byId("instructions").showModal(),
   start: () => byId("instructions").close(),
   dismiss: () => byId("message").close(),
@@ -269,7 +270,7 @@ const ACTIONS = {
 const KEYS = {
   d: ACTIONS.draw,
   c: ACTIONS.change,
-  m: ACTIONS.move,
+  p: ACTIONS.pan,
   f: ACTIONS.fit,
   h: ACTIONS.hide,
   "+": ACTIONS["zoom-in"],
@@ -313,6 +314,7 @@ function fillIn() {
     [target]: true,
     note: note.trim() !== "",
     choice: classes.length > 0,
+    channels: tiles.some((tile) => tile.channels.length > 1),
     marks: tiles.some((tile) => tile.marks.length),
     done: tiles.some((tile) => tile.done.length),
   };

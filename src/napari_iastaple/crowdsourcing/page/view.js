@@ -114,12 +114,12 @@ class View {
   }
 
   #paintTile(context) {
-    const { x, y, width, height, core, done, marks } = this.tile;
+    const { x, y, width, height, core, done, marks, cells } = this.tile;
     const corner = this.toScreen([x, y]);
     context.drawImage(this.picture, ...corner, width * this.scale, height * this.scale);
     if (this.bare) return;
     for (const points of done) this.#paintLine(context, points, COLOURS.done, { fill: "66" });
-    if (!marks.length) {
+    if (!marks.length && cells === null) {
       const [left, top] = core;
       const [right, bottom] = [left + core[2], top + core[3]];
       context.setLineDash([9, 6]);
