@@ -3,10 +3,15 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
+import tifffile
+from click.testing import CliRunner
+from PIL import Image
 from scipy import ndimage
 
+from napari_iastaple.cli.main import main
 from napari_iastaple.crowdsourcing.pages import render_page
 from tests.browser import CHROMIUM, Tab, chromium, make_content, make_tile
 
@@ -28,10 +33,13 @@ def find_dots(tab):
     """Where the dots are in the window, in the order of DOTS."""
     red, green, blue = np.moveaxis(tab.look(), -1, 0)
     weights = np.where((green == 0) & (blue == 0), red, 0)
+    ratio = tab.page.evaluate("devicePixelRatio")
+    # The panel at the right has a red swatch.
+    weights[:, int(2 * tab.middle()[0] * ratio) :] = 0
     labels, count = ndimage.label(weights > 20)
     assert count == len(DOTS)
     found = np.array(ndimage.center_of_mass(weights, labels, range(1, count + 1)))[:, ::-1] + 0.5
-    found /= tab.page.evaluate("devicePixelRatio")
+    found /= ratio
     x, y = (found - found.mean(axis=0)).T
     return found[np.argsort(np.arctan2(y, x))]
 
@@ -74,37 +82,69 @@ def open_tab(browser, tmp_path):
         assert tab.problems == []
 
 
-@pytest.mark.parametrize(("pointer", "ratio"), [("mouse", 1), ("touch", 2), ("pen", 1.5)])
-def test_outlines_land_where_they_were_drawn(open_tab, tmp_path, pointer, ratio):
-    tab = open_tab(device_scale_factor=ratio, has_touch=pointer == "touch")
-    fitted = find_dots(tab)
-    tab.outline(fitted, pointer)
-    tab.press("Finish this tile")
-    tab.wait()
+def iastaple(*words):
+    done = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
 
+
+def zoom_in(tab, pointer):
     middle = tab.middle()
     if pointer == "touch":
         tab.touch(*[[middle + step, middle + 50 + 2 * step] for step in (0, 15, 30)])
     else:
         tab.page.mouse.move(*(middle + 40))
-        tab.page.mouse.wheel(0, -100 * ratio)
+        tab.page.mouse.wheel(0, -100)
         tab.press("Zoom in", "Pan")
         tab.stroke([middle, middle + 25], pointer)
         tab.press("Draw")
-    zoomed = find_dots(tab)
-    assert np.ptp(zoomed[:, 0]) > 1.5 * np.ptp(fitted[:, 0])
-    # Freehand, and on past the start.
-    tab.stroke([*zoomed, zoomed[0], 0.8 * zoomed[0] + 0.2 * zoomed[1]], pointer)
 
-    tab.page.reload()
-    tab.wait()
-    tiles = tab.saved_tiles(tmp_path)
-    assert [tile["state"] for tile in tiles] == ["finished", "open"]
-    for tile in tiles:
-        (outline,) = tile["outlines"]
-        assert gap(outline["points"], DOTS + CORNER) < 0.25
-        assert tile["seconds"] > 0
-        assert tile["draft"] == []
+
+def test_from_an_image_to_a_consensus(open_tab, tmp_path):
+    """Of two tiles the first is empty. The second shows the dots."""
+    expected = DOTS + np.array([40, 0])
+    pixels = np.zeros((48, 100, 3), np.uint8)
+    pixels[expected[:, 1].astype(int), expected[:, 0].astype(int), 0] = 255
+    image, job = tmp_path / "wing.png", tmp_path / "job"
+    Image.fromarray(pixels).save(image)
+    options = "--people ann,bob,cy --target objects --cell-width 15 --tile-size 60 --overlap 20"
+    iastaple("tasks", "start", image, "--out", job, *options.split())
+
+    files = []
+    for worker, pointer, ratio in [("ann", "mouse", 1), ("bob", "touch", 2), ("cy", "pen", 1.5)]:
+        device = {"device_scale_factor": ratio, "has_touch": pointer == "touch"}
+        tab = open_tab(job / "round-01" / f"{worker}.html", **device)
+        tab.press("This tile is empty", "Yes, finish")
+        tab.wait()
+        zoom_in(tab, pointer)
+        dots = find_dots(tab)
+        # The whole tile would be enlarged less than 10 times.
+        assert np.ptp(dots[:, 0]) > 11 * np.ptp(DOTS[:, 0])
+        if pointer == "mouse":
+            tab.outline(dots)
+        elif pointer == "touch":
+            tab.stroke([dots[0]], pointer)
+            tab.stroke(dots[1:], pointer)
+            tab.stroke([dots[0]], pointer)
+        else:
+            tab.stroke([*dots, dots[0], 0.8 * dots[0] + 0.2 * dots[1]], pointer)
+        tab.page.reload()
+        tab.wait()
+        tab.press("Finish this tile", "Not yet")
+        files.append(tab.save(tmp_path))
+        assert json.loads(files[-1].read_bytes())["tiles"][1]["seconds"] > 0
+
+    iastaple("tasks", "import", job, *files)
+    drawn = pd.read_csv(job / "crowd.csv").dropna(subset="x").groupby("worker")
+    assert list(drawn.groups) == ["ann", "bob", "cy"]
+    for _, rows in drawn:
+        assert gap(rows[["x", "y"]].to_numpy(), expected) < 0.25
+
+    iastaple("fuse", image, job / "crowd.csv", "--target", "objects", "--out", tmp_path / "out")
+    labels = tifffile.imread(tmp_path / "out" / "cells.tif")
+    y, x = np.indices(labels.shape) + 0.5
+    shape = shapely.Polygon(expected)
+    assert (labels[shapely.contains_xy(shape.buffer(-0.5), x, y)] == 1).all()
+    assert not labels[~shapely.contains_xy(shape.buffer(0.5), x, y)].any()
 
 
 def test_changing_outlines_and_their_classes(open_tab, tmp_path):
