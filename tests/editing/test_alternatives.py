@@ -145,3 +145,13 @@ def test_any_alternative_is_a_valid_mesh_that_differs_from_the_rest(seed, target
                     assert_valid(editor.cells)
                 assert entry.cell in editor.reviewed
                 assert editor.progress().cell_count == len(ids(editor.cells))
+
+
+def test_a_cell_that_is_hardly_in_doubt_gets_only_the_best_alternative():
+    editor = project_of(work_on(grid(), truth=np.ones_like(grid()))).editor()
+    doubtful, sound = (
+        [each.title for each in editor.alternatives(replace(entry_of(editor, 6), suspicion=chance))]
+        for chance in (0.5, 0.01)
+    )
+    assert len(doubtful) > 1
+    assert sound == doubtful[:1]

@@ -87,3 +87,20 @@ def test_findings_at_the_head_of_the_queue_update_the_errors_left():
     assert queue.progress(head, {1, 2, 3, 4}).errors_left == pytest.approx(12 * 6 / 3)
     assert queue.progress({50, 60}, {50, 60}).errors_left == pytest.approx(12.8)
     assert queue.progress({101}, {101}).errors_left == pytest.approx(12)
+
+
+@pytest.mark.parametrize("first", [[], [1, 2]])
+def test_a_filter_keeps_what_the_review_found_and_only_takes_errors_away(first):
+    queue = ReviewQueue(pd.DataFrame({"cell": range(1, 11), "suspicion": 0.5}))
+    queue.keep_only(range(3, 10))
+    progress = queue.progress({*first, 3, 4}, {3})
+    assert (progress.reviewed, progress.cells) == (2, 7)
+    # Five cells are left, and one error was found among those reviewed, left out or not.
+    assert progress.errors_left == pytest.approx(2.5 * 3 / (3 + len(first) / 2))
+
+
+def test_a_missing_object_that_is_left_out_is_no_error():
+    project = disputed_project()
+    assert missing_entry(project.editor()).suspicion > 0.1
+    project.set_cell_filter(min_pixels=10_000)
+    assert project.editor().progress().errors_left == pytest.approx(0)

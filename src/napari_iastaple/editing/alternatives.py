@@ -25,7 +25,7 @@ from napari_iastaple.editing.patches import (
     ids_in,
     locate,
 )
-from napari_iastaple.editing.queue import SUSPECT_CLASS, QueueEntry
+from napari_iastaple.editing.queue import NEGLIGIBLE, SUSPECT_CLASS, QueueEntry
 from napari_iastaple.editing.splitting import Evidence
 from napari_iastaple.geometry.outlines import pack, starts_of
 from napari_iastaple.geometry.runs import decode
@@ -159,7 +159,9 @@ def offer(
     if entry.reason == SUSPECT_CLASS:
         return _other_classes(place, before, window, entry.cell)
     offered: list[Alternative] = []
-    for candidate in _worth_a_look(place)[:MOST_OFFERED]:
+    # Candidates are weighed as if the cell were wrong, so even a sound cell has several.
+    most = MOST_OFFERED if entry.suspicion >= NEGLIGIBLE else 1
+    for candidate in _worth_a_look(place)[:most]:
         added = np.cumsum(np.bincount(candidate.labels.ravel())[len(ids) :] > 0)
         renumber = np.r_[ids, np.take(spare_ids, added - 1)].astype(np.int32)
         box = place.around(candidate.area)

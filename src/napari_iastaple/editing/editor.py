@@ -45,7 +45,6 @@ from napari_iastaple.editing.patches import (
 from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue, queue_of
 from napari_iastaple.editing.splitting import Evidence, split_at, split_cell
 from napari_iastaple.errors import NotFusedError, some_of
-from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window, box_of, spanning, widened
 from napari_iastaple.model.crowd import Crowd
@@ -136,7 +135,7 @@ class Editor:
     def queue(self) -> ReviewQueue:
         """The fused cells that pass the project's filter, most suspect first."""
         if (wanted := self.cell_filter()) not in self._queues:
-            self._queues = {wanted: queue_of(filtered_result(self.result, wanted))}
+            self._queues = {wanted: queue_of(self.result, wanted)}
         return self._queues[wanted]
 
     @cached_property

@@ -24,7 +24,8 @@ SUSPECT_CLASS = "Its class may be wrong."
 MAYBE_MISSED = "An object may have been missed here."
 _DISPUTED = 0.3
 """A voxel is disputed if its probability is this near to a half."""
-_NEGLIGIBLE = 0.05
+NEGLIGIBLE = 0.05
+"""A cell with less suspicion is hardly in doubt."""
 _SHAPE = 2
 """Of the gamma distribution: on a new image, the expected errors may be off by 70%."""
 
@@ -55,6 +56,8 @@ class ReviewProgress:
     """How many cells there are now. `cells` is the length of the queue, which edits leave alone."""
     errors_found: int = 0
     """At the head of the queue. The more there are, the better the rate of errors is known."""
+    places: int = 0
+    """How many of `cells` are empty places, where an object may have been missed."""
 
     @property
     def errors_interval(self) -> tuple[int, int]:
@@ -92,11 +95,17 @@ class ReviewQueue:
             cell_table = pd.concat([cell_table, rows]) if len(cell_table) else rows
             missed -= rows["suspicion"].sum()
         self._unlisted = max(missed, 0)
-        self.table = cell_table.sort_values(
+        self.table = self._unfiltered = cell_table.sort_values(
             "suspicion", ascending=False, kind="stable", ignore_index=True
         )
         self.cells = self.table["cell"].to_numpy()
         self._suspicion = self.table["suspicion"].fillna(0).to_numpy(float)
+
+    def keep_only(self, cells: Collection[int]) -> None:
+        """Take the other entries out. What was found at them still tells the rate of errors."""
+        kept = among(self.cells, cells)
+        self.table = self.table[kept].reset_index(drop=True)
+        self.cells, self._suspicion = self.cells[kept], self._suspicion[kept]
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -147,7 +156,7 @@ class ReviewQueue:
     def found_wrong(self, work: ImageWork, edited: set[int]) -> set[int]:
         """The cells that were `edited` or given another class, and the missing ones added."""
         fused = (
-            dict(zip(self.cells, self.table["class"], strict=True))
+            dict(zip(self._unfiltered["cell"], self._unfiltered["class"], strict=True))
             if work.classes and "class" in self.table
             else {}
         )
@@ -163,21 +172,29 @@ class ReviewQueue:
         Poisson, and update it. Only the head of the queue tells: a cell further down was picked
         for being wrong, or deleted with many others for being of no interest.
         """
-        done = among(self.cells, reviewed)
-        left, total = self._suspicion[~done].sum(), self._suspicion.sum() + self._unlisted
+        cells = self._unfiltered["cell"].to_numpy()
+        suspicion = self._unfiltered["suspicion"].fillna(0).to_numpy(float)
+        done, kept = among(cells, reviewed), np.isin(cells, self.cells)
+        left, total = suspicion[kept & ~done].sum(), self._suspicion.sum() + self._unlisted
         found, factor, added = 0, 1.0, 0
         if wrong is not None:
-            head = done & (np.arange(len(self)) < done.sum())
-            found = int(among(self.cells[head], wrong).sum())
-            factor = (_SHAPE + found) / (_SHAPE + self._suspicion[head].sum())
+            head = done & (np.cumsum(kept | done) <= done.sum())
+            found = int(among(cells[head], wrong).sum())
+            factor = (_SHAPE + found) / (_SHAPE + suspicion[head].sum())
             # The new cells, less those that the queue had offered.
-            added = len(set(wrong).difference(self.cells.tolist())) - int(
+            added = len(set(wrong).difference(cells.tolist())) - int(
                 among(self._missing, wrong).sum()
             )
         left += max(self._unlisted - max(added, 0), 0)
-        cells = len(self) - len(self._missing)
+        places = int((self.cells < 0).sum())
         return ReviewProgress(
-            int(done.sum()), len(self), float(factor * left), float(factor * total), cells, found
+            reviewed=int((done & kept).sum()),
+            cells=len(self),
+            errors_left=float(factor * left),
+            errors_at_first=float(factor * total),
+            cell_count=len(self) - places,
+            errors_found=found,
+            places=places,
         )
 
 
@@ -200,14 +217,22 @@ def _missing_rows(likely_missed: "DataFrame") -> "DataFrame":
     )
 
 
-def queue_of(result: Result) -> ReviewQueue:
+def queue_of(result: Result, cell_filter: CellFilter = NO_FILTER) -> ReviewQueue:
+    """The queue of the cells, and of the missing objects, that pass a filter."""
+    queue = _whole_queue(result)
+    if cell_filter:
+        queue.keep_only(_whole_queue(filtered_result(result, cell_filter)).cells.tolist())
+    return queue
+
+
+def _whole_queue(result: Result) -> ReviewQueue:
     """A cell is wrong if its shape or its class is, and the likelier of the two is the reason."""
     table = result.cell_table
     # A patch of the target "classes" is suspected for its class already.
     if not result.class_names or result.parameters.kind.by_pixel:
         return ReviewQueue(table, result.missed, result.likely_missed)
     of_shape, of_class = table["suspicion"].fillna(0), 1 - table["class_probability"].fillna(1)
-    reason = table["reason"].mask(of_class > of_shape.clip(lower=_NEGLIGIBLE), SUSPECT_CLASS)
+    reason = table["reason"].mask(of_class > of_shape.clip(lower=NEGLIGIBLE), SUSPECT_CLASS)
     table = table.assign(suspicion=1 - (1 - of_shape) * (1 - of_class), reason=reason)
     return ReviewQueue(table, result.missed, result.likely_missed)
 
@@ -232,7 +257,7 @@ def review_progress(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> Rev
     """How far the review of an image has come; nowhere if it is not fused."""
     if work.result is None or work.cells is None:
         return ReviewProgress()
-    queue = queue_of(filtered_result(work.result, cell_filter))
+    queue = queue_of(work.result, cell_filter)
     edited = edited_ids(work.result, work.cells)
     progress = queue.progress(queue.reviewed(work, edited), queue.found_wrong(work, edited))
     return replace(progress, cell_count=cell_count(work.result, work.cells))

@@ -20,6 +20,7 @@ INNER = "inner: "
 """The start of the role of a class that lies inside the cells."""
 MEASUREMENT = "measurement"
 CORRECTIONS, LEARNED, BORDERS = "corrections", "changed by learning", "cell borders"
+LEFT_OUT = "left out"
 SHOWN = "shown outlines"
 WORKER = "worker: "
 """The start of the role of a worker's own layer."""
@@ -38,6 +39,7 @@ STACKING = (
     LEARNED,
     CELLS,
     BORDERS,
+    LEFT_OUT,
 )
 """From the bottom up. Every other layer of ours lies above these."""
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from napari_iastaple.model.job import Job
-from napari_iastaple.plugin.styles import BORDERS, LEARNED, SHOWN
+from napari_iastaple.plugin.styles import BORDERS, LEARNED, LEFT_OUT, SHOWN
 from napari_iastaple.project.project import Project
+from napari_iastaple.widgets.fuse.result import ResultView
 from tests.editing.scenes import grid, work_on
 
 
@@ -107,3 +108,42 @@ def test_learning_is_not_offered_where_it_would_do_nothing(fused):
     assert not project.corrections_teach(replace(crowd, tasks=()))
     project.set_parameters(method="vote")
     assert not project.corrections_teach(crowd)
+
+
+def test_results_opens_on_the_whole_image(page, guide, scene, workspace):
+    workspace.viewer.scene.camera.zoom = 200
+    guide.open("Results")
+    top, left, bottom, right = workspace.layers.view_box()
+    assert max(top, left) <= 0
+    assert np.greater_equal((bottom, right), scene.cells.shape).all()
+
+
+def test_two_pictures_take_the_room_of_four(page, guide, qtbot, settle):
+    guide.window().resize(400, 800)
+    qtbot.wait(20)
+    assert len(page.session.alternatives) == 1
+    assert page.choices.keep.height() > page.choices.height() / 2
+
+
+def test_cells_that_are_left_out_are_veiled_while_the_cells_show(guide, scene, workspace, settle):
+    layers = workspace.layers
+    workspace.project.set_cell_filter(min_pixels=122)  # Only the merged cell is larger.
+    settle()
+    veil, inside = layers.get(LEFT_OUT).data, scene.cells > 0
+    np.testing.assert_array_equal(veil[inside], scene.cells[inside] != 6)
+    assert guide.page("Fuse").findChild(ResultView).heading.text() == "1 cell, and 10 left out"
+    for visible in (False, True):
+        layers.cells.visible = visible
+        settle()
+        assert layers.is_visible(LEFT_OUT) == visible
+    workspace.project.set_cell_filter(min_pixels=0)
+    assert not layers.is_visible(LEFT_OUT)
+
+
+def test_the_drawing_page_follows_the_filter_and_gives_the_messages(guide, fused, settle):
+    fused.work.result = replace(fused.work.result, messages=("Do not trust this result.",))
+    panel = guide.data.drawing
+    panel.start()
+    assert "Do not trust this result." in panel.advice.text()
+    fused.project.set_cell_filter(min_pixels=10_000)
+    assert panel.tally.text().endswith(f"0 cells, and {len(fused.work.result.cell_table)} left out")

@@ -250,3 +250,16 @@ def test_the_whole_queue_and_random_use_of_every_control(guide, viewer, settle, 
     settle()
     assert editor.reviewed == set(editor.queue.cells)
     assert not errors
+
+
+def test_the_first_arrow_key_after_a_click_on_a_button_steps(guide, scene, settle):
+    guide.open("Workers")
+    hands = Hands(guide)
+    for button, lit in (
+        (guide.run_bar.main, 1),
+        (guide.project_bar.save_button, 0),
+    ):
+        hands.click(button)
+        settle()
+        hands.press("Down")
+        assert guide.page("Review").choices.pictures[lit].lit

@@ -9,6 +9,7 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QShortcut, QWidget
 
 from napari_iastaple.editing.drawing import next_place, outline_at, own_outlines, with_own_outlines
+from napari_iastaple.editing.queue import count_text
 from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.geometry.outlines import pack
@@ -90,6 +91,7 @@ class DrawingPanel(QWidget):
         workspace.image_changed.connect(self._forget_places)
         workspace.result_changed.connect(self._refresh)
         workspace.crowd_changed.connect(self._refresh)
+        workspace.cell_filter_changed.connect(self._refresh)
         workspace.fusion.state_changed.connect(self._refresh)
         self.hide()
 
@@ -205,7 +207,8 @@ class DrawingPanel(QWidget):
         self.undo_button.setEnabled(bool(self.pen.points or self._history[workspace.job.current]))
         for key in self._keys_in_hand:
             key.setEnabled(bool(self.pen.points))
-        found = f", {count(len(result.cell_table), result.noun)} found" if result else ""
+        cells = count_text(work, workspace.job.cell_filter, interval=False)
+        found = f"; {cells}" if result else ""
         self.tally.setText(f"{count(len(outlines), 'outline')} drawn{found}")
         known = target != "auto"
         self.taken_for.setText(f"Taken for {TARGET_KINDS[target].title}." if known else "")
@@ -221,8 +224,9 @@ class DrawingPanel(QWidget):
             self.hint.setText("One more in the pink ring would help most.")
         if result is None:
             self.advice.say("Start with five, side by side or scattered.")
-        elif lack := shortfall(workspace.job, work):
-            self.advice.say(str(lack), "warning")
+        elif (lack := shortfall(workspace.job, work)) or result.messages:
+            lines = (lack, *result.messages)
+            self.advice.say("\n".join(str(line) for line in lines if line), "warning")
         else:
             self.advice.say("Draw on while the result improves. Then review the cells.")
 

@@ -9,6 +9,7 @@ from napari.components import ViewerModel
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import (
+    QAbstractButton,
     QComboBox,
     QHBoxLayout,
     QLabel,
@@ -137,6 +138,9 @@ class Guide(QWidget):
         if title not in self._pages:
             self._pages[title] = _PAGES[title](self.workspace)
             self._stack.addWidget(self._pages[title])
+            if isinstance(page := self._pages[title], ReviewPage):
+                for each in self.findChildren(QAbstractButton):
+                    each.clicked.connect(page.take_keys)
         return self._pages[title]
 
     def open(self, title: str) -> Any:
@@ -146,6 +150,8 @@ class Guide(QWidget):
             self._pages[self.current].set_on_show(False)
             if title not in (WORKERS, REVIEW):  # These two show who outlined the selected cell.
                 self.workspace.select_cell(0)
+                if self.current in (WORKERS, REVIEW) and (work := self.workspace.work):
+                    self.workspace.layers.show_whole(work.image)
             self.workspace.tidy_layers()
             self.current = title
             self._stack.setCurrentWidget(page)

@@ -46,6 +46,7 @@ class ResultView(QWidget):
         workspace.fusion.state_changed.connect(self._refresh)
         workspace.result_changed.connect(self._refresh)
         workspace.cells_edited.connect(self._refresh)
+        workspace.cell_filter_changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -58,7 +59,9 @@ class ResultView(QWidget):
         self.messages.say("\n".join(str(line) for line in lines if line), "warning")
         if work is not None and result is not None:
             # With too little to go on, the interval of the count means little too.
-            self.heading.setText(count_text(work, interval=not lack))
+            self.heading.setText(
+                count_text(work, self._workspace.job.cell_filter, interval=not lack)
+            )
             self.summary.setText(_summary(result, self._workspace.job.draft_alone))
         elif running:
             self.heading.setText("Fusing…")

@@ -53,7 +53,7 @@ class Choices(QWidget):
             picture.hovered.connect(partial(self._on_hover, index))
         hint = PlainLabel("Point at one, or press ↓ or ↑, to see it large.")
 
-        grid = QGridLayout()
+        grid = self._grid = QGridLayout()
         grid.setSpacing(3)
         for at, picture in enumerate(self.pictures):
             grid.addWidget(picture, *divmod(at, 2))
@@ -114,6 +114,12 @@ class Choices(QWidget):
             if not session.alternatives:
                 waiting = session.alternatives is None
                 self.alternatives[0].show_picture(None, "…" if waiting else "Nothing else to offer")
+        if session.alternatives is not None:
+            # An empty second row leaves its room to the first.
+            second_row = len(session.alternatives) > 1
+            self._grid.setRowStretch(1, int(second_row))
+            for picture in self.pictures[2:]:
+                picture.setVisible(second_row)
         self._preview()
 
     def _caption(self) -> str:

@@ -170,7 +170,9 @@ class ReviewOverlay(QObject):
                 made = (patch.labels == each for each in outcome_of(editor.cells, cell, patch))
                 self._rings = [trace_cells(own, patch.window, editor.walls) for own in made]
             elif window is not None:
-                self._rings = [trace_cells(editor.cells[window] == cell, window, editor.walls)]
+                # A missing object has no outline, so its place gets a frame.
+                own = (editor.cells[window] == cell) | (cell < 0)
+                self._rings = [trace_cells(own, window, editor.walls)]
         self._draw_lines()
 
     def _draw_lines(self) -> None:

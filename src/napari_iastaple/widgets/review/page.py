@@ -65,6 +65,11 @@ class ReviewPage(Page):
         self._show_state()
         self.on_show_changed.connect(self._on_show_changed)
 
+    def take_keys(self) -> None:
+        """A button that kept the focus would use the arrow keys to pass it on."""
+        if self.on_show:
+            self.setFocus()
+
     def _keys(self) -> dict[str, Callable[[], object]]:
         session = self.session
         decisions: dict[str, Callable[[], object]]
@@ -109,6 +114,7 @@ class ReviewPage(Page):
         for key, act in self._keys().items():
             handler = _key_handler(act) if self.on_show else None
             self.workspace.viewer.bind_key(key, handler, overwrite=True)
+        self.take_keys()
         self.session.set_offering(self.on_show)
         if self.on_show:
             self.session.resume(move=True)
@@ -133,7 +139,9 @@ def _key_handler(act: Callable[[], object]) -> Callable[[ViewerModel], None]:
 
 
 def _advice(progress: ReviewProgress, lack: Shortfall | None) -> str:
-    done = f"Reviewed {progress.reviewed:,} of {count(progress.cells, 'cell')}."
+    places = f" and {count(progress.places, 'empty place')}" if progress.places else ""
+    cells = count(progress.cells - progress.places, "cell")
+    done = f"Reviewed {progress.reviewed:,} of {cells}{places}."
     if lack:
         return str(lack)
     if progress.reviewed == progress.cells:

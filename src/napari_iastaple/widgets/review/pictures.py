@@ -68,6 +68,10 @@ class CloseUp:
         self._step = side // _MOST_PIXELS + 1
         shown = np.zeros(editor.cells.shape, np.uint8) if pixels is None else pixels
         self._pixels = shown[self._window]
+        self._own = self._cells[self._window] == cell
+        if cell < 0:  # A missing object has no outline, so its place gets a frame.
+            frame = Patch(box, np.ones_like(self._cells[box]))
+            self._own = patched(self._own, self._window, frame)
 
     def picture(self, patch: Patch | None = None, *, side: bool = False) -> Picture:
         """The cells as they are, or as a patch would make them; a volume also from the `side`."""
@@ -94,7 +98,7 @@ class CloseUp:
 
     def _place(self, before: Labels, after: Labels) -> tuple[int, int]:
         """The slice and the row to show. They move if a change could hardly be seen there."""
-        own, changed = before == self._cell, before != after
+        own, changed = self._own, before != after
         slices = np.flatnonzero(own.any(axis=(1, 2)))
         z = int(slices[abs(slices + self._window[0].start - self._z).argmin()])
         row = widest_slice(own[z][:, None])
@@ -106,9 +110,12 @@ class CloseUp:
         return z, row
 
     def _view(self, labels: Labels, subjects: list[int], index: tuple[Any, ...]) -> Picture:
+        rings = contours(labels[index], self._walls)
+        if self._cell < 0 and self._cell in subjects:
+            rings += [(self._cell, ring) for _, ring in contours(self._own[index], walls=False)]
         lines = [
             (cell, QPolygonF([QPointF(x, y) for y, x in (ring + 0.5).tolist()]))
-            for cell, ring in contours(labels[index], self._walls)
+            for cell, ring in rings
         ]
         return Picture(
             _stretched(self._pixels[index]),

@@ -106,7 +106,10 @@ class ReviewSession(QObject):
     def resume(self, *, move: bool) -> None:
         """Bring the place where the review stands into focus, unless a cell is in focus."""
         editor, layer = self.editor, self.layer
-        if editor is None or layer is None or self.focus or self.workspace.fusion.running:
+        cell_in_focus = self.focus is not None and self.focus.cell > 0
+        if editor is None or layer is None or self.workspace.fusion.running:
+            return
+        if cell_in_focus or (self.focus and not move):
             return
         position = editor.queue.next_open(editor.work.queue_position - 1, editor.reviewed)
         if position is not None:

@@ -25,6 +25,7 @@ from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.canvas.class_layers import ClassLayers
 from napari_iastaple.widgets.canvas.display import CoverageLayer, Display, Slider, WorkerLayers
 from napari_iastaple.widgets.canvas.layers import Layers
+from napari_iastaple.widgets.canvas.left_out import LeftOutLayer
 from napari_iastaple.widgets.state.background import Background, explain
 from napari_iastaple.widgets.state.files import AnnotationFiles
 from napari_iastaple.widgets.state.review import ReviewSession
@@ -95,6 +96,7 @@ class Workspace(QObject):
         self.files = AnnotationFiles(self)
         self.display = Display(self)
         self.class_layers = ClassLayers(self)
+        self._left_out = LeftOutLayer(self)
         self.coverage = CoverageLayer(self)
         self.worker_layers = WorkerLayers(self)
         self._slider = Slider(self)
