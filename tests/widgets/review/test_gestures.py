@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, qInstallMessageHandler
 from qtpy.QtWidgets import QAbstractButton
 
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
@@ -263,3 +263,16 @@ def test_the_first_arrow_key_after_a_click_on_a_button_steps(guide, scene, settl
         settle()
         hands.press("Down")
         assert guide.page("Review").choices.pictures[lit].lit
+
+
+def test_a_layer_goes_under_others_with_no_complaint_from_qt(guide, scene, viewer, workspace):
+    said = []
+    earlier = qInstallMessageHandler(lambda _kind, _context, text: said.append(text))
+    try:
+        viewer.scene.camera.zoom *= 2  # The layers hear of it only while the next one is added.
+        workspace.display.show_probability()
+    finally:
+        qInstallMessageHandler(earlier)
+    assert [layer.name for layer in viewer.layers] == ["image", "probability", "cells"]
+    assert viewer.layers.selection.active == workspace.layers.cells
+    assert said == []

@@ -236,12 +236,14 @@ class Layers(QObject):
         ]
         place, active = min(higher, default=len(layers)), layers.selection.active
         if active is None:
-            layers.insert(place, layer)
-            return
-        # napari selects a new layer, and would build all its controls for that moment.
-        with layers.selection.events.blocker_all():
-            layers.insert(place, layer)
-            layers.selection.active = active
+            layers.append(layer)
+        else:
+            # napari selects a new layer, and would build all its controls for that moment.
+            with layers.selection.events.blocker_all():
+                layers.append(layer)
+                layers.selection.active = active
+        # On a plain insert, napari reports the shifted layers to Qt before their new rows exist.
+        layers.move(len(layers) - 1, place)
 
     def _placement(self, role: str, ndim: int) -> dict[str, Any]:
         origin, step = self._grids[role]
