@@ -123,6 +123,9 @@ class ImageWork:
     queue_position: int = 0
     inner: "dict[str, ImageWork]" = field(default_factory=dict)
     """The work on those of `result.inner` that the user has begun to correct."""
+    links: dict[int, int] = field(default_factory=dict)
+    """The user's word on which cell of the frame before a cell comes from, or 0 for none. It is
+    replaced, and never changed in place."""
 
     def copy(self) -> "ImageWork":
         """A copy for another thread to read. It shares the arrays."""

@@ -1,6 +1,6 @@
 """What the dock works out from a project, without changing it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -31,9 +31,11 @@ from napari_iastaple.project.agreement import (
     image_annotations,
     planned_agreement,
 )
+from napari_iastaple.project.lineage import job_tracks
 from napari_iastaple.project.placed_crowd import crowd_on
 from napari_iastaple.project.storage.export import existing_exports
 from napari_iastaple.project.storage.learned import check_method
+from napari_iastaple.tracking.cache import LinkCache
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,11 @@ class Analysis:
     """A project as it was at one moment. Its methods may run on any thread."""
 
     job: Job
+    links: LinkCache = field(default_factory=LinkCache)
+
+    def tracks(self) -> pd.DataFrame:
+        """See `Project.tracks`."""
+        return job_tracks(self.job, self.links)
 
     def target_choice(self) -> TargetChoice:
         """What the outlines that are not excluded look like: packed cells, objects or classes."""

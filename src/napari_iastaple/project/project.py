@@ -49,6 +49,7 @@ from napari_iastaple.model.preview import preview_html
 from napari_iastaple.model.result import ClassImage, Result
 from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.project import pipeline
+from napari_iastaple.project.lineage import LinkEditor, carry_links, job_tracks
 from napari_iastaple.project.live_ranking import Ranking, RankingCache
 from napari_iastaple.project.placed_crowd import crowd_to_review
 from napari_iastaple.project.storage.export import export_job, job_measurements
@@ -57,6 +58,7 @@ from napari_iastaple.project.storage.learned import learned_by
 from napari_iastaple.project.storage.project_file import SUFFIX, Seen, save_project
 from napari_iastaple.project.storage.saved_results import open_work
 from napari_iastaple.runtime.progress import progress_bar
+from napari_iastaple.tracking.cache import LinkCache
 
 # Editing and scoring load scikit-image and SciPy, which `iastaple fuse` does without.
 if TYPE_CHECKING:
@@ -149,6 +151,8 @@ class Project:
     """A fusion was adopted: each fused image has another result, and another array of cells."""
     cells_edited = Signal(tuple)
     """Carries the window of the current image in which cells were changed or accepted."""
+    links_changed = Signal()
+    """The user mended a link between frames, or undid or redid that."""
     modified = Signal()
     """Follows every change to what a project file holds."""
 
@@ -220,6 +224,7 @@ class Project:
         """The project files that this work was opened from or saved to, as they were then."""
         self._earlier: dict[int, ImageWork] = {}
         self._rankings = RankingCache()
+        self._link_cache, self._link_editor = LinkCache(), LinkEditor(job)
         self._edits: dict[int, object] = {}
 
     @classmethod
@@ -334,7 +339,9 @@ class Project:
 
     def frozen(self) -> "Project":
         """A project of the `snapshot`, whose methods another thread can call."""
-        return Project.from_job(self.snapshot())
+        project = Project.from_job(self.snapshot())
+        project._link_cache = self._link_cache
+        return project
 
     def for_images(
         self,
@@ -362,7 +369,7 @@ class Project:
         """What can be worked out from the project as it is now, on any thread."""
         from napari_iastaple.project.analysis import Analysis
 
-        return Analysis(self._job.copy())
+        return Analysis(self._job.copy(), self._link_cache)
 
     def start_ranking(self) -> Callable[[], Ranking]:
         """A function, for any thread, that ranks the workers against the cells as they stand."""
@@ -643,6 +650,8 @@ class Project:
             if len(self._job.images) > 1:
                 # `outdated` tells by the tissue's identity whether it has changed.
                 scratch.stow(work, but="tissue")
+        carry_links(self._job.images, self._earlier.items())
+        self._link_editor = LinkEditor(self._job)
         self._announce(self.result_changed)
 
     def agreement(self, image: int | str | None = None) -> "Agreement":
@@ -687,6 +696,43 @@ class Project:
         """Announce a change to the cells, such as napari's brush makes in place."""
         self._edits[self._job.current] = object()
         self._announce(self.cells_edited, window)
+
+    def tracks(self) -> pd.DataFrame:
+        """Follow the corrected cells through every movie.
+
+        Returns
+        -------
+        A row for each `image`, `frame` and `cell`, with its `track`, which is unique in the
+        project, and its `parent`: the track that divided into it, or 0. Stills have no rows.
+        """
+        return job_tracks(self._job, self._link_cache)
+
+    def set_link(self, image: int | str, cell: int, origin: int | None) -> None:
+        """Say which cell of the frame before a cell comes from.
+
+        That replaces the links that were found for both. For a division, link both daughters.
+
+        Parameters
+        ----------
+        image, cell
+            A frame, by its index or name, and a cell's id there.
+        origin
+            A cell's id in the frame before; 0 if the cell is new; None to have it found again.
+        """
+        if self._link_editor.set(image_index(image, self.images), cell, origin):
+            self._announce(self.links_changed)
+
+    def undo_link(self) -> bool:
+        """Take back the latest `set_link` since the fusion, and tell whether there was one."""
+        if done := self._link_editor.undo():
+            self._announce(self.links_changed)
+        return done
+
+    def redo_link(self) -> bool:
+        """Take back the latest `undo_link`, and tell whether there was one."""
+        if done := self._link_editor.redo():
+            self._announce(self.links_changed)
+        return done
 
     def save(self, path: File, *, overwrite: bool = False) -> list[str]:
         """Write one file that holds everything, the images too.

@@ -249,12 +249,13 @@ def _pack_work(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
 
 
 def _pack_state(work: ImageWork, place: str, put: Put) -> dict[str, Any]:
-    apart = "image", "result", "accepted", "classes", "reference_classes", "inner"
+    apart = "image", "result", "accepted", "classes", "reference_classes", "inner", "links"
     saved = pack_fields(work, place, put, skip=apart)
     if work.reference_classes is not None:
         saved["true_classes"] = pack_fields(work.reference_classes, f"{place}/true_classes", put)
     saved["accepted"] = sorted(map(int, work.accepted))
     saved["classes"] = sorted(work.classes.items())
+    saved["links"] = sorted(work.links.items())
     saved["result"] = work.result and _pack_result(work.result, f"{place}/result", put)
     return saved
 
@@ -316,6 +317,7 @@ def _unpack_state(saved: dict[str, Any], image: ImageSource, get: Get) -> ImageW
     accepted = set(map(int, saved["accepted"]))
     work = unpack_fields(ImageWork, saved, get, image=image, result=result, accepted=accepted)
     work.classes = {int(cell): str(name) for cell, name in saved.get("classes", ())}
+    work.links = {int(cell): int(origin) for cell, origin in saved.get("links", ())}
     maps = [work.cells, work.erased, work.reference, work.region, work.tissue]
     if "true_classes" in saved:
         work.reference_classes = unpack_fields(ClassImage, saved["true_classes"], get)
