@@ -152,6 +152,14 @@ def fused_movie(tmp_path_factory):
     return folder / "out"
 
 
+def test_tracks_and_junctions_of_a_folder_are_those_of_its_project(fused_movie, tmp_path):
+    formats = "--format", "tracks", "--format", "junctions"
+    iastaple("export", fused_movie, "--out", tmp_path / "a", *formats)
+    export_job(load_job(fused_movie), tmp_path / "b", formats[1::2])
+    assert len(scenes.contents(tmp_path / "a")) == 5
+    assert scenes.contents(tmp_path / "a") == scenes.contents(tmp_path / "b")
+
+
 @pytest.fixture
 def corrected(fused_movie):
     """The movie, with one cell deleted and one accepted on its last frame."""

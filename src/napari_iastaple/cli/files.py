@@ -31,7 +31,7 @@ from napari_iastaple.runtime.progress import progress_bar
     "kinds",
     type=click.Choice(list(EXPORTS), case_sensitive=False),
     multiple=True,
-    help="What to write; repeatable. By default all but counts, workers, training, coco and yolo.",
+    help="What to write; repeatable. By default labels, tissue-analyzer, rois, geojson and table.",
 )
 @click.option(
     "--training-cells",
@@ -89,7 +89,7 @@ def export_command(
         )
     for note in notes:
         click.echo(note, err=True)
-    folders = [out / kind.file_name for key, kind in TRAINERS.items() if key in kinds]
+    folders = [out / EXPORTS[key].file_name for key in (*TRAINERS, "tracks") if key in kinds]
     names = (next(filter(file.is_relative_to, folders), file).name for file in files)
     click.echo(f"Wrote {', '.join(dict.fromkeys(names))} in {out}")
 

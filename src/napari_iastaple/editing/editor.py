@@ -127,6 +127,8 @@ class Editor:
             self._done, self._undone = history.done, history.undone
         self._closed = False
         self.cell_filter: Callable[[], CellFilter] = CellFilter
+        self.linked_ids: Callable[[], set[int]] = set
+        """A new cell must not take one of these, or it would inherit a mended link."""
         self._queues: dict[CellFilter, ReviewQueue] = {}
         self._valid_lock = threading.Lock()
         self.set_crowd(crowd)
@@ -379,7 +381,7 @@ class Editor:
 
     def fresh_ids(self) -> Iterator[int]:
         """Ids for new cells."""
-        return fresh_ids(self.fused, self.cells, taken=self.work.accepted)
+        return fresh_ids(self.fused, self.cells, taken=self.work.accepted | self.linked_ids())
 
     def close(self) -> History | None:
         """Refuse further changes, since the project has moved on to other cells.

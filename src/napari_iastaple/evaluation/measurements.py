@@ -45,7 +45,7 @@ def measure_cells(
 def _image_columns(
     cells: Labels, pixels: Array | None, spacing: Spacing | None, target: Target | None
 ) -> Columns:
-    extents = Extents(cells, rim=_has_rim(cells, target))
+    extents = Extents(cells, rim=has_rim(cells, target))
     contours = extents.contours()
     columns: Columns = {
         "cell": extents.ids,
@@ -59,7 +59,7 @@ def _image_columns(
     return columns
 
 
-def _has_rim(cells: Labels, target: Target | None) -> bool:
+def has_rim(cells: Labels, target: Target | None) -> bool:
     """Only packed cells have walls."""
     if target is not None:
         return TARGET_KINDS[target].packed
@@ -71,7 +71,7 @@ def _volume_columns(
     cells: Labels, pixels: Array | None, spacing: Spacing | None, target: Target | None
 ) -> Columns:
     shapes = measure(cells)
-    rim = _has_rim(cells[np.count_nonzero(cells, axis=(1, 2)).argmax()], target)
+    rim = has_rim(cells[np.count_nonzero(cells, axis=(1, 2)).argmax()], target)
     spacings = [(1.0, 1.0, 1.0), *filter(None, [spacing])]
     volume, surfaces = volumes_and_surfaces(cells, shapes.ids, spacings, rim=rim)
     pairs = [neighbours(plane)[:2] for plane in cells]
@@ -84,9 +84,9 @@ def _volume_columns(
     columns: Columns = {
         "cell": shapes.ids,
         "volume_px": volume.round(3),
-        "volume_um3": _significant(volume * np.prod(spacing or np.nan)),
+        "volume_um3": significant(volume * np.prod(spacing or np.nan)),
         "surface_px": surfaces[:, 0].round(2),
-        "surface_um2": _significant(surfaces[:, -1] * (1 if spacing else np.nan)),
+        "surface_um2": significant(surfaces[:, -1] * (1 if spacing else np.nan)),
         **_place(
             shapes, cells.shape, spacing, *unique_pairs(lower[touching], higher[touching])[:2]
         ),
@@ -96,7 +96,7 @@ def _volume_columns(
         inside = cells != 0
         owners = np.searchsorted(shapes.ids, cells[inside])
         for channel, values in enumerate(pixels.reshape(*cells.shape, -1)[inside].T):
-            columns[f"intensity_ch{channel}"] = _means(owners, values, len(shapes.ids))
+            columns[f"intensity_ch{channel}"] = means(owners, values, len(shapes.ids))
     return columns
 
 
@@ -108,9 +108,9 @@ def _size(extents: Extents, contours: Contours, spacing: Spacing | None) -> Colu
         scaled = extents.perimeter(contours, spacing)
     return {
         "area_px": extents.area,
-        "area_um2": _significant(extents.area * height * width),
+        "area_um2": significant(extents.area * height * width),
         "perimeter_px": perimeter.round(2),
-        "perimeter_um": _significant(scaled),
+        "perimeter_um": significant(scaled),
     }
 
 
@@ -119,7 +119,7 @@ def _place(
 ) -> Columns:
     """Where each cell lies, and beside which others. `lower` and `higher` are pairs of those."""
     centres = cells.centroid + 0.5
-    scaled = _significant(centres * (spacing or np.nan))
+    scaled = significant(centres * (spacing or np.nan))
     axes = list(enumerate("xyz"[: len(shape)], 1))
     own, others = np.r_[lower, higher], np.r_[higher, lower]
     counts = np.bincount(np.searchsorted(cells.ids, own), minlength=len(cells.ids))
@@ -159,19 +159,19 @@ def _intensities(extents: Extents, contours: Contours, pixels: Array) -> Columns
     beside, along = np.divmod(passed[np.diff(passed, prepend=-1) > 0], labels.size)
     columns: Columns = {}
     for channel, values in enumerate(pixels.reshape(labels.size, -1).T):
-        columns[f"intensity_ch{channel}"] = _means(owners, values[inside], count)
-        columns[f"wall_intensity_ch{channel}"] = _means(beside, values[along], count)
+        columns[f"intensity_ch{channel}"] = means(owners, values[inside], count)
+        columns[f"wall_intensity_ch{channel}"] = means(beside, values[along], count)
     return columns
 
 
-def _means(owners: Array, values: Array, count: int) -> Array:
+def means(owners: Array, values: Array, count: int) -> Array:
     """Of the values that are numbers, and NaN for a cell that has none."""
     known = np.isfinite(values)
     sums = np.bincount(owners, np.where(known, values, 0), count)
     with np.errstate(invalid="ignore"):
-        return _significant(sums / np.bincount(owners, known, count))
+        return significant(sums / np.bincount(owners, known, count))
 
 
-def _significant(values: Array) -> Array:
+def significant(values: Array) -> Array:
     """Six digits, whether a pixel is a nanometre or a millimetre wide."""
     return np.char.mod("%.6g", values).astype(float)

@@ -1,6 +1,7 @@
 """The tracks of a job's movies, and the links that the user has mended."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import groupby
 from numbers import Integral
 
@@ -12,33 +13,47 @@ from napari_iastaple.geometry.labels import most_overlapped
 from napari_iastaple.io.images.sources import movies_in
 from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.job import ImageWork, Job
-from napari_iastaple.tracking.cache import LinkCache
+from napari_iastaple.tracking.cache import Frame, LinkCache
 
 _Step = tuple[int, dict[int, int]]
 """An image's index, and the `links` to give it."""
 
 
 def job_tracks(job: Job, cache: LinkCache) -> pd.DataFrame:
-    """See `Project.tracks`. A frame without cells ends every track."""
+    """See `Project.tracks`."""
+    frames = [
+        (work.image.name, partial(_cells, work), work.links) if work.result else None
+        for work in job.images
+    ]
+    return movie_tracks(movies_in([work.image for work in job.images]), frames, cache)
+
+
+def movie_tracks(
+    movies: Iterable[range], frames: Sequence[Frame | None], cache: LinkCache
+) -> pd.DataFrame:
+    """One table for movies that are ranges of `frames`. A frame that is None ends every track."""
     from napari_iastaple.tracking.tracks import track_table  # Loads SciPy's solver.
 
     tables, last = [track_table(()).assign(image="")], 0
-    for movie in movies_in([work.image for work in job.images]):
-        for fused, run in groupby(movie, lambda at: job.images[at].result is not None):
-            if not fused:
+    for movie in movies:
+        for _, indices in groupby(movie, lambda at: frames[at] is None):
+            if not (run := {at: frame for at in indices if (frame := frames[at])}):
                 continue
-            indices = list(run)
-            works = [job.images[at] for at in indices]
-            frames = ((work.image.name, _cells(work), work.links) for work in works)
-            table = track_table(cache.link_frames(frames))
-            table["image"] = np.array([work.image.name for work in works], object)[table["frame"]]
-            table["frame"] += indices[0] - movie.start
+            table = track_table(cache.link_frames(run.values()))
+            table["image"] = np.array([name for name, *_ in run.values()], object)[table["frame"]]
+            table["frame"] += min(run) - movie.start
             table["track"] += last
             table["parent"] += last * (table["parent"] > 0)
             last = int(table["track"].to_numpy().max(initial=last))
             tables.append(table)
     joined = pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
     return joined[["image", "frame", "cell", "track", "parent"]]
+
+
+def linked_ids(job: Job, index: int) -> set[int]:
+    """The ids in an image that mended links name, whether or not those cells are still there."""
+    following = job.images[index + 1 : index + 2]
+    return set(job.images[index].links).union(*(work.links.values() for work in following))
 
 
 def _cells(work: ImageWork) -> Labels:
@@ -62,7 +77,7 @@ class LinkEditor:
             raise InputError(f"{work.image.name} has no frame before it in a movie.")
         _check_cell(work, cell)
         links = {own: source for own, source in work.links.items() if own != cell}
-        if origin:
+        if origin not in (0, None):
             _check_cell(before := works[index - 1], origin)
             daughters = [own for own, source in links.items() if source == origin]
             if len(there := [own for own in daughters if own in _cells(work)]) > 1:

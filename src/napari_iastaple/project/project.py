@@ -49,7 +49,7 @@ from napari_iastaple.model.preview import preview_html
 from napari_iastaple.model.result import ClassImage, Result
 from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.project import pipeline
-from napari_iastaple.project.lineage import LinkEditor, carry_links, job_tracks
+from napari_iastaple.project.lineage import LinkEditor, carry_links, job_tracks, linked_ids
 from napari_iastaple.project.live_ranking import Ranking, RankingCache
 from napari_iastaple.project.placed_crowd import crowd_to_review
 from napari_iastaple.project.storage.export import export_job, job_measurements
@@ -674,6 +674,7 @@ class Project:
             editor.changed.connect(self.note_edit)
             if inner is None:
                 editor.cell_filter = lambda: self._job.cell_filter
+                editor.linked_ids = partial(linked_ids, self._job, self._job.current)
         return editor
 
     def corrections_teach(self, crowd: Crowd) -> bool:
@@ -768,10 +769,10 @@ class Project:
         """A row for each of the current image's corrected cells: size, shape and intensities.
 
         Areas and perimeters reach to the middle of the wall. `export` writes the same table, for
-        all images.
+        all images. A movie's cells have their `track` and `parent`, as in `tracks`.
         """
         self._current()
-        return job_measurements(self._job)
+        return job_measurements(self._job, self._link_cache)
 
     def export(
         self,
@@ -793,8 +794,8 @@ class Project:
             Where to write. It is made if need be.
         formats
             Any of "labels", "tissue-analyzer", "rois", "geojson" and "table", which are the
-            default, and "counts", "workers", "training", "coco" and "yolo". A volume has neither
-            the last three nor "tissue-analyzer".
+            default, and "counts", "workers", "tracks", "junctions", "training", "coco" and "yolo".
+            A volume has neither the last four nor "tissue-analyzer". "tracks" needs a movie.
         pixel_size
             For this export alone; see `set_pixel_size`.
         training_cells
@@ -816,6 +817,7 @@ class Project:
             training_cells=training_cells,
             overwrite=overwrite,
             on_note=on_note or notes.append,
+            links=self._link_cache,
         )
         for note in notes:
             warnings.warn(note, stacklevel=2)

@@ -1,7 +1,7 @@
 """Keeps the links of each pair of frames, so that a correction relinks only the two beside it."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from hashlib import sha1
 from typing import TYPE_CHECKING
@@ -15,15 +15,15 @@ if TYPE_CHECKING:
     from napari_iastaple.tracking.linking import Cells
     from napari_iastaple.tracking.tracks import Links
 
-Frame = tuple[Hashable, Labels, Mapping[int, int]]
-"""A name, the cells, and the user's word on where some of them come from."""
+Frame = tuple[str, Callable[[], Labels], Mapping[int, int]]
+"""A name, what gives the cells, and the user's word on where some of them come from."""
 
 
 class LinkCache:
     """It goes by the cells' content, so nobody need tell it of a change. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._links: dict[Hashable, tuple[object, Links]] = {}
+        self._links: dict[str, tuple[object, Links]] = {}
         self._lock = threading.Lock()
 
     def link_frames(self, frames: Iterable[Frame]) -> Iterator["Links"]:
@@ -31,9 +31,9 @@ class LinkCache:
         from napari_iastaple.tracking.linking import Cells
 
         before, earlier = None, b""
-        for name, labels, fixed in frames:
+        for name, load, fixed in frames:
             # The user may be painting in the original.
-            labels = labels.copy()
+            labels = load().copy()
             after, digest = cache(partial(Cells.of, labels)), sha1(labels.data).digest()
             key = earlier, digest, dict(fixed)
             with self._lock:

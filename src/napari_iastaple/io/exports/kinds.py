@@ -36,6 +36,12 @@ class Finished:
     """Its place in a movie, counted from 0."""
     frames: int = 1
     """The length of that movie."""
+    time: int | None = None
+    """As `frame`, but also in a job that holds more than that movie."""
+    links: Mapping[int, int] = field(default_factory=dict)
+    """As in `ImageWork`."""
+    tracks: Callable[[], "pd.DataFrame"] | None = None
+    """In a movie: the columns `cell`, `track` and `parent`, for every cell in rising order."""
     class_names: tuple[str, ...] = ()
     """With these, `review` has the class columns of `Result.cell_table`."""
     classes: Callable[[], "Array"] | None = None
@@ -103,6 +109,8 @@ TRAINERS = {
 EXPORTS: dict[str, Export] = {
     **KINDS,
     "counts": Export("Counts with intervals", "cell_counts.csv"),
+    "junctions": Export("Table of junctions", "junctions.csv", holds_volumes=False),
+    "tracks": Export("Cell Tracking Challenge", "tracks"),
     "workers": Export("Workers and tasks", "workers.csv"),
     **TRAINERS,
 }

@@ -239,13 +239,16 @@ def write_measurements(path: Path, images: Sequence[Finished]) -> None:
     write_csv(table, path)
 
 
+def pixels_if_any(image: Finished) -> Array | None:
+    """A result outlives its image's file."""
+    with suppress(InputError):
+        return image.pixels() if image.pixels else None
+    return None
+
+
 def measurements(image: Finished) -> pd.DataFrame:
     """A row for each cell. Whatever is not known, such as the pixel size, is left empty."""
-    pixels = None
-    # A result outlives its image's file.
-    with suppress(InputError):
-        pixels = image.pixels() if image.pixels else None
-    table = measure_cells(image.all_cells(), pixels, image.spacing, image.target)
+    table = measure_cells(image.all_cells(), pixels_if_any(image), image.spacing, image.target)
     # A cell keeps its neighbours, and its share of the walls, when those are left out.
     if image.unfiltered:
         table = table[table["cell"].isin(measure(image.cells()).ids)].reset_index(drop=True)
@@ -256,4 +259,10 @@ def measurements(image: Finished) -> pd.DataFrame:
         review = review.round({"suspicion": 4, "class_probability": 4})
     first, last = table.loc[:, :"at_edge"], table.loc[:, "pixels":]
     table = first.merge(review, how="left", on="cell").join(last)
-    return table.assign(image=image.name, frame=image.frame)[["image", "frame", *table]]
+    if image.tracks:
+        # Nullable, or the rows of stills would turn the numbers into floats.
+        table = table.join(image.tracks().set_index("cell").astype("Int64"), on="cell")
+    frame = image.frame if image.time is None else image.time
+    return table.assign(image=image.name, frame=pd.Series(frame, table.index, "Int64"))[
+        ["image", "frame", *table]
+    ]

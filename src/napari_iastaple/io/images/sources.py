@@ -166,10 +166,16 @@ def dimensions_of(images: Iterable[ImageSource]) -> int:
 
 def movies_in(images: Sequence[ImageSource]) -> list[range]:
     """The indices of each movie's frames: images of one shape, numbered on as by `frame_name`."""
-    keys = [re.fullmatch(r"(.*)_t(\d{3,9})", stem_of(each.name)) for each in images]
-    runs = groupby(range(len(images)), lambda at: (key := keys[at]) and (key[1], int(key[2]) - at))
+    shapes = [None if isinstance(each, UnreadableImage) else each.shape for each in images]
+    return movies_among([each.name for each in images], shapes)
+
+
+def movies_among(names: Sequence[str], shapes: Sequence[Shape | None]) -> list[range]:
+    """As `movies_in`. A shape that is None fits any."""
+    keys = [re.fullmatch(r"(.*)_t(\d{3,9})", stem_of(name)) for name in names]
+    runs = groupby(range(len(names)), lambda at: (key := keys[at]) and (key[1], int(key[2]) - at))
     found = [range(run[0], run[-1] + 1) for key, each in runs if key and (run := list(each))[1:]]
-    return [run for run in found if len(set(shapes_of(images[at] for at in run))) == 1]
+    return [run for run in found if len({shapes[at] for at in run} - {None}) == 1]
 
 
 def has_movie(images: Sequence[ImageSource]) -> bool:

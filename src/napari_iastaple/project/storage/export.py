@@ -17,6 +17,7 @@ from napari_iastaple.io.annotations.class_legend import LEGEND, write_legend
 from napari_iastaple.io.atomic import check_outputs, drafting
 from napari_iastaple.io.exports.datasets import write_coco, write_yolo
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINING_CELLS, Finished, TrainingCells
+from napari_iastaple.io.exports.movies import write_junctions
 from napari_iastaple.io.exports.training import PAIRS, earlier_pairs, write_training
 from napari_iastaple.io.exports.writers import (
     lost_to_walls,
@@ -51,7 +52,9 @@ from napari_iastaple.project.storage.saved_results import (
     saved_results,
     saved_target,
 )
+from napari_iastaple.project.storage.tracked_exports import earlier_masks, plan_tracks, tracked
 from napari_iastaple.project.storage.worker_tables import job_task_rows, tasks_sheet, workers_sheet
+from napari_iastaple.tracking.cache import LinkCache
 
 _OnProgress = Callable[[str, float], object]
 _Plan = dict[Path, Callable[[Path], object]]
@@ -76,11 +79,13 @@ class _Source:
     spacing: Spacing | None = None
     """The pixel size that the user gave earlier."""
     cell_filter: CellFilter = NO_FILTER
+    links: LinkCache = field(default_factory=LinkCache)
 
     @cached_property
     def kept(self) -> Images:
-        """The images with the cells that pass the filter."""
-        return {key: each and filtered(each, self.cell_filter) for key, each in self.images.items()}
+        """The images with the cells that pass the filter. Tracks do not depend on it."""
+        images = tracked(self.images, self.links)
+        return {key: each and filtered(each, self.cell_filter) for key, each in images.items()}
 
 
 def export_job(
@@ -93,6 +98,7 @@ def export_job(
     overwrite: bool = False,
     on_progress: _OnProgress | None = None,
     on_note: Callable[[str], object] = lambda note: None,
+    links: LinkCache | None = None,
 ) -> list[Path]:
     """Write the cells as the user has edited them, and return the files.
 
@@ -100,7 +106,7 @@ def export_job(
     replaces that of the images. `on_note` gets each sentence on what the files lack. A failure
     leaves the folder as it was.
     """
-    source = _of_job(job)
+    source = replace(_of_job(job), links=links or LinkCache())
     plan = _plan(source, kinds, spacing, training_cells)
     files = _export(plan, Path(folder), overwrite, on_progress)
     for note in _notes(source, plan, Path(folder)):
@@ -166,14 +172,15 @@ def _notes(source: _Source, plan: _Plan, folder: Path) -> list[str]:
 def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None:
     if (result := work.result) is None:
         return None
-    cells = result.cells if work.cells is None else work.cells
     image = Finished(
         name=work.image.name,
-        shape=cells.shape,
-        cells=lambda: cells,
+        shape=result.cells.shape,
+        # An array that lies on disk takes memory for as long as it is held.
+        cells=lambda: result.cells if work.cells is None else work.cells,
+        links=work.links,
         review=partial(current_cell_table, work),
         pixels=work.image.load,
-        answered=partial(_answered, result.probability, work.tissue),
+        answered=lambda: _answered(result.probability, work.tissue),
         coverage=lambda: result.coverage,
         target=result.parameters.target,
         spacing=work.image.spacing,
@@ -198,11 +205,13 @@ def _noting(load: Callable[[], Array], notes: list[str]) -> Array:
         raise
 
 
-def job_measurements(job: Job) -> pd.DataFrame:
+def job_measurements(job: Job, links: LinkCache) -> pd.DataFrame:
     """The table of the current image's corrected cells. Any thread may measure a snapshot."""
     work = job.images[job.current]
-    if (image := finished(work, job.spacing)) is None:
+    images = {each.image.name: finished(each) for each in job.images}
+    if (image := tracked(images, links)[work.image.name]) is None:
         raise NotFusedError(f"{work.image.name} has not been fused yet.")
+    image = _with_spacing(image, job.spacing)
     return measurements(filtered(image, job.cell_filter)).drop(columns=["image", "frame"])
 
 
@@ -312,11 +321,12 @@ def _export(
     # Pairs that were left over from another choice of cells would be trained on too.
     trainers = [place.parent for place in plan if place in _TRAINER_FILES.values()]
     replaces = [f"{own}/{name}" for own in trainers for name in earlier_pairs(folder / own / PAIRS)]
+    replaces += [name for place in plan for name in earlier_masks(folder, place)]
     with drafting(folder, replaces=replaces, overwrite=overwrite) as draft:
         for done, (place, write) in enumerate(plan.items()):
             if on_progress is not None:
                 on_progress(f"Writing {place.name}", done / len(plan))
-            (draft / place).parent.mkdir(exist_ok=True)
+            (draft / place).parent.mkdir(parents=True, exist_ok=True)
             write(draft / place)
         written = sorted(file.relative_to(draft) for file in draft.rglob("*") if file.is_file())
     return [folder / place for place in dict.fromkeys([*plan, *written])]
@@ -351,7 +361,11 @@ def _plan(
     for ending, inner in inner_images(images):
         own = _plan_with_classes(inner, set(kinds) - {WITHOUT_CLASSES})
         plan |= {with_ending(place, ending): write for place, write in own.items()}
-    if not (further := [key for key in kinds if key not in (*KINDS, "counts")]):
+    if "junctions" in kinds and (found := [image for image in images.values() if image]):
+        plan[Path(EXPORTS["junctions"].file_name)] = partial(write_junctions, images=found)
+    if "tracks" in kinds and any(images.values()):
+        plan |= plan_tracks(images)
+    if not (further := [key for key in kinds if key in ("workers", *_TRAINER_FILES)]):
         return plan
     if source.tasks is None:
         raise InputError(

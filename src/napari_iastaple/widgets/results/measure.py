@@ -37,6 +37,8 @@ _MEANINGS = {
     "shape_index": "The perimeter divided by the square root of the area. A disc has 3.54.",
     "intensity": "The mean inside the cell.",
     "wall_intensity": "The mean along the cell's wall.",
+    "track": "The cell's number in every frame, until it divides.",
+    "parent": "The track that divided into this one, or 0.",
     "at_edge": "The image's edge cuts the cell.",
 }
 _LEADING = (

@@ -13,6 +13,7 @@ from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import count, some_of
 from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINERS, TRAINING_CELLS
+from napari_iastaple.io.images.sources import movies_in
 from napari_iastaple.model.arrays import Spacing
 from napari_iastaple.model.job import Job
 from napari_iastaple.widgets.common import dialogs
@@ -125,6 +126,8 @@ _TIPS = {
     "geojson": _WITHOUT_WALL,
     "table": "Size, shape and intensities. Areas reach to the middle of the wall.",
     "counts": "How many cells each image has, and between which numbers the true count lies.",
+    "junctions": "Each wall's length and intensity, and a movie's neighbour exchanges.",
+    "tracks": "A mask for each frame and a list of the tracks, for other tracking programs.",
     "workers": "Scores, the platform's own ids, and whether to approve or reject each task.",
     "training": "Images and labels to train a model on, in the folder training.",
     "coco": "Images and masks with their classes, for detectron2 and others, in the folder coco.",
@@ -161,15 +164,19 @@ class ExportForm(QWidget):
         """Tick the usual files that suit the job. The user's ticks stay while that holds."""
         work = self._workspace.work
         packed = bool(work and work.result and work.result.parameters.kind.packed)
+        movie = bool(movies_in(self._workspace.project.images))
         for key, box in self.boxes.items():
             fits = EXPORTS[key].holds_volumes or self._workspace.layers.depth is None
+            unfit = "This format cannot hold a volume."
+            if key == "tracks":
+                fits, unfit = movie, "This format needs a movie."
             # Tissue Analyzer knows only a sheet of cells that share their walls.
             suits = fits and key in (*KINDS, "counts") and (packed or key != "tissue-analyzer")
             if suits != self._suited.get(key) or not fits:
                 box.setChecked(suits)
             self._suited[key] = suits
             box.setEnabled(fits)
-            tip = _TIPS.get(key) if fits else "This format cannot hold a volume."
+            tip = _TIPS.get(key) if fits else unfit
             box.setToolTip(tooltip(tip) if tip else "")
 
     def start(self) -> None:
