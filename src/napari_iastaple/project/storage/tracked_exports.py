@@ -18,13 +18,13 @@ from napari_iastaple.tracking.cache import LinkCache
 
 
 def _movies(images: Images) -> list[range]:
-    return movies_among(list(images), [each and each.shape for each in images.values()])
+    return movies_among(list(images), [each.shape if each else None for each in images.values()])
 
 
 def tracked(images: Images, links: LinkCache) -> Images:
     """The images with `tracks` for each frame of a movie. They are found when first asked for."""
     names, movies = list(images), _movies(images)
-    frames = [each and (name, each.all_cells, each.links) for name, each in images.items()]
+    frames = [(name, each.all_cells, each.links) if each else None for name, each in images.items()]
     table = cache(lambda: movie_tracks(movies, frames, links))
     rows = cache(lambda: table().groupby("image").indices)
 
