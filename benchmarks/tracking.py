@@ -49,13 +49,14 @@ def shuffled_movie(name: str) -> tuple[Labels, set[Link], set[Link]]:
 def by_laptrack(labels: Labels) -> pd.DataFrame:
     from laptrack import OverLapTrack
 
-    # The cost is 1 less the share of the later cell that the earlier one covers.
+    # The cost is 1 less the share of the later cell that the earlier one covers. Of four settings
+    # tried on the epidermis, this was the best.
     cost = 1.0, 0.0, 0.0, 0.0, -1.0
     tracker = OverLapTrack(
-        cutoff=0.9,
+        cutoff=0.7,
         metric_coefs=cost,
         gap_closing_cutoff=False,
-        splitting_cutoff=0.9,
+        splitting_cutoff=0.5,
         splitting_metric_coefs=cost,
     )
     cells, splits, _ = tracker.predict_overlap_dataframe(labels)
