@@ -8,12 +8,14 @@ import pytest
 import tifffile
 from scipy import ndimage
 from skimage.draw import disk
+from skimage.measure import find_contours
 
 import napari_iastaple as ia
 from napari_iastaple.editing.queue import queue_of
+from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import InputError
 from napari_iastaple.reports.report import write_report
-from tests.jobs.scenes import iastaple
+from tests.jobs.scenes import iastaple, save_image
 
 
 @cache
@@ -169,3 +171,91 @@ def test_nothing_credits_workers(tmp_path):
     assert " from a draft, " in repr(project.fuse(progress=False))
     write_report(project.job, tmp_path / "report.html")
     assert "Workers" not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def outlines(cells, ids):
+    rings = (find_contours(np.pad(cells == each, 1), 0.5)[0] - 0.5 for each in ids)
+    return pd.concat(
+        pd.DataFrame({"worker": "me", "task": 1, "polygon": at, "x": ring[:, 1], "y": ring[:, 0]})
+        for at, ring in enumerate(rings)
+    )
+
+
+def test_a_lone_mask_is_kept_and_ranked_and_still_teaches():
+    image, draft, merged, parts = flawed()
+    project = ia.Project(image, {"cellpose": draft})
+    result = project.fuse(progress=False)
+    assert_only_gained_walls(result.cells, draft)
+    head = set(queue_of(result).cells[:2])
+    assert merged in head
+    assert head & parts
+    assert result.cell_table.suspicion.sum() > 1.5
+    assert result.workers.worker.tolist() == ["cellpose"]
+    assert result.model.segments_images
+
+
+@pytest.mark.parametrize("planted", [8, 16, 30])
+def test_common_errors_do_not_pass_for_usual(planted):
+    rows, columns = np.indices((192, 240))
+    shifted = columns + np.random.default_rng(0).integers(40, size=12)[rows // 16]
+    cells = 1 + rows // 16 * 10 + shifted // 40
+    walls = ndimage.maximum_filter(cells, 2) != ndimage.minimum_filter(cells, 2)
+    image = ndimage.gaussian_filter(walls * 1.0, 1)
+    image += np.random.default_rng(0).normal(0, 0.05, image.shape)
+    whole = np.flatnonzero(np.bincount(cells.ravel()) == 16 * 40)
+    split = np.isin(cells, np.random.default_rng(0).permutation(whole)[:planted])
+    draft = cells + 200 * (split & (shifted % 40 < 20))
+    table = ia.fuse(image, draft=draft, progress=False).cell_table
+    assert 0.8 * planted < table.suspicion.sum() < 1.5 * planted
+
+
+@pytest.mark.parametrize("drawn", [1, 10])
+def test_outlines_that_agree_with_a_draft_change_none_of_its_cells(drawn):
+    image, cells = tissue()
+    # The image would join these cells, and split that one.
+    image = image.copy()
+    image[120:180, 120:180], image[30:70, 50] = 0, 1
+    result = ia.fuse(image, outlines(cells, cells[90, 10::20][:drawn]), draft=cells, progress=False)
+    assert_only_gained_walls(result.cells, cells)
+    assert (result.cell_table.support == "workers").sum() == drawn
+
+
+def test_an_outline_mends_its_own_place_in_a_draft_and_no_other():
+    image, draft, merged, parts = flawed()
+    cells = tissue()[1]
+    result = ia.fuse(image, outlines(cells, [cells[130, 130]]), draft=draft, progress=False)
+    assert len(result.cell_table) == 99
+    assert len(set(result.cells[ndimage.binary_erosion(np.isin(draft, [*parts]), None, 3)])) == 1
+    assert queue_of(result).cells[0] == merged
+
+
+def test_a_draft_has_a_say_in_the_target_and_gains_no_objects():
+    _, draft = objects()
+    rims = ndimage.gaussian_filter(1.0 * (ndimage.distance_transform_edt(draft) // 1 == 1), 1)
+    image = rims + np.random.default_rng(0).normal(0, 0.02, rims.shape)
+    draft[draft == 14] = 0
+    result = ia.fuse(image, outlines(draft, [56, 147, 203]), draft=draft, progress=False)
+    assert result.parameters.target == "objects"
+    assert set(result.cell_table.cell) == set(draft[draft > 0])
+
+
+@pytest.mark.parametrize("good", [True, False])
+def test_outlines_on_one_image_judge_the_draft_on_all(tmp_path, good):
+    for name, (image, cells) in zip("ab", map(tissue, range(2)), strict=True):
+        save_image(tmp_path / "images" / f"{name}.tif", image.astype(np.float32))
+        save_image(tmp_path / "masks" / f"{name}.tif", np.roll(cells, 9 * (not good), (0, 1)))
+    crowd = outlines(tissue()[1], tissue()[1][90, 10::20]).assign(image="a.tif")
+    project = ia.Project(tmp_path / "images", crowd, draft=tmp_path / "masks")
+    project.fuse(progress=False)
+    project.save(tmp_path / "work.iastaple")
+    other = ia.Project.open(tmp_path / "work.iastaple").results["b.tif"]
+    assert (other.cell_table.support == "draft").all() == good
+
+
+def test_a_merge_is_one_review():
+    image, cells = tissue()
+    project = ia.Project(image, draft=cells)
+    project.fuse(progress=False)
+    for row in range(10, 110, 20):
+        project.editor().merge(int(cells[row, 50]), int(cells[row, 70]))
+    assert "5 more cells" in shortfall(project.job, project.job.images[0]).advice

@@ -144,7 +144,6 @@ def test_a_layer_or_a_file_is_the_draft_and_no_worker(
 
     tifffile.imwrite(file := files[0].with_name("cellpose.tif"), sample.reference)
     dialogs.paths.append(str(file))
-    guide.data.extras.toggle.setChecked(True)
     click(guide.data.draft.file)
     settle()
     assert guide.data.draft.picker.currentText() == "cellpose.tif"

@@ -51,3 +51,18 @@ def test_review_of_a_draft_offers_no_workers(guide, sample, settle):
     settle()
     assert guide.workspace.job.fused
     assert guide.open("Review").legend.isHidden()
+
+
+def test_results_are_ready_only_when_no_wrong_cell_is_expected(guide, sample, settle):
+    draft = sample.reference.astype(np.int32)
+    draft[64:][np.isin(draft[64:], draft[63]) & (draft[64:] > 0)] += 1000
+    guide.workspace.set_project(Project(sample.image, draft=draft))
+    settle()
+    guide.fuse()
+    settle()
+    editor = guide.workspace.project.editor()
+    cells = editor.queue.cells
+    editor.accept(*cells[-10:])
+    assert guide.steps["Results"].state.text() == "Review first, or export as it is"
+    editor.accept(*cells)
+    assert guide.steps["Results"].state.text() == "Ready to export"

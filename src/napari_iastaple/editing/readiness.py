@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # Loads its parts on first use.
 
 from napari_iastaple.editing.corrections import reviewed_ids
 from napari_iastaple.errors import count
+from napari_iastaple.geometry.labels import unique_pairs
 from napari_iastaple.model.arrays import Mask
 from napari_iastaple.model.crowd import Task
 from napari_iastaple.model.job import ImageWork, Job
@@ -49,12 +51,24 @@ def shortfall(job: Job, work: ImageWork | None) -> Shortfall | None:
         undeclared = any(task.complete is None for task in _tasks(job, result))
         otherwise = ", or say that workers marked everything" * undeclared
         return Shortfall("Only what was drawn is found", f"Outline more {result.noun}s{otherwise}.")
-    reviewed = len(reviewed_ids(work))
-    missing = ENOUGH_CELLS - outlines - reviewed
-    if missing <= 0 or 0 < len(cells) <= reviewed:
+    reviewed = reviewed_ids(work)
+    missing = ENOUGH_CELLS - outlines - _decisions(work, reviewed)
+    if missing <= 0 or (len(cells) and reviewed.issuperset(cells.cell)):
         return None
     more = count(missing, f"more {result.noun}")
     return Shortfall("Too little to go on", f"Outline or review at least {more}.")
+
+
+def _decisions(work: ImageWork, reviewed: set[int]) -> int:
+    """How many reviews there were. Cells that traded pixels, as in a merge or a split, are one."""
+    if not reviewed or work.result is None or work.cells is None:
+        return 0
+    groups, changed = scipy.cluster.hierarchy.DisjointSet(reviewed), work.result.cells != work.cells
+    givers, takers, _ = unique_pairs(work.result.cells[changed], work.cells[changed])
+    for pair in zip(givers.tolist(), takers.tolist(), strict=True):
+        if reviewed.issuperset(pair):
+            groups.merge(*pair)
+    return int(groups.n_subsets)
 
 
 def _tasks(job: Job, result: Result) -> list[Task]:

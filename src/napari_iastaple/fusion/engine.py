@@ -26,6 +26,11 @@ from napari_iastaple.fusion.classes.inner import with_inner
 from napari_iastaple.fusion.classes.masks import check_class_masks, fuse_class_masks
 from napari_iastaple.fusion.classes.objects import classify_objects
 from napari_iastaple.fusion.draft.review import review_draft
+from napari_iastaple.fusion.draft.standing import (
+    is_undisputed,
+    ranked_as_draft,
+    with_standing_draft,
+)
 from napari_iastaple.fusion.finish.corrected import known_labels
 from napari_iastaple.fusion.finish.outcome import build_result
 from napari_iastaple.fusion.methods import METHODS
@@ -154,11 +159,12 @@ def run(
         if crowd.drafts and not crowd.tasks and pooled is None:
             problem = prepare(pixels, crowd.draft, parameters, None, volume, register=False)
             return (yield from review_draft(problem, corrections, tissue))
+        lone = chosen.takes_draft and is_undisputed(crowd)
         stages = Stages()
         if cache is not None:
             stages = cache.stages((_key(pixels, crowd, parameters, pooled), spacing, teaching))
         problem = stages.get(Problem) or prepare(
-            pixels, crowd, parameters, pooled, volume, register
+            pixels, crowd, parameters, pooled, volume, register and not lone
         )
         stages.put(problem)
         settled = replace(parameters, target=problem.parameters.target)
@@ -191,7 +197,13 @@ def run(
                 texture_of(solved.gray, solved.scales.cell_width) if chosen.reads_image else None
             ),
         )
-        return result if texture is None else with_look(result, solved, texture, spacing)
+        result = result if texture is None else with_look(result, solved, texture, spacing)
+        if lone and not teaching:
+            return (yield from ranked_as_draft(result, problem, corrections, tissue))
+        if problem.draft is not None and problem.draft.area.any():
+            alone = partial(prepare, pixels, crowd.draft, settled, None, volume, register=False)
+            return (yield from with_standing_draft(result, problem, alone, corrections, tissue))
+        return result
 
     # The thread count must hold inside the generator without leaking into its caller.
     context = copy_context()

@@ -40,6 +40,8 @@ def pool_models(*models: LearnedModel) -> LearnedModel:
     if sizes := [model.class_counts.shape[1] for model in models if model.class_counts is not None]:
         by_class = [known_class_counts(workers, model, max(sizes)) for model in models]
         best = replace(best, class_counts=np.sum(by_class, axis=0))
+    if checks := [model.draft_checks for model in models if model.draft_checks is not None]:
+        best = replace(best, draft_checks=np.sum(checks, axis=0))
     if all(model.confusion is None for model in models):
         return replace(best, workers=workers)
     counts = np.sum([known_counts(workers, model) for model in models], axis=0)

@@ -24,8 +24,11 @@ DISTRUST = "Do not trust this result"
 # Values of `reason` in the cell table. The review recognises them by their text.
 IMAGE_ONLY = "Image only: no worker outlined it."
 DRAFT_ONLY = "Draft only: no worker outlined it."
+UNCONFIRMED = "One outline only: nobody confirmed it."
 SPLIT_BY_SOME = "Workers disagree: some drew a smaller cell in it."
 JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
+
+DRAFT_UNUSED = "The draft was not used, since it seems to make more errors than the image alone."
 
 
 def class_values(names: Sequence[str]) -> dict[str, int]:
@@ -72,6 +75,8 @@ class LearnedModel:
     iastaple-plus fuses cells."""
     class_counts: Array | None = None
     """(workers, classes, classes) counts of objects, indexed [worker, true class, vote]."""
+    draft_checks: Array | None = None
+    """How many of the cells that workers outlined a draft has, and how many they outlined."""
     channel_weights: Array | None = None
     """How the channels were mixed into one gray image."""
     crowd_shift: Array | None = None

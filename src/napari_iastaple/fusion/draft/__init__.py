@@ -1,1 +1,1 @@
-"""A draft that nobody annotated: its cells stay as they are, and are ranked for review."""
+"""A segmentation that nobody disputes: its cells stay as they are, and are ranked for review."""

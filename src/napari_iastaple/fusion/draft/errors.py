@@ -3,6 +3,9 @@
 A draft is mostly right. So its neighbours are examples of two cells, and the halves of its cells
 are examples of one. A logistic regression learns to tell them apart, and the examples that it
 contradicts are the suspects. EM takes those out of the lesson, and finds how common they are.
+
+Common errors make their own shapes look usual, but not a wall where the image shows none. So a
+second regression sees the image alone, and the two have an equal say.
 """
 
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logit
 
-from napari_iastaple.fusion.draft.pairs import Pairs
+from napari_iastaple.fusion.draft.pairs import IMAGE_FEATURES, Pairs
 from napari_iastaple.fusion.logistic import fit_logistic, sigmoid
 from napari_iastaple.model.arrays import Array
 
@@ -30,6 +33,8 @@ _DEGREES = 30
 """Of Student's t. Tails a little heavier than a Gaussian's keep the chances from certainty."""
 _FIRST_WALLS = np.array([4, 8, 12])
 """For a draft with hardly any neighbours: made-up walls, which score so much above the cuts."""
+_INEXACT = 0.25
+"""A cut follows a hidden wall only roughly, and loses this share of a wall's lead over cuts."""
 _LEAST_SPREAD = 0.3
 """Of a feature or a score. Where all cells are alike, a trifle must not stand out."""
 
@@ -69,24 +74,38 @@ def error_chances(walls: Pairs, cuts: Sequence[Pairs], cells: int) -> tuple[Arra
         return false + _USUAL_RATE, double
     features = _standardised([walls, *cuts])
     two = np.arange(len(features)) < len(false)
-    prior = np.r_[np.full(features.shape[1] - 1, _PRIOR_WEIGHT), 0]
-    precision = np.r_[np.full(features.shape[1] - 1, _PRECISION), 0.01]
+    by_image = np.r_[np.isin(list(walls.features), IMAGE_FEATURES), True]
     wall_rate, cell_rate = _USUAL_RATE * cells / max(len(false), cells), _USUAL_RATE
     for _ in range(_ROUNDS):
         weight = np.r_[1 - false, 1 - double[cut]]
-        weights = fit_logistic(features, two, prior, precision, weight)
-        score = np.einsum("ef,f->e", features, weights)
-        best = np.full(cells + 1, -np.inf)
-        np.maximum.at(best, cut, score[~two])
-        of_cuts = _Scores.of(score[~two])
-        of_walls = _Scores.of(np.r_[score[two], of_cuts.middle + _FIRST_WALLS])
-        false = sigmoid(logit(wall_rate) - of_walls.log_ratio(of_cuts, score[two]))
-        # If a cell is two, its best cut is a wall. That of an odd cell varies as any cut does.
-        of_best = _Scores(float(np.median(best[np.unique(cut)])), of_cuts.spread)
-        double = sigmoid(logit(cell_rate) + of_walls.log_ratio(of_best, best))
+        scores = (_fitted(each, two, weight) for each in (features, features[:, by_image]))
+        ratios = [_log_ratios(each[two], each[~two], cut, cells) for each in scores]
+        is_false, is_double = (np.mean(each, axis=0) for each in zip(*ratios, strict=True))
+        false, double = sigmoid(logit(wall_rate) + is_false), sigmoid(logit(cell_rate) + is_double)
         wall_rate = _rate(false.sum(), cells) * cells / max(len(false), cells)
         cell_rate = _rate(double.sum(), cells)
     return false, double
+
+
+def _fitted(features: Array, two: Array, weight: Array) -> Array:
+    """Each pair's score for being two cells."""
+    prior = np.r_[np.full(features.shape[1] - 1, _PRIOR_WEIGHT), 0]
+    precision = np.r_[np.full(features.shape[1] - 1, _PRECISION), 0.01]
+    return np.einsum("ef,f->e", features, fit_logistic(features, two, prior, precision, weight))
+
+
+def _log_ratios(walls: Array, cuts: Array, cut: Array, cells: int) -> tuple[Array, Array]:
+    """What the scores say for each wall being false, and by number for each cell being two."""
+    best = np.full(cells + 1, -np.inf)
+    np.maximum.at(best, cut, cuts)
+    of_cuts, of_best = _Scores.of(cuts), _Scores.of(best[np.unique(cut)])
+    examples = np.r_[walls, of_cuts.middle + _FIRST_WALLS]
+    # Only the weaker half of the walls can be mistaken for cuts, so it alone gives the spread.
+    weaker = examples[examples <= (middle := np.median(examples))]
+    of_walls = _Scores.of(np.r_[weaker, 2 * middle - weaker])
+    # If a cell is two, its best cut is nearly a wall.
+    of_hidden = _Scores(middle - _INEXACT * (middle - of_best.middle), of_walls.spread)
+    return -of_walls.log_ratio(of_cuts, walls), of_hidden.log_ratio(of_best, best)
 
 
 def background_chances(contrast: Array) -> Array:

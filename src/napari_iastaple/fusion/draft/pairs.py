@@ -16,6 +16,8 @@ from napari_iastaple.geometry.labels import BARRED, part_cells, unique_pairs, wa
 from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.model.arrays import Array, Labels, Mask
 
+IMAGE_FEATURES = "boundary", "boundary log odds", "no gaps", "beside the rim", "gray"
+"""Those that tell what the image shows along the wall."""
 _TURNS = np.arange(4) * np.pi / 4
 """The directions in which a cell is cut, from its long axis."""
 _SEED_DEPTH = 5.0

@@ -35,9 +35,9 @@ from napari_iastaple.model.result import DRAFT_ONLY, Corrections, Progress, Resu
 
 _REASONS = {
     "": DRAFT_ONLY,
-    "merge": "Unlike the draft's other cells: it may be part of a neighbour.",
-    "split": "Unlike the draft's other cells: it may be two cells.",
-    "delete": "Unlike the draft's other cells: it looks like background.",
+    "merge": "Unlike the other cells: it may be part of a neighbour.",
+    "split": "Unlike the other cells: it may be two cells.",
+    "delete": "Unlike the other cells: it looks like background.",
 }
 _UNCHECKED = (
     "Nobody annotated this image, so the cells are the draft's. The review cannot list those that "
@@ -55,12 +55,20 @@ _NEAR = 0.25
 
 
 def review_draft(
-    problem: Problem, corrections: Corrections | None, tissue: Mask | None
+    problem: Problem,
+    corrections: Corrections | None,
+    tissue: Mask | None,
+    drafted: Labels | None = None,
+    named: Labels | None = None,
 ) -> Generator[Progress, None, Result]:
-    """`problem` has the draft as its only worker. The cells that the user corrected teach too."""
+    """`problem` has the draft as its only worker. The cells that the user corrected teach too.
+
+    `drafted` takes the place of the draft's cells, and `named` lends its ids to those that it has.
+    """
     shape, packed, scales = problem.image_shape, problem.packed, problem.scales
-    drafted = draft_labels(problem.as_drawn, shape, packed)
-    cells = number_cells(make_room(drafted, corrections, tissue, packed), drafted, corrections)
+    drafted = draft_labels(problem.as_drawn, shape, packed) if drafted is None else drafted
+    named = drafted if named is None else named
+    cells = number_cells(make_room(drafted, corrections, tissue, packed), named, corrections)
     ids = np.union1d([0], np.flatnonzero(areas(cells)))
     number = np.zeros(ids[-1] + 1, np.int32)
     number[ids] = np.arange(len(ids))
@@ -92,6 +100,8 @@ def review_draft(
     order = np.argsort(false, kind="stable")
     merge[walls.first[order]], partner[walls.first[order]] = false[order], ids[walls.second[order]]
     blank = np.zeros(len(ids)) if packed else background_chances(regions.contrast())
+    # To the image, background is all boundary, and so is any cut through it.
+    double *= 1 - blank
     chances = np.array([merge, double, blank])[:, 1:]
 
     table = _cell_table(cells, chances, partner[1:], packed)

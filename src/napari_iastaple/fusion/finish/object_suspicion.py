@@ -9,10 +9,15 @@ from napari_iastaple.geometry.runs import encode
 from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import volume_neighbours
 from napari_iastaple.model.arrays import Array, Labels, Mask
-from napari_iastaple.model.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME, SPLIT_BY_SOME
+from napari_iastaple.model.result import (
+    DRAFT_ONLY,
+    IMAGE_ONLY,
+    JOINED_BY_SOME,
+    SPLIT_BY_SOME,
+    UNCONFIRMED,
+)
 
 _MISSED_BY_SOME = "Workers disagree: some did not outline it."
-_UNCONFIRMED = "One outline only: nobody confirmed it."
 _FINE = "Nothing looks wrong."
 _DISSENT = 0.5
 """Votes against an object from this weight on are worth naming."""
@@ -58,7 +63,7 @@ def object_tables(
     lone = drawn & (votes <= 1)
     reason = np.select(
         [support == "image", support == "draft", worst == 1, worst == 2, worst == 3, lone],
-        [IMAGE_ONLY, DRAFT_ONLY, _MISSED_BY_SOME, SPLIT_BY_SOME, JOINED_BY_SOME, _UNCONFIRMED],
+        [IMAGE_ONLY, DRAFT_ONLY, _MISSED_BY_SOME, SPLIT_BY_SOME, JOINED_BY_SOME, UNCONFIRMED],
         _FINE,
     )
     suspect = (exists < 0.7) | (silent >= votes) & drawn

@@ -113,7 +113,9 @@ def choose_target(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:
 def cells_or_objects(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:
     """The choice for outlines that are known to be of instances, none inside another."""
     total = weight = unclear = 0.0
-    for image, crowd in placed:
+    # A draft has its say as it would alone, so that a few outlines do not overturn its target.
+    witnesses = ((image, each) for image, crowd in placed for each in (crowd, crowd.draft))
+    for image, crowd in witnesses:
         masks = [task for task in crowd.tasks if task.painted and task.outlines]
         drawn = replace(crowd, tasks=tuple(task for task in crowd.tasks if not task.painted))
         if masks:

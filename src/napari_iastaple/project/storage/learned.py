@@ -49,5 +49,7 @@ def check_method(parameters: Parameters) -> None:
 
 def _job_with(model: LearnedModel, parameters: Parameters) -> Job:
     # The new results are passed on, and have no use for the workers' names.
-    model = replace(model, workers=(), confusion=None, class_counts=None, crowd_shift=None)
+    model = replace(
+        model, workers=(), confusion=None, class_counts=None, draft_checks=None, crowd_shift=None
+    )
     return Job(parameters=replace(parameters, threads=None), learned=model)

@@ -36,7 +36,7 @@ class DataPage(Page):
         for picker in (self.draft.picker, self.tissue.picker):
             picker.picked.connect(partial(self._release, picker))
         self.image = ImageChoice(workspace)
-        self.extras = Section("Draft and tissue mask", self.draft, self.tissue)
+        self.extras = Section("Tissue mask", self.tissue)
         self.crowd.layers.read()  # An image that was open has been taken up by now.
         self.drawing = DrawingPanel(workspace)
         self.draw = button(
@@ -51,6 +51,8 @@ class DataPage(Page):
             self.crowd,
             self.summary,
             self.crowd.reading,
+            heading("A Cellpose result, or another program's"),
+            self.draft,
             self.extras,
         )
         self.body.addWidget(choices)

@@ -97,6 +97,8 @@ def _results(workspace: Workspace) -> State:
         unlike = (work for work in workspace.job.images if work.result and work.result.unlike)
         if any(shortfall(workspace.job, work) for work in (workspace.work, *unlike)):
             return State("Not to be relied on yet", "warning")
+        if workspace.review.editor is not None and _review(workspace).level != "done":
+            return State("Review first, or export as it is")
         return State("Ready to export")
     several = workspace.job.images and len(workspace.job.crowd.workers) > 1
     return State("Agreement between workers" if several else "Nothing yet")

@@ -38,6 +38,7 @@ from napari_iastaple.geometry.labels import (
 from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.learned import PlusModel
+from napari_iastaple.model.result import DRAFT_UNUSED
 from napari_iastaple.runtime.parallel import both
 
 _PAINTED_WEIGHT = 2.0
@@ -199,8 +200,7 @@ def _with_corrections(estimate: Estimate, decided: Decided, corrected: Labels) -
 def _messages(problem: Problem, learned: _Learned) -> tuple[str, ...]:
     if problem.draft is None:
         return (TOO_LITTLE,) if learned.found.network is None else ()
-    unused = "The draft was not used, since it seems to make more errors than the image alone."
-    return (unused,) if learned.judge.draft is None else ()
+    return (DRAFT_UNUSED,) if learned.judge.draft is None else ()
 
 
 def _blanks(found: Oversegmentation, cells: Partition, is_cell: Mask) -> tuple[str, ...]:
