@@ -40,8 +40,8 @@ def drafted(project):
 def test_the_draft_reaches_the_method_and_is_no_worker(monkeypatch):
     problems, prepare = [], engine.prepare
 
-    def spy(*arguments):
-        problems.append(prepare(*arguments))
+    def spy(*arguments, **options):
+        problems.append(prepare(*arguments, **options))
         return problems[-1]
 
     monkeypatch.setattr(engine, "prepare", spy)

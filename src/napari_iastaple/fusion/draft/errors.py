@@ -104,7 +104,10 @@ def _log_ratios(walls: Array, cuts: Array, cut: Array, cells: int) -> tuple[Arra
     weaker = examples[examples <= (middle := np.median(examples))]
     of_walls = _Scores.of(np.r_[weaker, 2 * middle - weaker])
     # If a cell is two, its best cut is nearly a wall.
-    of_hidden = _Scores(middle - _INEXACT * (middle - of_best.middle), of_walls.spread)
+    loss = _INEXACT * (middle - of_best.middle)
+    of_hidden = _Scores(middle - loss, of_walls.spread)
+    # However alike the cells are, the cut of an odd one may gain by chance what another loses.
+    of_best = _Scores(of_best.middle, max(of_best.spread, loss / 2))
     return -of_walls.log_ratio(of_cuts, walls), of_hidden.log_ratio(of_best, best)
 
 
