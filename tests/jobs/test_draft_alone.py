@@ -259,3 +259,11 @@ def test_a_merge_is_one_review():
     for row in range(10, 110, 20):
         project.editor().merge(int(cells[row, 50]), int(cells[row, 70]))
     assert "5 more cells" in shortfall(project.job, project.job.images[0]).advice
+
+
+def test_a_draft_that_lacks_half_the_outlined_cells_is_mended_elsewhere_too():
+    image, cells = tissue()
+    rows = np.indices(cells.shape)[0]
+    draft = cells + 1000 * ((cells % 2 == 0) & (rows % 20 < 10))
+    result = ia.fuse(image, outlines(cells, cells[90, 10::20]), draft=draft, progress=False)
+    assert abs(len(result.cell_table) - 100) <= 2

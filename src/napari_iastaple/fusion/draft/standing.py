@@ -30,10 +30,10 @@ _SAME = 0.65
 """The IoU from which two cells are the same. At 0.5 a cell would match its larger half."""
 _ALIKE = 0.8
 """The IoU from which what is left of either could not be a cell."""
-_WORKER_ERRORS, _LEAST_IMAGE_ERRORS = 0.03, 0.03
-"""Shares of cells. A faultless draft lacks the workers' wrong ones."""
+_USUAL_MISSES = 0.06
+"""The share of outlined cells that a clear image lacks: half by its fault, half by the workers'."""
 _LUCK = 0.05
-"""A draft falls if one as good as the image would lack so many outlined cells less often."""
+"""If a good draft would lack so many less often, the method weighs this one against the image."""
 _STANDS = (
     "The draft stands wherever nobody drew, since the outlines do not show that it errs more than "
     "the image alone. The review cannot list the cells that it missed."
@@ -84,9 +84,7 @@ def with_standing_draft(
         checks = problem.pooled.draft_checks
     # The review picks the wrong cells, so only those that it confirmed are evidence.
     found, tested = checks + np.count_nonzero(twin[ids[checked]])
-    guessed = table.suspicion[~outlined & ~checked]
-    image_errors = max(guessed.sum() / max(len(guessed), 1), _LEAST_IMAGE_ERRORS)
-    chance = bdtrc(tested - found - 1, tested, min(image_errors + _WORKER_ERRORS, 1))
+    chance = bdtrc(tested - found - 1, tested, _USUAL_MISSES)
     if problem.teaching or (found < tested and chance < _LUCK):
         return fused
 
