@@ -61,6 +61,7 @@ from napari_iastaple.fusion.transfer import (
     resized_scales,
     with_look,
 )
+from napari_iastaple.fusion.witnesses import Witness
 from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
 from napari_iastaple.geometry.labels import components
 from napari_iastaple.geometry.outlines import Outlines, cover
@@ -95,6 +96,7 @@ def run(
     volume: bool = False,
     classes: Classes | None = None,
     register: bool = True,
+    witnesses: tuple[Witness, ...] = (),
 ) -> Generator[Progress, None, Result]:
     """Fuse one image's tasks, reporting progress on the way.
 
@@ -119,7 +121,7 @@ def run(
     stop
         Set it to get the estimate so far.
     cache
-        Speeds up a later run that differs only in its corrections or its tissue mask.
+        Speeds up a later run that differs only in its corrections, tissue mask or witnesses.
     method
         Takes the place of the one that `parameters` names, such as to swap one of its stages.
     volume
@@ -128,6 +130,8 @@ def run(
         Those of the whole job. By default, those of `crowd`.
     register
         Whether all outlines may be moved to where they fit the image.
+    witnesses
+        Neighbouring frames of a movie, which vote on walls.
     """
     chosen, shape = method or METHODS[parameters.method], pixels.shape[: 2 + volume]
     crowd = crowd.declared(parameters.complete)
@@ -171,6 +175,7 @@ def run(
         problem = replace(
             problem, parameters=settled, stop=stop or Event(), stages=stages, teaching=teaching
         )
+        problem = replace(problem, witnesses=witnesses)
         fixed = _on_sheet(corrections)
         solved, fitting = _at_learned_size(problem, fixed, spacing)
         if rescaled := solved.shape != problem.shape:

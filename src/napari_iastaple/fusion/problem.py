@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_iastaple.fusion.instances.grouping import Objects
 from napari_iastaple.fusion.prepare.scales import Scales
+from napari_iastaple.fusion.witnesses import Witness
 from napari_iastaple.geometry.bodies import bodies_by_task
 from napari_iastaple.geometry.filters import enlarge, repeat, sample, shrink
 from napari_iastaple.geometry.labels import watershed
@@ -83,6 +84,8 @@ class Problem:
     """What the user should know about how the inputs were taken."""
     teaching: bool = False
     """The model is wanted for other images, even if this one could do without it."""
+    witnesses: tuple[Witness, ...] = ()
+    """Neighbouring frames, at the image's own size. No stage may depend on them."""
 
     @property
     def shape(self) -> Shape:
@@ -247,6 +250,8 @@ class Method(Protocol):
     """If not, it has no answer where nobody drew."""
     takes_draft: ClassVar[bool] = False
     """If not, a draft is refused."""
+    takes_witnesses: ClassVar[bool] = False
+    """Whether neighbouring frames vote on the walls of packed cells."""
     takes_volumes: ClassVar[bool] = True
     bytes_per_pixel: ClassVar[int] = 35
     """Of memory at its peak, as measured at several sizes."""

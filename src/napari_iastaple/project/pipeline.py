@@ -7,11 +7,11 @@ takes the results, and in the `Executor` that does the work.
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 from typing import Protocol
 
@@ -25,6 +25,7 @@ from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.models import pool_models
 from napari_iastaple.fusion.prepare.target import TargetChoice, cells_or_objects, choose_target
 from napari_iastaple.fusion.problem import FusionCache
+from napari_iastaple.fusion.witnesses import REACH, Witness
 from napari_iastaple.geometry.completeness import completeness_question
 from napari_iastaple.geometry.crowd_classes import (
     Classes,
@@ -37,13 +38,14 @@ from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.io.annotations.placement import crowd_for_image, order_warnings
 from napari_iastaple.io.annotations.plausibility import reading_question
-from napari_iastaple.io.images.sources import has_movie
+from napari_iastaple.io.images.sources import has_movie, movies_in
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS, Parameters, Target
 from napari_iastaple.model.result import Corrections, LearnedModel, Progress, Result
 from napari_iastaple.model.scratch import Scratch
+from napari_iastaple.project.movie import Movie, neighbours
 from napari_iastaple.runtime.memory import memory_limit
 
 OnProgress = Callable[[Progress], object]
@@ -70,6 +72,26 @@ class Plan:
         asked = self.job.parameters
         return replace(asked, target=self.choice.settle(asked.target))
 
+    @cached_property
+    def movies(self) -> list[range]:
+        """The indices of each movie whose frames check each other."""
+        images = [work.image for work in self.job.images]
+        return [] if self.parameters.kind.by_pixel else movies_in(images)
+
+    def votes_in(self, movie: range) -> bool:
+        """Whether its frames also vote on each other's walls."""
+        parameters, job = self.parameters, self.job
+        able = METHODS[parameters.method].takes_witnesses and parameters.kind.packed
+        flat = all(len(job.images[at].image.shape) == 2 for at in movie[:1] if at in self.crowds)
+        return able and flat and not job.draft_alone
+
+    def neighbours(self, index: int, present: Collection[int]) -> list[int]:
+        """Those of the `present` images on which an image's result depends."""
+        for movie in self.movies:
+            if index in movie:
+                return neighbours(movie, index, present, REACH * self.votes_in(movie) + 1)
+        return []
+
     @property
     def placed_crowd(self) -> Crowd:
         """The whole crowd, with the notes from reading it and from placing it on each image."""
@@ -92,7 +114,10 @@ class Store(Protocol):
     def begin(self, wanted: Sequence[int], taught_by: Sequence[int]) -> Sequence[int]:
         """Learning is over. Return those of the wanted images that still need a result."""
 
-    def put_result(self, index: int, work: ImageWork, result: Result) -> None: ...
+    def put_result(
+        self, index: int, work: ImageWork, result: Result, neighbours: Sequence[int] = ()
+    ) -> None:
+        """`neighbours` are the other frames that had a part in the result."""
 
 
 @dataclass(eq=False)
@@ -116,7 +141,9 @@ class MemoryStore:
     def begin(self, wanted: Sequence[int], taught_by: Sequence[int]) -> Sequence[int]:
         return wanted
 
-    def put_result(self, index: int, work: ImageWork, result: Result) -> None:
+    def put_result(
+        self, index: int, work: ImageWork, result: Result, neighbours: Sequence[int] = ()
+    ) -> None:
         self.results[index] = self._scratch.stow(result) if len(self.job.images) > 1 else result
 
 
@@ -135,6 +162,7 @@ class Fusion:
     teaching: bool = False
     volume: bool = False
     classes: Classes | None = None
+    witnesses: tuple[Witness, ...] = ()
 
 
 class Executor(Protocol):
@@ -318,7 +346,8 @@ def run(
 
     Where there are several images, each annotated one is first fused alone, and only its model is
     kept. Then every image is fused with those models pooled. For the images that nobody annotated,
-    the pooled model first learns from the user's corrections.
+    the pooled model first learns from the user's corrections. The frames of a movie then check each
+    other; see `project.movie`.
 
     Parameters
     ----------
@@ -347,7 +376,7 @@ def run(
     if plan.job.draft_alone or (not several and plan.job.learned is None):
         todo = store.begin(order, [])
         state.steps = len(todo)
-        state.for_each("Fusing" * several, todo, lambda index: state.fuse(index, None))
+        state.fuse_all("Fusing" * several, todo, lambda index: None)
         _require_work(plan.job, plan.crowds, state.failures)
         return None, state.failures
 
@@ -369,8 +398,8 @@ def run(
     if len(taught_by) == 1 and plan.job.learned is None:
         # The only annotated image has nothing to learn from itself.
         models[taught_by[0]] = None
-    taught = _with_corrections(plan, pooled) if set(todo) - models.keys() else pooled
-    state.for_each("Fusing", todo, lambda index: state.fuse(index, models.get(index, taught)))
+    taught = _with_corrections(plan, pooled) if plan.crowds.keys() - models.keys() else pooled
+    state.fuse_all("Fusing", todo, lambda index: models.get(index, taught))
     _require_work(plan.job, plan.crowds, state.failures)
     return pooled, state.failures
 
@@ -406,22 +435,28 @@ class _Run:
         self.estimates: dict[int, tuple[ImageWork, Result]] = {}
         """What to keep if the run is stopped while it learns."""
         self.steps = self.finished = 0
-        self._stage, self._at_once = "", 1
+        self._stage, self._at_once, self._counts = "", 1, True
         self._under_way: dict[int, float] = {}
         self._lock = threading.Lock()
         self._cancelled = False
 
-    def for_each(self, stage: str, indices: Sequence[int], task: Callable[[int], None]) -> None:
+    @cached_property
+    def _slots(self) -> int:
+        return self._executor.slots(self._plan)
+
+    def for_each(
+        self, stage: str, indices: Sequence[int], task: Callable[[int], None], counts: bool = True
+    ) -> None:
         def attempt(index: int) -> None:
             if self._cancelled or (self.stop.is_set() and self.finished):
                 return
             task(index)
             with self._lock:
                 self._under_way.pop(index, None)
-                self.finished += 1
+                self.finished += counts
 
-        self._stage = stage
-        self._at_once = min(self._executor.slots(self._plan), len(indices)) if indices[1:] else 1
+        self._stage, self._counts = stage, counts
+        self._at_once = min(self._slots, len(indices)) if indices[1:] else 1
         if self._at_once == 1:
             for index in indices:
                 attempt(index)
@@ -443,12 +478,53 @@ class _Run:
             if work.result is None and (result.stopped or index == self._plan.job.current):
                 self.estimates[index] = done
 
-    def fuse(self, index: int, pooled: LearnedModel | None) -> None:
-        if done := self._attempt(index, pooled, learning=False):
-            self._store.put_result(index, *done)
+    def fuse_all(
+        self, stage: str, todo: Sequence[int], model: Callable[[int], LearnedModel | None]
+    ) -> None:
+        def fuse(
+            index: int, cache: FusionCache | None, witnesses: tuple[Witness, ...]
+        ) -> tuple[ImageWork, Result] | None:
+            cache = (self._cache if index == self._plan.job.current else None) or cache
+            return self._attempt(index, model(index), False, cache, witnesses)
+
+        def still(index: int) -> None:
+            if done := fuse(index, None, ()):
+                self._store.put_result(index, *done)
+
+        movie_of = {index: movie for movie in self._plan.movies for index in movie}
+        for movie in dict.fromkeys(map(movie_of.get, todo)):
+            own = [index for index in todo if movie_of.get(index) == movie]
+            if movie is None:
+                self.for_each(stage, own, still)
+            else:
+                self._fuse_movie(stage, own, Movie(movie, fuse, voting=self._plan.votes_in(movie)))
+
+    def _fuse_movie(self, stage: str, todo: list[int], movie: Movie) -> None:
+        waiting, present = set(todo), self._plan.crowds.keys() - self.failures.keys()
+        self.steps += len({j for i in todo for j in self._plan.neighbours(i, present)} - waiting)
+
+        def put(index: int) -> None:
+            self._store.put_result(index, *movie.result(index))
+            waiting.remove(index)
+
+        # Onwards from the frame on show, and then from the start.
+        order = sorted(todo, key=lambda index: (index < todo[0], index))
+        for step, frames, ready in movie.steps(order, present, self._slots):
+            self.for_each(stage, frames, step, counts=step == movie.fuse_alone)
+            self.for_each(stage, [i for i in ready if i not in self.failures], put, counts=False)
+            if self.stop.is_set():
+                for index, done in movie.so_far().items():
+                    if index in waiting:
+                        self._store.put_result(index, *done)
+                return
 
     def _attempt(
-        self, index: int, pooled: LearnedModel | None, learning: bool
+        self,
+        index: int,
+        pooled: LearnedModel | None,
+        learning: bool,
+        cache: FusionCache | None = None,
+        witnesses: tuple[Witness, ...] = (),
     ) -> tuple[ImageWork, Result] | None:
         job = self._plan.job
         try:
@@ -464,11 +540,11 @@ class _Run:
                 teaching=learning,
                 volume=len(work.image.shape) == 3,
                 classes=self._plan.classes,
+                witnesses=witnesses,
             )
             if not learning:
                 corrections = collect_corrections(work)
                 fusion = replace(fusion, previous=work.result, corrections=corrections)
-            cache = self._cache if index == job.current and not learning else None
             report = partial(self._report, index)
             result = self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
             asked = job.parameters.target
@@ -493,7 +569,7 @@ class _Run:
             return
         with self._lock:
             if self._stage:
-                self._under_way[index] = progress.fraction
+                self._under_way[index] = progress.fraction * self._counts
                 name = self._plan.job.images[index].image.name
                 progress = replace(
                     progress,

@@ -17,6 +17,7 @@ from napari_iastaple.model.result import Corrections, LearnedModel
 class IastaplePlus(Method):
     reads_image = True
     takes_draft = True
+    takes_witnesses = True
     bytes_per_pixel = 65
     suspicion_weights = "suspicion-plus"
 

@@ -158,8 +158,15 @@ class ResultsFolder:
             return wanted
         lessons = fingerprint([self._keys[index] for index in taught_by])
         self._result_keys = {index: fingerprint(self._keys[index], lessons) for index in wanted}
-        self.done = {index for index in wanted if self._resuming and self._holds(index)}
-        in_the_way = self._image_files(self._all_folders - {self._folders[at] for at in self.done})
+        held = {index for index in wanted if self._resuming and self._holds(index)}
+        # A frame is fused again if a neighbour has changed, or was missing.
+        self.done = {
+            index
+            for index in held
+            if record_in(self._place(index)).get("neighbours", [])
+            == [self._keys[at] for at in self._plan.neighbours(index, self._result_keys)]
+        }
+        in_the_way = self._image_files(self._all_folders - {self._folders[at] for at in held})
         in_the_way += [] if self._resuming else self._top_files
         present = [path for name in in_the_way if (path := self.path / name).exists()]
         check_outputs(present, overwrite=self._overwrite, why=_OTHER_JOB)
@@ -172,7 +179,9 @@ class ResultsFolder:
         self.resumed = len(self.done)
         return [index for index in wanted if index not in self.done]
 
-    def put_result(self, index: int, work: ImageWork, result: Result) -> None:
+    def put_result(
+        self, index: int, work: ImageWork, result: Result, neighbours: Sequence[int] = ()
+    ) -> None:
         crowd = self._plan.crowds[index]
         messages = tuple(map(self._files.without_folders, result.messages))
         recorded = replace(result, messages=messages)
@@ -180,6 +189,8 @@ class ResultsFolder:
         verdict = {"shortfall": str(lack or "")}
         if self._several:
             record, place = self._image_record(index) | verdict, self._place(index)
+            if neighbours:
+                record["neighbours"] = [self._keys[at] for at in neighbours]
             _write_image(place, work, crowd, recorded, record, self._files_in(place))
         else:
             scores = _write_image(

@@ -48,6 +48,12 @@ class Voters:
     aim: Array
     """For each outline, the area in pixels that it may hold or miss without meaning to."""
 
+    @classmethod
+    def aiming(cls, cover: Cover, task: Array, most: Array | float) -> "Voters":
+        """Outlines that stray by a share of their area, of which at most `most` counts."""
+        enclosed = np.bincount(cover.polygon, cover.pixels, len(task))
+        return cls(cover, task, 0.3 * np.minimum(enclosed, most).clip(min=1))
+
     def over(self, region: Array) -> "Voters":
         """The same outlines, after the regions are renumbered."""
         return replace(self, cover=self.cover.over(region))

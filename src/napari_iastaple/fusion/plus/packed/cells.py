@@ -25,6 +25,7 @@ from napari_iastaple.fusion.plus.packed.partitions import (
     join_plainly_false,
     learn_from_job,
 )
+from napari_iastaple.fusion.plus.packed.time_votes import TimeVotes
 from napari_iastaple.fusion.plus.packed.walls import WallClassifier, cell_shapes
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps, Verdicts
 from napari_iastaple.geometry.filters import blur
@@ -76,10 +77,10 @@ class PackedCells:
     sampler: Callable[..., PartitionSampler] = PartitionSampler
 
     def __call__(self, problem: Problem) -> Steps:
-        fused = problem.stages.get(_Fused)
+        fused = None if problem.witnesses else problem.stages.get(_Fused)
         if fused is None:
             fused = yield from self._fuse(problem)
-            if not problem.stop.is_set():
+            if not problem.stop.is_set() and not problem.witnesses:
                 problem.stages.put(fused)
         # The result's probability is written to.
         estimate = replace(fused.estimate, probability=fused.estimate.probability.copy())
@@ -88,9 +89,17 @@ class PackedCells:
         return _with_corrections(estimate, fused.decided, problem.corrected)
 
     def _fuse(self, problem: Problem) -> Generator[Step, None, _Fused]:
-        found = yield from self.oversegment(problem)
-        yield Step("Learning the walls", 0.6)
-        learned = _with_draft(problem, self._learned(problem, found))
+        learned = problem.stages.get(_Learned)
+        if learned is None:
+            found = yield from self.oversegment(problem)
+            yield Step("Learning the walls", 0.6)
+            learned = _with_draft(problem, self._learned(problem, found))
+            if not problem.stop.is_set():
+                problem.stages.put(learned)
+        if problem.witnesses:
+            labels, width = learned.found.fragments.labels, problem.scales.cell_width
+            time = TimeVotes.of(problem.witnesses, labels, width)
+            learned = replace(learned, judge=replace(learned.judge, time=time))
         found, judge = learned.found, learned.judge
         fragments = found.fragments
         pieces = join_plainly_false(fragments.graph, judge)
@@ -173,10 +182,9 @@ def _with_draft(problem: Problem, learned: _Learned) -> _Learned:
 
 def _voters(outlines: Outlines, covered: Cover, problem: Problem) -> Voters:
     """A polygon strays by a share of its size, up to that of a usual cell; paint by less."""
-    enclosed = np.bincount(covered.polygon, covered.pixels, len(outlines))
     scales = problem.scales
     most = np.where(outlines.drawn, 1.5 * scales.cell_width**2, 10 * scales.membrane_width**2)
-    return Voters(covered, outlines.task, 0.3 * np.minimum(enclosed, most).clip(min=1))
+    return Voters.aiming(covered, outlines.task, most)
 
 
 def _drawn(fragments: Fragments, owner: Array) -> Labels:

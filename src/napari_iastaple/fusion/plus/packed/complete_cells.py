@@ -34,12 +34,12 @@ class _Voted:
 
 def fuse_complete_cells(walls: Callable[[Problem], Steps], problem: Problem) -> Steps:
     """Corrections change nothing but their own cells, which are pasted in later."""
-    done = problem.stages.get(_Voted)
+    done = None if problem.witnesses else problem.stages.get(_Voted)
     if done is None:
         proposed = yield from walls(replace(problem, corrected=None))
         yield Step("Counting votes", 1.0)
         done = _Voted(_voted(problem, proposed))
-        if not problem.stop.is_set():
+        if not problem.stop.is_set() and not problem.witnesses:
             problem.stages.put(done)
     # The result's probability is written to.
     return replace(done.estimate, probability=done.estimate.probability.copy())

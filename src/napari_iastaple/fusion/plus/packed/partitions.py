@@ -11,6 +11,7 @@ import numpy as np
 from napari_iastaple.fusion.plus.packed.agglomeration import Partition, agglomerate, weakest
 from napari_iastaple.fusion.plus.packed.boundary_votes import Voters, vote_log_odds
 from napari_iastaple.fusion.plus.packed.fragments import Graph
+from napari_iastaple.fusion.plus.packed.time_votes import TimeVotes
 from napari_iastaple.fusion.plus.packed.walls import WallClassifier
 from napari_iastaple.geometry.outlines import Cover
 from napari_iastaple.model.arrays import Array, Mask
@@ -40,6 +41,7 @@ class WallJudge:
     classifier: WallClassifier
     draft: Voters | None = None
     draft_weight: float = 0.0
+    time: TimeVotes | None = None
 
     def __call__(self, graph: Graph, region: Array) -> Array:
         return self.weigh(graph, region)[0]
@@ -56,7 +58,7 @@ class WallJudge:
         return self.classifier.log_odds(features), features
 
     def votes(self, graph: Graph, region: Array) -> Array:
-        """The log odds that outlines and the draft give each wall."""
+        """The log odds that outlines, the draft and neighbouring frames give each wall."""
         walls = len(graph.lower)
         log_odds = vote_log_odds(self.counts).take(self.worker, axis=0) * self.weight[:, None]
         if len(self.counts) == 1:
@@ -64,10 +66,14 @@ class WallJudge:
             log_odds[:, 1] *= _ALONE
         votes = self.voters.vote(graph, region)
         total = votes.total(log_odds, walls)
+        if self.draft is None and self.time is None:
+            return total
+        # Machines have no say on a wall that a worker has voted on.
+        silence = (1 - votes.total(log_odds * [-1, 1], walls)).clip(min=0)
+        if self.time is not None:
+            total = total + self.time.log_odds(graph, region) * silence
         if self.draft is not None:
             stance = self.draft.vote(graph, region).total(np.ones((len(self.draft.task), 2)), walls)
-            # A draft has no say on a wall that a worker has voted on.
-            silence = (1 - votes.total(log_odds * [-1, 1], walls)).clip(min=0)
             total = total + self.draft_weight * stance.clip(-1, 1) * silence
         return total
 
@@ -80,7 +86,8 @@ class WallJudge:
     def over(self, region: Array) -> "WallJudge":
         """The same judge, after the regions are renumbered."""
         draft = self.draft and self.draft.over(region)
-        return replace(self, voters=self.voters.over(region), draft=draft)
+        time = self.time and self.time.over(region)
+        return replace(self, voters=self.voters.over(region), draft=draft, time=time)
 
     def count_errors(self, graph: Graph, region: Array) -> Array:
         return self.voters.count_errors(graph, region, self.worker, len(self.counts))
@@ -221,4 +228,7 @@ def excerpt(graph: Graph, judge: WallJudge, chosen: Mask) -> tuple[Array, Array,
     judge = replace(
         judge, voters=voters, worker=judge.worker[kept], weight=judge.weight[kept], draft=draft
     )
+    if judge.time is not None:
+        kept, voters = nearby(judge.time.voters)
+        judge = replace(judge, time=TimeVotes(voters, judge.time.say[kept]))
     return walls, present, part.carrying(~(chosen[lower] & chosen[higher])), judge.over(number)

@@ -1,0 +1,75 @@
+"""Suspects the cells of a movie that the frames before and after both contradict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_iastaple.geometry.labels import areas
+from napari_iastaple.model.arrays import Array, Mask
+from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE, Corrections, Result
+from napari_iastaple.tracking.motion import Overlay
+
+_WRONG = 0.9
+"""The chance that such a cell is wrong, if nothing else speaks against it."""
+_MOSTLY = 2 / 3
+"""A cell is part of another that holds this share of it."""
+_UNRELATED = 0.25
+"""A cell has no counterpart if its best IoU is below this."""
+
+
+def with_flicker(
+    result: Result, before: Overlay, after: Overlay, corrections: Corrections | None
+) -> Result:
+    """The result with more suspicion, a reason and a fix for each such cell."""
+    cells, table = result.cells, result.cell_table.copy()
+    area, ids = areas(cells), table["cell"].to_numpy()
+    judged = (before.fit > 0) & (after.fit > 0)
+    if corrections is not None:
+        judged[np.unique(corrections.cells)] = False
+    partner, later_partner = _larger_part(before, area), _larger_part(after, area)
+    split = (partner > 0) & (partner == later_partner)
+    alone = _alone(before) & _alone(after)
+    # Cells come and go at the frame's edge.
+    alone[np.concatenate([cells[..., [0, 1, -2, -1], :], cells[..., [0, 1, -2, -1]]], None)] = False
+    findings = (
+        (alone, APPEARS_ONCE, "merge" if result.parameters.kind.packed else "delete"),
+        (split, SPLIT_ONCE, "merge"),
+        (_holds_several(before) & _holds_several(after), MERGED_ONCE, "split"),
+    )
+    partner = np.where(split, partner, _longest_wall(result, len(area)))
+    suspicion = 1 - (1 - _WRONG) * (1 - table["suspicion"])
+    for found, reason, fix in findings:
+        rows = (found & judged)[ids]
+        table.loc[rows, "suspicion"], table.loc[rows, "reason"] = suspicion[rows], reason
+        other = partner[ids[rows]] * (fix == "merge")
+        table.loc[rows, "fix"] = np.where((other == 0) & (fix == "merge"), "delete", fix)
+        table.loc[rows, "fix_with"] = other.astype(table["fix_with"].dtype)
+    return replace(result, cell_table=table)
+
+
+def _alone(overlay: Overlay) -> Mask:
+    return np.bincount(overlay.own, overlay.iou > _UNRELATED, len(overlay.fit)) == 0
+
+
+def _holds_several(overlay: Overlay) -> Mask:
+    held = overlay.shared > _MOSTLY * areas(overlay.cells)[overlay.other]
+    return np.bincount(overlay.own, held, len(overlay.fit)) > 1
+
+
+def _larger_part(overlay: Overlay, area: Array) -> Array:
+    """For each cell, the largest that is part of the same cell of the other frame; 0 for itself."""
+    rows = np.flatnonzero(overlay.shared > _MOSTLY * area[overlay.own])
+    rows = rows[np.argsort(area[overlay.own[rows]], kind="stable")]
+    own, whole = overlay.own[rows], overlay.other[rows]
+    largest, partner = np.zeros(whole.max(initial=0) + 1, np.int64), np.zeros(len(area), np.int64)
+    largest[whole] = own
+    partner[own] = largest[whole] * (largest[whole] != own)
+    return partner
+
+
+def _longest_wall(result: Result, size: int) -> Array:
+    """For each cell, the neighbour across its longest wall, or 0."""
+    pairs = result.walls.sort_values("length", kind="stable")[["a", "b"]].to_numpy(np.int64)
+    partner = np.zeros(size, np.int64)
+    partner[pairs.reshape(-1)] = pairs[:, ::-1].reshape(-1)
+    return partner
