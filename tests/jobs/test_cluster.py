@@ -11,6 +11,7 @@ from distributed import Client, LocalCluster
 
 from tests.jobs import scenes
 from tests.jobs.scenes import QUICK, iastaple, results
+from tests.jobs.test_movies import long_job
 
 LOOPBACK = "127.0.0.1"
 
@@ -84,3 +85,10 @@ def test_an_address_without_a_scheduler_is_named(job, tmp_path, monkeypatch):
         printed = iastaple(*job, "--out", tmp_path / "out", "--scheduler", address, fails=True)
     assert f"No dask scheduler answers at {address}" in printed
     assert not (tmp_path / "out").exists()
+
+
+def test_a_movie_is_the_same_on_the_cluster(client, tmp_path):
+    job = long_job(tmp_path, 6)
+    iastaple(*job, "--out", tmp_path / "there", "--scheduler", client.scheduler.address)
+    iastaple(*job, "--out", tmp_path / "here")
+    assert results(tmp_path / "there") == results(tmp_path / "here")

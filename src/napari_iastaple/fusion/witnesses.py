@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
 from napari_iastaple.geometry.labels import areas
 from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.result import Corrections, Result
 from napari_iastaple.tracking.motion import Overlay
 
-REACH = 2
+REACH = 3
 """So many frames on either side vote."""
 _LOG_ODDS = 2.5
 """Of a sure cell's vote where its frame fits fully: as much as the best worker's."""
+_SURE = 5.0
+"""A cell is sure if it has these log odds of being right, and has no say if it has none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class Witness:
         ids, suspicion = (result.cell_table[name].to_numpy() for name in ("cell", "suspicion"))
         area = areas(overlay.cells, ids.max(initial=0) + 1)
         sure = np.zeros(len(area))
-        sure[ids] = 1 - suspicion
+        sure[ids] = (-logit(suspicion) / _SURE).clip(0, 1)
         if corrections is not None:
             # The user's word outweighs all other frames, which may well share one error.
             sure[np.unique(corrections.cells)] = 2 * REACH

@@ -14,6 +14,7 @@ from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.fusion.witnesses import REACH, Witness
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import Result
+from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.tracking.motion import Motion, Overlay
 
 Fuse = Callable[[int, FusionCache | None, tuple[Witness, ...]], tuple[ImageWork, Result] | None]
@@ -44,8 +45,10 @@ class _Frame:
 class Movie:
     """The frames that are under way. Each step may run on several frames at once."""
 
-    def __init__(self, indices: range, fuse: Fuse, *, voting: bool) -> None:
+    def __init__(self, indices: range, fuse: Fuse, *, voting: bool, caching: bool) -> None:
+        """`caching` keeps each frame's stages until its vote, which trades memory for time."""
         self._indices, self._fuse, self._reach = indices, fuse, REACH * voting
+        self._caching = caching and voting
         self._frames: dict[int, _Frame] = {}
 
     def steps(
@@ -85,9 +88,9 @@ class Movie:
         return {at: (each.work, each.voted or each.alone) for at, each in self._frames.items()}
 
     def fuse_alone(self, index: int) -> None:
-        cache = FusionCache() if self._reach else None
+        cache = FusionCache() if self._caching else None
         if done := self._fuse(index, cache, ()):
-            self._frames[index] = _Frame(*done, cache)
+            self._frames[index] = _Frame(done[0], Scratch().stow(done[1]), cache)
 
     def _link(self, index: int) -> None:
         before, frame = self._frames[index - 1], self._frames[index]
@@ -102,7 +105,7 @@ class Movie:
             witnesses += [witness] * bool(witness.say.any())
         done = self._fuse(index, frame.cache, tuple(witnesses)) if witnesses else None
         # A fusion that was cut short is worse than the whole one without witnesses.
-        frame.voted = done[1] if done and not done[1].stopped else frame.alone
+        frame.voted = Scratch().stow(done[1]) if done and not done[1].stopped else frame.alone
         frame.cache = None
 
     def _overlay(self, index: int, other: int, *, voted: bool) -> Overlay:

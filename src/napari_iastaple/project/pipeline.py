@@ -82,8 +82,8 @@ class Plan:
         """Whether its frames also vote on each other's walls."""
         parameters, job = self.parameters, self.job
         able = METHODS[parameters.method].takes_witnesses and parameters.kind.packed
-        flat = all(len(job.images[at].image.shape) == 2 for at in movie[:1] if at in self.crowds)
-        return able and flat and not job.draft_alone
+        shapes = (job.images[at].image.shape for at in movie if at in self.crowds)
+        return able and len(next(shapes, ())) == 2 and not job.draft_alone
 
     def neighbours(self, index: int, present: Collection[int]) -> list[int]:
         """Those of the `present` images on which an image's result depends."""
@@ -186,12 +186,7 @@ class Threads:
     """This computer: an image for each core, or as many as fit in half of the free memory."""
 
     def slots(self, plan: Plan) -> int:
-        job = plan.job
-        each = max(
-            checks.memory_needed(job.images[index].image.shape, crowd, job.parameters)
-            for index, crowd in plan.crowds.items()
-        )
-        return side_by_side(job.parameters, each)
+        return side_by_side(plan.job.parameters, _memory_needed(plan))
 
     def fuse(
         self,
@@ -497,7 +492,9 @@ class _Run:
             if movie is None:
                 self.for_each(stage, own, still)
             else:
-                self._fuse_movie(stage, own, Movie(movie, fuse, voting=self._plan.votes_in(movie)))
+                room = _free_memory() > 2 * (2 * REACH + self._slots) * _memory_needed(self._plan)
+                frames = Movie(movie, fuse, voting=self._plan.votes_in(movie), caching=room)
+                self._fuse_movie(stage, own, frames)
 
     def _fuse_movie(self, stage: str, todo: list[int], movie: Movie) -> None:
         waiting, present = set(todo), self._plan.crowds.keys() - self.failures.keys()
@@ -514,7 +511,7 @@ class _Run:
             self.for_each(stage, [i for i in ready if i not in self.failures], put, counts=False)
             if self.stop.is_set():
                 for index, done in movie.so_far().items():
-                    if index in waiting:
+                    if index in waiting and index not in self.failures:
                         self._store.put_result(index, *done)
                 return
 
@@ -616,8 +613,20 @@ def _spacing(job: Job, work: ImageWork) -> Spacing | None:
 
 def side_by_side(parameters: Parameters, memory: int) -> int:
     """How many fusions that need so many bytes this computer should run at once."""
-    free = min(psutil.virtual_memory().available, memory_limit()[0])
-    return max(1, min(_cores(parameters), free // (2 * memory)))
+    return max(1, min(_cores(parameters), _free_memory() // (2 * memory)))
+
+
+def _free_memory() -> int:
+    return int(min(psutil.virtual_memory().available, memory_limit()[0]))
+
+
+def _memory_needed(plan: Plan) -> int:
+    """By the largest of the job's fusions."""
+    job = plan.job
+    return max(
+        checks.memory_needed(job.images[index].image.shape, crowd, job.parameters)
+        for index, crowd in plan.crowds.items()
+    )
 
 
 def _cores(parameters: Parameters) -> int:

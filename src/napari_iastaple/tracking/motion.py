@@ -17,8 +17,8 @@ _STEADY = 0.3
 """A cell whose log size changes by more may be wrong, so its step is not the tissue's."""
 _SAME_PACKED, _SAME_SEPARATE = 0.7, 0.5
 """The IoU from which two cells match. Packed cells overlap well even by chance."""
-_CHANCE, _FULL_FIT = 0.6, 0.9
-"""The shares of matching cells up to which a place does not fit, and from which it fits fully."""
+_LEAST_SHARE = 0.5
+"""A place fits only if most of its cells match. In unrelated tissues under a tenth do."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class Overlay:
         matched = np.isin(found.ids, own[iou > (_SAME_PACKED if packed else _SAME_SEPARATE)])
         share = matched[_nearest(found.centroid, found.centroid)[1]].mean(axis=1)
         fit = np.zeros(len(area))
-        fit[found.ids] = np.interp(share, [_CHANCE, _FULL_FIT], [0, 1])
+        fit[found.ids] = np.interp(share, [_LEAST_SHARE, 1], [0, 1])
         return cls(moved, own, theirs, shared, iou, fit)
 
 

@@ -1,0 +1,213 @@
+"""The frames of a movie check each other. The tissue is a drifting wall of bricks."""
+
+import gc
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from scipy import ndimage
+
+import napari_iastaple as ia
+from napari_iastaple.fusion import engine
+from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE, TIME_REASONS
+from napari_iastaple.project import movie, pipeline
+from tests.jobs import scenes
+from tests.jobs.scenes import QUICK, iastaple, results
+
+SIDE, SHAPE = 20, (140, 160)
+LEFT, RIGHT = (90, 70), (90, 90)
+"""The middles of two neighbours in the first frame. The tissue drifts a pixel a frame."""
+
+
+def at(point, frame):
+    return point[0], point[1] + frame
+
+
+def bricks(frame):
+    y, x = np.indices(SHAPE)
+    return y // SIDE * 20 + (x - frame + y // SIDE % 2 * SIDE // 2) // SIDE + 2
+
+
+def joined(frame):
+    cells = bricks(frame)
+    return np.where(cells == cells[at(RIGHT, frame)], cells[at(LEFT, frame)], cells)
+
+
+def walls(cells):
+    return ndimage.maximum_filter(cells, 2) != ndimage.minimum_filter(cells, 2)
+
+
+def picture(frame, wall=1.0):
+    """`wall` is the brightness of the one between LEFT and RIGHT."""
+    lines = np.maximum(walls(joined(frame)), wall * walls(bricks(frame)))
+    noise = np.random.default_rng(frame).normal(0, 0.04, SHAPE)
+    return (ndimage.gaussian_filter(lines, 1, output=float) + noise).astype(np.float32)
+
+
+def outlines(cells, frame, workers="abc"):
+    rows = [
+        (worker, f"{worker}{frame}-{cell}", 1, x, y, f"movie_t{frame:03}.tif")
+        for cell, box in enumerate(ndimage.find_objects(cells))
+        if box
+        for worker in workers
+        for x, y in np.array([[box[1].start, box[1].stop], [box[0].start, box[0].stop]])[
+            [[0, 1]] * 4, [[0, 0], [1, 0], [1, 1], [0, 1]]
+        ]
+        + np.random.default_rng([cell, ord(worker)]).normal(0.5, 0.7, (4, 2))
+    ]
+    return pd.DataFrame(rows, columns=["worker", "task", "polygon", "x", "y", "image"])
+
+
+def top_rows():
+    return outlines(bricks(0) * (np.indices(SHAPE)[0] < 3 * SIDE), 0)
+
+
+def project_of(folder, frames, *more):
+    image = scenes.save_image(folder / "movie.tif", np.stack(frames), "TYX")
+    return ia.Project(image, pd.concat([top_rows(), *more]), target="cells", complete=False)
+
+
+def fused(project):
+    project.fuse()
+    return [work.result for work in project.job.images]
+
+
+def parted(result, frame):
+    return result.cells[at(LEFT, frame)] != result.cells[at(RIGHT, frame)]
+
+
+@pytest.fixture
+def alone(monkeypatch):
+    def fuse(project):
+        with monkeypatch.context() as patch:
+            patch.setattr(pipeline, "movies_in", lambda images: [])
+            return list(dict(sorted(project.start_fusion().run().items())).values())
+
+    return fuse
+
+
+def test_neighbours_restore_a_wall_that_fades_in_one_frame(tmp_path, alone):
+    project = project_of(tmp_path, [picture(t, 0.1 if t == 2 else 1) for t in range(5)])
+    assert not parted(alone(project)[2], 2)
+    assert all(parted(result, t) for t, result in enumerate(fused(project)))
+
+
+@pytest.mark.parametrize("born", [1, 3, 4])
+def test_a_division_stays_in_its_frame(tmp_path, born):
+    found = fused(project_of(tmp_path, [picture(t, 0.6 * (t >= born)) for t in range(5)]))
+    assert [parted(result, t) for t, result in enumerate(found)] == [t >= born for t in range(5)]
+
+
+def test_neighbours_have_no_say_against_outlines(tmp_path):
+    cells = joined(2)
+    drawn = outlines(cells * (cells == cells[at(LEFT, 2)]), 2, "ab")
+    frames = [picture(t, 0.1 if t == 2 else 1) for t in range(5)]
+    result = fused(project_of(tmp_path, frames, drawn))[2]
+    assert not parted(result, 2)
+    assert result.cell_table.nlargest(1, "suspicion").reason.item() == MERGED_ONCE
+
+
+def test_unrelated_and_blank_frames_change_nothing(alone):
+    frames = [scenes.sample(seed).image for seed in range(4)]
+    frames[2:2] = [np.zeros_like(frames[0])]
+    images = {f"movie_t{t:03}.tif": frame for t, frame in enumerate(frames)}
+    project = ia.Project(images, {"movie_t000.tif": scenes.sample(0).crowd})
+    for own, heard in zip(alone(project), fused(project), strict=True):
+        assert np.array_equal(own.probability, heard.probability)
+        assert own.cell_table.equals(heard.cell_table)
+
+
+def test_a_correction_reaches_the_next_frame(tmp_path):
+    project = project_of(tmp_path, [picture(t, 0.1) for t in range(4)])
+    assert not parted(fused(project)[2], 2)
+    work = project.job.images[1]
+    whole = work.cells == work.cells[at(LEFT, 1)]
+    work.cells[whole & (np.indices(SHAPE)[1] > 81)] = work.cells.max() + 1
+    work.cells[whole & (np.indices(SHAPE)[1] == 81)] = 0
+    assert parted(fused(project)[2], 2)
+
+
+@pytest.mark.parametrize("target", ["cells", "objects"])
+def test_what_flickers_in_a_draft_heads_the_review(tmp_path, target):
+    def labels(frame):
+        cells = joined(frame) if frame == 1 else bricks(frame)
+        if frame == 3:
+            cells[20:40, 45:53] = 500
+        if target == "cells":
+            return cells * ~walls(cells)
+        if frame != 2:
+            cells[cells == cells[at((50, 110), frame)]] = 0
+        return cells * (ndimage.minimum_filter(cells, 5) == ndimage.maximum_filter(cells, 5))
+
+    draft = np.stack([labels(t) for t in range(5)]).astype(np.uint16)
+    image = scenes.save_image(tmp_path / "m.tif", np.stack(list(map(picture, range(5)))), "TYX")
+    masks = scenes.save_image(tmp_path / "draft.tif", draft, "TYX")
+    iastaple("fuse", image, "--draft", masks, "--target", target, "--out", tmp_path / "out")
+    wanted = {1: (LEFT, MERGED_ONCE, "split"), 3: ((30, 46), SPLIT_ONCE, "merge")}
+    wanted |= {2: ((50, 110), APPEARS_ONCE, "delete")} if target == "objects" else {}
+    for frame in range(5):
+        folder = tmp_path / "out" / f"m_t{frame:03}"
+        table, cells = pd.read_csv(folder / "cells.csv"), tifffile.imread(folder / "cells.tif")
+        assert table.reason.isin(TIME_REASONS).sum() == (frame in wanted)
+        if frame in wanted:
+            point, reason, fix = wanted[frame]
+            first = table.loc[table.suspicion.idxmax()]
+            assert (first.cell, first.reason, first.fix) == (cells[at(point, frame)], reason, fix)
+            assert first.fix_with == (cells[30, 38] if fix == "merge" else 0)
+
+
+def long_job(folder: Path, length=9):
+    for t in range(length):
+        scenes.save_image(folder / "in" / f"movie_t{t:03}.tif", picture(t, 0.1 if t == 4 else 1))
+    top_rows().to_csv(folder / "crowd.csv", index=False)
+    return "fuse", folder / "in", folder / "crowd.csv", "--partial", *QUICK
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+def test_a_movie_resumes_to_the_same_files_on_any_threads(tmp_path, monkeypatch, error):
+    job, run = long_job(tmp_path), engine.run
+
+    def breaking(pixels, *others, **named):
+        if np.array_equal(pixels, picture(6)):
+            raise error
+        return run(pixels, *others, **named)
+
+    iastaple(*job, "--threads", "3", "--out", tmp_path / "whole")
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "run", breaking)
+        iastaple(*job, "--threads", "1", "--out", tmp_path / "out", fails=True)
+    assert (tmp_path / "out" / "movie_t001").exists()
+    monkeypatch.setattr(pipeline, "_free_memory", lambda: 0)
+    iastaple(*job, "--out", tmp_path / "out")
+    assert results(tmp_path / "out") == results(tmp_path / "whole")
+
+
+def test_few_frames_are_held_and_the_one_on_show_changes_nothing(tmp_path, monkeypatch):
+    project = project_of(tmp_path, [picture(t, 0.1 if t == 4 else 1) for t in range(14)])
+    project.set_parameters(threads=1)
+    first, held, put = project.start_fusion().run(), [], pipeline.MemoryStore.put_result
+
+    def counting(self, index, *others):
+        if index == 13:
+            gc.collect()
+            held.append(sum(type(each) is movie._Frame for each in gc.get_objects()))
+        put(self, index, *others)
+
+    monkeypatch.setattr(pipeline.MemoryStore, "put_result", counting)
+    project.start_fusion().run()
+    assert held == [5]
+    pending = project.start_fusion()
+    pending.job.current = 5
+    for index, result in pending.run().items():
+        assert np.array_equal(result.probability, first[index].probability)
+
+
+def test_stopping_keeps_the_frames_that_were_begun(tmp_path):
+    project, stop = project_of(tmp_path, list(map(picture, range(9)))), threading.Event()
+    found = project.start_fusion().run(
+        lambda report: report.image == "movie_t002.tif" and stop.set(), stop
+    )
+    assert {0, 2} <= found.keys() < set(range(9))
