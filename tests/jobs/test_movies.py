@@ -28,7 +28,9 @@ def at(point, frame):
 
 def bricks(frame):
     y, x = np.indices(SHAPE)
-    return y // SIDE * 20 + (x - frame + y // SIDE % 2 * SIDE // 2) // SIDE + 2
+    row = y // SIDE
+    # Some are twice as long, so that size alone does not betray a missing wall.
+    return row * 20 + (x - frame + row % 2 * SIDE // 2) // (SIDE * (1 + (row % 2))) + 2
 
 
 def joined(frame):
@@ -71,7 +73,7 @@ def project_of(folder, frames, *more):
 
 
 def fused(project):
-    project.fuse()
+    project.fuse(progress=None)
     return [work.result for work in project.job.images]
 
 
@@ -90,7 +92,7 @@ def alone(monkeypatch):
 
 
 def test_neighbours_restore_a_wall_that_fades_in_one_frame(tmp_path, alone):
-    project = project_of(tmp_path, [picture(t, 0.1 if t == 2 else 1) for t in range(5)])
+    project = project_of(tmp_path, [picture(t, 0.04 if t == 2 else 1) for t in range(5)])
     assert not parted(alone(project)[2], 2)
     assert all(parted(result, t) for t, result in enumerate(fused(project)))
 
@@ -104,7 +106,7 @@ def test_a_division_stays_in_its_frame(tmp_path, born):
 def test_neighbours_have_no_say_against_outlines(tmp_path):
     cells = joined(2)
     drawn = outlines(cells * (cells == cells[at(LEFT, 2)]), 2, "ab")
-    frames = [picture(t, 0.1 if t == 2 else 1) for t in range(5)]
+    frames = [picture(t, 0.04 if t == 2 else 1) for t in range(5)]
     result = fused(project_of(tmp_path, frames, drawn))[2]
     assert not parted(result, 2)
     assert result.cell_table.nlargest(1, "suspicion").reason.item() == MERGED_ONCE
@@ -121,7 +123,7 @@ def test_unrelated_and_blank_frames_change_nothing(alone):
 
 
 def test_a_correction_reaches_the_next_frame(tmp_path):
-    project = project_of(tmp_path, [picture(t, 0.1) for t in range(4)])
+    project = project_of(tmp_path, [picture(t, 0.04) for t in range(4)])
     assert not parted(fused(project)[2], 2)
     work = project.job.images[1]
     whole = work.cells == work.cells[at(LEFT, 1)]
@@ -135,7 +137,7 @@ def test_what_flickers_in_a_draft_heads_the_review(tmp_path, target):
     def labels(frame):
         cells = joined(frame) if frame == 1 else bricks(frame)
         if frame == 3:
-            cells[20:40, 45:53] = 500
+            cells[0:20, 35:43] = 500
         if target == "cells":
             return cells * ~walls(cells)
         if frame != 2:
@@ -146,7 +148,7 @@ def test_what_flickers_in_a_draft_heads_the_review(tmp_path, target):
     image = scenes.save_image(tmp_path / "m.tif", np.stack(list(map(picture, range(5)))), "TYX")
     masks = scenes.save_image(tmp_path / "draft.tif", draft, "TYX")
     iastaple("fuse", image, "--draft", masks, "--target", target, "--out", tmp_path / "out")
-    wanted = {1: (LEFT, MERGED_ONCE, "split"), 3: ((30, 46), SPLIT_ONCE, "merge")}
+    wanted = {1: (LEFT, MERGED_ONCE, "split"), 3: ((10, 36), SPLIT_ONCE, "merge")}
     wanted |= {2: ((50, 110), APPEARS_ONCE, "delete")} if target == "objects" else {}
     for frame in range(5):
         folder = tmp_path / "out" / f"m_t{frame:03}"
@@ -156,12 +158,12 @@ def test_what_flickers_in_a_draft_heads_the_review(tmp_path, target):
             point, reason, fix = wanted[frame]
             first = table.loc[table.suspicion.idxmax()]
             assert (first.cell, first.reason, first.fix) == (cells[at(point, frame)], reason, fix)
-            assert first.fix_with == (cells[30, 38] if fix == "merge" else 0)
+            assert first.fix_with == (cells[10, 28] if fix == "merge" else 0)
 
 
 def long_job(folder: Path, length=9):
     for t in range(length):
-        scenes.save_image(folder / "in" / f"movie_t{t:03}.tif", picture(t, 0.1 if t == 4 else 1))
+        scenes.save_image(folder / "in" / f"movie_t{t:03}.tif", picture(t, 0.04 if t == 4 else 1))
     top_rows().to_csv(folder / "crowd.csv", index=False)
     return "fuse", folder / "in", folder / "crowd.csv", "--partial", *QUICK
 
@@ -186,9 +188,9 @@ def test_a_movie_resumes_to_the_same_files_on_any_threads(tmp_path, monkeypatch,
 
 
 def test_few_frames_are_held_and_the_one_on_show_changes_nothing(tmp_path, monkeypatch):
-    project = project_of(tmp_path, [picture(t, 0.1 if t == 4 else 1) for t in range(14)])
+    project = project_of(tmp_path, [picture(t, 0.04 if t == 4 else 1) for t in range(14)])
     project.set_parameters(threads=1)
-    first, held, put = project.start_fusion().run(), [], pipeline.MemoryStore.put_result
+    held, put = [], pipeline.MemoryStore.put_result
 
     def counting(self, index, *others):
         if index == 13:
@@ -197,8 +199,9 @@ def test_few_frames_are_held_and_the_one_on_show_changes_nothing(tmp_path, monke
         put(self, index, *others)
 
     monkeypatch.setattr(pipeline.MemoryStore, "put_result", counting)
-    project.start_fusion().run()
+    first = project.start_fusion().run()
     assert held == [5]
+    monkeypatch.undo()
     pending = project.start_fusion()
     pending.job.current = 5
     for index, result in pending.run().items():

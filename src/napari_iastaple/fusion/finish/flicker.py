@@ -9,8 +9,6 @@ from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE, Corrections, Result
 from napari_iastaple.tracking.motion import Overlay
 
-_WRONG = 0.9
-"""The chance that such a cell is wrong, if nothing else speaks against it."""
 _MOSTLY = 2 / 3
 """A cell is part of another that holds this share of it."""
 _UNRELATED = 0.25
@@ -37,7 +35,8 @@ def with_flicker(
         (_holds_several(before) & _holds_several(after), MERGED_ONCE, "split"),
     )
     partner = np.where(split, partner, _longest_wall(result, len(area)))
-    suspicion = 1 - (1 - _WRONG) * (1 - table["suspicion"])
+    # At most half as likely to be right as the most suspect cell, so that these head the review.
+    suspicion = 1 - (1 - table["suspicion"].max()) * (1 - table["suspicion"]) / 2
     for found, reason, fix in findings:
         rows = (found & judged)[ids]
         table.loc[rows, "suspicion"], table.loc[rows, "reason"] = suspicion[rows], reason
