@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import zoom
 from scipy.spatial import KDTree
 
 from napari_iastaple.geometry.labels import areas, measure, overlaps
-from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.model.arrays import Array, Labels, Shape
 from napari_iastaple.tracking.linking import Cells, link
 
 _AROUND = 16
@@ -94,8 +93,19 @@ def _fetched(labels: Labels, path: Sequence[Motion]) -> Labels:
     points = grid.reshape(-1, len(shape))
     for motion in path:
         points = motion.carry(points)
-    index = []
+    padded, index = np.pad(labels, 1), np.zeros(shape, np.intp)
     for coarse, size in zip(np.moveaxis(points.reshape(grid.shape), -1, 0), shape, strict=True):
-        fine = zoom(coarse + 1, np.divide(shape, coarse.shape), np.int32, order=1, mode="nearest")
-        index.append(fine.clip(0, size + 1, out=fine))
-    return np.asarray(np.pad(labels, 1)[tuple(index)])
+        index *= size + 2
+        index += _stretched(coarse + 1.5, shape).clip(0, size + 1).astype(np.int32)
+    return padded.take(index)
+
+
+def _stretched(values: Array, shape: Shape) -> Array:
+    """Linear interpolation from corner to corner; several times as fast as SciPy's `zoom`."""
+    values = values.astype(np.float32)
+    for size in reversed(shape):
+        values = np.ascontiguousarray(np.moveaxis(values, -1, 0))
+        place = np.linspace(0, len(values) - 1, size, dtype=np.float32)
+        first, slope = place.astype(np.intp), np.diff(values, axis=0, append=values[-1:])
+        values = values[first] + slope[first] * (place % 1).reshape(-1, *[1] * (len(shape) - 1))
+    return values
