@@ -296,6 +296,35 @@ def test_five_scattered_outlines_find_the_objects_between_them(sign):
     assert 0 < result.missed < 5
 
 
+def bright_and_dim():
+    """The discs on the left are nine times as bright as the others."""
+    light = 0.11 * (discs() > 0) + 0.89 * (discs(LEFT) > 0)
+    return ndimage.gaussian_filter(light, 1) + np.random.default_rng(0).normal(0, 0.02, SHAPE)
+
+
+def test_outlined_dim_objects_teach_that_their_like_count():
+    result = objects(bright_and_dim(), [polygons("a", [0, 4, 8, 13, 17, 24, 27])])
+    assert found(result) == list(EVERY)
+    assert len(result.cell_table) == len(EVERY)
+
+
+@pytest.mark.parametrize("outlined", [[0, 1, 6, 7, 12], [0, 2, 13, 24, 26]])
+def test_objects_unlike_any_outlined_are_offered_and_counted_as_missed(outlined):
+    result = objects(bright_and_dim(), [polygons("a", outlined)])
+    assert found(result) == LEFT
+    runs = result.likely_missed
+    offered = discs()[runs.row, (runs.start + runs.stop) // 2]
+    assert set(offered) - {0} == {index + 1 for index in EVERY if index not in LEFT}
+    assert 5 < result.missed < 15
+    assert result.count_interval[1] >= len(EVERY)
+
+
+def test_few_are_said_to_be_missed_where_all_are_plain():
+    result = objects(photograph(discs()), [polygons("a", [0, 1, 6, 7, 12])])
+    assert found(result) == list(EVERY)
+    assert result.missed < 1.5
+
+
 def discs_and_rings(rings):
     return photograph(discs()) - ndimage.gaussian_filter(1.0 * (discs(rings, 3) > 0), 1)
 

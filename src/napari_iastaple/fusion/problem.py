@@ -202,7 +202,7 @@ class Beliefs:
     silent: Array
     """The weight of the workers who would have drawn it, and did not."""
     machines: tuple[str, ...] = ()
-    """What the tasks after the workers' are: "draft" or "image"."""
+    """What the tasks after the workers' are: "draft", "image" or "blobs"."""
     missed: float = 0.0
     """How many objects are expected to be missing where only machines looked."""
 

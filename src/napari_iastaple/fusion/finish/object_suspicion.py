@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.problem import Beliefs
 from napari_iastaple.geometry.labels import measure, relabel
 from napari_iastaple.geometry.runs import encode
@@ -110,6 +111,18 @@ def missed_objects(beliefs: Beliefs, taken: Mask) -> tuple[float, pd.DataFrame |
     table = pd.DataFrame(runs[likely], columns=["z", "row", "start", "stop"][-runs.shape[1] :])
     number = np.unique(of_run[likely], return_inverse=True)[1] + 1
     return missed, table.assign(object=number, probability=chance[of_run[likely]])
+
+
+def object_interval(beliefs: Beliefs, suspicion: Array, missed: float) -> tuple[int, int]:
+    """The interval for the count. The blobs that were left out may be real all together."""
+    cells, extra = len(suspicion), float(suspicion.sum())
+    low, high = count_interval(cells, missed, extra)
+    if "blobs" in beliefs.machines:
+        chance = beliefs.exists[beliefs.objects.drew[:, [-1]].sum(axis=1) > 0]
+        chance = chance[(chance >= _WORTH_A_LOOK) & (chance <= 0.5)]
+        others = max(missed - chance.sum(), 0)
+        high = max(high, count_interval(cells + len(chance), others, extra)[1])
+    return low, high
 
 
 def _minority(against: Array, support: Array) -> Array:

@@ -15,9 +15,13 @@ from napari_iastaple.evaluation.ranking import (
 from napari_iastaple.fusion.finish.corrected import make_room, number_cells
 from napari_iastaple.fusion.finish.disagreement import with_disagreement
 from napari_iastaple.fusion.finish.error_features import error_features
-from napari_iastaple.fusion.finish.object_suspicion import missed_objects, object_tables
+from napari_iastaple.fusion.finish.object_suspicion import (
+    missed_objects,
+    object_interval,
+    object_tables,
+)
 from napari_iastaple.fusion.finish.self_check import self_check
-from napari_iastaple.fusion.finish.suspicion import cell_tables, count_interval, overruled_walls
+from napari_iastaple.fusion.finish.suspicion import cell_tables, overruled_walls
 from napari_iastaple.fusion.finish.volumes import bridge_gaps, joined_sections
 from napari_iastaple.fusion.paper.baselines import with_objects_in
 from napari_iastaple.fusion.plus.trust import credibility
@@ -91,7 +95,7 @@ def build_result(
             taken = (cells > 0) | (problem.known < 0).reshape(shape)
             taken = taken if tissue is None else taken | ~tissue
             missed, likely_missed = missed_objects(estimate.beliefs, taken)
-        interval = count_interval(len(table), missed, float(table.suspicion.sum()))
+        interval = object_interval(estimate.beliefs, table.suspicion.to_numpy(), missed)
     else:
         trust = estimate.trust
         if trust is None:

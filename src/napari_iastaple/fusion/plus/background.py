@@ -73,6 +73,11 @@ class Relief:
         contrast = np.quantile(peaks[standing], 0.75) if standing.sum() > width**2 / 8 else 0
         return cls(gray - light - level, noise, float(contrast), shading)
 
+    @property
+    def least_rise(self) -> float:
+        """What rises less may be noise or shading."""
+        return max(SIGNIFICANT * self.noise, _FAINTEST * self.shading)
+
     def unit(self, clarity: float) -> float:
         """The height of an object. `clarity` is its ratio to the noise in the image that taught."""
         return self.contrast or max(clarity * self.noise, self.shading)

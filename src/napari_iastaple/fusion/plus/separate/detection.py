@@ -7,7 +7,7 @@ depth inside the foreground, raised at the cores.
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy
@@ -26,6 +26,7 @@ from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.geometry.filters import blur, enlarge, local_mean, repeat, sample, shrink
 from napari_iastaple.geometry.labels import (
     BARRED,
+    areas,
     components,
     join_hills,
     pieces,
@@ -47,6 +48,9 @@ _SADDLE = 0.88
 """Two hills are two objects if the saddle between them is below this share of the lower one."""
 _ZOOMS = 0.55, 0.75, 1, 1.5
 _LEAST_SKILL = 0.4
+_FOLDS, _ENOUGH_PATCHES = 5, 60
+"""Folds are held out in turn until they have so many patches. Neighbouring pixels err together,
+so on fewer the least skill is within three standard deviations of luck."""
 _LESSON_SIDE = 1024
 _FIRST_STEPS, _STEPS = 300, 3000
 _GENTLE = 0.3
@@ -117,8 +121,8 @@ class Detector:
         rows, columns = np.array(np.divmod(pixels, labels.shape[1])) // max(
             4, round(self._width / 2)
         )
-        held = (rows + 2 * columns) % 5 == 0
-        if min(np.bincount(2 * held + wanted, minlength=4)) < _FEWEST_PIXELS:
+        fold, patch = (rows + 2 * columns) % _FOLDS, rows * labels.shape[1] + columns
+        if min(np.bincount(2 * (fold == 0) + wanted, minlength=4)) < _FEWEST_PIXELS:
             return None
         detail = self._detail().reshape(-1)[pixels]
         sign = 1 if detail[wanted].mean() > detail[~wanted].mean() else -1
@@ -127,16 +131,24 @@ class Detector:
         context = Context(in_units(relief, clarity))
         networks = load_array("objects").reshape(NETWORK_SHAPE)
 
-        def skill(network: Array) -> float:
-            guess = context.chance_at(network, pixels[held])
-            return float(np.corrcoef(guess, wanted[held])[0, 1]) if guess.std() > 0.01 else 0.0
+        def foretells(guess: Array, truth: Mask) -> bool:
+            return bool(guess.std() > 0.01 and np.corrcoef(guess, truth)[0, 1] >= _LEAST_SKILL)
 
-        if skill(networks[0]) < _LEAST_SKILL:
-            networks[0] = context.train(
-                networks[0], pixels[~held], wanted[~held], _FIRST_STEPS, seed, True
-            )
-            if skill(networks[0]) < _LEAST_SKILL:
+        guess = context.chance_at(networks[0], pixels)
+        if not foretells(guess, wanted):
+            for at in range(_FOLDS):
+                held, tested = fold == at, fold <= at
+                if not held.any():
+                    continue
+                trained = context.train(
+                    networks[0], pixels[~held], wanted[~held], _FIRST_STEPS, seed, True
+                )
+                guess[held] = context.chance_at(trained, pixels[held])
+                if len(np.unique(patch[tested])) >= _ENOUGH_PATCHES:
+                    break
+            if not foretells(guess[tested], wanted[tested]):
                 return None
+            networks[0] = trained
         self.clarity, self.image = sign * clarity, context.image
         return networks
 
@@ -243,18 +255,39 @@ class Detector:
         labels = pieces(watershed(seeds, (255 - 255 * fine).astype(np.uint8)))
         return self._described(labels, fine, repeat(core, step, shape))
 
+    def blobs(self, least: float, most: float) -> tuple[Labels, Array]:
+        """What stands out from the noise with an area in some range, cut at half its own height.
+
+        Returns the labels, and from label 1 the heights as shares of a bright object's.
+        """
+        relief = self._relief(self.clarity or 1)
+        smooth, noise = blur(relief.height, max(1.0, self._width / 16)), relief.least_rise
+        side = 2 * max(2, round(self._width / 4)) + 1
+        top = scipy.ndimage.maximum_filter(smooth, side)
+        inside = scipy.ndimage.binary_fill_holes((top > noise) & (2 * smooth > top))
+        labels = components(inside)
+        clumps = inside & (areas(labels) * self.step**2 > most)[labels]
+        if clumps.any():
+            parts = _summits(blur(scipy.ndimage.distance_transform_edt(clumps), 1.0), clumps)
+            labels = pieces(np.where(clumps, parts + labels.max(), labels).astype(np.int32))
+        size, height = areas(labels), _means(labels, smooth, labels.max() + 1)
+        around = scipy.ndimage.maximum_filter(labels, side) * ~inside
+        rise = height - _means(around, smooth, len(size))
+        kept = (rise > noise) & (size * self.step**2 >= least) & (size * self.step**2 <= most)
+        within = np.zeros(self._problem.shape, np.bool_)
+        within[self._window] = True
+        labels = repeat(labels, self.step, within.shape) * within
+        kept &= areas(labels, len(size)) > 0
+        kept[0] = False
+        labels = (np.cumsum(kept) * kept).astype(np.int32)[labels]
+        return labels, height[kept] / relief.unit(abs(self.clarity or SIGNIFICANT))
+
     def _described(self, labels: Labels, front: Array, core: Array) -> Detections:
         size, own = labels.max() + 1, labels > 0
         image = repeat(self.image, self.step, labels.shape)
         reach = max(2, round(0.2 * self._width * self.step))
         around = scipy.ndimage.maximum_filter(labels, 2 * reach + 1) * ~own
-
-        def mean(regions: Labels, values: Array) -> Array:
-            flat = regions.reshape(-1)
-            return np.bincount(flat, values.reshape(-1), size) / np.bincount(flat, None, size).clip(
-                1
-            )
-
+        mean = partial(_means, size=size)
         peak = np.zeros(size, np.float32)
         np.maximum.at(peak, labels[own], core[own])
         looks = [mean(around, front), peak - mean(labels, front)]
@@ -262,6 +295,11 @@ class Detector:
             level = mean(regions, image)
             looks += [level, np.sqrt((mean(regions, image * image) - level**2).clip(min=0))]
         return Detections(labels, (peak + mean(labels, front))[1:] / 2, np.transpose(looks)[1:])
+
+
+def _means(regions: Labels, values: Array, size: int) -> Array:
+    flat = regions.reshape(-1)
+    return np.bincount(flat, values.reshape(-1), size) / np.bincount(flat, None, size).clip(1)
 
 
 def in_units(relief: Relief, clarity: float) -> Array:

@@ -47,7 +47,7 @@ def judged_draft(problem: Problem, consensus: Labels) -> Machine:
     """All instances are as likely to be right as are those that the workers' objects overlap."""
     draft = problem.draft
     assert draft is not None
-    matched, tested = _compared(draft, consensus)
+    matched, tested = compared(draft, consensus)
     recall = _share(matched.sum(), int(np.count_nonzero(areas(consensus)[1:])))
     precision = min((matched.sum() + min(2 * recall, 0.9)) / (tested.sum() + 1), _SUREST)
     body = bodies_by_task(problem.as_drawn.draft, draft, problem.image_shape)
@@ -59,7 +59,7 @@ def judged_detections(
 ) -> Machine:
     """Learn by logistic regression which detections are real, from objects and `empty` space."""
     found = from_labels(detections.labels)
-    matched, overlapping = _compared(found, consensus)
+    matched, overlapping = compared(found, consensus)
     drawn = areas(consensus)[1:]
     drawn = drawn[drawn > 0]
     sizes = np.log(drawn if len(drawn) else np.append(found.area, 1))
@@ -85,7 +85,7 @@ def judged_detections(
     return Machine("image", found, body, precision, recall)
 
 
-def _compared(outlines: Outlines, consensus: Labels) -> tuple[Mask, Mask]:
+def compared(outlines: Outlines, consensus: Labels) -> tuple[Mask, Mask]:
     """For each outline, whether it matches an object of the consensus, and overlaps one."""
     under = cover(outlines, consensus)
     own, theirs = outlines.area[under.polygon], areas(consensus)[under.cell]

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_iastaple.fusion.instances.pieces import cut_into_pieces
 from napari_iastaple.fusion.instances.voting import weighted_vote
+from napari_iastaple.fusion.plus.separate.blobs import with_blobs
 from napari_iastaple.fusion.plus.separate.detection import PICKY, Detector, borrowed_networks
 from napari_iastaple.fusion.plus.separate.edges import fill_unseen, settle_edges
 from napari_iastaple.fusion.plus.separate.machines import Machine, judged_detections, judged_draft
@@ -188,6 +189,7 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
         found, empty = detector.detect(networks), surely_empty if gappy else searched
         image = judged_detections(problem, found, consensus, empty, gappy)
         machines.append(replace(image, thoroughness=share) if share < PICKY else image)
+        machines = with_blobs(problem, detector, machines, consensus, empty, surely_empty)
     unaided = not machines and searched.mean() < 0.5 and not problem.stop.is_set()
     posterior = with_machines(problem, alone, machines)
     return Proposals(posterior, networks, detector.clarity, (_IMAGE_IS_NO_HELP,) * int(unaided))

@@ -176,4 +176,9 @@ class Posterior:
             1 / max(recall, _SEARCHED) - 1
         )
         names = tuple(each.name for each in self.machines)
+        if "blobs" in names:
+            # Workers overlook a whole kind at once, so a blob among their outlines stays in doubt.
+            blob = self.objects.drew[:, [-1]].sum(axis=1) > 0
+            unsettled = blob & (self._total(self._complete) == 0) & self.objects.stands
+            exists = np.maximum(exists, unsettled * self._by_machines.clip(max=0.5) / (1 + silent))
         return Beliefs(self.objects, exists, silent, names, float(missed))
