@@ -69,6 +69,8 @@ def with_blobs(
     within[under.polygon[inside]] = under.cell[inside]
     shredded = np.bincount(within, minlength=len(blobs) + 1)[1:] > 0
     new = ~on_drawn & ~detected & (~on_detected | shredded & (chance > 0.5))
+    # What a worker drew is for the votes to decide.
+    new &= ~compared(blobs, problem.polygons.painted())[1]
     for draft in drafts:
         new &= ~compared(blobs, _believed(draft))[1]
     precision = image.precision.copy()

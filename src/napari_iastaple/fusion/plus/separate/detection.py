@@ -136,19 +136,20 @@ class Detector:
 
         guess = context.chance_at(networks[0], pixels)
         if not foretells(guess, wanted):
-            for at in range(_FOLDS):
+            trained = []
+            for at in np.unique(fold):
                 held, tested = fold == at, fold <= at
-                if not held.any():
-                    continue
-                trained = context.train(
-                    networks[0], pixels[~held], wanted[~held], _FIRST_STEPS, seed, True
+                trained.append(
+                    context.train(
+                        networks[0], pixels[~held], wanted[~held], _FIRST_STEPS, seed, True
+                    )
                 )
-                guess[held] = context.chance_at(trained, pixels[held])
+                guess[held] = context.chance_at(trained[-1], pixels[held])
                 if len(np.unique(patch[tested])) >= _ENOUGH_PATCHES:
                     break
             if not foretells(guess[tested], wanted[tested]):
                 return None
-            networks[0] = trained
+            networks[0] = trained[0]
         self.clarity, self.image = sign * clarity, context.image
         return networks
 
