@@ -316,15 +316,19 @@ def worker_table(tasks: pd.DataFrame) -> pd.DataFrame:
 
 def _sums(tasks: pd.DataFrame, columns: list[str]) -> dict[str, Array]:
     """Each worker's sum of each column, in the order of their names; NaN if they have no value."""
-    sums = tasks[columns].astype(float).groupby(tasks.worker.array).sum(min_count=1)
-    return {name: sums[name].to_numpy() for name in columns}
+    worker, sums = pd.factorize(tasks.worker, sort=True)[0], {}
+    for name in columns:
+        values = tasks[name].to_numpy(float, na_value=np.nan)
+        known = np.bincount(worker, ~np.isnan(values))
+        sums[name] = np.where(known, np.bincount(worker, np.nan_to_num(values)), np.nan)
+    return sums
 
 
 def _margin(tasks: pd.DataFrame, worker: Array, accuracy: Array) -> Array:
     """Two standard errors, with tasks as the units, since the pixels of one task err together."""
     scored = tasks.accuracy.notna().to_numpy()
-    own, worker = tasks.accuracy[scored].to_numpy(float), worker[scored]
-    size = tasks[COUNTS][scored].sum(axis=1).to_numpy(float)
+    own, worker = tasks.accuracy.to_numpy(float)[scored], worker[scored]
+    size = np.sum([tasks[name].to_numpy(float) for name in COUNTS], axis=0)[scored]
     count, squares, pixels, pixels_squared = (
         np.bincount(worker, values, len(accuracy))
         for values in (None, (own - accuracy[worker]) ** 2, size, size**2)

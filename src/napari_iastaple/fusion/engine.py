@@ -199,7 +199,9 @@ def run(
         result, texture = both(
             lambda: build_result(problem, chosen, estimate, earlier, corrections, tissue),
             lambda: (
-                texture_of(solved.gray, solved.scales.cell_width) if chosen.reads_image else None
+                texture_of(solved.gray, solved.scales.cell_width)
+                if estimate.model.segments_images
+                else None
             ),
         )
         result = result if texture is None else with_look(result, solved, texture, spacing)

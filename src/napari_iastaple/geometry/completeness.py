@@ -113,7 +113,9 @@ def _some(items: Sequence[T]) -> list[T]:
 
 def _near(paint: PaintIndex, pixels: Array) -> Mask:
     steps = np.pad(_NEAR, ((0, 0), (pixels.shape[1] - 2, 0)))
-    return np.asarray((paint.at(pixels + steps[:, None]) >= 0).any(axis=0))
+    near = paint.at(pixels) >= 0
+    near[~near] = (paint.at(pixels[~near] + steps[:, None]) >= 0).any(axis=0)
+    return near
 
 
 def _saw(task: Task, pixels: Array) -> Mask:

@@ -326,11 +326,21 @@ def origins(labels: Labels, earlier: Labels) -> Array:
 def areas(labels: Labels, least: int = 1) -> Array:
     """The pixels of each id, 0 included, for at least so many ids."""
     flat = _as_labels(labels).reshape(-1)
+    if flat.min(initial=0) < 0:
+        raise ValueError("A label is below 0.")
     counts = np.zeros(max(int(flat.max(initial=0)) + 1, least), np.int64)
-    # In pieces, because NumPy makes a 64-bit copy of the labels.
-    for piece in np.array_split(flat, 1 + len(flat) // max(_PIECE, len(counts))):
-        counts += np.bincount(piece, minlength=len(counts))
+    _count(flat, counts)
     return counts
+
+
+@kernel
+def _count(labels: Labels, counts: Array) -> None:
+    """By runs, since adding to one count again and again waits on memory."""
+    start = 0
+    for at in range(1, len(labels) + 1):
+        if at == len(labels) or labels[at] != labels[start]:
+            counts[labels[start]] += at - start
+            start = at
 
 
 def relabel(labels: Labels, ids: Array, out: Labels | None = None) -> Labels:
@@ -338,8 +348,17 @@ def relabel(labels: Labels, ids: Array, out: Labels | None = None) -> Labels:
     flat = _as_labels(labels).reshape(-1)
     new = np.empty(labels.shape, np.int32) if out is None else out
     ids, target = _as_labels(ids), new.reshape(-1)
-    in_pieces(lambda a, b: ids.take(flat[a:b], out=target[a:b]), len(flat), size=_PIECE)
+    if flat.size and not -len(ids) <= flat.min() <= flat.max() < len(ids):
+        raise IndexError("A label has no id.")
+    in_pieces(_look_up, len(flat), flat, ids, target, size=_PIECE)
     return new
+
+
+@kernel
+def _look_up(start: int, stop: int, labels: Labels, ids: Labels, found: Labels) -> None:
+    own, out = labels[start:stop], found[start:stop]
+    for at in range(len(own)):
+        out[at] = ids[own[at]]
 
 
 def largest_pieces(labels: Labels) -> Labels:

@@ -152,12 +152,13 @@ class PaintIndex:
 
     def __init__(self, parts: Sequence[Array]) -> None:
         runs = np.concatenate(parts or [np.zeros((0, 3), np.int32)]).astype(np.int64)
-        order = np.lexsort(runs.T[::-1])
-        self._runs = runs = runs[order]
-        self._owner = np.repeat(np.arange(len(parts)), [len(each) for each in parts])[order]
-        self._limit = np.delete(runs.max(axis=0, initial=0), -2) + 1
+        self._limit = np.delete([axis.max(initial=0) for axis in runs.T], -2) + 1
         self._strides = np.append(np.cumprod(self._limit[:0:-1])[::-1], 1)
-        self._starts = runs[:, :-1] @ self._strides
+        starts = sum(axis * stride for axis, stride in zip(runs.T, self._strides, strict=False))
+        order = np.argsort(starts, kind="stable")
+        self._runs = runs = runs.take(order, axis=0)
+        self._owner = np.repeat(np.arange(len(parts)), [len(each) for each in parts])[order]
+        self._starts = np.take(starts, order)
         self._lengths = runs[:, -1] - runs[:, -2]
         self._reach = np.maximum.accumulate(self._starts + self._lengths)
         self.area = int(self._lengths.sum())

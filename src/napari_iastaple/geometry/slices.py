@@ -17,6 +17,8 @@ from napari_iastaple.model.arrays import Array, Labels, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.runtime import parallel
 
+_PLAINLY_KEPT = 200
+"""Once so many more numbers have stayed than jumped, further slices need no look."""
 _SAME = 0.4
 """Best matches are one instance if they share more than this much of the smaller."""
 
@@ -126,6 +128,8 @@ def numbered_by_slice(labels: Array) -> bool:
         same_place = (2 * shared > either) & (first != 0) & (second != 0)
         jumps += int(np.sum(same_place & (np.isin(first, moved) | np.isin(second, moved))))
         stays += len(kept)
+        if not from_one and stays > 2 * jumps + _PLAINLY_KEPT:
+            break
     return jumps > (0 if from_one else stays)
 
 

@@ -15,11 +15,15 @@ from napari_iastaple.geometry.labels import (
     unique_pairs,
 )
 from napari_iastaple.geometry.masks import without_dots, without_surroundings
+from napari_iastaple.geometry.outlines import starts_of
 from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.crowd import Task
 
 _WALL = 1 / 8
 """The widest wall between cells, as a share of their width."""
 _FEWEST_CELLS = 6
+_SELDOM = 0.15
+"""Far more of the runs of packed cells end beside another."""
 _ENCLOSED = 1 / 4
 """Lines that cross by chance enclose less of their box than this."""
 
@@ -30,6 +34,23 @@ def borders(labels: Labels) -> tuple[Array, Array, Array]:
     ends = np.sort(np.hstack([[a[a != b], b[a != b]] for a, b in pairs]), axis=0)
     first, second, index = unique_pairs(*ends)
     return first, second, np.bincount(index, minlength=len(first))
+
+
+def lie_apart(task: Task) -> bool:
+    """Whether a 2D mask is plainly of small things far apart. Its runs are enough to tell."""
+    parts = [each.runs for each in task.outlines if each.runs is not None]
+    runs, firsts = np.concatenate(parts), starts_of([len(each) for each in parts])[:-1]
+    heights, widths = (
+        np.maximum.reduceat(high, firsts) - np.minimum.reduceat(low, firsts)
+        for low, high in ((runs[:, 0], runs[:, 0] + 1), (runs[:, 1], runs[:, 2]))
+    )
+    # Lines enclose nothing beyond their own boxes.
+    room = (np.ptp(runs[:, 0]) + 1.0) * np.ptp(runs[:, 1:])
+    if len(parts) < _FEWEST_CELLS or heights @ widths.astype(float) >= _ENCLOSED * room:
+        return False
+    row, start, stop = runs[np.lexsort((runs[:, 1], runs[:, 0]))].T
+    beside = (row[1:] == row[:-1]) & (start[1:] - stop[:-1] <= max(3, np.median(widths) / 4))
+    return bool(beside.mean() < _SELDOM)
 
 
 def tiling(labels: Labels, margins: Array) -> float:

@@ -58,6 +58,8 @@ def check_pixels(height: int, width: int, source: object, depth: int = 1) -> Non
 
 
 def check_patches(mask: Array, source: object) -> None:
+    if mask.size <= MASK_CORNERS:
+        return
     inner = mask[..., 1:, 1:]
     corners = (inner != mask[..., :-1, 1:]) & (inner != mask[..., 1:, :-1])
     if np.count_nonzero(corners) > max(MASK_CORNERS, mask.size * MASK_CORNERS // PIXELS):

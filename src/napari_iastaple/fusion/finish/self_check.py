@@ -16,6 +16,8 @@ _COMPARED = 4
 """Only the best-ranked workers are compared, since they are the nearest to the result."""
 _ENOUGH_PIXELS = 2**21
 """A larger image is checked on a coarser grid."""
+_ENOUGH_WIDTH = 6
+"""So are objects that stay this many pixels wide on it."""
 _LEAST_FIT = 0.4
 """With no two workers to compare, a result that fits the outlines less is not of their cells."""
 _MARGIN = 0.05
@@ -25,6 +27,8 @@ _MARGIN = 0.05
 def self_check(problem: Problem, cells: Labels, workers: pd.DataFrame) -> tuple[str, ...]:
     """A warning, or nothing. `cells` are as fused, without corrections or a tissue mask."""
     outlines, step = problem.polygons, int(np.ceil(np.sqrt(cells.size / _ENOUGH_PIXELS)))
+    if not problem.packed:
+        step = max(step, int(problem.scales.cell_width / _ENOUGH_WIDTH))
     whole = outlines.sees_all & problem.complete
     spoke = set(np.array(outlines.workers)[np.r_[outlines.worker, outlines.task_worker[whole]]])
     names = [name for name in workers.worker if name in spoke][:_COMPARED]

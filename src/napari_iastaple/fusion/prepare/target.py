@@ -24,7 +24,7 @@ from napari_iastaple.geometry.outlines import Outlines, pack
 from napari_iastaple.geometry.paint import are_class_masks
 from napari_iastaple.geometry.runs import decode, pixel_count, shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet, fullest_plane, sheet_shape, unrolled
-from napari_iastaple.geometry.tiling import closure, tiling
+from napari_iastaple.geometry.tiling import closure, lie_apart, tiling
 from napari_iastaple.model.arrays import Array, Shape, box_of
 from napari_iastaple.model.crowd import Crowd, Task
 from napari_iastaple.model.job import ImageSource
@@ -138,6 +138,8 @@ def cells_or_objects(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoic
 
 def _mask_evidence(task: Task, shape: Shape) -> float:
     """Cells only where they are plain, and 0 for lines that may or may not be membranes."""
+    if len(shape) == 2 and lie_apart(task):
+        return -1
     labels, corner = fullest_plane(task)
     beyond = np.c_[corner > 0, corner + labels.shape < shape[-2:]]
     contact = tiling(labels, beyond.astype(int))

@@ -154,7 +154,9 @@ def _is_background(task: Task, shape: Shape) -> bool:
     # An object in a hole of another object is a patch of its own, but of the same value.
     if len({each.paint for each in task.outlines}) != 1 or not task.outlines[0].paint:
         return False
-    largest = max(task.outlines, key=_area)
+    rows = prod(shape[:-1])
+    tall = [each for each in task.outlines if each.runs is not None and 2 * len(each.runs) > rows]
+    largest = max(tall or task.outlines[:1], key=_area)
     if (runs := largest.runs) is None or not prod(shape) / 2 < _area(largest) < prod(shape):
         return False
     height, width = shape[-2:]

@@ -206,7 +206,9 @@ def _among_outlines(problem: Problem, trusted: Mask) -> Mask:
     import shapely
 
     shape = problem.image_shape
-    inner = shapely.buffer(hulls(problem)[trusted], -_HULL_INSET * problem.scales.cell_width)
+    inner = shapely.buffer(
+        hulls(problem, trusted)[trusted], -_HULL_INSET * problem.scales.cell_width
+    )
     rings = [Outline(shapely.get_coordinates(each)) for each in inner[shapely.area(inner) > 0]]
     among = as_sheet(np.broadcast_to(paint_outlines(rings, shape[-2:]) > 0, shape), shape)
     return among & (problem.coverage > 0)

@@ -163,12 +163,12 @@ class Opportunities:
     """The object lies where the task surely looked: among its outlines, or in its tile or mask."""
 
 
-def hulls(problem: Problem) -> Array:
-    """For each task, the convex hull of its outlines as seen from above; None if it has none."""
+def hulls(problem: Problem, wanted: Mask) -> Array:
+    """For each wanted task with outlines, their convex hull as seen from above; else None."""
     import shapely
 
     outlines, height = problem.polygons, problem.image_shape[-2]
-    drawn = outlines.area > 0
+    drawn = (outlines.area > 0) & wanted[outlines.task]
     top, left, bottom, right = outlines.boxes[drawn].T
     top, bottom = top % height, (bottom - 1) % height + 1
     corners = np.c_[left, top, right, top, right, bottom, left, bottom].reshape(-1, 2)
@@ -180,14 +180,16 @@ def hulls(problem: Problem) -> Array:
 
 def opportunities(problem: Problem, objects: Objects) -> Opportunities:
     """A partial task speaks for its hull, and for all that it saw if its hull holds most of it."""
-    import shapely
-
     pieces, tasks = objects.pieces, objects.pieces.worker_tasks
     own = problem.as_drawn.tasks
     sure = np.array([t.is_complete or bool(t.tile) or not t.outlines for t in own], np.bool_)
-    centres = shapely.STRtree(shapely.points(objects.centre[:, :-3:-1] + 0.5))
-    task, found = centres.query(hulls(problem), "intersects")
-    among = np.c_[task, found][pieces.saw(objects.pivot[found], task)]
+    among = np.zeros((0, 2), np.intp)
+    if not sure.all():
+        import shapely
+
+        centres = shapely.STRtree(shapely.points(objects.centre[:, :-3:-1] + 0.5))
+        task, found = centres.query(hulls(problem, ~sure), "intersects")
+        among = np.c_[task, found][pieces.saw(objects.pivot[found], task)]
 
     sees_all, seen = pieces.sees_all[:tasks], pieces.said[objects.pivot][:, :tasks].tocoo()
     painted = objects.painted[:, :tasks].tocoo()

@@ -168,7 +168,9 @@ def _with_values(
         return outlines
     names = {value: paint.name_of(value) for value in set(values)}
     return tuple(
-        replace(each, paint=names[value], class_name=names[value] * as_class)
+        Outline(
+            runs=each.runs, class_name=names[value] * as_class, paint=names[value], label=each.label
+        )
         for each, value in zip(outlines, values, strict=True)
     )
 
