@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+import scipy
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from scipy.spatial import KDTree
 
 from napari_iastaple.evaluation.scores import Detection, ratio
 from napari_iastaple.geometry.labels import overlaps
@@ -113,7 +113,7 @@ def match_close_cells(reference: Array, radii: Array, result: Array) -> tuple[Ar
     count, others = len(reference), len(result)
     if not count or not others:
         return np.empty(0, np.intp), np.empty(0, np.intp)
-    near = KDTree(result, balanced_tree=False).query_ball_point(reference, radii)
+    near = scipy.spatial.KDTree(result, balanced_tree=False).query_ball_point(reference, radii)
     rows = np.repeat(np.arange(count), [len(each) for each in near])
     columns = np.fromiter(chain.from_iterable(near), np.intp)
     distances = np.linalg.norm(reference[rows] - result[columns], axis=1)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from napari_iastaple.errors import count
 from napari_iastaple.fusion.finish.error_features import ErrorFeatures
@@ -19,7 +18,7 @@ _DENIED_SUSPICION = 0.1
 """The least for a wall that as many workers deny as draw."""
 _ERRORS_PER_WALL = 2
 """A wall that is wrong spoils the cells on both of its sides."""
-_MOST_SUSPECT, _MOST_RAISED = 0.9, 50.0
+_MOST_SUSPECT, _POWERS = 0.9, np.geomspace(1, 50, 20)
 _OVERRULED = "Overruled: a worker drew a wall in it, which the image does not show."
 _UNMATCHED = "Workers disagree: no outline fits it."
 _FAINT_AROUND = "Faint wall: one of its walls may not be real."
@@ -179,16 +178,7 @@ def _as_measured(suspicion: Array, features: ErrorFeatures) -> Array:
     share = min(_ERRORS_PER_WALL * features.image_errors, _MOST_SUSPECT)
     wanted, right = share * features.stake[alone].sum(), 1 - suspicion[alone]
 
-    def shortfall(power: float) -> float:
-        return wanted - float((1 - right**power).sum())
-
-    if shortfall(1) <= 0:
-        return suspicion
-    power = (
-        _MOST_RAISED
-        if shortfall(_MOST_RAISED) > 0
-        else scipy.optimize.brentq(shortfall, 1, _MOST_RAISED)
-    )
+    power = np.interp(wanted, [(1 - right**each).sum() for each in _POWERS], _POWERS)
     raised = suspicion.copy()
     raised[alone] = 1 - right**power
     return raised
