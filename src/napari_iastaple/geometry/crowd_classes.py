@@ -63,7 +63,8 @@ class Classes:
         known = {class_key(name): name for group in (self.names, *self.inner) for name in group}
         used = {each.class_name for task in crowd.tasks for each in task.outlines}
         names = {name: known.get(class_key(name), name) for name in used}
-        return _renamed(crowd, lambda each: names[each.class_name])
+        unchanged = all(old == new for old, new in names.items())
+        return crowd if unchanged else _renamed(crowd, lambda each: names[each.class_name])
 
     def from_paint(self, crowd: Crowd) -> Crowd:
         """The crowd as `classed_by_paint`, if these classes are the values of its masks."""

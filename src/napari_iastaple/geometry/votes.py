@@ -84,7 +84,9 @@ class Votes:
         if (repeats == 1).all():
             return self
         source, most = self.runs[run, 2].astype(np.int64), repeats.max() + 1
-        kinds, task = np.unique(source // 2 * most + repeats, return_inverse=True)
+        kind = source // 2 * most + repeats
+        present = np.bincount(kind) > 0
+        kinds, task = np.flatnonzero(present), np.cumsum(present)[kind] - 1
         return replace(
             self,
             row_starts=np.searchsorted(run, self.row_starts),
@@ -105,15 +107,9 @@ class Votes:
         """Stretches of runs: the run, the start and stop, and how many of its worker lie there."""
         if len(np.unique(self.task_worker)) == self.task_count:
             return (np.zeros(0, np.int64),) * 4
-        line = self.task_worker[self.runs[:, 2] // 2].astype(np.int64) * self.shape[0]
-        line += np.repeat(np.arange(self.shape[0]), np.diff(self.row_starts))
-        width = self.shape[1] + 1
-        edges, at = np.unique(line[:, None] * width + self.runs[:, :2], return_inverse=True)
-        first, last = at.reshape(-1, 2).T
-        depth = np.cumsum(np.bincount(first, None, len(edges)) - np.bincount(last))
-        run = np.repeat(np.arange(len(first)), last - first)
-        edge = np.arange(len(run)) + (first - starts_of(last - first)[:-1])[run]
-        return run, edges[edge] % width, edges[edge + 1] % width, depth[edge]
+        layout = self.row_starts, self.runs, self.task_worker, self.shape[1]
+        run, start, stop, repeats = np.concatenate(in_pieces(_cut, self.shape[0], *layout)).T
+        return run, start, stop, repeats
 
     def coverage(self, counted: Array | None = None) -> Array:
         """How many tasks voted on each pixel, as uint8 up to 255: all, or those `counted`."""
@@ -220,6 +216,38 @@ def _dense(row_starts: Array, runs: Array, chosen: Array, left: int, image: Arra
                 stop = min(runs[run, 1] - left, image.shape[1])
                 for column in range(max(runs[run, 0] - left, 0), stop):
                     image[row, column] = max(image[row, column], vote)
+
+
+@kernel
+def _cut(top: int, bottom: int, row_starts: Array, runs: Array, worker: Array, width: int) -> Array:
+    """See `Votes._cut_at_repeats`. Each worker in a row borrows a line of counts."""
+    line, lines = np.zeros(len(worker), np.int64) - 1, 0
+    for row in range(top, bottom):
+        lines = max(lines, row_starts[row + 1] - row_starts[row])
+    counts = np.zeros((min(lines, len(worker)), width), np.int32)
+    found, total = np.empty((width, 4), np.int32), 0
+    for row in range(top, bottom):
+        own, lines = range(row_starts[row], row_starts[row + 1]), 0
+        for run in own:
+            who = worker[runs[run, 2] // 2]
+            if line[who] < 0:
+                line[who], lines = lines, lines + 1
+            for column in range(runs[run, 0], runs[run, 1]):
+                counts[line[who], column] += 1
+        for run in own:
+            while total + width > len(found):
+                found = np.concatenate((found, found))
+            depth, start = counts[line[worker[runs[run, 2] // 2]]], runs[run, 0]
+            for stop in range(start + 1, runs[run, 1] + 1):
+                if stop == runs[run, 1] or depth[stop] != depth[start]:
+                    found[total, 0], found[total, 1] = run, start
+                    found[total, 2], found[total, 3] = stop, depth[start]
+                    total, start = total + 1, stop
+        for run in own:
+            counts[line[worker[runs[run, 2] // 2]], runs[run, 0] : runs[run, 1]] = 0
+        for run in own:
+            line[worker[runs[run, 2] // 2]] = -1
+    return found[:total]
 
 
 def crowd_outlines(crowd: Crowd, shape: Shape, target: Target) -> Outlines:

@@ -42,6 +42,9 @@ def merge_readings(readings: Collection[Reading], manifest: Sequence[Tile] = ())
 
 
 def _respelled(task: Task) -> Task:
+    names = {task.worker, task.image or "", *(each.class_name for each in task.outlines)}
+    if all(map(str.isascii, names)):
+        return task
     outlines = tuple(
         replace(each, class_name=name, paint=nfc(each.paint))
         if (name := nfc(each.class_name)) != each.class_name
