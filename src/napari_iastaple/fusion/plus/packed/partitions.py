@@ -132,7 +132,8 @@ def learn_from_job(graph: Graph, judge: WallJudge) -> tuple[WallClassifier, Arra
     step = len(some) // _MOST_EXAMPLES + 1
     features, real, weight = (each[some[::step]] for each in (features, real, weight))
     wrong = step * weight[(judge.classifier.log_odds(features) > 0) != real].sum()
-    rate = wrong / (vouched.sum() + 1)
+    # One may be the worker's own slip, which among five outlines would weigh far too much.
+    rate = max(wrong - 1, 0) / (vouched.sum() + 1)
     return replace(judge.classifier.taught(features, real, weight), error_rate=rate), counts
 
 
