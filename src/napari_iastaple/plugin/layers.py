@@ -17,7 +17,7 @@ from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.annotations.shapes import ellipse_in_box
 from napari_iastaple.io.images.formats import Layout
-from napari_iastaple.io.images.sources import number_colours, open_frames
+from napari_iastaple.io.images.sources import movies_in, number_colours, open_frames
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
@@ -45,9 +45,9 @@ def plane_to_world(layer: "Layer") -> Array:
     return np.vstack([np.column_stack([down - origin, across - origin, origin]), [0, 0, 1]])
 
 
-def slices_in_world(layer: "Layer") -> tuple[float, float]:
+def slices_in_world(layer: "Layer", axis: int = -3) -> tuple[float, float]:
     """Where the first slice of a layer lies in the world, and the step to the next."""
-    first, second = (layer.data_to_world(np.eye(layer.ndim)[-3] * z)[-3] for z in (0, 1))
+    first, second = (layer.data_to_world(np.eye(layer.ndim)[axis] * z)[axis] for z in (0, 1))
     return float(first), float(second - first)
 
 
@@ -260,6 +260,10 @@ class Drawing:
         if image is not None and axis is not None and layer.ndim >= -axis:
             step = layer.scale[axis] / image.scale[axis]
             time = axis, (layer.translate[axis] - image.translate[axis]) / image.scale[axis], step
+        elif image is None and movies_in(images) == [range(len(images))]:
+            # The dock's own layer of a movie has a frame at each whole number.
+            axis = -len(images[0].shape) - 1
+            time = (axis, layer.translate[axis], layer.scale[axis]) if layer.ndim >= -axis else None
         types = getattr(layer, "shape_type", None)
         data = layer.data if types is not None else _labels_of(layer)
         to_image, slices = np.linalg.solve(to_world, plane_to_world(layer)), None

@@ -20,11 +20,12 @@ INNER = "inner: "
 """The start of the role of a class that lies inside the cells."""
 MEASUREMENT = "measurement"
 CORRECTIONS, LEARNED, BORDERS = "corrections", "changed by learning", "cell borders"
+TRACKS = "tracks"
 LEFT_OUT = "left out"
 SHOWN = "shown outlines"
 WORKER = "worker: "
 """The start of the role of a worker's own layer."""
-LASTING = (IMAGE, CELLS, CLASSES)
+LASTING = (IMAGE, CELLS, CLASSES, TRACKS)
 """These stay while they are hidden, as do the layers of inner classes and of workers."""
 STACKING = (
     IMAGE,
@@ -40,6 +41,7 @@ STACKING = (
     CELLS,
     BORDERS,
     LEFT_OUT,
+    TRACKS,
 )
 """From the bottom up. Every other layer of ours lies above these."""
 

@@ -1,4 +1,4 @@
-"""Keeping the layers and the frame slider in step with the project."""
+"""Keeping the layers in step with the project."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,7 +13,6 @@ from napari_iastaple.geometry.outline_index import OutlineAtCell
 from napari_iastaple.model.arrays import Array, box_of
 from napari_iastaple.model.crowd import Outline
 from napari_iastaple.plugin.drawing import outline_raster, outline_vectors
-from napari_iastaple.plugin.layers import time_axis
 from napari_iastaple.plugin.styles import (
     CELL_OUTLINES,
     CELLS,
@@ -77,6 +76,7 @@ class Display(QObject):
         workspace.result_changed.connect(self.show_result)
         workspace.cell_selected.connect(self._find_outlines)
         workspace.layers.added.connect(self._watch)
+        workspace.tracks.changed.connect(self._colour_by_track)
         workspace.viewer.dims.events.ndisplay.connect(self._on_view)
         workspace.fusion.estimated.connect(self._show_estimate)
         workspace.fusion.state_changed.connect(self._on_run_state)
@@ -86,9 +86,13 @@ class Display(QObject):
         return not self._edit_timer.isActive()
 
     def show_image(self, pixels: Array) -> None:
-        if self._layers.borrowed is not None:
+        slider = self._workspace.slider
+        if self._layers.borrowed is not None or slider.axis is not None:
             return
         picture = displayable(pixels, self._layers.ndim)
+        if (movie := self._workspace.movie) is not None:
+            slider.show_movie(movie, picture)
+            return
         layer, rgb = self._layers.image, picture.ndim > self._layers.ndim
         if layer is not None and layer.rgb != rgb:
             self._layers.remove(IMAGE)
@@ -114,6 +118,7 @@ class Display(QObject):
         cells = self._layers.show(CELLS, "labels", work.cells, **self._cell_style())
         if not self._filled and cells.contour != (width := self._cell_style()["contour"]):
             cells.contour = width
+        self._colour_by_track()
         if is_new:
             cells.metadata["iastaple_job"] = lambda: self._workspace.job
             cells.events.contour.connect(self._on_contour)
@@ -144,6 +149,10 @@ class Display(QObject):
             for name, value in self._cell_style().items():
                 setattr(cells, name, value)
             cells.visible = visible
+
+    def _colour_by_track(self) -> None:
+        if self._filled and self._workspace.movies and (cells := self._layers.cells) is not None:
+            cells.colormap = self._workspace.tracks.colormap
 
     def _on_view(self) -> None:
         if self._layers.depth is not None:
@@ -202,7 +211,7 @@ class Display(QObject):
 
     def _flat_style(self) -> dict[str, Any]:
         if self._filled:
-            return {"contour": 0, "colormap": label_colormap(49), "opacity": 0.4}
+            return {"contour": 0, "colormap": self._workspace.tracks.colormap, "opacity": 0.4}
         result = self._workspace.work.result if self._workspace.work else None
         if result and not result.parameters.kind.packed and result.model.cell_width > _SMALL:
             # A wall between packed cells has a rim on each side, and a lone object only one.
@@ -449,35 +458,3 @@ class WorkerLayers(QObject):
         layer = workspace.layers.show_lines(role, vectors, colour, edge_width=0.6)
         layer.name = worker + " (excluded)" * excluded
         workspace.layers.set_visible(role, not hidden)
-
-
-class Slider(QObject):
-    """Acts only while the job's images are the frames of one of the user's layers."""
-
-    def __init__(self, workspace: "Workspace") -> None:
-        super().__init__()
-        self._workspace = workspace
-        workspace.image_changed.connect(self._move)
-
-    def follow(self) -> None:
-        if movie := self._movie():
-            project, frame = self._workspace.project, self._frame(*movie)
-            if 0 <= frame < len(project.images):
-                project.set_current(frame)
-
-    def _move(self) -> None:
-        current, dims = self._workspace.job.current, self._workspace.viewer.dims
-        if (movie := self._movie()) and self._frame(*movie) != current:
-            layer, axis = movie
-            time = layer.data_to_world(np.eye(layer.ndim)[axis] * current)[axis]
-            dims.set_point(dims.ndim + axis, time)
-
-    def _frame(self, layer: Any, axis: int) -> int:
-        return round(layer.world_to_data(self._workspace.viewer.dims.point)[axis])
-
-    def _movie(self) -> tuple[Any, int] | None:
-        layer, work = self._workspace.layers.borrowed, self._workspace.work
-        if layer is None or work is None or layer not in self._workspace.viewer.layers:
-            return None
-        axis = time_axis(work.image)
-        return None if axis is None else (layer, axis)

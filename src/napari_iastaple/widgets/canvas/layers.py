@@ -15,7 +15,7 @@ from napari_iastaple.plugin.layers import plane_to_world, slices_in_world, trans
 from napari_iastaple.plugin.styles import CELLS, IMAGE, INNER, LASTING, STACKING, STYLES, WORKER
 from napari_iastaple.widgets.canvas.workarounds import guard_canvas, outline_on_walls
 
-_Kind = Literal["image", "labels", "vectors", "points", "shapes"]
+_Kind = Literal["image", "labels", "vectors", "points", "shapes", "tracks"]
 Bounds = tuple[float, float, float, float]
 """Top, left, bottom and right in pixels of the image; the last two are exclusive."""
 
@@ -74,9 +74,10 @@ class Layers(QObject):
 
     @property
     def shows_slices(self) -> bool:
-        """False while a volume is seen in 3D, or from the side."""
+        """False while a volume or a movie is seen in 3D, or from the side."""
         dims = self._viewer.dims
-        return self.depth is None or set(dims.displayed) == {dims.ndim - 2, dims.ndim - 1}
+        flat = self.depth is None and (self.image is None or self.image.ndim == 2)
+        return flat or set(dims.displayed) == {dims.ndim - 2, dims.ndim - 1}
 
     def set_image(self, image: ImageSource | None) -> None:
         """Say which image the next layers lie on."""
@@ -99,7 +100,7 @@ class Layers(QObject):
         """
         grid = style.pop("origin", (0, 0)), style.pop("step", 1)
         ndim = data.ndim - style.get("rgb", False) if kind in ("image", "labels") else 2
-        ndim = data.shape[-1] if kind == "vectors" else ndim
+        ndim = data.shape[-1] - (kind == "tracks") if kind in ("vectors", "tracks") else ndim
         if role in self._own and self._own[role].ndim != ndim:
             self.remove(role)
         layer = self._own.get(role)
@@ -251,9 +252,16 @@ class Layers(QObject):
         scale = np.linalg.norm(self._to_world[:2, :2], axis=0)
         turn = np.eye(ndim + 1)
         turn[-3:-1, -3:-1] = self._to_world[:2, :2] / scale
+        # The axes before the rows: time, if the layer has it, and slices.
+        starts, steps = np.zeros(ndim), np.ones(ndim)
+        if self.borrowed is not None:
+            for axis in range(-min(ndim, self.borrowed.ndim), -2):
+                starts[axis], steps[axis] = slices_in_world(self.borrowed, axis)
+        if self.depth is not None and ndim > 2:
+            starts[-3], steps[-3] = self._slices
         placement = {
-            "scale": np.r_[self._slices[1], scale * step][-ndim:],
-            "translate": np.r_[self._slices[0], np.linalg.solve(turn[-3:-1, -3:-1], first)][-ndim:],
+            "scale": np.r_[steps[:-2], scale * step],
+            "translate": np.r_[starts[:-2], np.linalg.solve(turn[-3:-1, -3:-1], first)],
             "affine": turn,
         }
         if self.borrowed is not None:

@@ -43,7 +43,7 @@ class Choices(QWidget):
         self.next = button("Skip ▶", session.next, "Leave this undecided, and go on (N)")
         for widget in (self.previous, self.next):
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.pictures = [PictureButton(lines=2, least_height=90) for _ in (KEEP_KEY, *CHOICE_KEYS)]
+        self.pictures = [PictureButton(lines=2, least_height=76) for _ in (KEEP_KEY, *CHOICE_KEYS)]
         self.keep, *self.alternatives = self.pictures
         self.keep.setToolTip(tooltip("Keep the yellow cell as it is for good, and go on."))
         self.keep.clicked.connect(lambda: session.accept())

@@ -14,6 +14,7 @@ from napari_iastaple.widgets.common.controls import PlainLabel, button, row, sta
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.review.choices import CHOICE_KEYS, KEEP_KEY, Choices, WorkerLegend
 from napari_iastaple.widgets.review.classes import ClassBar, InnerChooser
+from napari_iastaple.widgets.review.frames import CUT_KEY, LINK_KEY, FrameStrip, LinkBar
 from napari_iastaple.widgets.review.gallery import Gallery
 from napari_iastaple.widgets.review.learning import Learning
 from napari_iastaple.widgets.review.overlay import ReviewOverlay
@@ -21,6 +22,9 @@ from napari_iastaple.widgets.review.toolbar import IMAGE_ONLY_KEY, Toolbar
 from napari_iastaple.widgets.review.tools import TOOLS, Gestures
 from napari_iastaple.widgets.state.review import FEW_ERRORS, ReviewSession, about
 from napari_iastaple.widgets.state.workspace import Workspace
+
+_SLIDER_REST_MS = 200
+"""While a movie plays, no cell is brought into focus."""
 
 
 class ReviewPage(Page):
@@ -36,6 +40,7 @@ class ReviewPage(Page):
         self.choices, self.gallery = Choices(session), Gallery(session)
         self.inner, self.classes = InnerChooser(session), ClassBar(session)
         self.legend, self.learning = WorkerLegend(session), Learning(session)
+        self.frames, self.links = FrameStrip(session), LinkBar(session)
         self.tabs = QTabWidget()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.tabs.addTab(self.choices, "One by one")
@@ -45,6 +50,8 @@ class ReviewPage(Page):
         self.body.addWidget(self.progress)
         self.body.addWidget(self.toolbar)
         self.body.addWidget(self.classes)
+        self.body.addWidget(self.links)
+        self.body.addWidget(self.frames)
         self.body.addWidget(self.tabs, 1)
         self.body.addWidget(self.legend)
         self.footer.addWidget(self.learning)
@@ -54,7 +61,7 @@ class ReviewPage(Page):
         self.tabs.currentChanged.connect(self._spread_gallery)
         self.gestures.armed_changed.connect(self._uncover_canvas)
         self.gallery.opened.connect(self._open)
-        for picture in (*self.choices.pictures, *self.gallery.tiles):
+        for picture in (*self.choices.pictures, *self.gallery.tiles, *self.frames.pictures):
             self.overlay.image_only_changed.connect(picture.set_bare)
         # Not at once, because napari may be in the middle of changing layers.
         self._resume_timer = QTimer(self)
@@ -79,6 +86,8 @@ class ReviewPage(Page):
         return {
             **{key: partial(self._decide, act) for key, act in decisions.items()},
             **{tool.key: partial(self.gestures.toggle, tool) for tool in TOOLS},
+            LINK_KEY: session.links.toggle,
+            CUT_KEY: session.links.cut,
             IMAGE_ONLY_KEY: self.overlay.toggle_image_only,
         }
 
@@ -105,6 +114,7 @@ class ReviewPage(Page):
         """Behind another page, a stray key or right click must not change any cell."""
         if not self.on_show:
             self.workspace.select_inner(None)
+            self.session.links.finish()
         self.overlay.set_shown(self.on_show)
         self.learning.set_shown(self.on_show)
         self.workspace.display.set_workers_shown(self.on_show and self.legend.switch.isChecked())
@@ -120,7 +130,7 @@ class ReviewPage(Page):
             self.session.resume(move=True)
 
     def _resume(self) -> None:
-        if self.on_show:
+        if self.on_show and not self.session.follow_track() and not self.session.links.origin:
             self.session.resume(move=False)
 
     def _show_state(self) -> None:
@@ -128,7 +138,8 @@ class ReviewPage(Page):
         self.toolbar.setEnabled(ready)
         self.classes.setEnabled(ready)
         self.tabs.setEnabled(ready)
-        self._resume_timer.start()
+        self.links.setEnabled(ready)
+        self._resume_timer.start(_SLIDER_REST_MS if self.workspace.movie else 0)
 
 
 def _key_handler(act: Callable[[], object]) -> Callable[[ViewerModel], None]:

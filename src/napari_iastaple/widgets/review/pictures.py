@@ -15,6 +15,7 @@ from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.patches import Patch, ids_in
 from napari_iastaple.geometry.slices import slice_step, widest_slice
 from napari_iastaple.model.arrays import Array, Labels, Shape, Window
+from napari_iastaple.model.job import ImageWork
 from napari_iastaple.plugin.styles import SKY_BLUE, VERMILION, displayable
 from napari_iastaple.widgets.common.controls import rgb_image
 from napari_iastaple.widgets.review.contrast import local_limits
@@ -113,15 +114,30 @@ class CloseUp:
         rings = contours(labels[index], self._walls)
         if self._cell < 0 and self._cell in subjects:
             rings += [(self._cell, ring) for _, ring in contours(self._own[index], walls=False)]
-        lines = [
-            (cell, QPolygonF([QPointF(x, y) for y, x in (ring + 0.5).tolist()]))
-            for cell, ring in rings
-        ]
-        return Picture(
-            _stretched(self._pixels[index]),
-            [[line for cell, line in lines if cell == subject] for subject in subjects],
-            [line for cell, line in lines if cell not in subjects],
-        )
+        return _outlined(self._pixels[index], rings, subjects)
+
+
+def frame_picture(
+    work: ImageWork, subjects: list[int], box: Window, margin: float, z: int | None, walls: bool
+) -> Picture:
+    """The square round a box of any fused image, `margin` pixels wider, on slice `z`."""
+    assert work.cells is not None
+    side = round(max(span.stop - span.start for span in box[-2:]) + margin)
+    square = _square(box[-2:], side, work.cells.shape[-2:])
+    thinned = (slice(span.start, span.stop, side // _MOST_PIXELS + 1) for span in square)
+    index: tuple[Any, ...] = (z or 0, *thinned)[-work.cells.ndim :]
+    return _outlined(work.image.load()[index], contours(work.cells[index], walls), subjects)
+
+
+def _outlined(pixels: Array, rings: list[tuple[int, Array]], subjects: list[int]) -> Picture:
+    lines = [
+        (cell, QPolygonF([QPointF(x, y) for y, x in (ring + 0.5).tolist()])) for cell, ring in rings
+    ]
+    return Picture(
+        _stretched(pixels),
+        [[line for cell, line in lines if cell == subject] for subject in subjects],
+        [line for cell, line in lines if cell not in subjects],
+    )
 
 
 def colours_of(alternative: Alternative | None, class_colours: Mapping[str, str]) -> Sequence[str]:

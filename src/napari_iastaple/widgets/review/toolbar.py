@@ -103,6 +103,7 @@ class Toolbar(QWidget):
         for signal in (
             session.restarted,
             session.corrected,
+            session.links.changed,
             gestures.armed_changed,
             overlay.image_only_changed,
         ):
@@ -133,11 +134,11 @@ class Toolbar(QWidget):
             self._session.attempt(Editor.release_all)
 
     def _show_state(self) -> None:
-        editor, armed = self._session.editor, self._gestures.armed
+        editor, armed, links = self._session.editor, self._gestures.armed, self._session.links
         for title, widget in self.buttons.items():
             widget.setChecked(armed is not None and armed.title == title)
         for item in self._volume_items:
             item.setVisible(editor is not None and editor.cells.ndim == 3)
         self.buttons["Image only"].setChecked(self._overlay.image_only)
-        self.buttons["Undo"].setEnabled(bool(editor and editor.undo_steps))
-        self.buttons["Redo"].setEnabled(bool(editor and editor.redo_steps))
+        self.buttons["Undo"].setEnabled(bool(editor and (editor.undo_steps or links.undo_steps)))
+        self.buttons["Redo"].setEnabled(bool(editor and (editor.redo_steps or links.redo_steps)))

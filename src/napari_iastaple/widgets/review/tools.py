@@ -302,3 +302,4 @@ class Gestures(QObject):
         elif picks and not moved:
             under = cells_along(layer.data, trace(path, layer.data.shape))
             session.workspace.select_cell(under[0] if under else 0)
+            session.links.pick(session.workspace.cell)

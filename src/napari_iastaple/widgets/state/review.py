@@ -15,6 +15,7 @@ from napari_iastaple.editing.patches import EditError, locate
 from napari_iastaple.editing.queue import QueueEntry, slice_to_review
 from napari_iastaple.errors import InputError, count
 from napari_iastaple.model.arrays import Array, Window
+from napari_iastaple.widgets.state.links import LinkMender
 
 if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
@@ -54,6 +55,9 @@ class ReviewSession(QObject):
         self.layer: Labels | None = None
         """The layer that shows the editor's cells, unless the user has deleted it."""
         self.focus: QueueEntry | None = None
+        self.links = LinkMender(workspace)
+        self._followed: tuple[int, int] | None = None
+        """The image and the cell that were last selected."""
         self._started = self._painted = self._offering = self._deciding = False
         self._offers: dict[int, list[Alternative]] = {}
         self._came_from: dict[int, int] = {}
@@ -66,6 +70,8 @@ class ReviewSession(QObject):
         workspace.cell_selected.connect(self._follow_selection)
         workspace.exclusions_changed.connect(self._renew_offers)
         workspace.crowd_changed.connect(self._renew_offers)
+        workspace.project_replaced.connect(self._follow_nothing)
+        workspace.fusion.state_changed.connect(self._follow_nothing)
         self.focused.connect(self._offer)
         self._restart()
 
@@ -114,6 +120,17 @@ class ReviewSession(QObject):
         position = editor.queue.next_open(editor.work.queue_position - 1, editor.reviewed)
         if position is not None:
             self._show(editor, position, move=move)
+
+    def follow_track(self) -> bool:
+        """Select what the last selected cell is in this frame, and tell whether a cell is."""
+        workspace, now = self.workspace, self.workspace.job.current
+        if not workspace.cell and self._followed is not None and self._followed[0] != now:
+            for cell in workspace.tracks.relatives(*self._followed, now)[:1]:
+                workspace.select_cell(cell)
+        return bool(workspace.cell)
+
+    def _follow_nothing(self) -> None:
+        self._followed = None
 
     def go_to(self, position: int) -> None:
         """Bring the cell at a place in the queue into focus."""
@@ -189,12 +206,18 @@ class ReviewSession(QObject):
             self.look_at(window, z)
 
     def undo(self) -> None:
-        """Take back the editor's last step, and show where it was."""
-        self._replay(Editor.undo)
+        """Take back the last step, and show where it was."""
+        if self.links.undo_steps and not self._painted:
+            self.links.undo()
+        else:
+            self._replay(Editor.undo)
 
     def redo(self) -> None:
         """Make the last undone step again, and show where it is."""
-        self._replay(Editor.redo)
+        if self.links.redo_steps and not self._painted:
+            self.links.redo()
+        else:
+            self._replay(Editor.redo)
 
     def mend_strokes(self) -> None:
         """Turn what napari's brush, eraser or fill left behind into whole cells."""
@@ -333,6 +356,7 @@ class ReviewSession(QObject):
         self._renew_offers()
 
     def _on_change(self, window: Window) -> None:
+        self.links.forget_steps()
         self.workspace.background.cancel(_OFFER)
         self._offers = {
             cell: offers
@@ -363,6 +387,7 @@ class ReviewSession(QObject):
     def _follow_selection(self) -> None:
         """A cell that the user picks comes into focus, and the place in the queue stays."""
         cell = self.workspace.cell
+        self._followed = None if self.workspace.inner else (self.workspace.job.current, cell)
         if self.editor is not None and cell != (max(self.focus.cell, 0) if self.focus else 0):
             position = self.editor.queue.position_of(cell)
             self.focus = None if position is None else self.editor.queue[position]

@@ -14,6 +14,7 @@ from qtpy.QtCore import QCoreApplication, QObject, Signal
 from superqt.utils import ensure_main_thread
 
 from napari_iastaple.errors import InputError, OptionError, Remedy
+from napari_iastaple.io.images.sources import movies_in
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ImageWork, Job
@@ -23,9 +24,10 @@ from napari_iastaple.project.analysis import PlacedCrowd
 from napari_iastaple.project.live_ranking import Ranking
 from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.canvas.class_layers import ClassLayers
-from napari_iastaple.widgets.canvas.display import CoverageLayer, Display, Slider, WorkerLayers
+from napari_iastaple.widgets.canvas.display import CoverageLayer, Display, WorkerLayers
 from napari_iastaple.widgets.canvas.layers import Layers
 from napari_iastaple.widgets.canvas.left_out import LeftOutLayer
+from napari_iastaple.widgets.canvas.movie import Slider, Tracks
 from napari_iastaple.widgets.state.background import Background, explain
 from napari_iastaple.widgets.state.files import AnnotationFiles
 from napari_iastaple.widgets.state.review import ReviewSession
@@ -82,6 +84,8 @@ class Workspace(QObject):
         self.flagged: frozenset[str] | None = None
         """By the latest ranking over all images, less the excluded. None until there is one."""
         self.cell = 0
+        self.movies: list[range] = []
+        """The indices of each movie's frames."""
         self._inner: str | None = None
         self._pixels: Array | None = None
         self._placed_shift: Array | None = None
@@ -94,15 +98,17 @@ class Workspace(QObject):
         self.layers.deleted.connect(self._on_layer_deleted)
         self.layers.added.connect(self._on_layer_added)
         self.files = AnnotationFiles(self)
+        self.slider = Slider(self)
+        self.tracks = Tracks(self)
         self.display = Display(self)
+        self.image_loaded.connect(self.tracks.follow_movie)  # Once the display has drawn it.
         self.class_layers = ClassLayers(self)
         self._left_out = LeftOutLayer(self)
         self.coverage = CoverageLayer(self)
         self.worker_layers = WorkerLayers(self)
-        self._slider = Slider(self)
         self.fusion.finished.connect(self.tidy_layers)
         # napari holds a plain function strongly, so the workspace lives as long as its viewer.
-        viewer.dims.events.point.connect(lambda _: self._slider.follow())
+        viewer.dims.events.point.connect(lambda _: self.slider.follow())
         self._follow_project()
         if (application := QCoreApplication.instance()) is not None:
             application.aboutToQuit.connect(self.fusion.abandon)
@@ -128,6 +134,11 @@ class Workspace(QObject):
     def work(self) -> ImageWork | None:
         """The state of the current image, for reading only."""
         return self.project.work
+
+    @property
+    def movie(self) -> range | None:
+        """The movie of which the current image is a frame."""
+        return next((each for each in self.movies if self.job.current in each), None)
 
     @property
     def inner(self) -> str | None:
@@ -204,7 +215,7 @@ class Workspace(QObject):
         for signal, slot in self._relays:
             signal.disconnect(slot)
         self.project, self.worker, self.placed = project, None, None
-        self.flagged = None
+        self.flagged, self.movies = None, movies_in(project.images)
         self._rank()
         self._follow_project()
         self.layers.reset(image_layer)
@@ -281,6 +292,7 @@ class Workspace(QObject):
 
     @ensure_main_thread
     def _on_images(self) -> None:
+        self.movies = movies_in(self.project.images)
         if (layer := self.layers.borrowed) is not None:
             # The user's layer cannot show the new images, so one of ours shows them all.
             layer.visible = False
@@ -351,7 +363,8 @@ class Workspace(QObject):
 
     def _on_unreadable(self, reason: str) -> None:
         self._unreadable = True
-        self.layers.remove(IMAGE)  # It still shows the image before.
+        if self.slider.axis is None:
+            self.layers.remove(IMAGE)  # It still shows the image before.
         self.report_error(reason)
 
     def _crowd_shift(self) -> Array | None:
