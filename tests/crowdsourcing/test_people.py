@@ -191,6 +191,7 @@ def test_the_latest_save_counts_in_whatever_order_files_come(images, tmp_path):
     job = start(images)
     first = browser.save(browser.answers_to(job / "round-01/ann.html", SHAPES), tmp_path, "z")
     second = browser.answers_to(job / "round-01/ann.html", SHAPES[:2], LATER)
+    second["tiles"] = [tile | {"revised": True} for tile in second["tiles"]]
     second = browser.save(second, tmp_path, "a")
     tasks("import", job, first)
     assert open_folder(job).crowd.polygon_count == 10
@@ -200,6 +201,77 @@ def test_the_latest_save_counts_in_whatever_order_files_come(images, tmp_path):
     assert contents(job) == before
     for files in (job / "crowd.csv", [first, second], [second, first]):
         assert ia.read_crowd(files).polygon_count == 4
+
+
+@pytest.mark.parametrize(("state", "kept"), [("open", 0), ("open", 1), ("finished", 0)])
+def test_an_unfinished_or_empty_tile_never_replaces_finished_work(images, tmp_path, state, kept):
+    job = start(images, "ann", "--frame", 0)
+    good = browser.save(browser.answers_to(job / "round-01/ann.html", SHAPES), tmp_path, "good")
+    stray = browser.answers_to(job / "round-01/ann.html", SHAPES, LATER)
+    stray["tiles"] = [
+        t | {"state": state, "outlines": t["outlines"][:kept]} for t in stray["tiles"]
+    ]
+    stray = browser.save(stray, tmp_path, "stray")
+    other = shutil.copytree(job, tmp_path / "other")
+    for folder, first, second in ((job, good, stray), (other, stray, good)):
+        tasks("import", folder, first)
+        assert "left out for their earlier work: 4" in tasks("import", folder, second)
+        assert open_folder(folder).crowd.polygon_count == len(SHAPES)
+        copies = {file.read_bytes() for file in folder.glob("received/*")}
+        assert copies == {good.read_bytes(), stray.read_bytes()}
+    crowd = ia.read_crowd([good, stray])
+    assert crowd.polygon_count == len(SHAPES)
+    assert sum("unfinished or empty" in note.reason for note in crowd.notes) == 4
+
+
+def test_the_answers_the_table_and_the_folder_keep_the_target(images, tmp_path):
+    job = start(images, "ann,bob", "--target", "classes", "--classes", "axon,myelin")
+    assert "no answers yet" in iastaple("fuse", job, "--out", tmp_path / "out", fails=True)
+    back = answer_all(job, [("axon", SHAPES[2][1]), ("myelin", SHAPES[3][1])])
+    tasks("import", job, back)
+    for crowd in (back, job / "crowd.csv", job):
+        assert ia.fuse(images / "a.tif", crowd).parameters.target == "classes"
+    iastaple("fuse", job, "--out", tmp_path / "out")
+    found = tifffile.imread(tmp_path / "out/a/classes.tif")
+    assert np.array_equal(found, (labels() == 3) + 2 * (labels() == 4))
+
+
+def test_answers_to_two_jobs_are_not_mixed_in_silence(images, tmp_path):
+    job, other = start(images, "ann"), tmp_path / "other"
+    tasks("start", images, "--people", "bob", "--out", other, *TILES)
+    back = answer_all(job)
+    assert not any("jobs" in note.reason for note in ia.read_crowd(back).notes)
+    answer_all(other)
+    assert any("2 different jobs" in note.reason for note in ia.read_crowd(back).notes)
+    assert "--target objects" in iastaple("fuse", images, back, "--out", job / "x", fails=True)
+
+
+def test_doubt_recovers_a_cell_that_the_first_worker_overlooked(tmp_path):
+    tifffile.imwrite(tmp_path / "wing.tif", folders.tissue().image)
+    truth, job = folders.ReferenceCells(folders.tissue().reference), tmp_path / "job"
+    shapes = [("", truth.polygon(cell)) for cell in range(truth.labels.max())]
+    overlooked = shapes[40][1]
+    tasks("start", tmp_path / "wing.tif", "--people", "a,b,c", "--mode", "doubt", "--out", job)
+    tasks("next", job, answer_all(job, shapes[:40] + shapes[41:]))
+    for number in (2, 3):
+        # Each by another hand, since exact copies count as one opinion.
+        own = [("", shape.simplify(0.2 * number).buffer(0.1 * number)) for _, shape in shapes]
+        tasks("next", job, answer_all(job, own, number))
+    cells = ia.fuse(tmp_path / "wing.tif", job).cells
+    x, y = map(int, overlooked.centroid.coords[0])
+    assert np.sum(cells == cells[y, x]) == pytest.approx(overlooked.area, rel=0.3)
+    assert cells[y, x]
+
+
+def test_three_exact_outlines_on_unfinished_tiles_raise_no_alarm(tmp_path):
+    tifffile.imwrite(tmp_path / "wing.tif", folders.tissue().image)
+    truth, job = folders.ReferenceCells(folders.tissue().reference), tmp_path / "job"
+    tasks("start", tmp_path / "wing.tif", "--people", "a,b,c", "--out", job)
+    for page in job.glob("round-01/*.html"):
+        answers = browser.answers_to(page, [("", truth.polygon(cell)) for cell in (20, 40, 60)])
+        answers["tiles"] = [tile | {"state": "open"} for tile in answers["tiles"]]
+        browser.save(answers, tmp_path / "back")
+    assert "Do not trust" not in str(ia.fuse(tmp_path / "wing.tif", tmp_path / "back").messages)
 
 
 def test_an_unfinished_tile_is_partial_and_goes_to_somebody_else(images, tmp_path):

@@ -3,10 +3,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from napari_iastaple.crowdsourcing.ledger import Round
 from napari_iastaple.crowdsourcing.suspects import next_for_suspects
-from napari_iastaple.model.crowd import Task
+from napari_iastaple.model.crowd import Outline, Task
 from tests.crowdsourcing.scenes import answered, board, square
 
 CELLS = np.kron(np.arange(1, 401).reshape(20, 20), np.pad(np.ones((9, 9), int), (0, 1)))
@@ -48,11 +49,39 @@ def test_a_small_cell_that_the_fusion_overruled_gets_one_dot_of_its_own():
     tasks = (Task("ann", "1", drawn), Task("cheat", "1", (square(20, 20, side=4),)))
     ledger = replace(LEDGER, earlier=tasks)
     planned = next_for_suspects(ledger, fusion({}))
-    assert [each.marks for each in planned.requests] == [((102, 102),)]
+    assert [each.marks for each in planned.requests] == [((101.5, 101.5),)]
 
     slip = answered(ledger, planned, lambda request: (square(110, 110, side=4),))
     assert "would not help" in next_for_suspects(slip, fusion({}))
     assert "would not help" in next_for_suspects(ledger, fusion({}, corrected=[211]))
+
+
+def test_a_dot_avoids_the_wall_within_a_merged_cell_and_the_hollow_of_a_bent_outline():
+    result, gray = fusion({43: 1}), 1.0 * (CELLS == 0)
+    result.cells[20:49, 20:49], gray[20:49, 20:49] = 43, 0
+    gray[20:49, 33:36] = gray[19:50, [19, 20, 48, 49]] = gray[[19, 20, 48, 49], 19:50] = 1
+    result.cells[100:140, 100:140] = 211
+    bent = shapely.box(105, 105, 125, 125) - shapely.box(110, 110, 125, 125)
+    ledger = replace(
+        LEDGER, earlier=(Task("ann", "1", (Outline(np.array(bent.exterior.coords)),)),)
+    )
+    (x, _), other = (r.marks[0] for r in next_for_suspects(ledger, result, gray).requests)
+    assert 4 < abs(x - 34.5) < 11
+    assert bent.buffer(-1).contains(shapely.Point(other))
+
+
+def test_a_hole_is_asked_about_if_one_worker_left_it_and_until_another_declines():
+    holed, blank = fusion({}), Task("ann", "1", (square(50, 50),), complete=True)
+    holed.cells[CELLS == 43] = 0
+    ledger = replace(LEDGER, earlier=(blank,))
+    planned = next_for_suspects(ledger, holed, unbound=fusion({}))
+    assert marked(planned) == [[43]]
+    outlined = answered(ledger, planned, lambda request: (square(20, 20),))
+    assert marked(next_for_suspects(outlined, holed, unbound=fusion({}))) == [[43]]
+    declined = answered(ledger, planned, lambda request: ())
+    twice = replace(LEDGER, earlier=(blank, replace(blank, worker="bob")))
+    for settled in (declined, twice):
+        assert "would not help" in next_for_suspects(settled, holed, unbound=fusion({}))
 
 
 def test_it_says_when_more_would_not_help():

@@ -132,6 +132,14 @@ def test_three_workers_who_each_outline_a_third_give_all(draw, thirds):
     assert found(objects(photograph(discs()), tasks, complete=False), "workers") == list(EVERY)
 
 
+@pytest.mark.parametrize("drawn", [(0, 1, 6, 7), (0, 5, 24, 29)], ids=["in a corner", "far apart"])
+def test_a_task_that_is_declared_partial_says_nothing_about_its_blanks(drawn):
+    tile = Tile("whole", 0, 0, *SHAPE[::-1])
+    tasks = [polygons(name, drawn, tile=tile, complete=False) for name in "abc"]
+    cells = objects(photograph(discs()), tasks).cells
+    assert len({cells[centre(index)] for index in EVERY} - {0}) == len(EVERY)
+
+
 @pytest.mark.parametrize("draw", [polygons, masks])
 def test_what_thorough_workers_pass_over_is_neither_kept_nor_invented(draw):
     usual = [index for index in EVERY if index not in (8, 15)]

@@ -9,6 +9,7 @@ import shapely
 import tifffile
 from click.testing import CliRunner
 from PIL import Image
+from playwright.sync_api import expect
 from scipy import ndimage
 
 from napari_iastaple.cli.main import main
@@ -203,6 +204,8 @@ def test_loading_keeps_newer_work_and_refuses_bad_files(open_tab, tmp_path):
     home.outline(TRIANGLE + home.middle())
     text = home.save(tmp_path).read_text(encoding="utf-8")
     lab.outline(TRIANGLE * 2 + lab.middle())
+    lab.press("Finish this tile")
+    lab.wait()
 
     def drawn():
         return [tile["outlines"] for tile in lab.saved_tiles(tmp_path)]
@@ -220,8 +223,38 @@ def test_loading_keeps_newer_work_and_refuses_bad_files(open_tab, tmp_path):
     ]:
         assert reason in lab.load(bad)
     assert drawn() == before
-    assert "On tile 1 your work here is newer" in lab.load(text)
+    assert "On tile 1 your work is further on" in lab.load(text)
     assert drawn() == [before[0], second["outlines"]]
+
+
+def test_a_stray_click_does_not_keep_finished_work_from_loading(open_tab, tmp_path):
+    home, lab = open_tab(), open_tab()
+    home.outline(TRIANGLE + home.middle())
+    home.press("Finish this tile")
+    text = home.save(tmp_path).read_text(encoding="utf-8")
+    lab.stroke([lab.middle()])
+    lab.load(text)
+    again = open_tab(beside=lab)
+    loaded, saved = again.saved_tiles(tmp_path)[0], json.loads(text)["tiles"][0]
+    assert loaded | {"seconds": 0} == saved | {"seconds": 0}
+
+    # Work that goes on from a finished tile is not set back by the old file.
+    again.page.select_option("#tile", index=0)
+    again.wait()
+    again.outline(TRIANGLE / 2 + again.middle() + (0, 130))
+    assert "further on, and was kept" in again.load(text)
+    assert len(again.saved_tiles(tmp_path)[0]["outlines"]) == 2
+
+
+def test_the_side_panel_shows_all_or_says_that_it_goes_on(open_tab):
+    tile = make_tile("a", dict.fromkeys(["#ff0000", "#00ff00"], np.zeros((48, 60), np.uint8)))
+    content = make_content([tile], classes=["nucleus", "cytoplasm", "debris"], note="Skip dust.")
+    page = open_tab(content=content).page
+    expect(page.locator("#more")).to_be_visible()
+    page.set_viewport_size({"width": 1366, "height": 650})
+    expect(page.locator("#more")).to_be_hidden()
+    for part in ("#channels", "aside .note"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
 
 def test_work_survives_a_closed_tab_and_a_stale_one(open_tab, tmp_path):

@@ -66,7 +66,7 @@ def agreement_command(
     if job.exclusions.workers:
         click.echo(f"Excluded: {', '.join(sorted(job.exclusions.workers))}")
     if job.parameters.target == "auto":
-        click.echo(announce(plan.parameters.target))
+        click.echo(announce(plan.choice))
     agreement = planned_agreement(plan)
     agreement.save(out, overwrite=overwrite)
     click.echo(f"\n{agreement}\n\nThe tables and the figure are in {out}")

@@ -77,12 +77,14 @@ def fuse_command(
 
     IMAGE is a TIFF, PNG, JPEG, OME-Zarr, NIfTI or NRRD, or a folder of them. ANNOTATIONS are files
     or folders in any format that `iastaple convert` reads. A folder with a folder for each sample,
-    which holds the image and its annotations, needs no ANNOTATIONS. Nor does a --draft.
+    which holds the image and its annotations, needs no ANNOTATIONS. Nor does a --draft, or the
+    folder of a job from `iastaple tasks`.
 
     With several images, each gets a folder in DIR, and the workers get one ranking. If such a job
     is interrupted, the same command takes it up where it stopped.
     """
     _check_region(options)
+    _take_from_job(options)
     options["annotations"] = annotations_of(
         options["image"], options["annotations"], needed=not options["draft"]
     )
@@ -107,7 +109,7 @@ def fuse_command(
     elif drafted := sum(crowd.draft.polygon_count for crowd in plan.crowds.values()):
         click.echo(f"Draft: {count(drafted, 'outline')} that a program made, in the annotations")
     if project.parameters.target == "auto":
-        click.echo(announce(plan.parameters.target))
+        click.echo(announce(plan.choice))
     with writing_results(out, files, plan, overwrite=overwrite) as folder:
         _run(plan, folder, scheduler)
     if folder.only_result:
@@ -174,6 +176,22 @@ def _expect_compiling() -> None:
 
     command = click.get_current_context()
     command.with_resource(on_compiling(cache(lambda: print_above_bar(f"{COMPILING}."))))
+
+
+def _take_from_job(options: dict[str, Any]) -> None:
+    """A job's folder stands for its images, its answers and its target."""
+    if not (options["image"] / "job.json").is_file():
+        return
+    from napari_iastaple.crowdsourcing.folder import open_folder
+
+    job = open_folder(options["image"])
+    if not options["annotations"]:
+        if not job.crowd.tasks:
+            raise InputError(f"{job.path} has no answers yet. Add them with iastaple tasks import.")
+        options["annotations"] = (job.path / "crowd.csv",)
+    options["image"] = job.images_path
+    if job.setup.people and options["target"] == "auto":
+        options["target"] = job.setup.target
 
 
 def _check_region(options: dict[str, Any]) -> None:

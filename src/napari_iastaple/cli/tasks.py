@@ -56,7 +56,7 @@ def command() -> None:
     \b
     iastaple tasks start images --people ann,bob,cy --out job   # job/round-01/ann.html, ...
     iastaple tasks import job *.answers.json
-    iastaple fuse images job/crowd.csv --out result
+    iastaple fuse job --out result
     """
 
 
@@ -172,10 +172,7 @@ def next_tasks(
     with progress_bar() as show:
         folder, ending = next_round(job, feedback=lambda _: feedback, show=show, **rest)
     if ending:
-        click.echo(
-            f"{ending}\nFuse {folder.images_path} with the outlines in {job / 'crowd.csv'}, and "
-            f"--target {folder.setup.target}."
-        )
+        click.echo(f"{ending}\nTo fuse the answers, give {job} to iastaple fuse.")
     else:
         _announce_round(folder)
 

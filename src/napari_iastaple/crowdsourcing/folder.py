@@ -111,6 +111,10 @@ class JobFolder:
         """What `fuse` takes: the job's image, or the folder of its images."""
         return self.path / ("image.tif" if len(self.ledgers) == 1 else "images")
 
+    def with_target(self, answer: Task) -> Task:
+        """The answer with what its page asked for, which older pages did not say."""
+        return replace(answer, target=self.setup.target) if answer.saved else answer
+
     def round_path(self, number: int) -> Path:
         return self.path / f"round-{number:02}"
 
@@ -193,6 +197,16 @@ def write_answers(job: JobFolder, answers: Iterable[Task]) -> None:
         (job.path / "crowd.csv").unlink(missing_ok=True)
 
 
+def keep_received(job: JobFolder, file: Path) -> None:
+    """Keep a copy of a worker's file, so that no later one can wipe out what it holds."""
+    content = file.read_bytes()
+    digest = hashlib.sha256(content).hexdigest()[:12]
+    if not any(job.path.glob(f"received/*-{digest}.answers.json")):
+        name = f"{safe_name(file.name.partition('.')[0])[:100]}-{digest}.answers.json"
+        with replacing(job.path / "received" / name) as draft:
+            draft.write_bytes(content)
+
+
 def open_folder(path: str | Path) -> JobFolder:
     """Read a job's settings, rounds and answers."""
     path = Path(path)
@@ -207,6 +221,7 @@ def open_folder(path: str | Path) -> JobFolder:
     # Hidden files are drafts, or what macOS leaves on a shared drive.
     files = sorted(path.glob("answers/[!.]*.json"))
     answers = [task for file in files for task in _read_json(file, _tasks_from)]
+    answers = [job.with_target(task) for task in answers]
     earlier = _read_json(path / "earlier.json", _tasks_from)
     ledgers = (
         replace(

@@ -10,7 +10,7 @@ from pathlib import PurePath
 import numpy as np
 
 from napari_iastaple.crowdsourcing.rules import Rules
-from napari_iastaple.io.annotations.seams import join_tiles, joined_name
+from napari_iastaple.io.annotations.seams import join_tiles, joined_name, outranked, precedence
 from napari_iastaple.model.arrays import Array, Mask, Shape
 from napari_iastaple.model.crowd import Box, Crowd, Exclusions, Outline, Task, TaskKey, Tile
 
@@ -147,6 +147,8 @@ class RecordedAnswers:
     """Outlines left out because they repeat those of another answer, vertex for vertex."""
     foreign: int
     """Answers to no request of this job."""
+    outranked: int
+    """Later versions of tiles that are unfinished or empty, and so replace nothing."""
 
     def __str__(self) -> str:
         counts = {
@@ -156,25 +158,29 @@ class RecordedAnswers:
             "Answers that were here already": self.known,
             "Copies of earlier outlines, left out": self.copied,
             "Answers to other jobs' tiles, left out": self.foreign,
+            "Unfinished or empty tiles, left out for their earlier work": self.outranked,
         }
         shown = (item for place, item in enumerate(counts.items()) if item[1] or not place)
         return " ".join(f"{name}: {count:,}." for name, count in shown)
 
 
 def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> tuple[Ledger, RecordedAnswers]:
-    """Each worker has one answer to a request: their last, less any copied outlines."""
+    """Each worker has one answer to a request: the first in `precedence`, less any copies."""
     requests = {request.tile.name: request for request in ledger.requests}
     arrived: dict[TaskKey, Task] = {}
+    versions = list(ledger.answers)
     foreign = 0
-    for task in sorted(tasks, key=lambda task: task.saved):
+    for task in sorted(tasks, key=lambda task: precedence(task) if task.saved else ()):
         if request := task.tile and requests.get(task.tile.name):
             task = replace(
                 task, name=request.name, tile=request.tile, image=ledger.image, canvas=None
             )
             arrived[task.key] = task
+            versions.append(task)
         else:
             foreign += 1
 
+    passed_over = outranked([task for task in versions if task.saved])
     answers = {task.key: task for task in ledger.answers}
     tolerance = _ROUNDING / ledger.rules.zoom
     drawn = _FirstAuthors(tolerance)
@@ -186,7 +192,7 @@ def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> tuple[Ledger, Recor
         # A page sends back nothing that it showed, and says who drew, and when.
         if task.saved:
             if key in answers and not _supersedes(task, answers[key]):
-                known += 1
+                known += task not in passed_over
             else:
                 answers[key] = task
                 entered.append(task)
@@ -207,7 +213,7 @@ def record_answers(ledger: Ledger, tasks: Iterable[Task]) -> tuple[Ledger, Recor
         for outline in own:
             drawn.add(outline, key)
     after = replace(ledger, answers=tuple(answers.values()))
-    return after, RecordedAnswers(tuple(entered), known, copied, foreign)
+    return after, RecordedAnswers(tuple(entered), known, copied, foreign, len(passed_over))
 
 
 def _supersedes(new: Task, old: Task) -> bool:
@@ -215,7 +221,7 @@ def _supersedes(new: Task, old: Task) -> bool:
         drawn = [(each.class_name, each.points.tolist()) for each in task.outlines]
         return task.saved[:1], task.core, task.seconds, drawn
 
-    return new.saved >= old.saved and content(new) != content(old)
+    return precedence(new) >= precedence(old) and content(new) != content(old)
 
 
 class _FirstAuthors:

@@ -50,7 +50,7 @@ from napari_iastaple.model.arrays import Array, Mask, Shape
 from napari_iastaple.model.crowd import MOST_CLASSES, Crowd, Exclusions, Task, Tile
 from napari_iastaple.model.job import ImageSource, Job
 from napari_iastaple.model.parameters import TARGET_KINDS, Parameters, Target
-from napari_iastaple.model.result import Corrections
+from napari_iastaple.model.result import Corrections, Result
 
 Show = Callable[[str, float], object]
 """Takes the current phase, and the fraction of it that is done."""
@@ -235,7 +235,7 @@ def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, Rec
         home = {r.tile.name: at for at, each in enumerate(job.ledgers) for r in each.requests}
         offered: list[list[Task]] = [[] for _ in job.ledgers]
         for task in tasks:
-            offered[home.get(task.tile.name, 0) if task.tile else 0].append(task)
+            offered[home.get(task.tile.name, 0) if task.tile else 0].append(job.with_target(task))
         ledgers, records = zip(
             *(
                 record_answers(ledger, _as_polygons(own, ledger.shape, job.setup.target))
@@ -243,9 +243,10 @@ def add_answers(path: str | Path, tasks: Iterable[Task]) -> tuple[JobFolder, Rec
             ),
             strict=True,
         )
+        counts = "known", "copied", "foreign", "outranked"
         recorded = RecordedAnswers(
             tuple(task for each in records for task in each.entered),
-            *(sum(getattr(e, name) for e in records) for name in ("known", "copied", "foreign")),
+            *(sum(getattr(e, name) for e in records) for name in counts),
         )
         job = replace(job, ledgers=ledgers)
         folder.write_answers(job, recorded.entered)
@@ -258,8 +259,9 @@ def import_batches(
     """Add the workers' answers files and the platforms' exports. The text says what came of it."""
     job, exports, lines = folder.open_folder(path), [], []
     tasks: list[Task] = []
+    received: list[Path] = []
     for batch in batches:
-        saved = answers_files(batch)
+        received += (saved := answers_files(batch))
         tasks += chain.from_iterable(_read_answers(file, job) for file in saved)
         if not saved:
             exports.append(batch)
@@ -268,6 +270,8 @@ def import_batches(
         troubles = tuple(note for note in crowd.notes if note.outcome != "kept")
         lines.append(summarise(replace(crowd, notes=troubles), 2))
         tasks += crowd.tasks
+    for file in received:
+        folder.keep_received(job, file)
     job, recorded = add_answers(path, tasks)
     return job, "\n".join([*lines, str(recorded)])
 
@@ -397,9 +401,15 @@ def plan_round(
     from napari_iastaple.crowdsourcing.suspects import next_for_suspects
     from napari_iastaple.fusion import engine
 
-    fusing = engine.run(pixels, ledger.crowd, parameters, corrections=feedback.corrections)
-    result = engine.finish(fusing, lambda progress: show(progress.phase, progress.fraction))
-    return next_for_suspects(ledger, result)
+    def fused(crowd: Crowd) -> Result:
+        fusing = engine.run(pixels, crowd, parameters, corrections=feedback.corrections)
+        return engine.finish(fusing, lambda progress: show(progress.phase, progress.fraction))
+
+    # The image cannot add to a complete annotation, so it is asked again as if none were.
+    complete = any(task.is_complete for task in ledger.crowd.tasks)
+    unbound = fused(ledger.crowd.declared(False)) if complete else None
+    gray = gray_image(pixels, parameters.channel)
+    return next_for_suspects(ledger, fused(ledger.crowd), gray, unbound)
 
 
 def _as_polygons(tasks: Iterable[Task], shape: Shape, target: Target) -> tuple[Task, ...]:

@@ -1,7 +1,7 @@
 """Beyond the paper: ask for just the suspect cells. This is the mode "doubt"."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 
 from napari_iastaple.crowdsourcing.ledger import Ledger, Request, Round
 from napari_iastaple.crowdsourcing.passes import lay_tiles
-from napari_iastaple.geometry.labels import fill_walls, measure
-from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.geometry.completeness import saw
+from napari_iastaple.geometry.labels import areas, fill_walls, measure
+from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.crowd import Box
 from napari_iastaple.model.result import Result
 
@@ -39,14 +40,26 @@ class _Candidates:
     tries: Array
 
 
-def next_for_suspects(ledger: Ledger, result: Result) -> Round | str:
-    """Tasks that mark the most suspect cells of `result`, or the reason why none would help."""
+def next_for_suspects(
+    ledger: Ledger, result: Result, gray: Array | None = None, unbound: Result | None = None
+) -> Round | str:
+    """Tasks that mark the most suspect cells of `result`, or the reason why none would help.
+
+    `gray` is the image, on whose walls no dot is put. `unbound` is the fusion in which no
+    annotation counts as complete, and shows what a worker may have overlooked.
+    """
     answered = (request for request in ledger.requests if ledger.answers_to(request))
     asked = np.array([mark for request in answered for mark in request.marks]).reshape(-1, 2)
-    cells, overruled = _fused_cells(ledger, result, asked), _overruled(ledger, result, asked)
-    mark, box, suspicion, tries = map(
-        np.concatenate, zip(vars(cells).values(), vars(overruled).values(), strict=True)
-    )
+    gray = np.zeros(ledger.shape) if gray is None else ndi.gaussian_filter(gray, 1, output=float)
+    cells = _fused_cells(ledger, result, asked, gray)
+    overruled = _overruled(ledger, result, asked, gray)
+    holes = [] if unbound is None else [_holes(ledger, result, unbound, asked, gray)]
+    for each in holes:
+        # An outline that was outvoted altogether is a hole too, and needs only one dot.
+        apart = KDTree(each.mark).query(overruled.mark)[0] > ledger.rules.cell_width / 4
+        overruled = _Candidates(*(column[apart] for column in vars(overruled).values()))
+    columns = zip(*(vars(each).values() for each in (cells, overruled, *holes)), strict=True)
+    mark, box, suspicion, tries = map(np.concatenate, columns)
     gain = suspicion * _RETRY_DISCOUNT**tries * (tries < _MOST_TRIES)
     requests = []
     for index, (tile, chosen) in enumerate(_choose_tiles(ledger, _with_room(ledger, box), gain)):
@@ -54,29 +67,72 @@ def next_for_suspects(ledger: Ledger, result: Result) -> Round | str:
         requests.append(Request(ledger.new_tile(index, tile), len(marks), marks=marks))
     if requests:
         return Round(len(ledger.rounds) + 1, None, tuple(requests))
+    missed = sum(each.suspicion.sum() for each in holes)
     return (
         f"More tasks would not help: none is expected to mend even {WORTH_A_TASK} wrong cells. The "
         f"fusion expects {cells.suspicion.sum():.1f} of the {len(cells.suspicion):,} cells that "
         "workers can outline to be wrong, and the Review step is the quicker way to those."
-    )
+    ) + f" About {missed:.1f} more may have been missed." * bool(missed >= WORTH_A_TASK)
 
 
-def _fused_cells(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
-    labels, geometry = result.cells, measure(result.cells)
+def _fused_cells(ledger: Ledger, result: Result, asked: Array, gray: Array) -> _Candidates:
+    geometry = measure(result.cells)
     table = result.cell_table.set_index("cell").loc[geometry.ids]
     usable = _can_be_whole(ledger, geometry.box) & (table["support"] != "corrected").to_numpy()
+    return _cells_of(ledger, result, usable, asked, gray)
+
+
+def _holes(
+    ledger: Ledger, result: Result, unbound: Result, asked: Array, gray: Array
+) -> _Candidates:
+    """Cells that the image shows where a single complete annotation left a blank.
+
+    Such a cell stays a hole until enough workers have outlined it, or one has declined to.
+    """
+    labels, geometry = unbound.cells, measure(unbound.cells)
+    taken = areas(labels * (result.cells > 0), int(labels.max()) + 1)[geometry.ids]
+    usable = 2 * taken < geometry.area
+    # A page asks for the cells that the image's edge cuts too.
+    usable &= _can_be_whole(ledger, geometry.box, or_cut=ledger.rules.whole_tiles)
+    usable &= ~np.isin(geometry.ids, _values_at(labels, _declined(ledger)))
+    found = _cells_of(ledger, unbound, usable, asked, gray)
+    pixels = found.mark[:, ::-1].astype(int)
+    witnesses = np.sum([saw(t, pixels) for t in ledger.crowd.tasks if t.is_complete], axis=0)
+    real = replace(found, suspicion=1 - found.suspicion)
+    return _Candidates(*(column[witnesses == 1] for column in vars(real).values()))
+
+
+def _declined(ledger: Ledger) -> Array:
+    """The dots round which their worker drew nothing."""
+    marks = []
+    for request in ledger.requests:
+        if request.marks and ledger.answers_to(request):
+            drawn = np.array([shapely.Polygon(o.points) for o in ledger.outlines_for(request)], "O")
+            marks += [at for at in request.marks if not any(shapely.contains_xy(drawn, *at))]
+    return np.reshape(marks, (-1, 2))
+
+
+def _cells_of(
+    ledger: Ledger, result: Result, usable: Mask, asked: Array, gray: Array
+) -> _Candidates:
+    """The `usable` cells that lie in the tissue."""
+    labels, geometry = result.cells, measure(result.cells)
+    table = result.cell_table.set_index("cell").loc[geometry.ids]
     size = int(labels.max()) + 1
     if ledger.tissue is not None:
         inside = np.bincount(labels[ledger.tissue], minlength=size)[geometry.ids]
-        usable &= inside > geometry.area / 2
+        usable = usable & (inside > geometry.area / 2)
     ids, boxes = geometry.ids[usable], geometry.box[usable]
-    marks = [_middle(labels, cell, box) for cell, box in zip(ids, boxes, strict=True)]
+    marks = [
+        _middle(labels[top:bottom, left:right] == cell, top, left, gray)
+        for cell, (top, left, bottom, right) in zip(ids, boxes, strict=True)
+    ]
     tries = np.bincount(_values_at(labels, asked), minlength=size)[ids]
     suspicion = table["suspicion"].to_numpy(float)[usable]
     return _Candidates(np.reshape(marks, (-1, 2)), boxes, suspicion, tries)
 
 
-def _overruled(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
+def _overruled(ledger: Ledger, result: Result, asked: Array, gray: Array) -> _Candidates:
     """Cells that an honest worker drew and the fusion did not keep.
 
     They need dots of their own. A dot in the middle of the fused cell would only ever get its
@@ -86,11 +142,9 @@ def _overruled(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
     # Checking the slips in answers to dots would give each round a reason for another.
     dotted = {request.tile for request in ledger.requests if request.marks}
     honest = (t for t in ledger.crowd.tasks if t.worker not in flagged and t.tile not in dotted)
-    shapes = shapely.convex_hull(
-        [shapely.multipoints(outline.points) for task in honest for outline in task.outlines]
-    )
-    shapes = np.asarray(shapes, object)
-    marks, area = shapely.get_coordinates(shapely.centroid(shapes)), shapely.area(shapes)
+    shapes = np.array([shapely.Polygon(o.points) for t in honest for o in t.outlines], object)
+    hulls = shapely.convex_hull(shapes)
+    marks, area = shapely.get_coordinates(shapely.centroid(hulls)), shapely.area(hulls)
     boxes = shapely.bounds(shapes)[:, [1, 0, 3, 2]].round().astype(int)
     filled, table = fill_walls(result.cells, reach=2), result.cell_table
     hosts = _values_at(filled, marks)
@@ -99,7 +153,14 @@ def _overruled(ledger: Ledger, result: Result, asked: Array) -> _Candidates:
     usable &= _can_be_whole(ledger, boxes)
     if ledger.tissue is not None:
         usable &= _values_at(ledger.tissue, marks)
-    marks, reach = marks[usable].round(2), np.sqrt(area[usable]) / 2 + 1
+    for index in np.flatnonzero(usable):
+        top, left, bottom, right = boxes[index]
+        y, x = np.ogrid[top:bottom, left:right]
+        inside = shapely.contains_xy(shapes[index], x + 0.5, y + 0.5)
+        usable[index] = inside.any()
+        if usable[index]:
+            marks[index] = _middle(inside, top, left, gray)
+    marks, reach = marks[usable], np.sqrt(area[usable]) / 2 + 1
     tries = KDTree(asked).query_ball_point(marks, reach, return_length=True)
     return _Candidates(marks, boxes[usable], np.full(len(marks), _OVERRULED_SUSPICION), tries)
 
@@ -109,9 +170,10 @@ def _values_at(plane: Array, points: Array) -> Array:
     return plane[y, x]
 
 
-def _can_be_whole(ledger: Ledger, boxes: Array) -> Array:
+def _can_be_whole(ledger: Ledger, boxes: Array, *, or_cut: bool = False) -> Array:
     start, stop = boxes[:, :2], boxes[:, 2:]
-    fits = (start > 0) & (stop < ledger.shape) & (stop - start <= ledger.rules.tile_size - 2)
+    fits = or_cut | (start > 0) & (stop < ledger.shape)
+    fits &= stop - start <= ledger.rules.tile_size - 2
     return fits[:, 0] & fits[:, 1]
 
 
@@ -155,9 +217,15 @@ def _choose_tiles(ledger: Ledger, boxes: Array, gain: Array) -> list[tuple[Box, 
     return chosen
 
 
-def _middle(labels: Labels, cell: int, box: Array) -> tuple[float, float]:
-    """The (x, y) of the cell's pixel that is farthest from its walls."""
-    top, left, bottom, right = box
-    depth = ndi.distance_transform_edt(np.pad(labels[top:bottom, left:right] == cell, 1))
+def _middle(cell: Mask, top: int, left: int, gray: Array) -> tuple[float, float]:
+    """The (x, y) of a pixel that is far from the cell's edge, and from all that looks like it.
+
+    A suspect cell is often two, whose wall runs through its very middle.
+    """
+    cell = np.pad(cell, 1)
+    values = np.pad(gray[top : top + len(cell) - 2, left : left + cell.shape[1] - 2], 1)
+    depth = ndi.distance_transform_edt(cell)
+    body, edge = np.median(values[cell]), np.median(values[depth == 1])
+    depth *= ndi.distance_transform_edt(cell & (abs(values - body) <= abs(values - edge)))
     row, column = np.unravel_index(np.argmax(depth), depth.shape)
     return float(left + column - 0.5), float(top + row - 0.5)

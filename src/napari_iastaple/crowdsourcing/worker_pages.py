@@ -48,6 +48,8 @@ def write_pages(job: JobFolder, folder: Path, on_progress: Callable[[float], obj
                     "done": [each.points.round(2).tolist() for each in request.shown],
                     "marks": request.marks,
                     "cells": request.cells if partly else None,
+                    # The answers repeat each tile, and so tell `fuse` what was asked.
+                    "target": job.setup.target,
                 }
             )
     taken: set[str] = set()

@@ -93,7 +93,7 @@ def _shared_out(masks: Sequence[Sequence[Task]]) -> bool:
         samples = {task: index.sample() for task, index in paint.items()}
         for own, other in permutations(paint, 2):
             if own.outlines and own.worker != other.worker:
-                pixels = samples[own][_saw(other, samples[own])]
+                pixels = samples[own][saw(other, samples[own])]
                 weight, pair = paint[own].area // len(samples[own]), (own.worker, other.worker)
                 in_view[pair] += weight * len(pixels)
                 shared[pair] += weight * int(_near(paint[other], pixels).sum())
@@ -118,7 +118,8 @@ def _near(paint: PaintIndex, pixels: Array) -> Mask:
     return near
 
 
-def _saw(task: Task, pixels: Array) -> Mask:
+def saw(task: Task, pixels: Array) -> Mask:
+    """Which of the pixels, given by their indices, lie in the region that a task saw."""
     seen = np.ones(len(pixels), np.bool_)
     if tile := task.tile:
         within = pixels[:, -2:] - (tile.y, tile.x)

@@ -14,6 +14,7 @@ import numpy as np
 
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.grid import Grid
+from napari_iastaple.model.parameters import Target
 
 TaskKey = tuple[str, str]
 """A worker's name and the name of one of their tasks."""
@@ -121,6 +122,10 @@ class Task:
     """The part of a page's tile that the worker finished, until their tiles are joined."""
     saved: tuple[float, ...] = ()
     """When a page's tile was last changed, and when saved, until the latest answer is chosen."""
+    final: bool = False
+    """A page's tile was finished with outlines, or was emptied of finished ones on purpose."""
+    target: Target | None = None
+    """What the worker was asked to outline, if a job says so."""
 
     @property
     def key(self) -> TaskKey:

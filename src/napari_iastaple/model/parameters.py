@@ -11,6 +11,8 @@ MethodName = Literal["iastaple-plus", "iastaple", "staple", "vote"]
 Target = Literal["auto", "cells", "objects", "classes"]
 """A fusion settles "auto" before it reads the outlines, so no result has that target."""
 METHODS: tuple[MethodName, ...] = get_args(MethodName)
+JOB_TARGETS: dict[str, Target] = {name: name for name in get_args(Target) if name != "auto"}
+"""What workers can be asked to outline, by its name in a file."""
 TARGETS: tuple[Target, ...] = ("cells", "objects")
 
 

@@ -15,7 +15,11 @@ function answersName({ worker, round, part, parts }) {
 
 function writeAnswers(content, answers) {
   const { job, round, worker, part } = content;
-  const tiles = content.tiles.map(({ channels: _, ...tile }, i) => ({ ...tile, ...answers[i] }));
+  const tiles = content.tiles.map(({ channels: _, ...tile }, i) => ({
+    ...tile,
+    ...answers[i],
+    stamp: undefined,
+  }));
   const saved = new Date().toISOString();
   return JSON.stringify({
     format: FORMAT,
@@ -77,5 +81,5 @@ function checkedAnswer(entry, tile, classes) {
   const sound = ["open", "finished"].includes(state) && within(seconds, 0, Infinity) &&
     (changed === null || (typeof changed === "string" && Date.parse(changed) > 0)) &&
     Array.isArray(outlines) && outlines.every(isOutline) && isLine(draft);
-  return sound ? { state, seconds, changed, outlines, draft } : null;
+  return sound ? { state, seconds, changed, outlines, draft, revised: !!entry.revised } : null;
 }

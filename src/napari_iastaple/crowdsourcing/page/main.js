@@ -225,12 +225,18 @@ async function load(file) {
   const lines = [
     loaded ? `Loaded your work on ${count(loaded, "tile")}.` : "The file holds nothing newer.",
     replaced.length &&
-    `On ${named(replaced)} the file was newer. Undo there brings back what you had here.`,
+    `On ${named(replaced)} the file was further on. Undo there brings back what you had here.`,
     kept.length &&
-    `On ${named(kept)} your work here is newer, and was kept. Undo there shows the file's version.`,
+    `On ${named(kept)} your work is further on, and was kept. Undo there shows the file's.`,
   ];
   if (loaded) await showTile(unfinished()[0] ?? 0);
   tell("Answers loaded", lines.filter(Boolean).join("\n\n"));
+}
+
+/** Many browsers hide scroll bars, so a button says that the side panel goes on. */
+function showMore() {
+  const { scrollTop, clientHeight, scrollHeight } = byId("panels");
+  byId("more").hidden = scrollTop + clientHeight >= scrollHeight - 1;
 }
 
 function countTime({ timeStamp }) {
@@ -260,6 +266,7 @@ const ACTIONS = {
   next: () => showTile(drawing.index + 1),
   // The second click of a double click would finish the next tile.
   finish: ({ detail }) => detail > 1 || finishTile(),
+  more: () => byId("panels").scrollBy(0, byId("panels").clientHeight / 2),
   help: () => byId("instructions").showModal(),
   start: () => byId("instructions").close(),
   dismiss: () => byId("message").close(),
@@ -345,6 +352,9 @@ function listen() {
   byId("app").addEventListener("click", ({ target, detail }) => {
     if (detail && target.closest("button")) view.stage.focus({ preventScroll: true });
   });
+  byId("panels").onscroll = showMore;
+  const sizes = new ResizeObserver(showMore);
+  for (const part of [byId("panels"), ...byId("panels").children]) sizes.observe(part);
   addEventListener("dragover", (event) => event.preventDefault());
   addEventListener("drop", (event) => {
     event.preventDefault();

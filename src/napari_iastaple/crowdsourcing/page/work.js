@@ -1,9 +1,32 @@
 // A worker's answers, with their undo history and their copy in the browser's storage.
 
-const UNTOUCHED = { state: "open", seconds: 0, changed: null, outlines: [], draft: [] };
+// An answer is `revised` once finished outlines of it have been changed. Its `stamp` is when this
+// browser came by it, which orders the tabs' copies.
+const UNTOUCHED = {
+  state: "open",
+  seconds: 0,
+  changed: null,
+  outlines: [],
+  draft: [],
+  revised: false,
+  stamp: 0,
+};
 
 function changeTime(answer) {
   return answer.changed ? Date.parse(answer.changed) : 0;
+}
+
+function isFinishedWork({ state, outlines }) {
+  return state === "finished" && outlines.length > 0;
+}
+
+/** Finished work and its revisions come first, then any work, and only then the later version. */
+function outranks(one, other) {
+  const rank = (answer) => {
+    if (isFinishedWork(answer) || answer.revised) return 2;
+    return answer.state === "finished" || answer.outlines.length ? 1 : 0;
+  };
+  return (rank(one) - rank(other) || changeTime(one) - changeTime(other)) > 0;
 }
 
 function drawnPart({ state, outlines, draft }) {
@@ -49,13 +72,14 @@ class Work {
     };
   }
 
-  /** Take a file's answers where they are the later ones. Says which tiles differed. */
+  /** Take a file's answers where they outrank those here. Says which tiles differed. */
   load(answers) {
     const outcome = { taken: [], replaced: [], kept: [] };
     for (const [index, other] of answers) {
       const own = this.answers[index];
       const differs = JSON.stringify(drawnPart(own)) !== JSON.stringify(drawnPart(other));
-      const taken = this.#takeIfLater(index, other);
+      const taken = outranks(other, own);
+      this.#merge(index, { ...other, stamp: Math.max(Date.now(), own.stamp + 1) }, taken);
       if (differs && taken) outcome[own.changed ? "replaced" : "taken"].push(index);
       if (differs && !taken && other.changed) {
         // The clocks of two computers may disagree, so the earlier version stays within reach.
@@ -86,10 +110,13 @@ class Work {
 
   #apply(index, change) {
     // Later than what it replaces, even if this computer's clock is behind.
-    const time = Math.max(Date.now(), changeTime(this.answers[index]) + 1);
+    const own = this.answers[index];
+    const time = Math.max(Date.now(), changeTime(own) + 1, own.stamp + 1);
     this.answers[index] = {
-      ...this.answers[index],
+      ...own,
       ...change,
+      revised: own.revised || isFinishedWork(own),
+      stamp: time,
       changed: new Date(time).toISOString(),
     };
     this.unsaved = true;
@@ -103,19 +130,22 @@ class Work {
   }
 
   #takeIfLater(index, other) {
+    this.#merge(index, other, other.stamp > this.answers[index].stamp);
+  }
+
+  #merge(index, other, take) {
     const own = this.answers[index];
-    const later = changeTime(other) > changeTime(own);
-    if (later && own.changed) this.#remember(index, own);
+    if (take && own.changed) this.#remember(index, own);
     const seconds = Math.max(own.seconds, other.seconds);
-    this.answers[index] = { ...(later ? other : own), seconds };
-    return later;
+    this.answers[index] = { ...(take ? other : own), seconds };
   }
 
   #stored(index) {
     const { tiles, classes } = this.content;
     try {
       const entry = JSON.parse(localStorage.getItem(this.#key(index)));
-      return checkedAnswer(entry, tiles[index], classes) ?? UNTOUCHED;
+      const answer = checkedAnswer(entry, tiles[index], classes);
+      return answer ? { ...answer, stamp: Number(entry.stamp) || changeTime(answer) } : UNTOUCHED;
     } catch {
       return UNTOUCHED;
     }

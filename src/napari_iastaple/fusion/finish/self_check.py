@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.filters import sample
@@ -20,6 +21,8 @@ _ENOUGH_WIDTH = 6
 """So are objects that stay this many pixels wide on it."""
 _LEAST_FIT = 0.4
 """With no two workers to compare, a result that fits the outlines less is not of their cells."""
+_WIDEST_WALL = 3
+"""In pixels. A wider gap between cells counts as a difference."""
 _MARGIN = 0.05
 """Walls, and moving outlines onto the image's edges, cost a good result up to this much."""
 
@@ -39,15 +42,23 @@ def self_check(problem: Problem, cells: Labels, workers: pd.DataFrame) -> tuple[
     outlines, cells = outlines.shrunk(step), sample(cells, step)
 
     def without_walls(labels: Labels) -> Labels:
-        return fill_walls(labels, 1.5) if problem.packed else labels
+        if not problem.packed:
+            return labels
+        # Only between cells, or an outline with no neighbours would grow beyond the result's cell.
+        between = scipy.ndimage.grey_closing(labels > 0, _WIDEST_WALL + 2)
+        return np.asarray(fill_walls(labels, _WIDEST_WALL / 2) * between)
 
+    cells, judged = without_walls(cells), np.ones(cells.shape, np.bool_)
+    if problem.packed:
+        # Walls are moved onto the image's membranes, so a pixel's shift of one is no difference.
+        judged = scipy.ndimage.morphological_gradient(cells, 3) == 0
     drawn = []
     for worker in map(outlines.workers.index, names):
-        painted = without_walls(outlines.where(outlines.worker == worker).painted())
+        painted = without_walls(outlines.where(outlines.worker == worker).painted()) * judged
         drawn.append((painted, bool(whole[outlines.task_worker == worker].any())))
     # An instance that goes on where nobody looked cannot be checked there.
     looked = np.any([each for each, _ in drawn], axis=0) | (sample(problem.coverage, step) > 0)
-    result = without_walls(cells) * looked, True
+    result = cells * looked * judged, True
     among = [score for pair in combinations(drawn, 2) if (score := _likeness(*pair)) is not None]
     nearest = max(_likeness(result, each) or 0 for each in drawn)
     if not among and nearest < _LEAST_FIT:

@@ -74,8 +74,15 @@ class TargetChoice:
     clear: bool
     rival: Target | None = None
     """Another target that fits as well, so that the user has to say."""
+    of_jobs: tuple[Target, ...] = ()
+    """What the workers were asked to outline, where their answers say so."""
 
     def question(self, asked: Target) -> OptionError | None:
+        if asked == "auto" and len(self.of_jobs) > 1:
+            return OptionError(
+                "The answers are to jobs that asked for different things.",
+                *(Remedy(f"For {TARGET_KINDS[t].title},", "target", t) for t in self.of_jobs),
+            )
         if asked != "auto" or self.rival is None:
             return None
         cause, remedies = _DOUBTS[self.rival]
@@ -88,19 +95,24 @@ class TargetChoice:
         """A sentence, if the user named a target that the outlines plainly belie."""
         if not self.clear or asked in ("auto", self.target):
             return ()
-        return (
-            f"The target is {asked}, but the outlines look like {TARGET_KINDS[self.target].title}.",
-        )
+        return (f"The target is {asked}, but {self.reason}.",)
+
+    @property
+    def reason(self) -> str:
+        sign = "the job asked for" if self.of_jobs else "the outlines look like"
+        return f"{sign} {TARGET_KINDS[self.target].title}"
 
 
-def announce(chosen: Target) -> str:
+def announce(choice: TargetChoice) -> str:
     """The sentence that tells the user what "auto" chose."""
-    return f"Chose the target {chosen}: the outlines look like {TARGET_KINDS[chosen].title}."
+    return f"Chose the target {choice.target}: {choice.reason}."
 
 
 def choose_target(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoice:
     """One choice for a whole job, from its first few annotated images and the tasks on each."""
     annotated = list(islice((each for each in placed if each[1].polygon_count), _MOST_IMAGES))
+    if asked := sorted({t.target for _, crowd in annotated for t in crowd.tasks if t.target}):
+        return TargetChoice(asked[0], clear=len(asked) == 1, of_jobs=tuple(asked))
     by_value = are_class_masks([(image.shape, crowd) for image, crowd in annotated])
     if by_value:
         return TargetChoice("classes", clear=False)

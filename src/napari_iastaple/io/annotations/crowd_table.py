@@ -31,6 +31,7 @@ from napari_iastaple.io.names import frame_reference
 from napari_iastaple.io.tables import OVERFLOW, Sheet, missing, read_numbers, texts, write_table
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import PLATFORM_IDS, Crowd, Outline, Task, Tile
+from napari_iastaple.model.parameters import JOB_TARGETS
 
 _TILE_BOX = ("tile_x", "tile_y", "tile_width", "tile_height")
 _CANVAS = ("image_width", "image_height")
@@ -38,11 +39,12 @@ _NAMES = ("worker", "task", "image", "frame", "tile", "draft")
 _USUAL = ("worker", "task", "polygon", "x", "y")
 _PICTURE = ("image", *_CANVAS, "image_depth")
 _FLAGS = ("incomplete", "complete", "draft")
-_SECONDS = "task_seconds"
-_ABOUT = ("worker", "task", *_PICTURE, "tile", *_TILE_BOX, *_FLAGS, *PLATFORM_IDS, _SECONDS)
+_SECONDS, _TARGET = "task_seconds", "job_target"
+_OF_JOB = (*PLATFORM_IDS, _SECONDS, _TARGET)
+_ABOUT = ("worker", "task", *_PICTURE, "tile", *_TILE_BOX, *_FLAGS, *_OF_JOB)
 """The columns that are the same for all rows of a task."""
 _FURTHER = ("z", "object", *_PICTURE, "painted", "tile", *_TILE_BOX, "label", "ignored", *_FLAGS)
-_COLUMNS = dict.fromkeys((*_USUAL, *_FURTHER, *PLATFORM_IDS, _SECONDS, "frame", "hole"), ()) | {
+_COLUMNS = dict.fromkeys((*_USUAL, *_FURTHER, *_OF_JOB, "frame", "hole"), ()) | {
     "worker": ("workerid", "workername", "annotator", "rater", "user", "username"),
     "task": ("taskid", "taskname"),
     "polygon": ("polygonid", "outline", "outlineid", "cell", "cellid", "roi"),
@@ -165,6 +167,7 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
                 complete=bool(complete[row]) if rows.codes("complete")[row] else None,
                 ids=platform_ids(**{name: rows.text(name, row) for name in given_ids}),
                 seconds=_seconds(rows.text(_SECONDS, row)),
+                target=JOB_TARGETS.get(rows.text(_TARGET, row)),
             )
             (reading.drafts if is_draft[row] else reading.tasks).append(task)
 
@@ -402,7 +405,7 @@ def crowd_frame(crowd: Crowd) -> pd.DataFrame:
     }
     columns["label"] = pd.Categorical.from_codes(label_of - 1, pd.Index(list(classes)[1:]))
     frame = pd.DataFrame(columns)
-    needed = [name for name in (*_FURTHER, *PLATFORM_IDS, _SECONDS) if frame[name].notna().any()]
+    needed = [name for name in (*_FURTHER, *_OF_JOB) if frame[name].notna().any()]
     frame = frame[[*_USUAL, *needed]]
     return frame.assign(hole=hole_of) if hole_of.any() else frame
 
@@ -436,7 +439,7 @@ def _describe(task: Task, *, draft: bool) -> tuple[object, ...]:
     ids = map(dict(task.ids).get, PLATFORM_IDS)
     complete = None if task.complete is None else int(task.complete)
     flags = int(task.incomplete) or None, complete, int(draft) or None
-    return task.worker, task.name, task.image, *size, *box, *flags, *ids, task.seconds
+    return task.worker, task.name, task.image, *size, *box, *flags, *ids, task.seconds, task.target
 
 
 def _path(outline: Outline) -> list[tuple[int, Array]]:

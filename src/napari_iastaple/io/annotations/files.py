@@ -286,7 +286,9 @@ def _list_files(given: list[Path], named: set[Path], skip: Iterable[Path]) -> li
         if path in named:
             once[path.resolve()] = path
             continue
-        for file in files_in(path):
+        # The table in a job's folder holds all of its answers.
+        of_job = all((path / name).is_file() for name in ("job.json", "crowd.csv"))
+        for file in [path / "crowd.csv"] if of_job else files_in(path):
             real = file.resolve()
             if ignored.isdisjoint((real, *real.parents)):
                 once.setdefault(real, file)

@@ -249,6 +249,9 @@ def files_in(folder: Path) -> list[Path]:
             # The masks in our own results are no worker's.
             folders.clear()
             continue
+        if "job.json" in names and "received" in folders:
+            # A job's copies of the workers' files have been imported already.
+            folders.remove("received")
         stores = [name for name in folders if picture_format(here / name)]
         folders[:] = [name for name in folders if not _is_hidden(name) and name not in stores]
         found += [here / name for name in (*names, *stores) if not _is_hidden(name)]

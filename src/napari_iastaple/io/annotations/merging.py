@@ -24,9 +24,14 @@ def merge_readings(readings: Collection[Reading], manifest: Sequence[Tile] = ())
     notes = [note for reading in readings for note in reading.notes]
     tasks = [_respelled(task) for reading in readings for task in reading.tasks]
     drafts = [_respelled(draft) for reading in readings for draft in reading.drafts]
+    notes += _mixed_jobs(tasks)
     if from_pages := [task for task in tasks if task.saved]:
-        from napari_iastaple.io.annotations.seams import join_tiles  # Loads numba.
+        from napari_iastaple.io.annotations.seams import join_tiles, outranked  # Loads numba.
 
+        reason = "this tile is unfinished or empty, so an earlier version with more work counts"
+        notes += [
+            Note("dropped", t.source, describe_task(t), reason) for t in outranked(from_pages)
+        ]
         tasks = [task for task in tasks if not task.saved] + join_tiles(from_pages)
     if manifest and readings:
         pictures = next(iter(readings)).pictures
@@ -39,6 +44,13 @@ def merge_readings(readings: Collection[Reading], manifest: Sequence[Tile] = ())
         drafts = _without_returned_outlines(drafts, tasks, notes)
     one_draft = _one_draft(drafts, notes)
     return Crowd(tuple(tasks), tuple(notes), one_draft)
+
+
+def _mixed_jobs(tasks: Sequence[Task]) -> list[Note]:
+    """A note for each job, if pages of several were answered."""
+    jobs = {dict(t.ids).get("job_id"): t.source for t in tasks if t.saved or t.target}
+    reason = f"these answers are to {len(jobs)} different jobs, and are fused as if to one"
+    return [Note("kept", file, f"job {job}", reason) for job, file in jobs.items() if len(jobs) > 1]
 
 
 def _respelled(task: Task) -> Task:

@@ -21,18 +21,32 @@ _SAME = 0.5
 
 
 def join_tiles(tasks: Iterable[Task]) -> list[Task]:
-    """The votes in the answers to pages: each tile's latest, with the finished ones joined."""
-    latest: dict[object, Task] = {}
-    for task in sorted(tasks, key=lambda task: task.saved):
-        latest[task.image, task.key] = task
+    """The votes in the answers to pages: one for each tile, with the finished ones joined."""
     finished: dict[object, list[Task]] = defaultdict(list)
     partial = []
-    for task in sorted(latest.values(), key=lambda task: task.key):
+    for task in sorted(_counting(tasks).values(), key=lambda task: task.key):
         if task.core:
             finished[task.image, task.worker, joined_name(task)].append(task)
         elif task.outlines:
             partial.append(replace(task, saved=()))
     return [*map(_joined, finished.values()), *partial]
+
+
+def precedence(task: Task) -> tuple[object, ...]:
+    """Of a tile's versions the highest counts: finished work, then any work, then the latest."""
+    # Jobs from before `final` show finished work by its core.
+    final = task.final or bool(task.core and task.outlines)
+    return final, bool(final or task.core or task.outlines), task.saved
+
+
+def outranked(tasks: Sequence[Task]) -> list[Task]:
+    """The versions of tiles that are later than the one that counts, but unfinished or empty."""
+    counting = _counting(tasks)
+    return [task for task in tasks if task.saved[:1] > counting[task.image, task.key].saved[:1]]
+
+
+def _counting(tasks: Iterable[Task]) -> dict[object, Task]:
+    return {(task.image, task.key): task for task in sorted(tasks, key=precedence)}
 
 
 def joined_name(task: Task) -> str:

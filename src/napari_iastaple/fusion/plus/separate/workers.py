@@ -164,9 +164,13 @@ class Opportunities:
 
 
 def hulls(problem: Problem, wanted: Mask) -> Array:
-    """For each wanted task with outlines, their convex hull as seen from above; else None."""
+    """For each wanted task with outlines, their convex hull as seen from above; else None.
+
+    A hull stands for the place that was searched, so a task that is declared partial has none.
+    """
     import shapely
 
+    wanted = wanted & np.array([t.complete is not False for t in problem.as_drawn.tasks], np.bool_)
     outlines, height = problem.polygons, problem.image_shape[-2]
     drawn = (outlines.area > 0) & wanted[outlines.task]
     top, left, bottom, right = outlines.boxes[drawn].T
@@ -179,10 +183,14 @@ def hulls(problem: Problem, wanted: Mask) -> Array:
 
 
 def opportunities(problem: Problem, objects: Objects) -> Opportunities:
-    """A partial task speaks for its hull, and for all that it saw if its hull holds most of it."""
+    """A task that is declared partial speaks only for its outlines.
+
+    An undeclared one speaks for its hull, and for all that it saw if its hull holds most of it.
+    """
     pieces, tasks = objects.pieces, objects.pieces.worker_tasks
     own = problem.as_drawn.tasks
     sure = np.array([t.is_complete or bool(t.tile) or not t.outlines for t in own], np.bool_)
+    sure &= np.array([t.complete is not False for t in own], np.bool_)
     among = np.zeros((0, 2), np.intp)
     if not sure.all():
         import shapely

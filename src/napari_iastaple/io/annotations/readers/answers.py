@@ -16,6 +16,7 @@ from napari_iastaple.io.annotations.tiles import is_box
 from napari_iastaple.io.tables import tidy_name
 from napari_iastaple.io.text import parse_json
 from napari_iastaple.model.crowd import Box, Outline, Task, Tile
+from napari_iastaple.model.parameters import JOB_TARGETS
 
 _VERSION = 1
 
@@ -57,6 +58,8 @@ def _task(tile: Any, content: Any, reading: Reading) -> Task:
         core=core if complete else None,
         seconds=seconds or None,
         saved=tuple(map(_moment, times)),
+        final=tile["state"] == "finished" and bool(outlines or tile.get("revised")),
+        target=JOB_TARGETS.get(tile.get("target")),
     )
 
 
