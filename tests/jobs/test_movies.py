@@ -12,7 +12,7 @@ from scipy import ndimage
 
 import napari_iastaple as ia
 from napari_iastaple.fusion import engine
-from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE, TIME_REASONS
+from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE
 from napari_iastaple.project import movie, pipeline
 from tests.jobs import scenes
 from tests.jobs.scenes import QUICK, iastaple, results
@@ -153,7 +153,7 @@ def test_what_flickers_in_a_draft_heads_the_review(tmp_path, target):
     for frame in range(5):
         folder = tmp_path / "out" / f"m_t{frame:03}"
         table, cells = pd.read_csv(folder / "cells.csv"), tifffile.imread(folder / "cells.tif")
-        assert table.reason.isin(TIME_REASONS).sum() == (frame in wanted)
+        assert table.reason.isin([APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE]).sum() == (frame in wanted)
         if frame in wanted:
             point, reason, fix = wanted[frame]
             first = table.loc[table.suspicion.idxmax()]

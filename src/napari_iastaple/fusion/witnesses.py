@@ -8,7 +8,7 @@ from scipy.special import logit
 from napari_iastaple.geometry.labels import areas
 from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.result import Corrections, Result
-from napari_iastaple.tracking.motion import Overlay
+from napari_iastaple.tracking.motion import MovedFrame
 
 REACH = 3
 """So many frames on either side vote."""
@@ -29,17 +29,17 @@ class Witness:
 
     @classmethod
     def of(
-        cls, overlay: Overlay, result: Result, corrections: Corrections | None, earlier: bool
+        cls, moved: MovedFrame, result: Result, corrections: Corrections | None, earlier: bool
     ) -> "Witness":
         """From the neighbour's result and corrections. A cell over background has no say."""
         ids, suspicion = (result.cell_table[name].to_numpy() for name in ("cell", "suspicion"))
-        area = areas(overlay.cells, ids.max(initial=0) + 1)
+        area = areas(moved.cells, ids.max(initial=0) + 1)
         sure = np.zeros(len(area))
         sure[ids] = (-logit(suspicion) / _SURE).clip(0, 1)
         if corrections is not None:
             # The user's word outweighs all other frames, which may well share one error.
             sure[np.unique(corrections.cells)] = 2 * REACH
-        held = np.bincount(overlay.other, overlay.shared, len(area))
-        fit = np.bincount(overlay.other, overlay.shared * overlay.fit[overlay.own], len(area))
+        held = np.bincount(moved.other, moved.shared, len(area))
+        fit = np.bincount(moved.other, moved.shared * moved.fit[moved.own], len(area))
         say = _LOG_ODDS * sure * fit / held.clip(min=1) * (held > area / 2)
-        return cls(overlay.cells, say, earlier)
+        return cls(moved.cells, say, earlier)

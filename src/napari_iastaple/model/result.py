@@ -21,7 +21,7 @@ BACKGROUND = "background"
 DISTRUST = "Do not trust this result"
 """How the message of a result that failed its own check begins."""
 
-# Values of `reason` in the cell table. The review recognises them by their text.
+# Values of `reason` in the cell table. The review recognises those on workers' dissent by text.
 IMAGE_ONLY = "Image only: no worker outlined it."
 DRAFT_ONLY = "Draft only: no worker outlined it."
 UNCONFIRMED = "One outline only: nobody confirmed it."
@@ -30,7 +30,6 @@ JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
 APPEARS_ONCE = "One frame only: it is in neither the frame before nor the one after."
 MERGED_ONCE = "Merged for one frame: it is two or more in the frames before and after."
 SPLIT_ONCE = "Split for one frame: it is part of one in the frames before and after."
-TIME_REASONS = (APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE)
 
 DRAFT_UNUSED = "The draft was not used, since it seems to make more errors than the image alone."
 

@@ -15,13 +15,13 @@ from napari_iastaple.fusion.witnesses import REACH, Witness
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import Result
 from napari_iastaple.model.scratch import Scratch
-from napari_iastaple.tracking.motion import Motion, Overlay
+from napari_iastaple.tracking.motion import Motion, MovedFrame
 
 Fuse = Callable[[int, FusionCache | None, tuple[Witness, ...]], tuple[ImageWork, Result] | None]
 """Fuses one image, or gives None if that fails."""
 
 
-def neighbours(movie: range, index: int, present: Collection[int], reach: int) -> list[int]:
+def frames_around(movie: range, index: int, present: Collection[int], reach: int) -> list[int]:
     """The frames so near to one, as far as none in between is missing."""
     found = []
     for side in (-1, 1):
@@ -59,7 +59,7 @@ class Movie:
         tried: set[int] = set()
 
         def around(some: Iterable[int], among: Collection[int], reach: int) -> list[int]:
-            near = (j for i in some for j in (i, *neighbours(self._indices, i, among, reach)))
+            near = (j for i in some for j in (i, *frames_around(self._indices, i, among, reach)))
             return [index for index in dict.fromkeys(near) if index in among]
 
         for start in range(0, len(todo), at_once):
@@ -77,11 +77,12 @@ class Movie:
         """A frame's work and result, and the other frames that had a part in it."""
         frame = self._frames[index]
         assert frame.voted is not None
-        result, beside = frame.voted, neighbours(self._indices, index, self._frames, 1)
+        result, beside = frame.voted, frames_around(self._indices, index, self._frames, 1)
         if len(beside) == 2 and len(result.cell_table):
-            before, after = (self._overlay(index, other, voted=True) for other in beside)
+            before, after = (self._moved(index, other, voted=True) for other in beside)
             result = with_flicker(result, before, after, collect_corrections(frame.work))
-        return frame.work, result, neighbours(self._indices, index, self._frames, self._reach + 1)
+        others = frames_around(self._indices, index, self._frames, self._reach + 1)
+        return frame.work, result, others
 
     def so_far(self) -> dict[int, tuple[ImageWork, Result]]:
         """The best estimate of each frame that is under way."""
@@ -99,19 +100,19 @@ class Movie:
     def _vote(self, index: int) -> None:
         frame, witnesses = self._frames[index], []
         reach = self._reach if len(frame.alone.cell_table) else 0
-        for other in neighbours(self._indices, index, self._frames, reach):
-            seen, overlay = self._frames[other], self._overlay(index, other, voted=False)
-            witness = Witness.of(overlay, seen.alone, collect_corrections(seen.work), other < index)
+        for other in frames_around(self._indices, index, self._frames, reach):
+            seen, moved = self._frames[other], self._moved(index, other, voted=False)
+            witness = Witness.of(moved, seen.alone, collect_corrections(seen.work), other < index)
             witnesses += [witness] * bool(witness.say.any())
         done = self._fuse(index, frame.cache, tuple(witnesses)) if witnesses else None
         # A fusion that was cut short is worse than the whole one without witnesses.
         frame.voted = Scratch().stow(done[1]) if done and not done[1].stopped else frame.alone
         frame.cache = None
 
-    def _overlay(self, index: int, other: int, *, voted: bool) -> Overlay:
+    def _moved(self, index: int, other: int, *, voted: bool) -> MovedFrame:
         frames, (first, last) = self._frames, sorted((index, other))
         path = [motion for at in range(first, last) if (motion := frames[at + 1].motion)]
         if other < index:
             path = [motion.reversed() for motion in reversed(path)]
         own, seen = ((voted and frames[at].voted) or frames[at].alone for at in (index, other))
-        return Overlay.of(own.cells, seen.cells, path, own.parameters.kind.packed)
+        return MovedFrame.of(own.cells, seen.cells, path, own.parameters.kind.packed)

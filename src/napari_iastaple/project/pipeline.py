@@ -45,7 +45,7 @@ from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS, Parameters, Target
 from napari_iastaple.model.result import Corrections, LearnedModel, Progress, Result
 from napari_iastaple.model.scratch import Scratch
-from napari_iastaple.project.movie import Movie, neighbours
+from napari_iastaple.project.movie import Movie, frames_around
 from napari_iastaple.runtime.memory import memory_limit
 
 OnProgress = Callable[[Progress], object]
@@ -89,7 +89,7 @@ class Plan:
         """Those of the `present` images on which an image's result depends."""
         for movie in self.movies:
             if index in movie:
-                return neighbours(movie, index, present, REACH * self.votes_in(movie) + 1)
+                return frames_around(movie, index, present, REACH * self.votes_in(movie) + 1)
         return []
 
     @property

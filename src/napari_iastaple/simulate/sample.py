@@ -6,7 +6,7 @@ from napari_iastaple.model.arrays import Array, Labels, Shape
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.simulate.job import simulate_crowd
 from napari_iastaple.simulate.tissue import make_tissue
-from napari_iastaple.simulate.workers import Kind, hire_workers
+from napari_iastaple.simulate.workers import WorkerKind, hire_workers
 
 SHAPE = (384, 480)
 
@@ -18,7 +18,7 @@ class Sample:
     image: Array
     reference: Labels
     crowd: Crowd
-    kinds: dict[str, Kind]
+    kinds: dict[str, WorkerKind]
     """What kind of worker each name stands for."""
 
 

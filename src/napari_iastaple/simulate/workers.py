@@ -13,8 +13,8 @@ from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline, Task, Tile
 from napari_iastaple.simulate.tissue import ReferenceCells
 
-Kind = Literal["careful", "sloppy", "scribbler", "copier"]
-CHEATS: tuple[Kind, ...] = ("scribbler", "copier")
+WorkerKind = Literal["careful", "sloppy", "scribbler", "copier"]
+CHEATS: tuple[WorkerKind, ...] = ("scribbler", "copier")
 """A scribbler draws nonsense. A copier stamps one cell's shape over the tile, and hands in the
 earlier outlines that were shown as their own."""
 
@@ -24,7 +24,7 @@ class SimulatedWorker:
     """One worker's habits. Lengths are in twentieths of a typical cell's width."""
 
     name: str
-    kind: Kind
+    kind: WorkerKind
     tremor: float
     """The scatter of single clicks."""
     drift: float
@@ -53,14 +53,14 @@ def hire_workers(
             "cannot be negative or add up to more than 1."
         )
     rng = np.random.default_rng([seed, count])
-    kinds: list[Kind] = [CHEATS[index % 2] for index in range(round(count * cheats))]
+    kinds: list[WorkerKind] = [CHEATS[index % 2] for index in range(round(count * cheats))]
     kinds += ["sloppy"] * min(round(count * sloppy), count - len(kinds))
     kinds += ["careful"] * (count - len(kinds))
     order = rng.permutation(count)
     return [_hire(f"w{place + 1:03}", kinds[index], rng) for place, index in enumerate(order)]
 
 
-def _hire(name: str, kind: Kind, rng: np.random.Generator) -> SimulatedWorker:
+def _hire(name: str, kind: WorkerKind, rng: np.random.Generator) -> SimulatedWorker:
     slack = rng.uniform(0.7, 1.3) * (1 if kind == "careful" else 2.2)
     return SimulatedWorker(
         name,

@@ -1,7 +1,7 @@
 """Links the cells of one frame to those of the next, with divisions, losses and newcomers.
 
 Each way in which a cell may go on has a likelihood, and the likeliest set of them that uses no cell
-twice is chosen. The tissue's drift and the likelihoods' scales are learned from the links, in turn.
+twice is chosen. The tissue's drift and the likelihoods' scales are learned from a first choice.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,7 +18,6 @@ from napari_iastaple.geometry.labels import fill_walls, measure, overlaps
 from napari_iastaple.geometry.slices import volume_neighbours
 from napari_iastaple.model.arrays import Array, Labels, Mask
 
-_ROUNDS = 1
 _CANDIDATES, _AROUND = 6, 12
 """A cell may go on as one of so many nearest, and drifts as do so many round it."""
 _TAILS = 5
@@ -116,8 +115,7 @@ def link(before: Cells, after: Cells, fixed: Mapping[int, int] | None = None) ->
 
     starts = (solve(before.centre + drift, None) for drift in _likely_drifts(before, after))
     _, chosen, expected = max(starts, key=lambda each: each[0])
-    for _ in range(_ROUNDS):
-        _, chosen, expected = solve(_drifted(before, after, chosen, expected), chosen)
+    _, chosen, _ = solve(_drifted(before, after, chosen, expected), chosen)
     origin[chosen.first] = origin[chosen.second] = before.ids[chosen.cell]
     return origin
 

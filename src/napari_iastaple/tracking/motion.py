@@ -52,7 +52,7 @@ class Motion:
 
 
 @dataclass(frozen=True, eq=False)
-class Overlay:
+class MovedFrame:
     """Another frame's cells, moved to where they would be in this one."""
 
     cells: Labels
@@ -65,7 +65,7 @@ class Overlay:
     """By this frame's ids, from 0 to 1: how well the two frames agree round each cell."""
 
     @classmethod
-    def of(cls, cells: Labels, other: Labels, path: Sequence[Motion], packed: bool) -> "Overlay":
+    def of(cls, cells: Labels, other: Labels, path: Sequence[Motion], packed: bool) -> "MovedFrame":
         """`path` leads from the frame of `cells`, of which there must be some, to the `other`."""
         moved = _fetched(other, path)
         rows = np.array(overlaps(cells, moved))

@@ -10,7 +10,7 @@ from napari_iastaple.geometry.slices import sheet_runs, sheet_shape, unrolled
 from napari_iastaple.model.arrays import Labels, Shape
 from napari_iastaple.model.crowd import Crowd, Outline
 
-HIGHEST_ID = 2**24
+_HIGHEST_KEPT_ID = 2**24
 """Tables are indexed by id, so higher ones would take too much memory."""
 
 
@@ -20,7 +20,7 @@ def draft_labels(draft: Crowd, shape: Shape, packed: bool) -> Labels:
         draft = as_drawn_cells(draft, shape)
     outlines, sheet = [each for task in draft.tasks for each in task.outlines], sheet_shape(shape)
     ids = np.array([0, *(each.label for each in outlines)])
-    if len(np.unique(ids)) < len(ids) or ids.min() < 0 or ids.max() > HIGHEST_ID:
+    if len(np.unique(ids)) < len(ids) or ids.min() < 0 or ids.max() > _HIGHEST_KEPT_ID:
         ids = np.arange(len(ids))
     if len(shape) == 2:
         painted = paint_outlines(outlines, shape)

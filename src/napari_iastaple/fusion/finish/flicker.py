@@ -7,7 +7,7 @@ import numpy as np
 from napari_iastaple.geometry.labels import areas
 from napari_iastaple.model.arrays import Array, Mask
 from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE, Corrections, Result
-from napari_iastaple.tracking.motion import Overlay
+from napari_iastaple.tracking.motion import MovedFrame
 
 _MOSTLY = 2 / 3
 """A cell is part of another that holds this share of it."""
@@ -16,7 +16,7 @@ _UNRELATED = 0.25
 
 
 def with_flicker(
-    result: Result, before: Overlay, after: Overlay, corrections: Corrections | None
+    result: Result, before: MovedFrame, after: MovedFrame, corrections: Corrections | None
 ) -> Result:
     """The result with more suspicion, a reason and a fix for each such cell."""
     cells, table = result.cells, result.cell_table.copy()
@@ -46,20 +46,20 @@ def with_flicker(
     return replace(result, cell_table=table)
 
 
-def _alone(overlay: Overlay) -> Mask:
-    return np.bincount(overlay.own, overlay.iou > _UNRELATED, len(overlay.fit)) == 0
+def _alone(moved: MovedFrame) -> Mask:
+    return np.bincount(moved.own, moved.iou > _UNRELATED, len(moved.fit)) == 0
 
 
-def _holds_several(overlay: Overlay) -> Mask:
-    held = overlay.shared > _MOSTLY * areas(overlay.cells)[overlay.other]
-    return np.bincount(overlay.own, held, len(overlay.fit)) > 1
+def _holds_several(moved: MovedFrame) -> Mask:
+    held = moved.shared > _MOSTLY * areas(moved.cells)[moved.other]
+    return np.bincount(moved.own, held, len(moved.fit)) > 1
 
 
-def _larger_part(overlay: Overlay, area: Array) -> Array:
+def _larger_part(moved: MovedFrame, area: Array) -> Array:
     """For each cell, the largest that is part of the same cell of the other frame; 0 for itself."""
-    rows = np.flatnonzero(overlay.shared > _MOSTLY * area[overlay.own])
-    rows = rows[np.argsort(area[overlay.own[rows]], kind="stable")]
-    own, whole = overlay.own[rows], overlay.other[rows]
+    rows = np.flatnonzero(moved.shared > _MOSTLY * area[moved.own])
+    rows = rows[np.argsort(area[moved.own[rows]], kind="stable")]
+    own, whole = moved.own[rows], moved.other[rows]
     largest, partner = np.zeros(whole.max(initial=0) + 1, np.int64), np.zeros(len(area), np.int64)
     largest[whole] = own
     partner[own] = largest[whole] * (largest[whole] != own)

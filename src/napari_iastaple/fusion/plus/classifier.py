@@ -24,7 +24,7 @@ _LEAST_SKILL = 0.15
 _FAIR_SKILL = 0.5
 """The first weights have at least this skill on walls that show as ridges."""
 _ENOUGH_OUTLINES = 100
-"""From so many, a network learns more than it was born with."""
+"""From so many, the network may move freely from its first weights."""
 _FEWEST_PIXELS, _TESTS = 100, 20_000
 _BLOCK = 8
 _CONTRAST_FLOOR = 0.1

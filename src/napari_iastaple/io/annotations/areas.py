@@ -33,7 +33,7 @@ def covered(shapes: Sequence[Outline], source: str) -> Array | None:
     return np.concatenate(found) if found else None
 
 
-def joined(parts: list[Outline], source: str) -> list[Outline]:
+def one_object(parts: list[Outline], source: str) -> list[Outline]:
     areas = _areas(parts)
     # Tools group an object's bounding box with its outline.
     largest = int(shapely.area(areas).argmax())

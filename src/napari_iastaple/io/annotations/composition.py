@@ -30,11 +30,11 @@ def composed(
             objects.setdefault(key, []).append(each)
     if len(objects) == len(shapes):
         return list(shapes), []
-    from napari_iastaple.io.annotations.areas import cut, joined  # Loads numba.
+    from napari_iastaple.io.annotations.areas import cut, one_object  # Loads numba.
 
     outlines, levels = [], dict(level_of or {})
     for parts in objects.values():
-        whole = joined(parts, source) if len(parts) > 1 else parts
+        whole = one_object(parts, source) if len(parts) > 1 else parts
         levels |= dict.fromkeys(whole, max(levels.get(each, 0) for each in parts))
         outlines += whole
     if outlines and aside["background"]:

@@ -30,7 +30,7 @@ _MOST = 0.8
 _FEW_VALUES = 5
 """So many values may be classes, of which one is the background."""
 _MOST_CLASS_VALUES = 255
-_PREVIEW_SIDE = 144
+PREVIEW_SIDE = 144
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +207,7 @@ def _question(
     """Whether a label is background, not annotated or paint. `cause` has a {} for its value."""
     value = _named(int(label), values, pixels)
     plane = values[(values != label).sum(axis=(1, 2)).argmax()] if values.ndim == 3 else values
-    step = max(plane.shape) // _PREVIEW_SIDE + 1
+    step = max(plane.shape) // PREVIEW_SIDE + 1
     shown = plane[::step, ::step]
     painted = np.unique_inverse(shown).inverse_indices + 1
     as_background, as_paint = painted * (shown != label), painted * (shown != 0)

@@ -11,6 +11,7 @@ import numpy as np
 from napari_iastaple.errors import OptionError, Remedy, some_of
 from napari_iastaple.geometry.runs import PaintIndex, connected_parts, patches, pixel_count, union
 from napari_iastaple.io.annotations.authorship import GENERIC, match_pattern
+from napari_iastaple.io.annotations.mask_values import PREVIEW_SIDE
 from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.io.names import NameIndex
 from napari_iastaple.model.arrays import Array, Mask, Shape
@@ -28,7 +29,6 @@ _SPECK = 2
 _FEWEST_SLIVERS = 20
 _FEWEST_SHADES = 8
 """Fewer values are taken for classes if the user says so, however thin they are."""
-_PREVIEW_SIDE = 144
 
 
 def reading_question(
@@ -224,5 +224,5 @@ def preview_of(outlines: Sequence[Outline], shape: Shape) -> Array:
         replace(each, z=None, runs=None if each.runs is None else each.runs[:, -3:])
         for each in outlines
     ]
-    step = max(shape[-2:]) // _PREVIEW_SIDE + 1
+    step = max(shape[-2:]) // PREVIEW_SIDE + 1
     return paint_outlines(flat, shape[-2:])[::step, ::step].copy()
