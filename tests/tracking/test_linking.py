@@ -75,6 +75,29 @@ def test_separate_objects_in_a_volume_are_followed():
     assert table.track.tolist() == [1, 2, 2, 1]
 
 
+def dots(places, radii):
+    y, x = np.indices((240, 240))
+    labels = np.zeros(y.shape, np.uint8)
+    for label, ((row, column), radius) in enumerate(zip(places, radii, strict=True), 1):
+        labels[np.hypot(y - row, x - column) <= radius] = label
+    return labels
+
+
+def test_free_cells_may_wander_beyond_their_width_and_daughters_may_part():
+    places = np.mgrid[30:240:60, 30:240:60].reshape(2, -1).T
+    turn = np.random.default_rng(0).uniform(0, 7, 16)
+    later = places + 12 * np.c_[np.cos(turn), np.sin(turn)]
+    later = np.r_[later[:-1], places[-1] + [(0, 9), (0, -9)]]
+    table = ia.track([dots(places, [5] * 16), dots(later, [5] * 15 + [4, 4])])
+    assert table.track[16:].tolist() == [*range(1, 16), 17, 18]
+    assert table.parent[16:].tolist() == [0] * 15 + [16, 16]
+
+
+def test_cells_that_enter_at_the_edge_are_no_daughters():
+    movie = [TISSUE[20:180, start : start + 180] for start in range(0, 24, 4)]
+    assert not ia.track(movie).parent.any()
+
+
 def test_the_users_links_stand():
     cells = Cells.of(TISSUE)
     origin = link(cells, cells, {1: 2, 2: 1, 3: 0})

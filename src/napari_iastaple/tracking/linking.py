@@ -14,7 +14,7 @@ from scipy.optimize import LinearConstraint, milp
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from napari_iastaple.geometry.labels import fill_walls, measure, overlaps
+from napari_iastaple.geometry.labels import areas, fill_walls, measure, overlaps
 from napari_iastaple.geometry.slices import volume_neighbours
 from napari_iastaple.model.arrays import Array, Labels, Mask
 
@@ -26,6 +26,8 @@ _PRIOR_CELLS = 10
 """What is expected of any movie counts as so many of its own cells."""
 _USUAL_STEP, _USUAL_GROWTH = 0.2, 0.25
 """The spread of a cell's own step, in cell widths, and of the change in its log size."""
+_CUT_GROWTH, _CUT_SIZE = 0.5, 2.0
+"""The spread of that change, and of the log size itself, for a cell that the image's edge cuts."""
 _DIVISIONS, _LOSSES, _NEWCOMERS, _CROSSINGS = 0.02, 0.02, 0.005, 0.2
 """The usual shares of the cells that divide, vanish and appear; and that do so at the rim."""
 _OVERLAP_SAY, _EVEN_OVERLAP = 12.0, 0.4
@@ -52,6 +54,10 @@ class Cells:
     beside: csr_array
     """1 for each two cells whose territories touch."""
     at_rim: Mask
+    cut: Mask
+    """Whether each cell's territory reaches the image's edge, and whether the cell itself does."""
+    room: float
+    """The usual free space between two cells, in pixels."""
     labels: Labels
     """Each cell's number plus 1."""
     edges: Mask
@@ -67,10 +73,17 @@ class Cells:
         lower, higher, _ = volume_neighbours(filled)
         ends = np.r_[lower, higher] - 1, np.r_[higher, lower] - 1
         beside = csr_array((np.ones(2 * len(lower)), ends), (len(ids),) * 2)
-        rim = np.concatenate([filled[..., [0, -1], :], filled[..., [0, -1]]], axis=None)
+        at_rim, cut = (
+            np.isin(
+                np.arange(len(ids)) + 1, np.r_[each[..., [0, -1], :].flat, each[..., [0, -1]].flat]
+            )
+            for each in (filled, numbered)
+        )
+        widths = np.array([areas(filled, len(ids) + 1)[1:], area]) ** (1 / labels.ndim)
+        room = float(np.median(widths[0] - widths[1])) if len(ids) else 0.0
         edges = (np.diff(numbered, append=0) != 0) | (np.diff(numbered, axis=-2, append=0) != 0)
-        at_rim = np.isin(np.arange(len(ids)) + 1, rim)
-        return cls(ids, centre, np.log(area), filled - 1, beside, at_rim, numbered, edges)
+        size = np.log(area)
+        return cls(ids, centre, size, filled - 1, beside, at_rim, cut, room, numbered, edges)
 
     @property
     def width(self) -> float:
@@ -205,7 +218,10 @@ def _log_odds(
     """Of each fate, against its cell being lost and its heirs being new."""
     known = earlier or fates.where(np.zeros(0, np.intp))
     width, axes, plain = before.width, expected.shape[1], known.where(~known.divides)
-    step = _spread(after.centre[plain.first] - expected[plain.cell], _USUAL_STEP * width)
+    # Before any link is known, the nearest cells tell how far free ones wander.
+    nearest = after.centre[_nearest(after.centre, expected, 1)[:, 0]] - expected
+    usual = max(_USUAL_STEP * width, float(np.median(abs(nearest))))
+    step = _spread(after.centre[plain.first] - expected[plain.cell], usual)
     growth = _spread(after.size[plain.first] - before.size[plain.cell], _USUAL_GROWTH)
     mothers = known.where(known.divides)
     swelling = (_joined(after, mothers)[1] - before.size[mothers.cell]).sum()
@@ -214,26 +230,30 @@ def _log_odds(
 
     (centre, size), divides = _joined(after, fates), fates.divides
     fit = _log_student(((centre - expected[fates.cell]) ** 2).sum(axis=1), step, axes)
-    fit += _log_student((size - before.size[fates.cell] - divides * swelling) ** 2, growth)
+    cut = before.cut[fates.cell] | after.cut[fates.first] | after.cut[fates.second]
+    grown = size - before.size[fates.cell] - divides * swelling
+    fit += _log_student(grown**2, np.hypot(growth, _CUT_GROWTH * cut))
     iou = _iou(before, after, _overlap(before, after, expected), fates)
-    fit += _OVERLAP_SAY * (iou - _EVEN_OVERLAP)
+    # Cells that wander further than their width overlap nothing, and then that says nothing.
+    fit += _OVERLAP_SAY * (_USUAL_STEP * width / usual) ** 2 * (iou - _EVEN_OVERLAP)
 
     apart = np.linalg.norm(after.centre[fates.first] - after.centre[fates.second], axis=1)
     span = _SISTERS_APART * np.exp(size / axes)
-    sisters = _log_student((apart - span) ** 2, _SISTERS_SPREAD * span)
+    parting = np.hypot(_SISTERS_SPREAD * span, min(after.room / 2, width + step))
+    sisters = _log_student((apart - span) ** 2, parting)
     sisters += _log_student(
         (after.size[fates.first] - after.size[fates.second]) ** 2, _SISTERS_SPREAD
     )
     ripe = np.exp(_RIPENESS * (before.size - np.median(before.size)).clip(-1, 1))
     rate = divisions * ripe[fates.cell] / ripe.mean()
     # The line between the daughters may point any way.
-    fit += divides * (sisters + np.log(rate / (np.pi * span ** (axes - 1))))
+    fit += divides * (sisters + np.log(rate / (np.pi * np.maximum(span, apart) ** (axes - 1))))
 
     lost = np.log(_shares(before, known.cell if earlier else None, _LOSSES))
     heirs = np.r_[known.first, known.second] if earlier else None
     new = np.log(_shares(after, heirs, _NEWCOMERS) * len(after.ids) / after.territory.size)
     sizes = after.size - np.median(after.size)
-    new += _log_student(sizes**2, _spread(sizes, 2 * _USUAL_GROWTH))
+    new += _log_student(sizes**2, np.where(after.cut, _CUT_SIZE, _spread(sizes, 2 * _USUAL_GROWTH)))
     return np.asarray(fit - lost[fates.cell] - new[fates.first] - divides * new[fates.second])
 
 
