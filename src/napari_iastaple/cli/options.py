@@ -115,7 +115,7 @@ def project_from(files: "JobFiles", exclude: Iterable[str], settings: dict[str, 
     from napari_iastaple.project.project import Project
 
     # A mistyped number, or a volume that is too large, is refused before the long reading.
-    check_room(Parameters(**settings), shapes_of(files.images))
+    check_room(Parameters(**settings), shapes_of(files.opened))
     project = Project.from_job(files.job())
     project.set_parameters(**settings)
     project.exclude(*exclude)

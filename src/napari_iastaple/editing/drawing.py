@@ -11,6 +11,7 @@ from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import Job
 from napari_iastaple.model.result import Result
+from napari_iastaple.model.slide import on_slide_of
 
 SOURCE = "drawn here"
 """Tells the user's own tasks from all others, even after the worker is renamed."""
@@ -37,7 +38,9 @@ def with_own_outlines(job: Job, outlines: Sequence[Outline]) -> Crowd:
     if outlines:
         worker = next((task.worker for task in job.crowd.tasks if task.source == SOURCE), _WORKER)
         # Naming the only image would disown tasks that know it by another name.
-        image = job.images[job.current].image.name if len(job.images) > 1 else None
+        # A task that names none would lie in a slide's coordinates, and not in its region's.
+        shown = job.images[job.current].image
+        image = shown.name if len(job.images) > 1 or on_slide_of(shown) else None
         tasks.append(
             Task(worker, _TASK, tuple(outlines), image=image, source=SOURCE, complete=False)
         )

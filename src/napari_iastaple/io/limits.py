@@ -20,7 +20,7 @@ NESTING = 64
 METADATA_NESTING = 256
 """Levels of an image's own XML. ZEN nests its beam path 65 deep."""
 PIXELS = 170_000_000
-"""One image, frame, slice or mask."""
+"""One image, frame, slice or mask. A larger image is a slide, and is read where annotated."""
 VOXELS = 2**30
 CHANNELS = 64
 TABLE_COLUMNS = 2_000
@@ -43,18 +43,23 @@ def check_file_count(count: int, source: object) -> None:
         raise LimitError(f"{source} holds more than the limit of {FILES:,} files.")
 
 
-def check_pixels(height: int, width: int, source: object, depth: int = 1) -> None:
+def check_pixels(height: int, width: int, source: object, depth: int = 1, advice: str = "") -> None:
     if height < 1 or width < 1:
         raise InputError(f"{source} has no pixels: its size is {width} x {height}.")
     if height * width > PIXELS:
-        raise LimitError(
-            f"{source} is {width} x {height} px, and the limit is {PIXELS / 1e6:,.0f} megapixels."
-        )
+        raise too_large(height, width, source, advice)
     if depth * height * width > VOXELS:
         raise LimitError(
             f"{source} is {width} x {height} x {depth} px, and the limit for a volume is "
             f"{VOXELS / 1e6:,.0f} million voxels."
         )
+
+
+def too_large(height: int, width: int, source: object, advice: str) -> LimitError:
+    return LimitError(
+        f"{source} is {width} x {height} px, and the limit is {PIXELS / 1e6:,.0f} megapixels. "
+        f"{advice}".rstrip()
+    )
 
 
 def check_patches(mask: Array, source: object) -> None:

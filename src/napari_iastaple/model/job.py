@@ -14,6 +14,7 @@ from napari_iastaple.model.grid import Grid
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import ClassImage, LearnedModel, Result
 from napari_iastaple.model.scratch import stowable
+from napari_iastaple.model.slide import OnSlide
 
 MOST_PIXELS = 10**8
 """The limit of `CellFilter.min_pixels`: far above any speck, and short enough for a form."""
@@ -88,6 +89,7 @@ class ArrayImage:
     """Of the file that it came from."""
     order: str | None = None
     """The axes that it was given with, less channels, if they were not in the order TZYX."""
+    on_slide: OnSlide | None = None
 
     @property
     def shape(self) -> Shape:

@@ -36,9 +36,9 @@ from napari_iastaple.geometry.crowd_classes import (
 from napari_iastaple.geometry.paint import repeat_values, without_say
 from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.io.annotations.options import ReadingOptions
-from napari_iastaple.io.annotations.placement import crowd_for_image, order_warnings
+from napari_iastaple.io.annotations.placement import crowd_for_image, order_warnings, slide_warnings
 from napari_iastaple.io.annotations.plausibility import reading_question
-from napari_iastaple.io.images.sources import has_movie, movies_in
+from napari_iastaple.io.images.sources import Slide, has_movie, movies_in
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork, Job
@@ -225,11 +225,14 @@ def plan_job(job: Job) -> Plan:
             crowd = crowd_for_image(remaining.without(job.exclusions, image.name), image, images)
             _ = image.shape
         except InputError:
-            if len(images) == 1 or (problem := _why_unreadable(image)) is None:
+            misfit = len(images) == 1 or isinstance(image, Slide)
+            if misfit or (problem := _why_unreadable(image)) is None:
                 raise
             unreadable[index] = problem
         else:
-            if job.draft_alone and not crowd.drafts:
+            if isinstance(image, Slide):
+                unreadable[index] = str(image.refusal)
+            elif job.draft_alone and not crowd.drafts:
                 unreadable[index] = f"{image.name} was not fused: the draft does not cover it."
             else:
                 crowds[index] = crowd.declared(job.parameters.complete)
@@ -546,6 +549,7 @@ class _Run:
             result = self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
             asked = job.parameters.target
             warnings = *self._plan.messages, *order_warnings(crowd, work.image)
+            warnings += tuple(slide_warnings(work.image))
             undrawn = sorted({*map(inner_name, self._plan.classes.inner)} - result.inner.keys())
             lacks = (f"Nobody outlined {name!r} on this image, so it has none." for name in undrawn)
             messages = (*warnings, *result.messages, *lacks)

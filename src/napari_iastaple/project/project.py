@@ -24,6 +24,7 @@ from napari_iastaple.io.annotations.options import MaskKind, Pages, ReadingOptio
 from napari_iastaple.io.annotations.placement import assign_image, with_draft
 from napari_iastaple.io.annotations.samples import SampleImage
 from napari_iastaple.io.exports.kinds import TrainingCells
+from napari_iastaple.io.images.sources import whole_images
 from napari_iastaple.io.inputs import (
     Annotations,
     File,
@@ -48,10 +49,12 @@ from napari_iastaple.model.parameters import SETTINGS, MethodName, Parameters, T
 from napari_iastaple.model.preview import preview_html
 from napari_iastaple.model.result import ClassImage, Result
 from napari_iastaple.model.scratch import Scratch
+from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.project import pipeline
 from napari_iastaple.project.lineage import LinkEditor, carry_links, job_tracks, linked_ids
 from napari_iastaple.project.live_ranking import Ranking, RankingCache
 from napari_iastaple.project.placed_crowd import crowd_to_review
+from napari_iastaple.project.slides import with_regions
 from napari_iastaple.project.storage.export import export_job, job_measurements
 from napari_iastaple.project.storage.job_files import find_masks
 from napari_iastaple.project.storage.learned import learned_by
@@ -139,6 +142,7 @@ class Project:
     image_changed = Signal()
     """Another image is current."""
     images_added = Signal()
+    """Also when a slide has other regions."""
     crowd_changed = Signal()
     exclusions_changed = Signal()
     parameters_changed = Signal(Parameters)
@@ -209,6 +213,7 @@ class Project:
         if draft is not None:
             tasks = with_draft(tasks, as_draft(draft, sources, options))
         works = [ImageWork(image, tissue=masks.get(at)) for at, image in enumerate(sources)]
+        works = with_regions(works, tasks)
         excluded = Exclusions(_worker_names([exclude], tasks.workers))
         self._begin(Job(works, tasks, excluded, parameters, reading_options=asdict(options)))
 
@@ -360,7 +365,8 @@ class Project:
         parameters = replace(self.parameters, channel=None) if self.images else self.parameters
         exclusions = self.exclusions if crowd is None else Exclusions()
         crowd = with_draft(self.crowd if crowd is None else crowd, Crowd())
-        job = Job([ImageWork(image) for image in images], crowd, exclusions, parameters)
+        works = with_regions([ImageWork(image) for image in images], crowd)
+        job = Job(works, crowd, exclusions, parameters)
         job.images[0].reference = reference
         job.reading_options = self._job.reading_options
         return Project.from_job(job, unsaved=unsaved and bool(crowd.tasks))
@@ -397,9 +403,10 @@ class Project:
         """
         earlier, added = self.images, as_further_images(self.images, images, axes)
         if added:
-            if len(earlier) == 1:
+            if len(whole := whole_images(earlier)) == 1:
                 # With one image, the tasks had no need to name it.
-                self._job.crowd = assign_image(self.crowd, earlier[0].name)
+                regions = [image.name for image in earlier if on_slide_of(image)]
+                self._job.crowd = assign_image(self.crowd, whole[0].name, but=regions)
             self._job.images += map(ImageWork, added)
             self._announce(self.images_added)
             if not earlier:
@@ -440,8 +447,7 @@ class Project:
         given, draft = as_crowd(crowd, self.images, self.reading_options), self.crowd.draft
         if given.drafts:
             given, draft = replace(given, drafts=()), given.draft
-        self._job.crowd = with_draft(given, draft)
-        self._announce(self.crowd_changed)
+        self._set_crowd(with_draft(given, draft))
 
     def rename_worker(self, worker: str, name: str) -> None:
         """Give a worker another name. If somebody has it already, the two become one worker."""
@@ -463,8 +469,8 @@ class Project:
 
     def move_tasks(self, tasks: Iterable[Task], image: int | str) -> None:
         """Say on which image some of `crowd.tasks` were drawn."""
-        self._job.crowd = reassigned(self.crowd, list(tasks), self._name(image))
-        self._announce(self.crowd_changed)
+        (whole,) = whole_images([self.images[image_index(image, self.images)]])
+        self._set_crowd(reassigned(self.crowd, list(tasks), whole.name))
 
     def set_draft(self, draft: Annotations | None) -> None:
         """Give the fusion a machine's segmentation, as a starting point that workers overrule.
@@ -477,8 +483,7 @@ class Project:
             A label image, or a file in any annotation format. For many images: a movie, a folder
             of files that are named after their images, or a stack, list or dict. None removes it.
         """
-        self._job.crowd = with_draft(self.crowd, as_draft(draft, self.images, self.reading_options))
-        self._announce(self.crowd_changed)
+        self._set_crowd(with_draft(self.crowd, as_draft(draft, self.images, self.reading_options)))
 
     def set_parameters(self, **changes: Any) -> None:
         """Change some fields of `Parameters`, as in `set_parameters(method="staple")`."""
@@ -639,6 +644,11 @@ class Project:
 
     def adopt(self, pending: PendingFusion, results: dict[int, Result]) -> None:
         """The second half of `fuse`. Corrections that were made in between are kept too."""
+        if any(
+            a.image is not b.image
+            for a, b in zip(pending.job.images, self._job.images, strict=False)
+        ):
+            raise InputError("The slide's regions changed during the fusion. Fuse again.")
         self._close_editor()
         self._histories.clear()
         self._earlier, self._fused_from, scratch = {}, _without_results(pending.job), Scratch()
@@ -769,7 +779,8 @@ class Project:
         """A row for each of the current image's corrected cells: size, shape and intensities.
 
         Areas and perimeters reach to the middle of the wall. `export` writes the same table, for
-        all images. A movie's cells have their `track` and `parent`, as in `tracks`.
+        all images. A movie's cells have their `track` and `parent`, as in `tracks`. Those of a
+        slide's region have the slide's coordinates and ids.
         """
         self._current()
         return job_measurements(self._job, self._link_cache)
@@ -867,6 +878,19 @@ class Project:
         if image is None:
             return self._current().image.name
         return self.images[image_index(image, self.images)].name
+
+    def _set_crowd(self, crowd: Crowd) -> None:
+        """The regions of a slide follow its annotations."""
+        job, shown = self._job, self.work.image.name if self.work else None
+        works, job.crowd = with_regions(job.images, crowd), crowd
+        if works != job.images:
+            self._close_editor()
+            # These go by the images' indices.
+            self._histories, self._earlier, self._edits = {}, {}, {}
+            self._rankings, job.images = RankingCache(), works
+            job.current = next((at for at, w in enumerate(works) if w.image.name == shown), 0)
+            self._announce(self.images_added)
+        self._announce(self.crowd_changed)
 
     def _set_exclusions(self, **changes: Any) -> None:
         earlier = self.exclusions

@@ -22,6 +22,7 @@ from napari_iastaple.io.atomic import replacing
 from napari_iastaple.model.grid import grid_of
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
 from napari_iastaple.model.scratch import Scratch
+from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.project.storage.project_file import SUFFIX, Seen, save_project
 
 PLAIN_COPIES_KEPT = 3
@@ -108,11 +109,22 @@ class Autosaved:
         """The job with copies of the fused images, whose files may be gone by a later save."""
         for work in job.images:
             image = work.image
+            if (copy := self._held.get(image.name)) and (
+                copy.on_slide != on_slide_of(image) or (copy.on_slide and copy.shape != image.shape)
+            ):
+                del self._held[image.name]  # The slide has other regions now.
             if work.result is None or image.name in self._held or isinstance(image, ArrayImage):
                 continue
             with suppress(InputError):
                 volume = len(image.shape) == 3
-                held = ArrayImage(image.name, image.load(), image.spacing, volume, grid_of(image))
+                held = ArrayImage(
+                    image.name,
+                    image.load(),
+                    image.spacing,
+                    volume,
+                    grid_of(image),
+                    on_slide=on_slide_of(image),
+                )
                 self._held[image.name] = self._scratch.stow(held) if job.images[1:] else held
         images = [replace(w, image=self._held.get(w.image.name, w.image)) for w in job.images]
         return replace(job, images=images)

@@ -63,7 +63,7 @@ from napari_iastaple.io.annotations.samples import Samples
 from napari_iastaple.io.annotations.slice_files import join_slice_files
 from napari_iastaple.io.annotations.tiles import read_tiles
 from napari_iastaple.io.images.formats import picture_format
-from napari_iastaple.io.images.sources import stack_axis, unusual_order
+from napari_iastaple.io.images.sources import stack_axis, unusual_order, whole_images
 from napari_iastaple.io.names import NameIndex, stem_of
 from napari_iastaple.io.tables import table_text
 from napari_iastaple.model.crowd import Crowd, Note, Task, Tile
@@ -128,7 +128,7 @@ def read_files(
 
     A caller who gives `masks` is reading more of the same crowd, and checks them at the end.
     """
-    given = _as_paths(paths)
+    given, images = _as_paths(paths), whole_images(images)
     named = {path for path in given if not _is_folder(path)}
     samples = Samples(images)
     listed = _list_files([*given, *samples.within(given)], named, skip)

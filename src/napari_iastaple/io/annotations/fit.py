@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.reading import describe_task
+from napari_iastaple.io.images.sources import Slide
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.model.crowd import Note, Outline, Task
 from napari_iastaple.model.job import ImageSource
@@ -69,7 +70,7 @@ def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> li
     sources, source_of = np.unique([task.source for task in tasks], return_inverse=True)
     source_of = source_of[drawn.task]
     pixels = cache(image.load)
-    flat = len(image.shape) == 2
+    flat = len(image.shape) == 2 and not isinstance(image, Slide)
     order = np.argsort(source_of, kind="stable")
     for group in np.split(order, np.flatnonzero(np.diff(source_of[order])) + 1):
         source = sources[source_of[group[0]]] or "the annotations"

@@ -51,7 +51,7 @@ def settled(task: Task, shape: Shape, notes: list[Note]) -> Task:
         return task
     # A thin rim shows the edge of the outlines that are left.
     notes.append(Note("repaired", task.source, describe_task(task), INCOMPLETE))
-    return _bounded(replace(task, incomplete=False), task.outlines, shape, _RIM)
+    return bounded(replace(task, incomplete=False), task.outlines, shape, _RIM)
 
 
 def _within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
@@ -66,7 +66,7 @@ def _within_regions(task: Task, shape: Shape, notes: list[Note]) -> Task:
     outlines = tuple(each for index, each in enumerate(task.outlines) if index not in regions)
     # In a tissue with boxes in it, the boxes were annotated.
     innermost = [task.outlines[i] for i in regions if regions.isdisjoint(holds.get(i, ()))]
-    return _bounded(replace(task, outlines=outlines), [*innermost, *outlines], shape)
+    return bounded(replace(task, outlines=outlines), [*innermost, *outlines], shape)
 
 
 def _without_bounding_boxes(task: Task, notes: list[Note]) -> Task:
@@ -156,7 +156,8 @@ def _box_area(outline: Outline) -> float:
     return float(np.ptp(outline.points, axis=0).prod())
 
 
-def _bounded(task: Task, seen: Sequence[Outline], shape: Shape, rim: int = 0) -> Task:
+def bounded(task: Task, seen: Sequence[Outline], shape: Shape, rim: int = 0) -> Task:
+    """The task with no say beyond what was `seen`, and a rim round that."""
     from napari_iastaple.geometry.outlines import paint_outlines
 
     bounds = np.array([each.bounds for each in seen])

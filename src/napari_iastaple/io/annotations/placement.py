@@ -24,8 +24,9 @@ from napari_iastaple.io.annotations.planes import (
     settle_in_volume,
 )
 from napari_iastaple.io.annotations.reading import Reading, describe_task
+from napari_iastaple.io.annotations.slide_regions import MARGIN, count_beyond, parts_of
 from napari_iastaple.io.annotations.tiles import moved_task
-from napari_iastaple.io.images.sources import dimensions_of
+from napari_iastaple.io.images.sources import Slide, dimensions_of, whole_images
 from napari_iastaple.io.names import (
     NameIndex,
     is_bare_frame,
@@ -37,6 +38,7 @@ from napari_iastaple.io.names import (
 from napari_iastaple.model.crowd import Crowd, Note, Task
 from napari_iastaple.model.grid import check_grids, grid_of
 from napari_iastaple.model.job import ImageSource
+from napari_iastaple.model.slide import on_slide_of
 
 _GIVE_TILES = Remedy(
     "If these are tiles, and a manifest lists their tile, x, y, width and height,",
@@ -44,6 +46,8 @@ _GIVE_TILES = Remedy(
     "tiles.csv",
 )
 _STRANGER = "it was drawn on a picture that is neither an image nor a tile of this job"
+_REGION = "only the annotated regions of so large an image are read, each as an image of its own"
+_BEYOND = "it lies outside the regions of the slide that this job holds"
 _NAMESAKE = "it was drawn on an image of the same name in another folder"
 
 
@@ -57,10 +61,16 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
     volume = dimensions_of([image]) == 3
     if len(names) == 1 and volume:
         crowd = frames_as_slices(crowd)
-    by_image, strangers = _sorted_by_image(crowd, names, paths)
-    tasks = by_image.get(image.name, [])
-    notes = _left_out(strangers, tasks, image, len(names) == 1) if image.name == names[0] else []
-    if tasks:
+    cut, first = crowd, list[Note]()
+    if crowd.tasks and any(map(on_slide_of, images)):
+        cut, first = _on_regions(crowd, tuple(images))
+    by_image, strangers = _sorted_by_image(cut, names, paths)
+    tasks, notes = by_image.get(image.name, []), []
+    if image.name == names[0]:
+        notes = [*first, *_left_out(strangers, tasks, image, len(names) == 1)]
+    if isinstance(image, Slide):
+        tasks = tasks_on_slide(crowd, image, images or (image,), notes)
+    elif tasks:
         notes += _other_names(tasks, image, _index(names))
         tasks = [_at_image_size(task, image, notes) for task in tasks]
         grids = {task.source or task.worker: task.grid for task in tasks if not task.tile}
@@ -70,6 +80,56 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
         tasks = fit_to_image([laid(task, image, settle) for task in tasks], image, notes)
     draft = crowd_for_image(crowd.draft, image, images) if crowd.drafts else Crowd()
     return Crowd(tuple(tasks), (*crowd.notes, *notes, *draft.notes), draft.tasks)
+
+
+def tasks_on_slide(
+    crowd: Crowd, slide: Slide, images: Sequence[ImageSource], notes: list[Note]
+) -> list[Task]:
+    """The tasks that are in the coordinates of one of the job's slides, checked against it."""
+    tasks = _by_whole_image(crowd, images)[0].get(slide.name, [])
+    notes += _other_names(tasks, slide, _index(tuple(each.name for each in whole_images(images))))
+    tasks = [_at_image_size(task, slide, notes) for task in tasks]
+    return fit_to_image([settle_in_plane(t, slide, lambda t: t) for t in tasks], slide, notes)
+
+
+def _by_whole_image(
+    crowd: Crowd, images: Sequence[ImageSource]
+) -> tuple[dict[str, list[Task]], list[Task]]:
+    """As `_sorted_by_image`, with slides in place of regions, less the tasks that name a region."""
+    regions, whole = {each.name for each in images if on_slide_of(each)}, whole_images(images)
+    rest = Crowd(tuple(task for task in crowd.tasks if task.image not in regions))
+    return _sorted_by_image(rest, tuple(each.name for each in whole), tuple(map(_path_of, whole)))
+
+
+@lru_cache(maxsize=4)
+def _on_regions(crowd: Crowd, images: tuple[ImageSource, ...]) -> tuple[Crowd, list[Note]]:
+    """The crowd with the tasks of each slide shared out among its regions, and notes on that."""
+    by_whole, strangers = _by_whole_image(crowd, images)
+    gone, parts = set(strangers), list[Task]()
+    notes = [_dropped(task, _STRANGER) for task in strangers]
+    for slide in whole_images(images):
+        own = [each for each in images if (at := on_slide_of(each)) and at.slide == slide.name]
+        if not own:
+            continue
+        assert isinstance(slide, Slide)
+        gone.update(by_whole.get(slide.name, ()))
+        notes += [Note("kept", slide.name, each.name, _REGION) for each in own]
+        for task in tasks_on_slide(crowd, slide, images, notes):
+            parts += parts_of(task, own)
+            if lost := count_beyond(task, own):
+                place = f"{describe_task(task)}, {lost:,} of its outlines"
+                notes.append(Note("dropped", task.source, place, _BEYOND))
+    return Crowd((*(task for task in crowd.tasks if task not in gone), *parts)), notes
+
+
+def slide_warnings(image: ImageSource) -> list[str]:
+    """A sentence, if the image is a region of a slide."""
+    if (place := on_slide_of(image)) is None:
+        return []
+    return [
+        f"{place.slide} is too large to fuse whole, so only its annotated regions were fused, with "
+        f"a margin of {MARGIN} px. No cells were sought outside them."
+    ]
 
 
 def order_warnings(crowd: Crowd, image: ImageSource) -> list[str]:
@@ -105,10 +165,13 @@ def with_draft(crowd: Crowd, draft: Crowd) -> Crowd:
     return Crowd(tasks if twice else crowd.tasks, notes, draft.tasks)
 
 
-def assign_image(crowd: Crowd, name: str) -> Crowd:
-    """Say on which image or frame the tasks lie, where the files name none or only one."""
+def assign_image(crowd: Crowd, name: str, but: Collection[str] = ()) -> Crowd:
+    """Say on which image or frame the tasks lie, where the files name none or only one.
+
+    Tasks stay on the images in `but`.
+    """
     crowd = flattened(crowd, name)
-    stated = {task.image for task in (*crowd.tasks, *crowd.drafts) if task.image}
+    stated = {task.image for task in (*crowd.tasks, *crowd.drafts) if task.image} - {*but}
     # Naming one of several like-named pictures by its folder does not make them one.
     one_picture = len({*map(loose_name, stated)}) == 1 and not ("/" in name and name in stated)
     replaced = {None, *stated} if one_picture else {None}

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from napari_iastaple.model.arrays import Array, Labels, Mask, Shape, Spacing
     from napari_iastaple.model.grid import Grid
     from napari_iastaple.model.parameters import Target
+    from napari_iastaple.model.slide import OnSlide
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +33,8 @@ class Finished:
     target: "Target | None" = None
     spacing: "Spacing | None" = None
     grid: "Grid | None" = None
+    on_slide: "OnSlide | None" = None
+    """All else is in the region's own coordinates and ids, which the writers turn into these."""
     frame: int | None = None
     """Its place in a movie, counted from 0."""
     frames: int = 1
@@ -56,11 +59,14 @@ class Finished:
         """The cells, with those that a filter leaves out."""
         return (self.unfiltered or self.cells)()
 
-    def class_rows(self) -> dict[int, dict[str, Any]]:
+    def class_rows(self, place: "OnSlide | None" = None) -> dict[int, dict[str, Any]]:
         """Each cell's `class`, `class_probability` and any `parent`, if there are classes."""
         if self.review is None or not self.class_names:
             return {}
-        table = self.review().set_index("cell").filter(["class", "class_probability", "parent"])
+        from napari_iastaple.io.exports.slides import slide_table  # Loads pandas.
+
+        table = slide_table(self.review(), place).set_index("cell")
+        table = table.filter(["class", "class_probability", "parent"])
         return dict(zip(table.index, table.to_dict("records"), strict=True))
 
 
@@ -79,6 +85,8 @@ class CellExport(Export):
     """The most that one file can hold."""
     writer: str
     """A function of `writers`, only named, so that `iastaple --help` can list the kinds at once."""
+    spans_slide: bool = False
+    """One file holds all regions of a slide."""
 
     def write(self, path: Path, images: "Sequence[Finished]") -> None:
         resolve_name(f"{__package__}.writers:{self.writer}")(path, images)
@@ -93,8 +101,10 @@ KINDS = {
         "write_tissue_analyzer",
         holds_volumes=False,
     ),
-    "rois": CellExport("ImageJ RoiSet", "RoiSet.zip", "movie", "write_roi_set"),
-    "geojson": CellExport("GeoJSON for QuPath", "cells.geojson", "movie", "write_geojson"),
+    "rois": CellExport("ImageJ RoiSet", "RoiSet.zip", "movie", "write_roi_set", spans_slide=True),
+    "geojson": CellExport(
+        "GeoJSON for QuPath", "cells.geojson", "movie", "write_geojson", spans_slide=True
+    ),
     "table": CellExport("Table of cells", "measurements.csv", "job", "write_measurements"),
 }
 """These are written by default, less those that cannot hold a volume if there is one."""

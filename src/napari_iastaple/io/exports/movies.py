@@ -9,6 +9,7 @@ import pandas as pd
 from napari_iastaple.evaluation.junctions import measure_junctions
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.io.exports.kinds import Finished
+from napari_iastaple.io.exports.slides import slide_table
 from napari_iastaple.io.exports.writers import pixels_if_any, write_plane
 from napari_iastaple.io.tables import write_csv
 from napari_iastaple.tracking.exchanges import find_exchanges
@@ -34,7 +35,7 @@ def _junctions(image: Finished) -> pd.DataFrame:
     if image.tracks:
         track = image.tracks().set_index("cell")["track"].astype("Int64")
         table = table.assign(track_a=table["cell_a"].map(track), track_b=table["cell_b"].map(track))
-    return table
+    return slide_table(table, image.on_slide)
 
 
 def write_tracks(path: Path, frames: Sequence[Finished | None]) -> None:

@@ -23,9 +23,11 @@ from napari_iastaple.geometry.labels import (
     pieces,
     wall_pixels,
 )
+from napari_iastaple.geometry.runs import moved_outline
 from napari_iastaple.geometry.trace import trace_labels
 from napari_iastaple.io.atomic import safe_name
 from napari_iastaple.io.exports.kinds import Finished
+from napari_iastaple.io.exports.slides import slide_labels, slide_table
 from napari_iastaple.io.images.medical import write_nifti, write_nrrd
 from napari_iastaple.io.tables import write_csv
 from napari_iastaple.model.arrays import Array, Labels, Shape, Spacing
@@ -96,7 +98,7 @@ def write_label_tiff(path: Path, images: Sequence[Finished]) -> None:
     """One image, or the frames of a movie as a stack. A frame that is missing stays empty."""
     first = images[0]
     if first.frame is None:
-        write_labels(path, first.cells(), first.spacing)
+        write_labels(path, slide_labels(first.cells(), first.on_slide), first.spacing)
         return
     kind = _label_type(max(int(image.cells().max(initial=0)) for image in images))
     by_frame = {image.frame: image for image in images}
@@ -136,8 +138,8 @@ def lost_to_walls(cells: Labels) -> int:
 def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
     with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
         for image in images:
-            rows = image.class_rows()
-            for z, cell, parts in _traced(image.cells()):
+            rows = image.class_rows(image.on_slide)
+            for z, cell, parts in _traced(image):
                 roi = _roi(parts)
                 name = rows.get(cell, {}).get("class", "")
                 roi.name = f"{name or 'cell'}-{cell}" + ("" if z is None else f"-z{z:03}")
@@ -155,10 +157,16 @@ def write_roi_set(path: Path, images: Sequence[Finished]) -> None:
                 archive.writestr(f"{entry}.roi", roi.tobytes())
 
 
-def _traced(cells: Labels) -> Iterator[tuple[int | None, int, list[Outline]]]:
+def _traced(image: Finished) -> Iterator[tuple[int | None, int, list[Outline]]]:
     """The slice, which is None in an image, the id and the polygons of each section."""
+    cells, place = image.cells(), image.on_slide
     for z, plane in enumerate(cells) if cells.ndim == 3 else [(None, cells)]:
-        yield from ((z, cell, parts) for cell, parts in trace_labels(plane).items())
+        for cell, parts in trace_labels(plane).items():
+            if place is None:
+                yield z, cell, parts
+            else:
+                moved = [moved_outline(part, (1, 1), (place.x, place.y)) for part in parts]
+                yield z, cell + place.id_offset, moved
 
 
 def _roi(parts: list[Outline]) -> "ImagejRoi":
@@ -189,8 +197,8 @@ def write_geojson(path: Path, images: Sequence[Finished]) -> None:
         file.write('{"type": "FeatureCollection", "features": [')
         separator = "\n"
         for image in images:
-            rows = image.class_rows()
-            for z, cell, parts in _traced(image.cells()):
+            rows = image.class_rows(image.on_slide)
+            for z, cell, parts in _traced(image):
                 feature = _feature(cell, parts, image.frame, z)
                 _classify(feature["properties"], rows.get(cell, {}))
                 file.write(separator + json.dumps(feature, separators=(",", ":")))
@@ -262,6 +270,7 @@ def measurements(image: Finished) -> pd.DataFrame:
     if image.tracks:
         # Nullable, or the rows of stills would turn the numbers into floats.
         table = table.join(image.tracks().set_index("cell").astype("Int64"), on="cell")
+    table = slide_table(table, image.on_slide, image.spacing)
     frame = image.frame if image.time is None else image.time
     return table.assign(image=image.name, frame=pd.Series(frame, table.index, "Int64"))[
         ["image", "frame", *table]

@@ -24,6 +24,14 @@ _MICROMETRES = {
     **dict.fromkeys(("m", "meter"), 1e6),
     **dict.fromkeys(("å", "angstrom"), 1e-4),
 }
+_NEEDS_TILES = (
+    "A larger image is read only where it is annotated, and must be a tiled TIFF or an OME-Zarr "
+    "with one slice and one frame. QuPath can export it as either."
+)
+_READ_WHOLE = (
+    "Masks and arrays are read whole. Give a slide as its own file, with outlines or with a mask "
+    "for each tile in a tiles.csv."
+)
 
 
 def micrometres(length: Any, unit: object) -> float | None:
@@ -72,6 +80,8 @@ class Layout:
     """Its place in a file of several images, counted from 0."""
     overruled: str | None = None
     """The axes that its file gave, if the user stated others."""
+    tiled: bool = False
+    """A part of it can be read without the rest."""
 
     def calibrated(self, z: float | None, y: float | None, x: float | None) -> "Layout":
         """This layout with a spacing. Pixels that have a width and no height are square."""
@@ -95,6 +105,11 @@ class Layout:
     def frames(self) -> int:
         return self.size("T")
 
+    @property
+    def is_slide(self) -> bool:
+        """Whether it is one plane that is too large to read whole, and can be read in parts."""
+        return self.tiled and self.size("TZ") == 1 and self.size("YX") > limits.PIXELS
+
     def frame_index(self, frame: int) -> tuple[slice, ...]:
         return tuple(slice(frame, frame + 1) if axis == "T" else slice(None) for axis in self.axes)
 
@@ -106,8 +121,11 @@ class Layout:
         values = np.flip(one_frame.reshape(*sizes, -1), self.flipped)
         return np.moveaxis(values, space, range(len(space))).reshape(*self.shape, -1)
 
-    def checked(self, source: object, stated: str | None) -> "Layout":
-        """This layout, or the one that the user `stated`, if all its axes are known."""
+    def checked(self, source: object, stated: str | None, *, slides: bool = False) -> "Layout":
+        """This layout, or the one that the user `stated`, if all its axes are known.
+
+        With `slides`, it may be one of those.
+        """
         layout = self if stated is None else self._renamed(source, stated.upper())
         unknown = [axis for axis in layout.axes if axis not in "ZYXTCS" and layout.size(axis) > 1]
         if unknown or any(layout.axes.count(axis) != 1 for axis in "YX"):
@@ -128,7 +146,9 @@ class Layout:
                 "annotated.",
                 Remedy("If it was annotated as Fiji shows it,", "axes", layout._example("")),
             )
-        limits.check_pixels(layout.size("Y"), layout.size("X"), source, layout.size("Z"))
+        if not (slides and layout.is_slide):
+            advice = _NEEDS_TILES if slides else _READ_WHOLE
+            limits.check_pixels(*map(layout.size, "YX"), source, layout.size("Z"), advice)
         if layout.size("CS") > limits.CHANNELS:
             raise LimitError(
                 f"{source} has {layout.size('CS')} channels, and the limit is {limits.CHANNELS}."
@@ -194,3 +214,5 @@ class PictureFormat:
     """The stored values of one frame, in their stored order."""
     has_alpha: Callable[[Path], bool] = lambda path: False
     palette_indices: Callable[[Path], Array | None] = lambda path: None
+    levels: Callable[[Path, Layout], list[Any]] = lambda path, layout: []
+    """If it is `tiled`: arrays that are read where they are indexed, from the full size down."""

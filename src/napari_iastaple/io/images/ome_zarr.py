@@ -1,5 +1,6 @@
 """OME-Zarr images, and bare Zarr arrays."""
 
+from collections.abc import Iterator
 from itertools import count, takewhile
 from math import prod
 from pathlib import Path
@@ -19,12 +20,14 @@ def _layouts(path: Path) -> list[Layout]:
     return [_layout(path, *each) for each in _open(path)]
 
 
-def _layout(path: Path, array: Any, multiscale: dict[str, Any] | None) -> Layout:
+def _layout(path: Path, image: Any, multiscale: dict[str, Any] | None) -> Layout:
+    array = next(_arrays(image, multiscale))
     # A chunk is decoded whole, however little of it the array uses.
     if prod(array.chunks) > limits.PIXELS * limits.CHANNELS:
         raise LimitError(f"{path} is stored in chunks that are beyond the limit for one image.")
+    tiled = prod(sorted(array.chunks)[-2:]) <= limits.PIXELS
     if multiscale is None:
-        return Layout("YX".rjust(array.ndim, "Q"), array.shape)
+        return Layout("YX".rjust(array.ndim, "Q"), array.shape, tiled=tiled)
     limits.check_nesting(multiscale, limits.containers_in, path)
     axes, transforms = _axes_and_transforms(multiscale)
     letters = "".join(_letter(axis) for axis in axes)
@@ -34,7 +37,7 @@ def _layout(path: Path, array: Any, multiscale: dict[str, Any] | None) -> Layout
         letter: micrometres(_scale(transforms, at), axes[at].get("unit"))
         for at, letter in enumerate(letters)
     }
-    return Layout(letters, array.shape).calibrated(*map(steps.get, "ZYX"))
+    return Layout(letters, array.shape, tiled=tiled).calibrated(*map(steps.get, "ZYX"))
 
 
 def _axes_and_transforms(multiscale: dict[str, Any]) -> tuple[list[Any], list[Any]]:
@@ -58,7 +61,18 @@ def _scale(transforms: list[Any], axis: int) -> float:
 
 
 def _values(path: Path, layout: Layout, frame: int) -> Array:
-    return _open(path)[layout.scene or 0][0][layout.frame_index(frame)]
+    return next(_arrays(*_open(path)[layout.scene or 0]))[layout.frame_index(frame)]
+
+
+def _levels(path: Path, layout: Layout) -> list[Any]:
+    return list(_arrays(*_open(path)[layout.scene or 0]))
+
+
+def _arrays(image: Any, multiscale: dict[str, Any] | None) -> Iterator[Any]:
+    """From the full size down."""
+    if multiscale is None:
+        return iter([image])
+    return (image[each["path"]] for each in multiscale["datasets"])
 
 
 def _letter(axis: dict[str, Any]) -> str:
@@ -67,7 +81,7 @@ def _letter(axis: dict[str, Any]) -> str:
 
 
 def _open(path: Path) -> list[tuple[Any, dict[str, Any] | None]]:
-    """Each series' full-size array and its description, which a bare Zarr array lacks."""
+    """Each series' group and its description, or else a bare Zarr array."""
     root: Any = zarr.open(store=zarr.storage.LocalStore(path, read_only=True), mode="r")
     if isinstance(root, zarr.Array):
         return [(root, None)]
@@ -88,7 +102,7 @@ def _open(path: Path) -> list[tuple[Any, dict[str, Any] | None]]:
             "one image inside it."
         )
     pairs = zip(images, scales, strict=True)
-    return [(image[first["datasets"][0]["path"]], first) for image, (first, *_) in pairs]
+    return [(image, first) for image, (first, *_) in pairs]
 
 
-ZARR = PictureFormat(_layouts, _values)
+ZARR = PictureFormat(_layouts, _values, levels=_levels)

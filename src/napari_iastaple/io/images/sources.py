@@ -19,6 +19,7 @@ from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order, 
 from napari_iastaple.model.arrays import Array, Shape, Spacing
 from napari_iastaple.model.grid import Grid, Window, as_volume, grid_of, window_of
 from napari_iastaple.model.job import ImageSource
+from napari_iastaple.model.slide import OnSlide, on_slide_of
 from napari_iastaple.runtime.memory import require_memory
 
 _KINDS = "TIFF, PNG, JPEG, OME-Zarr, NIfTI, NRRD, CZI, ND2 or LIF"
@@ -93,12 +94,15 @@ class FileImage:
         """As `load`, but always with a last axis for all its channels."""
         return self._colours_and_alpha()[0]
 
+    def _values(self, reader: PictureFormat) -> Array:
+        return reader.values(self.path, self.layout, self.frame or 0)
+
     def _colours_and_alpha(self) -> tuple[Array, Array | None]:
         if len(self.shape) == 3:
             # The values, of up to four bytes, and one copy.
             require_memory(8 * prod(self.shape) * self.layout.size("CS"), f"Reading {self.path}")
         with _opening(self.path) as reader:
-            pixels = self.layout.arrange(reader.values(self.path, self.layout, self.frame or 0))
+            pixels = self.layout.arrange(self._values(reader))
             has_alpha = pixels.shape[-1] in (2, 4) and reader.has_alpha(self.path)
         if pixels.dtype.kind not in "buif":
             raise InputError(f"{self.path} holds {pixels.dtype} values, which are not intensities.")
@@ -119,6 +123,61 @@ class KeptImage(FileImage):
 
     def load(self) -> Array:
         return self._pixels
+
+
+class Slide(FileImage):
+    """An image that is too large to read whole. Its annotated regions take its place in a job."""
+
+    @property
+    def refusal(self) -> LimitError:
+        advice = "Only the annotated regions of such an image are fused, and it has none yet."
+        return limits.too_large(self.shape[0], self.shape[1], self.name, advice)
+
+    def levels(self) -> list[Any]:
+        """Its pyramid, as lazy arrays with the stored axes."""
+        with _opening(self.path) as reader:
+            return reader.levels(self.path, self.layout)
+
+    def region(self, place: OnSlide, shape: Shape) -> "SlideRegion":
+        sides = dict(zip("YX", shape, strict=True))
+        sizes = tuple(map(sides.get, self.layout.axes, self.layout.sizes))
+        return SlideRegion(self.path, replace(self.layout, sizes=sizes), slide=self, on_slide=place)
+
+    def _colours_and_alpha(self) -> tuple[Array, Array | None]:
+        raise self.refusal
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlideRegion(FileImage):
+    """A box of a slide. Only the tiles under it are read."""
+
+    slide: Slide
+    on_slide: OnSlide
+
+    @cached_property
+    def name(self) -> str:
+        stem = stem_of(name := self.slide.name)
+        return f"{stem}_x{self.on_slide.x}_y{self.on_slide.y}{name[len(stem) :]}"
+
+    def _values(self, reader: PictureFormat) -> Array:
+        corner = {"Y": self.on_slide.y, "X": self.on_slide.x}
+        starts = [corner.get(axis, 0) for axis in self.layout.axes]
+        box = tuple(slice(at, at + n) for at, n in zip(starts, self.layout.sizes, strict=True))
+        return np.asarray(self.slide.levels()[0][box])
+
+
+def whole_images(images: Iterable[ImageSource]) -> list[ImageSource]:
+    """The images as workers saw them, with each slide in place of its regions."""
+    found: dict[object, ImageSource] = {}
+    for at, image in enumerate(images):
+        if (place := on_slide_of(image)) is None:
+            found[at] = image
+        elif isinstance(image, SlideRegion):
+            found[place.slide] = image.slide
+        else:
+            # A project file holds the regions alone.
+            found[place.slide] = Slide(Path(place.slide), Layout("YX", place.slide_shape))
+    return list(found.values())
 
 
 @dataclass(frozen=True)
@@ -231,7 +290,7 @@ def open_images(
     """
     path = Path(path)
     if not path.is_dir() or picture_format(path):
-        return list(open_scenes(path, axes, stack, like))
+        return list(open_scenes(path, axes, stack, like, slides=not masks))
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     limits.check_file_count(len(entries), path)
     cellpose = {entry for entry in entries if entry.name.lower().endswith("_seg.npy")}
@@ -240,7 +299,7 @@ def open_images(
     for entry in sorted(entries, key=lambda entry: (natural_order(entry.name), entry.name)):
         if PICTURE_SUFFIX.search(entry.name):
             try:
-                images += open_scenes(entry, axes, stack, like)
+                images += open_scenes(entry, axes, stack, like, slides=not masks)
             except InputError as error:
                 images.append(UnreadableImage(entry, str(error)))
     if not images:
@@ -268,7 +327,12 @@ def open_frames(
 
 
 def open_scenes(
-    path: Path, axes: str | None = None, stack: str | None = None, like: Sequence[ImageSource] = ()
+    path: Path,
+    axes: str | None = None,
+    stack: str | None = None,
+    like: Sequence[ImageSource] = (),
+    *,
+    slides: bool = False,
 ) -> list[FileImage | UnreadableImage]:
     """Each frame of each series in a file. It is refused only if none of its series opens."""
     with _opening(path) as reader:
@@ -285,7 +349,9 @@ def open_scenes(
             layout = layout.stacked_along(stack)
         source = f"Series {scene + 1} of {path}" if several else path
         try:
-            layout = replace(layout, scene=scene if several else None).checked(source, stated)
+            layout = replace(layout, scene=scene if several else None).checked(
+                source, stated, slides=slides
+            )
         except InputError as error:
             errors.append(error)
             images.append(UnreadableImage(path, str(error), scene))
@@ -294,7 +360,8 @@ def open_scenes(
             raise LimitError(f"{path} holds more than the limit of {limits.FILES:,} frames.")
         frames = range(layout.frames) if layout.frames != 1 else [None]
         window = _window(path, layout, like)
-        images += [FileImage(path, layout, frame, window) for frame in frames]
+        kind = Slide if layout.is_slide else FileImage
+        images += [kind(path, layout, frame, window) for frame in frames]
     if len(errors) == len(images):
         raise errors[0] if errors else InputError(f"{path} holds no image.")
     return images

@@ -58,7 +58,10 @@ def _layout(file: tifffile.TiffFile, series: Any, ome_image: Any) -> Layout:
     # ImageJ's and OME's own readers ignore the tag.
     turned = first.tags.valueof("Orientation") in range(2, 9)
     disputed = turned and not (file.is_imagej or file.is_ome)
-    layout = Layout(axes, tuple(sizes), orientation_tag="disputed" if disputed else None)
+    tiled = first.is_tiled and sizes == series.shape and prod(first.tile) <= limits.PIXELS
+    layout = Layout(
+        axes, tuple(sizes), orientation_tag="disputed" if disputed else None, tiled=tiled
+    )
     pixels: Any = {} if ome_image is None else next(ome_image.iterfind("{*}Pixels"), {})
     stated = [
         micrometres(pixels.get(f"PhysicalSize{axis}"), pixels.get(f"PhysicalSize{axis}Unit", "um"))
@@ -84,6 +87,15 @@ def _values(path: Path, layout: Layout, frame: int) -> Array:
         else:
             values = _read_pages(series, layout.sizes, index)
         return values
+
+
+def _levels(path: Path, layout: Layout) -> list[Any]:
+    import zarr  # It is slow to load, and only slides need it.
+
+    # Each store opens the file again while it reads.
+    with tifffile.TiffFile(path) as file:
+        series = _scenes(file)[layout.scene or 0]
+        return [zarr.open(series.aszarr(level=at), mode="r") for at in range(len(series.levels))]
 
 
 def _has_alpha(path: Path) -> bool:
@@ -140,4 +152,4 @@ def _tag_spacing(file: tifffile.TiffFile, first: Any) -> list[float | None]:
     return [None, *(size if size < _COARSEST_MICROSCOPE_PIXEL else None for size in sizes)]
 
 
-TIFF = PictureFormat(_layouts, _values, _has_alpha)
+TIFF = PictureFormat(_layouts, _values, _has_alpha, levels=_levels)

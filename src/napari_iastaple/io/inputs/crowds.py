@@ -19,7 +19,7 @@ from napari_iastaple.io.annotations.files import (
 from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.annotations.placement import crowd_for_image
-from napari_iastaple.io.images.sources import UnreadableImage, stored_order
+from napari_iastaple.io.images.sources import UnreadableImage, stored_order, whole_images
 from napari_iastaple.io.inputs.forms import (
     Annotations,
     as_array,
@@ -70,7 +70,7 @@ def as_crowd(
     skip
         Files that are no annotations, though they may lie in a folder of them.
     """
-    masks, parts = MaskReader(options), []
+    masks, parts, images = MaskReader(options), [], whole_images(images)
     for source in _sources(given, images):
         if images[1:] and source.image is None and is_array(source.content):
             raise InputError(
@@ -104,7 +104,7 @@ def as_draft(
         return Crowd()
     if not images:
         raise InputError("Choose an image first.")
-    masks, drawn_on = MaskReader(options.of_masks()), options.drawn_on
+    masks, drawn_on, images = MaskReader(options.of_masks()), options.drawn_on, whole_images(images)
     sources = _sources_of("draft", "The draft", collected(given), images)
     parts = (_read(source, "The draft", images, masks) for source in sources)
     read = _concatenate([Crowd(part.tasks + part.drafts, part.notes) for part in parts])

@@ -8,7 +8,7 @@ import numpy as np
 from napari_iastaple.errors import InputError, OptionError
 from napari_iastaple.geometry.photographs import FEW_SHADES
 from napari_iastaple.io.annotations.files import read_crowd
-from napari_iastaple.io.images.sources import open_images
+from napari_iastaple.io.images.sources import Slide, open_images
 
 
 def is_image(path: Path) -> bool:
@@ -18,8 +18,8 @@ def is_image(path: Path) -> bool:
 
 def _has_many_shades(path: Path) -> bool:
     with suppress(InputError):
-        pixels = open_images(path, axes=_some_axes(path))[0].load()
-        return len(np.unique(pixels[::2, ::2])) > FEW_SHADES
+        image = open_images(path, axes=_some_axes(path))[0]
+        return isinstance(image, Slide) or len(np.unique(image.load()[::2, ::2])) > FEW_SHADES
     return False
 
 

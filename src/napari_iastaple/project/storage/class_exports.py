@@ -75,7 +75,7 @@ def _inner_names(images: Images) -> list[str]:
 def class_images(images: Images) -> Images:
     """The same images with their classes in place of their cells, to write as labels."""
     return {
-        key: replace(image, cells=image.classes) if image and image.classes else None
+        key: replace(image, cells=image.classes, on_slide=None) if image and image.classes else None
         for key, image in images.items()
     }
 

@@ -25,12 +25,13 @@ from napari_iastaple.io.exports.writers import (
     write_counts,
     write_on_grid,
 )
-from napari_iastaple.io.images.sources import FileImage, open_frames, read_labels
+from napari_iastaple.io.images.sources import FileImage, Slide, open_frames, read_labels
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.io.tables import read_table, write_csv
 from napari_iastaple.model.arrays import Array, Labels, Mask, Spacing
 from napari_iastaple.model.grid import as_grid, grid_of
 from napari_iastaple.model.job import NO_FILTER, CellFilter, ImageWork, Job, as_spacing, spacing_for
+from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.project.storage.class_exports import (
     WITHOUT_CLASSES,
     Images,
@@ -185,6 +186,7 @@ def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None
         target=result.parameters.target,
         spacing=work.image.spacing,
         grid=grid_of(work.image),
+        on_slide=on_slide_of(work.image),
         # Edits do not move the true count, so the fusion's interval still holds after them.
         count_interval=lambda: current_result(work).count_interval or result.count_interval,
     )
@@ -245,8 +247,12 @@ def _of_results(folder: Path) -> _Source:
             raise InputError(found)
         return found
 
-    def pixels(name: str) -> Array:
-        return {image.name: image for image in inputs().images}[name].load()
+    def pixels(name: str, saved: SavedResult) -> Array:
+        place = saved.on_slide
+        image = {image.name: image for image in inputs().images}[place.slide if place else name]
+        if place and isinstance(image, Slide):
+            image = image.region(place, tuple(saved.image["shape"]))
+        return image.load()
 
     def answered(name: str, saved: SavedResult) -> Mask:
         tissue = inputs().masks["tissue"].get(name)
@@ -270,13 +276,14 @@ def _of_results(folder: Path) -> _Source:
             name=name,
             shape=tuple(saved.image["shape"]),
             cells=saved.cells,
-            review=partial(_unreviewed, saved.folder / "cells.csv"),
-            pixels=partial(_noting, partial(pixels, name), notes),
+            review=partial(_unreviewed, saved),
+            pixels=partial(_noting, partial(pixels, name, saved), notes),
             answered=partial(answered, name, saved),
             coverage=partial(read_labels, saved.folder / "coverage.tif"),
             target=target,
             spacing=as_spacing(saved.image["pixel_size"]),
             grid=as_grid(saved.image.get("grid")),
+            on_slide=saved.on_slide,
             count_interval=partial(saved.image.get, "count_interval"),
         )
         for name, saved in results.items()
@@ -295,8 +302,8 @@ def _of_results(folder: Path) -> _Source:
     return _Source(images, tasks, notes)
 
 
-def _unreviewed(path: Path) -> pd.DataFrame:
-    return read_table(path, ["support", "class", "class_votes"]).assign(reviewed=False)
+def _unreviewed(saved: SavedResult) -> pd.DataFrame:
+    return saved.table("cells.csv", ["support", "class", "class_votes"]).assign(reviewed=False)
 
 
 def _of_labels(image: FileImage) -> Finished:
@@ -414,6 +421,8 @@ def _plan_cells(images: Images, kinds: Collection[str]) -> _Plan:
     for kind in (kind for key, kind in KINDS.items() if key in kinds and placed):
         if kind.covers == "job" or (kind.covers == "movie" and movie):
             contents = {"": list(placed.values())}
+        elif kind.spans_slide:
+            contents = _by_slide(placed)
         else:
             contents = {name: [each] for name, each in placed.items()}
         if kind is KINDS["tissue-analyzer"] and len(images) == 1:
@@ -425,6 +434,19 @@ def _plan_cells(images: Images, kinds: Collection[str]) -> _Plan:
         if "labels" in kinds and image.grid and image.grid.format:
             plan[Path(name, _ON_GRID[image.grid.format])] = partial(write_on_grid, image=image)
     return plan
+
+
+def _by_slide(placed: dict[str, Finished]) -> dict[str, list[Finished]]:
+    """The images by folder. A slide's regions share one, which is the top one if that is all."""
+    slides: dict[str, list[Finished]] = {}
+    for image in placed.values():
+        if image.on_slide:
+            slides.setdefault(image.on_slide.slide, []).append(image)
+    others = {folder: [image] for folder, image in placed.items() if not image.on_slide}
+    folders = folder_names([*others, *slides])[len(others) :]
+    if not others and len(slides) == 1:
+        folders = [""]
+    return others | dict(zip(folders, slides.values(), strict=True))
 
 
 def _is_movie(images: Images) -> bool:

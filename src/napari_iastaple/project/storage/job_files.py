@@ -16,6 +16,7 @@ from napari_iastaple.io.annotations.samples import open_samples
 from napari_iastaple.io.images.sources import (
     FileImage,
     KeptImage,
+    Slide,
     UnreadableImage,
     open_images,
     stack_axis,
@@ -25,6 +26,7 @@ from napari_iastaple.io.names import NameIndex
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import Target
+from napari_iastaple.project.slides import with_regions
 from napari_iastaple.project.storage.input_paths import describe_path, find_path, remember_path
 from napari_iastaple.project.storage.privacy import without_folders
 from napari_iastaple.project.storage.run_record import Record, file_hash, fingerprint
@@ -98,28 +100,35 @@ class JobFiles:
 
     @cached_property
     def images(self) -> list[ImageSource]:
+        """With the annotated regions of each slide in its place."""
+        if not any(isinstance(image, Slide) for image in self.opened):
+            return self.opened
+        return [work.image for work in with_regions([*map(ImageWork, self.opened)], self.crowd)]
+
+    @cached_property
+    def opened(self) -> list[ImageSource]:
         if samples := open_samples(self.image, self.axes):
             return samples
         images = open_images(self.image, axes=self.axes)
-        if len(images) == 1 and isinstance(only := images[0], FileImage):
+        if len(images) == 1 and type(only := images[0]) is FileImage:
             return [KeptImage(only.path, only.layout, only.frame)]
         return images
 
     @cached_property
     def crowd(self) -> Crowd:
         if not self.annotations:
-            return with_draft(Crowd(), as_draft(self.draft, self.images, self.options))
+            return with_draft(Crowd(), as_draft(self.draft, self.opened, self.options))
         crowd = read_files(
             self.annotations,
             self.options,
             tiles=self.tiles,
-            images=self.images,
+            images=self.opened,
             # They are no workers, even if they lie among the annotations.
             skip=filter(None, (self.tissue, self.region, self.draft)),
         )
         if self.draft is None and (self.keeps_predictions or not crowd.tasks):
             return crowd
-        return with_draft(crowd, as_draft(self.draft, self.images, self.options))
+        return with_draft(crowd, as_draft(self.draft, self.opened, self.options))
 
     @cached_property
     def masks(self) -> MaskFiles:

@@ -36,6 +36,7 @@ from napari_iastaple.model.job import (
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import ClassImage, Result
 from napari_iastaple.model.scratch import Scratch, scratch_folder
+from napari_iastaple.model.slide import as_on_slide, on_slide_of
 from napari_iastaple.project.storage.run_record import pack_model, unpack_model
 from napari_iastaple.runtime.memory import require_memory
 
@@ -295,6 +296,7 @@ def _pack_image(image: ImageSource, place: str, put: Put) -> dict[str, Any]:
         "pixel_size": as_pixel_size(image.spacing),
         "volume": len(image.shape) == 3,
         "grid": grid_of(image),
+        "on_slide": on_slide_of(image),
     }
 
 
@@ -302,7 +304,8 @@ def _unpack_image(saved: dict[str, Any], get: Get) -> ImageSource:
     if "problem" in saved:
         return UnreadableImage(Path(saved["name"]), saved["problem"])
     spacing, grid = as_spacing(saved.get("pixel_size")), as_grid(saved.get("grid"))
-    return unpack_fields(ArrayImage, saved, get, spacing=spacing, grid=grid)
+    place = as_on_slide(saved.get("on_slide"))
+    return unpack_fields(ArrayImage, saved, get, spacing=spacing, grid=grid, on_slide=place)
 
 
 def _unpack_work(saved: dict[str, Any], get: Get) -> ImageWork:

@@ -42,6 +42,7 @@ from napari_iastaple.io.atomic import (
     reserving,
     safe_name,
 )
+from napari_iastaple.io.exports.slides import slide_labels, slide_table
 from napari_iastaple.io.exports.writers import write_labels, write_plane
 from napari_iastaple.io.names import stem_of
 from napari_iastaple.io.tables import read_table, write_csv
@@ -49,6 +50,7 @@ from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import LearnedModel, Result
+from napari_iastaple.model.slide import OnSlide, on_slide_of
 from napari_iastaple.project.pipeline import Plan
 from napari_iastaple.project.storage.job_files import JobFiles, with_masks
 from napari_iastaple.project.storage.run_record import (
@@ -378,9 +380,12 @@ def _write_image(
     `record` is the start of `run.json`. The scores come back if the image has a reference.
     """
     image, scores = work.image, None
-    files, described = _files_of(result, crowd), describe_result(image, result)
+    place = on_slide_of(image)
+    files, described = _files_of(result, crowd, place), describe_result(image, result)
     for name, inner in result.inner.items():
-        files |= {inner_file(file, name): each for file, each in _files_of(inner, crowd).items()}
+        files |= {
+            inner_file(file, name): each for file, each in _files_of(inner, crowd, place).items()
+        }
         own = describe_result(image, inner) | {"parameters": asdict(inner.parameters)}
         described["image"].setdefault("inner", {})[name] = own | {"target_asked": "auto"}
     if work.reference is not None:
@@ -406,15 +411,17 @@ def _write_image(
     return scores
 
 
-def _files_of(result: Result, crowd: Crowd) -> dict[str, Array | pd.DataFrame]:
+def _files_of(
+    result: Result, crowd: Crowd, place: OnSlide | None
+) -> dict[str, Array | pd.DataFrame]:
     files = {
-        "cells.tif": result.cells,
+        "cells.tif": slide_labels(result.cells, place),
         "probability.tif": result.probability,
         "mask.tif": result.mask.astype(np.uint8),
         "coverage.tif": result.coverage,
         "workers.csv": result.workers,
-        "cells.csv": result.cell_table,
-        "walls.csv": result.walls,
+        "cells.csv": slide_table(result.cell_table, place),
+        "walls.csv": slide_table(result.walls, place),
         "tasks.csv": with_ids(result.tasks, crowd.tasks),
     }
     if result.class_names:

@@ -24,6 +24,7 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.grid import grid_of
 from napari_iastaple.model.job import ImageSource, as_pixel_size
 from napari_iastaple.model.result import LearnedModel, Result
+from napari_iastaple.model.slide import on_slide_of
 
 RECORD = "run.json"
 PROGRAM = "napari-iastaple"
@@ -62,6 +63,7 @@ def describe_result(image: ImageSource, result: Result) -> Record:
             "shape": image.shape,
             "pixel_size": as_pixel_size(image.spacing),
             "grid": grid_of(image),
+            "on_slide": on_slide_of(image),
             "annotated": not result.tasks.empty,
             "tasks": len(result.tasks),
             "cells": len(result.cell_table),

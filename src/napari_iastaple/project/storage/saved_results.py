@@ -1,11 +1,12 @@
 """Reads back a folder of results, as `results.py` writes it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.class_legend import CLASS_IMAGE
@@ -13,6 +14,7 @@ from napari_iastaple.io.atomic import (
     recover,
     safe_name,
 )
+from napari_iastaple.io.exports.slides import back, slide_labels, slide_table
 from napari_iastaple.io.images.sources import open_frames, read_labels
 from napari_iastaple.io.tables import read_table
 from napari_iastaple.io.values import no_archive, unpack_value
@@ -22,6 +24,7 @@ from napari_iastaple.model.job import Job
 from napari_iastaple.model.parameters import Parameters, Target
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.model.scratch import Scratch
+from napari_iastaple.model.slide import OnSlide, as_on_slide
 from napari_iastaple.project.storage.job_files import JobFiles, with_masks
 from napari_iastaple.project.storage.project_file import Seen, open_project
 from napari_iastaple.project.storage.run_record import (
@@ -40,11 +43,19 @@ class SavedResult:
     folder: Path
     image: Record
 
+    @property
+    def on_slide(self) -> OnSlide | None:
+        return as_on_slide(self.image.get("on_slide"))
+
+    def table(self, file: str, text: Collection[str] = ()) -> pd.DataFrame:
+        """One of cells or walls, in the image's own coordinates and ids."""
+        return slide_table(read_table(self.folder / file, text), back(self.on_slide))
+
     def cells(self, file: str = "cells.tif") -> Labels:
         cells = read_labels(self.folder / file).astype(np.int32)
         if cells.shape != tuple(self.image["shape"]):
             raise InputError(f"{self.folder / file} no longer has the size of its image.")
-        return cells
+        return slide_labels(cells, back(self.on_slide))
 
     def load(self) -> Result:
         record = record_in(self.folder)
@@ -69,8 +80,8 @@ class SavedResult:
                 columns=["true_accuracy", "true_overlap", "true_rank"], errors="ignore"
             ),
             tasks=read_table(path("tasks.csv")).drop(columns=[*PLATFORM_IDS], errors="ignore"),
-            cell_table=read_table(path("cells.csv"), ["support", "class", "class_votes"]),
-            walls=read_table(path("walls.csv")),
+            cell_table=self.table(path("cells.csv").name, ["support", "class", "class_votes"]),
+            walls=self.table(path("walls.csv").name),
             class_names=names,
             classes=read_labels(path(CLASS_IMAGE)) if names else None,
             class_confusion=read_table(path("class_confusion.csv"), ["class", "called"])

@@ -1,0 +1,130 @@
+"""The regions of a slide that were annotated, and the part of each task that lies in each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_iastaple.geometry.runs import moved_outline
+from napari_iastaple.io import limits
+from napari_iastaple.io.annotations.nesting import bounded, find_regions
+from napari_iastaple.io.images.sources import Slide, SlideRegion
+from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Task
+from napari_iastaple.model.job import ImageSource
+from napari_iastaple.model.slide import OnSlide, on_slide_of
+
+MARGIN = 64
+"""Pixels round what was annotated, so that the models see past a cell at its edge."""
+_PIXELS_FOR_AN_ID = 10
+"""No cells are so small that a region has more than one for so many of its pixels."""
+
+
+def annotated_regions(
+    slide: Slide, tasks: Sequence[Task], kept: Sequence[ImageSource] = ()
+) -> list[SlideRegion]:
+    """The boxes round the tiles and outlines, from the top down. Those that overlap are joined.
+
+    A region that is `kept` stays as it is, unless further annotations make it grow.
+    """
+    size = np.tile(slide.shape[::-1], 2)
+    boxes = np.vstack([np.empty((0, 4)), *map(_boxes, tasks)]).clip(0, size)
+    boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+    for box in (held := [_box(region) for region in kept]):
+        boxes = boxes[~((boxes[:, :2] >= box[:2]) & (boxes[:, 2:] <= box[2:])).all(axis=1)]
+    grown = np.c_[np.floor(boxes[:, :2]) - MARGIN, np.ceil(boxes[:, 2:]) + MARGIN].clip(0, size)
+    joined = _joined(np.vstack([grown, *held]).astype(int))
+    regions, taken = [], 0
+    for left, top, right, bottom in joined[np.lexsort(joined.T[:2])].tolist():
+        height, width = bottom - top, right - left
+        limits.check_pixels(
+            height,
+            width,
+            f"The annotated region of {slide.name} at x = {left}, y = {top}",
+            advice="Boxes, tiles and outlines that nearly touch are one region. Leave out any that "
+            "goes round the whole tissue, or fuse the annotations in parts.",
+        )
+        # With a power of ten, an id on the slide ends in the id that the dock shows.
+        room = 10 ** len(str(height * width // _PIXELS_FOR_AN_ID))
+        offset = -(-taken // room) * room
+        taken = offset + room
+        place = OnSlide(slide.name, slide.shape, left, top, offset)
+        regions.append(slide.region(place, (height, width)))
+    return regions
+
+
+def parts_of(task: Task, regions: Sequence[ImageSource]) -> Iterator[Task]:
+    """A task of the slide on each region that its worker saw, in that region's coordinates."""
+    boxes, framed = _boxes(task), find_regions(task.outlines)
+    whole_mask = task.painted and not task.tile
+    for region in regions:
+        left, top, *_ = box = _box(region).tolist()
+        inside = _overlapping(boxes, box)
+        if not (inside.any() or whole_mask):
+            continue
+        own = np.flatnonzero(inside[: len(task.outlines)]).tolist()
+        outlines = []
+        for each in (task.outlines[at] for at in own):
+            if each.runs is None:
+                outlines.append(moved_outline(each, (1, 1), (-left, -top)))
+            elif (runs := _within(each.runs, box)) is not None:
+                outlines.append(replace(each, runs=runs))
+        part = replace(
+            task,
+            outlines=tuple(outlines),
+            image=region.name,
+            canvas=task.canvas and region.shape,
+            tile=task.tile
+            and replace(task.tile, x=task.tile.x - left, y=task.tile.y - top, image=region.name),
+            ignored=None if task.ignored is None else _within(task.ignored, box),
+        )
+        if framed and outlines and not find_regions(outlines):
+            # Away from the worker's other boxes, one with little in it would pass for an object.
+            cells = tuple(o for at, o in zip(own, outlines, strict=False) if at not in framed)
+            part = bounded(replace(part, outlines=cells), outlines, region.shape)
+        yield part
+
+
+def count_beyond(task: Task, regions: Sequence[ImageSource]) -> int:
+    """How many of its outlines lie in no region."""
+    boxes = _boxes(task)[: len(task.outlines)]
+    return int((~np.any([_overlapping(boxes, _box(each)) for each in regions], axis=0)).sum())
+
+
+def _boxes(task: Task) -> Array:
+    """The left, top, right and bottom of each outline, and then of the tile."""
+    corners = [each.bounds for each in task.outlines]
+    if tile := task.tile:
+        corner = np.array([tile.x, tile.y])
+        corners.append((corner, np.add(corner, (tile.width, tile.height))))
+    return np.array(corners, float).reshape(-1, 4)
+
+
+def _box(region: ImageSource) -> Array:
+    place, (height, width) = on_slide_of(region), region.shape
+    assert place is not None
+    return np.array([place.x, place.y, place.x + width, place.y + height])
+
+
+def _overlapping(boxes: Array, box: Array | list[int]) -> Array:
+    return np.asarray(((boxes[:, :2] < box[2:]) & (boxes[:, 2:] > box[:2])).all(axis=1))
+
+
+def _joined(boxes: Array) -> Array:
+    """Grows each box until it overlaps no other. Those that are done go to the end."""
+    waiting = len(boxes)
+    while waiting:
+        box, taken = boxes[0], np.zeros(len(boxes), np.bool_)
+        while ((near := _overlapping(boxes, box)) != taken).any():
+            box, taken = np.r_[boxes[near, :2].min(axis=0), boxes[near, 2:].max(axis=0)], near
+        waiting -= int(taken[:waiting].sum())
+        boxes = np.vstack([boxes[~taken], box])
+    return boxes
+
+
+def _within(runs: Array, box: list[int]) -> Array | None:
+    """The runs in a box, counted from its corner."""
+    left, top, right, bottom = box
+    runs = runs[(runs[:, 0] >= top) & (runs[:, 0] < bottom)]
+    runs = np.c_[runs[:, 0] - top, runs[:, 1:].clip(left, right) - left].astype(np.int32)
+    return runs[long] if (long := runs[:, 2] > runs[:, 1]).any() else None
