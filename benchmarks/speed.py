@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from time import perf_counter
 
@@ -236,13 +237,45 @@ def volume(scratch: Path) -> None:
     say("Five label volumes, from arrays", seconds(lambda: fuse(image, people, axes="ZYX")), peer)
 
 
+def slide(scratch: Path) -> None:
+    """Three boxes of the mosaic on a slide whose other tiles are empty, beside the three alone."""
+    side, size, tile = 512, 30_720, 256
+    image, table = load("mosaic").image, pd.read_csv(MOSAIC / "crowd.csv")
+    polygons = table.groupby(["worker", "task", "polygon"])[["x", "y"]]
+    low, high = polygons.transform("min"), polygons.transform("max")
+    (scratch / "alone").mkdir()
+    tiles, alone, placed = {}, [], []
+    for at, (x, y) in enumerate([(1024, 2048), (15_360, 9216), (28_160, 27_648)]):
+        pixels, corner = image[:side, at * side : (at + 1) * side], (at * side, 0)
+        own = table[((low >= corner) & (high <= np.add(corner, side))).all(axis=1)]
+        own = own.assign(x=own.x - corner[0], task=own.task.astype(str) + f"-{at}")
+        tifffile.imwrite(scratch / "alone" / f"box{at}.tif", pixels)
+        alone.append(own.assign(image=f"box{at}.tif"))
+        placed.append(own.assign(x=own.x + x, y=own.y + y))
+        for top, left in product(range(0, side, tile), repeat=2):
+            tiles[y + top, x + left] = pixels[top : top + tile, left : left + tile]
+    pd.concat(alone).to_csv(scratch / "alone.csv", index=False)
+    pd.concat(placed).to_csv(scratch / "crowd.csv", index=False)
+    tifffile.imwrite(
+        scratch / "image.tif",
+        map(tiles.get, product(range(0, size, tile), repeat=2)),
+        shape=(size, size),
+        dtype=image.dtype,
+        tile=(tile, tile),
+        compression="zlib",
+    )
+    apart, _ = command("fuse", scratch / "alone", scratch / "alone.csv", out=scratch / "out")
+    ours, peak = command("fuse", *files(scratch), out=scratch / "out")
+    say("Three regions of a slide, beside the three alone", ours, apart, peak)
+
+
 def dock(_scratch: Path) -> None:
     """In a process of its own, so that it pays for its imports as a user's napari does."""
     subprocess.run([sys.executable, "-m", "benchmarks.docks"], check=True)
 
 
 def main() -> None:
-    every = start, commands, python, masks, methods, tenfold, volume, experiment, dock
+    every = start, commands, python, masks, methods, tenfold, volume, slide, experiment, dock
     parts = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))

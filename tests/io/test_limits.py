@@ -68,7 +68,7 @@ def test_sizes_that_a_file_only_claims(tmp_path):
         read_crowd(path)
     zarr.create_array(tmp_path / "a.zarr", shape=huge, chunks=(100, 100), dtype="u1")
     with pytest.raises(InputError, match="megapixels"):
-        open_images(tmp_path / "a.zarr")
+        open_images(tmp_path / "a.zarr")[0].load()
 
 
 def test_a_mask_of_too_many_specks(tmp_path, monkeypatch):

@@ -17,7 +17,14 @@ from napari_iastaple.io.annotations.mask_values import MaskReader
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
 from napari_iastaple.io.annotations.shapes import ellipse_in_box
 from napari_iastaple.io.images.formats import Layout
-from napari_iastaple.io.images.sources import movies_in, number_colours, open_frames
+from napari_iastaple.io.images.sources import (
+    Slide,
+    movies_in,
+    number_colours,
+    open_frames,
+    open_images,
+    whole_images,
+)
 from napari_iastaple.io.names import frame_name
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd, Note, Outline, Task, Tile
@@ -203,6 +210,14 @@ def turned_file(layer: "Image") -> Path | None:
     return path if stored and stored.orientation_tag else None
 
 
+def slide_file(layer: "Image") -> Path | None:
+    """The layer's file, if that is a slide, whose regions are read from the file itself."""
+    with suppress(InputError):
+        if layer.source.path and isinstance(open_images(layer.source.path)[0], Slide):
+            return Path(layer.source.path)
+    return None
+
+
 def _leading_axes(
     layer: "Image", shape: tuple[int, ...], stored: Layout | None, unknown: str | None
 ) -> str:
@@ -307,6 +322,7 @@ class Drawing:
         """A plane or volume on the image's grid, and 0 where the layer does not reach."""
         from scipy.ndimage import affine_transform
 
+        limits.check_pixels(shape[-2], shape[-1], f"The image under the layer {self.name}")
         if plane.shape == shape and self._unplaced:
             return plane
         to_image = self.to_image
@@ -438,6 +454,8 @@ def inside_outlines(outlines: Sequence[Outline], shape: Shape) -> Mask:
 def read_mask(drawing: Drawing, images: Sequence[ImageSource]) -> dict[int, Mask]:
     """Where a layer is painted or has shapes, by image. Without a time axis it masks them all."""
     shape = images[0].shape
+    if any(isinstance(image, Slide) for image in whole_images(images)):
+        raise InputError(f"The layer {drawing.name} cannot be a mask for a slide's regions.")
     if any(image.shape != shape for image in images):
         raise InputError(f"The images differ in size, so the layer {drawing.name} cannot fit all.")
     if drawing.shape_types is None:

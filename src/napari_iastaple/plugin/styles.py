@@ -10,6 +10,7 @@ import numpy as np
 from napari_iastaple.model.arrays import Array
 
 IMAGE = "image"
+SLIDE, REGIONS = "slide", "regions"
 COVERAGE = "coverage"
 OUTLINES = "all outlines"
 DRAFT = "draft outlines"
@@ -25,10 +26,12 @@ LEFT_OUT = "left out"
 SHOWN = "shown outlines"
 WORKER = "worker: "
 """The start of the role of a worker's own layer."""
-LASTING = (IMAGE, CELLS, CLASSES, TRACKS)
+LASTING = (SLIDE, REGIONS, IMAGE, CELLS, CLASSES, TRACKS)
 """These stay while they are hidden, as do the layers of inner classes and of workers."""
 STACKING = (
+    SLIDE,
     IMAGE,
+    REGIONS,
     WORKER,
     COVERAGE,
     DRAFT,

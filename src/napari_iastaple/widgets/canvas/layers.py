@@ -11,8 +11,19 @@ from qtpy.QtCore import QObject, Signal
 from napari_iastaple.geometry.slices import slice_step, widest_slice
 from napari_iastaple.model.arrays import Array, Mask, Window, box_of
 from napari_iastaple.model.job import ImageSource
+from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.plugin.layers import plane_to_world, slices_in_world, transform
-from napari_iastaple.plugin.styles import CELLS, IMAGE, INNER, LASTING, STACKING, STYLES, WORKER
+from napari_iastaple.plugin.styles import (
+    CELLS,
+    IMAGE,
+    INNER,
+    LASTING,
+    REGIONS,
+    SLIDE,
+    STACKING,
+    STYLES,
+    WORKER,
+)
 from napari_iastaple.widgets.canvas.workarounds import guard_canvas, outline_on_walls
 
 _Kind = Literal["image", "labels", "vectors", "points", "shapes", "tracks"]
@@ -42,6 +53,8 @@ class Layers(QObject):
         self.depth: int | None = None
         """The number of slices, if the image is a volume."""
         self._own_step = 1.0
+        self._corner = 0, 0
+        """The image's first row and column in its slide, which is the world."""
         self._slices = 0.0, 1.0
         """Where the first slice lies in the world, and the step to the next."""
         self._announced_slice: int | None = None
@@ -84,6 +97,7 @@ class Layers(QObject):
         volume = image is not None and len(image.shape) == 3
         self.depth = image.shape[0] if image and volume else None
         self._own_step = slice_step(image.spacing if image else None)
+        self._corner = (place.y, place.x) if (place := on_slide_of(image)) else (0, 0)
         self._follow_image()
 
     def get(self, role: str) -> Any:
@@ -99,7 +113,8 @@ class Layers(QObject):
         it starts, and `step` the width of its pixels in image pixels. The active layer stays so.
         """
         grid = style.pop("origin", (0, 0)), style.pop("step", 1)
-        ndim = data.ndim - style.get("rgb", False) if kind in ("image", "labels") else 2
+        finest = data[0] if style.get("multiscale") else data
+        ndim = finest.ndim - style.get("rgb", False) if kind in ("image", "labels") else 2
         ndim = data.shape[-1] - (kind == "tracks") if kind in ("vectors", "tracks") else ndim
         if role in self._own and self._own[role].ndim != ndim:
             self.remove(role)
@@ -165,7 +180,7 @@ class Layers(QObject):
         if self.borrowed is not None:
             for event in self._transform_events(self.borrowed):
                 event.disconnect(self._follow_image)
-        self.borrowed, self.depth = borrowed, None
+        self.borrowed, self.depth, self._corner = borrowed, None, (0, 0)
         if borrowed is not None:
             for event in self._transform_events(borrowed):
                 event.connect(self._follow_image)
@@ -248,6 +263,8 @@ class Layers(QObject):
 
     def _placement(self, role: str, ndim: int) -> dict[str, Any]:
         origin, step = self._grids[role]
+        if role in (SLIDE, REGIONS):
+            origin = -self._corner[0], -self._corner[1]
         first = transform(self._to_world, np.array(origin) + (step - 1) / 2)
         scale = np.linalg.norm(self._to_world[:2, :2], axis=0)
         turn = np.eye(ndim + 1)
@@ -277,6 +294,7 @@ class Layers(QObject):
 
     def _follow_image(self) -> None:
         self._to_world = np.eye(3) if self.borrowed is None else plane_to_world(self.borrowed)
+        self._to_world[:2, 2] += self._corner
         self._slices = 0.0, self._own_step
         if self.borrowed is not None and self.depth is not None:
             self._slices = slices_in_world(self.borrowed)

@@ -6,6 +6,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QLabel, QWidget
 
 from napari_iastaple.errors import count
+from napari_iastaple.io.images.sources import whole_images
 from napari_iastaple.io.inputs import as_draft
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.plugin.layers import Drawing, read_layers
@@ -50,7 +51,7 @@ class DraftChoice(QWidget):
 
     def _read_layer(self) -> None:
         workspace, layer = self._workspace, self.picker.layer
-        images = workspace.project.images
+        images = whole_images(workspace.project.images)
         if layer is None:
             self._let_go()
             if workspace.job.crowd.drafts:

@@ -25,6 +25,7 @@ from napari_iastaple.plugin.layers import (
     holds_mask,
     layer_images,
     share_a_file,
+    slide_file,
     turned_file,
 )
 from napari_iastaple.widgets.common.controls import (
@@ -199,7 +200,7 @@ class ImageChoice(QWidget):
     ) -> None:
         """By default the further `channels` are the layers that were split from the same image."""
         self._follow_job()
-        if path := turned_file(layer):
+        if path := turned_file(layer) or slide_file(layer):
             layer.visible = False
             self.open(path)
             return

@@ -9,6 +9,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_iastaple.errors import InputError, OptionError, size_text
 from napari_iastaple.io.annotations.amendments import Share
 from napari_iastaple.io.annotations.options import ReadingOptions
+from napari_iastaple.io.images.sources import whole_images
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.plugin.layers import LAYER_SOURCE, Drawing, read_layers
@@ -79,7 +80,7 @@ class LayerOffers(QObject):
     def read(self) -> None:
         workspace = self._workspace
         self._take_arrivals(tick=True)
-        images, options = workspace.project.images, workspace.project.reading_options
+        images, options = whole_images(workspace.project.images), workspace.project.reading_options
         ticked = [offer for offer in self.offers.values() if offer.ticked]
         self._watch.watch([offer.layer for offer in ticked])
         workspace.background.cancel(_KEY)

@@ -8,6 +8,7 @@ from qtpy.QtCore import QTimer, Signal
 
 from napari_iastaple.editing.drawing import own_outlines
 from napari_iastaple.io.annotations.samples import find_samples
+from napari_iastaple.io.images.sources import Slide
 from napari_iastaple.plugin.reader import Dropped, find_image, sort_paths
 from napari_iastaple.widgets.common.controls import Section, button, column, heading
 from napari_iastaple.widgets.common.layer_picker import LayerPicker
@@ -84,7 +85,8 @@ class DataPage(Page):
             action()
 
     def _offer_drawing(self) -> None:
-        self.draw.setVisible(self.workspace.work is not None)
+        work = self.workspace.work
+        self.draw.setVisible(work is not None and not isinstance(work.image, Slide))
         self.draw.setText(f"Draw {'more' if own_outlines(self.workspace.job) else 'some'} cells")
 
     def _release(self, picker: LayerPicker) -> None:

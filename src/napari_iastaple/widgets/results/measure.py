@@ -8,8 +8,10 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QStackedWidget
 
 from napari_iastaple.editing.patches import dilated
 from napari_iastaple.errors import count
+from napari_iastaple.io.exports.slides import back, slide_table
 from napari_iastaple.model.arrays import Array, Labels, box_of
 from napari_iastaple.model.job import ImageWork
+from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.plugin.styles import GRAY, MEASUREMENT, PALETTE, classes
 from napari_iastaple.widgets.canvas.overlay import Overlay
 from napari_iastaple.widgets.common.controls import PlainLabel, button, narrow, row
@@ -164,7 +166,13 @@ class MeasurePage(Page):
         work = project.job.images[project.job.current]
         if self._cells is None:
             self.caption.setText("Measuring…")
-        self.run("measure", project.measurements, lambda t: self._fill(t, work), self._refuse)
+
+        def measure() -> pd.DataFrame:
+            # A region's cells have their own ids everywhere in the dock.
+            place = on_slide_of(work.image)
+            return slide_table(project.measurements(), back(place and place._replace(x=0, y=0)))
+
+        self.run("measure", measure, lambda t: self._fill(t, work), self._refuse)
 
     def _refuse(self, reason: str) -> None:
         self.colour.setChecked(False)

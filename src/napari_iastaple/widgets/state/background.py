@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from qtpy.compat import isalive
 from qtpy.QtCore import QObject, Qt, Signal
 
-from napari_iastaple.errors import IastapleError, OptionError, Remedy
+from napari_iastaple.errors import IastapleError, InputError, OptionError, Remedy
 from napari_iastaple.io.annotations.options import OPTIONS
 from napari_iastaple.model.parameters import SETTINGS
 
@@ -130,4 +130,7 @@ class Background(QObject):
         if (error := future.exception()) is not None:
             request.on_error(explain(error))
         elif request.on_done is not None:
-            request.on_done(future.result())
+            try:
+                request.on_done(future.result())
+            except InputError as refusal:  # The project may not take what was read.
+                request.on_error(explain(refusal))

@@ -1,5 +1,6 @@
 """The annotation files that were added, which are read again when the options or images change."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.io.annotations.amendments import Share
 from napari_iastaple.io.annotations.files import joined, read_files, without
 from napari_iastaple.io.annotations.mask_values import UNLABELLED
 from napari_iastaple.io.annotations.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.annotations.placement import assign_image
 from napari_iastaple.io.annotations.tiles import read_tiles
+from napari_iastaple.io.images.sources import whole_images
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource
@@ -123,7 +125,7 @@ class AnnotationFiles(QObject):
         assert project.work is not None
         tasks = self.share.tasks_in(project.crowd) or project.crowd.tasks
         crowd = Crowd(tuple(task for task in tasks if task.image is None) or tuple(tasks))
-        placed = assign_image(crowd, project.work.image.name)
+        placed = assign_image(crowd, whole_images([project.work.image])[0].name)
         self.share, self.paths = Share(), ()
         self._readable = self._wanted
         project.set_crowd(joined(without(project.crowd, crowd), placed))
@@ -153,8 +155,13 @@ class AnnotationFiles(QObject):
             # Adding a file again brings back whoever was removed from it.
             sources = {task.source for task in outcome.tasks}
             again = {each for each in sources if any(map(Path(each).is_relative_to, self._added))}
+            earlier = self._readable, copy(self.share)
             self._readable, self._added = files, []
-            project.set_crowd(self.share.renew(project.crowd, outcome, again))
+            try:
+                project.set_crowd(self.share.renew(project.crowd, outcome, again))
+            except InputError as error:  # A slide's regions may grow too large.
+                self._readable, self.share = earlier
+                self.give_up(explain(error))
         elif any(each.option in OPTIONS for each in outcome.remedies):
             self.question = outcome  # The files stay wanted, so that the answer reads them.
             self._workspace.report("")

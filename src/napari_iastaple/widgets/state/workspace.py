@@ -14,11 +14,12 @@ from qtpy.QtCore import QCoreApplication, QObject, Signal
 from superqt.utils import ensure_main_thread
 
 from napari_iastaple.errors import InputError, OptionError, Remedy
-from napari_iastaple.io.images.sources import movies_in
+from napari_iastaple.io.images.sources import Slide, movies_in
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters, Target
+from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.plugin.styles import CELLS, IMAGE, INNER, PROBABILITY
 from napari_iastaple.project.analysis import PlacedCrowd
 from napari_iastaple.project.live_ranking import Ranking
@@ -28,6 +29,7 @@ from napari_iastaple.widgets.canvas.display import CoverageLayer, Display, Worke
 from napari_iastaple.widgets.canvas.layers import Layers
 from napari_iastaple.widgets.canvas.left_out import LeftOutLayer
 from napari_iastaple.widgets.canvas.movie import Slider, Tracks
+from napari_iastaple.widgets.canvas.slide import SlideLayers
 from napari_iastaple.widgets.state.background import Background, explain
 from napari_iastaple.widgets.state.files import AnnotationFiles
 from napari_iastaple.widgets.state.review import ReviewSession
@@ -104,6 +106,7 @@ class Workspace(QObject):
         self.image_loaded.connect(self.tracks.follow_movie)  # Once the display has drawn it.
         self.class_layers = ClassLayers(self)
         self._left_out = LeftOutLayer(self)
+        self._slide = SlideLayers(self)
         self.coverage = CoverageLayer(self)
         self.worker_layers = WorkerLayers(self)
         self.fusion.finished.connect(self.tidy_layers)
@@ -293,6 +296,8 @@ class Workspace(QObject):
     @ensure_main_thread
     def _on_images(self) -> None:
         self.movies = movies_in(self.project.images)
+        if any(map(on_slide_of, self.project.images)):
+            self.fusion.abandon()  # Its results would be those of other regions.
         if (layer := self.layers.borrowed) is not None:
             # The user's layer cannot show the new images, so one of ours shows them all.
             layer.visible = False
@@ -350,7 +355,10 @@ class Workspace(QObject):
         if self._unreadable:
             self._unreadable = False
             self.report("")
-        if self.work is not None:
+        if self.work is not None and isinstance(self.work.image, Slide):
+            self.layers.remove(IMAGE)
+            self.report("This image is fused only where it is annotated. Add its annotations.")
+        elif self.work is not None:
             self.fusion.watch(self.work.image.name)
             self.background.run("image", self.work.image.load, self._on_loaded, self._on_unreadable)
         self._place_crowd()

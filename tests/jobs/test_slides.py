@@ -1,0 +1,166 @@
+"""Images that are too large to fuse whole are fused where they are annotated."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import roifile
+import shapely
+import tifffile
+
+import napari_iastaple as ia
+from napari_iastaple.errors import InputError, LimitError
+from napari_iastaple.io import limits
+from napari_iastaple.io.annotations.placement import crowd_for_image
+from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
+from tests.jobs import slides
+from tests.jobs.scenes import PIXEL_SIZE, QUICK, iastaple, sample
+
+
+@pytest.fixture(autouse=True)
+def _lowered_limit(monkeypatch):
+    monkeypatch.setattr(limits, "PIXELS", slides.LIMIT)
+
+
+@pytest.fixture
+def slide(tmp_path):
+    return slides.save(tmp_path)[0]
+
+
+def box(x, y, side=20):
+    return Outline(np.array([(0, 0), (side, 0), (side, side), (0, side)], float) + np.array([x, y]))
+
+
+def triangle(x, y):
+    return Outline(box(x, y).points[:3])
+
+
+def drawn(*outlines, **fields):
+    return Crowd((Task("ann", "1", outlines, **fields),))
+
+
+def boxes(project):
+    return [(each.on_slide.x, each.on_slide.y, *each.shape[::-1]) for each in project.images]
+
+
+@pytest.mark.parametrize("channels", [(), (3,)])
+@pytest.mark.parametrize(
+    ("save", "name"), [(slides.save_tiff, "a.tif"), (slides.save_zarr, "a.zarr")]
+)
+def test_regions_are_joined_and_hold_the_slides_pixels(tmp_path, save, name, channels):
+    image = np.random.default_rng(0).integers(0, 255, (*slides.SHAPE, *channels), np.uint8)
+    # The third touches neither of the first two, but lies in the box round both.
+    corners = (200, 200), (340, 340), (480, 100), (1070, 870)
+    project = ia.Project(save(tmp_path / name, image), drawn(*(triangle(*at) for at in corners)))
+    assert boxes(project) == [(136, 36, 428, 388), (1006, 806, 94, 94)]
+    for region, (x, y, width, height) in zip(project.images, boxes(project), strict=True):
+        np.testing.assert_array_equal(region.load(), image[y : y + height, x : x + width])
+
+
+def test_an_image_within_the_limit_stays_whole(slide, monkeypatch):
+    monkeypatch.setattr(limits, "PIXELS", 900 * 1100)
+    assert [each.shape for each in ia.Project(slide, slides.crowd()).images] == [slides.SHAPE]
+
+
+def test_a_tile_and_an_empty_box_are_regions_and_no_objects(slide):
+    cells = [triangle(110 + 25 * at, 110) for at in range(3)]
+    tiled = Task("bob", "1", (triangle(710, 110),), tile=Tile("t", 700, 100, 90, 80))
+    crowd = Crowd((*drawn(box(100, 100, 100), *cells, box(500, 600, 100)).tasks, tiled))
+    project = ia.Project(slide, crowd)
+    assert boxes(project) == [(36, 36, 228, 228), (636, 36, 218, 208), (436, 536, 228, 228)]
+    placed = [crowd_for_image(crowd, each, project.images).tasks for each in project.images]
+    assert [(task.worker, len(task.outlines), task.tile.box) for (task,) in placed] == [
+        ("ann", 3, (64, 64, 100, 100)),
+        ("bob", 1, (64, 64, 90, 80)),
+        ("ann", 0, (64, 64, 100, 100)),
+    ]
+
+
+def test_files_are_in_the_slides_coordinates(tmp_path):
+    out, files = tmp_path / "out", tmp_path / "files"
+    said = iastaple("fuse", *slides.save(tmp_path), "--out", out, *QUICK)
+    iastaple("report", out, "--out", tmp_path / "report.html")
+    for text in (said, (tmp_path / "report.html").read_text()):
+        assert "No cells were sought outside them" in text
+    cells = pd.concat(map(pd.read_csv, out.glob("*/cells.csv"))).set_index("cell").sort_index()
+    assert cells.index.is_unique
+    for folder in out.glob("slide_*"):
+        own = set(pd.read_csv(folder / "cells.csv").cell)
+        assert own == set(np.unique(tifffile.imread(folder / "cells.tif"))) - {0}
+        assert own >= set(pd.read_csv(folder / "walls.csv").b)
+
+    formats = ["geojson", "rois", "table", "junctions", "labels"]
+    iastaple("export", out, "--out", files, *(f"--format={each}" for each in formats))
+    assert list(files.rglob("*.geojson")) == [files / "cells.geojson"]
+    features = json.loads((files / "cells.geojson").read_text())["features"]
+    shapes = {int(f["properties"]["name"]): shapely.geometry.shape(f["geometry"]) for f in features}
+    table = pd.read_csv(files / "measurements.csv").set_index("cell").sort_index()
+    assert sorted(shapes) == list(table.index) == list(cells.index)
+    centres = shapely.get_coordinates(shapely.centroid([shapes[cell] for cell in table.index]))
+    np.testing.assert_allclose(cells[["x", "y"]], centres, atol=0.01)
+    np.testing.assert_allclose(table[["x_px", "y_px"]], centres, atol=0.01)
+    np.testing.assert_allclose(table[["x_um", "y_um"]], centres * PIXEL_SIZE, atol=0.01)
+    assert table.support.tolist() == cells.support.tolist()
+    assert table.filter(like="ch0").notna().to_numpy().mean() > 0.9
+    rois = {roi.name: (roi.left, roi.top) for roi in roifile.roiread(files / "RoiSet.zip")}
+    assert rois == {f"cell-{cell}": shape.bounds[:2] for cell, shape in shapes.items()}
+    for wall in pd.read_csv(files / "junctions.csv").itertuples():
+        assert str(wall.cell_b) in str(table.neighbour_ids[wall.cell_a]).split()
+        assert shapes[wall.cell_a].envelope.distance(shapely.Point(wall.x_px, wall.y_px)) < 3
+    for seed, corner in enumerate(slides.CORNERS):
+        truth = sample(seed).reference
+        true = [np.argwhere(truth == cell).mean(axis=0)[::-1] for cell in np.unique(truth)[1:]]
+        nearest = np.linalg.norm(np.add(true, corner)[:, None] - centres, axis=2).min(axis=1)
+        assert np.median(nearest) < 2
+
+    ia.Project.open(out).save(tmp_path / "work.iastaple")
+    (tmp_path / "slide.ome.tif").unlink()
+    project = ia.Project.open(tmp_path / "work.iastaple")
+    project.export(tmp_path / "again", formats)
+    for name in ("cells.geojson", "measurements.csv", "junctions.csv"):
+        assert (tmp_path / "again" / name).read_text() == (files / name).read_text()
+    project.fuse(progress=False)
+    assert all(len(result.tasks) for result in project.results.values())
+
+
+def test_regions_follow_the_crowd_and_keep_corrections(slide):
+    project = ia.Project(slide, method="vote")
+    project.set_crowd(slides.crowd([1]))
+    cell = int(project.fuse(progress=False).cell_table.cell.iloc[0])
+    project.editor().delete(cell)
+    project.set_crowd(both := slides.crowd())
+    assert (len(project.images), project.job.current) == (2, 1)
+    assert cell not in project.result.cells
+    beside = replace(both.tasks[0], name="2", outlines=(triangle(755, 640),))
+    with pytest.raises(InputError, match="would be lost"):
+        project.set_crowd(Crowd((*both.tasks, beside)))
+    assert project.crowd.tasks == both.tasks
+
+
+def test_refusals(slide, tmp_path):
+    with pytest.raises(InputError, match="it has none yet"):
+        ia.fuse(slide, drawn(), progress=False)
+    with pytest.raises(InputError, match="They all lie outside it"):
+        ia.fuse(slide, drawn(triangle(2000, 2000)), progress=False)
+    with pytest.raises(
+        LimitError, match=r"region of slide\.ome\.tif at x = 36, y = 36 is 728 x 728"
+    ):
+        ia.Project(slide, drawn(box(100, 100, 600)))
+    tifffile.imwrite(tmp_path / "strips.tif", slides.pixels())
+    with pytest.raises(LimitError, match="must be a tiled TIFF"):
+        ia.Project(tmp_path / "strips.tif", slides.crowd())
+    mask = slides.save_tiff(tmp_path / "ann.tif", np.eye(*slides.SHAPE, dtype=np.uint8))
+    for given in ({"crowd": mask}, {"crowd": slides.crowd(), "tissue": mask}):
+        with pytest.raises(LimitError, match=r"ann\.tif is 1100 x 900 px.*Masks and arrays"):
+            ia.Project(slide, **given)
+
+
+def test_arrays_of_the_slides_size_are_read(slide):
+    mask = np.zeros(slides.SHAPE, bool)
+    mask[100:120, 100:120] = mask[700:720, 900:930] = True
+    project = ia.Project(slide, [mask, mask, mask], method="vote", target="objects")
+    project.fuse(progress=False)
+    project.set_current(1)
+    assert project.measurements()[["x_px", "y_px", "pixels"]].values.tolist() == [[915, 710, 600]]
