@@ -8,6 +8,7 @@ from napari_iastaple.io.annotations.options import MaskKind, Pages, Value, Value
 from napari_iastaple.io.inputs import Annotations, Picture, Pictures
 from napari_iastaple.model.parameters import MethodName, Parameters, Target
 from napari_iastaple.model.result import Result
+from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.project.pipeline import OnProgress
 from napari_iastaple.project.project import Project
 
@@ -146,6 +147,11 @@ def fuse(
         seed=seed,
         threads=threads,
     )
+    if any(map(on_slide_of, project.images)):
+        raise InputError(
+            "This image is too large to fuse whole, and `fuse` gives one whole result. "
+            "`Project(image, crowd).fuse()` fuses its annotated regions."
+        )
     if len(project.images) > 1:
         raise InputError(
             f"There are {len(project.images)} images or frames, and `fuse` takes one. "

@@ -142,6 +142,8 @@ def test_regions_follow_the_crowd_and_keep_corrections(slide):
 def test_refusals(slide, tmp_path):
     with pytest.raises(InputError, match="it has none yet"):
         ia.fuse(slide, drawn(), progress=False)
+    with pytest.raises(InputError, match="fuses its annotated regions"):
+        ia.fuse(slide, drawn(triangle(20, 20)), progress=False)
     with pytest.raises(InputError, match="They all lie outside it"):
         ia.fuse(slide, drawn(triangle(2000, 2000)), progress=False)
     with pytest.raises(

@@ -10,7 +10,7 @@ from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.placement import tasks_on_slide
 from napari_iastaple.io.annotations.slide_regions import annotated_regions
-from napari_iastaple.io.images.sources import Slide, whole_images
+from napari_iastaple.io.images.sources import Slide, SlideRegion, whole_images
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork
 from napari_iastaple.model.slide import on_slide_of
@@ -19,6 +19,8 @@ from napari_iastaple.model.slide import on_slide_of
 def with_regions(works: Sequence[ImageWork], crowd: Crowd) -> list[ImageWork]:
     """The work on each image, with each slide's regions as this crowd has them."""
     images = [work.image for work in works]
+    if not any(isinstance(image, Slide | SlideRegion) for image in images):
+        return list(works)
     by_whole: dict[str, list[ImageWork]] = {}
     for work in works:
         place = on_slide_of(work.image)
@@ -26,8 +28,10 @@ def with_regions(works: Sequence[ImageWork], crowd: Crowd) -> list[ImageWork]:
     found = []
     for whole in whole_images(images):
         own = by_whole[whole.name]
-        readable = isinstance(whole, Slide) and whole.layout.tiled
-        found += _regions(whole, own, crowd, images) if readable else own  # type: ignore[arg-type]
+        # The slide of a project file has no tiles to read further regions from.
+        if isinstance(whole, Slide) and whole.layout.tiled:
+            own = _regions(whole, own, crowd, images)
+        found += own
     return found
 
 

@@ -24,7 +24,7 @@ from napari_iastaple.io.annotations.planes import (
     settle_in_volume,
 )
 from napari_iastaple.io.annotations.reading import Reading, describe_task
-from napari_iastaple.io.annotations.slide_regions import MARGIN, count_beyond, parts_of
+from napari_iastaple.io.annotations.slide_regions import MARGIN, cut_tasks
 from napari_iastaple.io.annotations.tiles import moved_task
 from napari_iastaple.io.images.sources import Slide, dimensions_of, whole_images
 from napari_iastaple.io.names import (
@@ -47,7 +47,6 @@ _GIVE_TILES = Remedy(
 )
 _STRANGER = "it was drawn on a picture that is neither an image nor a tile of this job"
 _REGION = "only the annotated regions of so large an image are read, each as an image of its own"
-_BEYOND = "it lies outside the regions of the slide that this job holds"
 _NAMESAKE = "it was drawn on an image of the same name in another folder"
 
 
@@ -114,11 +113,7 @@ def _on_regions(crowd: Crowd, images: tuple[ImageSource, ...]) -> tuple[Crowd, l
         assert isinstance(slide, Slide)
         gone.update(by_whole.get(slide.name, ()))
         notes += [Note("kept", slide.name, each.name, _REGION) for each in own]
-        for task in tasks_on_slide(crowd, slide, images, notes):
-            parts += parts_of(task, own)
-            if lost := count_beyond(task, own):
-                place = f"{describe_task(task)}, {lost:,} of its outlines"
-                notes.append(Note("dropped", task.source, place, _BEYOND))
+        parts += cut_tasks(tasks_on_slide(crowd, slide, images, notes), own, notes)
     return Crowd((*(task for task in crowd.tasks if task not in gone), *parts)), notes
 
 

@@ -1,6 +1,6 @@
 """The regions of a slide that were annotated, and the part of each task that lies in each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +8,10 @@ import numpy as np
 from napari_iastaple.geometry.runs import moved_outline
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.nesting import bounded, find_regions
+from napari_iastaple.io.annotations.reading import describe_task
 from napari_iastaple.io.images.sources import Slide, SlideRegion
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.crowd import Task
+from napari_iastaple.model.crowd import Note, Task
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.model.slide import OnSlide, on_slide_of
 
@@ -18,6 +19,7 @@ MARGIN = 64
 """Pixels round what was annotated, so that the models see past a cell at its edge."""
 _PIXELS_FOR_AN_ID = 10
 """No cells are so small that a region has more than one for so many of its pixels."""
+_BEYOND = "it lies outside the regions of the slide that this job holds"
 
 
 def annotated_regions(
@@ -53,42 +55,51 @@ def annotated_regions(
     return regions
 
 
-def parts_of(task: Task, regions: Sequence[ImageSource]) -> Iterator[Task]:
-    """A task of the slide on each region that its worker saw, in that region's coordinates."""
-    boxes, framed = _boxes(task), find_regions(task.outlines)
-    whole_mask = task.painted and not task.tile
-    for region in regions:
-        left, top, *_ = box = _box(region).tolist()
-        inside = _overlapping(boxes, box)
-        if not (inside.any() or whole_mask):
-            continue
-        own = np.flatnonzero(inside[: len(task.outlines)]).tolist()
-        outlines = []
-        for each in (task.outlines[at] for at in own):
-            if each.runs is None:
-                outlines.append(moved_outline(each, (1, 1), (-left, -top)))
-            elif (runs := _within(each.runs, box)) is not None:
-                outlines.append(replace(each, runs=runs))
-        part = replace(
-            task,
-            outlines=tuple(outlines),
-            image=region.name,
-            canvas=task.canvas and region.shape,
-            tile=task.tile
-            and replace(task.tile, x=task.tile.x - left, y=task.tile.y - top, image=region.name),
-            ignored=None if task.ignored is None else _within(task.ignored, box),
-        )
-        if framed and outlines and not find_regions(outlines):
-            # Away from the worker's other boxes, one with little in it would pass for an object.
-            cells = tuple(o for at, o in zip(own, outlines, strict=False) if at not in framed)
-            part = bounded(replace(part, outlines=cells), outlines, region.shape)
-        yield part
+def cut_tasks(
+    tasks: Sequence[Task], regions: Sequence[ImageSource], notes: list[Note]
+) -> list[Task]:
+    """Each task of a slide on each region that its worker saw, in that region's coordinates."""
+    places, parts = np.array([_box(region) for region in regions]), []
+    for task in tasks:
+        boxes, framed = _boxes(task), find_regions(task.outlines)
+        beyond = np.ones(len(task.outlines), np.bool_)
+        whole_mask = task.painted and not task.tile
+        hull = np.r_[boxes[:, :2].min(axis=0, initial=np.inf), boxes[:, 2:].max(axis=0, initial=0)]
+        for at in np.flatnonzero(_overlapping(places, hull) | whole_mask):
+            inside = _overlapping(boxes, places[at])
+            if inside.any() or whole_mask:
+                own = np.flatnonzero(inside[: len(beyond)]).tolist()
+                parts.append(_part(task, own, framed, regions[at]))
+                beyond[own] = False
+        if beyond.any():
+            place = f"{describe_task(task)}, {beyond.sum():,} of its outlines"
+            notes.append(Note("dropped", task.source, place, _BEYOND))
+    return parts
 
 
-def count_beyond(task: Task, regions: Sequence[ImageSource]) -> int:
-    """How many of its outlines lie in no region."""
-    boxes = _boxes(task)[: len(task.outlines)]
-    return int((~np.any([_overlapping(boxes, _box(each)) for each in regions], axis=0)).sum())
+def _part(task: Task, own: list[int], framed: set[int], region: ImageSource) -> Task:
+    """`own` are the outlines in the region, and `framed` those that say what was annotated."""
+    left, top, *_ = box = _box(region).tolist()
+    moved = {}
+    for at in own:
+        if (outline := task.outlines[at]).runs is None:
+            moved[at] = moved_outline(outline, (1, 1), (-left, -top))
+        elif (runs := _within(outline.runs, box)) is not None:
+            moved[at] = replace(outline, runs=runs)
+    outlines, tile = tuple(moved.values()), task.tile
+    part = replace(
+        task,
+        outlines=outlines,
+        image=region.name,
+        canvas=task.canvas and region.shape,
+        tile=tile and replace(tile, x=tile.x - left, y=tile.y - top, image=region.name),
+        ignored=None if task.ignored is None else _within(task.ignored, box),
+    )
+    if framed and outlines and not find_regions(outlines):
+        # Away from the worker's other boxes, one with little in it would pass for an object.
+        cells = tuple(outline for at, outline in moved.items() if at not in framed)
+        return bounded(replace(part, outlines=cells), outlines, region.shape)
+    return part
 
 
 def _boxes(task: Task) -> Array:
@@ -106,7 +117,7 @@ def _box(region: ImageSource) -> Array:
     return np.array([place.x, place.y, place.x + width, place.y + height])
 
 
-def _overlapping(boxes: Array, box: Array | list[int]) -> Array:
+def _overlapping(boxes: Array, box: Array) -> Array:
     return np.asarray(((boxes[:, :2] < box[2:]) & (boxes[:, 2:] > box[:2])).all(axis=1))
 
 
