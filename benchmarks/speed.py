@@ -244,10 +244,11 @@ def slide(scratch: Path) -> None:
     polygons = table.groupby(["worker", "task", "polygon"])[["x", "y"]]
     low, high = polygons.transform("min"), polygons.transform("max")
     (scratch / "alone").mkdir()
-    tiles, alone, placed = {}, [], []
+    # tifffile cannot leave out the first tile.
+    tiles, alone, placed = {(0, 0): np.zeros((tile, tile), image.dtype)}, [], []
     for at, (x, y) in enumerate([(1024, 2048), (15_360, 9216), (28_160, 27_648)]):
-        pixels, corner = image[:side, at * side : (at + 1) * side], (at * side, 0)
-        own = table[((low >= corner) & (high <= np.add(corner, side))).all(axis=1)]
+        pixels, corner = image[:side, at * side : (at + 1) * side], np.array([at * side, 0])
+        own = table[((low >= corner) & (high <= corner + side)).all(axis=1)]
         own = own.assign(x=own.x - corner[0], task=own.task.astype(str) + f"-{at}")
         tifffile.imwrite(scratch / "alone" / f"box{at}.tif", pixels)
         alone.append(own.assign(image=f"box{at}.tif"))

@@ -55,7 +55,7 @@ def _regions(
             )
     earlier = {(work.image.name, work.image.shape): work for work in works}
     found = []
-    for image in regions or [slide]:
+    for image in list[ImageSource](regions) or [slide]:
         work = earlier.get((image.name, image.shape)) or ImageWork(image)
         found.append(work if work.image == image else replace(work, image=image))
     return found

@@ -62,7 +62,7 @@ def crowd_for_image(crowd: Crowd, image: ImageSource, images: Sequence[ImageSour
         crowd = frames_as_slices(crowd)
     cut, first = crowd, list[Note]()
     if crowd.tasks and any(map(on_slide_of, images)):
-        cut, first = _on_regions(crowd, tuple(images))
+        cut, first = _on_regions(crowd, tuple(images))  # type: ignore[arg-type]
     by_image, strangers = _sorted_by_image(cut, names, paths)
     tasks, notes = by_image.get(image.name, []), []
     if image.name == names[0]:

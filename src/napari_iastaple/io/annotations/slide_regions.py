@@ -65,7 +65,7 @@ def cut_tasks(
         beyond = np.ones(len(task.outlines), np.bool_)
         whole_mask = task.painted and not task.tile
         hull = np.r_[boxes[:, :2].min(axis=0, initial=np.inf), boxes[:, 2:].max(axis=0, initial=0)]
-        for at in np.flatnonzero(_overlapping(places, hull) | whole_mask):
+        for at in np.flatnonzero(_overlapping(places, hull) | whole_mask).tolist():
             inside = _overlapping(boxes, places[at])
             if inside.any() or whole_mask:
                 own = np.flatnonzero(inside[: len(beyond)]).tolist()

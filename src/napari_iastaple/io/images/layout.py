@@ -148,7 +148,9 @@ class Layout:
             )
         if not (slides and layout.is_slide):
             advice = _NEEDS_TILES if slides else _READ_WHOLE
-            limits.check_pixels(*map(layout.size, "YX"), source, layout.size("Z"), advice)
+            limits.check_pixels(
+                layout.size("Y"), layout.size("X"), source, layout.size("Z"), advice
+            )
         if layout.size("CS") > limits.CHANNELS:
             raise LimitError(
                 f"{source} has {layout.size('CS')} channels, and the limit is {limits.CHANNELS}."
