@@ -23,6 +23,7 @@ from napari_iastaple.evaluation.reliability import (
 )
 from napari_iastaple.evaluation.scores import ratio
 from napari_iastaple.geometry.crowd_classes import Classes
+from napari_iastaple.geometry.outlines import starts_of
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
@@ -52,7 +53,7 @@ _ENOUGH_IMAGES = 10
 """From this many on, whole images are resampled."""
 _PAIR = ["worker_a", "worker_b"]
 _COUNTS = [*PIXEL_COUNTS, "objects", "matched"]
-_GROUPS_AT_ONCE = 512
+_GROUPS_AT_ONCE = 256
 _MOST_LINES = 6
 
 
@@ -302,17 +303,18 @@ def _pooled(images: list[Coincidences], names: pd.Index, by_image: bool) -> list
     """The `pairs`, `others` and `values` of all images, with workers and units numbered anew."""
     parts, units = [], 0
     for each in images:
-        worker = names.get_indexer(each.counts.worker)
+        worker = names.get_indexer(each.counts.worker).astype(np.int32)
         # Only blocks that hold a comparison are drawn.
         used = np.unique(each.pairs.block)
         tables = []
         for table in (each.pairs, each.others, each.values):
-            table = table[table.block.isin(used)]
+            table = table[np.isin(table.block, used)]
             columns = table.columns.intersection(["first", "second", "worker"])
             unit = units if by_image else units + np.searchsorted(used, table.block)
             # A pair's measures are symmetric, so its lower number may always come first.
-            numbers = np.sort(worker[table[columns].to_numpy(int)], axis=1)
-            tables.append(table.assign(unit=unit, **dict(zip(columns, numbers.T, strict=True))))
+            numbers = np.sort(worker[table[columns].to_numpy(np.int32)], axis=1)
+            numbered = dict(zip(columns, numbers.T, strict=True))
+            tables.append(table.drop(columns="block").assign(unit=unit, **numbered))
         parts.append(tables)
         units += 1 if by_image else len(used)
     return [pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)]
@@ -324,20 +326,22 @@ def _compare(
     """A row of measures for each pair or worker, and the resampled means of `PAIR_MEASURES`."""
     grouped = rows.groupby(keys)
     group, table = grouped.ngroup().to_numpy(), grouped.size().index.to_frame(index=False)
-    # An empty background tells nothing of how the figures vary.
-    telling = rows.unit.where(rows[PIXEL_COUNTS[:3]].any(axis=1))
-    units = telling.groupby(group).nunique().to_numpy()
+    order, starts = np.argsort(group, kind="stable"), starts_of(np.bincount(group))
     parts, totals = [], np.zeros((2, len(PAIR_MEASURES), 1 + RESAMPLES))
     for start in range(0, len(table), _GROUPS_AT_ONCE):
-        some = units[start : start + _GROUPS_AT_ONCE]
-        chosen = group // _GROUPS_AT_ONCE == start // _GROUPS_AT_ONCE
-        sums = bootstrap.sums(rows[chosen], group[chosen] - start, len(some))
-        pixels = np.sum([sums[name] for name in PIXEL_COUNTS], axis=0)
+        stop = min(start + _GROUPS_AT_ONCE, len(table))
+        chosen = order[starts[start] : starts[stop]]
+        own, member = rows.take(chosen).drop(columns=keys), group[chosen] - start
+        # An empty background tells nothing of how the figures vary.
+        telling = own.unit.where(own[PIXEL_COUNTS[:3]].any(axis=1))
+        units = telling.groupby(member).nunique().to_numpy()
+        sums = bootstrap.sums(own, member, stop - start)
+        pixels = sum(sums[name] for name in PIXEL_COUNTS[1:]) + sums["both"]
         object_f1, extras = _object_measures(sums)
         measures = {"dice": dice(sums), "object_f1": object_f1, "kappa": cohen_kappa(sums)}
         columns = {name: values[:, 0] for name, values in measures.items()}
         for name, values in measures.items():
-            columns[f"{name}_low"], columns[f"{name}_high"] = with_interval(values, some).T[1:]
+            columns[f"{name}_low"], columns[f"{name}_high"] = with_interval(values, units).T[1:]
             weights = pixels * ~np.isnan(values)
             totals[:, PAIR_MEASURES.index(name)] += np.nansum(values * weights, 0), weights.sum(0)
         parts.append(pd.DataFrame({**columns, **extras, "pixels": pixels[:, 0].astype(int)}))
@@ -384,7 +388,7 @@ def _pixel_counts(image: AnnotatedImage, name: str) -> pd.DataFrame:
 
 def _object_counts(judged: pd.DataFrame, name: str) -> pd.DataFrame:
     own, theirs = judged["class"] == name, judged.called == name
-    # An object that both gave a class has a row from each side, of which one is counted.
+    # An object that both gave a class is met from each side, of which one is counted.
     both_named = (judged["class"] != "") & (judged.called != "") & (judged.worker < judged.other)
     cases = own & theirs, own & ~theirs, ~own & theirs, ~own & ~theirs
     counts = pd.DataFrame(
@@ -394,7 +398,8 @@ def _object_counts(judged: pd.DataFrame, name: str) -> pd.DataFrame:
         np.minimum(judged.worker, judged.other).rename("first"),
         np.maximum(judged.worker, judged.other).rename("second"),
     ]
-    return counts.assign(objects=own, matched=own & theirs).groupby(pair).sum()
+    counts = counts.assign(objects=own, matched=own & theirs)
+    return counts.mul(judged.objects, axis=0).groupby(pair).sum()
 
 
 def _class_agreement(groups: Iterable[list[pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:

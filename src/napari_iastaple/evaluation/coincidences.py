@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from napari_iastaple.evaluation.matching import MATCHING_IOU
+from napari_iastaple.evaluation.counterparts import Counterparts
 from napari_iastaple.geometry.bodies import bodies
 from napari_iastaple.geometry.labels import areas, relabel
 from napari_iastaple.geometry.masks import interpret_masks
-from napari_iastaple.geometry.outlines import Outlines, owners_of, pack, starts_of
+from napari_iastaple.geometry.outlines import Outlines, owners_of, pack
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.geometry.slices import annotated_slices, as_sheet, sheet_shape, unrolled
 from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
@@ -29,10 +29,12 @@ from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
 BOTH, ONLY_FIRST, ONLY_SECOND = 1, 2, 3
 PIXEL_COUNTS = ["both", "only_first", "only_second", "neither"]
+_PAIR_KEYS, _WORKER_KEYS = ["block", "first", "second"], ["block", "worker"]
 _BLOCK_WIDTHS = 3
 """A block is at least this many typical objects wide, so that blocks are nearly independent."""
 _MOST_BLOCKS, _MOST_BLOCKS_OF_A_SLICE = 256, 16
 _WHOLE = 0.95
+_SEGMENTS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,8 @@ class _Block:
     marked: Mask
     """Likewise, what each called object or membrane."""
     outlines: Array
-    enclosed: sparse.csr_array
-    """(outlines, segments)."""
+    bounds: sparse.csr_array
+    """(outlines, segments + 1): -1 where each one's spans start, and 1 where they stop."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class Coincidences:
     counts: pd.DataFrame
     """For the whole image: each worker's `count`, the share `annotated`, and if it is `whole`."""
     classes: pd.DataFrame
-    """Each object of a `worker` that an `other` saw: its `class`, and what they `called` it."""
+    """How many `objects` of a `worker`'s `class` an `other` saw, by what they `called` them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,31 +139,28 @@ class AnnotatedImage:
     def coincidences(self) -> Coincidences:
         """Count, for a crowd that has tasks."""
         outlines, crowd_size = self._outlines, len(self.crowd.workers)
-        pairs, others = [np.zeros((0, 7))], [np.zeros((0, 6))]
-        values, shared, within = [np.zeros((0, 5))], [np.zeros((0, 3))], [np.zeros((0, 3))]
+        pairs, others = [np.zeros((0, 7), np.int32)], [np.zeros((0, 6))]
+        values, drawn = [np.zeros((0, 5))], [np.zeros(0, int)]
+        within = [sparse.csr_array((0, crowd_size), dtype=np.int32)]
         annotated, anyone = np.zeros(crowd_size), 0
         body, first = self._instances
         units = self._units
         for place, block in self._blocks():
-            index, drawn = units[place], body[block.outlines]
+            index = units[place]
             pairs.append(np.insert(_pair_pixels(block), 0, index, axis=1))
             others.append(np.insert(_pixels_against_others(block), 0, index, axis=1))
             values.append(np.array([[index, *_pairable_values(block)]]))
-            weighted = block.enclosed.multiply(block.lengths).tocsr()
-            shared.append(_entries(weighted @ block.enclosed.T, drawn, drawn))
-            within.append(_entries(weighted @ block.seen.T, drawn, block.workers))
+            drawn.append(body[block.outlines])
+            within.append(_pixels_within(block, crowd_size))
             annotated[block.workers] += block.seen @ block.lengths
             anyone += int(block.lengths[block.seen.any(axis=0)].sum())
 
         whole_views = not TARGET_KINDS[self.target].packed and not self.partial_tasks
-        kept, judged = _judge_objects(
-            outlines.worker[first],
-            _summed(shared, (len(first), len(first))),
-            _summed(within, (len(first), crowd_size)),
-            self._in_view(),
-            clipped=whole_views,
-        )
-        judged["block"] = units[self._block_of(outlines.centres[first])][judged.outline]
+        worker, seen = outlines.worker[first], _summed_rows(within, drawn, len(first))
+        objects = Counterparts(outlines, body, worker, seen, self._in_view(), clipped=whole_views)
+        pair_objects, other_objects, classes = self._object_sums(objects)
+        kept = objects.kept
+        del objects, seen
         whole_masks = {
             task.worker
             for task in self._tasks
@@ -172,34 +171,44 @@ class AnnotatedImage:
         }
         counts = {
             "worker": self.crowd.workers,
-            "count": np.bincount(outlines.worker[first][kept], minlength=crowd_size),
+            "count": np.bincount(worker[kept], minlength=crowd_size),
             "annotated": annotated / np.prod(self.shape),
             "whole": (annotated > _WHOLE * anyone) | [w in whole_masks for w in self.crowd.workers],
         }
-        by_pair = _block_table(pairs, ["block", "first", "second"], _pair_objects(judged))
+        by_pair = _block_table(pairs, _PAIR_KEYS, pair_objects)
         if not whole_views:
             # Patches that only touch share a rim, which says nothing of their authors.
             by_pair = by_pair[by_pair.groupby(["first", "second"]).objects.transform("sum") > 0]
         return Coincidences(
             by_pair,
-            _block_table(others, ["block", "worker"], _objects_against_others(judged)),
+            _block_table(others, _WORKER_KEYS, other_objects),
             pd.DataFrame(
                 np.concatenate(values), columns=["block", "pixels", "votes", "marks", "conflicts"]
             ).astype({"block": int}),
             pd.DataFrame(counts),
-            self._classes_of(judged),
+            classes,
         )
 
-    def _classes_of(self, judged: pd.DataFrame) -> pd.DataFrame:
+    def _object_sums(self, objects: Counterparts) -> tuple[pd.DataFrame, ...]:
+        """The objects' part of the `pairs` and the `others` of `Coincidences`; its `classes`."""
+        first = self._instances[1]
+        block = self._units[self._block_of(self._outlines.centres[first])]
         crowd = interpret_masks(unrolled(self.crowd, self.shape), self._outlines.shape, self.target)
         names = np.array(
             [each.class_name for task in crowd.tasks for each in task.outlines], object
         )
         # An object without a partner has -1, which picks the last name.
-        names = np.append(names[self._instances[1]], "")
-        return judged[["worker", "other"]].assign(
-            **{"class": names[judged.outline], "called": names[judged.partner]}
-        )
+        kind, names = pd.factorize(np.append(names[first], ""))
+        pairs, others, classes = [], [], []
+        for rows in objects.tables():
+            judged = rows.assign(block=block[rows.outline])
+            pairs.append(_summed(_pair_objects(judged), _PAIR_KEYS))
+            others.append(_summed(_objects_against_others(judged), _WORKER_KEYS))
+            called = {"class": kind[rows.outline], "called": kind[rows.partner]}
+            classes.append(rows[["worker", "other"]].assign(**called).value_counts(sort=False))
+        table = pd.concat(classes).reset_index(name="objects")
+        table = table.assign(**{side: names[table[side]] for side in ("class", "called")})
+        return pd.concat(pairs), pd.concat(others), table
 
     @cached_property
     def _outlines(self) -> Outlines:
@@ -213,11 +222,12 @@ class AnnotatedImage:
 
     @cached_property
     def _instances(self) -> tuple[Array, Array]:
-        """Each outline's instance, and each instance's first outline."""
-        body = np.arange(len(self._outlines))
+        """Each outline's instance, numbered worker by worker, and each one's first outline."""
+        count = len(self._outlines)
+        body = np.arange(count) + self._outlines.worker.astype(np.int64) * count
         if len(self.shape) > 2:
             for index, worker in enumerate(self.crowd.workers):
-                body[self._outlines.worker == index] = self._own(worker)[1] + index * len(body)
+                body[self._outlines.worker == index] = self._own(worker)[1] + index * count
         _, first, body = np.unique(body, return_index=True, return_inverse=True)
         return body, first
 
@@ -225,7 +235,8 @@ class AnnotatedImage:
         """(instances, workers): each one's pixels on the slices that each worker annotated."""
         outlines, workers = self._outlines, self.crowd.workers
         if len(self.shape) == 2:
-            return np.broadcast_to(outlines.area[:, None], (len(outlines), len(workers)))
+            area = outlines.area[self._instances[1]]
+            return np.broadcast_to(area[:, None], (len(outlines), len(workers)))
         (body, first), (depth, height, _) = self._instances, self.shape
         annotated = np.zeros((depth, len(workers)))
         for task in self.crowd.tasks:
@@ -325,27 +336,25 @@ def _block(outlines: Outlines, window: Window, layers: list[Array]) -> _Block:
     for each in ends:
         is_edge[each] = True
     lengths, segment_at = np.diff(np.flatnonzero(is_edge)), np.cumsum(is_edge) - 1
-    (voted, vote_sizes), (spanned, span_sizes), (tissue, _) = (
-        _ranges(*segment_at[each].T) for each in ends
-    )
-    sources = layers[0][:, 3]
+    voted, spanned, tissue = (segment_at[each] for each in ends)
+    sources, segments = layers[0][:, 3], len(lengths)
     workers, voter = np.unique(outlines.task_worker[sources >> 1], return_inverse=True)
-    cast = np.zeros((len(workers), 2, len(lengths)), np.bool_)
-    cast.put(np.repeat((2 * voter + (sources & 1)) * len(lengths), vote_sizes) + voted, True)
-    cast &= np.bincount(tissue, minlength=len(lengths)) > 0
+    cast = _covered(voted, 2 * voter + (sources & 1), (2 * len(workers), segments))
+    cast &= _covered(tissue, np.zeros(len(tissue), int), (1, segments))
     present, owner = np.unique(layers[1][:, 3], return_inverse=True)
-    enclosed = sparse.csr_array(
-        (np.ones(len(spanned)), (np.repeat(owner, span_sizes), spanned)),
-        shape=(len(present), len(lengths)),
+    bounds = sparse.csr_array(
+        (np.tile(np.array([-1, 1], np.int32), len(owner)), (owner.repeat(2), spanned.reshape(-1))),
+        shape=(len(present), segments + 1),
     )
-    return _Block(window, lengths, workers, cast[:, 0] | cast[:, 1], cast[:, 1], present, enclosed)
+    return _Block(window, lengths, workers, cast[::2] | cast[1::2], cast[1::2], present, bounds)
 
 
-def _ranges(first: Array, stop: Array) -> tuple[Array, Array]:
-    """Several ranges one after another, and the length of each."""
-    sizes = stop - first
-    starts = starts_of(sizes)
-    return np.arange(starts[-1]) + np.repeat(first - starts[:-1], sizes), sizes
+def _covered(ranges: Array, row: Array, shape: tuple[int, int]) -> Mask:
+    """True within each (start, stop) range of columns, on its row."""
+    steps = np.zeros(shape[0] * shape[1] + 1, np.int32)
+    np.add.at(steps, row * shape[1] + ranges[:, 0], np.int32(1))
+    np.add.at(steps, row * shape[1] + ranges[:, 1], np.int32(-1))
+    return (np.cumsum(steps, out=steps)[:-1] > 0).reshape(shape)
 
 
 def _expand_into(picture: Array, block: _Block, values: Array) -> None:
@@ -356,12 +365,18 @@ def _expand_into(picture: Array, block: _Block, values: Array) -> None:
 
 def _pair_pixels(block: _Block) -> Array:
     """A row of first, second and `PIXEL_COUNTS` for each pair that shares some of the block."""
-    states = np.concatenate([block.marked, block.seen & ~block.marked]) * np.sqrt(block.lengths)
-    crowd_size = len(block.workers)
-    table = np.rint(states @ states.T).reshape(2, crowd_size, 2, crowd_size)
+    states = np.concatenate([block.marked, block.seen & ~block.marked])
+    crowd_size, table = len(block.workers), np.zeros((len(states), len(states)))
+    for start in range(0, len(block.lengths), _SEGMENTS_AT_ONCE):
+        some = slice(start, start + _SEGMENTS_AT_ONCE)
+        weighted = states[:, some] * np.sqrt(block.lengths[some])
+        table += weighted @ weighted.T
     first, second = np.triu_indices(crowd_size, 1)
-    pixels = table[:, first, :, second].reshape(-1, 4)
-    return np.c_[block.workers[first], block.workers[second], pixels][pixels.any(axis=1)]
+    pixels = (
+        np.rint(table).reshape(2, crowd_size, 2, crowd_size)[:, first, :, second].reshape(-1, 4)
+    )
+    rows = np.c_[block.workers[first], block.workers[second], pixels]
+    return rows[pixels.any(axis=1)].astype(np.int32)
 
 
 def _pixels_against_others(block: _Block) -> Array:
@@ -390,64 +405,24 @@ def _pairable_values(block: _Block) -> list[float]:
     return [lengths.sum(), lengths @ votes, lengths @ marks, lengths @ conflicts]
 
 
-def _entries(matrix: Array | sparse.csr_array, rows: Array, columns: Array) -> Array:
-    found = sparse.coo_array(matrix)
-    return np.c_[rows[found.row], columns[found.col], found.data]
+def _pixels_within(block: _Block, crowd_size: int) -> sparse.csr_array:
+    """(the block's outlines, all workers): each one's pixels that each worker annotated."""
+    running = np.zeros((len(block.lengths) + 1, len(block.workers)), np.int32)
+    np.multiply(block.seen.T, block.lengths[:, None], out=running[1:])
+    found = sparse.csr_array(block.bounds @ np.cumsum(running, axis=0, out=running))
+    return sparse.csr_array(
+        (found.data, block.workers[found.indices], found.indptr), (len(block.outlines), crowd_size)
+    )
 
 
-def _summed(entries: list[Array], shape: tuple[int, int]) -> sparse.csr_array:
-    row, column, value = np.concatenate(entries).T
-    return sparse.csr_array((value, (row.astype(int), column.astype(int))), shape=shape)
-
-
-def _judge_objects(
-    worker: Array,
-    shared: sparse.csr_array,
-    within: sparse.csr_array,
-    in_view: Array,
-    clipped: bool,
-) -> tuple[Mask, pd.DataFrame]:
-    """Which outlines count, and a row for each of them and each `other` worker who could see it.
-
-    Parameters
-    ----------
-    worker
-        Who drew each outline.
-    shared, within
-        The pixels that each outline shares with each other, and with what each worker annotated.
-    in_view
-        For each outline and worker, its pixels on the slices that the worker annotated.
-    clipped
-        Whether to compare outlines only within what both workers annotated, as tiles cut objects.
-    """
-    area, overlap, inside = shared.diagonal(), shared.tocoo(), within.tocoo()
-    kept = np.zeros(len(worker), np.bool_)
-    kept[inside.row[inside.col == worker[inside.row]]] = True
-    a, b, pixels = (each[overlap.row < overlap.col] for each in (*overlap.coords, overlap.data))
-    iou = pixels / (area[a] + area[b] - pixels)
-    # Somebody whose tasks overlap may have drawn an object twice.
-    kept[b[(worker[a] == worker[b]) & (iou > MATCHING_IOU)]] = False
-
-    crowd_size = within.shape[1]
-    rows = pd.DataFrame(
-        {"outline": inside.row, "worker": worker[inside.row], "other": inside.col},
-        inside.row.astype(np.int64) * crowd_size + inside.col,
-    ).assign(pixels=inside.data, iou=0.0, partner=-1)
-    key_a, key_b = (x.astype(np.int64) * crowd_size + worker[y] for x, y in ((a, b), (b, a)))
-    in_a, in_b = (rows.pixels.reindex(key, fill_value=0).to_numpy() for key in (key_a, key_b))
-    area_a, area_b = in_view[a, worker[b]], in_view[b, worker[a]]
-    iou = pixels / np.maximum((in_a + in_b if clipped else area_a + area_b) - pixels, pixels)
-    fits = (iou > MATCHING_IOU) & kept[a] & kept[b] & (worker[a] != worker[b]) & (in_a * in_b > 0)
-    fits &= (2 * in_a > area_a) | (2 * in_b > area_b)
-    matches = pd.DataFrame({"a": key_a, "b": key_b, "iou": iou})[fits]
-    matches = matches.sort_values("iou", ascending=False, kind="stable")
-    matches = matches.drop_duplicates("a").drop_duplicates("b")
-    for side, other in ("a", "b"), ("b", "a"):
-        rows.loc[matches[side], "iou"] = matches.iou.to_numpy()
-        rows.loc[matches[side], "partner"] = matches[other].to_numpy() // crowd_size
-    rows["matched"] = rows.iou > 0
-    seen = rows.matched | (2 * rows.pixels > in_view[rows.outline, rows.other])
-    return kept, rows[seen & kept[rows.outline] & (rows.worker != rows.other)].copy()
+def _summed_rows(parts: list[sparse.csr_array], groups: list[Array], size: int) -> sparse.csr_array:
+    """Each group's sum of the rows of all `parts`. That list is emptied, to free its memory."""
+    rows, group = sparse.vstack(parts, "csr"), np.concatenate(groups, dtype=np.int32)
+    parts.clear()
+    places = group, np.arange(len(group), dtype=np.int32)
+    sums = sparse.csr_array((np.ones_like(group), places), (size, len(group))) @ rows
+    sums.sort_indices()
+    return sums
 
 
 def _pair_objects(judged: pd.DataFrame) -> pd.DataFrame:
@@ -471,10 +446,23 @@ def _objects_against_others(judged: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([own[~judged.outline.duplicated()], theirs])
 
 
+def _summed(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """With one row for each key. Counts stay narrow, as there may be millions of rows."""
+    sums = table.groupby(keys, as_index=False).sum()
+    return sums.astype(dict.fromkeys(sums.select_dtypes(exclude=float), np.int32))
+
+
 def _block_table(pixels: list[Array], keys: list[str], objects: pd.DataFrame) -> pd.DataFrame:
-    table = pd.DataFrame(np.concatenate(pixels), columns=[*keys, *PIXEL_COUNTS])
-    sums = (
-        each.astype(float).astype(dict.fromkeys(keys, int)).groupby(keys).sum()
-        for each in (table, objects)
-    )
-    return pd.concat(sums, axis=1).fillna(0).reset_index()
+    """The sums of both for each key. A join in pandas would take several times the memory."""
+    parts = pd.DataFrame(np.concatenate(pixels), columns=[*keys, *PIXEL_COUNTS]), objects
+    sizes = [1 + int(max(part[key].to_numpy().max(initial=0) for part in parts)) for key in keys]
+    codes = [np.ravel_multi_index([part[key].astype(int) for key in keys], sizes) for part in parts]
+    known = np.concatenate(codes)
+    known.sort()
+    known = known[np.diff(known, prepend=-1) > 0]
+    table = dict(zip(keys, np.array(np.unravel_index(known, sizes), np.int32), strict=True))
+    for part, code in zip(parts, codes, strict=True):
+        row = np.searchsorted(known, code)
+        for name in part.columns.drop(keys):
+            table[name] = np.bincount(row, part[name], len(known)).astype(part[name].dtype)
+    return pd.DataFrame(table, copy=False)

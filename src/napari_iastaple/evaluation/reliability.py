@@ -43,14 +43,14 @@ class Bootstrap:
         self._weights = np.c_[np.ones(units), draws.T]
 
     def sums(self, table: pd.DataFrame, group: Array, groups: int) -> Sums:
-        """Each column of floats, summed by group, as (groups, 1 + `RESAMPLES`).
+        """Each other column than `unit`, summed by group, as (groups, 1 + `RESAMPLES`).
 
         The first of those is the sum of the data as they are. `table.unit` names each row's unit.
         """
         place, shape = (group, table.unit.to_numpy()), (groups, len(self._weights))
         return {
             str(name): sparse.csr_array((column.to_numpy(), place), shape=shape) @ self._weights
-            for name, column in table.select_dtypes(float).items()
+            for name, column in table.drop(columns="unit").items()
         }
 
 
