@@ -1,6 +1,6 @@
 """All outlines of a crowd in flat arrays, their pixels, and the cells that lie under them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,8 @@ from napari_iastaple.geometry.runs import instance_outlines
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.runtime.parallel import in_pieces, kernel, subroutine
+
+_POINTS_AT_ONCE = 2_000_000
 
 
 def starts_of(counts: Sequence[int] | Array) -> Array:
@@ -112,6 +114,9 @@ class Outlines:
     @cached_property
     def centres(self) -> Array:
         """(n, 2) as (x, y): the mean of each polygon's points, or of the painted pixels."""
+        return np.concatenate([batch._centres() for batch in self.batches()])
+
+    def _centres(self) -> Array:
         row, start, stop = self.runs.T
         owners = np.r_[owners_of(self.point_starts), owners_of(self.run_starts)]
         weight = np.r_[np.ones(len(self.points)), stop - start]
@@ -188,6 +193,23 @@ class Outlines:
             run_starts=starts_of(runs[kept]),
             runs=self.runs.compress(kept.repeat(runs), axis=0),
         )
+
+    def batches(self) -> Iterator["Outlines"]:
+        """All outlines in order, so few at a time that work on their points takes little memory."""
+        batch = (self.point_starts + self.run_starts)[:-1] // _POINTS_AT_ONCE
+        if not batch.any():
+            yield self
+        else:
+            yield from (self.where(batch == number) for number in np.unique(batch))
+
+    def reaching(self, top: float, bottom: float) -> Mask:
+        """For each outline, whether any of it may lie between two heights."""
+        above, below = np.zeros((2, len(self)), np.bool_)
+        for starts, y in (self.point_starts, self.points[:, 1]), (self.run_starts, self.runs[:, 0]):
+            filled = np.diff(starts) > 0
+            above[filled] = np.minimum.reduceat(y, starts[:-1][filled]) <= bottom
+            below[filled] = np.maximum.reduceat(y, starts[:-1][filled]) + 1 >= top
+        return above & below
 
     def apart(self) -> "Outlines":
         """The same outlines, each as a task of its own."""

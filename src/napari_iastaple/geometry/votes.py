@@ -49,6 +49,11 @@ class Votes:
         in_pieces(_total, self.shape[0], self.row_starts, self.runs, flat, out)
         return out
 
+    def band(self, rows: slice) -> "Votes":
+        """The votes on some rows, for `total`."""
+        starts = self.row_starts[rows.start : rows.stop + 1]
+        return replace(self, shape=(len(starts) - 1, self.shape[1]), row_starts=starts)
+
     def tally(self, values: Array) -> Array:
         """For each [task, vote], the sum of an image over the pixels that got that vote."""
         values = values.view(np.uint8) if values.dtype == np.bool_ else values

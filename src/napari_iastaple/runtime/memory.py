@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from math import prod
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,7 @@ _OWN_GROUPS = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
 _RESERVED = 500_000_000
 """Address space that threads and compiled kernels take, and hardly use."""
+_BAND_PIXELS = 2**22
 
 
 def memory_limit() -> tuple[int, str]:
@@ -31,6 +33,12 @@ def require_memory(needed: int, purpose: str, advice: str = "") -> None:
             f"{purpose} needs about {needed / 1e9:.1f} GB of memory, and {whose} "
             f"{limit / 1e9:.1f} GB. {advice}".rstrip()
         )
+
+
+def bands(shape: tuple[int, ...]) -> list[slice]:
+    """An array's rows, so few at a time that copies of them take little memory."""
+    rows = max(_BAND_PIXELS // max(prod(shape[1:]), 1), 1)
+    return [slice(top, min(top + rows, shape[0])) for top in range(0, shape[0], rows)]
 
 
 def _cgroup_limits() -> Iterator[int]:

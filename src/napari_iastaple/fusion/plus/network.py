@@ -14,6 +14,7 @@ import numpy as np
 from napari_iastaple.fusion.logistic import sigmoid
 from napari_iastaple.geometry.filters import blur
 from napari_iastaple.model.arrays import Array
+from napari_iastaple.runtime.memory import bands
 from napari_iastaple.runtime.parallel import in_pieces, kernel, subroutine
 
 _RINGS = ((0.0, 1, -1, 3), (1.2, 2, 2.9, 7), (2.4, 4, 7, 12))
@@ -62,7 +63,9 @@ class Context:
         self.shape = image.shape
         padded = np.pad(image.astype(np.float32, copy=False), _MARGIN, mode="symmetric")
         self._stride = padded.shape[1]
-        self._planes = np.stack([blur(padded, ring[0]) if ring[0] else padded for ring in _RINGS])
+        self._planes = np.empty((len(_RINGS), *padded.shape), np.float32)
+        for copy, (sigma, *_) in zip(self._planes, _RINGS, strict=True):
+            copy[:] = blur(padded, sigma) if sigma else padded
         plane, down, right = _TAPS.T
         self._views = np.array(
             [
@@ -126,7 +129,9 @@ class Context:
         out = np.empty(self.shape, np.float32)
         arguments = weights, self._planes.reshape(-1), self._views[view], self._stride, out
         in_pieces(_predict, len(out), *arguments, size=32)
-        return sigmoid(out)
+        for rows in bands(self.shape):
+            out[rows] = sigmoid(out[rows])
+        return out
 
 
 @kernel

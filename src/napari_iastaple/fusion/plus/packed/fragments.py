@@ -73,18 +73,15 @@ def cut_into_fragments(height: Array, membrane: Array, gray: Array) -> Fragments
     """
     landscape = (height * np.float32(255)).astype(np.uint8)
     labels = watershed(components(_hollows(height)), landscape)
-    first, second, pixel = wall_contacts(labels)
-    lower, higher, wall = unique_pairs(first, second)
+    *sides, pixel = wall_contacts(labels)
+    lower, higher, wall = unique_pairs(*sides)
+    # A copy lets go of the table that it is a column of.
+    pixel = pixel.copy()
+    del sides
     chance = membrane.reshape(-1)[pixel].clip(0.02, 0.99)
-    values = np.c_[
-        np.ones(len(pixel)),
-        chance,
-        np.log(chance),
-        np.log(chance / (1 - chance)),
-        gray.reshape(-1)[pixel],
-    ]
-    moments = _moments(labels, membrane, gray, int(labels.max()) + 1)
-    graph = Graph(moments, lower, higher, add_up(wall, values, len(lower)))
+    values = None, chance, np.log(chance), np.log(chance / (1 - chance)), gray.reshape(-1)[pixel]
+    sums = np.stack([np.bincount(wall, each, len(lower)) for each in values], axis=1, dtype=float)
+    graph = Graph(_moments(labels, membrane, gray, int(labels.max()) + 1), lower, higher, sums)
     return Fragments(labels, landscape, graph, pixel, wall)
 
 
@@ -104,10 +101,10 @@ def add_up(group: Array, values: Array, groups: int) -> Array:
 
 def _hollows(height: Array) -> Mask:
     """The pixels that no neighbour lies below."""
-    padded = np.pad(height, 1, mode="edge")
-    lowest = np.minimum(np.minimum(padded[:-2], padded[2:]), padded[1:-1])
-    lowest = np.minimum(np.minimum(lowest[:, :-2], lowest[:, 2:]), lowest[:, 1:-1])
-    return (height <= lowest) | (height < _FLOOR)
+    padded, hollow = np.pad(height, 1, mode="edge"), np.ones(height.shape, np.bool_)
+    for top, left in np.ndindex(3, 3):
+        hollow &= height <= padded[top : top + height.shape[0], left : left + height.shape[1]]
+    return hollow | (height < _FLOOR)
 
 
 @kernel

@@ -14,6 +14,7 @@ from napari_iastaple.fusion.plus.background import unframed
 from napari_iastaple.fusion.plus.packed.fragments import Fragments, Graph, add_up
 from napari_iastaple.geometry.filters import blur
 from napari_iastaple.model.arrays import Array, Mask
+from napari_iastaple.runtime.memory import bands
 
 _WALLED = 2 / 3
 """A region with so much of its rim visible stands alone, even if one of its walls is faint."""
@@ -49,18 +50,19 @@ class Looks:
 
     @classmethod
     def of(cls, fragments: Fragments, gray: Array, membrane: Array, visible: Array) -> "Looks":
-        labels, graph = fragments.labels.reshape(-1).astype(np.intp), fragments.graph
-        along = visible.reshape(-1)[fragments.contact_pixel]
-        inside = (membrane < 0.1).reshape(-1)
+        graph, along = fragments.graph, visible.reshape(-1)[fragments.contact_pixel]
         framed = np.ones(gray.shape, np.bool_)
         framed[unframed(gray)] = False
-        detail = abs(gray - blur(gray, 2.0))
-        maps = inside, inside * gray.reshape(-1), detail, framed
-        sums = [np.bincount(labels, each.reshape(-1), len(graph.moments)) for each in maps]
+        smooth, sums = blur(gray, 2.0), np.zeros((4, len(graph.moments)))
+        for rows in bands(gray.shape):
+            labels, inside = (
+                fragments.labels[rows].reshape(-1).astype(np.intp),
+                membrane[rows] < 0.1,
+            )
+            maps = inside, inside * gray[rows], abs(gray[rows] - smooth[rows]), framed[rows]
+            sums += [np.bincount(labels, each.reshape(-1), len(graph.moments)) for each in maps]
         lengths = graph.sums[:, 0]
-        return cls(
-            np.bincount(fragments.contact_wall, along, len(lengths)) / lengths, np.stack(sums, 1)
-        )
+        return cls(np.bincount(fragments.contact_wall, along, len(lengths)) / lengths, sums.T)
 
 
 def gaps(

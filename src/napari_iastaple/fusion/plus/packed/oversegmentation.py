@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -34,6 +35,7 @@ from napari_iastaple.geometry.outlines import Cover, Outlines, cover
 from napari_iastaple.geometry.votes import rasterize
 from napari_iastaple.model.arrays import Array, Mask, Window, widened
 from napari_iastaple.model.learned import PlusModel
+from napari_iastaple.runtime.memory import bands
 from napari_iastaple.runtime.parallel import both
 
 IMAGE_WEIGHT = 2.0
@@ -85,14 +87,24 @@ class _Lesson:
 
 def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
     line, share = min(problem.scales.membrane_width, WIDEST_LINE), duplicate_weight(problem)
-    lesson, tally = yield from _learn(problem, share, line)
-    membrane, weight = lesson.membrane, lesson.trust * share
-    height = tally.blended(membrane, 0.5 if lesson.network is None else IMAGE_WEIGHT)
+    lesson = yield from _learn(problem, share, line)
+    weight, height = lesson.trust * share, np.empty(problem.shape, np.float32)
+    image_weight = 0.5 if lesson.network is None else IMAGE_WEIGHT
+    if lesson.network is None and problem.polygons.drawn.any():
+        # With no image to snap to, only wide lines close the gaps between polygons.
+        width = problem.scales.membrane_width
+    else:
+        width = line
+    for rows in bands(problem.shape):
+        tally = _tally(lesson.outlines, weight, width, rows)
+        height[rows] = tally.blended(lesson.membrane[rows], image_weight)
     del tally
     yield Step("Finding walls", 0.45, height.copy)
     height = blur(height, 0.7).clip(0, 1)
     open_small_cells(height, problem.polygons, weight, line)
-    return _cut(height, lesson, weight, keep=problem.draft is not None)
+    fragments = cut_into_fragments(height, lesson.membrane, lesson.gray)
+    del height
+    return _described(fragments, lesson, weight, keep=problem.draft is not None)
 
 
 def along_draft(found: Oversegmentation, draft: Outlines, share: float) -> Oversegmentation:
@@ -100,11 +112,14 @@ def along_draft(found: Oversegmentation, draft: Outlines, share: float) -> Overs
     assert found.lesson is not None
     walls = blur(wall_pixels(draft.painted()), 0.6)
     height = (1 - share) / 255 * found.fragments.height + share * (1.5 * walls).clip(max=1)
-    return _cut(height.astype(np.float32), found.lesson, found.weight, keep=False)
+    lesson = found.lesson
+    fragments = cut_into_fragments(height.astype(np.float32), lesson.membrane, lesson.gray)
+    return _described(fragments, lesson, found.weight, keep=False)
 
 
-def _cut(height: Array, lesson: _Lesson, weight: Array, keep: bool) -> Oversegmentation:
-    fragments = cut_into_fragments(height, lesson.membrane, lesson.gray)
+def _described(
+    fragments: Fragments, lesson: _Lesson, weight: Array, keep: bool
+) -> Oversegmentation:
     looks, covered = both(
         lambda: Looks.of(fragments, lesson.image, lesson.membrane, lesson.visible),
         lambda: cover(lesson.outlines, fragments.labels),
@@ -122,16 +137,14 @@ def _cut(height: Array, lesson: _Lesson, weight: Array, keep: bool) -> Oversegme
     )
 
 
-def _learn(
-    problem: Problem, share: Array, line: float
-) -> Generator[Step, None, tuple[_Lesson, Tally]]:
+def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None, _Lesson]:
     """Learn from the outlines as drawn, snap them to what that shows, and learn again.
 
-    The tally is that of the lesson's outlines.
+    The peak of a fusion's memory lies here, so each large array goes as soon as it has served.
     """
     yield Step("Learning the image", 0.0)
     polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
-    as_drawn, classifier = both(lambda: _as_drawn(problem), lambda: PixelClassifier(problem))
+    as_drawn, classifier = both(partial(_as_drawn, problem), partial(PixelClassifier, problem))
     drawn, tally = as_drawn
     chance = None if tally is None else classifier.learn_and_check(tally, 300)
     del as_drawn, tally
@@ -141,7 +154,7 @@ def _learn(
     if chance is None:
         trust = trust_by_peers(problem)[0][polygons.task]
         blank = np.zeros(problem.shape, np.float32)
-        lesson = _Lesson(
+        return _Lesson(
             problem.gray,
             blank,
             blank,
@@ -153,49 +166,42 @@ def _learn(
             trust,
             resample(polygons, 2.0),
         )
-        # With no image to snap to, only wide lines close the gaps between polygons.
-        width = problem.scales.membrane_width if polygons.drawn.any() else line
-        return lesson, _tally(lesson.outlines, trust * share, width)
 
     yield Step("Snapping outlines to membranes", 0.15, chance.copy)
     trust, snapped = _judge_and_snap(problem, drawn, blur(chance, 0.6))
-    again = taught and not problem.stop.is_set()
-    if again:
+    if taught:
+        offset = Offset.learned(drawn, snapped, trust, cell_width)
+    else:
+        known = pooled.image_offset if isinstance(pooled, PlusModel) else None
+        offset = Offset.uniform(known, drawn, cell_width)
+    shown = _shown(problem)
+    examples, outlines = snapped.where(shown), _placed(drawn, snapped, offset)
+    del drawn, snapped
+    if taught and not problem.stop.is_set():
+        del chance
         yield Step("Learning the image again", 0.3)
-
-    def relearn() -> Array:
-        if not again:
-            return chance
-        shown = _shown(problem)
-        tally = _tally(snapped.where(shown), (trust * share)[shown], line)
+        tally = Tally.of(rasterize(examples.apart(), "cells", line), (trust * share)[shown])
         classifier.learn(tally, 1000)
         classifier.learn_noise(tally)
-        return classifier.chance()
-
-    def place() -> tuple[Offset, Outlines, Tally]:
-        if taught:
-            offset = Offset.learned(drawn, snapped, trust, cell_width)
-        else:
-            known = pooled.image_offset if isinstance(pooled, PlusModel) else None
-            offset = Offset.uniform(known, drawn, cell_width)
-        moved = offset.at(snapped.centres).repeat(np.diff(snapped.point_starts), axis=0)
-        moved += snapped.points
-        moved += _DRAWN_SHARE * (drawn.points - moved)
-        outlines = replace(snapped, points=moved)
-        return offset, outlines, _tally(outlines, trust * share, line)
-
-    final, placement = both(relearn, place)
-    offset, outlines, placed = placement
-    maps, visible = both(
-        lambda: (offset.applied_to(final), _like_membrane(classifier.smoothed, final)),
-        lambda: offset.applied_to(classifier.visible()),
-    )
-    membrane, gray = maps
-    _close_at_frame(unframed(problem.gray), membrane, gray, visible)
+        del tally
+        chance = classifier.chance()
+    gray, visible = both(partial(_like_membrane, classifier.smoothed, chance), classifier.visible)
     learned = classifier.weights, classifier.noise_weights, classifier.skill
-    return _Lesson(
-        problem.gray, membrane, gray, visible, *learned, offset.overall, trust, outlines
-    ), placed
+    del classifier
+    visible = offset.applied_to(visible)
+    membrane = offset.applied_to(chance)
+    del chance
+    _close_at_frame(unframed(problem.gray), membrane, gray, visible)
+    return _Lesson(problem.gray, membrane, gray, visible, *learned, offset.overall, trust, outlines)
+
+
+def _placed(drawn: Outlines, snapped: Outlines, offset: Offset) -> Outlines:
+    """The outlines where the walls are thought to be."""
+    moved = offset.at(snapped.centres).repeat(np.diff(snapped.point_starts), axis=0)
+    moved += snapped.points
+    for some in bands(moved.shape):
+        moved[some] += _DRAWN_SHARE * (drawn.points[some] - moved[some])
+    return replace(snapped, points=moved)
 
 
 def _close_at_frame(inner: Window, *maps: Array) -> None:
@@ -229,9 +235,11 @@ def _shown(problem: Problem) -> Mask:
     return square * 0.618034 % 1 < share
 
 
-def _tally(outlines: Outlines, weight: Array, line: float) -> Tally:
-    """The votes of outlines that each have a weight of their own."""
-    return Tally.of(rasterize(outlines.apart(), "cells", line), weight)
+def _tally(outlines: Outlines, weight: Array, line: float, rows: slice) -> Tally:
+    """The votes on some rows, of outlines that each have a weight of their own."""
+    near = outlines.reaching(rows.start - line - 1, rows.stop + line + 1)
+    some = outlines if near.all() else outlines.where(near)
+    return Tally.of(rasterize(some.apart(), "cells", line).band(rows), weight[near])
 
 
 def _judge_and_snap(problem: Problem, drawn: Outlines, ridge: Array) -> tuple[Array, Outlines]:

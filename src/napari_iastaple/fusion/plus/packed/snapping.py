@@ -33,6 +33,11 @@ def resample(polygons: Outlines, spacing: float) -> Outlines:
 
 def moved_outwards(outlines: Outlines, distance: float) -> Outlines:
     """Evenly sampled outlines, moved outwards."""
+    points = [_outwards(batch, distance) for batch in outlines.batches()]
+    return replace(outlines, points=np.concatenate(points))
+
+
+def _outwards(outlines: Outlines, distance: float) -> Array:
     ahead = outlines.edges()
     before = np.empty_like(outlines.successor)
     before[outlines.successor] = np.arange(len(before))
@@ -41,11 +46,15 @@ def moved_outwards(outlines: Outlines, distance: float) -> Outlines:
     points = outlines.points.copy()
     points[:, 0] += along[:, 1] * scale
     points[:, 1] -= along[:, 0] * scale
-    return replace(outlines, points=points)
+    return points
 
 
 def heights_under(outlines: Outlines, ridge: Array) -> Array:
     """The mean of an image along each evenly sampled outline."""
+    return np.concatenate([_mean_heights(batch, ridge) for batch in outlines.batches()])
+
+
+def _mean_heights(outlines: Outlines, ridge: Array) -> Array:
     row, start, stop = outlines.runs.T
     # A painted cell's wall lies just beyond the ends of its runs.
     ends = np.c_[np.r_[start - 0.5, stop + 0.5], np.tile(row + 0.5, 2)]
