@@ -11,9 +11,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from math import prod
 from pathlib import Path
 from time import perf_counter
 
@@ -28,9 +29,12 @@ from skimage.metrics import variation_of_information
 import napari_iastaple as ia
 from benchmarks.cases import DATA, load
 from benchmarks.process import iastaple
+from napari_iastaple.fusion.checks import memory_needed
 from napari_iastaple.geometry.labels import fill_walls
 from napari_iastaple.geometry.votes import MEMBRANE, cast_votes
 from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Crowd
+from napari_iastaple.model.parameters import Parameters
 
 METHODS = "staple", "iastaple", "iastaple-plus"
 INPUTS = "cells/embryo-0", "objects/nuclei", "cells/mosaic"
@@ -270,13 +274,84 @@ def slide(scratch: Path) -> None:
     say("Three regions of a slide, beside the three alone", ours, apart, peak)
 
 
+def _memory_jobs() -> Iterator[tuple[str, Array, Path | list[Array], dict[str, object]]]:
+    """A name, the image, a crowd's file or some masks, and the options of `iastaple fuse`."""
+    image, crowd = load("mosaic").image, MOSAIC / "crowd.csv"
+    cells = fill_walls(tifffile.imread(MOSAIC / "reference.tif").astype(np.int32))
+    labels = [np.roll(cells, shift, (0, 1)) for shift in np.ndindex(2, 2)]
+    for method in "vote", *METHODS:
+        yield "mosaic", image, crowd, {"method": method}
+        yield "mosaic", image, crowd, {"method": method, "target": "objects"}
+    for method in "staple", "iastaple-plus":
+        yield "Four label images", image, labels, {"method": method}
+        classes = [(each % 4).astype(np.uint8) for each in labels]
+        yield "Four class masks", image, classes, {"method": method, "target": "classes"}
+    yield "mosaic in eight channels", np.dstack([np.float32(image)] * 8), crowd, {"axes": "YXC"}
+    yield "A draft alone", image, [], {"draft": MOSAIC / "reference.tif"}
+    yield "mosaic with a draft", image, crowd, {"draft": MOSAIC / "reference.tif"}
+    image, _, people = balls(32)
+    for method in "staple", "iastaple-plus":
+        yield "Five label volumes", image, people, {"method": method, "axes": "ZYX"}
+    flat = [
+        np.block([list(row) for row in each.reshape(4, 8, 512, 512)]) for each in (image, *people)
+    ]
+    for method in METHODS:
+        yield "Five masks of objects", flat[0], flat[1:], {"method": method}
+    slips = np.random.default_rng(0).integers(-3, 4, (300, 2))
+    many = [
+        np.roll(people[index % 5][6 + index % 4, :256, :256], slip, (0, 1))
+        for index, slip in enumerate(slips)
+    ]
+    yield "300 masks", image[8, :256, :256], many, {}
+
+
+def memory(scratch: Path) -> None:
+    """Fails if a fusion takes more memory than it was estimated to."""
+    too_low = []
+    for name, image, drawn, options in _memory_jobs():
+        tifffile.imwrite(scratch / "image.tif", image, photometric="minisblack")
+        sources = [drawn] if isinstance(drawn, Path) else []
+        for index, mask in enumerate([] if isinstance(drawn, Path) else drawn):
+            sources.append(scratch / f"worker{index}.tif")
+            tifffile.imwrite(sources[-1], mask)
+        flags = [word for option, value in options.items() for word in (f"--{option}", value)]
+        shutil.rmtree(scratch / "out", ignore_errors=True)
+        flags += ["--out", scratch / "out"]
+        _, peak = iastaple("fuse", scratch / "image.tif", *sources, *flags)
+        shape = image.shape[: 3 if options.get("axes") == "ZYX" else 2]
+        axes = "ZYX" if len(shape) > 2 else None
+        tasks = ia.read_crowd(sources, axes=axes).tasks if sources else ()
+        drafts = ia.read_crowd(options["draft"]).tasks if "draft" in options else ()
+        crowd = Crowd(tasks, drafts=drafts)
+        chosen = {key: options[key] for key in ("method", "target") if key in options}
+        settings = Parameters(**chosen)
+        estimate = memory_needed(shape, crowd, settings, image.nbytes // prod(shape)) / 1e9
+        job = ", ".join([name, *map(str, chosen.values())])
+        print(f"{job:48}{peak:6.2f} GB, estimated {estimate:.2f}", flush=True)
+        too_low += [job] * (estimate < peak)
+    if too_low:
+        sys.exit(f"The estimate is too low for: {'; '.join(too_low)}")
+
+
 def dock(_scratch: Path) -> None:
     """In a process of its own, so that it pays for its imports as a user's napari does."""
     subprocess.run([sys.executable, "-m", "benchmarks.docks"], check=True)
 
 
 def main() -> None:
-    every = start, commands, python, masks, methods, tenfold, volume, slide, experiment, dock
+    every = (
+        start,
+        commands,
+        python,
+        masks,
+        methods,
+        tenfold,
+        volume,
+        slide,
+        memory,
+        experiment,
+        dock,
+    )
     parts = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))

@@ -96,7 +96,7 @@ def test_a_job_beyond_its_cgroups_limit_is_refused(tmp_path, monkeypatch, line, 
     monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
     monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     mask = np.pad(np.ones((9, 9), bool), 1000)
-    with pytest.raises(LimitError, match=r"needs about 0\.6 GB .* container is limited to 0\.4 GB"):
+    with pytest.raises(LimitError, match=r"needs about 0\.8 GB .* container is limited to 0\.4 GB"):
         fuse(mask * 1.0, [mask], progress=False)
 
 

@@ -281,3 +281,16 @@ def test_the_command(iastaple):
     assert "--overwrite" in iastaple(line).stderr
     Path("out/run.json").touch()
     assert "results of a fusion" in iastaple(f"{line} --overwrite").stderr
+
+
+def test_a_crowd_that_is_compared_a_worker_at_a_time_has_the_same_figures(monkeypatch):
+    monkeypatch.setattr("napari_iastaple.evaluation.counterparts._ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("napari_iastaple.evaluation.coincidences._SEGMENTS_AT_ONCE", 50)
+    monkeypatch.setattr("napari_iastaple.evaluation.agreement._GROUPS_AT_ONCE", 4)
+    masks = people(7, "dbeac")
+    agreement = ia.agreement(IMAGE, masks, target="objects")
+    check_pixels(agreement, {name: masks[name] * 1.0 for name in agreement.workers.worker})
+    assert len(agreement.pairs) == 10
+    for pair in agreement.pairs.itertuples():
+        expected = object_f1(masks[pair.worker_a], masks[pair.worker_b])
+        assert pair.object_f1 == pytest.approx(expected)

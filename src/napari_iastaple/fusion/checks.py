@@ -2,6 +2,8 @@
 
 from math import prod
 
+import numpy as np
+
 from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, size_text
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.problem import (
@@ -9,7 +11,7 @@ from napari_iastaple.fusion.problem import (
 )
 from napari_iastaple.geometry.outlines import Outlines
 from napari_iastaple.model.arrays import Array, Mask, Shape
-from napari_iastaple.model.crowd import Crowd
+from napari_iastaple.model.crowd import Crowd, Outline
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections
 from napari_iastaple.runtime.memory import require_memory
@@ -17,14 +19,55 @@ from napari_iastaple.runtime.memory import require_memory
 MOST_PIXELS = 2**30
 """Pixels are numbered with 32-bit integers."""
 _MOST_CHANNELS = 64
+_SAMPLED = 100
+"""So many outlines tell the size of a crowd's."""
+
+# Bytes. `python -m benchmarks.speed memory` checks that their sum is never too low.
+_FOR_THE_PROGRAM = 500_000_000
 _MORE_FOR_A_VOXEL = 25
-"""In bytes. A volume has whole masks to read, sections to join and often slices to fill."""
+"""A volume has whole masks to read, sections to join and often slices to fill."""
+_MORE_WITH_A_DRAFT = 40
+"""For each pixel. A draft is judged, and the image is cut again along it."""
+_COPIES_OF_THE_IMAGE = 2
+_FOR_AN_OUTLINE = 1000
+_FOR_A_ROW = 200
+_FOR_A_CROSSING = 30
+"""For each row of an outline and each outline that lies over it, since they cut each other up."""
 
 
-def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters) -> int:
-    """Roughly the peak memory of a fusion in bytes, from measurements at several sizes."""
+def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters, pixel_bytes: int = 1) -> int:
+    """An upper bound on a fusion's peak memory. `pixel_bytes` is over all of the channels."""
     per_pixel = METHODS[parameters.method].bytes_per_pixel + _MORE_FOR_A_VOXEL * (len(shape) > 2)
-    return 300_000_000 + per_pixel * prod(shape) + 2500 * crowd.polygon_count
+    per_pixel += _MORE_WITH_A_DRAFT * bool(crowd.drafts)
+    outlines = [each for task in (*crowd.tasks, *crowd.drafts) for each in task.outlines]
+    rows, layers = _extent(outlines, shape)
+    return int(
+        _FOR_THE_PROGRAM
+        + (per_pixel + _COPIES_OF_THE_IMAGE * pixel_bytes) * prod(shape)
+        + _FOR_AN_OUTLINE * len(outlines)
+        + (_FOR_A_ROW + _FOR_A_CROSSING * layers) * rows
+    )
+
+
+def _extent(outlines: list[Outline], shape: Shape) -> tuple[float, float]:
+    """About how many runs of pixels the outlines make, and how many lie over each other."""
+    # Multiples of the golden ratio fall evenly, and never in step with the tasks.
+    places = np.arange(_SAMPLED) * 0.618034 % 1 * len(outlines)
+    sample = [outlines[index] for index in np.unique(places.astype(int))] if outlines else []
+    rows = area = 0.0
+    size = np.array(shape[:-3:-1])
+    least, most = size, 0 * size
+    for each in sample:
+        if not len(each.points if each.runs is None else each.runs):
+            continue
+        low, high = (corner.clip(0, size) for corner in each.bounds)
+        least, most = np.minimum(least, low), np.maximum(most, high)
+        if each.runs is None:
+            rows, area = rows + np.mean(high - low), area + np.prod(high - low)
+        else:
+            rows, area = rows + len(each.runs), area + np.sum(each.runs[:, -1] - each.runs[:, -2])
+    scale = len(outlines) / max(len(sample), 1)
+    return scale * rows, scale * area / np.prod((most - least).clip(min=1)) / prod(shape[:-2])
 
 
 def check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) -> None:
@@ -70,14 +113,14 @@ def check_volume(shape: Shape, method: Method) -> None:
         )
 
 
-def check_size(shape: Shape, crowd: Crowd, parameters: Parameters) -> None:
+def check_size(shape: Shape, crowd: Crowd, parameters: Parameters, pixel_bytes: int = 1) -> None:
     """Refuse an image that has too many pixels, or whose fusion would not fit in memory."""
     if prod(shape) > MOST_PIXELS:
         raise LimitError(
             f"The image is {size_text(shape)}, over the limit of {MOST_PIXELS:,} pixels."
         )
     require_memory(
-        memory_needed(shape, crowd, parameters),
+        memory_needed(shape, crowd, parameters, pixel_bytes),
         f"Fusing this image of {size_text(shape)}",
         "Crop the image, or run with more memory.",
     )
@@ -98,7 +141,7 @@ def check_inputs(
             "The image must hold real numbers as (height, width) or (height, width, channels), "
             f"not {pixels.dtype} of shape {pixels.shape}."
         )
-    check_size(shape, crowd, parameters)
+    check_size(shape, crowd, parameters, pixels.itemsize * prod(channels))
     corrected = None if corrections is None else corrections.cells
     for name, layer in (("tissue mask", tissue), ("layer of corrected cells", corrected)):
         if layer is not None and layer.shape != shape:

@@ -253,8 +253,8 @@ class Method(Protocol):
     takes_witnesses: ClassVar[bool] = False
     """Whether neighbouring frames vote on the walls of packed cells."""
     takes_volumes: ClassVar[bool] = True
-    bytes_per_pixel: ClassVar[int] = 35
-    """Of memory at its peak, as measured at several sizes."""
+    bytes_per_pixel: ClassVar[int] = 55
+    """Of memory at its peak, at most; `checks.memory_needed` adds that of the outlines."""
     suspicion_weights: ClassVar[str] = "suspicion"
     """The file in `weights` that says how likely its cells are to be wrong."""
 

@@ -74,9 +74,9 @@ def _enlarge(
             line[column] = upper[column] + (lower[column] - upper[column]) * share
 
 
-def blur(image: Array, sigma: float) -> Array:
+def blur(image: Array, sigma: float, out: Array | None = None) -> Array:
     """A float32 Gaussian filter with mirrored edges."""
-    return ndimage.gaussian_filter(np.asarray(image, np.float32), sigma, truncate=3)
+    return ndimage.gaussian_filter(np.asarray(image, np.float32), sigma, output=out, truncate=3)
 
 
 def local_mean(image: Array, sigma: float) -> Array:

@@ -14,6 +14,7 @@ import skimage
 from scipy import ndimage
 
 from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.runtime.memory import bands
 from napari_iastaple.runtime.parallel import each, in_pieces, kernel, subroutine
 
 BARRED = -1
@@ -299,6 +300,11 @@ def neighbours(labels: Labels) -> tuple[Array, Array, Array]:
 def overlaps(first: Labels, second: Labels) -> tuple[Array, Array, Array]:
     """The sparse overlap table, 0 included: id in `first`, id in `second`, and pixels shared."""
     first, second = (_as_labels(each).reshape(-1) for each in (first, second))
+    if len(some := bands(first.shape)) > 1:
+        tables = [overlaps(first[each], second[each]) for each in some]
+        a, b, shared = map(np.concatenate, zip(*tables, strict=True))
+        a, b, index = unique_pairs(a, b)
+        return a, b, np.bincount(index, shared).astype(np.int64)
     # Pairs are sorted once for each run of like pixels, of which there are few.
     begins = np.ones(len(first), np.bool_)
     begins[1:] = (first[1:] != first[:-1]) | (second[1:] != second[:-1])
@@ -361,9 +367,12 @@ def _look_up(start: int, stop: int, labels: Labels, ids: Labels, found: Labels) 
         out[at] = ids[own[at]]
 
 
-def largest_pieces(labels: Labels) -> Labels:
-    """Each label's largest connected part. The labels themselves, if each is in one piece."""
-    parts = pieces(labels)
+def largest_pieces(labels: Labels, *, walled: bool = False) -> Labels:
+    """Each label's largest connected part. The labels themselves, if each is in one piece.
+
+    Labels that are `walled` touch no others, and their parts are found with less memory.
+    """
+    parts = components(labels > 0) if walled else pieces(labels)
     if parts.max(initial=0) == np.count_nonzero(areas(labels)[1:]):
         return labels
     part, label, area = overlaps(parts, labels)

@@ -1,5 +1,6 @@
 """The areas and perimeters of labels. Packed cells reach to the middle of their walls."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.geometry.trace import trace_rings
 from napari_iastaple.model.arrays import Array, Labels, Mask, Spacing
+from napari_iastaple.runtime.memory import bands
 from napari_iastaple.runtime.parallel import in_pieces, kernel, subroutine
 
 _WALL = -1
@@ -42,27 +44,40 @@ class Extents:
         self.own = measure(self.labels)
         """The cells without their walls."""
         self.ids, self._rim = self.own.ids, rim
-        self._walls, shares = np.zeros(labels.shape, np.bool_), np.zeros((0, 4))
+        self._walls = np.zeros(labels.shape, np.bool_)
         if rim:
             in_pieces(_find_shared_pixels, len(labels), np.pad(self.labels, _MARGIN), self._walls)
-            marked = np.pad(self.labels, 1, mode="edge")
-            np.copyto(marked, _WALL, where=np.pad(self._walls, 1, mode="edge"))
-            shares = np.concatenate(in_pieces(_share_walls, len(labels), marked))
-        self._sharers = np.searchsorted(self.ids, shares[:, 0].astype(np.int32))
-        self._shares, self._places = shares[:, 1], shares[:, 2:]
-        self.area = (self.own.area + self._sum_of_shares(1)).astype(float).round(3)
+        shared = sum(
+            np.bincount(self._sharers(shares), shares[:, 1], len(self.ids))
+            for shares in self._shares()
+        )
+        self.area = (self.own.area + shared).astype(float).round(3)
         """In pixels."""
 
-    def _sum_of_shares(self, values: Array | int) -> Array:
-        return np.bincount(self._sharers, self._shares * values, len(self.ids))
+    def _shares(self) -> Iterator[Array]:
+        """Band by band, rows of a cell's id, a share of a wall pixel, and its row and column."""
+        if self._rim:
+            marked = np.pad(self.labels, 1, mode="edge")
+            np.copyto(marked, _WALL, where=np.pad(self._walls, 1, mode="edge"))
+            for rows in bands(self.labels.shape):
+                yield _share_walls(rows.start, rows.stop, marked)
+
+    def _sharers(self, shares: Array) -> Array:
+        return np.searchsorted(self.ids, shares[:, 0].astype(np.int32))
 
     def covariance(self) -> Array:
         """(n, 2, 2): the second central moments of each area, over (row, column)."""
         products = _own_products(self.labels, self.ids, self.own.centroid)
-        offsets = self._places - self.own.centroid[self._sharers]
-        shift = [self._sum_of_shares(offset) / self.area for offset in offsets.T]
+        shares = np.concatenate([np.zeros((0, 4)), *self._shares()])
+        sharers = self._sharers(shares)
+
+        def summed(values: Array) -> Array:
+            return np.bincount(sharers, shares[:, 1] * values, len(self.ids))
+
+        offsets = shares[:, 2:] - self.own.centroid[sharers]
+        shift = [summed(offset) / self.area for offset in offsets.T]
         for i, j in np.ndindex(2, 2):
-            products[:, i, j] += self._sum_of_shares(offsets[:, i] * offsets[:, j] + (i == j) / 24)
+            products[:, i, j] += summed(offsets[:, i] * offsets[:, j] + (i == j) / 24)
             products[:, i, j] = products[:, i, j] / self.area - shift[i] * shift[j]
         return products
 

@@ -17,6 +17,7 @@ from napari_iastaple.geometry.slices import sheet_shape, unrolled
 from napari_iastaple.model.arrays import Array, Shape, Window
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.parameters import TARGET_KINDS, Target
+from napari_iastaple.runtime.memory import bands
 from napari_iastaple.runtime.parallel import in_pieces, kernel, subroutine
 
 NOT_ANNOTATED, CELL, MEMBRANE = 0, 1, 2
@@ -70,8 +71,11 @@ class Votes:
 
     def sizes(self) -> Array:
         """For each [task, vote], the number of pixels."""
-        lengths = self.runs[:, 1] - self.runs[:, 0]
-        return np.bincount(self.runs[:, 2], lengths, 2 * self.task_count).reshape(-1, 2)
+        sizes = np.zeros(2 * self.task_count)
+        for some in bands(self.runs.shape):
+            start, stop, source = self.runs[some].T
+            sizes += np.bincount(source, stop - start, len(sizes))
+        return sizes.reshape(-1, 2)
 
     def by_worker(self, by_task: Array) -> Array:
         """Add up an array with a row for each task into one with a row for each worker."""

@@ -123,7 +123,9 @@ class Objects:
         said = entries(pieces.said, piece[row], task)
         within = (said > 0) & (entries(self.shows, found[row], (said - 1).clip(min=0)) > 0)
         saw = pieces.sees_all[task] | (said != 0)
-        ballots = row[saw], task[saw], 1 * (said[saw] > 0), voters.data[saw]
+        some = slice(None) if saw.all() else saw
+        ballots = row[some], task[some], (said[some] > 0).view(np.int8), voters.data[some]
+        del said
         shares, steadiness = weighted_vote(*ballots, pieces.area[piece], 2, len(pieces.sees_all))
         say = voters.data * steadiness[task] * saw
         margin = np.bincount(row, np.where(within, say, -say), len(piece))

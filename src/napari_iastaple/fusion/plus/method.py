@@ -18,7 +18,7 @@ class IastaplePlus(Method):
     reads_image = True
     takes_draft = True
     takes_witnesses = True
-    bytes_per_pixel = 65
+    bytes_per_pixel = 70
     suspicion_weights = "suspicion-plus"
 
     cells: Callable[[Problem], Steps] = PackedCells()

@@ -61,11 +61,11 @@ class Context:
 
     def __init__(self, image: Array) -> None:
         self.shape = image.shape
-        padded = np.pad(image.astype(np.float32, copy=False), _MARGIN, mode="symmetric")
-        self._stride = padded.shape[1]
-        self._planes = np.empty((len(_RINGS), *padded.shape), np.float32)
-        for copy, (sigma, *_) in zip(self._planes, _RINGS, strict=True):
-            copy[:] = blur(padded, sigma) if sigma else padded
+        self._planes = np.empty((len(_RINGS), *np.add(image.shape, 2 * _MARGIN)), np.float32)
+        self._planes[0] = np.pad(image, _MARGIN, mode="symmetric")
+        padded, self._stride = self._planes[0], self._planes.shape[2]
+        for copy, ring in zip(self._planes[1:], _RINGS[1:], strict=True):
+            blur(padded, ring[0], out=copy)
         plane, down, right = _TAPS.T
         self._views = np.array(
             [
@@ -118,6 +118,10 @@ class Context:
 
     def chance_at(self, weights: Array, pixels: Array) -> Array:
         """The chance of label 1 at some flat pixel indices."""
+        some = bands((len(pixels), _INPUTS))
+        return np.concatenate([self._chance_at(weights, pixels[each]) for each in some])
+
+    def _chance_at(self, weights: Array, pixels: Array) -> Array:
         rows, columns = np.divmod(pixels, self.shape[1])
         patches = self._planes.reshape(-1)[self._views[0][:, None] + rows * self._stride + columns]
         inner, outer = np.empty((2, _UNITS, len(pixels)), np.float32)

@@ -191,8 +191,10 @@ def _drawn(fragments: Fragments, owner: Array) -> Labels:
     """The cells that the fragments make up, given each one's cell."""
     cells = watershed(relabel(fragments.labels, owner), fragments.height)
     # Fragments that were joined across a junction can stay apart; the smaller parts must go.
-    whole = largest_pieces(cells)
-    return cells if whole is cells else watershed(whole, np.zeros(cells.shape, np.uint8))
+    if (whole := largest_pieces(cells, walled=True)) is cells:
+        return cells
+    del cells
+    return watershed(whole, np.zeros(whole.shape, np.uint8))
 
 
 def _with_corrections(estimate: Estimate, decided: Decided, corrected: Labels) -> Estimate:
@@ -262,7 +264,8 @@ def _painter(
         )
         sharp = draw_lines(levels, width) * np.float32(0.5 / 255)
         # Where exactly a membrane ends is in doubt too.
-        return np.minimum(sharp + blur(sharp, 0.8), 1, out=sharp)
+        sharp += blur(sharp, 0.8)
+        return np.minimum(sharp, 1, out=sharp)
 
     return paint
 

@@ -66,13 +66,17 @@ def open_small_cells(height: Array, outlines: Outlines, weight: Array, line: flo
     _scale_spans(height, spans, (1 - 0.35 * weight)[owners_of(starts)])
 
 
-def cut_into_fragments(height: Array, membrane: Array, gray: Array) -> Fragments:
-    """Flood a landscape of 0 to 1 from each of its hollows.
+def landscape_of(height: Array) -> tuple[Array, Mask]:
+    """Heights of 0 to 1 as uint8, and their hollows."""
+    return (height * np.float32(255)).astype(np.uint8), _hollows(height)
+
+
+def cut_into_fragments(landscape: Array, hollows: Mask, membrane: Array, gray: Array) -> Fragments:
+    """Flood a landscape from each of its hollows.
 
     `membrane` is the pixel classifier's probability. `gray` is near 1 on walls and 0 in cells.
     """
-    landscape = (height * np.float32(255)).astype(np.uint8)
-    labels = watershed(components(_hollows(height)), landscape)
+    labels = watershed(components(hollows), landscape)
     *sides, pixel = wall_contacts(labels)
     lower, higher, wall = unique_pairs(*sides)
     # A copy lets go of the table that it is a column of.

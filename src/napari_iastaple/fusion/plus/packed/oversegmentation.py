@@ -11,6 +11,7 @@ from napari_iastaple.fusion.plus.classifier import PixelClassifier, Tally
 from napari_iastaple.fusion.plus.packed.fragments import (
     Fragments,
     cut_into_fragments,
+    landscape_of,
     open_small_cells,
 )
 from napari_iastaple.fusion.plus.packed.gaps import Looks
@@ -99,11 +100,12 @@ def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
         tally = _tally(lesson.outlines, weight, width, rows)
         height[rows] = tally.blended(lesson.membrane[rows], image_weight)
     del tally
-    yield Step("Finding walls", 0.45, height.copy)
-    height = blur(height, 0.7).clip(0, 1)
+    blur(height, 0.7, out=height).clip(0, 1, out=height)
     open_small_cells(height, problem.polygons, weight, line)
-    fragments = cut_into_fragments(height, lesson.membrane, lesson.gray)
+    landscape, hollows = landscape_of(height)
     del height
+    yield Step("Finding walls", 0.45, lambda: landscape / np.float32(255))
+    fragments = cut_into_fragments(landscape, hollows, lesson.membrane, lesson.gray)
     return _described(fragments, lesson, weight, keep=problem.draft is not None)
 
 
@@ -113,7 +115,9 @@ def along_draft(found: Oversegmentation, draft: Outlines, share: float) -> Overs
     walls = blur(wall_pixels(draft.painted()), 0.6)
     height = (1 - share) / 255 * found.fragments.height + share * (1.5 * walls).clip(max=1)
     lesson = found.lesson
-    fragments = cut_into_fragments(height.astype(np.float32), lesson.membrane, lesson.gray)
+    fragments = cut_into_fragments(
+        *landscape_of(height.astype(np.float32)), lesson.membrane, lesson.gray
+    )
     return _described(fragments, lesson, found.weight, keep=False)
 
 
@@ -255,7 +259,9 @@ def _like_membrane(gray: Array, membrane: Array) -> Array:
     wall, cell = (np.average(some, weights=each**2 + 1e-9) for each in (share, 1 - share))
     # The floor is for walls that are steps in brightness, and no ridges.
     contrast = np.copysign(max(abs(wall - cell), 0.5 * some.std(), 1e-6), wall - cell)
-    return (gray - np.float32(cell)) / np.float32(contrast)
+    scaled = gray - np.float32(cell)
+    scaled /= np.float32(contrast)
+    return scaled
 
 
 def _usual(image: Array, within: Array) -> float:

@@ -74,7 +74,8 @@ def _trust(problem: Problem, pieces: Pieces, overlap: coo_array) -> tuple[Array,
     worker = outlines.task_worker[task]
     peers = (worker[own] != worker[other]) & (shared > OVERLAP * np.minimum(size[own], size[other]))
     own, other, shared = own[peers], other[peers], shared[peers]
-    held = np.max([shared, entries(parts, other, task[own]), entries(parts, own, task[other])], 0)
+    held = np.maximum(entries(parts, other, task[own]), entries(parts, own, task[other]))
+    np.maximum(held, shared, out=held)
     match = (held / (size[own] + size[other] - shared) / OVERLAP - 1).clip(0, 1)
     # A task's specks count for little beside its objects.
     usual = (np.bincount(task, size**2, tasks) + 1) / (np.bincount(task, size, tasks) + 1)
