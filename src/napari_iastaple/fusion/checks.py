@@ -30,8 +30,8 @@ _MORE_WITH_A_DRAFT = 40
 """For each pixel. A draft is judged, and the image is cut again along it."""
 _COPIES_OF_THE_IMAGE = 2
 _FOR_AN_OUTLINE = 1000
-_FOR_A_ROW = 200
-_FOR_A_CROSSING = 30
+_FOR_A_ROW = 150
+_FOR_A_CROSSING = 45
 """For each row of an outline and each outline that lies over it, since they cut each other up."""
 
 
