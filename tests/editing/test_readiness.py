@@ -131,3 +131,11 @@ def test_the_report_says_so_too(tmp_path, names):
         page = (tmp_path / "report.html").read_text("utf-8")
         assert page.count("Outline more objects") == (0 if complete else len(names))
         assert ("Not to be relied on yet" in page) != bool(complete)
+
+
+def test_all_images_of_a_job_ask_for_the_same():
+    works = [taught_by(outlines)[1] for outlines in (3, 1)]
+    for work in works:
+        work.result = replace(work.result, tasks=pd.DataFrame({"worker": ["a"], "task": ["1"]}))
+    job = Job(works, Crowd((Task("a", "1", SQUARES), Task("a", "2", SQUARES[:1]))))
+    assert all("6 more cells" in shortfall(job, work).advice for work in works)

@@ -9,9 +9,11 @@ import pandas as pd
 import pytest
 import tifffile
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 import napari_iastaple as ia
 from napari_iastaple.fusion import engine
+from napari_iastaple.io.images.sources import open_images
 from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE
 from napari_iastaple.project import movie, pipeline
 from tests.jobs import scenes
@@ -95,6 +97,20 @@ def test_neighbours_restore_a_wall_that_fades_in_one_frame(tmp_path, alone):
     project = project_of(tmp_path, [picture(t, 0.04 if t == 2 else 1) for t in range(5)])
     assert not parted(alone(project)[2], 2)
     assert all(parted(result, t) for t, result in enumerate(fused(project)))
+
+
+@pytest.mark.parametrize(("absent", "lacking"), [({2}, set()), ({0, 1, 2}, {0, 1, 2})])
+def test_a_wall_that_left_no_trace_returns_unless_it_is_new(tmp_path, absent, lacking):
+    rng = np.random.default_rng(0)
+    seeds = SIDE * (np.argwhere(np.ones((7, 8))) + rng.uniform(0.3, 0.7, (56, 2)))
+    cells = KDTree(seeds).query(np.moveaxis(np.indices(SHAPE), 0, -1))[1] + 1
+    lines = [walls(np.where((cells == 29) & (t in absent), 28, cells)) for t in range(5)]
+    frames = rng.poisson(50 + 400 * ndimage.gaussian_filter(lines, (0, 1, 1), output=float))
+    image = scenes.save_image(tmp_path / "movie.tif", frames.astype(np.uint16), "TYX")
+    drawn = {"movie_t000.tif": {"a": cells * ~walls(cells) * ~np.isin(cells, (28, 29))}}
+    found = fused(ia.Project(image, drawn, target="cells", complete=False))
+    left, right = map(tuple, seeds[27:29].astype(int))
+    assert {t for t, each in enumerate(found) if each.cells[left] == each.cells[right]} == lacking
 
 
 @pytest.mark.parametrize("born", [1, 3, 4])
@@ -214,3 +230,12 @@ def test_stopping_keeps_the_frames_that_were_begun(tmp_path):
         lambda report: report.image == "movie_t002.tif" and stop.set(), stop
     )
     assert {0, 2} <= found.keys() < set(range(9))
+
+
+@pytest.mark.parametrize(("step", "shape"), [(1, (8, 9, 2)), (0, (8, 9))])
+@pytest.mark.parametrize("blank", [0, 2])
+def test_a_blank_frame_has_the_channels_of_its_movie(tmp_path, blank, step, shape):
+    frames = np.indices((4, 2, 8, 9), np.uint8)
+    pixels = (frames[3] + step * frames[1]) * (frames[0] != blank)
+    images = open_images(scenes.save_image(tmp_path / "m.tif", pixels, "TCYX"))
+    assert [image.load().shape for image in images] == [shape] * 4

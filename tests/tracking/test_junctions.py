@@ -89,3 +89,11 @@ def test_a_cell_that_is_left_out_takes_its_walls_with_it(tmp_path):
     cells[10:13, 10:13] = 5
     table = exported(tmp_path, [cells] * 2, min_pixels=10)
     assert (len(table), table.cell_b.max()) == (10, 4)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_wall_that_slants_into_the_edge_is_at_it(turns):
+    cells = np.full((9, 9), 3, np.int32)
+    cells[:5], cells[5] = [1, 1, 1, 1, 0, 2, 2, 2, 2], 0
+    cells[0] = [1, 1, 1, 0, 0, 2, 2, 2, 2]
+    assert measure_junctions(np.rot90(cells, turns).copy()).at_edge.tolist() == [True] * 3

@@ -5,6 +5,7 @@ from napari_iastaple.model.job import ArrayImage
 from napari_iastaple.plugin.movies import lazy_movie
 from napari_iastaple.plugin.styles import TRACKS
 from napari_iastaple.project.project import Project
+from napari_iastaple.widgets.data.images import ImageChoice
 from tests.widgets.clicks import click
 
 SPOTS = (10, 12), (10, 36), (30, 24)
@@ -36,6 +37,7 @@ def test_a_frame_is_read_only_when_it_is_shown(monkeypatch):
 
 def test_the_slider_leads_and_follows_and_cells_keep_their_colours(movie, viewer, settle):
     assert (movie.layers.image.data.shape, movie.job.current) == ((3, 44, 52), 0)
+    assert viewer.dims.axis_labels[0] == "t"
     movie.display.set_filled(True)
     colours = []
     for frame in (2, 0):
@@ -71,3 +73,13 @@ def test_a_division_is_made_undone_and_cut(movie, guide, settle):
         "Frame 1: now",
         "Frame 2",
     ]
+
+
+def test_a_layer_that_becomes_a_movie_stays_at_its_frame(guide, workspace, viewer, settle):
+    viewer.add_image(np.random.default_rng(0).random((6, 40, 50)), scale=(2, 1, 1))
+    settle()
+    viewer.dims.set_current_step(0, 4)
+    click(guide.findChild(ImageChoice).as_frames)
+    settle()
+    assert (len(workspace.job.images), workspace.job.current) == (6, 4)
+    assert viewer.dims.current_step[0] == 4

@@ -42,9 +42,9 @@ def shortfall(job: Job, work: ImageWork | None) -> Shortfall | None:
         if 0 < len(cells) <= len(reviewed_ids(work)):
             return None
         return Shortfall("Unlike the images learned from", "Check all of it.")
-    outlines = result.model.outlines_seen
-    if result.tasks.empty:
-        outlines = job.learned.outlines_seen if job.learned else job.crowd.polygon_count
+    # All outlines of a job count for each of its images, so that they ask for the same.
+    shared = job.learned.outlines_seen if job.learned else job.crowd.polygon_count
+    outlines = shared if result.tasks.empty else max(shared, result.model.outlines_seen)
     if (learned and outlines >= ENOUGH_CELLS) or _is_annotated(job, result, work.tissue):
         return None
     if not learned and not (cells.support == "draft").any():

@@ -39,6 +39,8 @@ def measure_junctions(
     walls, along, _ = unique_pairs(np.r_[walls, owners[touching]], np.r_[contacts, after[touching]])
     rows, columns = np.unravel_index(along, cells.shape)
     cut = np.isin(rows, (0, len(cells) - 1)) | np.isin(columns, (0, cells.shape[1] - 1))
+    # A slanted wall's last pixel can lie short of the edge that its line reaches.
+    reaches = ((ends == 0) | (ends == cells.shape)).any(axis=(1, 2))
     table = {
         "cell_a": lower,
         "cell_b": higher,
@@ -46,7 +48,7 @@ def measure_junctions(
         "length_um": significant(scaled * (1 if spacing else np.nan)),
         "x_px": means(walls, columns + 0.5, len(lower)).round(2),
         "y_px": means(walls, rows + 0.5, len(lower)).round(2),
-        "at_edge": np.bincount(walls, cut, len(lower)) > 0,
+        "at_edge": np.isin(np.arange(len(lower)), np.r_[walls[cut], owners[reaches]]),
     }
     if pixels is not None:
         for channel, values in enumerate(pixels.reshape(cells.size, -1)[along].T):

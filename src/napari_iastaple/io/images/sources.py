@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, product
@@ -70,7 +70,21 @@ class FileImage:
 
     def load(self) -> Array:
         pixels, _ = self._colours_and_alpha()
-        return _without_copied_channels(pixels.astype(np.uint8) if pixels.dtype == bool else pixels)
+        pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
+        merged = _without_copied_channels(pixels)
+        if merged.ndim < pixels.ndim and pixels.shape[-1] > 1 and self._differ_in_movie():
+            return np.ascontiguousarray(pixels)
+        return merged
+
+    def _differ_in_movie(self) -> bool:
+        """Whether the channels differ in the first, middle or last frame. A blank one hides it."""
+        last = self.layout.frames - 1
+        for frame in {0, last // 2, last} - {self.frame or 0}:
+            with suppress(InputError):  # A damaged frame is reported when its turn comes.
+                pixels = replace(self, frame=frame).load_layers()
+                if _without_copied_channels(pixels).ndim == pixels.ndim:
+                    return True
+        return False
 
     def load_labels(self) -> Array:
         """The frame as whole numbers. Each colour is a label; black and transparent are 0."""

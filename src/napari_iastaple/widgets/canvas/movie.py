@@ -67,7 +67,8 @@ class Slider(QObject):
             lazy_movie(frames, picture, layers.ndim),
             rgb=picture.ndim > layers.ndim,
             contrast_limits=contrast_limits(picture, layers.ndim),
-            axis_labels=("frame", *"zyx"[-layers.ndim :]),
+            # napari does not widen the slider's label for a longer name.
+            axis_labels=("t", *"zyx"[-layers.ndim :]),
             cache=False,  # napari would keep every frame that was played.
         )
         self._shown = movie

@@ -26,6 +26,7 @@ from napari_iastaple.plugin.layers import (
     layer_images,
     share_a_file,
     slide_file,
+    time_axis,
     turned_file,
 )
 from napari_iastaple.widgets.common.controls import (
@@ -248,6 +249,9 @@ class ImageChoice(QWidget):
             # The work goes on in the new project, so there is nothing to offer for recovery.
             workspace.saver.give_up()
         project = earlier.for_images(images, crowd, reference=reference, unsaved=keeping)
+        if layer is not None and (axis := time_axis(images[0])) is not None:
+            shown = round(layer.world_to_data(workspace.viewer.dims.point)[axis])
+            project.set_current(min(max(shown, 0), len(images) - 1))
         kept = project.unsaved and moved_on
         workspace.set_project(project, layer, same_crowd=keeping)
         self.kept.setVisible(kept)

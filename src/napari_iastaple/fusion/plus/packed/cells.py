@@ -17,6 +17,7 @@ from napari_iastaple.fusion.plus.packed.gaps import faded_cells, gaps
 from napari_iastaple.fusion.plus.packed.oversegmentation import (
     Oversegmentation,
     along_draft,
+    from_seeds,
     oversegment,
 )
 from napari_iastaple.fusion.plus.packed.partitions import (
@@ -25,7 +26,7 @@ from napari_iastaple.fusion.plus.packed.partitions import (
     join_plainly_false,
     learn_from_job,
 )
-from napari_iastaple.fusion.plus.packed.time_votes import TimeVotes
+from napari_iastaple.fusion.plus.packed.time_votes import TimeVotes, finer_seeds
 from napari_iastaple.fusion.plus.packed.walls import WallClassifier, cell_shapes
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps, Verdicts
 from napari_iastaple.geometry.filters import blur
@@ -97,9 +98,7 @@ class PackedCells:
             if not problem.stop.is_set():
                 problem.stages.put(learned)
         if problem.witnesses:
-            labels, width = learned.found.fragments.labels, problem.scales.cell_width
-            time = TimeVotes.of(problem.witnesses, labels, width)
-            learned = replace(learned, judge=replace(learned.judge, time=time))
+            learned = yield from self._with_witnesses(problem, learned)
         found, judge = learned.found, learned.judge
         fragments = found.fragments
         pieces = join_plainly_false(fragments.graph, judge)
@@ -139,6 +138,18 @@ class PackedCells:
         )
         return _Fused(estimate, Decided(fragments, learned.judge, owner, is_cell))
 
+    def _with_witnesses(
+        self, problem: Problem, learned: _Learned
+    ) -> Generator[Step, None, _Learned]:
+        found, judge = learned.found, learned.judge
+        if (seeds := finer_seeds(problem.witnesses, found.fragments.labels)) is not None:
+            # The maps that a cut needs are too large to keep for every frame.
+            lesson = found.lesson or (yield from self.oversegment(problem)).lesson
+            found = from_seeds(replace(found, lesson=lesson), seeds)
+            judge = _judge_of(problem, found, judge, problem.draft if judge.draft else None)
+        time = TimeVotes.of(problem.witnesses, found.fragments.labels, problem.scales.cell_width)
+        return replace(learned, found=found, judge=replace(judge, time=time))
+
     def _learned(self, problem: Problem, found: Oversegmentation) -> _Learned:
         judge = first_judge(problem, found)
         classifier, counts = self.learn(found.fragments.graph, judge)
@@ -171,13 +182,17 @@ def _with_draft(problem: Problem, learned: _Learned) -> _Learned:
     if not (weight := draft_log_odds(judge, cells, cover(draft, found.fragments.labels), skill)):
         return learned
     found = along_draft(found, draft, 0.75 * weight / MOST_LOG_ODDS)
-    judge = replace(
-        judge,
-        voters=_voters(problem.polygons, found.cover, problem),
-        draft=_voters(draft, cover(draft, found.fragments.labels), problem),
-        draft_weight=weight,
-    )
+    judge = _judge_of(problem, found, replace(judge, draft_weight=weight), draft)
     return replace(learned, found=found, judge=judge)
+
+
+def _judge_of(
+    problem: Problem, found: Oversegmentation, judge: WallJudge, draft: Outlines | None
+) -> WallJudge:
+    """The same judge, for fragments that were cut again."""
+    labels = found.fragments.labels
+    drafted = None if draft is None else _voters(draft, cover(draft, labels), problem)
+    return replace(judge, voters=_voters(problem.polygons, found.cover, problem), draft=drafted)
 
 
 def _voters(outlines: Outlines, covered: Cover, problem: Problem) -> Voters:

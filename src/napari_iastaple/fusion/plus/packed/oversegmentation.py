@@ -66,7 +66,7 @@ class Oversegmentation:
     cover: Cover
     """Of the fragments by the snapped outlines."""
     lesson: "_Lesson | None"
-    """Kept only if there is a draft, along whose walls the image may be cut again."""
+    """Kept only if there is a draft or a witness, along whose walls the image may be cut again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,8 @@ def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
     del height
     yield Step("Finding walls", 0.45, lambda: landscape / np.float32(255))
     fragments = cut_into_fragments(landscape, hollows, lesson.membrane, lesson.gray)
-    return _described(fragments, lesson, weight, keep=problem.draft is not None)
+    keep = problem.draft is not None or bool(problem.witnesses)
+    return _described(fragments, lesson, weight, keep)
 
 
 def along_draft(found: Oversegmentation, draft: Outlines, share: float) -> Oversegmentation:
@@ -118,6 +119,14 @@ def along_draft(found: Oversegmentation, draft: Outlines, share: float) -> Overs
     fragments = cut_into_fragments(
         *landscape_of(height.astype(np.float32)), lesson.membrane, lesson.gray
     )
+    return _described(fragments, lesson, found.weight, keep=False)
+
+
+def from_seeds(found: Oversegmentation, seeds: Mask) -> Oversegmentation:
+    """Cut the same landscape again, into a fragment for each connected part of `seeds`."""
+    lesson = found.lesson
+    assert lesson is not None
+    fragments = cut_into_fragments(found.fragments.height, seeds, lesson.membrane, lesson.gray)
     return _described(fragments, lesson, found.weight, keep=False)
 
 

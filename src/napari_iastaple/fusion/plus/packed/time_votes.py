@@ -14,9 +14,9 @@ from napari_iastaple.fusion.plus.packed.boundary_votes import Voters
 from napari_iastaple.fusion.plus.packed.fragments import Graph
 from napari_iastaple.fusion.transfer import nearest
 from napari_iastaple.fusion.witnesses import Witness
-from napari_iastaple.geometry.labels import overlaps
+from napari_iastaple.geometry.labels import areas, overlaps, part_cells
 from napari_iastaple.geometry.outlines import Cover
-from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.model.arrays import Array, Labels, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,3 +51,27 @@ class TimeVotes:
         )
         stood, gone = past.clip(min=0), future.clip(max=0)
         return np.asarray(stood + future.clip(0, stood) + gone + past.clip(gone, 0))
+
+
+def finer_seeds(witnesses: Sequence[Witness], fragments: Labels) -> Mask | None:
+    """The fragments, with those parted that hold several cells both earlier and later; or None.
+
+    A wall that left no trace in the image needs such a cut before it can be voted on.
+    """
+    count = int(fragments.max()) + 1
+    earlier, later = np.zeros_like(fragments), np.zeros(count, np.bool_)
+    for witness in witnesses:
+        cells = nearest(witness.cells, fragments.shape)
+        cell, fragment, pixels = overlaps(cells, fragments)
+        held = (witness.say[cell] > 0) & (fragment > 0) & (pixels > areas(cells)[cell] / 2)
+        several = np.bincount(fragment[held], minlength=count) > 1
+        if witness.earlier:
+            # Witnesses come in the order of time, so the nearest places the wall.
+            within = several[fragments]
+            earlier[within] = (cells * np.isin(cells, cell[held]))[within]
+        else:
+            later |= several
+    parted = later & (np.bincount(fragments[earlier > 0], minlength=count) > 0)
+    if not parted.any():
+        return None
+    return np.where(parted[fragments], part_cells(earlier), fragments) > 0
