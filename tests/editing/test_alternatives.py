@@ -11,6 +11,7 @@ from napari_iastaple.editing.alternatives import reason_for
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ArrayImage, Job
+from napari_iastaple.model.result import TIME_REASONS
 from napari_iastaple.project.project import Project
 from tests.editing.scenes import (
     assert_valid,
@@ -80,6 +81,8 @@ def test_the_reason_agrees_with_the_first_alternative():
     offered = editor.alternatives(entry)
     assert reason_for(entry, offered) == reason_for(entry, []) == entry.reason
     assert "more than one" in reason_for(replace(entry, fix="merge"), offered)
+    for reason in TIME_REASONS:
+        assert reason_for(replace(entry, fix="merge", reason=reason), offered) == reason
 
 
 def test_alternatives_worked_out_together_can_be_chosen_in_turn():

@@ -30,6 +30,7 @@ JOINED_BY_SOME = "Workers disagree: some joined it to a neighbour."
 APPEARS_ONCE = "One frame only: it is in neither the frame before nor the one after."
 MERGED_ONCE = "Merged for one frame: it is two or more in the frames before and after."
 SPLIT_ONCE = "Split for one frame: it is part of one in the frames before and after."
+TIME_REASONS = (APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE)
 
 DRAFT_UNUSED = "The draft was not used, since it seems to make more errors than the image alone."
 
