@@ -131,7 +131,8 @@ class AgreementPage(Page):
         self.body.setSpacing(3)
         for widget in self.headline, self.this_image, self.figures:
             self.body.addWidget(widget)
-        self.body.addWidget(self.tabs, 1)
+        # On their own, the scroll area would leave their least height out of its sum.
+        self.body.addWidget(column(self.tabs), 1)
         self.footer.addWidget(self.legend)
         self.footer.addWidget(row(self.disagreement, self.save, stretch=self.disagreement))
 

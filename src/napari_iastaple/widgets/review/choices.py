@@ -37,7 +37,7 @@ class Choices(QWidget):
         self.caption = PlainLabel()
         # A steady height keeps the pictures from moving under the pointer.
         # Three lines of napari's font, which is larger than the one measured here.
-        self.caption.setFixedHeight(4 * self.fontMetrics().lineSpacing())
+        self.caption.setFixedHeight(4 * self.fontMetrics().lineSpacing() + 2)
         self.caption.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.previous = button("◀", session.previous, "Back to the place before (Shift+N)")
         self.next = button("Skip ▶", session.next, "Leave this undecided, and go on (N)")
@@ -51,7 +51,7 @@ class Choices(QWidget):
             picture.clicked.connect(lambda _=False, index=index: session.choose(index))
         for index, picture in enumerate(self.pictures):
             picture.hovered.connect(partial(self._on_hover, index))
-        hint = PlainLabel("Point at one, or press ↓ or ↑, to see it large.")
+        self._hint = PlainLabel("Point at one, or press ↓ or ↑, to see it large.")
 
         grid = self._grid = QGridLayout()
         grid.setSpacing(3)
@@ -63,7 +63,7 @@ class Choices(QWidget):
         layout.setSpacing(2)
         layout.addWidget(row(self.caption, self.previous, self.next, stretch=self.caption))
         layout.addLayout(grid, 1)
-        layout.addWidget(hint)
+        layout.addWidget(self._hint)
         for signal in (session.restarted, session.focused, session.corrected):
             signal.connect(self._start_over)
         for signal in (session.restarted, session.offered):
@@ -94,6 +94,7 @@ class Choices(QWidget):
         session = self._session
         editor, entry, box = session.editor, session.focus, session.focus_window
         self.caption.setText(self._caption())
+        self._hint.setVisible(session.workspace.movie is None)  # The frames need its room.
         for picture in self.alternatives:
             picture.show_picture(None)
             picture.setToolTip("")

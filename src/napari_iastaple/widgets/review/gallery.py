@@ -55,6 +55,7 @@ class Gallery(QWidget):
         layout.addWidget(row(self.correct, self.accept, stretch=self.accept))
         layout.addWidget(self.sheet, 1)
         layout.addStretch()
+        self.sheet.hide()
         session.restarted.connect(self._restart)
         session.corrected.connect(self._fill)
 
@@ -70,7 +71,7 @@ class Gallery(QWidget):
             self.sheet.setParent(window)
             canvas.installEventFilter(self)
             self._place_sheet(canvas)
-        self.sheet.show()
+        self.sheet.setVisible(spread)  # Or else it would claim room under the other tab too.
 
     def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
         if event and event.type() in (QEvent.Type.Move, QEvent.Type.Resize) and self._canvas:
