@@ -174,3 +174,13 @@ def test_only_packed_cells_tick_the_tissue_analyzer_mask(guide, loaded, settle, 
     settle()
     assert boxes["tissue-analyzer"].isChecked() == (target == "cells")
     assert (boxes["labels"].isChecked(), boxes["rois"].isChecked()) == (True, False)
+
+
+def test_a_helper_layer_that_is_shown_again_at_once_is_kept(fused, settle):
+    fused.display.show_probability()
+    layer = fused.layers.get(PROBABILITY)
+    layer.visible = False
+    fused.tidy_layers()
+    fused.display.show_probability()
+    settle()
+    assert fused.layers.get(PROBABILITY) is layer

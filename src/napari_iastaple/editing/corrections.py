@@ -252,13 +252,8 @@ def edited_ids(result: Result, cells: Labels) -> set[int]:
     return edited | ids_in(givers[alone])
 
 
-def cell_count(result: Result, cells: Labels) -> int:
-    """How many cells there are after the edits."""
-    changed = result.cells != cells
-    losers, lost = np.unique(result.cells[changed], return_counts=True)
-    area = _cell_areas(result.cells)
-    gone = ids_in(losers[lost >= area.reindex(losers).to_numpy()])
-    return len((set(area.index.tolist()) - gone) | ids_in(cells[changed]))
+def cell_count(cells: Labels) -> int:
+    return len(measure(cells).ids)
 
 
 def _cell_areas(cells: Labels) -> "Series":

@@ -131,6 +131,7 @@ class Editor:
         """A new cell must not take one of these, or it would inherit a mended link."""
         self._queues: dict[CellFilter, ReviewQueue] = {}
         self._valid_lock = threading.Lock()
+        self._cell_count: int | None = None
         self.set_crowd(crowd)
 
     @property
@@ -171,7 +172,9 @@ class Editor:
         progress = self.queue.progress(
             self.reviewed, self.queue.found_wrong(self.work, self.edited)
         )
-        return replace(progress, cell_count=cell_count(self.result, self._valid))
+        if self._cell_count is None:
+            self._cell_count = cell_count(self._valid)
+        return replace(progress, cell_count=self._cell_count)
 
     def alternatives(self, entry: QueueEntry) -> list[Alternative]:
         """Up to three corrections of a cell of the queue, best first; none if it is gone.
@@ -455,7 +458,7 @@ class Editor:
         if not np.array_equal(self._valid[window], self.cells[window]):
             with self._valid_lock:
                 self._valid[window] = self.cells[window]
-            self.edited = edited_ids(self.result, self.cells)
+            self.edited, self._cell_count = edited_ids(self.result, self.cells), None
         self.changed.emit(window)
 
 

@@ -260,7 +260,7 @@ def review_progress(work: ImageWork, cell_filter: CellFilter = NO_FILTER) -> Rev
     queue = queue_of(work.result, cell_filter)
     edited = edited_ids(work.result, work.cells)
     progress = queue.progress(queue.reviewed(work, edited), queue.found_wrong(work, edited))
-    return replace(progress, cell_count=cell_count(work.result, work.cells))
+    return replace(progress, cell_count=cell_count(work.cells))
 
 
 def count_text(
@@ -271,11 +271,11 @@ def count_text(
         return ""
     if cell_filter:
         gone = len(left_out(work.cells, cell_filter))
-        kept = cell_count(work.result, work.cells) - gone
+        kept = cell_count(work.cells) - gone
         return f"{count(kept, work.result.noun)}, and {gone:,} left out"
     if interval and np.array_equal(work.result.cells, work.cells):
         return work.result.count_text
-    return count(cell_count(work.result, work.cells), work.result.noun)
+    return count(cell_count(work.cells), work.result.noun)
 
 
 def next_image(job: Job, progress: Sequence[ReviewProgress]) -> int:

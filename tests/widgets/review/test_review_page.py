@@ -331,13 +331,14 @@ def test_an_edit_from_python_during_a_fusion_is_kept(guide, fused, settle):
     assert not fused.layers.cells.data[inside].any()
 
 
-def test_a_hidden_page_leaves_the_keys_and_the_mouse_alone(page, guide, workspace):
+def test_a_hidden_page_leaves_the_keys_and_the_mouse_alone(page, guide, workspace, settle):
     layer = workspace.layers.cells
     keys, callbacks = len(workspace.viewer.keymap), len(layer.mouse_drag_callbacks)
     click(page, "Keep")
     guide.open("Data")
     assert len(workspace.viewer.keymap) == keys - 21
     assert len(layer.mouse_drag_callbacks) == callbacks - 1
+    settle()
     assert workspace.layers.get(CORRECTIONS) is None
 
 

@@ -1,6 +1,6 @@
 """Keeping the layers in step with the project."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -237,10 +237,8 @@ class Display(QObject):
     def _draw_crowd(self) -> None:
         placed, tasks = self._workspace.placed, self._workspace.included.tasks
         if placed is not None and self._workspace.job.crowd.tasks:
-            self._workspace.background.run(
-                OUTLINES,
-                lambda: outline_raster(placed.index.of_tasks(tasks), placed.shape),
-                lambda drawn: self._layers.show(OUTLINES, "image", drawn[0], step=drawn[1]),
+            self._draw_raster(
+                OUTLINES, lambda: outline_raster(placed.index.of_tasks(tasks), placed.shape)
             )
 
     def _follow_draft(self) -> None:
@@ -255,11 +253,17 @@ class Display(QObject):
     def _draw_draft(self) -> None:
         if (placed := self._workspace.placed) is not None:
             outlines = [each for task in placed.crowd.drafts for each in task.outlines]
-            self._workspace.background.run(
-                DRAFT,
-                lambda: outline_raster(outlines, placed.shape),
-                lambda drawn: self._layers.show(DRAFT, "image", drawn[0], step=drawn[1]),
-            )
+            self._draw_raster(DRAFT, lambda: outline_raster(outlines, placed.shape))
+
+    def _draw_raster(self, role: str, draw: Callable[[], tuple[Array, float]]) -> None:
+        """A hidden layer that is removed meanwhile does not come back."""
+        hidden = role in self._layers.hidden_helpers()
+
+        def show(drawn: tuple[Array, float]) -> None:
+            if not hidden or self._layers.get(role) is not None:
+                self._layers.show(role, "image", drawn[0], step=drawn[1])
+
+        self._workspace.background.run(role, draw, show)
 
     def _show_estimate(self, probability: Array, step: int) -> None:
         starts, self._live = not self._live, True

@@ -162,10 +162,10 @@ class Layers(QObject):
         self.discard([self._own.pop(role) for role in roles if role in self._own])
         self.changed.emit()
 
-    def remove_hidden_helpers(self) -> None:
-        """Remove the hidden layers that are drawn afresh whenever they are wanted."""
+    def hidden_helpers(self) -> set[str]:
+        """The roles of the hidden layers that are drawn afresh whenever they are wanted."""
         helpers = (r for r in self._own if r not in LASTING and not r.startswith((INNER, WORKER)))
-        self.remove(*(role for role in helpers if not self.is_visible(role)))
+        return {role for role in helpers if not self.is_visible(role)}
 
     def discard(self, layers: Sequence[Layer]) -> None:
         """Take layers out of the viewer at one go, since napari collects garbage after each go."""

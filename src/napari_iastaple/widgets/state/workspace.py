@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
-from qtpy.QtCore import QCoreApplication, QObject, Signal
+from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 from superqt.utils import ensure_main_thread
 
 from napari_iastaple.errors import InputError, OptionError, Remedy
@@ -38,6 +38,8 @@ from napari_iastaple.widgets.state.saving import ProjectSaver
 
 _PLACING = "place the crowd"
 _RANKING = "rank the workers"
+_TIDY_DELAY_MS = 100
+"""Long enough for a page or a result to be painted, and to take up the layers that it needs."""
 
 
 class Workspace(QObject):
@@ -93,6 +95,11 @@ class Workspace(QObject):
         self._placed_shift: Array | None = None
         self._unreadable = False
         self._docks = 0
+        self._image_pending = False
+        self._unused: set[str] = set()
+        self._tidy_timer = QTimer(self)
+        self._tidy_timer.setSingleShot(True)
+        self._tidy_timer.timeout.connect(self._remove_unused)
         self.background = Background(self.report_error)
         self.layers = Layers(viewer)
         self.fusion = Runner(self.background)
@@ -126,7 +133,8 @@ class Workspace(QObject):
 
     @property
     def idle(self) -> bool:
-        return self.background.idle and self.display.idle and self.worker_layers.idle
+        drawn = self.display.idle and self.worker_layers.idle and not self._tidy_timer.isActive()
+        return self.background.idle and drawn
 
     @property
     def job(self) -> Job:
@@ -178,7 +186,11 @@ class Workspace(QObject):
     @property
     def placing(self) -> bool:
         """The crowd is still being laid over the current image."""
-        return self.background.awaits(_PLACING)
+        return self.background.awaits(_PLACING) or (self._image_pending and self._has_crowd)
+
+    @property
+    def _has_crowd(self) -> bool:
+        return bool(self.job.crowd.tasks or self.job.crowd.drafts)
 
     @property
     def unanswered(self) -> bool:
@@ -202,9 +214,17 @@ class Workspace(QObject):
             self.project_closing.emit()
 
     def tidy_layers(self) -> None:
-        """Remove the helper layers that are not on show. Those that made way for a run stay."""
+        """Remove the helper layers that are not on show. Those that made way for a run stay.
+
+        They go a moment later, since napari stops to collect garbage whenever a layer is removed.
+        """
+        self._unused = self.layers.hidden_helpers()
+        if self._unused:
+            self._tidy_timer.start(_TIDY_DELAY_MS)
+
+    def _remove_unused(self) -> None:
         if not self.fusion.running:
-            self.layers.remove_hidden_helpers()
+            self.layers.remove(*self._unused & self.layers.hidden_helpers())
 
     def set_project(
         self, project: Project, image_layer: Image | None = None, *, same_crowd: bool = False
@@ -349,6 +369,7 @@ class Workspace(QObject):
     @ensure_main_thread
     def _enter_image(self) -> None:
         self._pixels, self.cell = None, 0
+        self._image_pending = self.work is not None
         self.background.cancel("image")
         with suppress(InputError):  # Loading an unreadable image says why.
             self.layers.set_image(self.work.image if self.work else None)
@@ -368,17 +389,25 @@ class Workspace(QObject):
     def _on_loaded(self, pixels: Array) -> None:
         self._pixels = pixels
         self.image_loaded.emit(pixels)
+        self._image_pending = False
+        self._start_placing()
 
     def _on_unreadable(self, reason: str) -> None:
         self._unreadable = True
         if self.slider.axis is None:
             self.layers.remove(IMAGE)  # It still shows the image before.
         self.report_error(reason)
+        self._image_pending = False
+        self._start_placing()
 
     def _crowd_shift(self) -> Array | None:
         return None if self.work is None else self.work.crowd_shift
 
     def _place_crowd(self) -> None:
+        self._start_placing()
+        self._set_placed(None)
+
+    def _start_placing(self) -> None:
         analysis, self._placed_shift = self.project.analysis(), self._crowd_shift()
 
         def place() -> PlacedCrowd | OptionError:
@@ -388,9 +417,9 @@ class Workspace(QObject):
                 return error
 
         self.background.cancel(_PLACING)
-        if self.job.crowd.tasks or self.job.crowd.drafts:
+        # Placing holds Python's lock, and would slow napari down while it draws the image.
+        if self._has_crowd and not self._image_pending:
             self.background.run(_PLACING, place, self._on_placed, self._on_misfit)
-        self._set_placed(None)
 
     def _on_placed(self, outcome: PlacedCrowd | OptionError) -> None:
         if isinstance(outcome, OptionError):
