@@ -336,7 +336,7 @@ def test_a_hidden_page_leaves_the_keys_and_the_mouse_alone(page, guide, workspac
     keys, callbacks = len(workspace.viewer.keymap), len(layer.mouse_drag_callbacks)
     click(page, "Keep")
     guide.open("Data")
-    assert len(workspace.viewer.keymap) == keys - 21
+    assert len(workspace.viewer.keymap) == keys - 23
     assert len(layer.mouse_drag_callbacks) == callbacks - 1
     settle()
     assert workspace.layers.get(CORRECTIONS) is None
