@@ -83,7 +83,7 @@ def test_files_are_in_the_slides_coordinates(tmp_path):
     said = iastaple("fuse", *slides.save(tmp_path), "--out", out, *QUICK)
     iastaple("report", out, "--out", tmp_path / "report.html")
     for text in (said, (tmp_path / "report.html").read_text()):
-        assert "No cells were sought outside them" in text
+        assert "Cells were kept only in the boxes and tiles" in text
     cells = pd.concat(map(pd.read_csv, out.glob("*/cells.csv"))).set_index("cell").sort_index()
     assert cells.index.is_unique
     for folder in out.glob("slide_*"):
@@ -166,3 +166,30 @@ def test_arrays_of_the_slides_size_are_read(slide):
     project.fuse(progress=False)
     project.set_current(1)
     assert project.measurements()[["x_px", "y_px", "pixels"]].values.tolist() == [[915, 710, 600]]
+
+
+@pytest.mark.parametrize("kind", ["boxes", "tiles", "outlines", "draft"])
+def test_no_cell_lies_outside_what_was_annotated(tmp_path, kind):
+    rows, columns = np.indices(slides.SHAPE) % 40 - 19.5
+    noise = np.random.default_rng(0).integers(0, 20, slides.SHAPE)
+    image = (150 * (np.hypot(rows, columns) < 10) + noise).astype(np.uint8)
+    # The two overlap, and the image has cells in the corners round them too.
+    corners = [(200, 200)] if kind == "outlines" else [(200, 200), (320, 320)]
+    steps = range(20, 160, 40)
+    inside = [[(x + a, y + b) for a in steps for b in steps] for x, y in corners]
+    turn = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    ring, tasks = 10 * np.c_[np.cos(turn), np.sin(turn)], []
+    for worker in ("ann", "bob", "cy"):
+        for corner, centres in zip(corners, inside, strict=True):
+            frame = [box(*corner, 160)] * (kind in ("boxes", "draft"))
+            outlines = (*frame, *(Outline(ring + centre) for centre in centres))
+            tile = Tile(str(corner), *corner, 160, 160) if kind == "tiles" else None
+            tasks.append(Task(worker, str(corner), outlines, tile=tile))
+    everywhere = [(x, y) for x in range(20, 600, 40) for y in range(20, 600, 40)]
+    draft = drawn(*(Outline(ring + each) for each in everywhere)) if kind == "draft" else None
+    slide = slides.save_tiff(tmp_path / "slide.tif", image)
+    project = ia.Project(slide, Crowd(tuple(tasks)), draft=draft, target="objects")
+    result = project.fuse(progress=False)
+    found = project.measurements()[["x_px", "y_px"]].round(-1).to_numpy().tolist()
+    assert sorted(map(tuple, found)) == sorted({each for own in inside for each in own})
+    assert np.isnan(result.probability[:60]).all()

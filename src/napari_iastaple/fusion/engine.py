@@ -97,6 +97,7 @@ def run(
     classes: Classes | None = None,
     register: bool = True,
     witnesses: tuple[Witness, ...] = (),
+    annotated: Mask | None = None,
 ) -> Generator[Progress, None, Result]:
     """Fuse one image's tasks, reporting progress on the way.
 
@@ -132,6 +133,8 @@ def run(
         Whether all outlines may be moved to where they fit the image.
     witnesses
         Neighbouring frames of a movie, which vote on walls.
+    annotated
+        A cell is kept only if most of it lies here. The other pixels are context, with no answer.
     """
     chosen, shape = method or METHODS[parameters.method], pixels.shape[: 2 + volume]
     crowd = crowd.declared(parameters.complete)
@@ -149,19 +152,23 @@ def run(
             settled = replace(parameters, target="classes")
             check_class_masks(whole, settled)
             problem = prepare(pixels, whole, settled, pooled, volume, register=False)
-            problem = replace(problem, stop=stop or Event())
+            problem = replace(problem, stop=stop or Event(), annotated=annotated)
             given = earlier, corrections, tissue
             return (yield from fuse_class_masks(problem, pixels, known, *given))
         outer = known.outer_crowd(whole)
         result = classify_objects((yield from instances(outer)), outer, known, corrections, pooled)
         inner = partial(run, pixels, tissue=tissue, stop=stop, method=method, volume=volume)
-        return (yield from with_inner(result, whole, known, inner))
+        return (yield from with_inner(result, whole, known, partial(inner, annotated=annotated)))
+
+    def draft_alone(parameters: Parameters, draft: Crowd) -> Problem:
+        problem = prepare(pixels, draft, parameters, None, volume, register=False)
+        return replace(problem, annotated=annotated)
 
     def instances(crowd: Crowd) -> Generator[Progress, None, Result]:
         check_draft(crowd, chosen)
         check_volume(shape, chosen)
         if crowd.drafts and not crowd.tasks and pooled is None:
-            problem = prepare(pixels, crowd.draft, parameters, None, volume, register=False)
+            problem = draft_alone(parameters, crowd.draft)
             return (yield from review_draft(problem, corrections, tissue))
         lone = chosen.takes_draft and is_undisputed(crowd)
         stages = Stages()
@@ -175,7 +182,7 @@ def run(
         problem = replace(
             problem, parameters=settled, stop=stop or Event(), stages=stages, teaching=teaching
         )
-        problem = replace(problem, witnesses=witnesses)
+        problem = replace(problem, witnesses=witnesses, annotated=annotated)
         fixed = _on_sheet(corrections)
         solved, fitting = _at_learned_size(problem, fixed, spacing)
         if rescaled := solved.shape != problem.shape:
@@ -208,7 +215,7 @@ def run(
         if lone and not teaching:
             return (yield from ranked_as_draft(result, problem, corrections, tissue))
         if problem.draft is not None and problem.draft.area.any():
-            alone = partial(prepare, pixels, crowd.draft, settled, None, volume, register=False)
+            alone = partial(draft_alone, settled, crowd.draft)
             return (yield from with_standing_draft(result, problem, alone, corrections, tissue))
         return result
 
@@ -224,11 +231,20 @@ def run(
                 progress = context.run(next, fusion)
             except StopIteration as end:
                 timings[phase] = timings.get(phase, 0) + perf_counter() - started
-                return replace(end.value, timings=timings, auto_target=parameters.target == "auto")
+                result = _without_context(end.value, annotated)
+                return replace(result, timings=timings, auto_target=parameters.target == "auto")
             phase = phase or progress.phase
             timings[phase] = timings.get(phase, 0) + perf_counter() - started
             phase = progress.phase
             yield progress
+
+
+def _without_context(result: Result, annotated: Mask | None) -> Result:
+    """The context gets no answer, so that no training set takes its cells for background."""
+    if annotated is None:
+        return result
+    answered = annotated | (result.cells > 0)
+    return replace(result, probability=np.where(answered, result.probability, np.nan))
 
 
 def finish(

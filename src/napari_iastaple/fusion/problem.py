@@ -86,6 +86,8 @@ class Problem:
     """The model is wanted for other images, even if this one could do without it."""
     witnesses: tuple[Witness, ...] = ()
     """Neighbouring frames, at the image's own size. No stage may depend on them."""
+    annotated: Mask | None = None
+    """On a region of a slide: the pixels that are more than context."""
 
     @property
     def shape(self) -> Shape:

@@ -46,6 +46,7 @@ from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS, Parameters,
 from napari_iastaple.model.result import Corrections, LearnedModel, Progress, Result
 from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.project.movie import Movie, frames_around
+from napari_iastaple.project.slides import annotated_part
 from napari_iastaple.runtime.memory import memory_limit
 
 OnProgress = Callable[[Progress], object]
@@ -163,6 +164,7 @@ class Fusion:
     volume: bool = False
     classes: Classes | None = None
     witnesses: tuple[Witness, ...] = ()
+    annotated: Mask | None = None
 
 
 class Executor(Protocol):
@@ -541,6 +543,7 @@ class _Run:
                 volume=len(work.image.shape) == 3,
                 classes=self._plan.classes,
                 witnesses=witnesses,
+                annotated=annotated_part(job, work.image, crowd),
             )
             if not learning:
                 corrections = collect_corrections(work)

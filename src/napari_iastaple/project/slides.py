@@ -9,10 +9,11 @@ from dataclasses import replace
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.placement import tasks_on_slide
-from napari_iastaple.io.annotations.slide_regions import annotated_regions
+from napari_iastaple.io.annotations.slide_regions import annotated_pixels, annotated_regions
 from napari_iastaple.io.images.sources import Slide, SlideRegion, whole_images
+from napari_iastaple.model.arrays import Mask
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.job import ImageSource, ImageWork
+from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.slide import on_slide_of
 
 
@@ -33,6 +34,13 @@ def with_regions(works: Sequence[ImageWork], crowd: Crowd) -> list[ImageWork]:
             own = _regions(whole, own, crowd, images)
         found += own
     return found
+
+
+def annotated_part(job: Job, image: ImageSource, placed: Crowd) -> Mask | None:
+    """Where a region may have cells, given the crowd that is `placed` on it. None for no region."""
+    if on_slide_of(image) is None:
+        return None
+    return annotated_pixels(placed.tasks if job.crowd.tasks else placed.drafts, image.shape)
 
 
 def _regions(

@@ -24,6 +24,7 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import Job
 from napari_iastaple.model.parameters import Target
 from napari_iastaple.project.pipeline import image_crowd, job_target
+from napari_iastaple.project.slides import annotated_part
 from napari_iastaple.reports.experiment import CLEAN_STAPLE, cleaned
 
 
@@ -48,7 +49,7 @@ def fuse_with_each_method(
     if not crowd.tasks:
         raise InputError(f"There are no tasks on {work.image.name} to run the methods on.")
     pixels, target, methods = work.image.load(), job_target(job), []
-    volume = len(work.image.shape) > 2
+    volume, annotated = len(work.image.shape) > 2, annotated_part(job, work.image, crowd)
     for method, fuser in METHODS.items():
         if stop.is_set():
             return []
@@ -57,7 +58,15 @@ def fuse_with_each_method(
         say(f"Running {method}…")
         settings = replace(job.parameters, method=method, target=target)
         given = crowd if takes_draft(settings) else replace(crowd, drafts=())
-        fusion = engine.run(pixels, given, settings, tissue=work.tissue, stop=stop, volume=volume)
+        fusion = engine.run(
+            pixels,
+            given,
+            settings,
+            tissue=work.tissue,
+            stop=stop,
+            volume=volume,
+            annotated=annotated,
+        )
         result = engine.finish(fusion)
         results = {str(method): result}
         if method == "staple" and not volume:

@@ -88,6 +88,8 @@ def fuse_class_masks(
     yield Progress("Scoring objects and workers", 0.92)
     rows = rows.reshape(shape)
     best, probability = relabel(rows, belief.argmax(axis=1)), _foreground(rows, belief)
+    if problem.annotated is not None:
+        best[~problem.annotated] = 0
     cells = _settled(best, probability, classes, previous, corrections, tissue)
     flat, pattern = as_sheet(cells, shape), patterns.of_pixel
     counts = patterns.confusion(best, len(crowd.tasks), kinds)

@@ -10,7 +10,7 @@ from napari_iastaple.evaluation.ranking import pixel_table, with_outlines, worke
 from napari_iastaple.fusion.draft.errors import UNSEEN_RATE, background_chances, error_chances
 from napari_iastaple.fusion.draft.labels import draft_labels
 from napari_iastaple.fusion.draft.pairs import Regions
-from napari_iastaple.fusion.finish.corrected import make_room, number_cells
+from napari_iastaple.fusion.finish.corrected import annotated_tissue, make_room, number_cells
 from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.plus.classifier import PixelClassifier, Tally, normalised
 from napari_iastaple.fusion.plus.packed.oversegmentation import WIDEST_LINE
@@ -68,6 +68,7 @@ def review_draft(
     shape, packed, scales = problem.image_shape, problem.packed, problem.scales
     drafted = draft_labels(problem.as_drawn, shape, packed) if drafted is None else drafted
     named = drafted if named is None else named
+    tissue = annotated_tissue(drafted, tissue, problem.annotated)
     cells = number_cells(make_room(drafted, corrections, tissue, packed), named, corrections)
     ids = np.union1d([0], np.flatnonzero(areas(cells)))
     number = np.zeros(ids[-1] + 1, np.int32)

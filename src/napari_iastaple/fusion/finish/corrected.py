@@ -26,6 +26,16 @@ def known_labels(corrections: Corrections, packed: bool, membrane_width: float) 
     return known
 
 
+def annotated_tissue(cells: Labels, tissue: Mask | None, annotated: Mask | None) -> Mask | None:
+    """The tissue within what was `annotated`. A cell on its edge stays whole, or goes whole."""
+    if annotated is None:
+        return tissue
+    area = areas(cells)
+    stays = 2 * areas(cells * annotated, len(area)) >= area
+    room = np.where(cells > 0, stays[cells], annotated)
+    return room if tissue is None else room & tissue
+
+
 def make_room(
     cells: Labels, corrections: Corrections | None, tissue: Mask | None, packed: bool
 ) -> Labels:

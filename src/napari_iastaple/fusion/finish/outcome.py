@@ -12,7 +12,7 @@ from napari_iastaple.evaluation.ranking import (
     with_outlines,
     worker_table,
 )
-from napari_iastaple.fusion.finish.corrected import make_room, number_cells
+from napari_iastaple.fusion.finish.corrected import annotated_tissue, make_room, number_cells
 from napari_iastaple.fusion.finish.disagreement import with_disagreement
 from napari_iastaple.fusion.finish.error_features import error_features
 from napari_iastaple.fusion.finish.object_suspicion import (
@@ -75,6 +75,7 @@ def build_result(
 
     # In a volume, only the vote on pieces knows which sections are one cell.
     by_section = problem.volume and estimate.beliefs is None
+    tissue = annotated_tissue(fused.reshape(shape), tissue, problem.annotated)
     cells = make_room(fused.reshape(shape), corrections, tissue, problem.packed)
     cells = number_cells(cells, None if by_section else previous, corrections)
     sheet = as_sheet(cells, shape)

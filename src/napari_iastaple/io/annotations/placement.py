@@ -24,7 +24,7 @@ from napari_iastaple.io.annotations.planes import (
     settle_in_volume,
 )
 from napari_iastaple.io.annotations.reading import Reading, describe_task
-from napari_iastaple.io.annotations.slide_regions import MARGIN, cut_tasks
+from napari_iastaple.io.annotations.slide_regions import cut_tasks
 from napari_iastaple.io.annotations.tiles import moved_task
 from napari_iastaple.io.images.sources import Slide, dimensions_of, whole_images
 from napari_iastaple.io.names import (
@@ -122,8 +122,8 @@ def slide_warnings(image: ImageSource) -> list[str]:
     if (place := on_slide_of(image)) is None:
         return []
     return [
-        f"{place.slide} is too large to fuse whole, so only its annotated regions were fused, with "
-        f"a margin of {MARGIN} px. No cells were sought outside them."
+        f"{place.slide} is too large to fuse whole, so only its annotated regions were fused. "
+        "Cells were kept only in the boxes and tiles, and within each cluster of other outlines."
     ]
 
 

@@ -10,13 +10,14 @@ from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.nesting import bounded, find_regions
 from napari_iastaple.io.annotations.reading import describe_task
 from napari_iastaple.io.images.sources import Slide, SlideRegion
-from napari_iastaple.model.arrays import Array
-from napari_iastaple.model.crowd import Note, Task
+from napari_iastaple.model.arrays import Array, Mask, Shape
+from napari_iastaple.model.crowd import Note, Outline, Task
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.model.slide import OnSlide, on_slide_of
 
 MARGIN = 64
 """Pixels round what was annotated, so that the models see past a cell at its edge."""
+_OUTWARDS = MARGIN * np.array([-1, -1, 1, 1])
 _PIXELS_FOR_AN_ID = 10
 """No cells are so small that a region has more than one for so many of its pixels."""
 _BEYOND = "it lies outside the regions of the slide that this job holds"
@@ -34,7 +35,7 @@ def annotated_regions(
     boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
     for box in (held := [_box(region) for region in kept]):
         boxes = boxes[~((boxes[:, :2] >= box[:2]) & (boxes[:, 2:] <= box[2:])).all(axis=1)]
-    grown = np.c_[np.floor(boxes[:, :2]) - MARGIN, np.ceil(boxes[:, 2:]) + MARGIN].clip(0, size)
+    grown = (_whole_pixels(boxes) + _OUTWARDS).clip(0, size)
     joined = _joined(np.vstack([grown, *held]).astype(int))
     regions, taken = [], 0
     for left, top, right, bottom in joined[np.lexsort(joined.T[:2])].tolist():
@@ -53,6 +54,26 @@ def annotated_regions(
         place = OnSlide(slide.name, slide.shape, left, top, offset)
         regions.append(slide.region(place, (height, width)))
     return regions
+
+
+def annotated_pixels(tasks: Sequence[Task], shape: Shape) -> Mask:
+    """On a region: the tasks' boxes and tiles, and the extent of each cluster of other outlines."""
+    from napari_iastaple.geometry.outlines import paint_outlines
+
+    found = np.zeros(shape, np.bool_)
+    loose = np.vstack([np.empty((0, 4)), *(_boxes(task) for task in tasks if not task.tile)])
+    for box in _joined(_whole_pixels(loose) + _OUTWARDS) - _OUTWARDS:
+        found[_window(box)] = True
+    for task in tasks:
+        if task.tile:
+            rows, columns = window = _window(_boxes(task)[-1])
+            seen, corner = found[window], (-columns.start, -rows.start)
+            if task.ignored is None:
+                seen[:] = True
+            elif seen.size:
+                ignored = moved_outline(Outline(runs=task.ignored), (1, 1), corner)
+                seen |= paint_outlines([ignored], seen.shape) == 0
+    return found
 
 
 def cut_tasks(
@@ -115,6 +136,15 @@ def _box(region: ImageSource) -> Array:
     place, (height, width) = on_slide_of(region), region.shape
     assert place is not None
     return np.array([place.x, place.y, place.x + width, place.y + height])
+
+
+def _whole_pixels(boxes: Array) -> Array:
+    return np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])])
+
+
+def _window(box: Array) -> tuple[slice, slice]:
+    left, top, right, bottom = box.clip(min=0).astype(int)
+    return slice(top, bottom), slice(left, right)
 
 
 def _overlapping(boxes: Array, box: Array) -> Array:
