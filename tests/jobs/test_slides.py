@@ -193,3 +193,14 @@ def test_no_cell_lies_outside_what_was_annotated(tmp_path, kind):
     found = project.measurements()[["x_px", "y_px"]].round(-1).to_numpy().tolist()
     assert sorted(map(tuple, found)) == sorted({each for own in inside for each in own})
     assert np.isnan(result.probability[:60]).all()
+
+
+def test_a_reopened_project_refuses_annotations_elsewhere(slide, tmp_path):
+    ia.Project(slide, drawn(first := triangle(200, 200))).save(tmp_path / "work.iastaple")
+    project = ia.Project.open(tmp_path / "work.iastaple")
+    project.set_crowd(drawn(first, triangle(230, 200)))
+    # The second reaches over the region's edge.
+    for x in (700, 275):
+        with pytest.raises(InputError, match=f"outside the regions .* x = {x}, y = 200"):
+            project.set_crowd(drawn(first, triangle(x, 200)))
+    assert project.crowd.tasks[0].outlines[1].points[0, 0] == 230

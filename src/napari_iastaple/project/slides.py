@@ -9,8 +9,12 @@ from dataclasses import replace
 from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.placement import tasks_on_slide
-from napari_iastaple.io.annotations.slide_regions import annotated_pixels, annotated_regions
-from napari_iastaple.io.images.sources import Slide, SlideRegion, whole_images
+from napari_iastaple.io.annotations.slide_regions import (
+    annotated_pixels,
+    annotated_regions,
+    boxes_beyond,
+)
+from napari_iastaple.io.images.sources import Slide, whole_images
 from napari_iastaple.model.arrays import Mask
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork, Job
@@ -20,7 +24,7 @@ from napari_iastaple.model.slide import on_slide_of
 def with_regions(works: Sequence[ImageWork], crowd: Crowd) -> list[ImageWork]:
     """The work on each image, with each slide's regions as this crowd has them."""
     images = [work.image for work in works]
-    if not any(isinstance(image, Slide | SlideRegion) for image in images):
+    if not any(isinstance(image, Slide) or on_slide_of(image) for image in images):
         return list(works)
     by_whole: dict[str, list[ImageWork]] = {}
     for work in works:
@@ -29,8 +33,7 @@ def with_regions(works: Sequence[ImageWork], crowd: Crowd) -> list[ImageWork]:
     found = []
     for whole in whole_images(images):
         own = by_whole[whole.name]
-        # The slide of a project file has no tiles to read further regions from.
-        if isinstance(whole, Slide) and whole.layout.tiled:
+        if isinstance(whole, Slide):
             own = _regions(whole, own, crowd, images)
         found += own
     return found
@@ -51,6 +54,17 @@ def _regions(
         tasks = tasks_on_slide(crowd if crowd.tasks else crowd.draft, slide, images, [])
     except InputError:
         # Laying the crowd on the images says why, or asks.
+        return works
+    if not slide.layout.tiled:
+        # The slide of a project file has no tiles to read further regions from.
+        beyond = boxes_beyond(slide, tasks, [work.image for work in works])
+        if crowd.tasks and len(beyond):
+            x, y = beyond[0, :2].astype(int)
+            raise InputError(
+                f"Some annotations lie outside the regions of {slide.name} that this project "
+                f"holds, such as at x = {x}, y = {y}, so none were added. A saved project does not "
+                "hold the rest of the slide. Give the slide and all annotations to a new project."
+            )
         return works
     kept = [work.image for work in works if on_slide_of(work.image) and _holds_work(work, crowd)]
     regions = annotated_regions(slide, tasks, kept)

@@ -31,12 +31,9 @@ def annotated_regions(
     A region that is `kept` stays as it is, unless further annotations make it grow.
     """
     size = np.tile(slide.shape[::-1], 2)
-    boxes = np.vstack([np.empty((0, 4)), *map(_boxes, tasks)]).clip(0, size)
-    boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
-    for box in (held := [_box(region) for region in kept]):
-        boxes = boxes[~((boxes[:, :2] >= box[:2]) & (boxes[:, 2:] <= box[2:])).all(axis=1)]
+    boxes = boxes_beyond(slide, tasks, kept)
     grown = (_whole_pixels(boxes) + _OUTWARDS).clip(0, size)
-    joined = _joined(np.vstack([grown, *held]).astype(int))
+    joined = _joined(np.vstack([grown, *map(_box, kept)]).astype(int))
     regions, taken = [], 0
     for left, top, right, bottom in joined[np.lexsort(joined.T[:2])].tolist():
         height, width = bottom - top, right - left
@@ -54,6 +51,16 @@ def annotated_regions(
         place = OnSlide(slide.name, slide.shape, left, top, offset)
         regions.append(slide.region(place, (height, width)))
     return regions
+
+
+def boxes_beyond(slide: Slide, tasks: Sequence[Task], regions: Sequence[ImageSource]) -> Array:
+    """The boxes of those tiles and outlines on the slide that no region holds whole."""
+    size = np.tile(slide.shape[::-1], 2)
+    boxes = np.vstack([np.empty((0, 4)), *map(_boxes, tasks)]).clip(0, size)
+    boxes = boxes[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+    for box in map(_box, regions):
+        boxes = boxes[~((boxes[:, :2] >= box[:2]) & (boxes[:, 2:] <= box[2:])).all(axis=1)]
+    return boxes
 
 
 def annotated_pixels(tasks: Sequence[Task], shape: Shape) -> Mask:
