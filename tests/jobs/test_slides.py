@@ -204,3 +204,16 @@ def test_a_reopened_project_refuses_annotations_elsewhere(slide, tmp_path):
         with pytest.raises(InputError, match=f"outside the regions .* x = {x}, y = 200"):
             project.set_crowd(drawn(first, triangle(x, 200)))
     assert project.crowd.tasks[0].outlines[1].points[0, 0] == 230
+
+
+@pytest.mark.parametrize("ome", [False, True])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_slides_label_and_macro_picture_are_no_images(tmp_path, ome, place):
+    series = [(np.zeros((60, width), np.uint8), None) for width in (70, 200)]
+    series.insert(place, (image := slides.pixels(), (64, 64)))
+    with tifffile.TiffWriter(tmp_path / "scan.tif", ome=ome) as file:
+        for pixels, tile in series:
+            file.write(pixels, tile=tile, metadata={} if ome else None)
+    (region,) = ia.Project(tmp_path / "scan.tif", drawn(triangle(164, 164))).images
+    assert region.name == ("scan_s2_x100_y100.tif" if place else "scan_x100_y100.tif")
+    np.testing.assert_array_equal(region.load(), image[100:248, 100:248])

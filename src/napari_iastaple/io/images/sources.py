@@ -30,6 +30,8 @@ NO_MASK = (
 )
 _ROUNDING = 1e-3
 """How far a label may be from a whole number, after arithmetic in floats."""
+_COMPANION_SHARE = 0.1
+"""The photographs that come with a slide have less than this share of the smallest slide's area."""
 
 
 @dataclass(frozen=True)
@@ -350,12 +352,12 @@ def open_scenes(
 ) -> list[FileImage | UnreadableImage]:
     """Each frame of each series in a file. It is refused only if none of its series opens."""
     with _opening(path) as reader:
-        stored = reader.layouts(path)
-    several = len(stored) > 1
+        stored = _without_companions(reader.layouts(path))
+    several = any(scene > 0 for scene in stored)
     images: list[FileImage | UnreadableImage] = []
     errors = []
-    any_takes_axes = axes is not None and any(layout.takes(axes) for layout in stored)
-    for scene, layout in enumerate(stored):
+    any_takes_axes = axes is not None and any(layout.takes(axes) for layout in stored.values())
+    for scene, layout in stored.items():
         stated = axes or _like_images(layout, like)
         if axes and any_takes_axes and not layout.takes(axes):
             stated = None
@@ -379,6 +381,16 @@ def open_scenes(
     if len(errors) == len(images):
         raise errors[0] if errors else InputError(f"{path} holds no image.")
     return images
+
+
+def _without_companions(layouts: Sequence[Layout]) -> dict[int, Layout]:
+    """A file's series by their places, less a slide's label, macro picture and thumbnail.
+
+    Scanners name these in many ways or not at all, and a label may show a patient's name.
+    """
+    pixels = [layout.size("YX") for layout in layouts]
+    least = _COMPANION_SHARE * limits.PIXELS if max(pixels, default=0) > limits.PIXELS else 0
+    return {scene: layout for scene, layout in enumerate(layouts) if pixels[scene] >= least}
 
 
 def named_in(path: Path, images: Sequence[ImageSource]) -> Sequence[ImageSource]:
