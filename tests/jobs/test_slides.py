@@ -217,3 +217,15 @@ def test_a_slides_label_and_macro_picture_are_no_images(tmp_path, ome, place):
     (region,) = ia.Project(tmp_path / "scan.tif", drawn(triangle(164, 164))).images
     assert region.name == ("scan_s2_x100_y100.tif" if place else "scan_x100_y100.tif")
     np.testing.assert_array_equal(region.load(), image[100:248, 100:248])
+
+
+@pytest.fixture
+def aperio(tmp_path):
+    said = "Aperio Image Library v12\r\n1100x900 (64x64)|AppMag = 40|MPP = 0.2520|Left = 25.7"
+    path = tmp_path / "he.svs"
+    tifffile.imwrite(path, slides.pixels(), tile=(64, 64), description=said, metadata=None)
+    return path
+
+
+def test_an_aperio_slide_has_its_pixel_size(aperio):
+    assert ia.Project(aperio, drawn(triangle(164, 164))).images[0].spacing == (0.252, 0.252)

@@ -1,5 +1,6 @@
 """TIFF files: plain, from ImageJ, and OME."""
 
+import re
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from napari_iastaple.model.arrays import Array
 # Programs fill in a printing resolution, such as 72 or 600 dpi, when they know no pixel size.
 _COARSEST_MICROSCOPE_PIXEL = 20.0
 _RESOLUTION_UNITS = {2: 25_400.0, 3: 1e4, 4: 1e3, 5: 1.0}
+_APERIO_PIXEL = re.compile(r"\|\s*MPP\s*=([^|]*)")
 
 
 def _scenes(file: tifffile.TiffFile) -> list[Any]:
@@ -138,6 +140,9 @@ def _ome_images(xml: str, path: Path) -> list[Any]:
 
 def _tag_spacing(file: tifffile.TiffFile, first: Any) -> list[float | None]:
     """Along Z, Y and X."""
+    aperio = _APERIO_PIXEL.search(first.description)
+    if aperio and (size := micrometres(aperio[1].replace(",", "."), "um")):
+        return [None, size, size]
     imagej = file.imagej_metadata or {}
     width, height = (1 / per_unit if per_unit > 0 else 0 for per_unit in first.resolution)
     if "YResolution" not in first.tags:
