@@ -1,10 +1,12 @@
 """Images that are too large to fuse whole are fused where they are annotated."""
 
+import gc
 import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import roifile
 import shapely
@@ -229,3 +231,16 @@ def aperio(tmp_path):
 
 def test_an_aperio_slide_has_its_pixel_size(aperio):
     assert ia.Project(aperio, drawn(triangle(164, 164))).images[0].spacing == (0.252, 0.252)
+
+
+@pytest.mark.filterwarnings(
+    "error::ResourceWarning", "error::pytest.PytestUnraisableExceptionWarning"
+)
+def test_reading_a_region_leaves_no_file_open(slide):
+    ia.Project(slide, drawn(triangle(164, 164))).images[0].load()
+    assert str(slide) not in [each.path for each in psutil.Process().open_files()]
+    gc.collect()
+
+
+def test_a_regions_name_ends_in_the_slides_suffix(aperio):
+    assert ia.Project(aperio, drawn(triangle(164, 164))).images[0].name == "he_x100_y100.svs"

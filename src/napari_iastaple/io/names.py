@@ -10,7 +10,7 @@ from operator import eq
 from urllib.parse import unquote
 
 PICTURE_SUFFIX = re.compile(
-    r"((\.ome)?\.(tiff?|btf|png|jpe?g|bmp|gif|webp|zarr|czi|nd2|lif)"
+    r"((\.ome)?\.(tiff?|btf|png|jpe?g|bmp|gif|webp|zarr|czi|nd2|lif|svs)"
     r"|\.nii(\.gz)?|(\.seg)?\.nrrd|_seg\.npy)$",
     re.IGNORECASE,
 )

@@ -1,6 +1,7 @@
 """TIFF files: plain, from ImageJ, and OME."""
 
 import re
+import weakref
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -94,10 +95,14 @@ def _values(path: Path, layout: Layout, frame: int) -> Array:
 def _levels(path: Path, layout: Layout) -> list[Any]:
     import zarr  # It is slow to load, and only slides need it.
 
-    # Each store opens the file again while it reads.
     with tifffile.TiffFile(path) as file:
         series = _scenes(file)[layout.scene or 0]
-        return [zarr.open(series.aszarr(level=at), mode="r") for at in range(len(series.levels))]
+        stores = [series.aszarr(level=at) for at in range(len(series.levels))]
+        levels = [zarr.open(store, mode="r") for store in stores]
+    for level, store in zip(levels, stores, strict=True):
+        # A store opens the file again to read, and the viewer reads for as long as it has a level.
+        weakref.finalize(level, store.close)
+    return levels
 
 
 def _has_alpha(path: Path) -> bool:
