@@ -244,3 +244,14 @@ def test_reading_a_region_leaves_no_file_open(slide):
 
 def test_a_regions_name_ends_in_the_slides_suffix(aperio):
     assert ia.Project(aperio, drawn(triangle(164, 164))).images[0].name == "he_x100_y100.svs"
+
+
+def test_a_region_whose_workers_are_excluded_has_no_cells(slide):
+    lone = replace(slides.crowd([1]).tasks[0], worker="eve")
+    project = ia.Project(slide, Crowd((*slides.crowd([0]).tasks, lone)))
+    project.exclude("eve")
+    project.fuse(progress=False)
+    first, second = project.results.values()
+    assert first.cells.any()
+    assert not second.cells.any()
+    assert second.messages[-1].startswith("No annotations are left")

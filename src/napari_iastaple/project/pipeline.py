@@ -556,6 +556,8 @@ class _Run:
             undrawn = sorted({*map(inner_name, self._plan.classes.inner)} - result.inner.keys())
             lacks = (f"Nobody outlined {name!r} on this image, so it has none." for name in undrawn)
             messages = (*warnings, *result.messages, *lacks)
+            if fusion.annotated is not None and not fusion.annotated.any():
+                messages = (*warnings, _REGION_LEFT_OUT)
             return work, replace(result, messages=messages, auto_target=asked == "auto")
         except (ClusterError, CancelledError):
             raise
@@ -592,6 +594,7 @@ _TAKEN_AS_CLASSES = (
     "The masks' values are taken as classes, since a few values cover many patches or wrap round "
     'one another. If each is one object, set the mask kind to "labels".'
 )
+_REGION_LEFT_OUT = "No annotations are left on this region, so no cells were found in it."
 _ALL_EXCLUDED = "Every task is excluded, so there is nothing to fuse."
 
 
