@@ -79,9 +79,13 @@ def test_exchanges_are_marked_even_through_a_point(tmp_path):
 def test_a_wall_that_returns_a_loss_and_a_division_are_no_exchanges(tmp_path):
     speck = np.hypot(*np.indices((100, 100)) - 49.5) < 12
     divided = np.where((quartet(-2) == 1) & np.tri(100, dtype=bool), 5, quartet(-2))
-    frames = [quartet(2), quartet(0), quartet(2), np.where(speck, 5, quartet(0)), quartet(-2)]
-    table = exported(tmp_path, [*frames[:3], divided, *frames[3:]])
-    assert not table[["t1_lost", "t1_gained"]].any(axis=None)
+    movies = (
+        [quartet(2), quartet(0), quartet(2), divided],
+        [np.where(speck, 5, quartet(0)), quartet(-2)],
+    )
+    for frames in movies:
+        table = exported(tmp_path, frames, overwrite=True)
+        assert not table[["t1_lost", "t1_gained"]].any(axis=None)
 
 
 def test_a_cell_that_is_left_out_takes_its_walls_with_it(tmp_path):

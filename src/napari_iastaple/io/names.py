@@ -166,4 +166,5 @@ def _loose(text: str) -> str:
 
 def _flattened(name: str) -> str:
     """Platforms turn punctuation into underscores, drop brackets, and add their own suffix."""
-    return _INNER_SUFFIX.sub("", re.sub(r"\W", "_", re.sub(r"[()]", "", loose_name(name))))
+    # A plus stays, since gfp+ and gfp- are different samples.
+    return _INNER_SUFFIX.sub("", re.sub(r"[^\w+]", "_", re.sub(r"[()]", "", loose_name(name))))

@@ -8,11 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.fft import irfftn, rfftn
+import scipy  # Loads its solver, trees and transforms on first use, which only a movie makes.
 from scipy.ndimage import fourier_gaussian, maximum_filter
-from scipy.optimize import LinearConstraint, milp
 from scipy.sparse import csr_array
-from scipy.spatial import KDTree
 
 from napari_iastaple.geometry.labels import areas, fill_walls, measure, overlaps
 from napari_iastaple.geometry.slices import volume_neighbours
@@ -134,15 +132,19 @@ def link(before: Cells, after: Cells, fixed: Mapping[int, int] | None = None) ->
 
 
 def _nearest(points: Array, places: Array, count: int) -> Array:
-    return np.asarray(KDTree(points).query(places, [*range(1, min(count, len(points)) + 1)])[1])
+    return np.asarray(
+        scipy.spatial.KDTree(points).query(places, [*range(1, min(count, len(points)) + 1)])[1]
+    )
 
 
 def _likely_drifts(before: Cells, after: Cells) -> Iterator[Array]:
     """No drift; a shift of the whole; and for each cell, the step that suits those round it."""
     shape, width, centre = np.array(before.labels.shape), before.width, before.centre
-    own, other = (rfftn(each.edges - np.float32(each.edges.mean())) for each in (before, after))
+    own, other = (
+        scipy.fft.rfftn(each.edges - np.float32(each.edges.mean())) for each in (before, after)
+    )
     spectrum = fourier_gaussian(other * own.conj(), _USUAL_STEP * width / 2, shape[-1])
-    match = irfftn(spectrum, before.labels.shape)
+    match = scipy.fft.irfftn(spectrum, before.labels.shape)
     peaks = np.argwhere(match == maximum_filter(match, 3, mode="wrap"))
     peaks = peaks[np.argsort(-match[*peaks.T], kind="stable")[:_AROUND]]
     shifts = (peaks + shape // 2) % shape - shape // 2
@@ -294,5 +296,6 @@ def _likeliest(fates: _Fates, gain: Array, cells: int, heirs: int) -> Array:
     rows = np.r_[fates.cell, cells + fates.first, cells + fates.second[fates.divides]]
     columns = np.r_[index, index, index[fates.divides]]
     uses = csr_array((np.ones(len(rows)), (rows, columns)), (cells + heirs, len(gain)))
-    solved = milp(-gain, constraints=LinearConstraint(uses, ub=1), integrality=1, bounds=(0, 1))
+    once = scipy.optimize.LinearConstraint(uses, ub=1)
+    solved = scipy.optimize.milp(-gain, constraints=once, integrality=1, bounds=(0, 1))
     return kept[solved.x > 0.5]

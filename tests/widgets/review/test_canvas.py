@@ -23,7 +23,8 @@ def test_lines_stay_thin_at_any_zoom_and_give_way_to_the_brush(page, guide, work
     layers.cells.mode = "pan_zoom"
     qtbot.waitUntil(lambda: layers.is_visible(BORDERS))
     guide.open("Results")
-    assert (layers.get(BORDERS), layers.cells.opacity) == (None, 0.8)
+    assert layers.cells.opacity == 0.8
+    qtbot.waitUntil(lambda: layers.get(BORDERS) is None)
 
 
 def test_a_previewed_merge_takes_the_wall_off_the_canvas(page, workspace, settle):
