@@ -36,7 +36,9 @@ def save_tiff(path, image):
 def save_zarr(path, image):
     group, image = zarr.create_group(path), np.moveaxis(np.atleast_3d(image), -1, 0)
     for name, level in enumerate([image, image[:, ::4, ::4]]):
-        group.create_array(str(name), data=level, chunks=(1, 64, 64))
+        group.create_array(str(name), shape=level.shape, dtype=level.dtype, chunks=(1, 64, 64))[
+            :
+        ] = level
     datasets = [{"path": "0"}, {"path": "1"}]
     group.attrs["ome"] = {"multiscales": [{"axes": list("cyx"), "datasets": datasets}]}
     return path

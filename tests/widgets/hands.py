@@ -6,7 +6,7 @@ import numpy as np
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtGui import QKeySequence
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QOpenGLWidget, QScrollArea, QTabBar
+from qtpy.QtWidgets import QApplication, QOpenGLWidget, QScrollArea, QTabBar
 
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 _Modifier = Qt.KeyboardModifier
@@ -81,6 +81,10 @@ class Hands:
         self.click(bar, bar.tabRect(index).center())
 
     def press(self, keys):
+        # Test processes share a screen, so another's new window may have taken the keyboard.
+        if QApplication.activeWindow() is None:
+            self.window.activateWindow()
+            QTest.qWaitForWindowActive(self.window)
         QTest.keySequence(self.window.windowHandle(), QKeySequence(keys))
         QTest.qWait(5)
 

@@ -243,8 +243,8 @@ def write_counts(path: Path, images: Sequence[Finished]) -> None:
 
 def write_measurements(path: Path, images: Sequence[Finished]) -> None:
     # Images may differ in their channels, and so in their columns.
-    table = pd.concat(map(measurements, images))
-    write_csv(table, path)
+    tables = [measurements(image) for image in images]
+    write_csv(pd.concat([table for table in tables if len(table)] or tables[:1]), path)
 
 
 def pixels_if_any(image: Finished) -> Array | None:
