@@ -76,7 +76,9 @@ class DataPage(Page):
         self.draft.watch.flush()
         sorting = any(map(self.workspace.background.awaits, self._drops))
         readers = self.image, self.workspace.files, self.crowd.layers, self.tissue, self.draft
-        if sorting or self.workspace.placing or any(each.busy for each in readers):
+        busy = sorting or self.workspace.placing or any(each.busy for each in readers)
+        self.workspace.action_waits = busy
+        if busy:
             self._waiting = action
             self._retry.start()
         elif self.workspace.unanswered:

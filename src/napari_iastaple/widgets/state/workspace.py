@@ -97,6 +97,8 @@ class Workspace(QObject):
         self._docks = 0
         self._image_pending = False
         self._unused: set[str] = set()
+        self.action_waits = False
+        """The user asked for something that begins once the input is read."""
         self._tidy_timer = QTimer(self)
         self._tidy_timer.setSingleShot(True)
         self._tidy_timer.timeout.connect(self._remove_unused)
@@ -134,7 +136,7 @@ class Workspace(QObject):
     @property
     def idle(self) -> bool:
         drawn = self.display.idle and self.worker_layers.idle and not self._tidy_timer.isActive()
-        return self.background.idle and drawn
+        return self.background.idle and drawn and not self.action_waits
 
     @property
     def job(self) -> Job:
