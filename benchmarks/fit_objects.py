@@ -5,9 +5,12 @@
 They are fitted on synthetic objects alone, so every real image is new to them.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import ndimage
 
+from benchmarks.synthetic import SIDE, log_uniform, smooth_noise
 from benchmarks.weights import save_array
 from napari_iastaple.fusion.plus.background import SIGNIFICANT, Relief
 from napari_iastaple.fusion.plus.classifier import stacked
@@ -16,7 +19,7 @@ from napari_iastaple.fusion.plus.separate.detection import blank_lesson, cores, 
 from napari_iastaple.geometry.filters import blur
 from napari_iastaple.model.arrays import Array, Labels
 
-SCENES, SIDE, STEPS = 700, 112, 80_000
+SCENES, STEPS = 700, 80_000
 
 
 def scattered(random: np.random.Generator, width: float, sheath: float) -> Labels:
@@ -44,13 +47,7 @@ def scattered(random: np.random.Generator, width: float, sheath: float) -> Label
 def lesson(seed: int) -> tuple[Array, Labels]:
     """Bright objects as some microscope might show them, and their labels."""
     random = np.random.default_rng(seed)
-
-    def between(low: float, high: float) -> float:
-        return float(np.exp(random.uniform(np.log(low), np.log(high))))
-
-    def field(sigma: float) -> Array:
-        values = blur(random.standard_normal((SIDE, SIDE)), sigma)
-        return values / values.std()
+    between, field = partial(log_uniform, random), partial(smooth_noise, random)
 
     width = between(9, 30)
     sheath = width * between(0.12, 0.35) * (random.random() < 0.35)

@@ -6,9 +6,12 @@ They are fitted on synthetic tissue alone, so every real image is new to them. R
 `fit_suspicion` afterwards.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import ndimage
 
+from benchmarks.synthetic import SIDE, log_uniform, smooth_noise
 from benchmarks.weights import save_array
 from napari_iastaple.fusion.plus.classifier import in_local_contrast, stacked
 from napari_iastaple.fusion.plus.network import Context, untrained
@@ -17,19 +20,13 @@ from napari_iastaple.geometry.labels import draw_membranes
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.simulate.tissue import make_tissue
 
-TISSUES, SIDE, STEPS = 600, 112, 80_000
+TISSUES, STEPS = 600, 80_000
 
 
 def lesson(seed: int) -> tuple[Array, Array]:
     """Bright walls as some microscope might show them, and where they are."""
     random = np.random.default_rng(seed)
-
-    def between(low: float, high: float) -> float:
-        return float(np.exp(random.uniform(np.log(low), np.log(high))))
-
-    def field(sigma: float) -> Array:
-        values = blur(random.standard_normal((SIDE, SIDE)), sigma)
-        return values / values.std()
+    between, field = partial(log_uniform, random), partial(smooth_noise, random)
 
     cell = between(9, 40)
     width = between(1.5, min(6, cell / 3))
