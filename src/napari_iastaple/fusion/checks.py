@@ -84,7 +84,7 @@ def check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) -> 
 
 def takes_draft(parameters: Parameters) -> bool:
     """Whether a fusion with this method and target can start from a draft."""
-    return METHODS[parameters.method].takes_draft and parameters.target != "classes"
+    return METHODS[parameters.method].takes_draft and not parameters.kind.by_pixel
 
 
 def check_draft(crowd: Crowd, method: Method) -> None:

@@ -19,6 +19,7 @@ _DENIED_SUSPICION = 0.1
 _ERRORS_PER_WALL = 2
 """A wall that is wrong spoils the cells on both of its sides."""
 _MOST_SUSPECT, _POWERS = 0.9, np.geomspace(1, 50, 20)
+"""The highest mean suspicion, and the powers tried on each cell's chance of being right."""
 _OVERRULED = "Overruled: a worker drew a wall in it, which the image does not show."
 _UNMATCHED = "Workers disagree: no outline fits it."
 _FAINT_AROUND = "Faint wall: one of its walls may not be real."
