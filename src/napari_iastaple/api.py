@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.options import MaskKind, Pages, Value, Values
 from napari_iastaple.io.inputs import Annotations, Picture, Pictures
+from napari_iastaple.io.inputs.masks import label_frames
 from napari_iastaple.model.parameters import MethodName, Parameters, Target
 from napari_iastaple.model.result import Result
 from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.project.pipeline import OnProgress
 from napari_iastaple.project.project import Project
+from napari_iastaple.tracking.tracks import link_frames, track_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -245,7 +247,4 @@ def track(labels: Pictures, *, axes: str | None = None) -> "DataFrame":
     A row for each `frame`, counted from 0, and `cell`, with its `track` and its `parent`: the track
     that divided into it, or 0.
     """
-    from napari_iastaple.io.inputs.masks import label_frames
-    from napari_iastaple.tracking.tracks import link_frames, track_table
-
     return track_table(link_frames(label_frames(labels, axes)))

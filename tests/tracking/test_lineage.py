@@ -12,7 +12,7 @@ from traccuracy.loaders import load_ctc_data
 import napari_iastaple as ia
 from napari_iastaple.cli.files import export_command
 from napari_iastaple.errors import InputError
-from napari_iastaple.tracking import linking
+from napari_iastaple.tracking import cache
 
 OPTIONS = {"method": "vote", "target": "objects", "mask_kind": "labels", "threads": 1}
 
@@ -75,8 +75,8 @@ def test_the_measurements_name_the_mother(project):
 
 def test_a_correction_relinks_only_the_pairs_beside_it(project, monkeypatch):
     project.tracks()
-    calls, link = [], linking.link
-    monkeypatch.setattr(linking, "link", lambda *given: calls.append(1) or link(*given))
+    calls, link = [], cache.link
+    monkeypatch.setattr(cache, "link", lambda *given: calls.append(1) or link(*given))
     project.set_current(1)
     project.editor().delete(cell(project, 1, 3))
     assert project.analysis().tracks().track.nunique() == 7

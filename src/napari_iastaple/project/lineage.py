@@ -14,6 +14,7 @@ from napari_iastaple.io.images.sources import movies_in
 from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.tracking.cache import Frame, LinkCache
+from napari_iastaple.tracking.tracks import track_table
 
 _Step = tuple[int, dict[int, int]]
 """An image's index, and the `links` to give it."""
@@ -32,8 +33,6 @@ def movie_tracks(
     movies: Iterable[range], frames: Sequence[Frame | None], cache: LinkCache
 ) -> pd.DataFrame:
     """One table for movies that are ranges of `frames`. A frame that is None ends every track."""
-    from napari_iastaple.tracking.tracks import track_table  # Loads SciPy's solver.
-
     tables, last = [track_table(()).assign(image="")], 0
     for movie in movies:
         for _, indices in groupby(movie, lambda at: frames[at] is None):

@@ -4,16 +4,12 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from hashlib import sha1
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from napari_iastaple.model.arrays import Labels
-
-# Every project has a cache, and only a movie should pay for loading SciPy's solver.
-if TYPE_CHECKING:
-    from napari_iastaple.tracking.linking import Cells
-    from napari_iastaple.tracking.tracks import Links
+from napari_iastaple.tracking.linking import Cells, link
+from napari_iastaple.tracking.tracks import Links
 
 Frame = tuple[str, Callable[[], Labels], Mapping[int, int]]
 """A name, what gives the cells, and the user's word on where some of them come from."""
@@ -26,10 +22,8 @@ class LinkCache:
         self._links: dict[str, tuple[object, Links]] = {}
         self._lock = threading.Lock()
 
-    def link_frames(self, frames: Iterable[Frame]) -> Iterator["Links"]:
+    def link_frames(self, frames: Iterable[Frame]) -> Iterator[Links]:
         """It holds only two frames at a time."""
-        from napari_iastaple.tracking.linking import Cells
-
         before, earlier = None, b""
         for name, load, fixed in frames:
             # The user may be painting in the original.
@@ -44,11 +38,7 @@ class LinkCache:
             before, earlier = after, digest
 
 
-def _linked(
-    before: "Callable[[], Cells] | None", after: "Cells", fixed: Mapping[int, int]
-) -> "Links":
-    from napari_iastaple.tracking.linking import link
-
+def _linked(before: Callable[[], Cells] | None, after: Cells, fixed: Mapping[int, int]) -> Links:
     if before is None:
         return after.ids, np.zeros_like(after.ids)
     # A link whose origin an edit has removed waits for the edit to be undone.

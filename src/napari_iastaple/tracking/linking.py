@@ -131,10 +131,12 @@ def link(before: Cells, after: Cells, fixed: Mapping[int, int] | None = None) ->
     return origin
 
 
-def _nearest(points: Array, places: Array, count: int) -> Array:
-    return np.asarray(
-        scipy.spatial.KDTree(points).query(places, [*range(1, min(count, len(points)) + 1)])[1]
+def nearest(points: Array, places: Array, count: int) -> tuple[Array, Array]:
+    """For each place, the distances and the indices of up to `count` nearest points."""
+    apart, near = scipy.spatial.KDTree(points).query(
+        places, [*range(1, min(count, len(points)) + 1)]
     )
+    return np.asarray(apart), np.asarray(near)
 
 
 def _likely_drifts(before: Cells, after: Cells) -> Iterator[Array]:
@@ -163,8 +165,8 @@ def _likely_drifts(before: Cells, after: Cells) -> Iterator[Array]:
     yield 0 * shift
     if np.linalg.norm(shift) > _USUAL_STEP * width:
         yield shift
-    near = np.concatenate([_nearest(after.centre, centre + by, _AROUND) for by in (0, shift)], 1)
-    around = _nearest(centre, centre, 2 * _AROUND)
+    near = np.concatenate([nearest(after.centre, centre + by, _AROUND)[1] for by in (0, shift)], 1)
+    around = nearest(centre, centre, 2 * _AROUND)[1]
     yield np.median(best(around, after.centre[near] - centre[:, None])[around], axis=1)
 
 
@@ -173,8 +175,7 @@ def _drifted(before: Cells, after: Cells, chosen: _Fates, expected: Array) -> Ar
     if len(chosen.cell) < 2:
         return expected
     steps = _joined(after, chosen)[0] - before.centre[chosen.cell]
-    around = _nearest(before.centre[chosen.cell], before.centre, _AROUND)
-    apart = np.linalg.norm(before.centre[chosen.cell][around] - before.centre[:, None], axis=-1)
+    apart, around = nearest(before.centre[chosen.cell], before.centre, _AROUND)
     odd = np.linalg.norm(steps[around] - np.median(steps[around], axis=1)[:, None], axis=-1)
     width = before.width
     weight = (apart > 0) / (1 + (apart / width) ** 2) / (1 + (2 * odd / width) ** 2) + 1e-12
@@ -182,7 +183,7 @@ def _drifted(before: Cells, after: Cells, chosen: _Fates, expected: Array) -> Ar
 
 
 def _possible(expected: Array, after: Cells) -> _Fates:
-    near = _nearest(after.centre, expected, _CANDIDATES)
+    near = nearest(after.centre, expected, _CANDIDATES)[1]
     one, other = np.triu_indices(near.shape[1])
     cell = np.arange(len(near)).repeat(len(one))
     fates = _Fates(cell, near[:, one].reshape(-1), near[:, other].reshape(-1))
@@ -221,8 +222,8 @@ def _log_odds(
     known = earlier or fates.where(np.zeros(0, np.intp))
     width, axes, plain = before.width, expected.shape[1], known.where(~known.divides)
     # Before any link is known, the nearest cells tell how far free ones wander.
-    nearest = after.centre[_nearest(after.centre, expected, 1)[:, 0]] - expected
-    usual = max(_USUAL_STEP * width, float(np.median(abs(nearest))))
+    shortest = after.centre[nearest(after.centre, expected, 1)[1][:, 0]] - expected
+    usual = max(_USUAL_STEP * width, float(np.median(abs(shortest))))
     step = _spread(after.centre[plain.first] - expected[plain.cell], usual)
     growth = _spread(after.size[plain.first] - before.size[plain.cell], _USUAL_GROWTH)
     mothers = known.where(known.divides)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from napari_iastaple.geometry.labels import areas, measure, overlaps
 from napari_iastaple.model.arrays import Array, Labels, Shape
-from napari_iastaple.tracking.linking import Cells, link
+from napari_iastaple.tracking.linking import Cells, link, nearest
 
 _AROUND = 16
 """A place moves, and fits, as do so many cells round it: about two rings."""
@@ -45,7 +44,7 @@ class Motion:
         """Where points of the first frame lie in the second."""
         if not len(self.start):
             return points
-        apart, near = _nearest(self.start, points)
+        apart, near = nearest(self.start, points, _AROUND)
         weight = (1 + (apart / self.width) ** 2) ** -2.0
         steps = np.einsum("pc,pcx->px", weight, (self.end - self.start)[near])
         return np.asarray(points + steps / weight.sum(axis=1, keepdims=True))
@@ -73,15 +72,10 @@ class MovedFrame:
         area, found = areas(cells), measure(cells)
         iou = shared / (area[own] + areas(moved)[theirs] - shared)
         matched = np.isin(found.ids, own[iou > (_SAME_PACKED if packed else _SAME_SEPARATE)])
-        share = matched[_nearest(found.centroid, found.centroid)[1]].mean(axis=1)
+        share = matched[nearest(found.centroid, found.centroid, _AROUND)[1]].mean(axis=1)
         fit = np.zeros(len(area))
         fit[found.ids] = np.interp(share, [_LEAST_SHARE, 1], [0, 1])
         return cls(moved, own, theirs, shared, iou, fit)
-
-
-def _nearest(points: Array, places: Array) -> tuple[Array, Array]:
-    apart, near = KDTree(points).query(places, [*range(1, min(_AROUND, len(points)) + 1)])
-    return np.asarray(apart), np.asarray(near)
 
 
 def _fetched(labels: Labels, path: Sequence[Motion]) -> Labels:
