@@ -31,7 +31,7 @@ from napari_iastaple import fuse
 from napari_iastaple.geometry.labels import draw_membranes, part_cells
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.parameters import METHODS
+from napari_iastaple.model.parameters import METHOD_NAMES
 from napari_iastaple.model.result import Result
 
 FRACTIONS = 1, 0.3, 0.1
@@ -51,7 +51,7 @@ def runs(cases: Iterable[Case], fraction: float, draws: int = DRAWS, **settings:
 
 
 @cache
-def usual_runs(fraction: float, method: str = METHODS[0]) -> Runs:
+def usual_runs(fraction: float, method: str = METHOD_NAMES[0]) -> Runs:
     return runs(map(load, SMALL_CASES), fraction, method=method)
 
 
@@ -79,7 +79,7 @@ def methods() -> None:
         found = [usual_runs(fraction, method) for fraction in FRACTIONS]
         return [f"`{method}`", *map(wrong, found), iou(found[0]), queued(found[1])]
 
-    table(["Method", *SHARES, "IoU at 100%", "Errors queued at 30%"], map(row, METHODS))
+    table(["Method", *SHARES, "IoU at 100%", "Errors queued at 30%"], map(row, METHOD_NAMES))
 
 
 def harder() -> None:
@@ -177,7 +177,7 @@ def ranking() -> None:
         "Spammers flagged",
         "Others flagged",
     ]
-    table(header, map(row, METHODS))
+    table(header, map(row, METHOD_NAMES))
 
 
 def main() -> None:

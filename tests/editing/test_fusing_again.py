@@ -10,7 +10,7 @@ from napari_iastaple.editing.corrections import adopt_result, collect_correction
 from napari_iastaple.fusion.plus.teaching import would_teach
 from napari_iastaple.model.crowd import Exclusions
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
-from napari_iastaple.model.parameters import METHODS, Parameters
+from napari_iastaple.model.parameters import METHOD_NAMES, Parameters
 from napari_iastaple.project.project import Project
 from napari_iastaple.simulate.sample import make_sample
 from tests.editing.scenes import assert_valid, ids, patched, path
@@ -47,7 +47,7 @@ def changes(job, sample):
     yield "a tissue mask"
     job.images[0].tissue = None
     for target in ("objects", "cells"):
-        for method in METHODS:
+        for method in METHOD_NAMES:
             job.parameters = Parameters(method=method, target=target)
             yield f"{method} on {target}"
 
@@ -75,7 +75,7 @@ def test_corrections_outlive_every_change(sample):
             assert_valid(cells)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHOD_NAMES)
 def test_corrections_bring_the_workers_scores_nearer_the_truth(sample, method):
     """One worker outlines each cell three pixels off, and so often that the fusion follows."""
     honest = make_sample(shape=(128, 160), workers=1, cheats=0, passes=1).crowd.tasks

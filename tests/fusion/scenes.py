@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
-from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.parameters import Parameters
+from napari_iastaple.runtime.progress import finish
 
 SIDE, ROWS, COLUMNS = 20, 6, 7
 SHAPE = ROWS * SIDE + 1, COLUMNS * SIDE + 1
@@ -62,9 +63,11 @@ def is_the_grid(cells):
 
 def fused(image, tasks, **settings):
     settings.setdefault("target", "cells")
-    names = {"previous", "corrections", "tissue", "pooled", "cache"} & settings.keys()
+    names = {"previous", "corrections", "tissue", "pooled"} & settings.keys()
     extras = {name: settings.pop(name) for name in names}
-    return finish(run(image, Crowd(tuple(tasks)), Parameters(**settings), **extras))
+    cache = settings.pop("cache", None)
+    fusion = Fusion(image, Crowd(tuple(tasks)), Parameters(**settings), **extras)
+    return finish(fusion.steps(cache=cache))
 
 
 def painted(worker, mask):

@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from napari_iastaple.errors import InputError, OptionError
-from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.models import pool_models
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.model.crowd import Crowd, Outline, Task
-from napari_iastaple.model.parameters import METHODS, TARGETS, Parameters
+from napari_iastaple.model.parameters import METHOD_NAMES, TARGETS, Parameters
 from napari_iastaple.model.result import Corrections
+from napari_iastaple.runtime.progress import finish
 from tests.fusion.scenes import (
     ALL,
     SHAPE,
@@ -33,7 +34,7 @@ from tests.fusion.scenes import (
     task,
 )
 
-every_method = pytest.mark.parametrize("method", METHODS)
+every_method = pytest.mark.parametrize("method", METHOD_NAMES)
 
 
 def assert_well_formed(result):
@@ -70,7 +71,7 @@ def test_stopping_at_any_moment_keeps_an_estimate(method):
             if len(seen) == reports:
                 stop.set()
 
-        result = finish(run(photograph(), crowd, parameters, stop=stop), watch)
+        result = finish(Fusion(photograph(), crowd, parameters).steps(stop=stop), watch)
         assert result.stopped == stop.is_set()
         assert len(seen) <= reports + 7
         assert is_the_grid(result.cells)
@@ -81,7 +82,9 @@ def test_a_stopped_run_or_another_method_is_no_shortcut(method):
     image, tasks, stop = photograph(noise=0.3), careful(), Event()
     stop.set()
     cache, whole = FusionCache(), fused(image, tasks, method=method)
-    finish(run(image, Crowd(tuple(tasks)), Parameters(method=method), stop=stop, cache=cache))
+    finish(
+        Fusion(image, Crowd(tuple(tasks)), Parameters(method=method)).steps(stop=stop, cache=cache)
+    )
     for _ in ("after a stopped run", "after another method"):
         again = fused(image, tasks, method=method, cache=cache)
         assert np.array_equal(again.probability, whole.probability)
@@ -96,7 +99,7 @@ def test_progress_rises_and_streams_the_estimate():
         if progress.probability:
             frames.append(progress.probability())
 
-    result = finish(run(photograph(), Crowd(tuple(careful())), Parameters()), watch)
+    result = finish(Fusion(photograph(), Crowd(tuple(careful())), Parameters()).steps(), watch)
     assert fractions == sorted(fractions)
     assert len(frames) > Parameters.averaging_sweeps
     assert np.array_equal(frames[-1], result.probability)
@@ -138,7 +141,7 @@ rings = st.lists(st.tuples(st.floats(-20, 60), st.floats(-20, 60)), min_size=3, 
     shape=st.tuples(st.integers(1, 40), st.integers(1, 40)),
     drawn=st.lists(st.lists(rings, max_size=5), min_size=1, max_size=3),
     contrast=st.sampled_from([0, 1e-20, 1, 1e20]),
-    method=st.sampled_from(METHODS),
+    method=st.sampled_from(METHOD_NAMES),
     target=st.sampled_from(TARGETS),
 )
 def test_any_outlines_give_a_well_formed_result_or_a_message(
@@ -266,7 +269,7 @@ def test_after_a_correction_the_image_is_not_learned_again():
     crowd, cache, phases = Crowd(tuple(careful())), FusionCache(), []
     for _ in range(2):
         phases.append([])
-        steps = run(photograph(), crowd, Parameters(), cache=cache)
+        steps = Fusion(photograph(), crowd, Parameters()).steps(cache=cache)
         finish(steps, lambda progress: phases[-1].append(progress.phase))
     assert ["Learning the image" in each for each in phases] == [True, False]
 

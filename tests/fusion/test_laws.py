@@ -13,12 +13,13 @@ from skimage.segmentation import find_boundaries
 
 from napari_iastaple import Project, fuse
 from napari_iastaple.errors import OptionError
-from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.plus.method import IastaplePlus
 from napari_iastaple.fusion.plus.separate.objects import fuse_objects
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.parameters import Parameters
+from napari_iastaple.runtime.progress import finish
 from tests.fusion.scenes import painted
 from tests.random_labels import random_labels
 
@@ -257,7 +258,9 @@ def test_a_result_that_is_far_from_everybody_says_so(spoil):
     crowd = Crowd(tuple(painted(f"{at}", rough(truth, at)) for at in range(3)))
 
     def warned(method):
-        result = finish(run(1.0 * truth, crowd, Parameters(target="objects"), method=method))
+        result = finish(
+            Fusion(1.0 * truth, crowd, Parameters(target="objects"), method=method).steps()
+        )
         return any("Do not trust" in each for each in result.messages)
 
     assert warned(IastaplePlus(objects=spoiled))

@@ -8,14 +8,15 @@ import pytest
 from scipy import ndimage
 
 from napari_iastaple import fuse, read_crowd
-from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.model.learned import PlusModel
-from napari_iastaple.model.parameters import METHODS, Parameters
+from napari_iastaple.model.parameters import METHOD_NAMES, Parameters
 from napari_iastaple.model.result import Corrections
+from napari_iastaple.runtime.progress import finish
 from tests.fusion.scenes import fused, painted
 
 SHAPE = 150, 180
@@ -23,7 +24,7 @@ EVERY = range(30)
 """Five rows of six discs, in reading order."""
 LEFT = [index for index in EVERY if index % 6 < 3]
 BLANK = np.zeros(SHAPE)
-every_method = pytest.mark.parametrize("method", METHODS)
+every_method = pytest.mark.parametrize("method", METHOD_NAMES)
 
 
 def centre(index):
@@ -57,7 +58,7 @@ def masks(worker, which=EVERY):
 
 def objects(image, tasks, drafts=(), **settings):
     parameters = Parameters(target="objects", **settings)
-    return finish(run(image, Crowd(tuple(tasks), drafts=tuple(drafts)), parameters))
+    return finish(Fusion(image, Crowd(tuple(tasks), drafts=tuple(drafts)), parameters).steps())
 
 
 def found(result, support=None):
@@ -219,7 +220,7 @@ def test_the_live_layer_settles_on_the_result():
     frames = []
     parameters = Parameters(target="objects", learning_sweeps=12, averaging_sweeps=15)
     result = finish(
-        run(BLANK, Crowd(tuple(disputed())), parameters),
+        Fusion(BLANK, Crowd(tuple(disputed())), parameters).steps(),
         lambda progress: progress.change is None or frames.append(progress.probability()),
     )
     changes = abs(np.diff(frames, axis=0)).sum(axis=(1, 2))
@@ -233,7 +234,9 @@ def test_a_stopped_run_gives_the_consensus_so_far():
     stop = Event()
     stop.set()
     crowd = Crowd(tuple(polygons(name, LEFT) for name in "ab"))
-    result = finish(run(photograph(discs()), crowd, Parameters(target="objects"), stop=stop))
+    result = finish(
+        Fusion(photograph(discs()), crowd, Parameters(target="objects")).steps(stop=stop)
+    )
     assert result.stopped
     assert found(result) == LEFT
 
@@ -287,7 +290,7 @@ def test_a_terrible_draft_does_no_harm():
 
 def test_touching_labels_from_files_give_their_eighteen_objects(data):
     case = data / "faults" / "touching-labels"
-    for method in METHODS:
+    for method in METHOD_NAMES:
         crowd = read_crowd(case / "masks")
         result = fuse(case / "nuclei.tif", crowd, target="objects", method=method, progress=False)
         assert len(result.cell_table) == 18

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.plus.classifier import TOO_LITTLE
 from napari_iastaple.fusion.plus.method import IastaplePlus
 from napari_iastaple.fusion.plus.packed import oversegmentation
@@ -12,6 +12,7 @@ from napari_iastaple.fusion.plus.packed.cells import PackedCells
 from napari_iastaple.model.crowd import Crowd, Outline, Task, Tile
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections
+from napari_iastaple.runtime.progress import finish
 from napari_iastaple.simulate.tissue import ReferenceCells, make_tissue
 from tests.fusion.scenes import (
     ALL,
@@ -74,7 +75,7 @@ def test_corrected_cells_teach_an_image_that_had_too_few_outlines():
     kept = true * np.isin(true, ids_at_middles(true).ravel()[15:19])
     corrections = Corrections(kept, np.zeros(SHAPE, bool))
     settings = Parameters(target="cells")
-    result = finish(run(image, Crowd(tuple(tasks)), settings, corrections=corrections))
+    result = finish(Fusion(image, Crowd(tuple(tasks)), settings, corrections=corrections).steps())
     assert is_the_grid(result.cells)
     assert np.array_equal(result.cells[kept > 0], kept[kept > 0])
     assert result.workers.worker.tolist() == list(result.model.workers) == ["only"]
@@ -296,7 +297,7 @@ def test_the_count_has_an_interval_that_widens_with_doubt():
 
 def with_draft(image, tasks, draft):
     crowd = Crowd(tuple(tasks), drafts=(painted("machine", draft),))
-    return finish(run(image, crowd, Parameters(target="cells")))
+    return finish(Fusion(image, crowd, Parameters(target="cells")).steps())
 
 
 def test_a_good_draft_supplies_a_wall_that_the_image_lacks():
@@ -327,8 +328,8 @@ def test_a_stage_can_be_swapped():
 
     method = IastaplePlus(cells=PackedCells(learn=learn_nothing))
     inputs = photograph(), Crowd(tuple(careful())), Parameters(target="cells")
-    assert not finish(run(*inputs, method=method)).model.wall_weights.any()
-    assert finish(run(*inputs)).model.wall_weights.any()
+    assert not finish(Fusion(*inputs, method=method).steps()).model.wall_weights.any()
+    assert finish(Fusion(*inputs).steps()).model.wall_weights.any()
 
 
 def test_a_correction_changes_no_distant_cell_and_teaches_how_workers_err():

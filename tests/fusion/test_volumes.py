@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from skimage.measure import label
 
 from napari_iastaple.errors import OptionError
-from napari_iastaple.fusion.engine import finish, run
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.geometry.runs import label_outlines
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections
+from napari_iastaple.runtime.progress import finish
 
 SHAPE = 14, 40, 56
 every_method = pytest.mark.parametrize("method", ["vote", "staple", "iastaple-plus"])
@@ -40,7 +41,7 @@ def painted(*volumes):
 
 def fused(truth, crowd, method="iastaple-plus", target="objects", **extras):
     parameters = Parameters(method=method, target=target)
-    return finish(run(picture(truth), crowd, parameters, volume=True, **extras))
+    return finish(Fusion(picture(truth), crowd, parameters, volume=True, **extras).steps())
 
 
 def worst_iou(cells, truth):

@@ -186,16 +186,16 @@ def long_job(folder: Path, length=9):
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
 def test_a_movie_resumes_to_the_same_files_on_any_threads(tmp_path, monkeypatch, error):
-    job, run = long_job(tmp_path), engine.run
+    job, steps = long_job(tmp_path), engine.Fusion.steps
 
-    def breaking(pixels, *others, **named):
-        if np.array_equal(pixels, picture(6)):
+    def breaking(fusion, *others):
+        if np.array_equal(fusion.pixels, picture(6)):
             raise error
-        return run(pixels, *others, **named)
+        return steps(fusion, *others)
 
     iastaple(*job, "--threads", "3", "--out", tmp_path / "whole")
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "run", breaking)
+        patch.setattr(engine.Fusion, "steps", breaking)
         iastaple(*job, "--threads", "1", "--out", tmp_path / "out", fails=True)
     assert (tmp_path / "out" / "movie_t001").exists()
     monkeypatch.setattr(pipeline, "_free_memory", lambda: 0)

@@ -11,7 +11,7 @@ import tifffile
 
 from napari_iastaple import fuse, read_crowd
 from napari_iastaple.errors import InputError
-from napari_iastaple.model.parameters import METHODS
+from napari_iastaple.model.parameters import METHOD_NAMES
 from napari_iastaple.project.storage.saved_results import load_job
 from tests.jobs.scenes import QUICK, contents, iastaple, one_image, results, sample, share_found
 
@@ -23,7 +23,7 @@ def job(tmp_path):
     return ("fuse", *one_image(tmp_path), "--out", tmp_path / "out")
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHOD_NAMES)
 def test_the_files_hold_what_the_function_returns(job, tmp_path, method):
     printed = iastaple(*job, "--method", method, "--seed", "3", *QUICK)
     settings = {"method": method, "seed": 3, "learning_sweeps": 6, "averaging_sweeps": 4}

@@ -20,7 +20,7 @@ from napari_iastaple.errors import IastapleError, InputError
 from napari_iastaple.io.values import pack_tasks, unpack_tasks
 from napari_iastaple.model.crowd import Crowd, Exclusions, Outline, Task
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job
-from napari_iastaple.model.parameters import METHODS, Parameters
+from napari_iastaple.model.parameters import METHOD_NAMES, Parameters
 from napari_iastaple.project.project import Project
 from napari_iastaple.project.storage import project_file as archive
 from napari_iastaple.project.storage.project_file import open_project, save_project
@@ -55,19 +55,24 @@ def test_every_field_comes_back(saved):
     assert_same(open_project(saved), full_job())
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHOD_NAMES)
 def test_a_real_fusion_comes_back(method, tmp_path):
     from napari_iastaple.editing.corrections import adopt_result
-    from napari_iastaple.fusion.engine import finish, run
+    from napari_iastaple.fusion.engine import Fusion
+    from napari_iastaple.runtime.progress import finish
     from napari_iastaple.simulate.sample import make_sample
 
     sample = make_sample(shape=(128, 160), workers=6)
     job = Job([ImageWork(ArrayImage("sample", sample.image))], sample.crowd)
-    adopt_result(job.images[0], finish(run(sample.image, job.crowd, Parameters(method=method))))
+    adopt_result(
+        job.images[0], finish(Fusion(sample.image, job.crowd, Parameters(method=method)).steps())
+    )
     save_project(job, tmp_path / "sample.iastaple")
     opened = open_project(tmp_path / "sample.iastaple")
     assert_same(opened, job)
-    again = run(sample.image, opened.crowd, opened.parameters, previous=opened.images[0].result)
+    again = Fusion(
+        sample.image, opened.crowd, opened.parameters, previous=opened.images[0].result
+    ).steps()
     assert finish(again).cells.any()
 
 

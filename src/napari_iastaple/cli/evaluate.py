@@ -19,7 +19,7 @@ from napari_iastaple.cli.options import (
     reading_options,
 )
 from napari_iastaple.io.annotations.options import MASK_OPTIONS, ReadingOptions
-from napari_iastaple.model.parameters import METHODS, SETTINGS, TARGETS, Target
+from napari_iastaple.model.parameters import METHOD_NAMES, SETTINGS, TARGETS, Target
 from napari_iastaple.runtime.progress import progress_bar
 
 
@@ -183,7 +183,7 @@ def report_command(
 @click.option(
     "--method",
     "methods",
-    type=click.Choice([*METHODS, "staple-clean"], case_sensitive=False),
+    type=click.Choice([*METHOD_NAMES, "staple-clean"], case_sensitive=False),
     multiple=True,
     help="A method to run; may be repeated. All of them by default. staple-clean is staple with "
     "specks removed.",

@@ -36,6 +36,7 @@ from napari_iastaple.errors import (
     size_text,
     some_of,
 )
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.annotations.files import read_files, recognise
@@ -51,6 +52,7 @@ from napari_iastaple.model.crowd import MOST_CLASSES, Crowd, Exclusions, Task, T
 from napari_iastaple.model.job import ImageSource, Job
 from napari_iastaple.model.parameters import TARGET_KINDS, Parameters, Target
 from napari_iastaple.model.result import Corrections, Result
+from napari_iastaple.runtime.progress import finish
 
 Show = Callable[[str, float], object]
 """Takes the current phase, and the fraction of it that is done."""
@@ -399,11 +401,10 @@ def plan_round(
             return planned
     # Rounds in passes need neither, and start sooner without them.
     from napari_iastaple.crowdsourcing.suspects import next_for_suspects
-    from napari_iastaple.fusion import engine
 
     def fused(crowd: Crowd) -> Result:
-        fusing = engine.run(pixels, crowd, parameters, corrections=feedback.corrections)
-        return engine.finish(fusing, lambda progress: show(progress.phase, progress.fraction))
+        fusing = Fusion(pixels, crowd, parameters, corrections=feedback.corrections).steps()
+        return finish(fusing, lambda progress: show(progress.phase, progress.fraction))
 
     # The image cannot add to a complete annotation, so it is asked again as if none were.
     complete = any(task.is_complete for task in ledger.crowd.tasks)

@@ -1,27 +1,21 @@
-"""Runs a fusion as a plain generator, which the dock, the command line and the tests all drive."""
+"""Runs the fusion of one image, for the dock, the command line and Python alike."""
 
 import pickle
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import copy_context
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from threading import Event
 from time import perf_counter
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from napari_iastaple.evaluation.ranking import pixel_table, with_objects, worker_table
-from napari_iastaple.fusion.checks import (
-    check_draft,
-    check_inputs,
-    check_outlines,
-    check_size,
-    check_volume,
-)
+from napari_iastaple.fusion.checks import check_draft, check_inputs, check_size, check_volume
 from napari_iastaple.fusion.classes.inner import with_inner
 from napari_iastaple.fusion.classes.masks import check_class_masks, fuse_class_masks
 from napari_iastaple.fusion.classes.objects import classify_objects
@@ -34,25 +28,9 @@ from napari_iastaple.fusion.draft.standing import (
 from napari_iastaple.fusion.finish.corrected import known_labels
 from napari_iastaple.fusion.finish.outcome import build_result
 from napari_iastaple.fusion.methods import METHODS
-from napari_iastaple.fusion.paper.abstention import abstaining
-from napari_iastaple.fusion.plus.trust import reputation
-from napari_iastaple.fusion.prepare.hot_pixels import mend_pixels
+from napari_iastaple.fusion.prepare.inputs import prepare
 from napari_iastaple.fusion.prepare.likeness import texture_of
-from napari_iastaple.fusion.prepare.registration import describe_shift, find_shift
-from napari_iastaple.fusion.prepare.scales import (
-    Scales,
-    channel_weights,
-    measure_scales,
-    to_gray,
-)
-from napari_iastaple.fusion.prepare.target import cells_or_objects
-from napari_iastaple.fusion.problem import (
-    FusionCache,
-    Method,
-    Problem,
-    Stages,
-    Step,
-)
+from napari_iastaple.fusion.problem import FusionCache, Method, Problem, Stages, Step
 from napari_iastaple.fusion.transfer import (
     learned_shape,
     resized,
@@ -64,179 +42,176 @@ from napari_iastaple.fusion.transfer import (
 from napari_iastaple.fusion.witnesses import Witness
 from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
 from napari_iastaple.geometry.labels import components
-from napari_iastaple.geometry.outlines import Outlines, cover
+from napari_iastaple.geometry.outlines import cover
 from napari_iastaple.geometry.paint import are_class_masks
-from napari_iastaple.geometry.runs import shifted_crowd
-from napari_iastaple.geometry.slices import as_sheet, unrolled
-from napari_iastaple.geometry.votes import Votes, crowd_outlines, rasterize
+from napari_iastaple.geometry.slices import as_sheet
+from napari_iastaple.geometry.votes import crowd_outlines, rasterize
 from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd, Outline, Task
-from napari_iastaple.model.job import ArrayImage
 from napari_iastaple.model.parameters import TARGET_KINDS, MethodName, Parameters, Target
 from napari_iastaple.model.result import Corrections, LearnedModel, Progress, Result
 from napari_iastaple.runtime.parallel import THREADS, both
+from napari_iastaple.runtime.progress import finish, relayed
 
-Answer = TypeVar("Answer")
+_READING = "Reading the outlines"
+
+Reports = Generator[Progress, None, Result]
 
 
-def run(
-    pixels: Array,
-    crowd: Crowd,
-    parameters: Parameters,
-    *,
-    previous: Result | None = None,
-    corrections: Corrections | None = None,
-    tissue: Mask | None = None,
-    pooled: LearnedModel | None = None,
-    spacing: Spacing | None = None,
-    teaching: bool = False,
-    stop: Event | None = None,
-    cache: FusionCache | None = None,
-    method: Method | None = None,
-    volume: bool = False,
-    classes: Classes | None = None,
-    register: bool = True,
-    witnesses: tuple[Witness, ...] = (),
-    annotated: Mask | None = None,
-) -> Generator[Progress, None, Result]:
-    """Fuse one image's tasks, reporting progress on the way.
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """All that the result of one image depends on. It can travel to a cluster."""
 
-    Parameters
-    ----------
-    pixels
-        (height, width) or (height, width, channels).
-    crowd
-        This image's tasks. It may have none if `pooled` is given, or if it has a draft.
-    previous
-        An earlier result for this image. It lends its ids to the cells that stay, and no more.
-    corrections
-        Cells that the result must keep as they are.
-    tissue
-        Where there may be cells.
-    pooled
-        What other images taught; see `pool_models`.
-    spacing
-        The size of a pixel. An image without tasks is read at the size that `pooled` has.
-    teaching
-        Whether the model is wanted for other images, even if this one could do without it.
-    stop
-        Set it to get the estimate so far.
-    cache
-        Speeds up a later run that differs only in its corrections, tissue mask or witnesses.
-    method
-        Takes the place of the one that `parameters` names, such as to swap one of its stages.
-    volume
-        Whether the first axis of `pixels` is depth. The method is then given the volume's sheet.
-    classes
-        Those of the whole job. By default, those of `crowd`.
-    register
-        Whether all outlines may be moved to where they fit the image.
-    witnesses
-        Neighbouring frames of a movie, which vote on walls.
-    annotated
-        A cell is kept only if most of it lies here. The other pixels are context, with no answer.
-    """
-    chosen, shape = method or METHODS[parameters.method], pixels.shape[: 2 + volume]
-    crowd = crowd.declared(parameters.complete)
-    comparable = previous is not None and previous.cells.shape == shape
-    earlier = previous.cells if previous is not None and comparable else None
+    pixels: Array
+    """(height, width) or (height, width, channels), with depth first for a `volume`."""
+    crowd: Crowd
+    """This image's tasks. It may have none if `pooled` is given, or if it has a draft."""
+    parameters: Parameters
+    _: KW_ONLY
+    volume: bool = False
+    previous: Result | None = None
+    """An earlier result for this image. It lends its ids to the cells that stay, and no more."""
+    corrections: Corrections | None = None
+    """Cells that the result must keep as they are."""
+    tissue: Mask | None = None
+    """Where there may be cells."""
+    annotated: Mask | None = None
+    """A cell is kept only if most of it lies here. The other pixels are context, with no answer."""
+    pooled: LearnedModel | None = None
+    """What other images taught; see `pool_models`."""
+    spacing: Spacing | None = None
+    """The size of a pixel. An image without tasks is read at the size that `pooled` has."""
+    for_model: bool = False
+    """The model is wanted for other images, even if this one could do without it."""
+    classes: Classes | None = None
+    """Those of the whole job. By default, those of `crowd`."""
+    register: bool = True
+    """Whether all outlines may be moved to where they fit the image."""
+    witnesses: tuple[Witness, ...] = ()
+    """Neighbouring frames of a movie, which vote on walls."""
+    method: Method | None = None
+    """Takes the place of the one that `parameters` names, such as to swap one of its stages."""
 
-    def steps() -> Generator[Progress, None, Result]:
-        yield Progress("Reading the outlines", 0.0)
-        check_inputs(pixels, shape, crowd, parameters, corrections, tissue)
-        asked = parameters.target
-        by_pixel = asked == "classes" or (asked == "auto" and are_class_masks([(shape, crowd)]))
-        whole = classed_by_paint(crowd) if by_pixel else crowd
-        known = classes or find_classes([whole], nest=not by_pixel)
-        if by_pixel:
-            settled = replace(parameters, target="classes")
-            check_class_masks(whole, settled)
-            problem = prepare(pixels, whole, settled, pooled, volume, register=False)
-            problem = replace(problem, stop=stop or Event(), annotated=annotated)
-            given = earlier, corrections, tissue
-            return (yield from fuse_class_masks(problem, pixels, known, *given))
-        outer = known.outer_crowd(whole)
-        result = classify_objects((yield from instances(outer)), outer, known, corrections, pooled)
-        inner = partial(run, pixels, tissue=tissue, stop=stop, method=method, volume=volume)
-        return (yield from with_inner(result, whole, known, partial(inner, annotated=annotated)))
+    @property
+    def shape(self) -> Shape:
+        return self.pixels.shape[: 2 + self.volume]
 
-    def draft_alone(parameters: Parameters, draft: Crowd) -> Problem:
-        problem = prepare(pixels, draft, parameters, None, volume, register=False)
-        return replace(problem, annotated=annotated)
+    def steps(self, stop: Event | None = None, cache: FusionCache | None = None) -> Reports:
+        """Report progress on the way to the result; `runtime.progress.finish` drives it.
 
-    def instances(crowd: Crowd) -> Generator[Progress, None, Result]:
-        check_draft(crowd, chosen)
-        check_volume(shape, chosen)
+        Set `stop` to get the estimate so far. A `cache` speeds up a later run that differs only in
+        its corrections, tissue mask or witnesses.
+        """
+        # The thread count must hold inside the generator without leaking into its caller.
+        context = copy_context()
+        context.run(THREADS.set, self.parameters.threads)
+        timings: dict[str, float] = defaultdict(float)
+        phase = _READING
+        with closing(self._by_target(stop or Event(), cache)) as reports:
+            while True:
+                started = perf_counter()
+                try:
+                    progress = context.run(next, reports)
+                except StopIteration as end:
+                    result = _without_context(end.value, self.annotated)
+                    break
+                finally:
+                    timings[phase] += perf_counter() - started
+                phase = progress.phase
+                yield progress
+        return replace(result, timings=dict(timings), auto_target=self.parameters.target == "auto")
+
+    def _by_target(self, stop: Event, cache: FusionCache | None) -> Reports:
+        yield Progress(_READING, 0.0)
+        pixels, parameters, shape = self.pixels, self.parameters, self.shape
+        crowd, asked = self.crowd.declared(parameters.complete), parameters.target
+        check_inputs(pixels, shape, crowd, parameters, self.corrections, self.tissue)
+        if asked == "classes" or (asked == "auto" and are_class_masks([(shape, crowd)])):
+            crowd, parameters = classed_by_paint(crowd), replace(parameters, target="classes")
+            check_class_masks(crowd, parameters)
+            problem = prepare(pixels, crowd, parameters, self.pooled, self.volume, register=False)
+            classes = self.classes or find_classes([crowd], nest=False)
+            return (yield from fuse_class_masks(self._bound(problem, stop), pixels, classes))
+
+        def inner(crowd: Crowd, parameters: Parameters, classes: Classes) -> Reports:
+            alone = replace(self, previous=None, corrections=None, pooled=None, witnesses=())
+            own = replace(alone, crowd=crowd, parameters=parameters, classes=classes)
+            return replace(own, register=False, for_model=False).steps(stop)
+
+        classes = self.classes or find_classes([crowd])
+        outer = classes.outer_crowd(crowd)
+        result = yield from self._instances(outer, stop, cache)
+        result = classify_objects(result, outer, classes, self.corrections, self.pooled)
+        return (yield from with_inner(result, crowd, classes, inner))
+
+    def _instances(self, crowd: Crowd, stop: Event, cache: FusionCache | None) -> Reports:
+        """A draft, or a lone worker's complete mask, is kept and ranked. All else is fused."""
+        pixels, parameters, pooled = self.pixels, self.parameters, self.pooled
+        method = self.method or METHODS[parameters.method]
+        check_draft(crowd, method)
+        check_volume(self.shape, method)
+
+        def draft_alone(parameters: Parameters) -> Problem:
+            problem = prepare(pixels, crowd.draft, parameters, None, self.volume, register=False)
+            return self._bound(problem, stop)
+
         if crowd.drafts and not crowd.tasks and pooled is None:
-            problem = draft_alone(parameters, crowd.draft)
-            return (yield from review_draft(problem, corrections, tissue))
-        lone = chosen.takes_draft and is_undisputed(crowd)
-        stages = Stages()
+            return (yield from review_draft(draft_alone(parameters)))
+        lone, stages = method.takes_draft and is_undisputed(crowd), Stages()
         if cache is not None:
-            stages = cache.stages((_key(pixels, crowd, parameters, pooled), spacing, teaching))
+            key = _key(pixels, crowd, parameters, pooled), self.spacing, self.for_model
+            stages = cache.stages(key)
         problem = stages.get(Problem) or prepare(
-            pixels, crowd, parameters, pooled, volume, register and not lone
+            pixels, crowd, parameters, pooled, self.volume, self.register and not lone
         )
         stages.put(problem)
         settled = replace(parameters, target=problem.parameters.target)
-        problem = replace(
-            problem, parameters=settled, stop=stop or Event(), stages=stages, teaching=teaching
-        )
-        problem = replace(problem, witnesses=witnesses, annotated=annotated)
-        fixed = _on_sheet(corrections)
-        solved, fitting = _at_learned_size(problem, fixed, spacing)
-        if rescaled := solved.shape != problem.shape:
-            scales = resized_scales(solved.scales, solved.shape, problem.shape)
-            problem = _with_corrections(replace(problem, scales=scales), fixed)
-            solved = _with_corrections(solved, fitting)
-        else:
-            problem = solved = _with_corrections(problem, fixed)
-        yield _progress(problem, shape, Step("Reading the outlines", 0.0, problem.vote_share))
-        with closing(chosen.estimate(solved)) as reports:
-            try:
-                while True:
-                    step = next(reports)
-                    yield _progress(
-                        problem, shape, replace(step, probability=None) if rescaled else step
-                    )
-            except StopIteration as end:
-                estimate = end.value
-        yield Progress("Scoring cells and workers", 0.92)
-        estimate = resized_estimate(estimate, problem) if rescaled else estimate
-        result, texture = both(
-            lambda: build_result(problem, chosen, estimate, earlier, corrections, tissue),
-            lambda: (
-                texture_of(solved.gray, solved.scales.cell_width)
-                if estimate.model.segments_images
-                else None
-            ),
-        )
-        result = result if texture is None else with_look(result, solved, texture, spacing)
-        if lone and not teaching:
-            return (yield from ranked_as_draft(result, problem, corrections, tissue))
+        problem = replace(self._bound(problem, stop), parameters=settled, stages=stages)
+        result = yield from _solve(problem, method, self.spacing)
+        if lone and not self.for_model:
+            return (yield from ranked_as_draft(result, problem))
         if problem.draft is not None and problem.draft.area.any():
-            alone = partial(draft_alone, settled, crowd.draft)
-            return (yield from with_standing_draft(result, problem, alone, corrections, tissue))
+            return (yield from with_standing_draft(result, problem, partial(draft_alone, settled)))
         return result
 
-    # The thread count must hold inside the generator without leaking into its caller.
-    context = copy_context()
-    context.run(THREADS.set, parameters.threads)
-    timings: dict[str, float] = {}
-    phase = ""
-    with closing(steps()) as fusion:
-        while True:
-            started = perf_counter()
-            try:
-                progress = context.run(next, fusion)
-            except StopIteration as end:
-                timings[phase] = timings.get(phase, 0) + perf_counter() - started
-                result = _without_context(end.value, annotated)
-                return replace(result, timings=timings, auto_target=parameters.target == "auto")
-            phase = phase or progress.phase
-            timings[phase] = timings.get(phase, 0) + perf_counter() - started
-            phase = progress.phase
-            yield progress
+    def _bound(self, problem: Problem, stop: Event) -> Problem:
+        """With all that no cached stage may depend on."""
+        comparable = self.previous is not None and self.previous.cells.shape == self.shape
+        return replace(
+            problem,
+            stop=stop,
+            previous=self.previous.cells if self.previous and comparable else None,
+            corrections=self.corrections,
+            tissue=self.tissue,
+            annotated=self.annotated,
+            witnesses=self.witnesses,
+            for_model=self.for_model,
+        )
+
+
+def _solve(problem: Problem, method: Method, spacing: Spacing | None) -> Reports:
+    fixed = _on_sheet(problem.corrections)
+    solved, fitting = _at_learned_size(problem, fixed, spacing)
+    if rescaled := solved.shape != problem.shape:
+        scales = resized_scales(solved.scales, solved.shape, problem.shape)
+        problem = _with_corrections(replace(problem, scales=scales), fixed)
+        solved = _with_corrections(solved, fitting)
+    else:
+        problem = solved = _with_corrections(problem, fixed)
+    yield _progress(problem, Step(_READING, 0.0, problem.vote_share))
+    estimate = yield from relayed(
+        method.estimate(solved),
+        lambda step: _progress(problem, replace(step, probability=None) if rescaled else step),
+    )
+    yield Progress("Scoring cells and workers", 0.92)
+    estimate = resized_estimate(estimate, problem) if rescaled else estimate
+    if not estimate.model.segments_images:
+        return build_result(problem, method, estimate)
+    result, texture = both(
+        partial(build_result, problem, method, estimate),
+        partial(texture_of, solved.gray, solved.scales.cell_width),
+    )
+    return with_look(result, solved, texture, spacing)
 
 
 def _without_context(result: Result, annotated: Mask | None) -> Result:
@@ -245,21 +220,6 @@ def _without_context(result: Result, annotated: Mask | None) -> Result:
         return result
     answered = annotated | (result.cells > 0)
     return replace(result, probability=np.where(answered, result.probability, np.nan))
-
-
-def finish(
-    fusion: Generator[Progress, None, Answer],
-    on_progress: Callable[[Progress], object] | None = None,
-) -> Answer:
-    """Drive a fusion to its end."""
-    with closing(fusion):
-        while True:
-            try:
-                progress = next(fusion)
-            except StopIteration as end:
-                return end.value
-            if on_progress is not None:
-                on_progress(progress)
 
 
 def teach(
@@ -295,10 +255,10 @@ def warm_up(methods: Iterable[MethodName] = METHODS, target: Target = "cells") -
     pixels = (~(inside & inside[:, None])).astype(np.float32)
     for method in methods:
         parameters = Parameters(method=method, target=target, learning_sweeps=1, averaging_sweeps=1)
-        finish(run(pixels, Crowd(tasks), parameters))
+        finish(Fusion(pixels, Crowd(tasks), parameters).steps())
 
 
-def _progress(problem: Problem, shape: Shape, step: Step) -> Progress:
+def _progress(problem: Problem, step: Step) -> Progress:
     fraction, probability = 0.05 + 0.85 * step.fraction, step.probability
     if probability is None:
         return Progress(step.phase, fraction)
@@ -314,65 +274,11 @@ def _progress(problem: Problem, shape: Shape, step: Step) -> Progress:
         return worker_table(tasks).assign(flag="")
 
     return Progress(
-        step.phase, fraction, lambda: probability().reshape(shape), workers, step.change
-    )
-
-
-def prepare(
-    pixels: Array,
-    crowd: Crowd,
-    parameters: Parameters,
-    pooled: LearnedModel | None,
-    volume: bool = False,
-    register: bool = True,
-) -> Problem:
-    """Settle the target, mend the inputs, measure and cast the votes; all before corrections."""
-    whole = pixels.shape[: 2 + volume]
-    as_drawn = crowd
-    pixels, crowd = as_sheet(pixels, whole), unrolled(crowd, whole)
-    if parameters.target == "auto":
-        choice = cells_or_objects([(ArrayImage("", pixels), crowd)])
-        parameters = replace(parameters, target=choice.target)
-    shape = pixels.shape[0], pixels.shape[1]
-    polygons, mended = both(
-        partial(crowd_outlines, crowd, shape, parameters.target), partial(mend_pixels, pixels)
-    )
-    pixels, messages = mended
-    if pooled is None:
-        check_outlines(crowd, polygons, parameters)
-    # A shift is rare, so measuring does not wait for the search.
-    measured, shift = both(
-        partial(_measure, pixels, polygons, parameters, pooled),
-        lambda: find_shift(pixels, polygons, parameters) if register and not volume else None,
-    )
-    if shift is not None:
-        crowd, messages = shifted_crowd(crowd, shift), (*messages, describe_shift(shift))
-        as_drawn, polygons = crowd, crowd_outlines(crowd, shape, parameters.target)
-        measured = _measure(pixels, polygons, parameters, pooled)
-    gray, weights, scales, votes = measured
-    # The default method has its own model of who would have drawn what.
-    counts_blanks = parameters.method != "iastaple-plus" and not parameters.kind.packed
-    if parameters.complete is False and counts_blanks:
-        polygons = abstaining(polygons)
-        votes = rasterize(polygons, parameters.target, scales.membrane_width)
-    return Problem(
-        gray=gray,
-        crowd=crowd,
-        polygons=polygons,
-        votes=votes,
-        scales=scales,
-        parameters=parameters,
-        known=np.zeros(shape, np.int8),
-        corrected=None,
-        pooled=pooled,
-        stop=Event(),
-        channel_weights=weights,
-        stages=Stages(),
-        crowd_shift=shift,
-        messages=messages,
-        image_shape=whole,
-        as_drawn=as_drawn,
-        draft=crowd_outlines(crowd.draft, shape, parameters.target) if crowd.drafts else None,
+        step.phase,
+        fraction,
+        lambda: probability().reshape(problem.image_shape),
+        workers,
+        step.change,
     )
 
 
@@ -436,21 +342,3 @@ def _key(
     ]
     image = pixels.shape, pixels.dtype, zlib.crc32(np.ascontiguousarray(pixels).data)
     return image, tasks, len(crowd.drafts), replace(parameters, threads=1), pickle.dumps(pooled)
-
-
-def _measure(
-    pixels: Array, polygons: Outlines, parameters: Parameters, pooled: LearnedModel | None
-) -> tuple[Array, Array, Scales, Votes]:
-    """The gray image, its weights and scales (borrowed if nobody credible drew), and the votes."""
-    weights = channel_weights(pixels, polygons, parameters)
-    credible = polygons.area * reputation(polygons.workers, pooled)[polygons.worker]
-    if pooled is not None and not credible.any():
-        mix = pooled.channel_weights
-        if parameters.channel is None and mix is not None and mix.shape == weights.shape:
-            weights = mix
-        gray = to_gray(pixels, weights)
-        scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
-    else:
-        gray = to_gray(pixels, weights)
-        scales = measure_scales(gray, polygons, parameters)
-    return gray, weights, scales, rasterize(polygons, parameters.target, scales.membrane_width)

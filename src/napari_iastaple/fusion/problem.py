@@ -1,8 +1,7 @@
 """What every method is given, and what it must give back."""
 
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Event
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -21,6 +20,7 @@ from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Corrections, LearnedModel
+from napari_iastaple.runtime.progress import relayed
 
 Stage = TypeVar("Stage")
 
@@ -67,11 +67,8 @@ class Problem:
     parameters: Parameters
     known: Array
     """int8: 1 where the user's corrections fix membrane or foreground, -1 the other label, or 0."""
-    corrected: Labels | None
     pooled: LearnedModel | None
-    stop: Event
     channel_weights: Array
-    stages: Stages
     image_shape: Shape
     """That of the image or volume. All else lies on its sheet, where an outline is a section."""
     as_drawn: Crowd
@@ -82,7 +79,15 @@ class Problem:
     """By how much `crowd` was moved to fit the image; see `registration`."""
     messages: tuple[str, ...] = ()
     """What the user should know about how the inputs were taken."""
-    teaching: bool = False
+    stop: Event = field(default_factory=Event)
+    stages: Stages = field(default_factory=Stages)
+    previous: Labels | None = None
+    corrections: Corrections | None = None
+    tissue: Mask | None = None
+    """These three lie on the image or volume, and are for the result; see `engine.Fusion`."""
+    corrected: Labels | None = None
+    """The corrected cells on the sheet, for a method to learn from."""
+    for_model: bool = False
     """The model is wanted for other images, even if this one could do without it."""
     witnesses: tuple[Witness, ...] = ()
     """Neighbouring frames, at the image's own size. No stage may depend on them."""
@@ -276,17 +281,11 @@ def on_working_grid(method: Callable[[Problem], Steps], problem: Problem) -> Ste
     if step == 1:
         return (yield from method(problem))
 
-    def full_size(small: Callable[[], Array]) -> Callable[[], Array]:
-        return lambda: enlarge(small(), step, shape)
+    def at_full_size(report: Step) -> Step:
+        small = report.probability
+        return replace(report, probability=small and (lambda: enlarge(small(), step, shape)))
 
-    with closing(method(problem.shrunk())) as steps:
-        while True:
-            try:
-                report = next(steps)
-            except StopIteration as end:
-                return _enlarged(end.value, problem)
-            shown = report.probability and full_size(report.probability)
-            yield replace(report, probability=shown)
+    return _enlarged((yield from relayed(method(problem.shrunk()), at_full_size)), problem)
 
 
 def _enlarged(estimate: Estimate, problem: Problem) -> Estimate:

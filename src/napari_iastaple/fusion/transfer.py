@@ -39,7 +39,7 @@ def resized(image: Array, shape: Shape) -> Array:
 
 def resized_corrections(corrections: Corrections, shape: Shape, packed: bool) -> Corrections:
     return Corrections(
-        _resized_cells(corrections.cells, shape, packed), nearest(corrections.erased, shape)
+        _resized_cells(corrections.cells, shape, packed), resized_labels(corrections.erased, shape)
     )
 
 
@@ -59,7 +59,7 @@ def resized_estimate(estimate: Estimate, problem: Problem) -> Estimate:
         estimate,
         probability=resized(estimate.probability, shape).clip(0, 1),
         model=replace(estimate.model, **vars(problem.scales)),
-        landscape=None if estimate.landscape is None else nearest(estimate.landscape, shape),
+        landscape=None if estimate.landscape is None else resized_labels(estimate.landscape, shape),
         messages=(*estimate.messages, note),
     )
 
@@ -71,7 +71,7 @@ def with_look(result: Result, problem: Problem, texture: Array, spacing: Spacing
     """
     sheet = as_sheet(result.cells, result.cells.shape)
     cells = as_sheet(sections(result.cells), result.cells.shape) if problem.volume else sheet
-    look = look_of(texture, nearest(cells, problem.shape), problem.scales.cell_width)
+    look = look_of(texture, resized_labels(cells, problem.shape), problem.scales.cell_width)
     result = replace(result, model=replace(result.model, looks=look, spacing=spacing))
     pooled = problem.pooled
     if problem.crowd.tasks or pooled is None or pooled.looks is None:
@@ -90,13 +90,13 @@ def with_look(result: Result, problem: Problem, texture: Array, spacing: Spacing
 def _resized_cells(cells: Labels, shape: Shape, packed: bool) -> Labels:
     """Walls stay one pixel wide."""
     if not packed:
-        return nearest(cells, shape)
+        return resized_labels(cells, shape)
     between = scipy.ndimage.binary_closing(np.pad(cells > 0, 1, "edge"), np.ones((2, 2)))
     filled = fill_walls(cells, 1.5) * between[1:-1, 1:-1]
-    return largest_pieces(part_cells(nearest(filled, shape)))
+    return largest_pieces(part_cells(resized_labels(filled, shape)))
 
 
-def nearest(image: Array, shape: Shape) -> Array:
+def resized_labels(image: Array, shape: Shape) -> Array:
     if image.shape == shape:
         return image
     rows, columns = (

@@ -56,7 +56,7 @@ class Grid(NamedTuple):
         return origin, np.array(steps)
 
 
-class Window(NamedTuple):
+class Placement(NamedTuple):
     """Where the pixels of a mask lie among those of an image."""
 
     shape: Shape
@@ -81,7 +81,7 @@ def as_volume(shape: Shape) -> Shape:
     return (1, *shape)[-3:]
 
 
-def window_of(mask: Grid, shape: Shape, image: Grid, whole: Shape) -> Window | None:
+def placement_of(mask: Grid, shape: Shape, image: Grid, whole: Shape) -> Placement | None:
     """None unless each pixel of the mask is one of the image's."""
     shape, unit = as_volume(shape), 1.0
     if mask.micrometres and image.micrometres:
@@ -99,7 +99,7 @@ def window_of(mask: Grid, shape: Shape, image: Grid, whole: Shape) -> Window | N
         return None
     order, flipped = np.abs(turn).argmax(axis=0), np.flatnonzero(turn.sum(axis=0) < 0)
     corner = tuple(map(int, low))
-    return Window(whole, image, corner, tuple(order.tolist()), tuple(flipped.tolist()))
+    return Placement(whole, image, corner, tuple(order.tolist()), tuple(flipped.tolist()))
 
 
 def rows_of(matrix: Any) -> tuple[tuple[float, ...], ...]:

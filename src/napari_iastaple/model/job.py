@@ -16,7 +16,7 @@ from napari_iastaple.model.result import ClassImage, LearnedModel, Result
 from napari_iastaple.model.scratch import stowable
 from napari_iastaple.model.slide import OnSlide
 
-MOST_PIXELS = 10**8
+HIGHEST_MIN_PIXELS = 10**8
 """The limit of `CellFilter.min_pixels`: far above any speck, and short enough for a form."""
 
 
@@ -160,9 +160,10 @@ class CellFilter:
         least: object = self.min_pixels
         if not isinstance(edge, bool | np.bool_):
             raise InputError(f"edge must be True or False, not {edge!r}.")
-        if not (isinstance(least, Integral) and 0 <= int(least) <= MOST_PIXELS):
+        if not (isinstance(least, Integral) and 0 <= int(least) <= HIGHEST_MIN_PIXELS):
             raise InputError(
-                f"min_pixels must be a whole number from 0 to {MOST_PIXELS:,}, not {least!r}."
+                f"min_pixels must be a whole number from 0 to {HIGHEST_MIN_PIXELS:,}, "
+                f"not {least!r}."
             )
         # NumPy's numbers could not be saved as JSON.
         object.__setattr__(self, "edge", bool(edge))

@@ -10,7 +10,7 @@ from napari_iastaple.errors import InputError
 MethodName = Literal["iastaple-plus", "iastaple", "staple", "vote"]
 Target = Literal["auto", "cells", "objects", "classes"]
 """A fusion settles "auto" before it reads the outlines, so no result has that target."""
-METHODS: tuple[MethodName, ...] = get_args(MethodName)
+METHOD_NAMES: tuple[MethodName, ...] = get_args(MethodName)
 JOB_TARGETS: dict[str, Target] = {name: name for name in get_args(Target) if name != "auto"}
 """What workers can be asked to outline, by its name in a file."""
 TARGETS: tuple[Target, ...] = ("cells", "objects")
@@ -87,7 +87,7 @@ class Parameters:
         "iastaple-plus makes the fewest errors. iastaple is the method as published. staple and "
         "vote ignore the image, and have no answer where nobody drew.",
         str,
-        choices=METHODS,
+        choices=METHOD_NAMES,
         wording={
             "iastaple-plus": "iastaple-plus: fewest errors",
             "iastaple": "iastaple: as published",

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from napari_iastaple import __version__
 from napari_iastaple.errors import ClusterError, InputError
-from napari_iastaple.fusion import engine
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.model.result import Progress, Result
-from napari_iastaple.project.pipeline import Fusion, OnProgress, Plan
+from napari_iastaple.project.pipeline import OnProgress, Plan
+from napari_iastaple.runtime.progress import finish
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -82,4 +83,4 @@ def _fuse_on_worker(fusion: Fusion, version: str) -> Result:
             f"The cluster has napari-iastaple {__version__}, and this computer has {version}. "
             "Install the same version on both."
         )
-    return engine.finish(engine.run(**vars(fusion)))
+    return finish(fusion.steps())

@@ -21,6 +21,7 @@ from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import ClusterError, IastapleError, InputError, OptionError
 from napari_iastaple.fusion import checks, engine
 from napari_iastaple.fusion.classes.masks import check_class_masks
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.models import pool_models
 from napari_iastaple.fusion.prepare.target import TargetChoice, cells_or_objects, choose_target
@@ -39,7 +40,7 @@ from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.io.annotations.placement import crowd_for_image, order_warnings, slide_warnings
 from napari_iastaple.io.annotations.plausibility import reading_question
 from napari_iastaple.io.images.sources import Slide, has_movie, movies_in
-from napari_iastaple.model.arrays import Array, Mask, Shape, Spacing
+from napari_iastaple.model.arrays import Array, Shape, Spacing
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS, Parameters, Target
@@ -48,6 +49,7 @@ from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.project.movie import Movie, frames_around
 from napari_iastaple.project.slides import annotated_part
 from napari_iastaple.runtime.memory import memory_limit
+from napari_iastaple.runtime.progress import finish
 
 OnProgress = Callable[[Progress], object]
 
@@ -148,25 +150,6 @@ class MemoryStore:
         self.results[index] = self._scratch.stow(result) if len(self.job.images) > 1 else result
 
 
-@dataclass(frozen=True, eq=False)
-class Fusion:
-    """The arguments of `engine.run` for one image, which can travel to a cluster."""
-
-    pixels: Array
-    crowd: Crowd
-    parameters: Parameters
-    tissue: Mask | None = None
-    pooled: LearnedModel | None = None
-    previous: Result | None = None
-    corrections: Corrections | None = None
-    spacing: Spacing | None = None
-    teaching: bool = False
-    volume: bool = False
-    classes: Classes | None = None
-    witnesses: tuple[Witness, ...] = ()
-    annotated: Mask | None = None
-
-
 class Executor(Protocol):
     """Where fusions run."""
 
@@ -200,7 +183,7 @@ class Threads:
     ) -> Result:
         asked = fusion.parameters
         shared = replace(fusion, parameters=replace(asked, threads=_cores(asked) // at_once))
-        result = engine.finish(engine.run(**vars(shared), stop=stop, cache=cache), on_progress)
+        result = finish(shared.steps(stop, cache), on_progress)
         return replace(result, parameters=replace(result.parameters, threads=asked.threads))
 
 
@@ -536,10 +519,10 @@ class _Run:
                 work.image.load(),
                 crowd,
                 self._plan.parameters,
-                work.tissue,
-                pooled,
+                tissue=work.tissue,
+                pooled=pooled,
                 spacing=_spacing(job, work),
-                teaching=learning,
+                for_model=learning,
                 volume=len(work.image.shape) == 3,
                 classes=self._plan.classes,
                 witnesses=witnesses,

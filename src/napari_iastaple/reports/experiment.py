@@ -23,7 +23,8 @@ from napari_iastaple.evaluation.ranking import (
     worker_table,
 )
 from napari_iastaple.evaluation.reference import Segmentation
-from napari_iastaple.fusion import checks, engine
+from napari_iastaple.fusion import checks
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.prepare.scales import estimate_scales
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions
@@ -32,17 +33,18 @@ from napari_iastaple.io.tables import read_table, write_table
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import Job
-from napari_iastaple.model.parameters import METHODS, MethodName, Parameters
+from napari_iastaple.model.parameters import METHOD_NAMES, MethodName, Parameters
 from napari_iastaple.model.result import Result
 from napari_iastaple.project.pipeline import plan_job, side_by_side
 from napari_iastaple.project.storage.job_files import find_masks, with_masks
 from napari_iastaple.project.storage.run_record import crowd_hash
 from napari_iastaple.runtime.parallel import THREADS
 from napari_iastaple.runtime.processes import process_pool
+from napari_iastaple.runtime.progress import finish
 
 CLEAN_STAPLE = "staple-clean"
 """STAPLE with specks removed."""
-CONTENDERS = (*METHODS[:-1], CLEAN_STAPLE, METHODS[-1])
+CONTENDERS = (*METHOD_NAMES[:-1], CLEAN_STAPLE, METHOD_NAMES[-1])
 RECORDED = (
     "accuracy",
     "f1",
@@ -128,7 +130,7 @@ class Trials:
         for method, alike in groupby(keys, lambda key: key[0].replace(CLEAN_STAPLE, "staple")):
             settings = replace(case.parameters, seed=seed, threads=threads)
             settings = replace(settings, method=cast(MethodName, method))
-            result = engine.finish(engine.run(case.pixels, crowd, settings))
+            result = finish(Fusion(case.pixels, crowd, settings).steps())
             if (width := result.model.membrane_width) not in true_tasks:
                 fused = shifted_crowd(crowd, result.model.crowd_shift)
                 true_tasks[width] = true_task_table(
@@ -167,7 +169,7 @@ def _rows(case: Case, shares: list[list[Key]]) -> Generator[list[Row], None, Non
     trials, settings = Trials(case), case.parameters
     memory = max(
         checks.memory_needed(case.reference.shape, case.crowd, replace(settings, method=method))
-        for method in METHODS
+        for method in METHOD_NAMES
     )
     processes = min(side_by_side(settings, memory), len(shares) // _SHARES_A_PROCESS)
     # The first share always runs here, so that only one process compiles the kernels.

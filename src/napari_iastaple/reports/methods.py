@@ -15,8 +15,8 @@ from napari_iastaple.evaluation.ranking import (
     with_true_ranks,
 )
 from napari_iastaple.evaluation.reference import Segmentation
-from napari_iastaple.fusion import engine
 from napari_iastaple.fusion.checks import takes_draft
+from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.model.arrays import Array
@@ -26,6 +26,7 @@ from napari_iastaple.model.parameters import Target
 from napari_iastaple.project.pipeline import image_crowd, job_target
 from napari_iastaple.project.slides import annotated_part
 from napari_iastaple.reports.experiment import CLEAN_STAPLE, cleaned
+from napari_iastaple.runtime.progress import finish
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +59,15 @@ def fuse_with_each_method(
         say(f"Running {method}…")
         settings = replace(job.parameters, method=method, target=target)
         given = crowd if takes_draft(settings) else replace(crowd, drafts=())
-        fusion = engine.run(
+        fusion = Fusion(
             pixels,
             given,
             settings,
             tissue=work.tissue,
-            stop=stop,
             volume=volume,
             annotated=annotated,
         )
-        result = engine.finish(fusion)
+        result = finish(fusion.steps(stop))
         results = {str(method): result}
         if method == "staple" and not volume:
             results[CLEAN_STAPLE] = cleaned(result, crowd)

@@ -20,10 +20,10 @@ from numba.extending import register_jitable
 
 from napari_iastaple import __version__
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-Other = TypeVar("Other")
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Item = TypeVar("_Item")
+_Outcome = TypeVar("_Outcome")
+_Other = TypeVar("_Other")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 THREADS: ContextVar[int | None] = ContextVar("threads", default=None)
 """How many threads to use; all cores if None."""
@@ -34,7 +34,7 @@ _CORES = os.cpu_count() or 1
 _BAND_ROWS = 128
 
 
-def kernel(function: Function, fastmath: set[str] | bool = False) -> Function:
+def kernel(function: _Function, fastmath: set[str] | bool = False) -> _Function:
     """Compile a function on first use, and keep the machine code between runs.
 
     numba notices changes only in a kernel's own file, so a kernel must use no kernel or constant
@@ -44,13 +44,13 @@ def kernel(function: Function, fastmath: set[str] | bool = False) -> Function:
     function.__qualname__ += f"_{__version__}".replace(".", "_")
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
-        return cast(Function, njit(cache=True, **options)(function))
+        return cast(_Function, njit(cache=True, **options)(function))
     except RuntimeError:
         # There is no folder to write to, so every process compiles for itself.
-        return cast(Function, njit(**options)(function))
+        return cast(_Function, njit(**options)(function))
 
 
-def subroutine(function: Function) -> Function:
+def subroutine(function: _Function) -> _Function:
     """A function that only kernels call. It compiles faster, as it needs no way in from Python."""
     return register_jitable(error_model="numpy")(function)
 
@@ -77,7 +77,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_name_prefix=f"iastaple-{process}")
 
 
-def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+def each(function: Callable[[_Item], _Outcome], items: Sequence[_Item]) -> list[_Outcome]:
     """Like `map`, with the calling thread and the pool taking items in turn."""
     threads = min(THREADS.get() or _CORES, len(items))
     if threads < 2:
@@ -100,7 +100,7 @@ def each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answ
     return answers
 
 
-def both(first: Callable[[], Answer], second: Callable[[], Other]) -> tuple[Answer, Other]:
+def both(first: Callable[[], _Outcome], second: Callable[[], _Other]) -> tuple[_Outcome, _Other]:
     """The answers of two independent stages, which run at the same time if there are threads."""
     stages: list[Callable[[], Any]] = [first, second]
     one, other = each(lambda stage: stage(), stages)
@@ -108,8 +108,8 @@ def both(first: Callable[[], Answer], second: Callable[[], Other]) -> tuple[Answ
 
 
 def in_pieces(
-    function: Callable[..., Answer], length: int, *arguments: Any, size: int = _BAND_ROWS
-) -> list[Answer]:
+    function: Callable[..., _Outcome], length: int, *arguments: Any, size: int = _BAND_ROWS
+) -> list[_Outcome]:
     """Call `function(start, stop, *arguments)` on consecutive pieces of `range(length)`."""
     return each(
         lambda start: function(start, min(start + size, length), *arguments),

@@ -1,8 +1,40 @@
-"""A progress bar on standard error."""
+"""Work that reports its progress: driving it, passing its reports on, and a bar that shows them."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+
+_Report = TypeVar("_Report")
+_Other = TypeVar("_Other")
+_Outcome = TypeVar("_Outcome")
+
+
+def finish(
+    work: Generator[_Report, None, _Outcome], on_report: Callable[[_Report], object] | None = None
+) -> _Outcome:
+    """Drive some work to its end. An error that `on_report` raises ends it early."""
+    with closing(work):
+        while True:
+            try:
+                report = next(work)
+            except StopIteration as end:
+                return end.value
+            if on_report is not None:
+                on_report(report)
+
+
+def relayed(
+    work: Generator[_Report, None, _Outcome], change: Callable[[_Report], _Other]
+) -> Generator[_Other, None, _Outcome]:
+    """The same work, with each of its reports changed."""
+    with closing(work):
+        while True:
+            try:
+                report = next(work)
+            except StopIteration as end:
+                return end.value
+            yield change(report)
 
 
 @contextmanager

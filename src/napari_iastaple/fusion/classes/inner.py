@@ -1,8 +1,8 @@
 """Fuses the classes that lie inside the cells, such as nuclei, and links each to its cell."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,16 +12,18 @@ from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.geometry.slices import as_sheet
 from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.crowd import Crowd
+from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import Progress, Result
+from napari_iastaple.runtime.progress import relayed
 
 
 def with_inner(
     outer: Result,
     crowd: Crowd,
     classes: Classes,
-    run: Callable[..., Generator[Progress, None, Result]],
+    fuse: Callable[[Crowd, Parameters, Classes], Generator[Progress, None, Result]],
 ) -> Generator[Progress, None, Result]:
-    """The result with its `inner` ones. `run` is `engine.run` with the image given."""
+    """The result with its `inner` ones. `fuse` fuses other outlines on the same image."""
     # The user's target, channel and sizes describe the cells.
     parameters = replace(
         outer.parameters,
@@ -38,18 +40,19 @@ def with_inner(
         name, own = inner_name(group), Classes(group).crowd_of(crowd)
         if not own.polygon_count:
             continue
-        with closing(run(own, parameters, classes=Classes(group), register=False)) as steps:
-            try:
-                while True:
-                    # The live layer goes on showing the cells.
-                    yield Progress(f"{next(steps).phase} ({name})", 0.97)
-            except StopIteration as end:
-                painted = any(task.painted and task.outlines for task in own.tasks)
-                own_result = replace(end.value, model=replace(end.value.model, crowd_shift=shift))
-                inner[name] = _with_parents(own_result, outer.cells, painted=painted)
+        steps = fuse(own, parameters, Classes(group))
+        result = yield from relayed(steps, partial(_in_passing, name))
+        result = replace(result, model=replace(result.model, crowd_shift=shift))
+        painted = any(task.painted and task.outlines for task in own.tasks)
+        inner[name] = _with_parents(result, outer.cells, painted=painted)
     return replace(
         outer, inner=inner, stopped=outer.stopped or any(r.stopped for r in inner.values())
     )
+
+
+def _in_passing(name: str, report: Progress) -> Progress:
+    """The live layer goes on showing the cells."""
+    return Progress(f"{report.phase} ({name})", 0.97)
 
 
 def _with_parents(inner: Result, cells: Labels, *, painted: bool) -> Result:

@@ -1,7 +1,6 @@
 """Fuses masks whose values are classes, pixel by pixel. Each patch of a class is an object."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Generator
 from functools import partial
 
 import numpy as np
@@ -14,28 +13,29 @@ from napari_iastaple.fusion.classes.objects import (
     class_votes,
     confusion_table,
 )
+from napari_iastaple.fusion.finish.cell_table import cell_table
 from napari_iastaple.fusion.finish.corrected import number_cells
 from napari_iastaple.fusion.finish.self_check import self_check
 from napari_iastaple.fusion.paper.multi_label import MultiLabelStaple, as_shares, by_worker
 from napari_iastaple.fusion.plus.separate.objects import fuse_classes
 from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.geometry.crowd_classes import Classes
-from napari_iastaple.geometry.labels import areas, most_overlapped, overlaps, relabel
+from napari_iastaple.geometry.labels import areas, most_overlapped, origins, overlaps, relabel
 from napari_iastaple.geometry.patterns import Patterns, find_patterns
 from napari_iastaple.geometry.runs import connected_parts, encode
 from napari_iastaple.geometry.slices import as_sheet, volume_neighbours
-from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.crowd import MOST_CLASSES, Crowd
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import (
     BACKGROUND,
-    Corrections,
     LearnedModel,
     Progress,
     Result,
     class_dtype,
     class_values,
 )
+from napari_iastaple.runtime.progress import relayed
 
 _DISPUTED = "Workers disagree: some gave much of it another class, or none."
 _IMAGE_ONLY = "Image only: no worker painted it."
@@ -63,14 +63,10 @@ def check_class_masks(crowd: Crowd, parameters: Parameters) -> None:
 
 
 def fuse_class_masks(
-    problem: Problem,
-    pixels: Array,
-    classes: Classes,
-    previous: Labels | None,
-    corrections: Corrections | None,
-    tissue: Mask | None,
+    problem: Problem, pixels: Array, classes: Classes
 ) -> Generator[Progress, None, Result]:
-    """As `engine.run`, for the target "classes"."""
+    """The result for the target "classes"."""
+    corrections, tissue = problem.corrections, problem.tissue
     crowd, outlines, shape = problem.crowd, problem.polygons, problem.image_shape
     if len(outlines) and not classes.names:
         raise InputError(f"The masks must hold from 1 to {MOST_CLASSES} classes between them.")
@@ -90,7 +86,7 @@ def fuse_class_masks(
     best, probability = relabel(rows, belief.argmax(axis=1)), _foreground(rows, belief)
     if problem.annotated is not None:
         best[~problem.annotated] = 0
-    cells = _settled(best, probability, classes, previous, corrections, tissue)
+    cells = _settled(best, probability, classes, problem)
     flat, pattern = as_sheet(cells, shape), patterns.of_pixel
     counts = patterns.confusion(best, len(crowd.tasks), kinds)
     tasks = class_task_table(crowd, outlines, counts, shape)
@@ -132,9 +128,7 @@ def fuse_class_masks(
     )
 
 
-def _progress(
-    problem: Problem, patterns: Patterns, step: Step, belief: Array, chance: Callable[[], Array]
-) -> Progress:
+def _progress(problem: Problem, patterns: Patterns, step: Step, belief: Array) -> Progress:
     """The workers are ranked against `belief`, which is by pattern."""
 
     def workers() -> pd.DataFrame:
@@ -144,7 +138,8 @@ def _progress(
         return worker_table(class_task_table(crowd, problem.polygons, counts, problem.image_shape))
 
     def probability() -> Array:
-        return chance().reshape(problem.image_shape)
+        chance = step.probability() if step.probability else _foreground(patterns.of_pixel, belief)
+        return chance.reshape(problem.image_shape)
 
     return Progress(step.phase, 0.1 + 0.8 * step.fraction, probability, workers, step.change)
 
@@ -153,14 +148,8 @@ def _by_model(
     problem: Problem, patterns: Patterns, tally: Array, called: Array, pixels: Array
 ) -> Generator[Progress, None, tuple[Labels, Array]]:
     """Each pixel's row in a table of chances, by iastaple-plus."""
-    with closing(fuse_classes(problem, called, tally.shape[1], pixels)) as steps:
-        while True:
-            try:
-                step = next(steps)
-            except StopIteration as end:
-                return end.value
-            assert step.probability is not None
-            yield _progress(problem, patterns, step, tally, step.probability)
+    steps = fuse_classes(problem, called, tally.shape[1], pixels)
+    return relayed(steps, lambda step: _progress(problem, patterns, step, tally))
 
 
 def _by_votes(problem: Problem, patterns: Patterns, kinds: int) -> Generator[Progress, None, Array]:
@@ -170,10 +159,7 @@ def _by_votes(problem: Problem, patterns: Patterns, kinds: int) -> Generator[Pro
     # Rounding keeps ties between fractions of votes.
     tally = shared.total(np.tile(np.eye(kinds), (len(task_worker), 1, 1))).round(9)
 
-    def progress(step: Step, belief: Array) -> Progress:
-        chance = partial(_foreground, patterns.of_pixel, belief)
-        return _progress(problem, patterns, step, belief, chance)
-
+    progress = partial(_progress, problem, patterns)
     belief = as_shares(tally + 1e-12)
     yield progress(Step("Counting votes", 0.0), belief)
     if problem.parameters.method == "staple" and sizes[1:].any():
@@ -206,15 +192,9 @@ def _channels(sheet: Array, channel: int | None) -> Array:
     return np.nan_to_num(sheet.astype(np.float32, order="C"), copy=False, posinf=0, neginf=0)
 
 
-def _settled(
-    best: Labels,
-    probability: Array,
-    classes: Classes,
-    previous: Labels | None,
-    corrections: Corrections | None,
-    tissue: Mask | None,
-) -> Labels:
+def _settled(best: Labels, probability: Array, classes: Classes, problem: Problem) -> Labels:
     """Make the classes and the probability obey the user, and return the numbered patches."""
+    corrections, tissue = problem.corrections, problem.tissue
     if tissue is not None:
         best[~tissue] = probability[~tissue] = 0
     free = best.copy()
@@ -231,42 +211,23 @@ def _settled(
     runs, kind = encode(free)
     part = np.unique(connected_parts(runs, kind, corners=True), return_inverse=True)[1]
     free[free > 0] = np.repeat(part + 1, runs[:, -1] - runs[:, -2])
-    return number_cells(free, previous, corrections)
+    return number_cells(free, problem.previous, corrections)
 
 
 def _cell_table(
     cells: Labels, best: Labels, rows: Labels, belief: Array, pattern: Labels, tally: Array
 ) -> tuple[pd.DataFrame, Array, Array]:
     """The table less its class columns; and each object's class, and its mean chance."""
-    runs, owner = encode(cells)
-    ids, first, index = np.unique(owner, return_index=True, return_inverse=True)
-    length = runs[:, -1] - runs[:, -2]
-    size = np.bincount(index, length, len(ids)).astype(np.int64)
-    middles = [runs[:, -2:].mean(axis=1), *(runs[:, :-2].T[::-1] + 0.5)]
-    centre = {
-        axis: np.bincount(index, length * middle, len(ids)) / size
-        for axis, middle in zip("xyz", middles, strict=False)
-    }
-    kind = best[tuple(runs[first, :-1].T)]
+    ids, size = np.flatnonzero(areas(cells)[1:]) + 1, areas(cells)
+    kind = origins(cells, best)[ids]
 
     def mean_of(row_of_pixel: Labels, by_class: Array) -> Array:
         cell, row, shared = overlaps(cells, row_of_pixel)
         at, row, shared = np.searchsorted(ids, cell[cell > 0]), row[cell > 0], shared[cell > 0]
-        return np.bincount(at, shared * by_class[row, kind[at]], len(ids)) / size
+        return np.bincount(at, shared * by_class[row, kind[at]], len(ids)) / size[ids]
 
     chance = mean_of(rows, belief)
     painted = mean_of(pattern, tally > 0) > 0.5
     reasons = np.select([~painted, chance < 1 - _WORTH_A_LOOK], [_IMAGE_ONLY, _DISPUTED], _FINE)
-    table = {
-        "cell": ids,
-        **({"area": 1.0 * size} if cells.ndim == 2 else {"volume": size}),
-        **centre,
-        "suspicion": (1 - chance).clip(0, 1),
-        "reason": pd.array(reasons, dtype="str"),
-        "support": pd.array(np.where(painted, "workers", "image"), dtype="str"),
-        "outlines": 0,
-        "fix": pd.array([""] * len(ids), dtype="str"),
-        "fix_with": 0,
-        **({"pixels": size} if cells.ndim == 2 else {}),
-    }
-    return pd.DataFrame(table), kind, chance
+    support = np.where(painted, "workers", "image")
+    return cell_table(cells, False, (1 - chance).clip(0, 1), reasons, support), kind, chance

@@ -10,6 +10,7 @@ from napari_iastaple.evaluation.ranking import pixel_table, with_outlines, worke
 from napari_iastaple.fusion.draft.errors import UNSEEN_RATE, background_chances, error_chances
 from napari_iastaple.fusion.draft.labels import draft_labels
 from napari_iastaple.fusion.draft.pairs import Regions
+from napari_iastaple.fusion.finish.cell_table import cell_table
 from napari_iastaple.fusion.finish.corrected import annotated_tissue, make_room, number_cells
 from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.plus.classifier import PixelClassifier, Tally, normalised
@@ -20,18 +21,16 @@ from napari_iastaple.geometry.labels import (
     areas,
     draw_membranes,
     fill_walls,
-    measure,
     relabel,
     target_mask,
     wall_index,
 )
 from napari_iastaple.geometry.outlines import pack
-from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import as_sheet, volume_neighbours
 from napari_iastaple.geometry.votes import rasterize
-from napari_iastaple.model.arrays import Array, Labels, Mask
+from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.result import DRAFT_ONLY, Corrections, Progress, Result
+from napari_iastaple.model.result import DRAFT_ONLY, Progress, Result
 
 _REASONS = {
     "": DRAFT_ONLY,
@@ -55,11 +54,7 @@ _NEAR = 0.25
 
 
 def review_draft(
-    problem: Problem,
-    corrections: Corrections | None,
-    tissue: Mask | None,
-    drafted: Labels | None = None,
-    named: Labels | None = None,
+    problem: Problem, drafted: Labels | None = None, named: Labels | None = None
 ) -> Generator[Progress, None, Result]:
     """`problem` has the draft as its only worker. The cells that the user corrected teach too.
 
@@ -68,7 +63,8 @@ def review_draft(
     shape, packed, scales = problem.image_shape, problem.packed, problem.scales
     drafted = draft_labels(problem.as_drawn, shape, packed) if drafted is None else drafted
     named = drafted if named is None else named
-    tissue = annotated_tissue(drafted, tissue, problem.annotated)
+    corrections = problem.corrections
+    tissue = annotated_tissue(drafted, problem.tissue, problem.annotated)
     cells = number_cells(make_room(drafted, corrections, tissue, packed), named, corrections)
     ids = np.union1d([0], np.flatnonzero(areas(cells)))
     number = np.zeros(ids[-1] + 1, np.int32)
@@ -145,20 +141,8 @@ def _boundary(problem: Problem, cells: Labels, grown: Labels) -> tuple[Array, bo
 
 def _cell_table(cells: Labels, chances: Array, partner: Array, packed: bool) -> pd.DataFrame:
     """`chances` has a row for each fix, and a column for each cell."""
-    found, flat = measure(cells), cells.ndim == 2
     shown = 1 - np.prod(1 - chances, axis=0)
     fix = np.array(list(_REASONS))[(chances.argmax(axis=0) + 1) * (shown >= _WORTH_A_FIX)]
-    return pd.DataFrame(
-        {
-            "cell": found.ids,
-            **({"area": Extents(cells, rim=packed).area} if flat else {"volume": found.area}),
-            **dict(zip("xyz", found.centroid.T[::-1] + 0.5, strict=False)),
-            "suspicion": UNSEEN_RATE + (1 - UNSEEN_RATE) * shown,
-            "reason": pd.array([_REASONS[each] for each in fix], dtype="str"),
-            "support": pd.array(["draft"] * len(fix), dtype="str"),
-            "outlines": np.zeros(len(fix), np.int64),
-            "fix": pd.array(fix, dtype="str"),
-            "fix_with": partner * (fix == "merge"),
-            **({"pixels": found.area} if flat else {}),
-        }
-    )
+    suspicion = UNSEEN_RATE + (1 - UNSEEN_RATE) * shown
+    reason = np.array([_REASONS[each] for each in fix], str)
+    return cell_table(cells, packed, suspicion, reason, "draft", 0, fix, partner)

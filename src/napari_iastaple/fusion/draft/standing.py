@@ -25,6 +25,7 @@ from napari_iastaple.model.result import (
     Progress,
     Result,
 )
+from napari_iastaple.runtime.progress import relayed
 
 _SAME = 0.65
 """The IoU from which two cells are the same. At 0.5 a cell would match its larger half."""
@@ -49,12 +50,10 @@ def is_undisputed(crowd: Crowd) -> bool:
     return whole and task.is_complete and bool(task.outlines)
 
 
-def ranked_as_draft(
-    fused: Result, problem: Problem, corrections: Corrections | None, tissue: Mask | None
-) -> Generator[Progress, None, Result]:
+def ranked_as_draft(fused: Result, problem: Problem) -> Generator[Progress, None, Result]:
     """The lone worker's own cells, with what their fusion learned for other images."""
     drafted = draft_labels(problem.as_drawn, problem.image_shape, problem.packed)
-    ranked = yield from _reviewed(fused, problem, drafted, corrections, tissue)
+    ranked = yield from _reviewed(fused, problem, drafted)
     table = ranked.cell_table.assign(outlines=1)
     table["support"] = table.support.replace("draft", "workers")
     table["reason"] = table.reason.replace(DRAFT_ONLY, UNCONFIRMED)
@@ -62,11 +61,7 @@ def ranked_as_draft(
 
 
 def with_standing_draft(
-    fused: Result,
-    problem: Problem,
-    alone: Callable[[], Problem],
-    corrections: Corrections | None,
-    tissue: Mask | None,
+    fused: Result, problem: Problem, alone: Callable[[], Problem]
 ) -> Generator[Progress, None, Result]:
     """The fused cells where workers drew, and the draft's elsewhere, unless it proves poor.
 
@@ -75,7 +70,7 @@ def with_standing_draft(
     shape, packed, table = problem.image_shape, problem.packed, fused.cell_table
     drafted = draft_labels(problem.as_drawn.draft, shape, packed)
     twin = _twins(fused.cells, drafted)
-    corrected = np.unique(corrections.cells) if corrections else np.zeros(0, int)
+    corrected = np.unique(problem.corrections.cells) if problem.corrections else np.zeros(0, int)
     ids, checked = table.cell.to_numpy(), table.cell.isin(corrected).to_numpy()
     outlined = (table.support == "workers").to_numpy() & ~checked
     checks = np.array([np.count_nonzero(twin[ids[outlined]]), np.count_nonzero(outlined)])
@@ -85,7 +80,7 @@ def with_standing_draft(
     # The review picks the wrong cells, so only those that it confirmed are evidence.
     found, tested = checks + np.count_nonzero(twin[ids[checked]])
     chance = bdtrc(tested - found - 1, tested, _USUAL_MISSES)
-    if problem.teaching or (found < tested and chance < _LUCK):
+    if problem.for_model or (found < tested and chance < _LUCK):
         return fused
 
     # A blank is a worker's word too, if their work is complete or another looked there as well.
@@ -102,7 +97,7 @@ def with_standing_draft(
     rest = make_room(drafted * ~replaced[drafted], Corrections(ours, ours < 0), None, packed)
     cells = np.where(ours > 0, ours + rest.max(), rest)
 
-    ranked = yield from _reviewed(fused, alone(), cells, corrections, tissue, drafted)
+    ranked = yield from _reviewed(fused, alone(), cells, drafted)
     origin = origins(ranked.cells, fused.cells * kept[fused.cells])[ranked.cell_table.cell]
     drawn = (origin > 0) & (_twins(ranked.cells, fused.cells)[ranked.cell_table.cell] == origin)
     rows = table.set_index("cell").loc[origin[drawn]]
@@ -117,23 +112,14 @@ def with_standing_draft(
 
 
 def _reviewed(
-    fused: Result,
-    problem: Problem,
-    cells: Labels,
-    corrections: Corrections | None,
-    tissue: Mask | None,
-    named: Labels | None = None,
+    fused: Result, problem: Problem, cells: Labels, named: Labels | None = None
 ) -> Generator[Progress, None, Result]:
     """The review of other cells than the fused ones. What is known of the workers stays."""
-    review = review_draft(problem, corrections, tissue, cells, named)
-    while True:
-        try:
-            report = next(review)
-        except StopIteration as end:
-            ranked: Result = end.value
-            break
-        # The fusion has used up the rest of the bar.
-        yield replace(report, fraction=0.92 + 0.08 * report.fraction)
+    # The fusion has used up the rest of the bar.
+    ranked = yield from relayed(
+        review_draft(problem, cells, named),
+        lambda report: replace(report, fraction=0.92 + 0.08 * report.fraction),
+    )
     return replace(
         ranked,
         coverage=fused.coverage,

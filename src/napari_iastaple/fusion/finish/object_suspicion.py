@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from napari_iastaple.fusion.finish.cell_table import cell_table
 from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.problem import Beliefs
-from napari_iastaple.geometry.labels import measure, relabel
+from napari_iastaple.geometry.labels import areas, relabel
 from napari_iastaple.geometry.runs import encode
-from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import volume_neighbours
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.result import (
@@ -70,23 +70,12 @@ def object_tables(
     suspect = (exists < 0.7) | (silent >= votes) & drawn
     fix = np.select([worst == 2, worst == 3, suspect], ["split", "merge", "delete"], "")
 
-    found = measure(cells)
-    ids, flat = found.ids, cells.ndim == 2
-    table = {
-        "cell": ids,
-        **({"area": Extents(cells, rim=packed).area} if flat else {"volume": found.area}),
-        **dict(zip("xyz", found.centroid.T[::-1] + 0.5, strict=False)),
-        "suspicion": suspicion[ids],
-        "reason": pd.array(reason[ids], dtype="str"),
-        "support": pd.array(support[ids], dtype="str"),
-        "outlines": by_id((drew > 0).sum(axis=1))[ids].astype(np.int64),
-        "fix": pd.array(fix[ids], dtype="str"),
-        "fix_with": (partner * (fix == "merge"))[ids],
-        **({"pixels": found.area} if flat else {}),
-    }
+    ids, outlines = np.flatnonzero(areas(cells)[1:]) + 1, by_id((drew > 0).sum(axis=1))
+    columns = suspicion, reason, support, outlines, fix, partner
+    table = cell_table(cells, packed, *(each[ids] for each in columns))
     false = _minority(together, np.minimum(votes[a], votes[b]).clip(min=1))
     walls = {"a": a, "b": b, "length": length, "probability": 1 - false}
-    return pd.DataFrame(table), pd.DataFrame(walls)
+    return table, pd.DataFrame(walls)
 
 
 def missed_objects(beliefs: Beliefs, taken: Mask) -> tuple[float, pd.DataFrame | None]:

@@ -35,25 +35,15 @@ from napari_iastaple.geometry.labels import (
     watershed,
 )
 from napari_iastaple.geometry.outlines import Cover, cover
-from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import as_sheet, sections
 from napari_iastaple.model.arrays import Array, Labels, Mask
-from napari_iastaple.model.result import Corrections, Result
+from napari_iastaple.model.result import Result
 from napari_iastaple.runtime.parallel import both
 
 
-def build_result(
-    problem: Problem,
-    method: Method,
-    estimate: Estimate,
-    previous: Labels | None,
-    corrections: Corrections | None,
-    tissue: Mask | None,
-) -> Result:
-    """The cells, with the ids of the `previous` ones where they stay, and all tables.
-
-    The arguments are of the image or volume, and not of its sheet.
-    """
+def build_result(problem: Problem, method: Method, estimate: Estimate) -> Result:
+    """The cells, with the ids of the previous ones where they stay, and all tables."""
+    previous, corrections, tissue = problem.previous, problem.corrections, problem.tissue
     shape, probability = problem.image_shape, estimate.probability
     from_mask = estimate.cells is None
     # A tie goes to cell or background, so a lone vote against another never makes a membrane.
@@ -101,16 +91,15 @@ def build_result(
         trust = estimate.trust
         if trust is None:
             trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[problem.polygons.task]
-        features, area = both(
-            lambda: error_features(sheet, mask, estimate, problem.polygons, covered, trust),
-            lambda: Extents(sheet, rim=not problem.volume).area,
-        )
+        features = error_features(sheet, mask, estimate, problem.polygons, covered, trust)
         if problem.complete.all() and len(problem.complete):
             # The image overrules no complete annotation.
             features.overruled[:] = False
         # A tissue mask is the user's word on where the tissue ends.
         missed = estimate.missed * (tissue is None)
-        table, walls, interval = cell_tables(features, area, method, missed)
+        table, walls, interval = cell_tables(
+            sheet, features, method, missed, rim=not problem.volume
+        )
         messages += overruled_walls(features) if estimate.verdicts else ()
     if corrections is not None:
         # The review must not take cells that were put right for suspects that proved right.
@@ -134,7 +123,7 @@ def build_result(
         likely_missed=likely_missed,
         stopped=problem.stop.is_set(),
     )
-    return joined_sections(result, problem, previous, corrections, method) if by_section else result
+    return joined_sections(result, problem, method) if by_section else result
 
 
 def _tasks(problem: Problem, cells: Labels, mask: Mask) -> tuple[pd.DataFrame, Cover]:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from napari_iastaple.errors import count
+from napari_iastaple.fusion.finish.cell_table import cell_table
 from napari_iastaple.fusion.finish.error_features import ErrorFeatures
 from napari_iastaple.fusion.logistic import Logistic, load_weights, sigmoid
 from napari_iastaple.fusion.problem import Method
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.arrays import Array, Labels
 from napari_iastaple.model.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME, SPLIT_BY_SOME
 
 _WORTH_A_FIX = 0.005
@@ -43,46 +44,24 @@ class Findings:
 
 
 def cell_tables(
-    features: ErrorFeatures, area: Array, method: Method, missed: float = 0.0
+    cells: Labels, features: ErrorFeatures, method: Method, missed: float, *, rim: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, int]]:
-    """The cell table, the wall table, and an interval for the number of cells.
-
-    `area` reaches to the middle of the wall, and `pixels` are those that carry the cell's id.
-    `suspicion` is the chance that a cell is wrong. `support` is "workers" if a credible outline
-    fits it, and otherwise "draft" or "image". `fix` is "merge" (with the cell `fix_with`),
-    "split", "delete" or empty.
-    """
+    """The cell table, the wall table, and an interval for the number of cells."""
     models = load_weights(method.suspicion_weights)
     # Without the image, even a cell that no outline fits can only have come from the votes.
     by_image = (features.outlines == 0) & method.reads_image
     false = _false_walls(features, models)
     found = cell_findings(features, models, method.reads_image)
     support = np.select([~by_image, features.drafted], ["workers", "draft"], "image")
-    ids, centroid = features.geometry.ids, features.geometry.centroid
-    cells = {
-        "cell": ids,
-        "area": area,
-        "x": centroid[:, 1] + 0.5,
-        "y": centroid[:, 0] + 0.5,
-        "suspicion": found.suspicion[ids],
-        "reason": pd.array(found.reason[ids], dtype="str"),
-        "support": pd.array(support[ids], dtype="str"),
-        "outlines": features.outlines[ids],
-        "fix": pd.array(found.fix[ids], dtype="str"),
-        "fix_with": found.fix_with[ids],
-        "pixels": features.geometry.area,
-    }
+    columns = found.suspicion, found.reason, support, features.outlines, found.fix, found.fix_with
+    table = cell_table(cells, rim, *(each[features.geometry.ids] for each in columns))
     walls = {
         "a": features.lower,
         "b": features.higher,
         "length": features.length,
         "probability": 1 - false,
     }
-    return (
-        pd.DataFrame(cells),
-        pd.DataFrame(walls),
-        count_interval(len(ids), found.more + missed, found.fewer),
-    )
+    return table, pd.DataFrame(walls), count_interval(len(table), found.more + missed, found.fewer)
 
 
 def overruled_walls(features: ErrorFeatures) -> tuple[str, ...]:

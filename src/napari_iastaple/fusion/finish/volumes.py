@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from napari_iastaple.fusion.finish.cell_table import cell_table
 from napari_iastaple.fusion.finish.corrected import final_ids, make_room, with_corrected
 from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.plus.packed.agglomeration import Partition
@@ -18,7 +19,6 @@ from napari_iastaple.fusion.plus.trust import credibility
 from napari_iastaple.fusion.problem import Method, Problem
 from napari_iastaple.geometry.labels import (
     areas,
-    measure,
     overlaps,
     relabel,
     wall_contacts,
@@ -28,7 +28,7 @@ from napari_iastaple.geometry.slices import (
     sections,
 )
 from napari_iastaple.model.arrays import Array, Labels, Mask
-from napari_iastaple.model.result import JOINED_BY_SOME, Corrections, Result
+from napari_iastaple.model.result import JOINED_BY_SOME, Result
 from napari_iastaple.runtime import parallel
 
 _BRIDGED = 0.75
@@ -36,15 +36,9 @@ _BRIDGED = 0.75
 _CUT_BY_SOME = "Workers disagree: some cut it in two."
 
 
-def joined_sections(
-    flat: Result,
-    problem: Problem,
-    previous: Labels | None,
-    corrections: Corrections | None,
-    method: Method,
-) -> Result:
+def joined_sections(flat: Result, problem: Problem, method: Method) -> Result:
     """The result of a volume of packed cells, from one in which each section is a cell."""
-    cells = flat.cells
+    cells, previous, corrections = flat.cells, problem.previous, problem.corrections
     if corrections is not None:
         cells[corrections.cells > 0] = 0
     _mend_seams(cells)
@@ -138,7 +132,7 @@ def _tables(
     worst = own.sort_values("weighted", na_position="first").groupby("cell").last()
     drawn = own.assign(by=own.support != "workers").sort_values(["by", "area"], ascending=[1, 0])
 
-    table = _places(cells)
+    table = cell_table(cells, True, 0.0, "", "").set_index("cell")
     table["suspicion"] = (
         (by_cell.weighted.sum() / by_cell.area.sum()).reindex(table.index).fillna(0)
     )
@@ -168,11 +162,3 @@ def _tables(
         table.reset_index().astype(dict.fromkeys(("reason", "support", "fix"), "str")),
         pd.DataFrame(walls | {"probability": 1 - false}).sort_values(["a", "b"], ignore_index=True),
     )
-
-
-def _places(cells: Labels) -> pd.DataFrame:
-    """By id, each instance's voxels and centre."""
-    found = measure(cells)
-    z, y, x = found.centroid.T + 0.5
-    columns = {"volume": found.area, "x": x, "y": y, "z": z}
-    return pd.DataFrame(columns, pd.Index(found.ids, name="cell"))

@@ -7,7 +7,11 @@ from functools import partial
 from napari_iastaple.fusion.plus.packed.cells import PackedCells
 from napari_iastaple.fusion.plus.packed.complete_cells import fuse_complete_cells
 from napari_iastaple.fusion.plus.separate.objects import fuse_objects
-from napari_iastaple.fusion.plus.teaching import taught, teaches, with_corrections_as_outlines
+from napari_iastaple.fusion.plus.teaching import (
+    corrections_teach,
+    retrained,
+    with_corrections_as_outlines,
+)
 from napari_iastaple.fusion.problem import Method, Problem, Stages, Steps, on_working_grid
 from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.result import Corrections, LearnedModel
@@ -26,11 +30,11 @@ class IastaplePlus(Method):
 
     def estimate(self, problem: Problem) -> Steps:
         if not problem.packed:
-            if teaches(problem):
+            if corrections_teach(problem):
                 return self.objects(replace(problem, stages=Stages()))
             return self.objects(replace(problem, corrected=None))
         walls = partial(on_working_grid, self.cells)
-        if problem.corrected is not None and teaches(problem):
+        if problem.corrected is not None and corrections_teach(problem):
             # No stage that corrections have changed may be kept for the next run.
             walls = partial(with_corrections_as_outlines, walls, problem.corrected)
             problem = replace(problem, stages=Stages())
@@ -39,4 +43,4 @@ class IastaplePlus(Method):
     def teach(
         self, model: LearnedModel, corrected: Iterable[tuple[Problem, Corrections]]
     ) -> LearnedModel:
-        return taught(model, corrected) if isinstance(model, PlusModel) else model
+        return retrained(model, corrected) if isinstance(model, PlusModel) else model

@@ -57,7 +57,7 @@ def would_teach(corrected: int, outlines: int, settled: bool) -> bool:
     return bool(outlines and not settled and corrected > _LEAST_NEWS * outlines)
 
 
-def teaches(problem: Problem) -> bool:
+def corrections_teach(problem: Problem) -> bool:
     """`would_teach`, for the corrections that a problem holds."""
     if problem.corrected is None:
         return False
@@ -88,7 +88,7 @@ def with_corrections_as_outlines(
     return replace(estimate, model=model, trust=trust[: len(problem.polygons)])
 
 
-def taught(model: PlusModel, corrected: Iterable[tuple[Problem, Corrections]]) -> PlusModel:
+def retrained(model: PlusModel, corrected: Iterable[tuple[Problem, Corrections]]) -> PlusModel:
     """The model after it has seen the corrections of all these images."""
     if model.network is None:
         return model

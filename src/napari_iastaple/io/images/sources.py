@@ -17,7 +17,7 @@ from napari_iastaple.io import limits
 from napari_iastaple.io.images.formats import Layout, PictureFormat, picture_format
 from napari_iastaple.io.names import PICTURE_SUFFIX, frame_name, natural_order, stem_of
 from napari_iastaple.model.arrays import Array, Shape, Spacing
-from napari_iastaple.model.grid import Grid, Window, as_volume, grid_of, window_of
+from napari_iastaple.model.grid import Grid, Placement, as_volume, grid_of, placement_of
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.model.slide import OnSlide, on_slide_of
 from napari_iastaple.runtime.memory import require_memory
@@ -41,7 +41,7 @@ class FileImage:
     path: Path
     layout: Layout
     frame: int | None = None
-    window: Window | None = None
+    window: Placement | None = None
     """For a mask that its header places on an image."""
 
     @cached_property
@@ -402,9 +402,9 @@ def named_in(path: Path, images: Sequence[ImageSource]) -> Sequence[ImageSource]
     return [each for each, length in zip(images, lengths, strict=True) if length == longest]
 
 
-def _window(path: Path, mask: Layout, images: Sequence[ImageSource]) -> Window | None:
+def _window(path: Path, mask: Layout, images: Sequence[ImageSource]) -> Placement | None:
     """Where a mask's header puts it on its image, if it leaves no doubt."""
-    windows: set[Window] = set()
+    windows: set[Placement] = set()
     if mask.grid and mask.grid.oriented:
         readable = [each for each in images if not isinstance(each, UnreadableImage)]
         places = {(each.shape, grid_of(each)): each for each in named_in(path, readable)}
@@ -420,17 +420,17 @@ def _window(path: Path, mask: Layout, images: Sequence[ImageSource]) -> Window |
     return None
 
 
-def _window_on(mask: Layout, image: ImageSource) -> Window | None:
+def _window_on(mask: Layout, image: ImageSource) -> Placement | None:
     grid = grid_of(image)
     if grid is None or not grid.oriented:
         # A TIFF has no place in the world, but Slicer also states the crop in pixels.
         if not any(mask.offset) or len(mask.offset) != 3 or (mask.grid and mask.grid.turned):
             return None
         room = np.subtract(as_volume(image.shape), as_volume(mask.shape)) - mask.offset
-        return Window(image.shape, None, mask.offset) if min(*room, *mask.offset) >= 0 else None
+        return Placement(image.shape, None, mask.offset) if min(*room, *mask.offset) >= 0 else None
     other = image.layout.other_grid if isinstance(image, FileImage) else None
     for ours, theirs in product((mask.grid, mask.other_grid), (grid, other)):
-        if ours and theirs and (window := window_of(ours, mask.shape, theirs, image.shape)):
+        if ours and theirs and (window := placement_of(ours, mask.shape, theirs, image.shape)):
             # A header that was left at its defaults, or copied to each slice, states no crop.
             vague = mask.spacing is None or len(mask.shape) < len(image.shape)
             at_corner = prod(mask.shape) < prod(image.shape) and not any(window.corner)

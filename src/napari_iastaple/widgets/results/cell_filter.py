@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QCheckBox, QLabel, QSpinBox, QWidget
 from superqt.utils import signals_blocked
 
-from napari_iastaple.model.job import MOST_PIXELS
+from napari_iastaple.model.job import HIGHEST_MIN_PIXELS
 from napari_iastaple.widgets.common.controls import row, stack, tooltip
 from napari_iastaple.widgets.state.workspace import Workspace
 
@@ -20,7 +20,7 @@ class CellFilterForm(QWidget):
         self.edge = QCheckBox("Leave out cells at the edge")
         self.edge.setToolTip(tooltip(f"The image's edge cuts them. {_EFFECT}"))
         self.min_pixels = QSpinBox()
-        self.min_pixels.setRange(0, MOST_PIXELS)
+        self.min_pixels.setRange(0, HIGHEST_MIN_PIXELS)
         self.min_pixels.setSuffix(" pixels")
         self.min_pixels.setKeyboardTracking(False)
         self.min_pixels.setToolTip(tooltip(f"Cells with fewer pixels are specks. {_EFFECT}"))

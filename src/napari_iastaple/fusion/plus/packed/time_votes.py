@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_iastaple.fusion.plus.packed.boundary_votes import Voters
 from napari_iastaple.fusion.plus.packed.fragments import Graph
-from napari_iastaple.fusion.transfer import nearest
+from napari_iastaple.fusion.transfer import resized_labels
 from napari_iastaple.fusion.witnesses import Witness
 from napari_iastaple.geometry.labels import areas, overlaps, part_cells
 from napari_iastaple.geometry.outlines import Cover
@@ -31,7 +31,9 @@ class TimeVotes:
     def of(cls, witnesses: Sequence[Witness], fragments: Labels, cell_width: float) -> "TimeVotes":
         rows, first = [], 0
         for witness in witnesses:
-            cell, fragment, pixels = overlaps(nearest(witness.cells, fragments.shape), fragments)
+            cell, fragment, pixels = overlaps(
+                resized_labels(witness.cells, fragments.shape), fragments
+            )
             heard = (witness.say[cell] > 0) & (fragment > 0)
             rows.append(np.array([first + cell, fragment, pixels], np.int32)[:, heard])
             first += len(witness.say)
@@ -61,7 +63,7 @@ def finer_seeds(witnesses: Sequence[Witness], fragments: Labels) -> Mask | None:
     count = int(fragments.max()) + 1
     earlier, later = np.zeros_like(fragments), np.zeros(count, np.bool_)
     for witness in witnesses:
-        cells = nearest(witness.cells, fragments.shape)
+        cells = resized_labels(witness.cells, fragments.shape)
         cell, fragment, pixels = overlaps(cells, fragments)
         held = (witness.say[cell] > 0) & (fragment > 0) & (pixels > areas(cells)[cell] / 2)
         several = np.bincount(fragment[held], minlength=count) > 1

@@ -157,7 +157,7 @@ def decide(problem: Problem, posterior: Posterior, exists: Array) -> tuple[Label
 def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
     alone = by_workers(problem)
     open_space = not problem.votes.coverage(problem.complete).all()
-    if not (open_space or problem.teaching) or problem.stop.is_set():
+    if not (open_space or problem.for_model) or problem.stop.is_set():
         return Proposals(alone)
     consensus = decide(problem, alone, alone.mode)[0]
     if problem.volume:
