@@ -11,7 +11,8 @@ from psygnal import Signal
 import napari_iastaple as ia
 from napari_iastaple.editing.edits import merge_cells
 from napari_iastaple.geometry.runs import moved_outline
-from napari_iastaple.project import pipeline
+from napari_iastaple.project import plan
+from napari_iastaple.project.plan import plan_job
 from napari_iastaple.simulate.sample import make_sample
 
 QUICK = {"learning_sweeps": 6, "averaging_sweeps": 4}
@@ -216,8 +217,8 @@ def test_a_damaged_image_stops_neither_fusing_nor_saving_and_is_named(tmp_path):
 
 
 def test_the_outlines_are_placed_again_only_after_a_change_that_bears_on_it(monkeypatch):
-    project, planned, plan_job = fused(method="vote"), [], pipeline.plan_job
-    monkeypatch.setattr(pipeline, "plan_job", lambda job: planned.append(job) or plan_job(job))
+    project, planned = fused(method="vote"), []
+    monkeypatch.setattr(plan, "plan_job", lambda job: planned.append(job) or plan_job(job))
     cell = int(project.result.cell_table.cell.iloc[0])
     project.editor().delete(cell)
     assert cell not in project.fuse(progress=False).cells

@@ -14,7 +14,7 @@ from napari_iastaple.geometry.outlines import pack, paint_outlines
 from napari_iastaple.io.annotations.shapes import ellipse
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.project.pipeline import plan_job
+from napari_iastaple.project.plan import plan_job
 
 ROW, COLUMN = PLACES = np.indices((160, 160))
 SEEDS = np.indices((8, 8)).reshape(2, -1).T * 20 + np.random.default_rng(0).normal(10, 3, (64, 2))

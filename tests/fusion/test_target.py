@@ -11,7 +11,7 @@ from napari_iastaple.fusion.prepare.target import choose_target
 from napari_iastaple.geometry.runs import shifted_crowd
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ArrayImage
-from napari_iastaple.project.pipeline import job_target
+from napari_iastaple.project.plan import job_target
 from tests.fusion.scenes import ALL, SHAPE, careful, fused, painted, photograph, scribbler, walls
 
 SCATTERED = [each for each in ALL if each[0] % 2 and each[1] % 2]

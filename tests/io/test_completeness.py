@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import napari_iastaple as ia
 from napari_iastaple.cli.main import main
 from napari_iastaple.errors import OptionError
-from napari_iastaple.project.pipeline import plan_job
+from napari_iastaple.project.plan import plan_job
 
 ROW, COLUMN = np.indices((60, 120))
 DISCS = (np.hypot(ROW % 20 - 10, COLUMN % 20 - 10) < 6) * (1 + ROW // 20 * 6 + COLUMN // 20)

@@ -11,7 +11,7 @@ import napari_iastaple as ia
 from napari_iastaple.errors import InputError, OptionError
 from napari_iastaple.fusion import engine
 from napari_iastaple.geometry.outlines import paint_outlines
-from napari_iastaple.project.pipeline import plan_job
+from napari_iastaple.project.plan import plan_job
 from napari_iastaple.project.storage.run_record import crowd_hash
 from tests.jobs.scenes import (
     QUICK,

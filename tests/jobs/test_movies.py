@@ -87,7 +87,7 @@ def parted(result, frame):
 def alone(monkeypatch):
     def fuse(project):
         with monkeypatch.context() as patch:
-            patch.setattr(pipeline, "movies_in", lambda images: [])
+            patch.setattr("napari_iastaple.project.plan.movies_in", lambda images: [])
             return list(dict(sorted(project.start_fusion().run().items())).values())
 
     return fuse

@@ -11,6 +11,7 @@ from napari_iastaple.errors import InputError, OptionError
 from napari_iastaple.io.annotations.crowd_table import write_crowd
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.project import pipeline
+from napari_iastaple.project.plan import plan_job
 from napari_iastaple.project.storage.job_files import JobFiles
 from napari_iastaple.project.storage.results import writing_results
 from napari_iastaple.reports.report import write_report
@@ -74,7 +75,7 @@ def test_a_file_of_predictions_alone_is_recorded_too(job, tmp_path):
 def test_results_that_were_made_without_them_open_without_them(job, tmp_path):
     files, out = JobFiles(job[0], [job[1]], keeps_predictions=False), tmp_path / "out"
     settings = ia.Parameters(method="vote", target="objects")
-    plan = pipeline.plan_job(replace(files.job(), parameters=settings))
+    plan = plan_job(replace(files.job(), parameters=settings))
     with writing_results(out, files, plan) as folder:
         folder.finish(*pipeline.run(plan, folder))
     record = json.loads((out / "run.json").read_text())

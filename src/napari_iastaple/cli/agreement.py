@@ -51,7 +51,7 @@ def agreement_command(
     from napari_iastaple.fusion.prepare.target import announce
     from napari_iastaple.io.annotations.reading import summarise
     from napari_iastaple.project.agreement import check_folder, planned_agreement
-    from napari_iastaple.project.pipeline import plan_job
+    from napari_iastaple.project.plan import plan_job
     from napari_iastaple.project.storage.job_files import JobFiles, with_masks
 
     annotations = annotations_of(image, annotations)

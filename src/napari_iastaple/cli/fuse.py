@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from napari_iastaple.evaluation.scores import Scores
     from napari_iastaple.model.result import Progress, Result
-    from napari_iastaple.project.pipeline import Plan
+    from napari_iastaple.project.plan import Plan
     from napari_iastaple.project.storage.results import ResultsFolder
 
 
@@ -91,7 +91,7 @@ def fuse_command(
 
     from napari_iastaple.fusion.prepare.target import announce
     from napari_iastaple.io.annotations.reading import summarise
-    from napari_iastaple.project import pipeline
+    from napari_iastaple.project.plan import plan_job
     from napari_iastaple.project.storage.job_files import JobFiles
     from napari_iastaple.project.storage.results import writing_results
 
@@ -99,7 +99,7 @@ def fuse_command(
     files = JobFiles(**options, options=reading.for_target(settings["target"]))
     project = project_from(files, exclude, settings)
     _expect_compiling()
-    plan = pipeline.plan_job(project.job)
+    plan = plan_job(project.job)
     if files.annotations:
         click.echo(summarise(plan.placed_crowd))
     if excluded := project.exclusions.workers:
@@ -152,7 +152,7 @@ def apply_command(
     if learned.resolve() == out.resolve():
         raise InputError(f"{out} holds what was learned. Choose another folder for the results.")
 
-    from napari_iastaple.project import pipeline
+    from napari_iastaple.project.plan import plan_job
     from napari_iastaple.project.storage.job_files import JobFiles
     from napari_iastaple.project.storage.learned import learned_in
     from napari_iastaple.project.storage.results import writing_results
@@ -164,7 +164,7 @@ def apply_command(
     channel = job.parameters.channel if channel is None else channel
     parameters = replace(job.parameters, channel=channel, threads=threads)
     _expect_compiling()
-    plan = pipeline.plan_job(replace(job, images=new, parameters=parameters))
+    plan = plan_job(replace(job, images=new, parameters=parameters))
     with writing_results(out, files, plan, overwrite=overwrite) as folder:
         _run(plan, folder, scheduler)
     _report_images(folder, "Segmented")

@@ -111,7 +111,7 @@ def annotations_of(image: Path, given: tuple[Path, ...], needed: bool = True) ->
 def project_from(files: "JobFiles", exclude: Iterable[str], settings: dict[str, Any]) -> "Project":
     """Read the files, leave out the excluded workers, and take the options that are parameters."""
     from napari_iastaple.io.images.sources import shapes_of
-    from napari_iastaple.project.pipeline import check_room
+    from napari_iastaple.project.plan import check_room
     from napari_iastaple.project.project import Project
 
     # A mistyped number, or a volume that is too large, is refused before the long reading.

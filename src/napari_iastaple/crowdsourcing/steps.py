@@ -91,7 +91,7 @@ def no_feedback(index: int) -> Feedback:
     return Feedback()
 
 
-def plan_job(
+def plan_tasks(
     images: Sequence[ImageSource],
     *,
     people: str | Sequence[str] = (),
@@ -203,9 +203,9 @@ def plan_job(
 def start_job(
     images: Sequence[ImageSource], path: str | Path, *, show: Show = silent, **settings: Any
 ) -> JobFolder:
-    """Make a job in a new or empty folder, which keeps a copy of the images. See `plan_job`."""
+    """Make a job in a new or empty folder, which keeps a copy of the images. See `plan_tasks`."""
     with drafting(Path(path), last="job.json", new=True) as draft:
-        job = replace(plan_job(images, show=show, **settings), path=draft)
+        job = replace(plan_tasks(images, show=show, **settings), path=draft)
         folder.write_start(job, images)
         _publish(job, show)
     return replace(job, path=Path(path))

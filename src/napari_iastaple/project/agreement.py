@@ -23,7 +23,7 @@ from napari_iastaple.io.tables import write_csv
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters
-from napari_iastaple.project.pipeline import Plan, image_crowd, job_target
+from napari_iastaple.project.plan import Plan, image_crowd, job_target
 from napari_iastaple.project.storage.privacy import public_names
 
 TABLES = "pairs.csv", "workers.csv", "counts.csv", "overall.csv"

@@ -23,7 +23,6 @@ from napari_iastaple.model.crowd import Crowd, Task
 from napari_iastaple.model.job import ImageSource, Job
 from napari_iastaple.model.parameters import Target
 from napari_iastaple.model.result import LearnedModel, Result
-from napari_iastaple.project import pipeline
 from napari_iastaple.project.agreement import (
     FIGURES,
     TABLES,
@@ -33,6 +32,7 @@ from napari_iastaple.project.agreement import (
 )
 from napari_iastaple.project.lineage import job_tracks
 from napari_iastaple.project.placed_crowd import crowd_on
+from napari_iastaple.project.plan import job_choice, job_question, plan_job
 from napari_iastaple.project.storage.export import existing_exports
 from napari_iastaple.project.storage.learned import check_method
 from napari_iastaple.tracking.cache import LinkCache
@@ -76,7 +76,7 @@ class Analysis:
 
     def target_choice(self) -> TargetChoice:
         """What the outlines that are not excluded look like: packed cells, objects or classes."""
-        return pipeline.job_choice(self.job)
+        return job_choice(self.job)
 
     def placed_crowd(self) -> PlacedCrowd:
         """Lay the crowd on the current image, or else on a sheet that just holds its outlines."""
@@ -88,7 +88,7 @@ class Analysis:
                 crowd = interpret_masks(crowd, image.shape, choice.settle(job.parameters.target))
         index = OutlineIndex(crowd)
         shape = _sheet(index) if image is None else image.shape
-        return PlacedCrowd(crowd, index, shape, choice, pipeline.job_question(job, choice))
+        return PlacedCrowd(crowd, index, shape, choice, job_question(job, choice))
 
     def coverage(self, crowd: Crowd, target: Target, outdated: bool) -> Coverage:
         """Measure tasks on the current image. A result knows its own, unless it is outdated."""
@@ -107,7 +107,7 @@ class Analysis:
         return Coverage(scales, counts, share, depth)
 
     def agreement(self, index: int | None = None) -> Agreement:
-        return planned_agreement(pipeline.plan_job(self.job), index)
+        return planned_agreement(plan_job(self.job), index)
 
     def annotations(self) -> AnnotatedImage:
         return image_annotations(self.job, self.job.current)

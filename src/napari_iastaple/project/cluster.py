@@ -13,7 +13,8 @@ from napari_iastaple.errors import ClusterError, InputError
 from napari_iastaple.fusion.engine import Fusion
 from napari_iastaple.fusion.problem import FusionCache
 from napari_iastaple.model.result import Progress, Result
-from napari_iastaple.project.pipeline import OnProgress, Plan
+from napari_iastaple.project.pipeline import OnProgress
+from napari_iastaple.project.plan import Plan
 from napari_iastaple.runtime.progress import finish
 
 if TYPE_CHECKING:

@@ -54,6 +54,7 @@ from napari_iastaple.project import pipeline
 from napari_iastaple.project.lineage import LinkEditor, carry_links, job_tracks, linked_ids
 from napari_iastaple.project.live_ranking import Ranking, RankingCache
 from napari_iastaple.project.placed_crowd import crowd_to_review
+from napari_iastaple.project.plan import Plan, check_room, job_target, plan_again
 from napari_iastaple.project.slides import with_regions
 from napari_iastaple.project.storage.export import export_job, job_measurements
 from napari_iastaple.project.storage.job_files import find_masks
@@ -79,7 +80,7 @@ class PendingFusion:
 
     job: Job
     cache: FusionCache
-    plan: pipeline.Plan | None = None
+    plan: Plan | None = None
     """That of the fusion before, until this one has made its own."""
 
     def run(
@@ -87,7 +88,7 @@ class PendingFusion:
     ) -> dict[int, Result]:
         """The results by image index, for `Project.adopt`."""
         store = pipeline.MemoryStore(self.job)
-        plan = self.plan = pipeline.plan_again(self.job, self.plan)
+        plan = self.plan = plan_again(self.job, self.plan)
         _, failures = pipeline.run(
             plan, store, on_progress=on_progress, stop=stop, cache=self.cache
         )
@@ -201,7 +202,7 @@ class Project:
             threads=threads,
         )
         crowd = collected(crowd)
-        sources = as_images(images, axes, crowd, partial(pipeline.check_room, parameters))
+        sources = as_images(images, axes, crowd, partial(check_room, parameters))
         masks = _tissue_masks(tissue, sources)
         options = ReadingOptions(pattern, mask_kind, background, ignore, label, pages=pages)
         options = options.for_target(target)
@@ -220,7 +221,7 @@ class Project:
     def _begin(self, job: Job) -> None:
         self._job, self._cache = job, FusionCache()
         self._fused_from = _without_results(job)
-        self._plan: pipeline.Plan | None = None
+        self._plan: Plan | None = None
         self._editors: dict[str | None, Editor] = {}
         self._histories: dict[tuple[int, str | None], History] = {}
         self.revision = self._saved_revision = 0
@@ -563,7 +564,7 @@ class Project:
         cells = seen = classes = None
         if reference is not None:
             if work.result is None or self.outdated:
-                target = pipeline.job_target(self._job)
+                target = job_target(self._job)
             else:
                 target = work.result.parameters.target
             options = (options or self.reading_options).for_target(target)

@@ -11,6 +11,7 @@ from napari_iastaple.io.atomic import check_outputs, claiming, drafting
 from napari_iastaple.io.exports.writers import write_labels, write_plane
 from napari_iastaple.model.result import Result
 from napari_iastaple.project import pipeline
+from napari_iastaple.project.plan import plan_job
 from napari_iastaple.project.storage.job_files import JobFiles
 from napari_iastaple.project.storage.results import IMAGE_FILES, ResultsFolder
 from napari_iastaple.runtime.progress import progress_bar
@@ -43,7 +44,7 @@ def _write_demo(folder: Path, overwrite: bool) -> str:
         write_crowd(sample.crowd, draft / crowd.name)
         write_labels(draft / reference.name, sample.reference, None)
     files = JobFiles(image, [crowd], reference=reference)
-    plan = pipeline.plan_job(files.job())
+    plan = plan_job(files.job())
     store = ResultsFolder(folder, files, plan, overwrite=overwrite)
     with progress_bar() as show:
         store.finish(*pipeline.run(plan, store, on_progress=lambda at: show(at.phase, at.fraction)))

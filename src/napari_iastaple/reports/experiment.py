@@ -35,7 +35,8 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import Job
 from napari_iastaple.model.parameters import METHOD_NAMES, MethodName, Parameters
 from napari_iastaple.model.result import Result
-from napari_iastaple.project.pipeline import plan_job, side_by_side
+from napari_iastaple.project.pipeline import side_by_side
+from napari_iastaple.project.plan import plan_job
 from napari_iastaple.project.storage.job_files import find_masks, with_masks
 from napari_iastaple.project.storage.run_record import crowd_hash
 from napari_iastaple.runtime.parallel import THREADS

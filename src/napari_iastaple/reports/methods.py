@@ -23,7 +23,7 @@ from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import Job
 from napari_iastaple.model.parameters import Target
-from napari_iastaple.project.pipeline import image_crowd, job_target
+from napari_iastaple.project.plan import image_crowd, job_target
 from napari_iastaple.project.slides import annotated_part
 from napari_iastaple.reports.experiment import CLEAN_STAPLE, cleaned
 from napari_iastaple.runtime.progress import finish

@@ -9,6 +9,7 @@ from napari_iastaple.model.job import Job
 from napari_iastaple.model.parameters import Parameters
 from napari_iastaple.model.result import LearnedModel
 from napari_iastaple.project import pipeline
+from napari_iastaple.project.plan import plan_job
 from napari_iastaple.project.storage.saved_results import open_work, saved_model
 
 
@@ -25,7 +26,7 @@ def learned_in(path: Path, on_progress: pipeline.OnProgress | None = None) -> Jo
 def learned_by(job: Job, on_progress: pipeline.OnProgress | None = None) -> Job:
     """A job without images, which has the settings of `job` and the model that its work teaches."""
     check_method(job.parameters)
-    plan = pipeline.plan_job(job)
+    plan = plan_job(job)
     if plan.parameters.kind.by_pixel:
         raise InputError("Masks of classes teach nothing that could segment new images.")
     model = pipeline.learn(plan, on_progress)

@@ -51,7 +51,7 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.model.slide import OnSlide, on_slide_of
-from napari_iastaple.project.pipeline import Plan
+from napari_iastaple.project.plan import Plan
 from napari_iastaple.project.storage.job_files import JobFiles, with_masks
 from napari_iastaple.project.storage.run_record import (
     PROGRAM,

@@ -14,7 +14,7 @@ from napari_iastaple.crowdsourcing.ledger import Ledger
 from napari_iastaple.crowdsourcing.passes import uncovered_area
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
 from napari_iastaple.crowdsourcing.status import describe_cost, describe_rules, describe_state
-from napari_iastaple.crowdsourcing.steps import plan_job
+from napari_iastaple.crowdsourcing.steps import plan_tasks
 from napari_iastaple.model.arrays import Mask
 from napari_iastaple.model.crowd import Box, Outline
 from napari_iastaple.model.job import ImageSource
@@ -88,7 +88,7 @@ class RulesForm(QWidget):
         return bool(self.place.currentIndex() == 0)
 
     def values(self) -> dict[str, Any]:
-        """The settings for `plan_job`. None stands for a value to be worked out."""
+        """The settings for `plan_tasks`. None stands for a value to be worked out."""
         chosen: dict[str, Any] = {"mode": self.mode.currentData(), "url": self.url.text()}
         if self.for_pages:
             chosen |= {name: getattr(self, name).text() for name in ("people", "classes", "note")}
@@ -187,7 +187,7 @@ def overview_of(job: JobFolder, index: int | None) -> Overview:
 
 def preview(images: Sequence[ImageSource], index: int, **settings: Any) -> Overview:
     """The first round that these settings would give. Nothing is written."""
-    job = plan_job(images, **settings)
+    job = plan_tasks(images, **settings)
     ledger = job.ledgers[index] if job.ledgers[index].rounds else None
     nothing = np.zeros(ledger.shape, bool) if ledger else None
     return Overview(describe_rules(job), describe_cost(job), ledger, nothing)
