@@ -18,7 +18,6 @@ nav:
       - tutorial.md
       - tutorial-agreement.md
       - tutorial-many-images.md
-      - tutorial-movie.md
       - tutorial-tasks.md
   - Guides:
       - dock.md
