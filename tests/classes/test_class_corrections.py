@@ -1,9 +1,12 @@
 """Setting classes, editing cells that have them, and correcting inner classes."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import napari_iastaple as ia
+from napari_iastaple.editing.classes import inherited_choices
 from napari_iastaple.editing.patches import EditError
 from napari_iastaple.editing.queue import SUSPECT_CLASS
 from tests.classes.scenes import (
@@ -64,6 +67,16 @@ def test_a_set_class_is_undone_saved_and_kept(tmp_path):
     project.editor().release(cell)
     project.fuse(progress=False)
     assert class_of(project, cell_at(project, 0)) == TRUE[0]
+
+
+def test_passing_on_a_class_takes_no_memory_in_proportion_to_the_ids():
+    before, after = np.array([[7, 7, 7, 7]]), np.array([[7, 7, 10**7, 10**7]])
+    tracemalloc.start()
+    chosen = inherited_choices({7: "stroma"}, before, after)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert chosen == {7: "stroma", 10**7: "stroma"}
+    assert peak < 10**7
 
 
 def test_a_class_set_during_a_fusion_is_kept():

@@ -10,7 +10,6 @@ from napari_iastaple.editing.corrections import (
     adopt_result,
     collect_corrections,
     correction_map,
-    current_cell_table,
     current_result,
     revert,
 )
@@ -128,7 +127,7 @@ def test_the_table_mask_and_walls_follow_edits():
     work = work_on(merged_grid(), fix="merge", fix_with=6)
     split(work).accepted.add(2)
     work.cells[work.cells == 12] = 0
-    table = current_cell_table(work).set_index("cell")
+    table = current_result(work).cell_table.set_index("cell")
     assert set(table.index) == ids(work.cells)
     assert set(table.index[table["reviewed"]]) == {2, 6, 13}
     assert table.loc[13, ["area", "x", "y", "support"]].tolist() == [144, 30.5, 18.5, "corrected"]
@@ -157,6 +156,7 @@ def test_the_queue_skips_reviewed_cells_and_counts_the_errors_left():
     assert queue.next_open(0, {11, 10}) == 3
     assert queue.next_open(11, {12}) == 1
     assert queue.next_open(0, ids(grid())) is None
-    progress = queue.progress({12, 11, 99})
+    progress = queue.progress({12, 11, 99}, {12})
     assert (progress.reviewed, progress.cells) == (2, 12)
-    assert progress.errors_left == pytest.approx(sum(range(10)) / 20)
+    # One error was found where 1.05 were expected.
+    assert progress.errors_left == pytest.approx(sum(range(10)) / 20 * (2 + 1) / (2 + 1.05))

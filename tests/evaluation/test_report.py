@@ -79,6 +79,13 @@ def test_the_page_holds_scores_ranking_examples_and_methods(job, page_of, sample
     assert all(address.startswith("data:image/") for address in page.addresses)
 
 
+def test_pseudonyms_keep_the_messages_of_a_result_without_workers(sample, page_of):
+    result = fuse(sample.image, draft=sample.reference)
+    result = replace(result, messages=("The image is very dark.",))
+    job = Job([ImageWork(ArrayImage("wing", sample.image), result, result.cells.copy())])
+    assert "The image is very dark." in page_of(job, pseudonyms=True).text
+
+
 def test_names_stay_text(job, page_of):
     page = page_of(job)
     assert {*job.crowd.workers, "<i>wing"} <= set(page.texts)

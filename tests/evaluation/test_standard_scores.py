@@ -58,7 +58,8 @@ def assert_as_in_stardist(detections, panoptic_quality, result, reference):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_matching_is_stardists_in_images_and_volumes(seed, shape):
     result, reference = balls(seed, shape)
-    matching = match_by_overlap(overlaps(reference, result))
+    counted = reference[reference > 0], result[result > 0]
+    matching = match_by_overlap(overlaps(reference, result), counted)
     detections = map(matching.at, IOU_THRESHOLDS)
     assert_as_in_stardist(detections, matching.panoptic_quality, result, reference)
 
@@ -131,7 +132,8 @@ def test_surface_distances_equal_brute_force_in_images_and_volumes(seed, shape):
         # A stray pixel is far from all else, and too rare to reach the percentile.
         result = np.roll(reference, 1, axis=-1)
         result.flat[ndimage.distance_transform_edt(reference == 0).argmax()] = 99
-    found = surface_scores(outline_pixels(result), outline_pixels(reference), spacing, tolerance)
+    outlines = outline_pixels(result), outline_pixels(reference)
+    found = surface_scores(*outlines, spacing, tolerance, np.ones(result.shape, bool))
     assert found == pytest.approx(brute_force(result, reference, spacing, tolerance))
 
 

@@ -69,6 +69,7 @@ def test_a_copier_repeats_one_shape_and_returns_the_shown_outlines():
 
 def test_careful_workers_beat_sloppy_ones_who_beat_cheats():
     sample = make_sample(shape=(200, 200), workers=12)
+    kinds = {worker.name: worker.kind for worker in hire_workers(12)}
     areas, scores = np.bincount(sample.reference.ravel()), {}
     for task in sample.crowd.tasks:
         for outline in task.outlines:
@@ -77,7 +78,7 @@ def test_careful_workers_beat_sloppy_ones_who_beat_cheats():
             )
             shared = np.bincount(sample.reference[inside], minlength=len(areas))
             best = (shared / (areas + inside.sum() - shared)).max()
-            scores.setdefault(sample.kinds[task.worker], []).append(best)
+            scores.setdefault(kinds[task.worker], []).append(best)
     mean = {kind: np.mean(each) for kind, each in scores.items()}
     assert mean["careful"] > 0.88 > mean["sloppy"] > 0.65 > max(mean["scribbler"], mean["copier"])
 

@@ -8,8 +8,10 @@ import click
 
 from napari_iastaple.cli.options import (
     AXES,
+    EXCLUDE,
     EXISTING,
-    FOLDER,
+    OUTPUT_FOLDER,
+    PATH,
     annotations_of,
     parameter_options,
     project_from,
@@ -19,14 +21,16 @@ from napari_iastaple.io.annotations.options import ReadingOptions
 
 
 @click.command("agreement")
-@click.argument("image", type=click.Path(path_type=Path))
-@click.argument("annotations", type=click.Path(path_type=Path), nargs=-1)
-@click.option("--out", type=FOLDER, required=True, metavar="DIR", help="The folder to write to.")
+@click.argument("image", type=PATH)
+@click.argument("annotations", type=PATH, nargs=-1)
+@click.option(
+    "--out", type=OUTPUT_FOLDER, required=True, metavar="DIR", help="The folder to write to."
+)
 @click.option("--overwrite", is_flag=True, help="Replace an agreement that is already in DIR.")
 @parameter_options("target", "complete")
 @click.option("--tiles", type=EXISTING, help="A tiles.csv, which says where each tile lies.")
 @reading_options()
-@click.option("--exclude", multiple=True, metavar="WORKER", help="Leave a worker out; repeatable.")
+@EXCLUDE
 @click.option("--tissue", type=EXISTING, help="Compare only where this mask is not 0.")
 @AXES
 @parameter_options("channel", "membrane_width")

@@ -9,10 +9,11 @@ import click
 
 from napari_iastaple.cli.options import (
     AXES,
+    EXCLUDE,
     EXISTING,
     EXISTING_FILE,
     FILE,
-    FOLDER,
+    OUTPUT_FOLDER,
     parameter_options,
     pixel_size_option,
     project_from,
@@ -118,11 +119,7 @@ def score_command(
 @click.command("report")
 @click.argument("work", type=EXISTING)
 @click.option(
-    "--out",
-    type=FILE,
-    default="report.html",
-    show_default=True,
-    help="The page to write.",
+    "--out", type=FILE, default="report.html", show_default=True, help="The page to write."
 )
 @click.option(
     "--reference",
@@ -174,10 +171,7 @@ def report_command(
 @click.argument("annotations", type=EXISTING, nargs=-1, required=True)
 @click.option("--reference", type=EXISTING, required=True, help="Labels, a mask or a skeleton.")
 @click.option(
-    "--out",
-    type=FOLDER,
-    required=True,
-    help="The folder for the tables and the figure.",
+    "--out", type=OUTPUT_FOLDER, required=True, help="The folder for the tables and the figure."
 )
 @click.option("--region", type=EXISTING, metavar="MASK", help="Score only where this is not 0.")
 @click.option(
@@ -205,7 +199,7 @@ def report_command(
 @click.option("--tiles", type=EXISTING, help="The tiles.csv that places the crowd's tiles.")
 @AXES
 @reading_options()
-@click.option("--exclude", multiple=True, metavar="WORKER", help="Leave out; may be repeated.")
+@EXCLUDE
 @parameter_options(*(name for name in SETTINGS if name != "method"))
 @click.option("--overwrite", is_flag=True, help="Discard the runs in the folder, and start afresh.")
 def experiment_command(

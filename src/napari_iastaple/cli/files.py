@@ -7,7 +7,8 @@ import click
 from napari_iastaple.cli.options import (
     EXISTING,
     FILE,
-    FOLDER,
+    OUTPUT_FOLDER,
+    PATH,
     parameter_options,
     pixel_size_option,
     reading_options,
@@ -20,11 +21,7 @@ from napari_iastaple.runtime.progress import progress_bar
 @click.command("export")
 @click.argument("source", type=EXISTING)
 @click.option(
-    "--out",
-    type=FOLDER,
-    required=True,
-    metavar="DIR",
-    help="The folder for the files.",
+    "--out", type=OUTPUT_FOLDER, required=True, metavar="DIR", help="The folder for the files."
 )
 @click.option(
     "--format",
@@ -95,7 +92,7 @@ def export_command(
 
 
 @click.command("convert")
-@click.argument("annotations", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("annotations", nargs=-1, required=True, type=PATH)
 @click.option("--out", required=True, type=FILE, help="The crowd table to write (CSV).")
 @click.option("--tiles", type=FILE, help="The manifest that places each tile in the full image.")
 @reading_options()

@@ -14,8 +14,10 @@ import click
 from napari_iastaple.cli.main import INTERRUPTED
 from napari_iastaple.cli.options import (
     AXES,
+    EXCLUDE,
     EXISTING,
-    FOLDER,
+    OUTPUT_FOLDER,
+    PATH,
     annotations_of,
     parameter_options,
     project_from,
@@ -35,7 +37,6 @@ if TYPE_CHECKING:
     from napari_iastaple.project.storage.results import ResultsFolder
 
 
-_PATH = click.Path(path_type=Path)
 _MOST_LINES = 10
 _SCALES = {
     "cells": ("membrane_width", "cell_width", "shading_scale"),
@@ -45,23 +46,23 @@ _SCALES = {
 
 
 @click.command("fuse")
-@click.argument("image", type=_PATH)
-@click.argument("annotations", type=_PATH, nargs=-1)
-@click.option("--out", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
+@click.argument("image", type=PATH)
+@click.argument("annotations", type=PATH, nargs=-1)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the results.")
 @click.option("--overwrite", is_flag=True, help="Replace results that are already in DIR.")
 @parameter_options("method", "target", "complete")
 @click.option(
     "--draft",
-    type=_PATH,
+    type=PATH,
     help="A machine's segmentation to start from, which workers overrule. With no ANNOTATIONS, "
     "its cells are kept and ranked for review. For many images, a movie or a folder.",
 )
-@click.option("--tiles", type=_PATH, help="A tiles.csv, which says where each tile lies.")
+@click.option("--tiles", type=PATH, help="A tiles.csv, which says where each tile lies.")
 @reading_options()
-@click.option("--exclude", multiple=True, metavar="WORKER", help="Leave a worker out; repeatable.")
-@click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
-@click.option("--reference", type=_PATH, help="True cells, to score the result and the workers.")
-@click.option("--region", type=_PATH, help="A mask of where the reference applies.")
+@EXCLUDE
+@click.option("--tissue", type=PATH, help="A mask of where there may be cells.")
+@click.option("--reference", type=PATH, help="True cells, to score the result and the workers.")
+@click.option("--region", type=PATH, help="A mask of where the reference applies.")
 @AXES
 @click.option("--scheduler", metavar="ADDRESS", help="Fuse on this dask cluster.")
 @parameter_options(*(name for name in SETTINGS if name not in ("method", "target", "complete")))
@@ -120,12 +121,12 @@ def fuse_command(
 
 @click.command("apply")
 @click.argument("learned", type=EXISTING)
-@click.argument("images", type=_PATH)
-@click.option("--out", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
+@click.argument("images", type=PATH)
+@click.option("--out", type=PATH, required=True, metavar="DIR", help="The folder for the results.")
 @click.option("--overwrite", is_flag=True, help="Replace results that are already in DIR.")
-@click.option("--tissue", type=_PATH, help="A mask of where there may be cells.")
-@click.option("--reference", type=_PATH, help="True cells, to score the result.")
-@click.option("--region", type=_PATH, help="A mask of where the reference applies.")
+@click.option("--tissue", type=PATH, help="A mask of where there may be cells.")
+@click.option("--reference", type=PATH, help="True cells, to score the result.")
+@click.option("--region", type=PATH, help="A mask of where the reference applies.")
 @AXES
 @click.option("--channel", type=int, help="The channel to use, counted from 0; else as learned.")
 @click.option("--scheduler", metavar="ADDRESS", help="Work on this dask cluster.")
@@ -299,7 +300,7 @@ def _echo_lines(lines: list[str], rest_in: str = "run.json", *, err: bool = Fals
 @click.command("demo")
 @click.option(
     "--out",
-    type=FOLDER,
+    type=OUTPUT_FOLDER,
     help="Write the results and a picture to this folder, and open no window. With no display "
     "they go to iastaple-demo.",
 )

@@ -25,8 +25,8 @@ COMMANDS = {
     "report": "evaluate:report_command",
     "export": "files:export_command",
     "convert": "files:convert_command",
-    "tasks": "tasks:command",
-    "simulate": "tasks:simulate",
+    "tasks": "tasks:tasks_command",
+    "simulate": "tasks:simulate_command",
     "experiment": "evaluate:experiment_command",
 }
 """Where each subcommand lies in this package. Each loads its libraries only when it runs."""

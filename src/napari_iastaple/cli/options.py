@@ -1,7 +1,7 @@
 """Options that several subcommands share, and the project that they describe."""
 
-from collections.abc import Callable, Iterable
-from functools import wraps
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from napari_iastaple.project.storage.job_files import JobFiles
 
 Command = Callable[..., Any]
+PATH = click.Path(path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
-FOLDER = click.Path(file_okay=False, path_type=Path)
+OUTPUT_FOLDER = click.Path(file_okay=False, path_type=Path)
 _METAVARS = {"background": "VALUE", "ignore": "VALUES", "drawn_on": "IMAGE"}
 
 
@@ -31,6 +32,9 @@ def _spacing(text: str) -> tuple[float, ...]:
 
 AXES = click.option(
     "--axes", help="The axes of a stack that does not state them: TYX, ZYX, CYX and so on."
+)
+EXCLUDE = click.option(
+    "--exclude", multiple=True, metavar="WORKER", help="Leave a worker out; repeatable."
 )
 
 
@@ -45,7 +49,7 @@ def pixel_size_option(replaced: str) -> Callable[[Command], Command]:
     )
 
 
-def setting_option(name: str, setting: Setting, default: Any) -> Callable[[Command], Command]:
+def _setting_option(name: str, setting: Setting, default: Any) -> Callable[[Command], Command]:
     if name == "complete":
         return click.option("--complete/--partial", default=None, help=setting.help)
     return click.option(
@@ -58,15 +62,20 @@ def setting_option(name: str, setting: Setting, default: Any) -> Callable[[Comma
     )
 
 
-def parameter_options(*names: str) -> Callable[[Command], Command]:
-    """Add an option for each named field of `Parameters`."""
+def setting_options(
+    settings: Mapping[str, Setting], defaults: object, *names: str
+) -> Callable[[Command], Command]:
+    """Add an option for each named setting. `defaults` may have an attribute for each."""
 
     def decorate(command: Command) -> Command:
         for name in reversed(names):
-            command = setting_option(name, SETTINGS[name], getattr(Parameters, name))(command)
+            command = _setting_option(name, settings[name], getattr(defaults, name, None))(command)
         return command
 
     return decorate
+
+
+parameter_options = partial(setting_options, SETTINGS, Parameters)
 
 
 def reading_options(*names: str) -> Callable[[Command], Command]:

@@ -1,6 +1,5 @@
 """`iastaple tasks` hands out outlining tasks in rounds, and `iastaple simulate` answers them."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +8,10 @@ import click
 from napari_iastaple.cli.options import (
     AXES,
     EXISTING,
-    FOLDER,
-    Command,
+    OUTPUT_FOLDER,
+    PATH,
     reading_options,
-    setting_option,
+    setting_options,
 )
 from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
 from napari_iastaple.errors import refuse_volume, some_of
@@ -21,18 +20,6 @@ from napari_iastaple.runtime.progress import progress_bar
 
 if TYPE_CHECKING:
     from napari_iastaple.crowdsourcing.folder import JobFolder
-
-
-def rule_options(*names: str, defaults: bool = True) -> Callable[[Command], Command]:
-    """Add an option for each named field of `Rules`, or for all of them."""
-
-    def decorate(command: Command) -> Command:
-        for name in reversed(names or tuple(RULE_SETTINGS)):
-            default = getattr(Rules, name, None) if defaults else None
-            command = setting_option(name, RULE_SETTINGS[name], default)(command)
-        return command
-
-    return decorate
 
 
 _BATCH_OPTIONS = reading_options("pattern", *MASK_OPTIONS, "label")
@@ -50,7 +37,7 @@ _PEOPLE = click.option(
 
 
 @click.group("tasks")
-def command() -> None:
+def tasks_command() -> None:
     """Hand out outlining tasks in rounds, and collect the answers.
 
     \b
@@ -60,11 +47,11 @@ def command() -> None:
     """
 
 
-@command.command()
+@tasks_command.command()
 @click.argument(
     "paths", nargs=-1, required=True, type=EXISTING, metavar="IMAGES... [ANNOTATIONS]..."
 )
-@click.option("--out", required=True, type=click.Path(path_type=Path), help="The new job folder.")
+@click.option("--out", required=True, type=PATH, help="The new job folder.")
 @_PEOPLE
 @click.option(
     "--target",
@@ -80,7 +67,7 @@ def command() -> None:
     type=int,
     help=f"{RULE_SETTINGS['passes'].help}  [default: {Rules.passes}, or all people if fewer]",
 )
-@rule_options(*(name for name in RULE_SETTINGS if name != "passes"))
+@setting_options(RULE_SETTINGS, Rules, *(name for name in RULE_SETTINGS if name != "passes"))
 @click.option("--tissue", type=EXISTING, help="A mask of where there are cells to outline.")
 @click.option("--channel", type=int, help="The channel to show, from 0.  [default: all]")
 @click.option("--frame", type=int, help="Only this frame or image, counted from 0.")
@@ -130,7 +117,7 @@ def start(
     _announce_round(job)
 
 
-@command.command("import")
+@tasks_command.command("import")
 @click.argument("job", type=EXISTING)
 @click.argument("batches", nargs=-1, required=True, type=EXISTING)
 @_BATCH_OPTIONS
@@ -143,13 +130,13 @@ def import_answers(job: Path, batches: tuple[Path, ...], reading: ReadingOptions
     click.echo(f"{summary}\n{describe_state(folder)}")
 
 
-@command.command("next")
+@tasks_command.command("next")
 @click.argument("job", type=EXISTING)
 @click.argument("batches", nargs=-1, type=EXISTING)
 @click.option("--skip-unanswered", is_flag=True, help="Go on though some tasks have no answer.")
 @click.option("--exclude", multiple=True, metavar="WORKER", help="Plan without their outlines.")
 @_PEOPLE
-@rule_options(*CHANGEABLE, defaults=False)
+@setting_options(RULE_SETTINGS, None, *CHANGEABLE)
 @_URL
 @_BATCH_OPTIONS
 def next_tasks(
@@ -177,7 +164,7 @@ def next_tasks(
         _announce_round(folder)
 
 
-@command.command()
+@tasks_command.command()
 @click.argument("job", type=EXISTING)
 def status(job: Path) -> None:
     """Say how far JOB has come."""
@@ -199,16 +186,16 @@ _SHARE = click.FloatRange(0, 1)
 
 @click.command("simulate", context_settings={"show_default": True})
 @click.argument("reference", required=False, type=EXISTING)
-@click.option("--out", required=True, type=FOLDER, help="The folder for the crowd's tables.")
+@click.option("--out", required=True, type=OUTPUT_FOLDER, help="The folder for the crowd's tables.")
 @click.option("--image", type=EXISTING, help="The image of REFERENCE, for --mode doubt.")
 @click.option("--workers", default=14, type=click.IntRange(1, 100_000), help="How many take part.")
 @click.option("--cheats", default=0.15, type=_SHARE, help="The share who scribble or copy.")
 @click.option("--sloppy", default=0.3, type=_SHARE, help="The share who are honest but hasty.")
-@rule_options()
+@setting_options(RULE_SETTINGS, Rules, *RULE_SETTINGS)
 @reading_options(*MASK_OPTIONS)
 @click.option("--seed", default=0, type=click.IntRange(0), help="Starts the random numbers.")
 @click.option("--overwrite", is_flag=True, help="Replace the files of an earlier simulation.")
-def simulate(
+def simulate_command(
     reference: Path | None,
     out: Path,
     image: Path | None,

@@ -8,15 +8,14 @@ import numpy as np
 from scipy.special import softmax
 
 from napari_iastaple.editing.candidates import (
-    SAME_IOU,
     Candidate,
     Place,
     WorkerOutline,
-    best_fit,
+    best_iou,
     candidates_for,
 )
-from napari_iastaple.editing.edits import pixel_mask
 from napari_iastaple.editing.patches import (
+    SAME_IOU,
     EditError,
     Patch,
     among,
@@ -24,6 +23,8 @@ from napari_iastaple.editing.patches import (
     enclose,
     ids_in,
     locate,
+    pixel_mask,
+    window_around,
 )
 from napari_iastaple.editing.queue import NEGLIGIBLE, SUSPECT_CLASS, QueueEntry
 from napari_iastaple.editing.splitting import Evidence
@@ -164,7 +165,7 @@ def offer(
     for candidate in _worth_a_look(place)[:most]:
         added = np.cumsum(np.bincount(candidate.labels.ravel())[len(ids) :] > 0)
         renumber = np.r_[ids, np.take(spare_ids, added - 1)].astype(np.int32)
-        box = place.around(candidate.area)
+        box = window_around(candidate.area)
         patch = Patch(moved(box, window), renumber[candidate.labels[box]])
         offered.append(
             Alternative(patch, _title(candidate), candidate.workers, candidate.fix, before[box])
@@ -197,7 +198,7 @@ def _other_classes(place: Place, before: Labels, window: Window, cell: int) -> l
     others = [name for name in result.class_names if name != own]
     rank = {name: f"; {votes}".find(f"; {name}: ") for name in others}
     names = sorted((name for name in others if rank[name] >= 0), key=rank.__getitem__) or others
-    box = place.around(place.inside)
+    box = window_around(place.inside)
     patch = Patch(moved(box, window), before[box])
     return [
         Alternative(patch, name, (), "class", before[box], name) for name in names[:MOST_OFFERED]
@@ -224,9 +225,7 @@ def _alike(first: Labels, second: Labels) -> bool:
     changed = first != second
     for ours, theirs in ((first, second), (second, first)):
         areas = np.bincount(theirs.ravel())
-        if any(
-            best_fit(theirs, areas, ours == cell)[1] < SAME_IOU for cell in ids_in(ours[changed])
-        ):
+        if any(best_iou(theirs, areas, ours == cell) < SAME_IOU for cell in ids_in(ours[changed])):
             return False
     return True
 

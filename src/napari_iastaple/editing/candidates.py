@@ -15,29 +15,30 @@ from skimage.segmentation import watershed
 
 from napari_iastaple.editing.edits import merge_cells, nearest_seed
 from napari_iastaple.editing.patches import (
+    SAME_IOU,
     SMALLEST_PIECE,
     EditError,
     Patch,
     among,
+    commonest_id,
     dilated,
     fill_holes,
-    flat_square,
     ids_in,
+    largest_piece,
     parts_under,
-    pieces_of,
+    same_shape,
     thin_walls,
+    window_around,
 )
 from napari_iastaple.editing.splitting import Evidence, split_further, splits_of
 from napari_iastaple.geometry.labels import part_cells
-from napari_iastaple.model.arrays import Array, Labels, Mask, Window, box_of, widened
+from napari_iastaple.model.arrays import Array, Labels, Mask, Window
 
 WEIGHTS = Path(__file__).with_suffix(".json")
 OPERATIONS = ("outline", "image", "merge", "merge three", "split", "split in three", "delete")
 SPLITS_TRIED = 5
 MERGES_TRIED = 5
 OUTLINES_TRIED = 6
-SAME_IOU = 0.7
-"""Two outlines or cells with this IoU count as the same."""
 _DISC = 2 * np.sqrt(np.pi)
 """The perimeter of a disc of unit area."""
 
@@ -75,22 +76,18 @@ class Place:
     @cached_property
     def fits(self) -> Array:
         """For each outline, its IoU with the cell that it matches best."""
-        return np.array([best_fit(self.labels, self.areas, each.mask)[1] for each in self.drawn])
+        return np.array([best_iou(self.labels, self.areas, each.mask) for each in self.drawn])
 
     @cached_property
     def boundary_map(self) -> Array:
-        return self.evidence.boundary_map(self.around(np.ones_like(self.inside)), self.inside)
+        return self.evidence.boundary_map(self.window, self.inside)
 
-    def around(self, mask: Mask) -> Window:
-        return widened(box_of(mask) or (slice(0, 0),) * mask.ndim, 3, self.labels.shape)
+    @property
+    def window(self) -> Window:
+        return tuple(slice(0, size) for size in self.labels.shape)
 
     def fresh(self) -> Iterator[int]:
         return count(int(self.labels.max()) + 1)
-
-    def after(self, patch: Patch) -> Labels:
-        labels = self.labels.copy()
-        labels[patch.window] = patch.labels
-        return labels
 
 
 class Candidate:
@@ -115,7 +112,7 @@ class Candidate:
         self.added_cells = int(
             np.count_nonzero(self._areas[1:]) - np.count_nonzero(place.areas[1:])
         )
-        self._fits = np.array([best_fit(labels, self._areas, d.mask)[1] for d in place.drawn])
+        self._fits = np.array([best_iou(labels, self._areas, each.mask) for each in place.drawn])
 
     @property
     def fix(self) -> str:
@@ -132,7 +129,7 @@ class Candidate:
     @cached_property
     def features(self) -> dict[str, float]:
         place, fix = self.place, self.fix
-        window = place.around(self.area)
+        window = window_around(self.area)
         # Where objects touch, a line along their border stands for the wall.
         before, after = part_cells(place.labels[window]), part_cells(self.labels[window])
         boundary_map = place.boundary_map[window]
@@ -195,12 +192,11 @@ def _propose(place: Place) -> Iterator[tuple[str, Labels]]:
     yield "delete", place.labels * ~place.inside
 
 
-def best_fit(labels: Labels, areas: Array, mask: Mask) -> tuple[int, float]:
-    """The cell that a mask matches best, and their IoU. `areas` is by cell id."""
+def best_iou(labels: Labels, areas: Array, mask: Mask) -> float:
+    """The IoU of a mask with the cell that it matches best. `areas` is by cell id."""
     shared = np.bincount(labels[mask], minlength=len(areas))
     iou = shared / (areas + shared.sum() - shared).clip(min=1)
-    iou[0] = 0
-    return int(iou.argmax()), float(iou.max())
+    return float(iou[1:].max(initial=0))
 
 
 def _merges(place: Place) -> Iterator[tuple[str, Labels]]:
@@ -210,20 +206,20 @@ def _merges(place: Place) -> Iterator[tuple[str, Labels]]:
     for partners in (*combinations(others, 1), *combinations(others[:3], 2)):
         chain = [place.cell, *partners]
         with suppress(EditError):
-            window = place.around(among(place.labels, chain))
+            window = window_around(among(place.labels, chain))
             patch = merge_cells(place.labels, window, chain, walls=place.evidence.walls)
-            yield "merge three" if len(chain) > 2 else "merge", place.after(patch)
+            yield "merge three" if len(chain) > 2 else "merge", patch.applied_to(place.labels)
 
 
 def _splits(place: Place) -> Iterator[tuple[str, Labels]]:
-    window, fresh = place.around(place.inside), place.fresh()
+    window, fresh = window_around(place.inside), place.fresh()
     splits = splits_of(place.labels, window, place.cell, place.evidence, fresh)
     patches = [patch for _, patch in islice(splits, SPLITS_TRIED)]
-    yield from (("split", place.after(patch)) for patch in patches)
+    yield from (("split", patch.applied_to(place.labels)) for patch in patches)
     for patch in patches[:1]:
         with suppress(EditError):
             further = split_further(patch, place.inside[window], place.evidence, fresh)
-            yield "split in three", place.after(further)
+            yield "split in three", further.applied_to(place.labels)
 
 
 def _from_outlines(place: Place) -> Iterator[Labels]:
@@ -235,9 +231,7 @@ def _from_outlines(place: Place) -> Iterator[Labels]:
     for drawn in sorted(disputing, key=lambda drawn: -drawn.trust):
         mask = drawn.mask
         concerns = (mask & place.inside).sum() >= 0.25 * min(mask.sum(), place.areas[place.cell])
-        if concerns and not any(
-            (mask & each).sum() > SAME_IOU * (mask | each).sum() for each in tried
-        ):
+        if concerns and not any(same_shape(mask, each) for each in tried):
             tried.append(mask)
             if (labels := _with_cell(place, mask)) is not None:
                 yield labels
@@ -253,7 +247,7 @@ def _by_brightness(place: Place) -> Iterator[Labels]:
     background = (beyond > reach / 2) & (beyond <= reach) & ~dilated(others)
     if not background.any():
         return
-    pixels = place.evidence.smoothed(place.around(np.ones_like(inside)))
+    pixels = place.evidence.smoothed(place.window)
     pixels = pixels - np.median(pixels[background], axis=0)
     height = pixels @ pixels[inside].mean(axis=0)
     for level in (
@@ -261,27 +255,27 @@ def _by_brightness(place: Place) -> Iterator[Labels]:
         np.ptp(height[inside]) / 2 + height[inside].min(),
     ):
         parts, _ = ndimage.label((height > level) & (beyond <= reach) & ~others)
-        for part, _ in Counter(parts[inside & (parts != 0)].tolist()).most_common(1):
-            if (labels := _with_cell(place, fill_holes(parts == part))) is not None:
-                yield labels
+        part = commonest_id(parts[inside])
+        if part and (labels := _with_cell(place, fill_holes(parts == part))) is not None:
+            yield labels
 
 
 def _with_cell(place: Place, area: Mask) -> Labels | None:
     """Make a cell of an area. The parts under it give way, and go if little is left of them."""
-    under = ids_in(place.labels[area])
+    under, walls = ids_in(place.labels[area]), place.evidence.walls
     reached = np.zeros_like(area)
     for cell in under:
-        parts = parts_under(place.labels == cell, area, place.evidence.walls)
+        parts = parts_under(place.labels == cell, area, walls)
         # A packed cell gives way with one part, and its others keep their walls.
         parts.sort(key=lambda part: -np.count_nonzero(part & area))
-        reached |= np.any(parts[:1] if place.evidence.walls else parts, axis=0)
-    window = place.around(reached | area)
+        reached |= np.any(parts[:1] if walls else parts, axis=0)
+    window = window_around(reached | area)
     before, area, old = place.labels[window], area[window], reached[window]
     new, seeds = next(place.fresh()), np.zeros_like(before)
     for cell in under:
         whole = old & (before == cell)
-        seeds[_remainder(whole, area, place.evidence.walls)] = cell
-    if place.evidence.walls:
+        seeds[_remainder(whole, area, walls)] = cell
+    if walls:
         labels = _with_packed_cell(before, old, area, seeds, new, place.boundary_map[window])
     else:
         # What stays of an object shares its fringe with the new one, so no pixel of it is lost.
@@ -290,12 +284,13 @@ def _with_cell(place: Place, area: Mask) -> Labels | None:
     if new not in labels:
         return None
     staying = under & ids_in(labels[old])
-    for heir in sorted(under - staying, key=lambda cell: -np.sum(before[old] == cell))[:1]:
+    if gone := under - staying:
+        heir = max(gone, key=lambda cell: np.sum(before[old] == cell))
         labels[labels == new] = heir
         staying.add(heir)
-    if place.evidence.walls:
+    if walls:
         _only_give_way(labels, before, old, staying - {place.cell})
-    return place.after(Patch(window, labels))
+    return Patch(window, labels).applied_to(place.labels)
 
 
 def _remainder(whole: Mask, area: Mask, walls: bool) -> Mask:
@@ -303,17 +298,17 @@ def _remainder(whole: Mask, area: Mask, walls: bool) -> Mask:
     rest = whole & ~area
     if area[whole].mean() > 0.4:
         # A thin fringe is the slack of an outline, and no cell.
-        rest = ndimage.binary_opening(rest, flat_square(4, rest.ndim))
+        rest = ndimage.binary_opening(rest, np.ones((4, 4)), axes=(-2, -1))
     elif not walls:
         return rest
-    large = (piece for piece in pieces_of(rest, walls) if piece.sum() > whole.sum() / 6)
-    return next(large, np.zeros_like(rest))
+    piece = largest_piece(rest, walls)
+    return piece if piece.sum() > whole.sum() / 6 else np.zeros_like(rest)
 
 
 def _with_packed_cell(
     before: Labels, old: Mask, area: Mask, seeds: Labels, new: int, boundary_map: Array
 ) -> Labels:
-    zone = area | old | ndimage.binary_closing(old, flat_square(3, old.ndim))
+    zone = area | old | ndimage.binary_closing(old, np.ones((3, 3)), axes=(-2, -1))
     zone &= ~dilated((before != 0) & ~old)
     # A hand is a pixel or two off, so the image settles where the wall runs within that.
     depth = ndimage.distance_transform_edt(area)
@@ -321,9 +316,9 @@ def _with_packed_cell(
     basins = part_cells(watershed(boundary_map, seeds * zone, mask=zone))
     labels = before * ~old
     for cell in ids_in(basins):
-        for piece in pieces_of(basins == cell)[:1]:
-            if piece.sum() >= SMALLEST_PIECE:
-                labels[piece] = cell
+        piece = largest_piece(basins == cell)
+        if piece.sum() >= SMALLEST_PIECE:
+            labels[piece] = cell
     thin_walls(labels, zone)
     return labels
 
@@ -334,8 +329,7 @@ def _only_give_way(labels: Labels, before: Labels, old: Mask, cells: set[int]) -
     labels[among(labels, fringed) & (old | (before == 0))] = 0
     for cell in fringed:
         for part in parts_under(before == cell, old, walls=True):
-            for piece in pieces_of(part & ~dilated(labels != 0))[:1]:
-                labels[piece] = cell
+            labels[largest_piece(part & ~dilated(labels != 0))] = cell
 
 
 @cache

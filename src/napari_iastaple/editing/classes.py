@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_iastaple.editing.patches import among, dilated, ids_in
-from napari_iastaple.geometry.labels import most_overlapped, overlaps
+from napari_iastaple.geometry.labels import most_overlapped, overlaps, totals
 from napari_iastaple.model.arrays import Labels, Mask
 from napari_iastaple.model.result import Result, class_dtype, class_values
 
@@ -42,7 +42,7 @@ def inherited_choices(chosen: dict[int, str], before: Labels, after: Labels) -> 
     if not chosen:
         return chosen
     new, old, shared = overlaps(after, before)
-    smaller = np.minimum(np.bincount(new, shared)[new], np.bincount(old, shared)[old])
+    smaller = np.minimum(totals(new, shared), totals(old, shared))
     heirs = np.flatnonzero((new > 0) & among(old, chosen) & (2 * shared > smaller))
     heirs = heirs[np.argsort(shared[heirs], kind="stable")]
     kept = without_cells(chosen, set(old.tolist()) - set(new.tolist()))

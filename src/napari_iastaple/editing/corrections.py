@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy  # Loads ndimage on first use, which a plain fusion never makes.
+from scipy import ndimage
 
 from napari_iastaple.editing.classes import (
     classes_by_cell,
@@ -25,14 +25,13 @@ from napari_iastaple.editing.patches import (
     enclose,
     enclose_parts,
     fresh_ids,
-    has_walls,
     ids_in,
     part_painted,
     parts_under,
     pieces_of,
     taken_by,
 )
-from napari_iastaple.errors import IastapleError, InputError, some_of
+from napari_iastaple.errors import InputError, NotFusedError, some_of
 from napari_iastaple.geometry.labels import draw_membranes, measure, unique_pairs
 from napari_iastaple.geometry.sizes import Extents
 from napari_iastaple.geometry.slices import volume_neighbours
@@ -41,7 +40,7 @@ from napari_iastaple.model.job import ImageWork
 from napari_iastaple.model.result import Corrections, Result
 
 if TYPE_CHECKING:
-    from pandas import DataFrame, Series
+    from pandas import DataFrame
 
 
 def collect_corrections(work: ImageWork) -> Corrections | None:
@@ -52,12 +51,12 @@ def collect_corrections(work: ImageWork) -> Corrections | None:
     if not accepted and work.erased is None and np.array_equal(fused, work.cells):
         return None
     # The user may go on editing, or be in the middle of a brush stroke.
-    cells, walls = work.cells.copy(), has_walls(work.result)
+    cells, walls = work.cells.copy(), work.result.parameters.kind.packed
     if walls:
         part_painted(cells, cells != fused)
     kept = edited_ids(work.result, cells) | accepted
     cells_kept = among(cells, kept)
-    erased = erased_area(fused, cells, cells_kept, work.erased, walls)
+    erased = _erased_area(fused, cells, cells_kept, work.erased, walls)
     if not cells_kept.any() and not erased.any():
         return None
     classes = {}
@@ -68,7 +67,7 @@ def collect_corrections(work: ImageWork) -> Corrections | None:
     return Corrections(cells, erased, work.classes | classes)
 
 
-def erased_area(
+def _erased_area(
     fused: Labels, cells: Labels, corrected: Mask, earlier: Mask | None, walls: bool
 ) -> Mask:
     """Where there were cells and the user left none, apart from the walls of corrected cells."""
@@ -97,7 +96,9 @@ def adopt_result(work: ImageWork, result: Result) -> None:
     else:
         work.accepted = ids_in(corrections.cells[corrections.cells != 0])
         work.erased = corrections.erased if corrections.erased.any() else None
-        cells = impose(result.cells, corrections, work.accepted, walls=has_walls(result))
+        cells = _impose(
+            result.cells, corrections, work.accepted, walls=result.parameters.kind.packed
+        )
         result = with_cells(result, cells)
         result = with_chosen_classes(cleared(result, corrections.erased), corrections.classes)
     work.classes = {cell: name for cell, name in work.classes.items() if cell in work.accepted}
@@ -112,7 +113,7 @@ def adopt_result(work: ImageWork, result: Result) -> None:
     work.result, work.cells, work.queue_position = result, result.cells.copy(), 0
 
 
-def inner_works(work: ImageWork) -> dict[str, ImageWork]:
+def _inner_works(work: ImageWork) -> dict[str, ImageWork]:
     """The work on each inner class of the result, for reading."""
     inner = work.result.inner if work.result else {}
     return {
@@ -123,7 +124,7 @@ def inner_works(work: ImageWork) -> dict[str, ImageWork]:
 
 def begin_inner(work: ImageWork, name: str) -> ImageWork:
     """The work on one inner class, for editing."""
-    if name not in (works := inner_works(work)):
+    if name not in (works := _inner_works(work)):
         choice = f"Choose from {some_of(list(works), 10)}." if works else "This result has none."
         raise InputError(f"There is no inner class {name!r}. {choice}")
     if name not in work.inner:
@@ -133,12 +134,12 @@ def begin_inner(work: ImageWork, name: str) -> ImageWork:
 
 def _result_of(work: ImageWork) -> Result:
     if work.result is None:
-        raise IastapleError(f"{work.image.name} has not been fused yet.")
+        raise NotFusedError(f"{work.image.name} has not been fused yet.")
     return work.result
 
 
-def impose(
-    fused: Labels, corrections: Corrections, ids: Collection[int], *, walls: bool = True
+def _impose(
+    fused: Labels, corrections: Corrections, ids: Collection[int], *, walls: bool
 ) -> Labels:
     """Put the corrected cells, whose `ids` are given, into a fusion that may differ there."""
     fixed = corrections.cells != 0
@@ -187,7 +188,7 @@ def correction_map(
     kinds = np.zeros(cells.shape, np.uint8)
     kinds[among(cells, accepted)] = ACCEPTED
     kinds[among(cells, edited)] = EDITED
-    kinds[erased_area(fused, cells, kinds != 0, erased, walls)] = DELETED
+    kinds[_erased_area(fused, cells, kinds != 0, erased, walls)] = DELETED
     return kinds
 
 
@@ -209,7 +210,7 @@ def revert(fused: Labels, cells: Labels, pixel: tuple[int, ...], *, walls: bool 
 
 def without_area(erased: Mask, pixel: tuple[int, ...]) -> Mask | None:
     """The deleted areas less the one at a pixel, or None if no other is left."""
-    areas, _ = scipy.ndimage.label(erased, np.ones((3,) * erased.ndim))
+    areas, _ = ndimage.label(erased, np.ones((3,) * erased.ndim))
     rest = erased & (areas != areas[pixel])
     return rest if rest.any() else None
 
@@ -240,27 +241,20 @@ def edited_ids(result: Result, cells: Labels) -> set[int]:
     changed = was != now
     gained = changed & (now != 0)
     near_gain = gained
-    if has_walls(result):
+    if result.parameters.kind.packed:
         near_gain = dilated(dilated(gained, diagonally=True), diagonally=True)
     edited = ids_in(now[gained]) | ids_in(was[changed & ~near_gain])
-    losers, lost = np.unique(was[changed], return_counts=True)
-    area = _cell_areas(result.cells)
-    edited |= ids_in(losers[lost >= GRAZED * area.reindex(losers).to_numpy()])
+    losers, lost = np.unique(was[changed & (was != 0)], return_counts=True)
+    fused = measure(result.cells)
+    edited |= ids_in(losers[lost >= GRAZED * fused.area[np.searchsorted(fused.ids, losers)]])
     # A new cell that lies wholly in an old one was split from it, however small it is.
     takers, givers, _ = unique_pairs(now[gained], was[gained])
-    alone = among(takers, ids_in(takers).difference(area.index, takers[1:][np.diff(takers) == 0]))
-    return edited | ids_in(givers[alone])
+    of_several = takers[1:][np.diff(takers) == 0]
+    return edited | ids_in(givers[~np.isin(takers, np.r_[fused.ids, of_several])])
 
 
 def cell_count(cells: Labels) -> int:
     return len(measure(cells).ids)
-
-
-def _cell_areas(cells: Labels) -> "Series":
-    import pandas as pd
-
-    shapes = measure(cells)
-    return pd.Series(shapes.area, shapes.ids)
 
 
 def reviewed_ids(work: ImageWork) -> set[int]:
@@ -285,14 +279,9 @@ def current_result(work: ImageWork) -> Result:
             table.loc[table["reviewed"], column] = value
     inner = {
         name: with_parents(current_result(own), fused.inner[name], cells, fused.cells)
-        for name, own in inner_works(work).items()
+        for name, own in _inner_works(work).items()
     }
     return replace(result, cell_table=table, inner=inner)
-
-
-def current_cell_table(work: ImageWork) -> "DataFrame":
-    """`Result.cell_table` for the cells as edited, with a `reviewed` column."""
-    return current_result(work).cell_table
 
 
 def with_cells(result: Result, cells: Labels) -> Result:
@@ -302,13 +291,13 @@ def with_cells(result: Result, cells: Labels) -> Result:
         return result
     edited = changed_ids(result.cells[box], cells[box])
     mask = result.mask.copy()
-    if not has_walls(result):
+    if not result.parameters.kind.packed:
         changed = result.cells != cells
         mask[changed] = cells[changed] != 0
     else:
         width = result.model.membrane_width
         window = widened(box, 2 * int(width) + 4, cells.shape)
-        old, new = (draw_membranes(mesh[window], width) for mesh in (result.cells, cells))
+        old, new = (draw_membranes(each[window], width) for each in (result.cells, cells))
         mask[window][old != new] = new[old != new]
     followed = replace(
         result,
@@ -341,7 +330,7 @@ def _updated_cells(result: Result, cells: Labels, edited: set[int]) -> "DataFram
         followed.loc[followed["fix_with"].isin(edited), column] = value
     if cells.ndim == 2:
         # An edit also changes how the walls of its neighbours are shared.
-        extents = Extents(cells, rim=has_walls(result))
+        extents = Extents(cells, rim=result.parameters.kind.packed)
         followed = followed.assign(area=extents.area, pixels=extents.own.area)
     return followed.astype({"cell": table["cell"].dtype})
 
@@ -351,8 +340,7 @@ def _updated_walls(walls: "DataFrame", cells: Labels) -> "DataFrame":
 
     a, b, length = volume_neighbours(cells)
     found = pd.DataFrame({"a": a, "b": b, "length": length})
-    followed = found.merge(walls.drop(columns="length"), how="left", on=["a", "b"])
+    followed = found.merge(walls.drop(columns="length"), how="left", on=["a", "b"], indicator=True)
     # A wall that the fusion did not have is one that the user drew.
-    drawn = ~np.isin(a << 32 | b, walls["a"].to_numpy(np.int64) << 32 | walls["b"].to_numpy(int))
-    followed.loc[drawn, "probability"] = 1.0
+    followed.loc[followed["_merge"] == "left_only", "probability"] = 1.0
     return followed[walls.columns]

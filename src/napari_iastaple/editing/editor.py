@@ -6,7 +6,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property
 from itertools import islice
 
 import numpy as np
@@ -32,19 +32,20 @@ from napari_iastaple.editing.corrections import (
 from napari_iastaple.editing.edits import merge_cells, split_after
 from napari_iastaple.editing.patches import (
     HIGHEST_ID,
+    MARGIN,
     EditError,
     Patch,
     among,
     enclose,
     enclose_parts,
     fresh_ids,
-    has_walls,
     ids_in,
     mend,
 )
 from napari_iastaple.editing.queue import QueueEntry, ReviewProgress, ReviewQueue, queue_of
 from napari_iastaple.editing.splitting import Evidence, split_at, split_cell
 from napari_iastaple.errors import NotFusedError, some_of
+from napari_iastaple.evaluation.filtering import at_edge
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window, box_of, spanning, widened
 from napari_iastaple.model.crowd import Crowd
@@ -116,7 +117,7 @@ class Editor:
         self.work, self.result = work, work.result
         self.fused: Labels = work.result.cells
         self.cells: Labels = work.cells
-        self.walls = has_walls(self.result)
+        self.walls = self.result.parameters.kind.packed
         self.edited = edited_ids(self.result, self.cells)
         self.write_pixels: Callable[[tuple[Array, ...], Labels], object] = self.cells.__setitem__
         self._valid = self.cells.copy()
@@ -222,11 +223,9 @@ class Editor:
         """The cells that the image's edge cuts."""
         self.mend_strokes()
         # A packed cell may have its wall on the image's last pixel.
-        depth = 2 if self.walls else 1
-        cells = self.cells
-        sides = [cells[..., :depth, :], cells[..., -depth:, :], cells[..., :depth]]
-        sides += [cells[..., -depth:], *((cells[0], cells[-1]) if cells.ndim == 3 else ())]
-        return sorted(ids_in(np.concatenate([side.ravel() for side in sides])))
+        within = 2 if self.walls else 1
+        shapes = measure(self.cells)
+        return sorted(ids_in(shapes.ids[at_edge(shapes, self.cells.shape, within)]))
 
     def merge(self, first: int, second: int, *more: int) -> int:
         """Merge cells. Returns the largest's id, which stays.
@@ -281,7 +280,7 @@ class Editor:
             windows.append(window)
         if new:
             accepted = self.work.accepted | new.intersection(real)
-            self._commit(reduce(spanning, windows), accepted=accepted, erased=erased)
+            self._commit(spanning(*windows), accepted=accepted, erased=erased)
 
     def class_of(self, cell: int) -> CellClass | None:
         """A cell's class as it is now; None if there is no such cell, or there are no classes."""
@@ -415,7 +414,7 @@ class Editor:
         missing = set(cells) - (ids_in(self.cells[box]) if box else set())
         if missing or box is None:
             raise EditError(f"There is no cell {min(missing)}.")
-        return widened(box, 3, self.cells.shape)
+        return widened(box, MARGIN, self.cells.shape)
 
     def _write(self, patch: Patch) -> None:
         self._require_open()

@@ -8,6 +8,7 @@ edits change only the parts that they touch.
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import combinations, count, groupby
 
 import numpy as np
@@ -21,17 +22,22 @@ from napari_iastaple.editing.patches import (
     Patch,
     among,
     close_seam,
+    commonest_id,
     dilated,
     enclose,
     enclose_parts,
+    fill_holes,
     filled_slices,
     ids_in,
     join,
+    largest_piece,
     mend,
     parts_under,
     pieces_of,
+    pixel_mask,
     taken_by,
     thin_walls,
+    window_around,
 )
 from napari_iastaple.geometry.labels import pieces
 from napari_iastaple.model.arrays import (
@@ -40,7 +46,6 @@ from napari_iastaple.model.arrays import (
     Mask,
     Shape,
     Window,
-    box_of,
     box_of_points,
     corner,
     widened,
@@ -59,18 +64,25 @@ def merge(cells: Labels, path: Array, *, walls: bool = True) -> Patch:
     if len(set(crossed)) < 2:
         raise EditError("To merge, drag from one cell into its neighbour.")
     window = enclose(cells, crossed, box_of_points(pixels))
-    ends = [crossed[0], crossed[-1]]
-    if ends[0] != ends[1] and (patch := _try_merge(cells, window, ends, walls)):
-        return patch
+    if crossed[0] != crossed[-1]:
+        with suppress(EditError):
+            return merge_cells(cells, window, [crossed[0], crossed[-1]], walls=walls)
     return merge_cells(cells, window, list(dict.fromkeys(crossed)), walls=walls)
 
 
 def merge_cells(cells: Labels, window: Window, chain: list[int], *, walls: bool = True) -> Patch:
     """Merge cells that lie in the window, under the largest's id. Packed ones must adjoin."""
-    patch = _try_merge(cells, window, chain, walls)
-    if patch is None:
-        raise EditError("Those cells are not neighbours, so they cannot be merged.")
-    return patch
+    before, labels = cells[window], cells[window].copy()
+    largest = max(chain, key=lambda cell: np.count_nonzero(labels == cell))
+    if walls:
+        for cell in chain[1:]:
+            if not join(labels, labels == chain[0], labels == cell, chain[0]):
+                raise EditError("Those cells are not neighbours, so they cannot be merged.")
+    else:
+        for first, second in combinations(chain, 2):
+            close_seam(labels, before == first, before == second, largest)
+    labels[among(labels, chain)] = largest
+    return Patch(window, labels)
 
 
 def merge_across(cells: Labels, path: Array, *, walls: bool = True) -> Patch:
@@ -78,9 +90,10 @@ def merge_across(cells: Labels, path: Array, *, walls: bool = True) -> Patch:
     cell, z, window = _clicked(cells, path)
     labels = cells[window]
     beside = labels[max(z - 1, 0) : z + 2][:, labels[z] == cell]
-    for other, _ in Counter(beside[(beside != 0) & (beside != cell)].tolist()).most_common(1):
-        return merge_cells(cells, enclose(cells, [cell, other], window), [cell, other], walls=walls)
-    raise EditError("No other cell touches this one on the slice before or after.")
+    other = commonest_id(beside[beside != cell])
+    if not other:
+        raise EditError("No other cell touches this one on the slice before or after.")
+    return merge_cells(cells, enclose(cells, [cell, other], window), [cell, other], walls=walls)
 
 
 def split_after(cells: Labels, path: Array, fresh: Iterator[int], *, walls: bool = True) -> Patch:
@@ -99,34 +112,33 @@ def split_after(cells: Labels, path: Array, fresh: Iterator[int], *, walls: bool
 def _clicked(cells: Labels, path: Array) -> tuple[int, int, Window]:
     """The cell at a path's start, that slice as counted in the cell's window, and the window."""
     pixels = trace(path[:1], cells.shape)
-    for cell in cells_along(cells, pixels):
-        window = enclose(cells, [cell], box_of_points(pixels))
-        return cell, int(pixels[0, 0]) - window[0].start, window
-    raise EditError("Click inside a cell.")
+    cell = commonest_id(cells[tuple(pixels.T)])
+    if not cell:
+        raise EditError("There is no cell there. Click inside a cell.")
+    window = enclose(cells, [cell], box_of_points(pixels))
+    return cell, int(pixels[0, 0]) - window[0].start, window
 
 
 def split_along(cells: Labels, path: Array, fresh: Iterator[int], *, walls: bool = True) -> Patch:
     """Cut the cell that the line runs through, on all its slices. The larger part keeps the id."""
-    pixels = wall_to_wall(cells, trace(path, cells.shape))
-    for cell, _ in Counter(_under(cells, pixels, walls)).most_common(1):
+    pixels = _wall_to_wall(cells, trace(path, cells.shape))
+    if cell := _cell_under(cells, pixels, walls):
         window = enclose_parts(cells, [cell], box_of_points(pixels))
         line = pixel_mask(pixels, window)
         if cells.ndim == 3:
-            reached = parts_under(cells[window] == cell, _four_connected(line), walls)
-            line = _through(np.any(reached, axis=0), (pixels - corner(window))[:, 1:])
-            line &= dilated(np.any(reached, axis=0), diagonally=True)
+            parts = parts_under(cells[window] == cell, _four_connected(line), walls)
+            line = _through(np.any(parts, axis=0), (pixels - corner(window))[:, 1:])
         if patch := cut_cell(cells, window, cell, line, fresh, walls=walls):
             return patch
     raise EditError("To split a cell, draw a line right across it.")
 
 
-def _under(cells: Labels, pixels: Array, walls: bool) -> list[int]:
-    """The id at each pixel of a line that lies on a cell."""
+def _cell_under(cells: Labels, pixels: Array, walls: bool) -> int:
+    """The cell on which most of a line lies, or 0."""
     if not len(pixels):
-        return []
+        return 0
     line = pixel_mask(pixels, box := box_of_points(pixels))
-    under = cells[box][line if walls else _four_connected(line)]
-    return [cell for cell in under.tolist() if cell]
+    return commonest_id(cells[box][line if walls else _four_connected(line)])
 
 
 def _four_connected(line: Mask) -> Mask:
@@ -145,7 +157,7 @@ def _through(inside: Mask, line: Array) -> Mask:
     ends = [_extension(shadow, each) for each in (line, line[::-1]) if shadow[tuple(each[0])]]
     wall = np.zeros_like(inside)
     wall[:, *np.concatenate([line, *ends]).T] = True
-    return wall
+    return wall & dilated(inside, diagonally=True)
 
 
 def cut_cell(
@@ -176,11 +188,11 @@ def divide(
     whole, sides = basins != 0, []
     for own in (basins == basin for basin in sorted(ids_in(basins[whole]))):
         others = dilated(whole & ~own, diagonally=not walls)
-        side = own & ~(ridge & others) if walls else own
-        for kept in pieces_of(side)[:1] if walls else [side]:
-            # A part that lay apart already may be of any size.
-            if kept.sum() >= SMALLEST_PIECE or not (own & dilated(others, across=True)).any():
-                sides.append(kept)
+        side = largest_piece(own & ~(ridge & others)) if walls else own
+        # A part that lay apart already may be of any size.
+        apart = not (own & dilated(others, across=True)).any()
+        if side.sum() >= (1 if apart else SMALLEST_PIECE):
+            sides.append(side)
     if len(sides) < 2:
         return None
     labels = cells[window].copy()
@@ -193,12 +205,12 @@ def _sides(part: Mask, line: Mask, walls: bool) -> list[Mask]:
     """What a line cuts a part into, largest first. Without `walls`, they hold all its pixels."""
     if walls:
         return pieces_of(part & ~line)
-    pieces = pieces_of(part & ~_four_connected(line), walls=False)
-    if len(pieces) < 2:
+    sides = pieces_of(part & ~_four_connected(line), walls=False)
+    if len(sides) < 2:
         return [part]
-    seeds = np.select(pieces, list(range(1, len(pieces) + 1)))
-    nearest = nearest_seed(seeds, part)
-    return [nearest == number for number in range(1, len(pieces) + 1)]
+    numbers = list(range(1, len(sides) + 1))
+    nearest = nearest_seed(np.select(sides, numbers), part)
+    return [nearest == number for number in numbers]
 
 
 def nearest_seed(seeds: Array, zone: Mask) -> Labels:
@@ -242,9 +254,8 @@ def on_slice(
     painted = cells.copy()
     # A further piece that the edit cut off may still hang on its cell through other slices.
     np.copyto(painted[z][patch.window], ids[patch.labels.clip(max=new)], where=patch.labels <= new)
-    mended = mend(cells, painted, fresh)
-    painted[mended.window] = mended.labels
-    window = widened(box_of(painted != cells) or mended.window, 3, cells.shape)
+    painted = mend(cells, painted, fresh).applied_to(painted)
+    window = window_around(painted != cells)
     return Patch(window, painted[window])
 
 
@@ -256,7 +267,7 @@ def redraw_wall(cells: Labels, path: Array, *, walls: bool = True) -> Patch:
     drawn = trace(path, cells.shape)
     crossed = cells_along(cells, drawn)
     if crossed:
-        pixels = wall_to_wall(cells, drawn)
+        pixels = _wall_to_wall(cells, drawn)
         start = widened(box_of_points(np.concatenate([drawn, pixels])), 2, cells.shape)
         # The neighbours that take over the offcuts must be in the window as a whole, too.
         near = enclose_parts(cells, crossed, start)
@@ -281,40 +292,21 @@ def add(cells: Labels, path: Array, fresh: Iterator[int], *, walls: bool = True)
     box = widened(box_of_points(corners), 1, cells.shape)
     window = enclose_parts(cells, ids_in(cells[box]), box)
     before = cells[window]
-    inside = polygon2mask(before.shape, path - corner(window))
-    if not inside.any() or (area := pieces_of(inside, walls)[0]).sum() < SMALLEST_PIECE:
+    area = largest_piece(polygon2mask(before.shape, path - corner(window)), walls)
+    if area.sum() < SMALLEST_PIECE:
         raise EditError("To add a cell, draw right round it, or click in a gap between cells.")
     for cell in ids_in(before[area]):
         for part in parts_under(before == cell, area, walls):
             if area[part].mean() >= SWALLOWED:
                 area |= part
     labels = np.where(area, np.int32(next(fresh)), before)
-    mended = mend(before, labels, fresh, walls=walls)
-    labels[mended.window] = mended.labels
-    return Patch(window, labels)
+    return Patch(window, mend(before, labels, fresh, walls=walls).applied_to(labels))
 
 
 def delete(cells: Labels, path: Array) -> Patch:
     """Delete the cell at the start of the path."""
-    pixels = trace(path[:1], cells.shape)
-    for cell in cells_along(cells, pixels):
-        window = enclose(cells, [cell], box_of_points(pixels))
-        return Patch(window, cells[window] * (cells[window] != cell))
-    raise EditError("There is no cell to delete there.")
-
-
-def _try_merge(cells: Labels, window: Window, chain: list[int], walls: bool) -> Patch | None:
-    before, labels = cells[window], cells[window].copy()
-    largest = max(chain, key=lambda cell: np.count_nonzero(labels == cell))
-    if walls:
-        for cell in chain[1:]:
-            if not join(labels, labels == chain[0], labels == cell, chain[0]):
-                return None
-    else:
-        for first, second in combinations(chain, 2):
-            close_seam(labels, before == first, before == second, largest)
-    labels[among(labels, chain)] = largest
-    return Patch(window, labels)
+    cell, _, window = _clicked(cells, path)
+    return Patch(window, cells[window] * (cells[window] != cell))
 
 
 def _facing_neighbour(labels: Labels, offcut: Mask, cell: int, open_space: Mask) -> int:
@@ -349,9 +341,9 @@ def _move_walls(labels: Labels, line: Mask) -> None:
     for cell, offcut in offcuts:
         heir = _facing_neighbour(labels, offcut, cell, open_space)
         # Where two offcuts meet, the first may already have grown up to the second.
-        for piece in pieces_of(offcut & ~dilated((labels != 0) & (labels != heir)))[:1]:
-            if not (heir and join(labels, piece, labels == heir, heir)):
-                dropped |= offcut
+        piece = largest_piece(offcut & ~dilated((labels != 0) & (labels != heir)))
+        if piece.any() and not (heir and join(labels, piece, labels == heir, heir)):
+            dropped |= offcut
     lost = (before != 0) & (labels == 0)
     beside = dilated(line, diagonally=True) & ~dilated(open_space | dropped, diagonally=True)
     thin_walls(labels, beside & ~line & dilated(lost | (before != labels), diagonally=True))
@@ -360,7 +352,7 @@ def _move_walls(labels: Labels, line: Mask) -> None:
 
 def _add_loop(labels: Labels, line: Mask, cell: int, walls: bool) -> None:
     whole = labels == cell
-    loop = ndimage.binary_fill_holes(whole | line) & ~ndimage.binary_fill_holes(whole)
+    loop = fill_holes(whole | line) & ~fill_holes(whole)
     free = loop & ~taken_by((labels != 0) & ~whole, walls)
     if np.count_nonzero(free & ~line & ~dilated(whole)) >= SMALLEST_PIECE:
         parts, _ = ndimage.label(whole | free)
@@ -403,7 +395,7 @@ def cells_along(cells: Labels, pixels: Array) -> list[int]:
     return [cell for cell, _ in groupby(under[under != 0].tolist())]
 
 
-def wall_to_wall(cells: Labels, pixels: Array) -> Array:
+def _wall_to_wall(cells: Labels, pixels: Array) -> Array:
     """Make a traced line end on walls, as the hand that drew it meant to.
 
     An end that stops short is carried on to the wall. One that overshoots into another cell is cut
@@ -421,13 +413,6 @@ def wall_to_wall(cells: Labels, pixels: Array) -> Array:
         ends.append((onward, 0) if short else (line[:0], depth))
     (head, first), (tail, last) = ends
     return np.concatenate([head[::-1], pixels[first : len(pixels) - last], tail])
-
-
-def pixel_mask(pixels: Array, window: Window) -> Mask:
-    """The pixels as a mask of the window."""
-    mask = np.zeros([side.stop - side.start for side in window], np.bool_)
-    mask[tuple((pixels - corner(window)).T)] = True
-    return mask
 
 
 def _extension(cells: Labels, line: Array) -> Array:

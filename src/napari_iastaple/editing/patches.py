@@ -2,15 +2,18 @@
 
 A cell is a label, and may have several parts. Objects and classes may touch, so any label image of
 them is valid. Packed cells never touch, except across the slices of a volume. Functions that treat
-the two differently take `walls`, which comes from `has_walls`.
+the two differently take `walls`, which is true for packed cells.
+
+The last two axes of an array are a slice, so an image is edited as a volume of one slice is.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, count
 
 import numpy as np
-import scipy  # Loads ndimage on first use, which a fusion without corrections never makes.
+from scipy import ndimage
 
 from napari_iastaple.errors import IastapleError
 from napari_iastaple.geometry.labels import measure, most_overlapped
@@ -19,6 +22,7 @@ from napari_iastaple.model.arrays import (
     Labels,
     Mask,
     Window,
+    as_slices,
     box_of,
     box_of_points,
     corner,
@@ -26,9 +30,14 @@ from napari_iastaple.model.arrays import (
     spanning,
     widened,
 )
-from napari_iastaple.model.result import Result
 
 HIGHEST_ID = int(np.iinfo(np.int32).max)
+MARGIN = 3
+"""A window reaches this many pixels beyond the cells in it, to hold their walls and neighbours."""
+SMALLEST_PIECE = 4
+"""An offcut of fewer pixels does not become a cell of its own."""
+SAME_IOU = 0.7
+"""Two outlines or cells with this IoU count as the same."""
 _FAR = 1e6
 
 
@@ -38,7 +47,7 @@ class EditError(IastapleError):
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """What an edit makes of one window of the mesh."""
+    """What an edit makes of one window of a label image."""
 
     window: Window
     labels: Labels
@@ -48,10 +57,11 @@ class Patch:
         places = np.nonzero(cells[self.window] != self.labels)
         return tuple(map(np.add, places, corner(self.window))), self.labels[places]
 
-
-def has_walls(result: Result) -> bool:
-    """Whether edits must leave a wall of 0 between any two cells."""
-    return result.parameters.kind.packed
+    def applied_to(self, cells: Labels) -> Labels:
+        """A copy of the cells with this change."""
+        changed = cells.copy()
+        changed[self.window] = self.labels
+        return changed
 
 
 def ids_in(labels: Array) -> set[int]:
@@ -62,6 +72,23 @@ def ids_in(labels: Array) -> set[int]:
 def among(labels: Array, ids: Collection[int]) -> Mask:
     """The pixels of these cells."""
     return np.isin(labels, list(ids))
+
+
+def commonest_id(labels: Array) -> int:
+    """The cell that occurs most often, and the first of several such; 0 if none does."""
+    counts = Counter(labels[labels != 0].tolist())
+    return max(counts, key=counts.__getitem__, default=0)
+
+
+def same_shape(first: Mask, second: Mask) -> bool:
+    return bool((first & second).sum() > SAME_IOU * (first | second).sum())
+
+
+def pixel_mask(pixels: Array, window: Window) -> Mask:
+    """The pixels as a mask of the window."""
+    mask = np.zeros([side.stop - side.start for side in window], np.bool_)
+    mask[tuple((pixels - corner(window)).T)] = True
+    return mask
 
 
 def dilated(mask: Mask, *, diagonally: bool = False, across: bool = False) -> Mask:
@@ -75,9 +102,9 @@ def dilated(mask: Mask, *, diagonally: bool = False, across: bool = False) -> Ma
     source = tall.copy() if diagonally else mask
     tall[..., 1:] |= source[..., :-1]
     tall[..., :-1] |= source[..., 1:]
-    if across and mask.ndim == 3:
-        tall[1:] |= mask[:-1]
-        tall[:-1] |= mask[1:]
+    if across:
+        as_slices(tall)[1:] |= as_slices(mask)[:-1]
+        as_slices(tall)[:-1] |= as_slices(mask)[1:]
     return tall
 
 
@@ -86,15 +113,9 @@ def taken_by(cells: Mask, walls: bool) -> Mask:
     return dilated(cells) if walls else cells
 
 
-def flat_square(side: int, ndim: int) -> Mask:
-    """A footprint that stays on its slice."""
-    return np.ones((side, side), np.bool_)[(None,) * (ndim - 2)]
-
-
 def fill_holes(mask: Mask) -> Mask:
     """The mask without the holes that it has on any slice."""
-    cross = scipy.ndimage.generate_binary_structure(2, 1)[(None,) * (mask.ndim - 2)]
-    return scipy.ndimage.binary_fill_holes(mask, cross)
+    return ndimage.binary_fill_holes(mask, axes=(-2, -1))
 
 
 def filled_slices(mask: Mask) -> Array | slice:
@@ -107,7 +128,7 @@ def numbered_parts(mask: Mask, walls: bool) -> tuple[Labels, int]:
     """A mask's parts, and their count. Pixels that meet at a corner are parted only by `walls`."""
     numbered, used = np.zeros(mask.shape, np.int32), filled_slices(mask)
     structure = None if walls else np.ones((3,) * mask.ndim)
-    numbered[used], total = scipy.ndimage.label(mask[used], structure)
+    numbered[used], total = ndimage.label(mask[used], structure)
     return numbered, total
 
 
@@ -117,7 +138,7 @@ def parts_under(mask: Mask, touch: Mask, walls: bool) -> list[Mask]:
     return [numbered == part for part in sorted(ids_in(numbered[touch]))]
 
 
-def enclose(cells: Labels, ids: Collection[int], start: Window, margin: int = 3) -> Window:
+def enclose(cells: Labels, ids: Collection[int], start: Window, margin: int = MARGIN) -> Window:
     """Grow `start` until it holds every part of these cells."""
     shapes = measure(cells)
     boxes = shapes.box[among(shapes.ids, ids)].reshape(-1, 2, cells.ndim)
@@ -126,7 +147,7 @@ def enclose(cells: Labels, ids: Collection[int], start: Window, margin: int = 3)
     return widened(start, margin, cells.shape)
 
 
-def enclose_parts(cells: Array, ids: Collection[int], start: Window, margin: int = 3) -> Window:
+def enclose_parts(cells: Array, ids: Collection[int], start: Window) -> Window:
     """Grow `start` until it holds those parts of these cells that it touches.
 
     This costs as much as the parts are large, however far away the others lie.
@@ -135,40 +156,31 @@ def enclose_parts(cells: Array, ids: Collection[int], start: Window, margin: int
     while True:
         *_, rows, columns = widened(start, reach, cells.shape)
         window = (*(slice(0, depth) for depth in cells.shape[:-2]), rows, columns)
-        local = cells[window]
-        rim = [
-            edge.ravel()
-            for edge, inside in (
-                (local[..., 0, :], rows.start > 0),
-                (local[..., -1, :], rows.stop < cells.shape[-2]),
-                (local[..., 0], columns.start > 0),
-                (local[..., -1], columns.stop < cells.shape[-1]),
-            )
-            if inside
-        ]
-        if not rim or not among(np.concatenate(rim), ids).any():
-            break
+        box = box_of(among(cells[window], ids))
+        found = moved(box, window) if box else start
+        # A part that reaches the window's rim may go on beyond it.
+        if spanning(window, widened(found, 1, cells.shape)) == window:
+            return widened(spanning(start, found), MARGIN, cells.shape)
         reach *= 2
-    box = box_of(among(local, ids))
-    return widened(spanning(start, moved(box, window)) if box else start, margin, cells.shape)
+
+
+def window_around(mask: Mask) -> Window:
+    """The box of a mask, with the margin."""
+    return widened(box_of(mask) or (slice(0, 0),) * mask.ndim, MARGIN, mask.shape)
 
 
 def locate(cells: Labels, cell: int) -> Window | None:
     """The window around every part of a cell, or None if there is no such cell."""
     box = box_of(cells == cell)
-    return box and widened(box, 3, cells.shape)
+    return box and widened(box, MARGIN, cells.shape)
 
 
-def fresh_ids(*meshes: Labels, taken: Collection[int] = ()) -> Iterator[int]:
+def fresh_ids(*images: Labels, taken: Collection[int] = ()) -> Iterator[int]:
     """Ids that no cell has: those above the highest, and then the gaps, so that none wraps."""
-    highest = max([*(int(mesh.max(initial=0)) for mesh in meshes), *taken])
+    highest = max([*(int(image.max(initial=0)) for image in images), *taken])
     yield from range(highest + 1, HIGHEST_ID + 1)
-    used = set(chain(taken, *map(ids_in, meshes)))
+    used = set(chain(taken, *map(ids_in, images)))
     yield from (cell for cell in count(1) if cell not in used and cell <= highest)
-
-
-SMALLEST_PIECE = 4
-"""An offcut of fewer pixels does not become a cell of its own."""
 
 
 def pieces_of(mask: Mask, walls: bool = True) -> list[Mask]:
@@ -178,6 +190,12 @@ def pieces_of(mask: Mask, walls: bool = True) -> list[Mask]:
     order = np.argsort(-sizes, kind="stable")
     kept = max(1, int((sizes >= SMALLEST_PIECE).sum()))
     return [numbered == index + 1 for index in order[:kept]]
+
+
+def largest_piece(mask: Mask, walls: bool = True) -> Mask:
+    """The largest part of a mask, which is empty if the mask is."""
+    numbered, _ = numbered_parts(mask, walls)
+    return mask & (numbered == np.bincount(numbered[mask], minlength=1).argmax())
 
 
 def _number_pieces(labels: Labels, cell: int, fresh: Iterator[int], home: Mask) -> None:
@@ -224,7 +242,7 @@ def _bridge(labels: Labels, first: Mask, second: Mask, cell: int) -> bool:
     # Gaps are closed within slices, so a step to another slice counts as out of reach.
     sampling = (_FAR, 1, 1)[-labels.ndim :]
     to_first, to_second = (
-        scipy.ndimage.distance_transform_edt(~each, sampling) for each in (first, second)
+        ndimage.distance_transform_edt(~each, sampling) for each in (first, second)
     )
     detour = to_first + to_second
     touching = (dilated(first, across=True) & second).any()
@@ -243,14 +261,14 @@ def _bridge(labels: Labels, first: Mask, second: Mask, cell: int) -> bool:
 
 def thin_walls(labels: Labels, zone: Mask) -> None:
     """Give each empty pixel of the zone that touches only one cell to that cell, in place."""
-    for at in np.ndindex(labels.shape[:-2]):
-        padded = np.pad(labels[at], 1)
-        places = (np.argwhere(zone[at] & (labels[at] == 0)) + 1).tolist()
+    for plane, within in zip(as_slices(labels), as_slices(zone), strict=True):
+        padded = np.pad(plane, 1)
+        places = (np.argwhere(within & (plane == 0)) + 1).tolist()
         for row, column in places + places[::-1]:
             around = {*padded[row - 1 : row + 2, column], *padded[row, column - 1 : column + 2]}
             if len(around := around - {0}) == 1:
                 padded[row, column] = around.pop()
-        labels[at] = padded[1:-1, 1:-1]
+        plane[:] = padded[1:-1, 1:-1]
 
 
 def mend(

@@ -8,12 +8,20 @@ import numpy as np
 import scipy
 
 from napari_iastaple.editing.corrections import cell_count, edited_ids
-from napari_iastaple.editing.patches import among, dilated
+from napari_iastaple.editing.patches import MARGIN, among, dilated, pixel_mask
 from napari_iastaple.errors import count
 from napari_iastaple.evaluation.filtering import filtered_result, left_out
 from napari_iastaple.geometry.runs import decode
 from napari_iastaple.geometry.slices import widest_slice
-from napari_iastaple.model.arrays import Array, Labels, Mask, Window, corner, widened
+from napari_iastaple.model.arrays import (
+    Array,
+    Labels,
+    Mask,
+    Shape,
+    Window,
+    box_of_points,
+    widened,
+)
 from napari_iastaple.model.job import NO_FILTER, CellFilter, ImageWork, Job
 from napari_iastaple.model.result import Result
 
@@ -25,8 +33,8 @@ MAYBE_MISSED = "An object may have been missed here."
 _DISPUTED = 0.3
 """A voxel is disputed if its probability is this near to a half."""
 NEGLIGIBLE = 0.05
-"""A cell with less suspicion is hardly in doubt."""
-_SHAPE = 2
+"""A cell with less suspicion is hardly suspect."""
+_GAMMA_SHAPE = 2
 """Of the gamma distribution: on a new image, the expected errors may be off by 70%."""
 
 
@@ -68,7 +76,7 @@ class ReviewProgress:
         """
         if self.errors_left <= 0:
             return 0, 0
-        shape = _SHAPE + self.errors_found
+        shape = _GAMMA_SHAPE + self.errors_found
         chance = shape / (shape + self.errors_left)
         low, high = np.ceil(scipy.special.nbdtrik([0.05, 0.95], shape, chance))
         return int(low), int(high)
@@ -132,18 +140,14 @@ class ReviewQueue:
         later = waiting[waiting > position]
         return int((later if len(later) else waiting)[0]) if len(waiting) else None
 
-    def missing_object(self, cell: int, shape: tuple[int, ...]) -> tuple[Window, Mask]:
+    def missing_object(self, cell: int, shape: Shape) -> tuple[Window, Mask]:
         """For an entry below 0: a window with a margin of three pixels, and the object in it."""
         own, start = decode(self._runs[cell])
-        box = tuple(
-            slice(int(at), int(at) + size) for at, size in zip(start, own.shape, strict=True)
-        )
-        window = widened(box, 3, shape)
-        mask = np.zeros([side.stop - side.start for side in window], np.bool_)
-        mask[tuple((np.argwhere(own) + start - corner(window)).T)] = True
-        return window, mask
+        pixels = np.argwhere(own) + start
+        window = widened(box_of_points(pixels), MARGIN, shape)
+        return window, pixel_mask(pixels, window)
 
-    def missing_in(self, pixels: Array | None) -> set[int]:
+    def _missing_in(self, pixels: Array | None) -> set[int]:
         """The entries below 0 at whose middle `pixels` are not 0."""
         if pixels is None or not len(self._missing):
             return set()
@@ -151,7 +155,7 @@ class ReviewQueue:
 
     def reviewed(self, work: ImageWork, edited: set[int]) -> set[int]:
         """The cells that were accepted or `edited`, and the missing ones added or refused."""
-        return edited | work.accepted | self.missing_in(work.cells) | self.missing_in(work.erased)
+        return edited | work.accepted | self._missing_in(work.cells) | self._missing_in(work.erased)
 
     def found_wrong(self, work: ImageWork, edited: set[int]) -> set[int]:
         """The cells that were `edited` or given another class, and the missing ones added."""
@@ -161,11 +165,9 @@ class ReviewQueue:
             else {}
         )
         renamed = {cell for cell, name in work.classes.items() if fused.get(cell, name) != name}
-        return edited | renamed | self.missing_in(work.cells)
+        return edited | renamed | self._missing_in(work.cells)
 
-    def progress(
-        self, reviewed: Collection[int], wrong: Collection[int] | None = None
-    ) -> ReviewProgress:
+    def progress(self, reviewed: Collection[int], wrong: Collection[int]) -> ReviewProgress:
         """How far the review has come, given the cells reviewed and those of them found `wrong`.
 
         All suspicion may be off by one factor, which has a gamma prior. The errors found are
@@ -176,15 +178,11 @@ class ReviewQueue:
         suspicion = self._unfiltered["suspicion"].fillna(0).to_numpy(float)
         done, kept = among(cells, reviewed), np.isin(cells, self.cells)
         left, total = suspicion[kept & ~done].sum(), self._suspicion.sum() + self._unlisted
-        found, factor, added = 0, 1.0, 0
-        if wrong is not None:
-            head = done & (np.cumsum(kept | done) <= done.sum())
-            found = int(among(cells[head], wrong).sum())
-            factor = (_SHAPE + found) / (_SHAPE + suspicion[head].sum())
-            # The new cells, less those that the queue had offered.
-            added = len(set(wrong).difference(cells.tolist())) - int(
-                among(self._missing, wrong).sum()
-            )
+        head = done & (np.cumsum(kept | done) <= done.sum())
+        found = int(among(cells[head], wrong).sum())
+        factor = (_GAMMA_SHAPE + found) / (_GAMMA_SHAPE + suspicion[head].sum())
+        # The new cells, less those that the queue had offered.
+        added = len(set(wrong).difference(cells.tolist())) - among(self._missing, wrong).sum()
         left += max(self._unlisted - max(added, 0), 0)
         places = int((self.cells < 0).sum())
         return ReviewProgress(
@@ -229,11 +227,10 @@ def _whole_queue(result: Result) -> ReviewQueue:
     """A cell is wrong if its shape or its class is, and the likelier of the two is the reason."""
     table = result.cell_table
     # A patch of the target "classes" is suspected for its class already.
-    if not result.class_names or result.parameters.kind.by_pixel:
-        return ReviewQueue(table, result.missed, result.likely_missed)
-    of_shape, of_class = table["suspicion"].fillna(0), 1 - table["class_probability"].fillna(1)
-    reason = table["reason"].mask(of_class > of_shape.clip(lower=NEGLIGIBLE), SUSPECT_CLASS)
-    table = table.assign(suspicion=1 - (1 - of_shape) * (1 - of_class), reason=reason)
+    if result.class_names and not result.parameters.kind.by_pixel:
+        of_shape, of_class = table["suspicion"].fillna(0), 1 - table["class_probability"].fillna(1)
+        reason = table["reason"].mask(of_class > of_shape.clip(lower=NEGLIGIBLE), SUSPECT_CLASS)
+        table = table.assign(suspicion=1 - (1 - of_shape) * (1 - of_class), reason=reason)
     return ReviewQueue(table, result.missed, result.likely_missed)
 
 

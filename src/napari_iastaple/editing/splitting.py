@@ -17,10 +17,11 @@ from napari_iastaple.editing.patches import (
     dilated,
     enclose_parts,
     filled_slices,
-    has_walls,
     ids_in,
     numbered_parts,
     pieces_of,
+    same_shape,
+    window_around,
 )
 from napari_iastaple.geometry.slices import slice_step
 from napari_iastaple.model.arrays import (
@@ -29,11 +30,9 @@ from napari_iastaple.model.arrays import (
     Mask,
     Spacing,
     Window,
-    box_of,
     box_of_points,
     corner,
     moved,
-    widened,
 )
 from napari_iastaple.model.result import Result
 
@@ -58,7 +57,7 @@ class Evidence:
 
     @property
     def walls(self) -> bool:
-        return has_walls(self.result)
+        return self.result.parameters.kind.packed
 
     def within(self, window: Window) -> "Evidence":
         """The same evidence, for a copy of a window of the cells."""
@@ -66,8 +65,8 @@ class Evidence:
 
     def elevation(self, window: Window, inside: Mask) -> Array:
         """The boundary map, sunk towards the cell's middle so that a waist stands out."""
-        slices = [slice_step(self.spacing)] * (inside.ndim - 2)
-        depth = ndimage.distance_transform_edt(inside, [*slices, 1, 1])
+        sampling = (slice_step(self.spacing), 1, 1)[-inside.ndim :]
+        depth = ndimage.distance_transform_edt(inside, sampling)
         weight = PACKED_WAIST_WEIGHT if self.walls else OBJECT_WAIST_WEIGHT
         return self.boundary_map(window, inside) - weight * depth / depth.max()
 
@@ -179,16 +178,14 @@ def split_cell(
 
 def split_further(patch: Patch, inside: Mask, evidence: Evidence, fresh: Iterator[int]) -> Patch:
     """Split whichever cell in a mask of the patch has the most wall-like line across it."""
-    labels, evidence = patch.labels.copy(), evidence.within(patch.window)
+    labels, evidence = patch.labels, evidence.within(patch.window)
     best: list[tuple[float, Patch]] = []
     for cell in sorted(ids_in(labels[inside])):
-        window = widened(box_of(labels == cell) or patch.window, 3, labels.shape)
-        best += islice(splits_of(labels, window, cell, evidence, fresh), 1)
+        best += islice(splits_of(labels, window_around(labels == cell), cell, evidence, fresh), 1)
     if not best:
         raise EditError("No wall can be found in this cell. Draw a line across it instead.")
     _, split = max(best, key=lambda each: each[0])
-    labels[split.window] = split.labels
-    return Patch(patch.window, labels)
+    return Patch(patch.window, split.applied_to(labels))
 
 
 def splits_of(
@@ -205,11 +202,9 @@ def splits_of(
     if apart:
         yield np.inf, _detach(cells, window, parts, largest, fresh)
     inside = parts == largest[0]
-    box = widened(box_of(inside) or window, 3, inside.shape)
+    box = window_around(inside)
     for score, patch in _splits_of_part(cells, moved(box, window), inside[box], evidence, fresh):
-        labels = cells[window].copy()
-        labels[box] = patch.labels
-        yield score, Patch(window, labels)
+        yield score, Patch(window, Patch(box, patch.labels).applied_to(cells[window]))
     if total > 1 and not apart:
         yield -np.inf, _detach(cells, window, parts, largest, fresh)
 
@@ -218,10 +213,8 @@ def _splits_of_part(
     cells: Labels, window: Window, inside: Mask, evidence: Evidence, fresh: Iterator[int]
 ) -> Iterator[tuple[float, Patch]]:
     cell, walls = int(cells[window][inside][0]), evidence.walls
-    elevation, boundary_map = (
-        evidence.elevation(window, inside),
-        evidence.boundary_map(window, inside),
-    )
+    elevation = evidence.elevation(window, inside)
+    boundary_map = evidence.boundary_map(window, inside)
     width = SEARCH_WIDTH[inside.ndim]
     step = -(-np.array([*inside.shape[:-2], *[max(inside.shape[-2:])] * 2]) // width)
     grid = tuple(slice(None, None, each) for each in step)
@@ -247,7 +240,7 @@ def _splits_of_part(
     for at in np.argsort(scores)[::-1]:
         basins, wall = divided[at]
         small = min((basins == own for own in (1, 2)), key=np.count_nonzero)
-        if scores[at] == -np.inf or any((small & s).sum() > 0.7 * (small | s).sum() for s in seen):
+        if scores[at] == -np.inf or any(same_shape(small, each) for each in seen):
             continue
         if at >= len(trials):
             patch = cut_cell(cells, window, cell, chords[at - len(trials)], fresh, walls=walls)

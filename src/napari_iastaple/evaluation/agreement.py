@@ -21,7 +21,7 @@ from napari_iastaple.evaluation.reliability import (
     krippendorff_alpha,
     with_interval,
 )
-from napari_iastaple.evaluation.scores import ratio
+from napari_iastaple.evaluation.scores import UNDEFINED, range_text, ratio
 from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.geometry.outlines import starts_of
 from napari_iastaple.model.arrays import Array
@@ -182,7 +182,7 @@ class Agreement:
         )
         if len(self.classes):
             table = self.classes.set_index("class").rename(columns=TITLES).rename_axis(None)
-            text = table.to_string(float_format="%.2f", na_rep="undefined")
+            text = table.to_string(float_format="%.2f", na_rep=UNDEFINED)
             figures += ["", self.class_basis, text]
         return "\n".join([heading, *ranges, "", *figures, "", *self.notes])
 
@@ -195,7 +195,7 @@ class Agreement:
 def interval_text(value: float, low: float, high: float) -> str:
     """Such as "0.61 (0.55 to 0.66)", or as much of that as is defined."""
     if np.isnan(value):
-        return "undefined"
+        return UNDEFINED
     return f"{value:z.2f}" + ("" if np.isnan(low + high) else f" ({low:z.2f} to {high:z.2f})")
 
 
@@ -283,7 +283,7 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
 def _basis(target: Target, widths: list[float], partial: bool, drawn: bool) -> str:
     """What was compared."""
     if TARGET_KINDS[target].packed:
-        span = " to ".join(dict.fromkeys(f"{each:.1f}" for each in (min(widths), max(widths))))
+        span = range_text(widths, ".1f")
         return (
             "Two workers are compared on the cells that both covered. Dice, kappa and alpha are of "
             f"the membranes, drawn {span} px wide, so a small shift lowers them much."
@@ -336,7 +336,7 @@ def _compare(
         telling = own.unit.where(own[PIXEL_COUNTS[:3]].any(axis=1))
         units = telling.groupby(member).nunique().to_numpy()
         sums = bootstrap.sums(own, member, stop - start)
-        pixels = sum(sums[name] for name in PIXEL_COUNTS[1:]) + sums["both"]
+        pixels = np.sum([sums[name] for name in PIXEL_COUNTS], axis=0)
         object_f1, extras = _object_measures(sums)
         measures = {"dice": dice(sums), "object_f1": object_f1, "kappa": cohen_kappa(sums)}
         columns = {name: values[:, 0] for name, values in measures.items()}

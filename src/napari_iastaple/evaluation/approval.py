@@ -1,9 +1,9 @@
-"""Which tasks to pay for. A rejection harms a worker's record, so doubt counts for the worker."""
+"""Which tasks to pay for. A rejection harms a worker's record, so an unclear case is approved."""
 
 import numpy as np
 import pandas as pd
 
-_WITNESSES = 2
+_FEWEST_OTHERS = 2
 """Against one colleague alone, nobody can tell who is right."""
 _FEWEST_TASKS = 2
 """The outlines of one task can all go wrong by one slip, such as a shifted picture."""
@@ -27,7 +27,7 @@ def rejections(tasks: pd.DataFrame) -> pd.Series:
             there = others[
                 (others.top <= y) & (y < others.bottom) & (others.left <= x) & (x < others.right)
             ]
-            if there.worker.nunique() >= _WITNESSES:
+            if there.worker.nunique() >= _FEWEST_OTHERS:
                 usual[at] = there.groupby("worker").cells_matched.mean().median()
     # Where most outlines of the others miss too, the result is no measure.
     poor = (usual > 0.5) & (tasks.cells_matched < usual / 2)

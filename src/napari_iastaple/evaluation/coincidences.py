@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -264,7 +265,7 @@ class AnnotatedImage:
     @cached_property
     def _units(self) -> Array:
         """For each block, the unit of resampling that it belongs to."""
-        depth = self.shape[0] if len(self.shape) > 2 else 1
+        depth = prod(self.shape[:-2])
         on_a_slice = np.prod([len(edges) - 1 for edges in self._edges]) // depth
         thickness = np.median(np.bincount(self._instances[0], minlength=1).clip(min=1))
         slabs = max(int(depth / (_BLOCK_WIDTHS * thickness)), 1)

@@ -15,7 +15,6 @@ from napari_iastaple.evaluation.matching import (
     match_by_overlap,
     match_close_cells,
     overlap_iou,
-    totals,
     with_walls,
 )
 from napari_iastaple.evaluation.reference import Segmentation
@@ -29,9 +28,10 @@ from napari_iastaple.geometry.labels import (
     most_overlapped,
     overlaps,
     part_cells,
+    totals,
     wall_pixels,
 )
-from napari_iastaple.model.arrays import Array, Labels, Mask, Spacing, Window, box_of
+from napari_iastaple.model.arrays import Array, Labels, Mask, Spacing, Window, as_slices, box_of
 from napari_iastaple.model.parameters import TARGET_KINDS, Target
 from napari_iastaple.model.result import ClassImage, class_values
 from napari_iastaple.runtime.parallel import each
@@ -56,10 +56,6 @@ class Side:
     """The id, area, centroid and box of each cell."""
     counted: Mask
     """For each of `cells`: enough of it lies in the compared area to judge it."""
-
-    @property
-    def counted_ids(self) -> Array:
-        return self.cells.ids[self.counted]
 
     def index_of(self, ids: Array) -> Array:
         """The place of each id in `cells`, or -1 for background and empty areas."""
@@ -147,7 +143,7 @@ def compare(
     rewalled = not packed and reference.touching != result.touching
     matching = match_by_overlap(
         overlaps(alike[0][seen], alike[1][seen]) if rewalled else of_cells,
-        (truth.counted_ids, found.counted_ids),
+        (truth.cells.ids[truth.counted], found.cells.ids[found.counted]),
     )
     by_iou = tuple(map(matching.at, IOU_THRESHOLDS))
     rows = overlap[0] >= 0 if packed else slice(None)
@@ -223,8 +219,8 @@ def _side_of_cells(
     walls = wall_pixels(segments)
     membranes = draw_lines(walls.view(np.uint8), width) > 0
     counted = ~np.isin(cells.ids, _mostly_outside(image, window, judged))
-    if segments.ndim > 2:
-        walls[:-1] |= (segments[:-1] != segments[1:]) & seen[1:]
+    slices = as_slices(segments)
+    as_slices(walls)[:-1] |= (slices[:-1] != slices[1:]) & as_slices(seen)[1:]
     return Side(segments, membranes, walls & seen, cells, counted)
 
 
@@ -242,8 +238,8 @@ def _mostly_outside(image: Segmentation, window: Window, judged: Mask) -> Array:
 def _unmatched_centres(truth: Side, found: Side, spacing: Spacing) -> tuple[int, int]:
     """How many of the reference's cells, and of the result's, the paper's matching leaves over."""
     steps = np.divide(spacing, min(spacing))
-    size = truth.cells.area * steps.prod() / np.pi
-    radii = np.sqrt(size) if len(steps) == 2 else np.cbrt(0.75 * size)
+    unit_ball = np.pi ** (len(steps) / 2) / math.gamma(len(steps) / 2 + 1)
+    radii = (truth.cells.area * steps.prod() / unit_ball) ** (1 / len(steps))
     true, cells = match_close_cells(
         truth.cells.centroid * steps, radii, found.cells.centroid * steps
     )
@@ -293,7 +289,7 @@ def outline_pixels(labels: Labels) -> Mask:
 
 
 def surface_scores(
-    first: Mask, second: Mask, spacing: Spacing, tolerance: float, within: Mask | None = None
+    first: Mask, second: Mask, spacing: Spacing, tolerance: float, within: Mask
 ) -> tuple[float, float]:
     """Measure from each pixel of either outline to the nearest pixel of the other.
 
@@ -306,7 +302,7 @@ def surface_scores(
     tolerance
         The greatest distance at which outlines agree, in the unit of `spacing`.
     within
-        The pixels to measure from; all by default. The nearest pixel may lie beyond them.
+        The pixels to measure from. The nearest pixel may lie beyond them.
 
     Returns
     -------
@@ -316,12 +312,12 @@ def surface_scores(
     """
 
     def distances(pair: tuple[Mask, Mask]) -> Array:
-        source, target = pair[0] if within is None else pair[0] & within, pair[1]
+        source, target = pair
         tree = KDTree(np.argwhere(target) * spacing, balanced_tree=False, compact_nodes=False)
         apart = tree.query(np.argwhere(source & ~target) * spacing)[0]
         return np.r_[apart, np.zeros(np.count_nonzero(source & target))]
 
-    both = each(distances, [(first, second), (second, first)])
+    both = each(distances, [(first & within, second), (second & within, first)])
     # Three steps of 0.1 must be within 0.3.
     close = np.concatenate(both) <= tolerance * (1 + 1e-9)
     hausdorff = max(np.percentile(one, 95) for one in both) if all(map(len, both)) else math.nan

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.geometry.labels import measure, overlaps, target_mask
+from napari_iastaple.evaluation.matching import overlap_iou
+from napari_iastaple.geometry.labels import measure, overlaps, target_mask, totals
 from napari_iastaple.geometry.votes import CELL, MEMBRANE, cast_votes
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.crowd import Crowd
@@ -39,13 +40,11 @@ def changed_cells(before: Labels, after: Labels) -> pd.DataFrame:
 
     In a volume, `z` is the slice of its centre.
     """
-    pairs = pd.DataFrame(dict(zip(("old", "new", "shared"), overlaps(before, after), strict=True)))
-    old_area = pairs.groupby("old").shared.transform("sum")
-    new_area = pairs.groupby("new").shared.transform("sum")
-    both = (pairs.old > 0) & (pairs.new > 0)
-    same = pairs[both & (pairs.shared >= _SAME * (old_area + new_area - pairs.shared))]
-    absorbed = pairs[both & (pairs.shared > old_area / 2)]
-    carved = pairs[both & (pairs.shared > new_area / 2)]
+    old, new, shared = overlap = overlaps(before, after)
+    pairs, both = pd.DataFrame({"old": old, "new": new}), (old > 0) & (new > 0)
+    same = pairs[overlap_iou(overlap) >= _SAME]
+    absorbed = pairs[both & (shared > totals(old, shared) / 2)]
+    carved = pairs[both & (shared > totals(new, shared) / 2)]
     now, then = measure(after), measure(before)
     change = np.select(
         [

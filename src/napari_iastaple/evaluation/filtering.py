@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def at_edge(cells: Geometry, shape: Shape) -> Mask:
-    """Whether each cell has a pixel on a side of the image, or of the volume."""
+def at_edge(cells: Geometry, shape: Shape, within: int = 1) -> Mask:
+    """Whether each cell is `within` so many pixels of a side, or on a volume's outer slices."""
     starts, stops = np.hsplit(cells.box, 2)
-    return np.asarray(((starts == 0) | (stops == shape)).any(axis=1))
+    reach = (1, within, within)[-len(shape) :]
+    return np.asarray((np.minimum(starts, shape - stops) < reach).any(axis=1))
 
 
 def left_out(cells: Labels, cell_filter: CellFilter) -> Array:
@@ -30,7 +31,7 @@ def left_out(cells: Labels, cell_filter: CellFilter) -> Array:
 def kept_interval(interval: tuple[int, int] | None, kept: int, gone: int) -> tuple[int, int] | None:
     """The interval for the count of the kept cells, from that for all cells as they were fused.
 
-    It is as wide as before, since the doubt may lie wholly with the kept cells. It takes in their
+    It is as wide as before, since all errors may lie with the kept cells. It takes in their
     count, which corrections may have moved.
     """
     if interval is None:

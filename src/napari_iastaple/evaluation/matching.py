@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from napari_iastaple.evaluation.scores import Detection, ratio
-from napari_iastaple.geometry.labels import overlaps
+from napari_iastaple.geometry.labels import overlaps, totals
 from napari_iastaple.model.arrays import Array, Labels, Mask
 
 MATCHING_IOU = 0.5
@@ -54,14 +54,14 @@ class Matching:
         return ratio(self.iou.sum(), len(self.iou) + (len(self.missed) + len(self.extra)) / 2)
 
 
-def match_by_overlap(overlap: Overlap, counted: tuple[Array, Array] | None = None) -> Matching:
+def match_by_overlap(overlap: Overlap, counted: tuple[Array, Array]) -> Matching:
     """Pair the cells of an overlap table, in which 0 is no cell.
 
-    `counted` holds the ids that are judged, of the reference and of the result; all by default.
-    Any other cell may still be a partner, and a pair counts if its reference cell does.
+    `counted` holds the ids that are judged, of the reference and of the result. Any other cell
+    may still be a partner, and a pair counts if its reference cell does.
     """
     true, found, _ = overlap
-    true_ids, found_ids = counted or (true[true > 0], found[found > 0])
+    true_ids, found_ids = counted
     iou = overlap_iou(overlap)
     paired = iou > MATCHING_IOU
     judged = paired & np.isin(true, true_ids)
@@ -78,12 +78,6 @@ def overlap_iou(overlap: Overlap) -> Array:
     true, found, shared = overlap
     union = totals(true, shared) + totals(found, shared) - shared
     return np.where((true > 0) & (found > 0), shared / union, 0)
-
-
-def totals(ids: Array, shared: Array) -> Array:
-    """For each row of an overlap table, the pixels in all rows with its id."""
-    index = np.unique(ids, return_inverse=True)[1]
-    return np.bincount(index, shared)[index]
 
 
 def with_walls(touching: Labels, walls: Mask) -> Labels:

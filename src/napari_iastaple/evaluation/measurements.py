@@ -1,7 +1,5 @@
 """The size, shape, neighbours and intensities of cells; see docs/results.md."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 
@@ -9,8 +7,9 @@ from napari_iastaple.evaluation.filtering import at_edge
 from napari_iastaple.evaluation.reference import Segmentation, is_skeleton
 from napari_iastaple.geometry.labels import Geometry, measure, neighbours, overlaps, unique_pairs
 from napari_iastaple.geometry.sizes import Contours, Extents
+from napari_iastaple.geometry.slices import volume_neighbours
 from napari_iastaple.geometry.solids import volumes_and_surfaces
-from napari_iastaple.model.arrays import Array, Labels, Shape, Spacing
+from napari_iastaple.model.arrays import Array, Labels, Shape, Spacing, as_slices
 from napari_iastaple.model.parameters import TARGET_KINDS, Target
 
 Columns = dict[str, Array | list[str]]
@@ -60,22 +59,21 @@ def _image_columns(
 
 
 def has_rim(cells: Labels, target: Target | None) -> bool:
-    """Only packed cells have walls."""
+    """Only packed cells have walls. Without a target, the fullest slice tells."""
     if target is not None:
         return TARGET_KINDS[target].packed
-    layout = Segmentation(cells)
+    slices = as_slices(cells)
+    layout = Segmentation(slices[np.count_nonzero(slices, axis=(1, 2)).argmax()])
     return bool(layout.packed and is_skeleton(layout.walls))
 
 
 def _volume_columns(
     cells: Labels, pixels: Array | None, spacing: Spacing | None, target: Target | None
 ) -> Columns:
-    shapes = measure(cells)
-    rim = has_rim(cells[np.count_nonzero(cells, axis=(1, 2)).argmax()], target)
+    shapes, rim = measure(cells), has_rim(cells, target)
     spacings = [(1.0, 1.0, 1.0), *filter(None, [spacing])]
     volume, surfaces = volumes_and_surfaces(cells, shapes.ids, spacings, rim=rim)
-    pairs = [neighbours(plane)[:2] for plane in cells]
-    pairs += [overlaps(*planes)[:2] for planes in pairwise(cells)]
+    pairs = [volume_neighbours(cells)[:2]]
     if not rim:
         pairs += [overlaps(cells[:-2] * (cells[1:-1] == 0), cells[2:])[:2]]
     lower, higher = np.sort(np.concatenate(pairs, axis=1), axis=0)
@@ -93,10 +91,8 @@ def _volume_columns(
         "sphericity": (ball / surfaces[:, -1]).clip(max=1).round(4),
     }
     if pixels is not None:
-        inside = cells != 0
-        owners = np.searchsorted(shapes.ids, cells[inside])
-        for channel, values in enumerate(pixels.reshape(*cells.shape, -1)[inside].T):
-            columns[f"intensity_ch{channel}"] = means(owners, values, len(shapes.ids))
+        for channel, values in enumerate(_mean_intensities(cells, shapes.ids, pixels)):
+            columns[f"intensity_ch{channel}"] = values
     return columns
 
 
@@ -150,18 +146,25 @@ def _shape(extents: Extents, perimeter: Array, spacing: Spacing) -> Columns:
 
 
 def _intensities(extents: Extents, contours: Contours, pixels: Array) -> Columns:
-    labels, count = extents.labels.reshape(-1), len(extents.ids)
-    inside = np.flatnonzero(labels)
-    owners = np.searchsorted(extents.ids, labels[inside])
+    labels, count = extents.labels, len(extents.ids)
+    inside = _mean_intensities(labels, extents.ids, pixels)
     # A contour passes a pixel of a sloping wall twice, and the pixel counts once.
     beside = np.repeat(contours.cells, np.diff(contours.ends, prepend=0))
     passed = np.sort((beside * labels.size + contours.pixels)[contours.pixels >= 0])
     beside, along = np.divmod(passed[np.diff(passed, prepend=-1) > 0], labels.size)
     columns: Columns = {}
     for channel, values in enumerate(pixels.reshape(labels.size, -1).T):
-        columns[f"intensity_ch{channel}"] = means(owners, values[inside], count)
+        columns[f"intensity_ch{channel}"] = inside[channel]
         columns[f"wall_intensity_ch{channel}"] = means(beside, values[along], count)
     return columns
+
+
+def _mean_intensities(cells: Labels, ids: Array, pixels: Array) -> list[Array]:
+    """For each channel, the mean within each cell."""
+    inside = cells != 0
+    owners = np.searchsorted(ids, cells[inside])
+    channels = np.moveaxis(pixels.reshape(*cells.shape, -1), -1, 0)
+    return [means(owners, values[inside], len(ids)) for values in channels]
 
 
 def means(owners: Array, values: Array, count: int) -> Array:

@@ -55,17 +55,17 @@ def task_table(
         own = find_classes([crowd], nest=False).names
         if not classes.numbers_objects(own):
             return _against_classes(crowd, own, classes, region)
-    polygons = crowd_outlines(crowd, shape, target)
+    outlines = crowd_outlines(crowd, shape, target)
     mask = target_mask(cells, TARGET_KINDS[target].packed, membrane_width)
     if len(shape) > 2:
         cells, mask = as_sheet(sections(cells), shape), as_sheet(mask, shape)
         region = None if region is None else as_sheet(region, shape)
-    table = pixel_table(crowd, rasterize(polygons, target, membrane_width), mask, region)
-    covered = cover(polygons, cells)
-    iou = covered.best_iou(len(polygons), areas(cells))
-    table = with_outlines(table, polygons, iou)
+    table = pixel_table(crowd, rasterize(outlines, target, membrane_width), mask, region)
+    covered = cover(outlines, cells)
+    iou = covered.best_iou(len(outlines), areas(cells))
+    table = with_outlines(table, outlines, iou)
     if not TARGET_KINDS[target].packed:
-        table = with_objects(table, crowd, polygons, covered, cells, region)
+        table = with_objects(table, crowd, outlines, covered, cells, region)
     return on_slices(table, shape)
 
 
@@ -153,19 +153,19 @@ def _pixel_scores(counts: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
-def with_outlines(table: pd.DataFrame, polygons: Outlines, iou: Array) -> pd.DataFrame:
+def with_outlines(table: pd.DataFrame, outlines: Outlines, iou: Array) -> pd.DataFrame:
     """Add what whole outlines say, given each one's best IoU with a cell."""
-    tasks, drawn = len(table), np.diff(polygons.task_starts)
-    copied = copies(polygons)[0]
-    seen = polygons.area > 0
-    filled, firsts = np.unique(polygons.task[seen], return_index=True)
-    box, boxes = polygons.task_box.astype(np.int64), polygons.boxes[seen]
+    tasks, drawn = len(table), np.diff(outlines.task_starts)
+    copied = copies(outlines)[0]
+    seen = outlines.area > 0
+    filled, firsts = np.unique(outlines.task[seen], return_index=True)
+    box, boxes = outlines.task_box.astype(np.int64), outlines.boxes[seen]
     box[filled, :2] = np.minimum.reduceat(boxes[:, :2], firsts)
     box[filled, 2:] = np.maximum.reduceat(boxes[:, 2:], firsts)
     return table.assign(
         polygons=drawn,
-        cells_matched=ratio(np.bincount(polygons.task, iou > MATCHING_IOU, tasks), drawn),
-        copied=np.bincount(polygons.task[copied], minlength=tasks),
+        cells_matched=ratio(np.bincount(outlines.task, iou > MATCHING_IOU, tasks), drawn),
+        copied=np.bincount(outlines.task[copied], minlength=tasks),
         **dict(zip(("top", "left", "bottom", "right"), box.T, strict=True)),
     )
 
@@ -179,7 +179,7 @@ _SPECK = 0.25
 def with_objects(
     table: pd.DataFrame,
     crowd: Crowd,
-    polygons: Outlines,
+    outlines: Outlines,
     covered: Cover,
     objects: Labels,
     region: Mask | None = None,
@@ -193,29 +193,29 @@ def with_objects(
     outlines that are far smaller than an object in which they lie.
     """
     tasks, area = len(table), areas(objects)
-    judged = polygons.area > 0
+    judged = outlines.area > 0
     if region is not None:
-        column, row = polygons.centres.clip(0, np.array(region.shape[::-1]) - 1).astype(int).T
+        column, row = outlines.centres.clip(0, np.array(region.shape[::-1]) - 1).astype(int).T
         judged &= region[row, column]
     outline, ids = covered.polygon, covered.cell
-    owner, size = polygons.task[outline], polygons.area[outline]
+    owner, size = outlines.task[outline], outlines.area[outline]
     # `Cover.iou` takes every 0 for a wall, and would forgive an outline for enclosing background.
     iou = covered.pixels / (size + area[ids] - covered.pixels)
-    best = np.zeros(len(polygons))
+    best = np.zeros(len(outlines))
     np.maximum.at(best, outline, iou * judged[outline])
     stands_for = (iou == best[outline]) & (iou > _OUTLINED)
     speck = judged[outline] & (covered.pixels > size / 2) & (size < _SPECK * area[ids])
 
     finder, found, _ = unique_pairs(owner[stands_for], ids[stands_for])
     outlined = np.bincount(finder, minlength=tasks)
-    missed = _missed(polygons, objects, region, np.split(found, np.cumsum(outlined)))
+    missed = _missed(outlines, objects, region, np.split(found, np.cumsum(outlined)))
     complete = np.array([task.is_complete for task in crowd.tasks], np.bool_)
     # To find nothing where there is nothing is one right answer.
     saw = table[COUNTS].to_numpy().any(axis=1)
-    rightly_empty = (np.diff(polygons.task_starts) == 0) & (missed == 0) & saw
+    rightly_empty = (np.diff(outlines.task_starts) == 0) & (missed == 0) & saw
     counts = {
-        "iou_sum": np.bincount(polygons.task, best, tasks) + rightly_empty,
-        "objects_judged": np.bincount(polygons.task[judged], minlength=tasks)
+        "iou_sum": np.bincount(outlines.task, best, tasks) + rightly_empty,
+        "objects_judged": np.bincount(outlines.task[judged], minlength=tasks)
         + missed * complete
         + rightly_empty,
         "objects_outlined": outlined,
@@ -223,22 +223,22 @@ def with_objects(
         "specks": np.bincount(owner[speck], minlength=tasks),
     }
     matched = ratio(
-        np.bincount(polygons.task, best > MATCHING_IOU, tasks), table.polygons.to_numpy()
+        np.bincount(outlines.task, best > MATCHING_IOU, tasks), table.polygons.to_numpy()
     )
     return table.assign(cells_matched=matched, **counts, **_object_scores(counts))
 
 
 def _missed(
-    polygons: Outlines, objects: Labels, region: Mask | None, outlined: list[Array]
+    outlines: Outlines, objects: Labels, region: Mask | None, outlined: list[Array]
 ) -> Array:
     """For each task, the objects whose centre it saw and whose id is not in its `outlined`."""
     shapes = measure(objects)
     ids, (row, column) = shapes.ids, (shapes.centroid + 0.5).astype(np.int64).T
     counted = np.ones(len(ids), np.bool_) if region is None else region[row, column]
-    missed, width = np.zeros(len(polygons.task_box), np.int64), objects.shape[1]
-    for task, (top, left, bottom, right) in enumerate(polygons.task_box):
+    missed, width = np.zeros(len(outlines.task_box), np.int64), objects.shape[1]
+    for task, (top, left, bottom, right) in enumerate(outlines.task_box):
         seen = counted & (top <= row) & (row < bottom) & (left <= column) & (column < right)
-        ignored = polygons.ignored[slice(*polygons.ignored_starts[task : task + 2])]
+        ignored = outlines.ignored[slice(*outlines.ignored_starts[task : task + 2])]
         if len(ignored):
             # A pixel lies in a run if an odd number of the runs' ends come before it.
             ends = np.sort(ignored[:, :1] * width + ignored[:, 1:], axis=None)
@@ -369,20 +369,20 @@ def _flags(table: Mapping[str, Array], sums: Mapping[str, Array]) -> list[str]:
     astray = (membrane < 0.4 * good_membrane) & ~(skill > 0.4)
 
     def reason(worker: int) -> str:
-        polygons, copied = table["polygons"][worker], sums["copied"][worker]
+        outlines, copied = table["polygons"][worker], sums["copied"][worker]
         specks = sums["specks"][worker] if "specks" in sums else 0
-        if unmatched[worker] and specks >= max(2, polygons / 2):
+        if unmatched[worker] and specks >= max(2, outlines / 2):
             return (
-                f"{specks:.0f} of their {polygons} outlines are far smaller than the "
+                f"{specks:.0f} of their {outlines} outlines are far smaller than the "
                 "objects that they lie in. They may have outlined spots, and not whole objects."
             )
-        if polygons >= _FEWEST_TO_FLAG:
+        if outlines >= _FEWEST_TO_FLAG:
             if unmatched[worker]:
                 return (
                     f"Only {matched[worker]:.0%} of their outlines match a cell; "
                     f"good workers reach {good_matched:.0%}."
                 )
-            if copied > polygons / 2:
+            if copied > outlines / 2:
                 return f"{copied:.0f} of their outlines are copies of someone else's."
         if astray[worker]:
             return (

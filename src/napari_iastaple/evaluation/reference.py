@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-import scipy  # Loads ndimage on first use.
+from scipy import ndimage
 
 from napari_iastaple.errors import InputError, size_text
 from napari_iastaple.geometry.labels import (
@@ -35,7 +35,11 @@ def as_cells(array: Array, target: Target | None, name: str = "The reference") -
     of lines, and otherwise a mask of the cells or objects themselves.
     """
     cells = _numbered(array, target, name, partial=True)
-    _refuse_gray_values(cells, name)
+    if is_photograph(cells):
+        raise InputError(
+            f"{name} looks like a gray-value image: most of its pixels differ from their "
+            "neighbour. Use a label image or a mask."
+        )
     return cells
 
 
@@ -90,13 +94,10 @@ def is_skeleton(lines: Mask) -> bool:
 
 def _instances(marked: Mask, target: Target | None) -> Labels:
     """Pixels that meet at a corner are one object, but packed cells meet so across their walls."""
-    from skimage.measure import label
-
     cells = components(marked)
     if TARGET_KINDS[target].packed or (target is None and Segmentation(cells).packed):
         return cells
-    objects: Labels = label(marked).astype(np.int32)
-    return objects
+    return ndimage.label(marked, np.ones((3,) * marked.ndim))[0].astype(np.int32, copy=False)
 
 
 def _numbers(array: Array, name: str) -> Array:
@@ -121,14 +122,6 @@ def _whole_numbers(values: Array, name: str) -> Labels:
         ids, values = np.unique(values, return_inverse=True)
         values += ids[0] != 0
     return values.astype(np.int32, copy=False)
-
-
-def _refuse_gray_values(values: Labels, name: str) -> None:
-    if is_photograph(values):
-        raise InputError(
-            f"{name} looks like a gray-value image: most of its pixels differ from their "
-            "neighbour. Use a label image or a mask."
-        )
 
 
 def _to_the_edge(skeleton: Mask) -> Mask:
@@ -201,8 +194,8 @@ class Segmentation:
 def _closed(labels: Labels, wall: int) -> Mask:
     """The cells, their rims and the gaps up to twice as wide as a wall."""
     side = 2 * wall + 1
-    near = scipy.ndimage.maximum_filter(labels != 0, side, mode="constant", cval=True)
-    return scipy.ndimage.minimum_filter(near, side) | wall_pixels(labels)
+    near = ndimage.maximum_filter(labels != 0, side, mode="constant", cval=True)
+    return ndimage.minimum_filter(near, side) | wall_pixels(labels)
 
 
 def guess_target(result: Segmentation, reference: Segmentation) -> Target:

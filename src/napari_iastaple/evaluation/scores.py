@@ -1,6 +1,7 @@
 """The measures, declared once for the command line, the dock and the report."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, overload
 
@@ -246,7 +247,7 @@ class Scores:
             )
         if TARGET_KINDS[self.target].by_pixel:
             return f"Compared as classes, each patch as an object: {counts}"
-        if self.target == "objects":
+        if not TARGET_KINDS[self.target].packed:
             return f"Compared as separate objects: {counts}"
         return f"Compared as packed cells with {self.membrane_width:.3g} px membranes: {counts}"
 
@@ -279,6 +280,11 @@ class Scores:
             shown = (MEASURES["f1"].show(getattr(each, key)) for key in CLASS_MEASURES)
             lines.append(f"{each.name:26}" + "".join(f"{text:>11}" for text in shown))
         return "\n".join(lines)
+
+
+def range_text(values: Sequence[float], layout: str) -> str:
+    """Such as "2.5 to 3.1", or one number if both ends read the same."""
+    return " to ".join(dict.fromkeys(format(each, layout) for each in (min(values), max(values))))
 
 
 @overload

@@ -313,6 +313,12 @@ def overlaps(first: Labels, second: Labels) -> tuple[Array, Array, Array]:
     return a, b, np.bincount(index, np.diff(starts, append=len(first)), len(a)).astype(np.int64)
 
 
+def totals(ids: Array, shared: Array) -> Array:
+    """For each row of an overlap table, the pixels in all rows with its id."""
+    index = np.unique(ids, return_inverse=True)[1]
+    return np.bincount(index, shared)[index]
+
+
 def most_overlapped(first: Labels, second: Labels) -> dict[int, int]:
     """For each label of `first` that meets one of `second`, the one that it overlaps most."""
     ours, theirs, shared = overlaps(first, second)

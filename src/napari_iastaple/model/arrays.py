@@ -18,6 +18,11 @@ Spacing = tuple[float, ...]
 Window = tuple[slice, ...]
 
 
+def as_slices(array: Array) -> Array:
+    """A view in which an image is a volume of one slice."""
+    return array[(np.newaxis,) * (3 - array.ndim)]
+
+
 def corner(window: Window) -> Array:
     return np.array([side.start for side in window])
 

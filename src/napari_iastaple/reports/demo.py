@@ -30,28 +30,26 @@ def unused_folder(folder: Path) -> Path:
 def write_demo(folder: Path, *, overwrite: bool = False) -> str:
     """Fuse the sample into a folder, as `iastaple fuse` would, and say how that went."""
     with claiming(folder):
-        return _write_demo(folder, overwrite)
-
-
-def _write_demo(folder: Path, overwrite: bool) -> str:
-    check_outputs(
-        (folder / name for name in (*_INPUTS, PICTURE, *IMAGE_FILES)), overwrite=overwrite
-    )
-    sample = make_sample()
-    image, crowd, reference = (folder / name for name in _INPUTS)
-    with drafting(folder) as draft:
-        write_plane(draft / image.name, sample.image, None)
-        write_crowd(sample.crowd, draft / crowd.name)
-        write_labels(draft / reference.name, sample.reference, None)
-    files = JobFiles(image, [crowd], reference=reference)
-    plan = plan_job(files.job())
-    store = ResultsFolder(folder, files, plan, overwrite=overwrite)
-    with progress_bar() as show:
-        store.finish(*pipeline.run(plan, store, on_progress=lambda at: show(at.phase, at.fraction)))
-    assert store.only_result is not None
-    result, scores = store.only_result
-    with drafting(folder) as draft:
-        _picture(sample, result).savefig(draft / PICTURE)
+        check_outputs(
+            (folder / name for name in (*_INPUTS, PICTURE, *IMAGE_FILES)), overwrite=overwrite
+        )
+        sample = make_sample()
+        image, crowd, reference = (folder / name for name in _INPUTS)
+        with drafting(folder) as draft:
+            write_plane(draft / image.name, sample.image, None)
+            write_crowd(sample.crowd, draft / crowd.name)
+            write_labels(draft / reference.name, sample.reference, None)
+        files = JobFiles(image, [crowd], reference=reference)
+        plan = plan_job(files.job())
+        store = ResultsFolder(folder, files, plan, overwrite=overwrite)
+        with progress_bar() as show:
+            store.finish(
+                *pipeline.run(plan, store, on_progress=lambda at: show(at.phase, at.fraction))
+            )
+        assert store.only_result is not None
+        result, scores = store.only_result
+        with drafting(folder) as draft:
+            _picture(sample, result).savefig(draft / PICTURE)
     return (
         f"Fused the outlines of {len(sample.crowd.workers)} simulated workers into "
         f"{len(result.cell_table)} cells.\n\n{scores}\n\nThe picture is {folder / PICTURE}, and "

@@ -36,6 +36,7 @@ from napari_iastaple.evaluation.scores import (
     RANK_DIFFERENCE,
     UNDEFINED,
     Scores,
+    range_text,
 )
 from napari_iastaple.fusion.checks import takes_draft
 from napari_iastaple.geometry.crowd_classes import Classes
@@ -46,7 +47,7 @@ from napari_iastaple.geometry.slices import as_sheet, sheet_shape, unrolled
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.io.atomic import replacing
 from napari_iastaple.io.images.formats import data_url
-from napari_iastaple.model.arrays import Array, Labels
+from napari_iastaple.model.arrays import Array, Labels, as_slices
 from napari_iastaple.model.crowd import Task
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import SETTINGS, TARGET_KINDS
@@ -244,15 +245,11 @@ def _section(work: ImageWork, shown: Array | None, job: Job) -> _Section:
         int((table.support == "draft").sum()),
         shortfall(job, work),
     )
-    cells = result.cells
-    if shown is not None and cells.ndim > 2:
-        section.slices = _telling_slices(cells)
-        planes = shown.reshape(*cells.shape, *shown.shape[2:])
-        section.picture = _overview(
-            *(_side_by_side(each[section.slices]) for each in (planes, cells))
-        )
-    elif shown is not None:
-        section.picture = _overview(shown, cells)
+    if shown is not None:
+        cells = as_slices(result.cells)
+        planes, slices = shown.reshape(*cells.shape, *shown.shape[2:]), _telling_slices(cells)
+        section.picture = _overview(_side_by_side(planes[slices]), _side_by_side(cells[slices]))
+        section.slices = slices if result.cells.ndim > 2 else []
     if work.reference is not None:
         section.scores = score_work(work, whole, job.spacing)
     return section
@@ -273,7 +270,7 @@ def _side_by_side(planes: Array) -> Array:
 def _without_names(result: Result, names: list[str]) -> list[str]:
     """The messages that name no worker."""
     named = re.compile("|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in names))
-    return [message for message in result.messages if not named.search(message)]
+    return [message for message in result.messages if not (names and named.search(message))]
 
 
 def _extremes(tasks: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -311,10 +308,9 @@ def _example(
 
 def _busiest_slice(sheet: Array, task: Task, height: int) -> tuple[Array, Task]:
     """The slice on which the task has most outlines, and those. An image is its only slice."""
-    if len(sheet) == height:
-        return sheet, task
     slices = np.array([each.bounds[0][1] // height for each in task.outlines], int)
-    z = int(np.bincount(slices.clip(0, len(sheet) // height - 1)).argmax())
+    slices = slices.clip(0, len(sheet) // height - 1)
+    z = int(np.bincount(slices).argmax())
     there = (
         moved_outline(each, (1, 1), (0, -z * height))
         for each in compress(task.outlines, slices == z)
@@ -344,7 +340,7 @@ def _methods_paragraph(
     tasks: pd.DataFrame,
     left_out: int,
     reviewed: int,
-    drafted: bool = False,
+    drafted: bool,
 ) -> str:
     """`left_out` counts the tasks that were not fused, and `reviewed` the cells checked by hand."""
     parameters = results[0].parameters
@@ -392,8 +388,7 @@ def _settings(results: Sequence[Result]) -> list[str]:
             continue
         if name in _SCALES:
             used = [getattr(result.model, name) for result in results]
-            span = " to ".join(dict.fromkeys(f"{each:.4g}" for each in (min(used), max(used))))
-            value = f"{span} px{' (estimated)' if value is None else ''}"
+            value = f"{range_text(used, '.4g')} px{' (estimated)' if value is None else ''}"
         if name == "complete" and value is not None:
             phrases.append("complete annotations" if value else "partial annotations")
         elif value is not None and name not in ("method", "threads"):

@@ -6,7 +6,7 @@ from napari_iastaple.model.arrays import Array, Labels, Shape
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.simulate.job import simulate_crowd
 from napari_iastaple.simulate.tissue import make_tissue
-from napari_iastaple.simulate.workers import WorkerKind, hire_workers
+from napari_iastaple.simulate.workers import hire_workers
 
 SHAPE = (384, 480)
 
@@ -18,8 +18,6 @@ class Sample:
     image: Array
     reference: Labels
     crowd: Crowd
-    kinds: dict[str, WorkerKind]
-    """What kind of worker each name stands for."""
 
 
 def make_sample(
@@ -35,5 +33,4 @@ def make_sample(
     tissue = make_tissue(shape, cell_width, seed)
     hired = hire_workers(workers, cheats=cheats, seed=seed)
     crowd = simulate_crowd(tissue.reference, hired, passes=passes, seed=seed)
-    kinds = {worker.name: worker.kind for worker in hired if worker.name in crowd.workers}
-    return Sample(tissue.image, tissue.reference, crowd, kinds)
+    return Sample(tissue.image, tissue.reference, crowd)

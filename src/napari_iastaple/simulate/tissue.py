@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 import shapely
-from scipy import ndimage as ndi
+from scipy import ndimage
 from scipy.spatial import KDTree
 from shapely import Polygon
 from skimage.measure import find_contours
 
 from napari_iastaple.errors import InputError
+from napari_iastaple.geometry.labels import part_cells
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.crowd import Tile
 
@@ -51,7 +52,7 @@ def make_tissue(
     haze = 0.15 * shading * _smooth_field(shape, 4 * cell_width, rng)
     light = light * lamp + haze - haze.min()
     # Shot noise grows with the signal, and neighbouring pixels share some of it.
-    grain = ndi.gaussian_filter(rng.standard_normal(shape), 0.5)
+    grain = ndimage.gaussian_filter(rng.standard_normal(shape), 0.5)
     light += noise * np.sqrt(0.2 + light) * grain / grain.std()
     image = np.clip(300 + 1100 * light, 0, 4095)
     return Tissue((4095 - image if dark else image).astype(np.uint16), reference)
@@ -60,7 +61,7 @@ def make_tissue(
 def _smooth_field(shape: Shape, scale: float, rng: np.random.Generator) -> Array:
     """Random values of about unit spread that change over `scale` pixels."""
     coarse = rng.standard_normal([int(side / scale) + 2 for side in shape])
-    field = ndi.zoom(coarse, np.divide(shape, coarse.shape), order=3, mode="nearest")
+    field = ndimage.zoom(coarse, np.divide(shape, coarse.shape), order=3, mode="nearest")
     return (field - field.mean()) / field.std()
 
 
@@ -83,30 +84,27 @@ def _grow_cells(shape: Shape, cell_width: float, rng: np.random.Generator) -> La
     # A seed that is lifted out of the plane gets a smaller cell.
     lift = 0.8 * KDTree(seeds).query(seeds, 2)[0][:, 1] * np.sqrt(rng.random(count))
     owner = KDTree(np.column_stack([seeds, lift])).query(np.pad(pixels, ((0, 0), (0, 1))))[1]
-    owner = owner.reshape(shape)
-    wall = np.zeros(shape, bool)
-    wall[:-1] |= owner[:-1] != owner[1:]
-    wall[:, :-1] |= owner[:, :-1] != owner[:, 1:]
-    pieces = ndi.label(~wall)[0]
+    wall = part_cells(owner.reshape(shape) + 1) == 0
+    pieces = ndimage.label(~wall)[0]
     # Thin corners get pinched off, and are no cells.
     large = np.bincount(pieces.ravel()) >= max(4, cell_width**2 / 40)
-    return ndi.label(large[pieces] & ~wall)[0].astype(np.int32)
+    return ndimage.label(large[pieces] & ~wall)[0].astype(np.int32)
 
 
 def _membrane_light(cells: Labels, width: float, faint: float, rng: np.random.Generator) -> Array:
     """Each wall has its own brightness, which also varies along it."""
     wall = cells == 0
-    high = ndi.maximum_filter(cells, 3).astype(np.int64)
-    low = ndi.minimum_filter(np.where(wall, cells.max(), cells), 3)
+    high = ndimage.maximum_filter(cells, 3).astype(np.int64)
+    low = ndimage.minimum_filter(np.where(wall, cells.max(), cells), 3)
     pairs, pair = np.unique((high * (cells.max() + 1) + low)[wall], return_inverse=True)
     strength = rng.lognormal(0, 0.18, len(pairs))
     weak = rng.random(len(pairs)) < faint
     strength[weak] = rng.uniform(0.18, 0.45, weak.sum())
     lines = np.zeros(cells.shape)
     lines[wall] = strength[pair]
-    lines *= np.exp(0.16 * _smooth_field((cells.shape[0], cells.shape[1]), 1.5 * width, rng))
+    lines *= np.exp(0.16 * _smooth_field(cells.shape, 1.5 * width, rng))
     sigma = width / 2.4
-    return ndi.gaussian_filter(lines, sigma) * sigma * np.sqrt(2 * np.pi)
+    return ndimage.gaussian_filter(lines, sigma) * sigma * np.sqrt(2 * np.pi)
 
 
 def _cytoplasm(cells: Labels, width: float, rng: np.random.Generator) -> Array:
@@ -114,7 +112,7 @@ def _cytoplasm(cells: Labels, width: float, rng: np.random.Generator) -> Array:
     glow = rng.uniform(0.04, 0.14, cells.max() + 1)[cells]
     vesicles = (rng.random(cells.shape) < 0.6 * cells.max() / cells.size) * rng.random(cells.shape)
     sigma = width / 2.4
-    return ndi.gaussian_filter(glow + vesicles * 0.8 * 2 * np.pi * sigma**2, sigma)
+    return ndimage.gaussian_filter(glow + vesicles * 0.8 * 2 * np.pi * sigma**2, sigma)
 
 
 class ReferenceCells:
@@ -126,7 +124,7 @@ class ReferenceCells:
             raise InputError("The reference holds no cells, so there is nothing to outline.")
         self.labels = np.searchsorted(ids, reference)
         self.shape = reference.shape[0], reference.shape[1]
-        self._windows = ndi.find_objects(self.labels)
+        self._windows = ndimage.find_objects(self.labels)
         self._boxes = np.array([(c.start, r.start, c.stop, r.stop) for r, c in self._windows])
         self._polygons: dict[int, Polygon] = {}
         self.cell_width = float(np.sqrt(np.median(np.bincount(self.labels.ravel())[1:])) + 1)
@@ -134,7 +132,7 @@ class ReferenceCells:
     @cached_property
     def tissue(self) -> Mask:
         """The cells and the walls around them."""
-        return ndi.maximum_filter(self.labels > 0, 3)
+        return ndimage.maximum_filter(self.labels > 0, 3)
 
     def visible_in(self, tile: Tile) -> Array:
         """The cells that the tile's edge does not cut."""
@@ -159,6 +157,6 @@ class ReferenceCells:
         """The cells that share a wall with this one."""
         left, top, right, bottom = self._boxes[cell]
         near = self.labels[max(top - 2, 0) : bottom + 2, max(left - 2, 0) : right + 2]
-        touched = np.bincount(near[ndi.binary_dilation(near == cell + 1, iterations=2)])
+        touched = np.bincount(near[ndimage.binary_dilation(near == cell + 1, iterations=2)])
         touched[[0, cell + 1]] = 0
         return np.flatnonzero(touched > 2) - 1

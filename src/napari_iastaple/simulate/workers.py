@@ -87,10 +87,7 @@ def answer(
         rings = [_scribble(tile, truth.cell_width, rng) for _ in range(count)]
     elif worker.kind == "copier" and cells:
         stamp = _draw(worker, truth.polygon(cells[0]), truth, rng)
-        places = (tile.x, tile.y) + rng.uniform(0.1, 0.9, (len(cells), 2)) * (
-            tile.width,
-            tile.height,
-        )
+        places = _random_places(tile, len(cells), rng)
         rings = [stamp, *(stamp - stamp.mean(0) + place for place in places[1:])]
     else:
         shapes = _perceive(worker, cells, set(truth.visible_in(tile)), truth, rng)
@@ -151,20 +148,13 @@ def _perceive(
 def _draw(
     worker: SimulatedWorker, shape: Polygon, truth: ReferenceCells, rng: np.random.Generator
 ) -> Array:
-    unit = truth.cell_width / 20
-    tremor, inset = worker.tremor * unit, worker.inset * unit
-    points = _click_around(shape, tremor=tremor, inset=inset, patience=worker.patience, rng=rng)
-    return points + unit * rng.normal(worker.shift, worker.drift)
-
-
-def _click_around(
-    shape: Polygon, *, tremor: float, inset: float, patience: float, rng: np.random.Generator
-) -> Array:
     """Vertices near the shape's corners. More `patience` gives more of them."""
-    size = np.sqrt(shape.area)
-    shrunk = _largest(shape.buffer(-min(inset, size / 6), join_style="mitre")) or shape
-    points = shapely.get_coordinates(shapely.simplify(shrunk, size / patience).exterior)[:-1]
-    return points + rng.normal(0, min(tremor, size / 8), points.shape)
+    unit, size = truth.cell_width / 20, np.sqrt(shape.area)
+    inset, tremor = min(worker.inset * unit, size / 6), min(worker.tremor * unit, size / 8)
+    shrunk = _largest(shape.buffer(-inset, join_style="mitre")) or shape
+    points = shapely.get_coordinates(shapely.simplify(shrunk, size / worker.patience).exterior)[:-1]
+    points = points + rng.normal(0, tremor, points.shape)
+    return points + unit * rng.normal(worker.shift, worker.drift)
 
 
 def _merged(first: Polygon, second: Polygon) -> Polygon:
@@ -187,8 +177,12 @@ def _scribble(tile: Tile, size: float, rng: np.random.Generator) -> Array:
     angles = (np.arange(corners) + rng.uniform(-0.35, 0.35, corners)) * 2 * np.pi / corners
     angles += rng.uniform(0, 2 * np.pi)
     radii = size * rng.uniform(0.35, 1.0) * rng.uniform(0.6, 1.2, corners)
-    centre = (tile.x, tile.y) + rng.uniform(0.1, 0.9, 2) * (tile.width, tile.height)
+    centre = _random_places(tile, 1, rng)
     return centre + radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def _random_places(tile: Tile, count: int, rng: np.random.Generator) -> Array:
+    return (tile.x, tile.y) + rng.uniform(0.1, 0.9, (count, 2)) * (tile.width, tile.height)
 
 
 def _largest(shape: Geometry) -> Polygon | None:

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.editing.corrections import current_cell_table, current_result
+from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.errors import InputError, NotFusedError, count
 from napari_iastaple.evaluation.ranking import join_tasks
 from napari_iastaple.evaluation.reference import as_result
@@ -179,7 +179,7 @@ def finished(work: ImageWork, spacing: Spacing | None = None) -> Finished | None
         # An array that lies on disk takes memory for as long as it is held.
         cells=lambda: result.cells if work.cells is None else work.cells,
         links=work.links,
-        review=partial(current_cell_table, work),
+        review=lambda: current_result(work).cell_table,
         pixels=work.image.load,
         answered=lambda: _answered(result.probability, work.tissue),
         coverage=lambda: result.coverage,
