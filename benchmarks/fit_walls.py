@@ -18,6 +18,7 @@ from scipy.special import expit
 
 from benchmarks.cases import FITTED_ON, Case, curriculum
 from benchmarks.weights import save_network
+from napari_iastaple.fusion.inputs import prepare
 from napari_iastaple.fusion.logistic import Network
 from napari_iastaple.fusion.plus.packed.agglomeration import agglomerate, weakest
 from napari_iastaple.fusion.plus.packed.cells import first_judge
@@ -25,7 +26,6 @@ from napari_iastaple.fusion.plus.packed.fragments import Graph
 from napari_iastaple.fusion.plus.packed.oversegmentation import oversegment
 from napari_iastaple.fusion.plus.packed.partitions import WallJudge, learn_from_job
 from napari_iastaple.fusion.plus.packed.walls import FEATURES, IMAGE_LIMIT
-from napari_iastaple.fusion.prepare.inputs import prepare
 from napari_iastaple.geometry.filters import sample
 from napari_iastaple.geometry.labels import overlaps, unique_pairs
 from napari_iastaple.model.arrays import Array

@@ -8,9 +8,9 @@ from PIL import Image
 from scipy import ndimage
 
 from napari_iastaple import fuse
+from napari_iastaple.fusion.inputs import prepare
 from napari_iastaple.fusion.paper import baselines
 from napari_iastaple.fusion.paper.baselines import rates
-from napari_iastaple.fusion.prepare.inputs import prepare
 from napari_iastaple.geometry.runs import encode
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.parameters import Parameters

@@ -197,7 +197,7 @@ def with_objects(
     if region is not None:
         column, row = outlines.centres.clip(0, np.array(region.shape[::-1]) - 1).astype(int).T
         judged &= region[row, column]
-    outline, ids = covered.polygon, covered.cell
+    outline, ids = covered.outline, covered.cell
     owner, size = outlines.task[outline], outlines.area[outline]
     # `Cover.iou` takes every 0 for a wall, and would forgive an outline for enclosing background.
     iou = covered.pixels / (size + area[ids] - covered.pixels)

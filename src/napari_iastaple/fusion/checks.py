@@ -70,13 +70,13 @@ def _extent(outlines: list[Outline], shape: Shape) -> tuple[float, float]:
     return scale * rows, scale * area / np.prod((most - least).clip(min=1)) / prod(shape[:-2])
 
 
-def check_outlines(crowd: Crowd, polygons: Outlines, parameters: Parameters) -> None:
-    if polygons.area.any():
+def check_outlines(crowd: Crowd, outlines: Outlines, parameters: Parameters) -> None:
+    if outlines.area.any():
         return
     if not crowd.tasks:
         raise InputError("There are no annotations to fuse: none were read, or all are excluded.")
-    if len(polygons):
-        size = size_text(polygons.shape)
+    if len(outlines):
+        size = size_text(outlines.shape)
         raise InputError(f"No outline encloses any pixel of the image, which is {size}.")
     if parameters.kind.packed:
         raise InputError("The annotations hold no outlines of cells: every one is empty.")

@@ -27,8 +27,8 @@ from napari_iastaple.fusion.draft.standing import (
 )
 from napari_iastaple.fusion.finish.corrected import known_labels
 from napari_iastaple.fusion.finish.outcome import build_result
+from napari_iastaple.fusion.inputs import prepare
 from napari_iastaple.fusion.methods import METHODS
-from napari_iastaple.fusion.prepare.inputs import prepare
 from napari_iastaple.fusion.prepare.likeness import texture_of
 from napari_iastaple.fusion.problem import FusionCache, Method, Problem, Stages, Step
 from napari_iastaple.fusion.transfer import (
@@ -264,12 +264,12 @@ def _progress(problem: Problem, step: Step) -> Progress:
         return Progress(step.phase, fraction)
 
     def workers() -> pd.DataFrame:
-        crowd, polygons, mask = problem.crowd, problem.polygons, probability() > 0.5
+        crowd, outlines, mask = problem.crowd, problem.outlines, probability() > 0.5
         tasks = pixel_table(crowd, problem.votes, mask)
         if problem.packed:
             return worker_table(tasks)
         objects = components(mask)
-        tasks = with_objects(tasks, crowd, polygons, cover(polygons, objects), objects)
+        tasks = with_objects(tasks, crowd, outlines, cover(outlines, objects), objects)
         # A mask joins objects that touch, so good outlines may not match yet.
         return worker_table(tasks).assign(flag="")
 
@@ -292,13 +292,13 @@ def _at_learned_size(
     if (shape := learned_shape(problem.shape, spacing, pooled)) == problem.shape:
         return problem, corrections
     check_size(shape, crowd, parameters)
-    polygons = crowd_outlines(crowd, shape, parameters.target)
+    outlines = crowd_outlines(crowd, shape, parameters.target)
     resampled = replace(
         problem,
         gray=resized(problem.gray, shape),
         image_shape=shape,
-        polygons=polygons,
-        votes=rasterize(polygons, parameters.target, problem.scales.membrane_width),
+        outlines=outlines,
+        votes=rasterize(outlines, parameters.target, problem.scales.membrane_width),
         known=np.zeros(shape, np.int8),
     )
     return resampled, corrections and resized_corrections(corrections, shape, problem.packed)

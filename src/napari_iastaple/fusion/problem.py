@@ -61,7 +61,7 @@ class Problem:
 
     gray: Array
     crowd: Crowd
-    polygons: Outlines
+    outlines: Outlines
     votes: Votes
     scales: Scales
     parameters: Parameters
@@ -115,7 +115,7 @@ class Problem:
     @cached_property
     def body(self) -> Array:
         """For each of the workers' outlines, the number of its instance."""
-        return bodies_by_task(self.as_drawn, self.polygons, self.image_shape)
+        return bodies_by_task(self.as_drawn, self.outlines, self.image_shape)
 
     @cached_property
     def coverage(self) -> Array:
@@ -127,7 +127,7 @@ class Problem:
         cell, membrane = self.scales.cell_width, self.scales.membrane_width
         if not self.packed:
             return max(1, int(cell / 24))
-        if not self.polygons.drawn.any() and self.polygons.area.sum() > self.gray.size / 2:
+        if not self.outlines.drawn.any() and self.outlines.area.sum() > self.gray.size / 2:
             # Masks of the whole image say where each wall is to the pixel.
             return 1
         return max(1, min(round(np.sqrt(cell / 20 * membrane / 3)), int(cell / 14)))
@@ -136,12 +136,12 @@ class Problem:
         step, scales = self.step, self.scales
         if step == 1:
             return self
-        polygons = self.polygons.shrunk(step)
+        outlines = self.outlines.shrunk(step)
         return replace(
             self,
             gray=shrink(self.gray, step),
-            polygons=polygons,
-            votes=rasterize(polygons, self.parameters.target, scales.membrane_width / step),
+            outlines=outlines,
+            votes=rasterize(outlines, self.parameters.target, scales.membrane_width / step),
             scales=Scales(
                 scales.membrane_width / step, scales.cell_width / step, scales.shading_scale / step
             ),
@@ -153,10 +153,10 @@ class Problem:
     def model(self, kind: type[LearnedModel] = LearnedModel, **parts: Any) -> LearnedModel:
         return kind(
             **vars(self.scales),
-            workers=self.polygons.workers,
+            workers=self.outlines.workers,
             channel_weights=self.channel_weights,
             crowd_shift=self.crowd_shift,
-            outlines_seen=len(self.polygons),
+            outlines_seen=len(self.outlines),
             **parts,
         )
 
@@ -230,14 +230,14 @@ class Estimate:
     """The uint8 heights along whose ridges the walls run."""
     verdicts: Verdicts | None = None
     trust: Array | None = None
-    """For each polygon, how much its word counts, from 0 to 1."""
+    """For each outline, how much its word counts, from 0 to 1."""
     messages: tuple[str, ...] = ()
     missed: float = 0.0
     """How many packed cells are expected in its `background`."""
     rates: Array | None = None
     """(workers, 2, 2): the method's own confusion rates, if the ranking should show those."""
     read_as: Outlines | None = None
-    """The workers' outlines, if the method did not take them as `Problem.polygons` has them."""
+    """The workers' outlines, if the method did not take them as `Problem.outlines` has them."""
     beliefs: Beliefs | None = None
     """Given if `cells` were voted on as whole instances, in as many dimensions as there are."""
 

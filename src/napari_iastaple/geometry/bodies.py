@@ -59,5 +59,5 @@ def _holders(painted: Sequence[Array], sections: Outlines, shape: Shape) -> Arra
         return np.stack([filled, holder + 1])
     flat = [Outline(runs=sheet_runs(runs, shape)) for runs in painted]
     under = cover(sections, paint_outlines(flat, sections.shape))
-    held = 2 * under.pixels > sections.area[under.polygon]
-    return np.stack([under.polygon[held], under.cell[held]])
+    held = 2 * under.pixels > sections.area[under.outline]
+    return np.stack([under.outline[held], under.cell[held]])

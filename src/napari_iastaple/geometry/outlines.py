@@ -376,53 +376,53 @@ def _spans(
 
 @dataclass(frozen=True, eq=False)
 class Cover:
-    """A sparse table of the pixels that polygons and cells share, in order of polygon."""
+    """A sparse table of the pixels that outlines and cells share, in order of outline."""
 
-    polygon: Array
+    outline: Array
     cell: Array
     pixels: Array
 
     def over(self, region: Array) -> "Cover":
         """After each cell has become part of a region."""
-        polygon, cell, index = unique_pairs(self.polygon, region[self.cell])
+        polygon, cell, index = unique_pairs(self.outline, region[self.cell])
         pixels = np.bincount(index, self.pixels, len(polygon))
         return Cover(*(each.astype(np.int32) for each in (polygon, cell, pixels)))
 
-    def iou(self, polygon_count: int, cell_area: Array) -> Array:
+    def iou(self, outline_count: int, cell_area: Array) -> Array:
         """Intersection over union for each row, leaving walls out of both."""
-        enclosed = np.bincount(self.polygon, self.pixels, polygon_count)
-        return self.pixels / (enclosed[self.polygon] + cell_area[self.cell] - self.pixels)
+        enclosed = np.bincount(self.outline, self.pixels, outline_count)
+        return self.pixels / (enclosed[self.outline] + cell_area[self.cell] - self.pixels)
 
-    def best_iou(self, polygon_count: int, cell_area: Array) -> Array:
-        """For each polygon, its IoU with the cell that it fits best."""
-        best = np.zeros(polygon_count)
-        np.maximum.at(best, self.polygon, self.iou(polygon_count, cell_area))
+    def best_iou(self, outline_count: int, cell_area: Array) -> Array:
+        """For each outline, its IoU with the cell that it fits best."""
+        best = np.zeros(outline_count)
+        np.maximum.at(best, self.outline, self.iou(outline_count, cell_area))
         return best
 
 
-def cover(polygons: Outlines, cells: Labels) -> Cover:
+def cover(outlines: Outlines, cells: Labels) -> Cover:
     cells = np.ascontiguousarray(cells, np.int32)
-    arguments = *polygons.spans, cells, int(cells.max(initial=0))
-    parts = in_pieces(_cover, len(polygons), *arguments, size=4096)
+    arguments = *outlines.spans, cells, int(cells.max(initial=0))
+    parts = in_pieces(_cover, len(outlines), *arguments, size=4096)
     return Cover(*np.concatenate([np.zeros((0, 3), np.int32), *parts]).T.copy())
 
 
-def copies(polygons: Outlines) -> tuple[Array, Array]:
+def copies(outlines: Outlines) -> tuple[Array, Array]:
     """For each polygon, whether it repeats another worker's, and the first one like it."""
-    original = originals(polygons)
+    original = originals(outlines)
     # Masks of a crisp image can agree pixel for pixel without any copying.
-    return (polygons.worker[original] != polygons.worker) & polygons.drawn, original
+    return (outlines.worker[original] != outlines.worker) & outlines.drawn, original
 
 
-def originals(polygons: Outlines) -> Array:
+def originals(outlines: Outlines) -> Array:
     """For each polygon, the first one of the same shape in the same place; most often itself.
 
     Two workers never click the same vertices, so a match is a copy or a preloaded outline.
     """
-    x, y = polygons.centres.T.copy()
-    order = np.lexsort((x, np.round(y / 8), np.diff(polygons.point_starts)))
+    x, y = outlines.centres.T.copy()
+    order = np.lexsort((x, np.round(y / 8), np.diff(outlines.point_starts)))
     leader, original = np.arange(len(order)), np.arange(len(order))
-    _match_shapes(order, x, polygons.points, polygons.point_starts, leader, original)
+    _match_shapes(order, x, outlines.points, outlines.point_starts, leader, original)
     return original[leader]
 
 

@@ -270,34 +270,34 @@ def cast_votes(crowd: Crowd, shape: Shape, target: Target, membrane_width: float
     return rasterize(crowd_outlines(crowd, shape, target), target, membrane_width)
 
 
-def rasterize(polygons: Outlines, target: Target, membrane_width: float) -> Votes:
-    span_starts, spans = polygons.spans
-    tasks = len(polygons.task_worker)
+def rasterize(outlines: Outlines, target: Target, membrane_width: float) -> Votes:
+    span_starts, spans = outlines.spans
+    tasks = len(outlines.task_worker)
     parts = in_pieces(
         _task_runs,
         tasks,
-        polygons.points,
-        polygons.successor,
-        polygons.point_starts[polygons.task_starts],
+        outlines.points,
+        outlines.successor,
+        outlines.point_starts[outlines.task_starts],
         spans,
         span_starts,
-        polygons.task_starts,
-        polygons.drawn,
-        polygons.ignored,
-        polygons.ignored_starts,
-        polygons.task_box,
+        outlines.task_starts,
+        outlines.drawn,
+        outlines.ignored,
+        outlines.ignored_starts,
+        outlines.task_box,
         float(membrane_width) / 2 if TARGET_KINDS[target].packed else 0.0,
-        *polygons.shape,
+        *outlines.shape,
         size=max(1, -(-tasks // 16)),
     )
-    per_row = np.zeros(polygons.shape[0], np.int64)
+    per_row = np.zeros(outlines.shape[0], np.int64)
     for part in parts:
         per_row += np.bincount(part[:, 0], minlength=len(per_row))
     row_starts = starts_of(per_row)
     runs, cursor = np.empty((row_starts[-1], 3), np.int32), row_starts.copy()
     for part in parts:
         _file_by_row(part, cursor, runs)
-    return Votes(polygons.shape, row_starts, runs, polygons.task_worker, polygons.workers)
+    return Votes(outlines.shape, row_starts, runs, outlines.task_worker, outlines.workers)
 
 
 @kernel

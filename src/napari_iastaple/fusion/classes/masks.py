@@ -67,7 +67,7 @@ def fuse_class_masks(
 ) -> Generator[Progress, None, Result]:
     """The result for the target "classes"."""
     corrections, tissue = problem.corrections, problem.tissue
-    crowd, outlines, shape = problem.crowd, problem.polygons, problem.image_shape
+    crowd, outlines, shape = problem.crowd, problem.outlines, problem.image_shape
     if len(outlines) and not classes.names:
         raise InputError(f"The masks must hold from 1 to {MOST_CLASSES} classes between them.")
     classes = classes.including(corrections.classes.values() if corrections else ())
@@ -135,7 +135,7 @@ def _progress(problem: Problem, patterns: Patterns, step: Step, belief: Array) -
         kinds, crowd = belief.shape[1], problem.crowd
         on_class = np.eye(kinds)[belief.argmax(axis=1)] * patterns.sizes()[:, None]
         counts = patterns.tally(on_class, len(crowd.tasks), kinds)
-        return worker_table(class_task_table(crowd, problem.polygons, counts, problem.image_shape))
+        return worker_table(class_task_table(crowd, problem.outlines, counts, problem.image_shape))
 
     def probability() -> Array:
         chance = step.probability() if step.probability else _foreground(patterns.of_pixel, belief)
@@ -154,7 +154,7 @@ def _by_model(
 
 def _by_votes(problem: Problem, patterns: Patterns, kinds: int) -> Generator[Progress, None, Array]:
     """Each pattern's chance of each class, by the votes alone."""
-    sizes, task_worker = patterns.sizes(), problem.polygons.task_worker
+    sizes, task_worker = patterns.sizes(), problem.outlines.task_worker
     shared = patterns.one_per_worker(task_worker)
     # Rounding keeps ties between fractions of votes.
     tally = shared.total(np.tile(np.eye(kinds), (len(task_worker), 1, 1))).round(9)

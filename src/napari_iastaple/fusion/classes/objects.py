@@ -68,7 +68,7 @@ def class_votes(outlines: Outlines, called: Array, cells: Labels, ids: Array) ->
     Where a worker's outlines of it differ in class, the one that covers most counts.
     """
     under = cover(outlines, cells)
-    outline, cell, pixels = under.polygon, under.cell, under.pixels
+    outline, cell, pixels = under.outline, under.cell, under.pixels
     counts = (pixels > areas(cells)[cell] / 4) | (pixels > outlines.area[outline] / 2)
     votes = pd.DataFrame(
         {

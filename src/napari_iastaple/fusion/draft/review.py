@@ -75,8 +75,8 @@ def review_draft(
     yield Progress("Learning the image from the draft", 0.1)
     # No wall is placed here, so large cells may be shrunk although the draft is a mask.
     nobody = pack(Crowd(), problem.shape)
-    step = (undrawn := replace(problem, polygons=nobody)).step
-    small = replace(undrawn.shrunk(), polygons=problem.polygons.shrunk(step))
+    step = (undrawn := replace(problem, outlines=nobody)).step
+    small = replace(undrawn.shrunk(), outlines=problem.outlines.shrunk(step))
     boundary, seen = _boundary(
         small, *(sample(as_sheet(e, shape), step) for e in (numbered, grown))
     )

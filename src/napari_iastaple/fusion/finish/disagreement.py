@@ -16,7 +16,7 @@ def with_disagreement(interval: tuple[int, int], cells: int, problem: Problem) -
 
 def _standard_error(problem: Problem, cells: int) -> float:
     """From the counts of those who annotated the whole image completely."""
-    outlines = problem.polygons
+    outlines = problem.outlines
     whole = outlines.sees_all & problem.complete
     if len(np.unique(outlines.task_worker[whole])) < 2:
         return 0.0

@@ -69,11 +69,11 @@ def error_features(
     small = np.where(area[lower] < area[higher], lower, higher)
     walled = np.bincount(ends, np.r_[length, length], size)
 
-    enclosed = np.bincount(cover.polygon, cover.pixels)[cover.polygon]
+    enclosed = np.bincount(cover.outline, cover.pixels)[cover.outline]
     of_cell, of_outline = cover.pixels / area[cover.cell], cover.pixels / enclosed
-    iou, weight = cover.iou(len(trust), area), trust[cover.polygon]
+    iou, weight = cover.iou(len(trust), area), trust[cover.outline]
     twins = _twins(outlines)
-    independent, copied = (trust / twins)[cover.polygon], np.sum(twins > 1) / max(len(twins), 1)
+    independent, copied = (trust / twins)[cover.outline], np.sum(twins > 1) / max(len(twins), 1)
     agree = np.bincount(cover.cell, independent * (iou > 0.6), size)
     cut = np.bincount(cover.cell, weight * ((of_outline > 0.5) & (of_cell < 0.6)), size)
     tiny = (of_outline > 0.25) & (of_cell < 0.2) & (enclosed < area[cover.cell] / 4)
@@ -140,7 +140,7 @@ def _twins(outlines: Outlines) -> Array:
 
 
 def _joined(cover: Cover, held: Mask, trust: Array, lower: Array, higher: Array) -> Array:
-    polygon, cell, total = cover.polygon[held], cover.cell[held], np.zeros(len(lower))
+    polygon, cell, total = cover.outline[held], cover.cell[held], np.zeros(len(lower))
     # An outline that holds more than a handful of cells is no opinion about any one wall.
     for apart in range(1, 5):
         both = np.flatnonzero(polygon[apart:] == polygon[:-apart])

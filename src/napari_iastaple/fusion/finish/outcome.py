@@ -90,8 +90,8 @@ def build_result(problem: Problem, method: Method, estimate: Estimate) -> Result
     else:
         trust = estimate.trust
         if trust is None:
-            trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[problem.polygons.task]
-        features = error_features(sheet, mask, estimate, problem.polygons, covered, trust)
+            trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[problem.outlines.task]
+        features = error_features(sheet, mask, estimate, problem.outlines, covered, trust)
         if problem.complete.all() and len(problem.complete):
             # The image overrules no complete annotation.
             features.overruled[:] = False
@@ -105,7 +105,7 @@ def build_result(problem: Problem, method: Method, estimate: Estimate) -> Result
         # The review must not take cells that were put right for suspects that proved right.
         table.loc[table.cell.isin(np.unique(corrections.cells)), "suspicion"] = 0.0
     workers = _workers(tasks, problem, estimate)
-    as_read = problem if estimate.read_as is None else replace(problem, polygons=estimate.read_as)
+    as_read = problem if estimate.read_as is None else replace(problem, outlines=estimate.read_as)
     result = Result(
         probability=probability.reshape(shape),
         mask=mask.reshape(shape),
@@ -127,13 +127,13 @@ def build_result(problem: Problem, method: Method, estimate: Estimate) -> Result
 
 
 def _tasks(problem: Problem, cells: Labels, mask: Mask) -> tuple[pd.DataFrame, Cover]:
-    polygons = problem.polygons
+    outlines = problem.outlines
     covered, tasks = both(
-        lambda: cover(polygons, cells), lambda: pixel_table(problem.crowd, problem.votes, mask)
+        lambda: cover(outlines, cells), lambda: pixel_table(problem.crowd, problem.votes, mask)
     )
-    tasks = with_outlines(tasks, polygons, covered.best_iou(len(polygons), areas(cells)))
+    tasks = with_outlines(tasks, outlines, covered.best_iou(len(outlines), areas(cells)))
     if not problem.packed:
-        tasks = with_objects(tasks, problem.crowd, polygons, covered, cells)
+        tasks = with_objects(tasks, problem.crowd, outlines, covered, cells)
     return tasks, covered
 
 

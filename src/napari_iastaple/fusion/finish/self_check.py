@@ -29,7 +29,7 @@ _MARGIN = 0.05
 
 def self_check(problem: Problem, cells: Labels, workers: pd.DataFrame) -> tuple[str, ...]:
     """A warning, or nothing. `cells` are as fused, without corrections or a tissue mask."""
-    outlines, step = problem.polygons, int(np.ceil(np.sqrt(cells.size / _ENOUGH_PIXELS)))
+    outlines, step = problem.outlines, int(np.ceil(np.sqrt(cells.size / _ENOUGH_PIXELS)))
     if not problem.packed:
         step = max(step, int(problem.scales.cell_width / _ENOUGH_WIDTH))
     whole = outlines.sees_all & problem.complete

@@ -146,7 +146,7 @@ def with_objects_in(mask: Mask, estimate: Estimate, problem: Problem) -> Estimat
 
     An object that all tasks drew is put back if the mask lacks it.
     """
-    pieces = cut_into_pieces(problem.image_shape, problem.polygons, [], [problem.body])
+    pieces = cut_into_pieces(problem.image_shape, problem.outlines, [], [problem.body])
     say, of_pixel = problem.votes.mean_say(), pieces.of_pixel.reshape(mask.shape)
     objects = group(pieces, say[pieces.task], say, say)
     votes, saw = objects.painted.sum(axis=1), pieces.seen_by(say)[objects.pivot]

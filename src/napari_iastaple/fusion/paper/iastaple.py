@@ -116,7 +116,7 @@ class _Fit:
         labels = np.where(problem.known, problem.known > 0, start.probability() > 0.5)
 
         # An image that nobody annotated can only borrow its model, and learns its shading alone.
-        borrowed = None if len(problem.polygons) else problem.pooled
+        borrowed = None if len(problem.outlines) else problem.pooled
         scale = problem.scales.shading_scale
         self.appearance = Appearance(problem.gray, scale, _learned_mixture(borrowed))
         self._learner = None

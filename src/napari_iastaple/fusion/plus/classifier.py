@@ -142,7 +142,7 @@ class PixelClassifier:
         starts = self.weights, inverted(self.weights)
         skills = [self._skill(each, pixels, targets) for each in starts]
         self.weights, self.skill = starts[int(np.argmax(skills))], max(skills)
-        outlines = len(self._problem.polygons) / _ENOUGH_OUTLINES
+        outlines = len(self._problem.outlines) / _ENOUGH_OUTLINES
         self._freedom = min(max(outlines, 1 - self.skill / _FAIR_SKILL), 1)
 
         rows, columns = np.divmod(pixels, self._problem.shape[1])

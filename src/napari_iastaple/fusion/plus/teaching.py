@@ -65,7 +65,7 @@ def corrections_teach(problem: Problem) -> bool:
     if not problem.packed:
         news += int(components(problem.known < 0).max())
     settled = bool(problem.votes.coverage(problem.complete).all())
-    return would_teach(news, len(problem.polygons), settled)
+    return would_teach(news, len(problem.outlines), settled)
 
 
 def with_corrections_as_outlines(
@@ -77,15 +77,15 @@ def with_corrections_as_outlines(
     rings = np.split(contours.points[:, ::-1], contours.ends[:-1])
     task = Task(_REVIEWER, "", tuple(map(Outline, rings)))
     crowd = replace(problem.crowd, tasks=(*problem.crowd.tasks, task))
-    polygons = crowd_outlines(crowd, problem.shape, "cells")
-    votes = rasterize(polygons, "cells", problem.scales.membrane_width)
-    estimate = yield from walls(replace(problem, crowd=crowd, polygons=polygons, votes=votes))
+    outlines = crowd_outlines(crowd, problem.shape, "cells")
+    votes = rasterize(outlines, "cells", problem.scales.membrane_width)
+    estimate = yield from walls(replace(problem, crowd=crowd, outlines=outlines, votes=votes))
     model, trust = estimate.model, estimate.trust
     assert model.confusion is not None
     assert trust is not None
     # The nameless worker sorts first, and their task comes last.
     model = replace(model, workers=model.workers[1:], confusion=model.confusion[1:])
-    return replace(estimate, model=model, trust=trust[: len(problem.polygons)])
+    return replace(estimate, model=model, trust=trust[: len(problem.outlines)])
 
 
 def retrained(model: PlusModel, corrected: Iterable[tuple[Problem, Corrections]]) -> PlusModel:

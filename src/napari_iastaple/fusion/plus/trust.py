@@ -23,13 +23,13 @@ def credibility(skill: Array) -> Array:
     return ((skill / good - 0.2) / 0.25).clip(0, 1) if good > 0 else np.ones(len(skill))
 
 
-def trust_by_image(polygons: Outlines, lift: Array) -> Array:
+def trust_by_image(outlines: Outlines, lift: Array) -> Array:
     """For each task, from how much more membrane lies under each outline than under any line."""
-    tasks, workers = len(polygons.task_worker), len(polygons.workers)
-    drawn = np.bincount(polygons.task, minlength=tasks)
-    outlines = np.bincount(polygons.worker, minlength=workers).clip(min=1)
-    record = np.bincount(polygons.worker, lift, workers) / outlines
-    own = np.bincount(polygons.task, lift, tasks) + _WORKER_OUTLINES * record[polygons.task_worker]
+    tasks, workers = len(outlines.task_worker), len(outlines.workers)
+    drawn = np.bincount(outlines.task, minlength=tasks)
+    by_worker = np.bincount(outlines.worker, minlength=workers).clip(min=1)
+    record = np.bincount(outlines.worker, lift, workers) / by_worker
+    own = np.bincount(outlines.task, lift, tasks) + _WORKER_OUTLINES * record[outlines.task_worker]
     trust = np.zeros(tasks)
     trust[drawn > 0] = credibility((own / (drawn + _WORKER_OUTLINES))[drawn > 0])
     return trust
@@ -41,7 +41,7 @@ def trust_by_peers(problem: Problem, elsewhere: Array | float = 0.0) -> tuple[Ar
     list(islice(fit.iterate(), 3))
     found = rates(fit.counts + elsewhere, 1.0)
     informedness = found[:, 1, 1] + found[:, 0, 0] - 1
-    return credibility(informedness)[problem.polygons.task_worker], fit.counts
+    return credibility(informedness)[problem.outlines.task_worker], fit.counts
 
 
 def reputation(workers: tuple[str, ...], pooled: LearnedModel | None) -> Array:
@@ -55,35 +55,35 @@ def reputation(workers: tuple[str, ...], pooled: LearnedModel | None) -> Array:
 
 def duplicate_weight(problem: Problem) -> Array:
     """For each outline, its share of one opinion: repeats split it, and copies get little."""
-    polygons = problem.polygons
-    x, y = polygons.centres.T
-    order = np.lexsort((y, polygons.worker))
-    near = 0.35 * np.sqrt(polygons.area)
-    share = np.empty(len(polygons))
-    share[order] = 1 / _repeats(polygons.worker[order], x[order], y[order], near[order])
+    outlines = problem.outlines
+    x, y = outlines.centres.T
+    order = np.lexsort((y, outlines.worker))
+    near = 0.35 * np.sqrt(outlines.area)
+    share = np.empty(len(outlines))
+    share[order] = 1 / _repeats(outlines.worker[order], x[order], y[order], near[order])
     share *= originality(problem)
-    share[_cut_by_tile(polygons)] *= _COPY_WEIGHT
-    return share * reputation(polygons.workers, problem.pooled)[polygons.worker]
+    share[_cut_by_tile(outlines)] *= _COPY_WEIGHT
+    return share * reputation(outlines.workers, problem.pooled)[outlines.worker]
 
 
 def originality(problem: Problem) -> Array:
     """1 for each outline, and little for a copy of another worker's."""
-    copied, original = copies(problem.polygons)
+    copied, original = copies(problem.outlines)
     return np.where(copied, _COPY_WEIGHT / np.bincount(original, copied)[original].clip(min=1), 1)
 
 
-def _cut_by_tile(polygons: Outlines) -> Array:
+def _cut_by_tile(outlines: Outlines) -> Array:
     """Outlines that run along their tile's edge, where all who saw it draw the same false wall."""
-    cut = np.zeros(len(polygons), np.bool_)
-    if (polygons.task_box == [0, 0, *polygons.shape]).all():
+    cut = np.zeros(len(outlines), np.bool_)
+    if (outlines.task_box == [0, 0, *outlines.shape]).all():
         return cut
-    owner, after = owners_of(polygons.point_starts), polygons.successor
-    for side, image_edge in enumerate((0, 0, *polygons.shape)):
-        across, along = polygons.points.T[:: 1 if side % 2 else -1]
-        edge = polygons.task_box[polygons.task, side]
+    owner, after = owners_of(outlines.point_starts), outlines.successor
+    for side, image_edge in enumerate((0, 0, *outlines.shape)):
+        across, along = outlines.points.T[:: 1 if side % 2 else -1]
+        edge = outlines.task_box[outlines.task, side]
         on = (across - edge[owner]) * (1 if side < 2 else -1) < 1.5
         length = np.bincount(owner, on * on[after] * abs(along[after] - along), len(cut))
-        cut |= (edge != image_edge) & (length > 0.3 * np.sqrt(polygons.area))
+        cut |= (edge != image_edge) & (length > 0.3 * np.sqrt(outlines.area))
     return cut
 
 

@@ -33,13 +33,13 @@ _LEAST_GAIN = 1.15
 _LEAST_STANDARD_ERRORS = 4.0
 
 
-def find_shift(pixels: Array, polygons: Outlines, parameters: Parameters) -> Array | None:
+def find_shift(pixels: Array, outlines: Outlines, parameters: Parameters) -> Array | None:
     """The whole pixels (x, y) by which to move all outlines; None unless that is beyond doubt."""
-    if np.count_nonzero(polygons.area) < 3 or _holds_whole_mask(polygons):
+    if np.count_nonzero(outlines.area) < 3 or _holds_whole_mask(outlines):
         return None
-    gray = to_gray(pixels, channel_weights(pixels, polygons, parameters))
-    cell_width = usual_cell_width(polygons)
-    on, inward = probes(polygons)
+    gray = to_gray(pixels, channel_weights(pixels, outlines, parameters))
+    cell_width = usual_cell_width(outlines)
+    on, inward = probes(outlines)
     # An outline that follows the image's border follows nothing in the image.
     seen = ((on > 1) & (on < np.array(gray.shape[::-1]) - 1)).all(axis=1)
     on, inward = on[seen], inward[seen]
@@ -61,7 +61,7 @@ def find_shift(pixels: Array, polygons: Outlines, parameters: Parameters) -> Arr
 
     shift = _refined(profiles, rough * step, step)
     # Hands are no steadier than this, and it takes several workers for their habits to cancel.
-    least = max(1.5, cell_width / 16) * (1 if len(polygons.workers) > 2 else 2)
+    least = max(1.5, cell_width / 16) * (1 if len(outlines.workers) > 2 else 2)
     if np.hypot(*shift) < least:
         return None
     return shift if _fits_better(profiles, place, shift) else None

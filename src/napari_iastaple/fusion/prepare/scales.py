@@ -30,23 +30,23 @@ class Scales:
 
 def estimate_scales(pixels: Array, crowd: Crowd, parameters: Parameters) -> Scales:
     """The scales that a fusion would use: those in `parameters`, and estimates of the rest."""
-    polygons = crowd_outlines(crowd, pixels.shape[:2], parameters.target)
+    outlines = crowd_outlines(crowd, pixels.shape[:2], parameters.target)
     pixels, _ = mend_pixels(pixels)
-    weights = channel_weights(pixels, polygons, parameters)
-    return measure_scales(to_gray(pixels, weights), polygons, parameters)
+    weights = channel_weights(pixels, outlines, parameters)
+    return measure_scales(to_gray(pixels, weights), outlines, parameters)
 
 
-def measure_scales(gray: Array, polygons: Outlines, parameters: Parameters) -> Scales:
-    cell = parameters.cell_width or usual_cell_width(polygons)
+def measure_scales(gray: Array, outlines: Outlines, parameters: Parameters) -> Scales:
+    cell = parameters.cell_width or usual_cell_width(outlines)
     membrane = parameters.membrane_width
     if membrane is None:
-        measurable = parameters.kind.packed and polygons.area.any()
-        membrane = _membrane_width(gray, polygons, cell) if measurable else _USUAL_MEMBRANE_WIDTH
+        measurable = parameters.kind.packed and outlines.area.any()
+        membrane = _membrane_width(gray, outlines, cell) if measurable else _USUAL_MEMBRANE_WIDTH
     reach = 0.6 if parameters.kind.packed else 3
     return Scales(membrane, cell, parameters.shading_scale or round(reach * cell, 1))
 
 
-def channel_weights(pixels: Array, polygons: Outlines, parameters: Parameters) -> Array:
+def channel_weights(pixels: Array, outlines: Outlines, parameters: Parameters) -> Array:
     """The chosen channel, or the mix that best tells membranes or objects from the rest."""
     channels = pixels.shape[2] if pixels.ndim == 3 else 1
     if parameters.channel is not None:
@@ -57,10 +57,10 @@ def channel_weights(pixels: Array, polygons: Outlines, parameters: Parameters) -
             )
         return np.eye(channels)[parameters.channel]
     evenly = np.full(channels, 1 / channels)
-    if channels == 1 or not polygons.area.any():
+    if channels == 1 or not outlines.area.any():
         return evenly
-    on, inward = probes(polygons)
-    depth = usual_cell_width(polygons) / 4
+    on, inward = probes(outlines)
+    depth = usual_cell_width(outlines) / 4
     depths = (0, depth) if parameters.kind.packed else (depth, -depth)
     values = np.nan_to_num(profiles_across(pixels, on, inward, depths), posinf=0, neginf=0)
     # Fisher's discriminant; the ridge copes with channels that are empty or alike.
@@ -87,21 +87,21 @@ def to_gray(pixels: Array, weights: Array) -> Array:
     return gray
 
 
-def usual_cell_width(polygons: Outlines) -> float:
+def usual_cell_width(outlines: Outlines) -> float:
     """Four times area over perimeter: a disc's diameter, and near a long cell's short side."""
-    seen = polygons.area > 0
+    seen = outlines.area > 0
     if not seen.any():
         return _USUAL_CELL_WIDTH
-    return max(2.0, round(float(np.median(4 * polygons.area[seen] / polygons.perimeter[seen])), 1))
+    return max(2.0, round(float(np.median(4 * outlines.area[seen] / outlines.perimeter[seen])), 1))
 
 
-def _membrane_width(gray: Array, polygons: Outlines, cell_width: float) -> float:
+def _membrane_width(gray: Array, outlines: Outlines, cell_width: float) -> float:
     """The width at half height of the mean profile across the outlines.
 
     Workers miss the membrane by a pixel or two, which would widen the mean. So each profile is
     first centred on its peak, found in a second profile beside it so that noise cannot sharpen it.
     """
-    on, inward = probes(polygons)
+    on, inward = probes(outlines)
     step, half = max(0.25, cell_width / 160), max(4.0, cell_width * 0.4)
     reach = round(half / step)
     offsets = np.arange(-2 * reach, 2 * reach + 1) * step
@@ -138,22 +138,22 @@ _PROFILES = 2000
 _TRACED = 200
 
 
-def probes(polygons: Outlines) -> tuple[Array, Array]:
+def probes(outlines: Outlines) -> tuple[Array, Array]:
     """Points spread evenly along the outlines, and the inward normal at each."""
-    if not polygons.drawn.all():
-        polygons = _traced_sample(polygons)
-    points = polygons.points
-    travelled = np.cumsum(lengths_of(polygons.edges()))
+    if not outlines.drawn.all():
+        outlines = _traced_sample(outlines)
+    points = outlines.points
+    travelled = np.cumsum(lengths_of(outlines.edges()))
     stops = (np.arange(_PROFILES) + 0.5) * travelled[-1] / _PROFILES
     edge = np.searchsorted(travelled, stops)
     # Traced masks have one-pixel steps, whose direction says little; look a few vertices on.
-    ahead = polygons.successor[edge]
+    ahead = outlines.successor[edge]
     for _ in range(5):
         short = np.hypot(*(points[ahead] - points[edge]).T) < 3
-        ahead = np.where(short, polygons.successor[ahead], ahead)
+        ahead = np.where(short, outlines.successor[ahead], ahead)
     tangent = points[ahead] - points[edge]
     tangent /= np.maximum(np.hypot(*tangent.T), 1e-9)[:, None]
-    inward = tangent[:, ::-1] * [-1, 1] * np.where(polygons.winding()[edge, None] < 0, -1, 1)
+    inward = tangent[:, ::-1] * [-1, 1] * np.where(outlines.winding()[edge, None] < 0, -1, 1)
     return (points[edge] + points[ahead]) / 2, inward
 
 
@@ -175,17 +175,17 @@ def profiles_across(image: Array, on: Array, inward: Array, depths: ArrayLike) -
     return image[indices(1), indices(0)].astype(np.float64)
 
 
-def common_inset(gray: Array, polygons: Outlines, cell_width: float) -> float:
+def common_inset(gray: Array, outlines: Outlines, cell_width: float) -> float:
     """How far inside the middle of the membranes the outlines run on average; 0 if none show."""
-    if not polygons.drawn.any():
+    if not outlines.drawn.any():
         return 0.0
-    on, inward = probes(polygons)
+    on, inward = probes(outlines)
     depths = np.linspace(-0.35, 0.35, 29) * cell_width
     profiles = profiles_across(gray, on, inward, depths).T
     ridges = profiles - np.linspace(profiles[0], profiles[-1], len(depths))
     ridge = ridges.mean(axis=1) * np.sign(ridges.sum())
     # Probes closer than a few pixels see the same noise.
-    luck = ridges.std() / np.sqrt(np.clip(polygons.perimeter.sum() / 4, 1, _PROFILES))
+    luck = ridges.std() / np.sqrt(np.clip(outlines.perimeter.sum() / 4, 1, _PROFILES))
     if ridge.max() <= 4 * luck:
         return 0.0
     crest = (ridge - ridge.max() / 2).clip(min=0)

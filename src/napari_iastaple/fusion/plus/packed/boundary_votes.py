@@ -51,7 +51,7 @@ class Voters:
     @classmethod
     def aiming(cls, cover: Cover, task: Array, most: Array | float) -> "Voters":
         """Outlines that stray by a share of their area, of which at most `most` counts."""
-        enclosed = np.bincount(cover.polygon, cover.pixels, len(task))
+        enclosed = np.bincount(cover.outline, cover.pixels, len(task))
         return cls(cover, task, 0.3 * np.minimum(enclosed, most).clip(min=1))
 
     def over(self, region: Array) -> "Voters":
@@ -66,7 +66,7 @@ class Voters:
         across = np.concatenate([graph.higher, graph.lower])[order]
         links = starts, across, order % max(len(graph.lower), 1)
         cover, area = self.cover, graph.moments[:, 0].copy()
-        rows = cover.polygon, region[cover.cell], cover.pixels
+        rows = cover.outline, region[cover.cell], cover.pixels
         return BoundaryVotes(*_vote(*rows, self.task, self.aim, area, *links))
 
     def count_errors(self, graph: Graph, region: Array, worker: Array, workers: int) -> Array:
@@ -75,9 +75,9 @@ class Voters:
         `worker` is that of each outline.
         """
         cover, votes = self.over(region).cover, self.vote(graph, region)
-        within = cover.pixels > np.bincount(cover.polygon, cover.pixels)[cover.polygon] / 2
+        within = cover.pixels > np.bincount(cover.outline, cover.pixels)[cover.outline] / 2
         whole = cover.pixels > _WHOLE * graph.moments[cover.cell, 0]
-        drawer, voter = worker[cover.polygon], worker[votes.outline]
+        drawer, voter = worker[cover.outline], worker[votes.outline]
         counts = [
             np.bincount(drawer, within & whole, workers),
             np.bincount(drawer, within & ~whole, workers),

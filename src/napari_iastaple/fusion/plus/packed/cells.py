@@ -111,7 +111,7 @@ class PackedCells:
         cells = sampler.consensus()
         is_cell = _are_cells(found, judge, pieces, cells)
         # A lone worker whom the image cannot check would only vouch for themselves.
-        checked = found.network is not None or len(problem.polygons.workers) > 1
+        checked = found.network is not None or len(problem.outlines.workers) > 1
         model = problem.model(
             PlusModel,
             confusion=(sampler.counts - learned.elsewhere).clip(min=0) * checked,
@@ -159,7 +159,7 @@ class PackedCells:
 
 def first_judge(problem: Problem, found: Oversegmentation) -> WallJudge:
     """Before the job's walls have taught it anything. It knows what other images taught."""
-    outlines, width, pooled = problem.polygons, problem.scales.cell_width, problem.pooled
+    outlines, width, pooled = problem.outlines, problem.scales.cell_width, problem.pooled
     shapes = cell_shapes(found.fragments.graph, found.cover, found.weight, width)
     network = None if found.network is None else load_network("walls")
     classifier = WallClassifier.untaught(network, width, shapes)
@@ -192,7 +192,7 @@ def _judge_of(
     """The same judge, for fragments that were cut again."""
     labels = found.fragments.labels
     drafted = None if draft is None else _voters(draft, cover(draft, labels), problem)
-    return replace(judge, voters=_voters(problem.polygons, found.cover, problem), draft=drafted)
+    return replace(judge, voters=_voters(problem.outlines, found.cover, problem), draft=drafted)
 
 
 def _voters(outlines: Outlines, covered: Cover, problem: Problem) -> Voters:
@@ -323,7 +323,7 @@ def _are_cells(
     area, judge = cells.graph.moments[:, 0], judge.over(cells.region)
     under = judge.voters.cover
     weight = found.weight.clip(max=1)
-    held = np.bincount(under.cell, under.pixels * weight[under.polygon], len(area))
+    held = np.bincount(under.cell, under.pixels * weight[under.outline], len(area))
     outlined = held > area * 0.3
     drafted = _drafted(judge, area)
     if found.network is None:

@@ -50,7 +50,7 @@ def _voted(problem: Problem, proposed: Estimate) -> Estimate:
     assert proposed.background is not None
     shape, width = problem.image_shape, problem.scales.membrane_width
     crowd = _cells_within_frame(problem)
-    drawn = replace(problem, as_drawn=crowd, polygons=crowd_outlines(crowd, shape, "objects"))
+    drawn = replace(problem, as_drawn=crowd, outlines=crowd_outlines(crowd, shape, "objects"))
     found = relabel(proposed.cells, np.arange(len(proposed.background)) * ~proposed.background)
     alone = by_workers(drawn)
     posterior = with_machines(drawn, alone, [_as_machine(drawn, found, alone.reliability.trust)])
@@ -73,7 +73,7 @@ def _voted(problem: Problem, proposed: Estimate) -> Estimate:
         cells=cells.reshape(problem.shape),
         background=None,
         missed=proposed.missed * bool(unseen.any()),
-        read_as=drawn.polygons,
+        read_as=drawn.outlines,
         messages=proposed.messages if unseen.any() else (),
         beliefs=posterior.beliefs(posterior.mode) if problem.volume else None,
     )

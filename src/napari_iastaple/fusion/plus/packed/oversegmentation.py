@@ -52,7 +52,7 @@ _DRAWN_SHARE = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Oversegmentation:
-    """On the shrunk grid. Arrays with a row for each outline follow `problem.polygons`."""
+    """On the shrunk grid. Arrays with a row for each outline follow `problem.outlines`."""
 
     fragments: Fragments
     looks: Looks
@@ -91,7 +91,7 @@ def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
     lesson = yield from _learn(problem, share, line)
     weight, height = lesson.trust * share, np.empty(problem.shape, np.float32)
     image_weight = 0.5 if lesson.network is None else IMAGE_WEIGHT
-    if lesson.network is None and problem.polygons.drawn.any():
+    if lesson.network is None and problem.outlines.drawn.any():
         # With no image to snap to, only wide lines close the gaps between polygons.
         width = problem.scales.membrane_width
     else:
@@ -101,7 +101,7 @@ def oversegment(problem: Problem) -> Generator[Step, None, Oversegmentation]:
         height[rows] = tally.blended(lesson.membrane[rows], image_weight)
     del tally
     blur(height, 0.7, out=height).clip(0, 1, out=height)
-    open_small_cells(height, problem.polygons, weight, line)
+    open_small_cells(height, problem.outlines, weight, line)
     landscape, hollows = landscape_of(height)
     del height
     yield Step("Finding walls", 0.45, lambda: landscape / np.float32(255))
@@ -156,7 +156,7 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
     The peak of a fusion's memory lies here, so each large array goes as soon as it has served.
     """
     yield Step("Learning the image", 0.0)
-    polygons, pooled, cell_width = problem.polygons, problem.pooled, problem.scales.cell_width
+    pooled, cell_width = problem.pooled, problem.scales.cell_width
     as_drawn, classifier = both(partial(_as_drawn, problem), partial(PixelClassifier, problem))
     drawn, tally = as_drawn
     chance = None if tally is None else classifier.learn_and_check(tally, 300)
@@ -165,7 +165,7 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
     if chance is None and classifier.borrow():
         chance = classifier.steady_chance()
     if chance is None:
-        trust = trust_by_peers(problem)[0][polygons.task]
+        trust = trust_by_peers(problem)[0][problem.outlines.task]
         blank = np.zeros(problem.shape, np.float32)
         return _Lesson(
             problem.gray,
@@ -177,7 +177,7 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
             0.0,
             np.zeros(2),
             trust,
-            resample(polygons, 2.0),
+            resample(problem.outlines, 2.0),
         )
 
     yield Step("Snapping outlines to membranes", 0.15, chance.copy)
@@ -228,13 +228,13 @@ def _close_at_frame(inner: Window, *maps: Array) -> None:
 
 def _as_drawn(problem: Problem) -> tuple[Outlines, Tally | None]:
     """The outlines with evenly spaced points, and their votes if there are enough to learn from."""
-    polygons, scales = problem.polygons, problem.scales
-    drawn = resample(polygons, 2.0)
-    if len(polygons) < _FEWEST_OUTLINES:
+    outlines, scales = problem.outlines, problem.scales
+    drawn = resample(outlines, 2.0)
+    if len(outlines) < _FEWEST_OUTLINES:
         return drawn, None
     # The network would take an inset that all share for the look of a membrane.
-    drawn = moved_outwards(drawn, common_inset(problem.gray, polygons, scales.cell_width))
-    repute = reputation(polygons.workers, problem.pooled)[polygons.task_worker]
+    drawn = moved_outwards(drawn, common_inset(problem.gray, outlines, scales.cell_width))
+    repute = reputation(outlines.workers, problem.pooled)[outlines.task_worker]
     votes = rasterize(drawn.where(_shown(problem)), "cells", scales.membrane_width)
     return drawn, Tally.of(votes, repute)
 
@@ -242,7 +242,7 @@ def _as_drawn(problem: Problem) -> tuple[Outlines, Tally | None]:
 def _shown(problem: Problem) -> Mask:
     """The outlines that the network learns from: all, or those in evenly spread squares."""
     share = _LESSON_PIXELS / max(int(np.count_nonzero(problem.coverage)), 1)
-    column, row = (problem.polygons.centres // _LESSON_SIDE).T
+    column, row = (problem.outlines.centres // _LESSON_SIDE).T
     _, square = np.unique(row * problem.shape[1] + column, return_inverse=True)
     # Multiples of the golden ratio fall evenly, and never in step with a grid.
     return square * 0.618034 % 1 < share
@@ -258,7 +258,7 @@ def _tally(outlines: Outlines, weight: Array, line: float, rows: slice) -> Tally
 def _judge_and_snap(problem: Problem, drawn: Outlines, ridge: Array) -> tuple[Array, Outlines]:
     """Trust is judged first, since snapping makes even a scribble look good."""
     lift = heights_under(drawn, ridge) - _usual(ridge, problem.coverage > 0)
-    trust = trust_by_image(problem.polygons, lift)[drawn.task]
+    trust = trust_by_image(problem.outlines, lift)[drawn.task]
     reach = float(np.clip(0.16 * problem.scales.cell_width, 2, 5))
     return trust, snap(drawn, ridge, reach, pull=0.2, bend=0.02)
 

@@ -81,7 +81,7 @@ class WallJudge:
         """For each region, up to 1: the weight of the workers' outlines that fit it."""
         cover, area = self.voters.cover.over(cells.region), cells.graph.moments[:, 0]
         fits = cover.iou(len(self.weight), area) > _FITS
-        return np.bincount(cover.cell, fits * self.weight[cover.polygon], len(area)).clip(max=1)
+        return np.bincount(cover.cell, fits * self.weight[cover.outline], len(area)).clip(max=1)
 
     def over(self, region: Array) -> "WallJudge":
         """The same judge, after the regions are renumbered."""
@@ -220,9 +220,9 @@ def excerpt(graph: Graph, judge: WallJudge, chosen: Mask) -> tuple[Array, Array,
 
     def nearby(voters: Voters) -> tuple[Array, Voters]:
         cover, kept = voters.cover, np.zeros(len(voters.task), np.bool_)
-        kept[cover.polygon[chosen[cover.cell]]] = True
-        rows, renumbered = kept[cover.polygon], np.cumsum(kept, dtype=np.int32) - np.int32(1)
-        cover = Cover(renumbered[cover.polygon[rows]], cover.cell[rows], cover.pixels[rows])
+        kept[cover.outline[chosen[cover.cell]]] = True
+        rows, renumbered = kept[cover.outline], np.cumsum(kept, dtype=np.int32) - np.int32(1)
+        cover = Cover(renumbered[cover.outline[rows]], cover.cell[rows], cover.pixels[rows])
         return kept, Voters(cover, voters.task[kept], voters.aim[kept])
 
     (kept, voters), draft = nearby(judge.voters), judge.draft and nearby(judge.draft)[1]

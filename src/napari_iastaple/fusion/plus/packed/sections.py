@@ -78,7 +78,7 @@ def _bodies(parts: Labels, area: Array, crowd: Crowd, says: Array) -> list[_Bodi
             under = cover(pack(Crowd((Task("", "", flat),)), sheet.shape), sheet)
             held = under.pixels > area[under.cell] / 2
             owner = np.full(len(area), -1)
-            owner[under.cell[held]] = under.polygon[held]
+            owner[under.cell[held]] = under.outline[held]
             found.append(_Bodies(owner, say))
     return found
 

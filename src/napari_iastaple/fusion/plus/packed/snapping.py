@@ -18,17 +18,17 @@ _LEVELS = 6
 """A point may stop at this many places on either side of where it was drawn."""
 
 
-def resample(polygons: Outlines, spacing: float) -> Outlines:
+def resample(outlines: Outlines, spacing: float) -> Outlines:
     """The same rings, with evenly spaced points."""
-    lengths = lengths_of(polygons.edges())
-    rings = len(polygons.ring_starts) - 1
-    around = np.bincount(owners_of(polygons.ring_starts), lengths, rings)
+    lengths = lengths_of(outlines.edges())
+    rings = len(outlines.ring_starts) - 1
+    around = np.bincount(owners_of(outlines.ring_starts), lengths, rings)
     # An outline far longer than the image's rim has a stray vertex, and needs no more detail.
-    counts = np.rint(around.clip(max=16 * sum(polygons.shape)) / spacing).clip(min=_FEWEST_POINTS)
+    counts = np.rint(around.clip(max=16 * sum(outlines.shape)) / spacing).clip(min=_FEWEST_POINTS)
     starts = starts_of(counts.astype(np.int64))
     points = np.empty((starts[-1], 2))
-    _resample(polygons.points, polygons.ring_starts, lengths, around, starts, points)
-    return replace(polygons, points=points, ring_starts=starts)
+    _resample(outlines.points, outlines.ring_starts, lengths, around, starts, points)
+    return replace(outlines, points=points, ring_starts=starts)
 
 
 def moved_outwards(outlines: Outlines, distance: float) -> Outlines:

@@ -73,7 +73,7 @@ class WallClassifier:
 def cell_shapes(graph: Graph, cover: Cover, weight: Array, cell_width: float) -> Array:
     """`WallClassifier.shapes`, from the regions that each weighted outline holds."""
     held = cover.pixels > graph.moments[cover.cell, 0] / 2
-    moments = add_up(cover.polygon[held], graph.moments[cover.cell[held]], len(weight))
+    moments = add_up(cover.outline[held], graph.moments[cover.cell[held]], len(weight))
     weight = weight * (moments[:, 0] > 0)
     size = np.log(moments[:, 0].clip(min=1) / cell_width**2)
 

@@ -64,13 +64,13 @@ def with_blobs(
 
     # The networks see only shreds of a dim object, which give way to a blob that is believed.
     under = cover(image.outlines, labels)
-    inside = 2 * under.pixels > image.outlines.area[under.polygon]
+    inside = 2 * under.pixels > image.outlines.area[under.outline]
     within = np.zeros(len(image.outlines), np.int64)
-    within[under.polygon[inside]] = under.cell[inside]
+    within[under.outline[inside]] = under.cell[inside]
     shredded = np.bincount(within, minlength=len(blobs) + 1)[1:] > 0
     new = ~on_drawn & ~detected & (~on_detected | shredded & (chance > 0.5))
     # What a worker drew is for the votes to decide.
-    new &= ~compared(blobs, problem.polygons.painted())[1]
+    new &= ~compared(blobs, problem.outlines.painted())[1]
     for draft in drafts:
         new &= ~compared(blobs, _believed(draft))[1]
     precision = image.precision.copy()

@@ -174,7 +174,7 @@ class Detector:
         chance = context.chance(trained)
         drawn = chance * inside.sum() / (chance * inside.sum() + (1 - chance) * blank.sum())
         # An object counts once for each outline, since a choice that others repeat is no chance.
-        examples = max(len(np.unique(labels[inside])), len(self._problem.polygons))
+        examples = max(len(np.unique(labels[inside])), len(self._problem.outlines))
         share = float(drawn[cores(labels)].mean()) * examples / (examples + _BY_HEART)
         near = scipy.ndimage.binary_dilation(inside, iterations=2)
         # Most examples of background were objects then, and spoilt this network.

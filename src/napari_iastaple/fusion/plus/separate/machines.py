@@ -88,11 +88,11 @@ def judged_detections(
 def compared(outlines: Outlines, consensus: Labels) -> tuple[Mask, Mask]:
     """For each outline, whether it matches an object of the consensus, and overlaps one."""
     under = cover(outlines, consensus)
-    own, theirs = outlines.area[under.polygon], areas(consensus)[under.cell]
+    own, theirs = outlines.area[under.outline], areas(consensus)[under.cell]
     matched = under.pixels > _MATCH * (own + theirs - under.pixels)
     touched = under.pixels > OVERLAP * np.minimum(own, theirs)
     index = np.arange(len(outlines))
-    return np.isin(index, under.polygon[matched]), np.isin(index, under.polygon[touched])
+    return np.isin(index, under.outline[matched]), np.isin(index, under.outline[touched])
 
 
 def _share(found: int, objects: int, further: int = 1) -> float:

@@ -98,7 +98,7 @@ def fuse_classes(
 
 
 def by_workers(problem: Problem) -> Posterior:
-    pieces = cut_into_pieces(problem.image_shape, problem.polygons, [], [problem.body])
+    pieces = cut_into_pieces(problem.image_shape, problem.outlines, [], [problem.body])
     return Posterior(problem, pieces, weigh(problem, pieces))
 
 
@@ -107,7 +107,7 @@ def with_machines(problem: Problem, alone: Posterior, machines: Sequence[Machine
         return alone
     outlines, bodies = [each.outlines for each in machines], [each.body for each in machines]
     pieces = cut_into_pieces(
-        problem.image_shape, problem.polygons, outlines, [problem.body, *bodies]
+        problem.image_shape, problem.outlines, outlines, [problem.body, *bodies]
     )
     return Posterior(problem, pieces, alone.reliability, machines)
 

@@ -164,7 +164,7 @@ class Posterior:
         """For each object, what a vote for a pixel counts, where one against it counts 1."""
         objects, problem = self.objects, self._problem
         polygons = np.isin(
-            np.arange(len(objects)), objects.home[problem.body[problem.polygons.drawn]]
+            np.arange(len(objects)), objects.home[problem.body[problem.outlines.drawn]]
         )
         return 1 + polygons * INSET_WIDTH / objects.area ** (1 / len(problem.image_shape))
 

@@ -54,7 +54,7 @@ def weigh(problem: Problem, pieces: Pieces) -> Reliability:
     task, size, tasks = pieces.task, pieces.size, pieces.worker_tasks
     overlap = (pieces.pixels.T @ pieces.inside).tocoo()
     trust, counts = _trust(problem, pieces, overlap)
-    own, other, worker = overlap.row, overlap.col, problem.polygons.task_worker[task]
+    own, other, worker = overlap.row, overlap.col, problem.outlines.task_worker[task]
     again = (worker[own] == worker[other]) & (3 * overlap.data > size[own] + size[other])
     share = np.ones(len(task))
     share[problem.body] = originality(problem)
@@ -66,7 +66,7 @@ def weigh(problem: Problem, pieces: Pieces) -> Reliability:
 
 def _trust(problem: Problem, pieces: Pieces, overlap: coo_array) -> tuple[Array, Array]:
     """By how often a task's instances match those of trusted others, or else fit the image."""
-    outlines, task, size, tasks = problem.polygons, pieces.task, pieces.size, pieces.worker_tasks
+    outlines, task, size, tasks = problem.outlines, pieces.task, pieces.size, pieces.worker_tasks
     own, other, shared = overlap.row, overlap.col, overlap.data
     # Whoever cuts an object up has not invented it, so their parts of it count together.
     part = 2 * shared > size[other]
@@ -123,7 +123,7 @@ def _fit_to_image(problem: Problem, pieces: Pieces, counted: Array) -> Array:
     lift *= np.sign(lift @ counted)
     usual = lift @ counted / max(counted.sum(), 1)
     hits, tries = (np.bincount(pieces.task, counted * each, tasks) for each in (lift, 1))
-    return _relative(_rate(problem.polygons, hits, tries, usual), usual * (usual > _FAINT))
+    return _relative(_rate(problem.outlines, hits, tries, usual), usual * (usual > _FAINT))
 
 
 def _typicality(size: Array, say: Array) -> Array:
@@ -172,7 +172,7 @@ def hulls(problem: Problem, wanted: Mask) -> Array:
     import shapely
 
     wanted = wanted & np.array([t.complete is not False for t in problem.as_drawn.tasks], np.bool_)
-    outlines, height = problem.polygons, problem.image_shape[-2]
+    outlines, height = problem.outlines, problem.image_shape[-2]
     drawn = (outlines.area > 0) & wanted[outlines.task]
     top, left, bottom, right = outlines.boxes[drawn].T
     top, bottom = top % height, (bottom - 1) % height + 1

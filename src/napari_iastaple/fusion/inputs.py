@@ -41,31 +41,31 @@ def prepare(
         choice = cells_or_objects([(ArrayImage("", pixels), crowd)])
         parameters = replace(parameters, target=choice.target)
     shape = pixels.shape[0], pixels.shape[1]
-    polygons, mended = both(
+    outlines, mended = both(
         partial(crowd_outlines, crowd, shape, parameters.target), partial(mend_pixels, pixels)
     )
     pixels, messages = mended
     if pooled is None:
-        check_outlines(crowd, polygons, parameters)
+        check_outlines(crowd, outlines, parameters)
     # A shift is rare, so measuring does not wait for the search.
     measured, shift = both(
-        partial(_measure, pixels, polygons, parameters, pooled),
-        lambda: find_shift(pixels, polygons, parameters) if register and not volume else None,
+        partial(_measure, pixels, outlines, parameters, pooled),
+        lambda: find_shift(pixels, outlines, parameters) if register and not volume else None,
     )
     if shift is not None:
         crowd, messages = shifted_crowd(crowd, shift), (*messages, describe_shift(shift))
-        as_drawn, polygons = crowd, crowd_outlines(crowd, shape, parameters.target)
-        measured = _measure(pixels, polygons, parameters, pooled)
+        as_drawn, outlines = crowd, crowd_outlines(crowd, shape, parameters.target)
+        measured = _measure(pixels, outlines, parameters, pooled)
     gray, weights, scales, votes = measured
     # The default method has its own model of who would have drawn what.
     counts_blanks = parameters.method != "iastaple-plus" and not parameters.kind.packed
     if parameters.complete is False and counts_blanks:
-        polygons = abstaining(polygons)
-        votes = rasterize(polygons, parameters.target, scales.membrane_width)
+        outlines = abstaining(outlines)
+        votes = rasterize(outlines, parameters.target, scales.membrane_width)
     return Problem(
         gray=gray,
         crowd=crowd,
-        polygons=polygons,
+        outlines=outlines,
         votes=votes,
         scales=scales,
         parameters=parameters,
@@ -81,11 +81,11 @@ def prepare(
 
 
 def _measure(
-    pixels: Array, polygons: Outlines, parameters: Parameters, pooled: LearnedModel | None
+    pixels: Array, outlines: Outlines, parameters: Parameters, pooled: LearnedModel | None
 ) -> tuple[Array, Array, Scales, Votes]:
     """The gray image, its weights and scales (borrowed if nobody credible drew), and the votes."""
-    weights = channel_weights(pixels, polygons, parameters)
-    credible = polygons.area * reputation(polygons.workers, pooled)[polygons.worker]
+    weights = channel_weights(pixels, outlines, parameters)
+    credible = outlines.area * reputation(outlines.workers, pooled)[outlines.worker]
     if pooled is not None and not credible.any():
         mix = pooled.channel_weights
         if parameters.channel is None and mix is not None and mix.shape == weights.shape:
@@ -94,5 +94,5 @@ def _measure(
         scales = Scales(pooled.membrane_width, pooled.cell_width, pooled.shading_scale)
     else:
         gray = to_gray(pixels, weights)
-        scales = measure_scales(gray, polygons, parameters)
-    return gray, weights, scales, rasterize(polygons, parameters.target, scales.membrane_width)
+        scales = measure_scales(gray, outlines, parameters)
+    return gray, weights, scales, rasterize(outlines, parameters.target, scales.membrane_width)
