@@ -141,7 +141,7 @@ def test_the_figures_follow_edits_of_either_layer(dock, pick, settle):
 
 def test_layers_of_different_sizes_get_a_message(dock, pick):
     pick(nuclei(), nine_cells())
-    assert "50 × 50 pixels, but 30 × 30" in dock.status.text()
+    assert "50 × 50 px, but 30 × 30" in dock.status.text()
     assert set(shown(dock.scores.whole).values()) == {"–"}
 
 

@@ -35,14 +35,12 @@ def test_the_docks_follow_the_frame_slider(guide, viewer, settle, movie, sample,
     assert (workspace.job.current, viewer.dims.current_step[0]) == (1, 1)
 
 
-@pytest.mark.parametrize(
-    ("answer", "images", "shape"), [("as_frames", 3, (128, 160)), ("as_channels", 1, (128, 160, 3))]
-)
+@pytest.mark.parametrize(("answer", "images", "shape"), [(1, 3, (128, 160)), (2, 1, (128, 160, 3))])
 def test_an_unexplained_axis_is_asked_about(guide, viewer, settle, movie, answer, images, shape):
     viewer.add_image(movie, rgb=False)
     settle()
     assert guide.workspace.work is None
-    click(getattr(guide.data.image, answer))
+    click(guide.data.image.question.buttons[answer])
     assert (len(guide.workspace.job.images), guide.workspace.pixels.shape) == (images, shape)
 
 
@@ -50,7 +48,7 @@ def test_an_ambiguous_file_is_asked_about(guide, settle, movie, tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", movie[:2], photometric="minisblack")
     drop(guide, tmp_path / "stack.tif")
     settle()
-    question = guide.data.image.file_question
+    question = guide.data.image.question
     assert "ambiguous" in question.text.text()
     click(question.buttons[0])
     settle()

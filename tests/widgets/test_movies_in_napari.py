@@ -31,7 +31,7 @@ def movie(guide, workspace, settle):
 def test_a_frame_is_read_only_when_it_is_shown(monkeypatch):
     frames, read = [ArrayImage(str(at), np.full((4, 5), at)) for at in range(9)], []
     monkeypatch.setattr(ArrayImage, "load", lambda own: read.append(own.name) or np.ones((4, 5)))
-    assert np.asarray(lazy_movie(frames, np.zeros((4, 5)), 2)[6]).sum() == 20
+    assert np.asarray(lazy_movie(frames, np.zeros((4, 5)))[6]).sum() == 20
     assert read == ["6"]
 
 
@@ -79,7 +79,7 @@ def test_a_layer_that_becomes_a_movie_stays_at_its_frame(guide, workspace, viewe
     viewer.add_image(np.random.default_rng(0).random((6, 40, 50)), scale=(2, 1, 1))
     settle()
     viewer.dims.set_current_step(0, 4)
-    click(guide.findChild(ImageChoice).as_frames)
+    click(guide.findChild(ImageChoice).question.buttons[1])
     settle()
     assert (len(workspace.job.images), workspace.job.current) == (6, 4)
     assert viewer.dims.current_step[0] == 4

@@ -47,7 +47,7 @@ def test_an_unknown_axis_may_be_slices(guide, viewer, workspace, settle):
     viewer.add_image(picture(balls()), **PLACE)
     settle()
     assert workspace.work is None
-    click(guide.data.image.as_slices)
+    click(guide.data.image.question.buttons[0])
     assert (workspace.work.image.shape, workspace.work.image.spacing) == (SHAPE, (2, 0.5, 0.5))
 
 
@@ -99,7 +99,7 @@ def test_a_bare_stack_among_its_masks_is_asked_about(guide, workspace, settle, t
         tifffile.imwrite(tmp_path / f"w{seed}.tif", balls(0.3, seed).astype(np.uint8))
     guide.open_paths(sorted(tmp_path.iterdir()))
     settle()
-    click(guide.data.image.file_question.buttons[1])
+    click(guide.data.image.question.buttons[1])
     settle()
     assert (workspace.work.image.shape, workspace.job.crowd.workers) == (SHAPE, ("w0", "w1"))
     guide.fuse()

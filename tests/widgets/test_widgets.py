@@ -186,7 +186,7 @@ def test_a_square_of_the_heat_map_names_its_pair_and_has_its_colour(qtbot, size)
 
 @pytest.mark.parametrize("values", [[], [np.nan], [0.3, 0.1 + 0.2], [5, 6, 6], [0.5, np.inf, 1e9]])
 def test_a_histogram_counts_every_finite_value(qtbot, values):
-    histogram = Histogram(120)
+    histogram = Histogram()
     qtbot.addWidget(histogram)
     histogram.set_values(np.array(values, float), "x", "cells")
     histogram.set_limits((0, 1))

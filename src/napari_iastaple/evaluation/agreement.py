@@ -21,7 +21,13 @@ from napari_iastaple.evaluation.reliability import (
     krippendorff_alpha,
     with_interval,
 )
-from napari_iastaple.evaluation.scores import UNDEFINED, range_text, ratio
+from napari_iastaple.evaluation.scores import (
+    AGREEMENT_TITLES,
+    PAIR_MEASURES,
+    UNDEFINED,
+    range_text,
+    ratio,
+)
 from napari_iastaple.geometry.crowd_classes import Classes
 from napari_iastaple.geometry.outlines import starts_of
 from napari_iastaple.model.arrays import Array
@@ -30,15 +36,6 @@ from napari_iastaple.model.parameters import TARGET_KINDS, Target
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TITLES = {
-    "object_f1": "Object F1",
-    "dice": "Dice",
-    "kappa": "Cohen's kappa",
-    "alpha": "Krippendorff's alpha",
-    "count_icc": "ICC of the counts",
-}
-"""The rows of `Agreement.overall`."""
-PAIR_MEASURES = ["object_f1", "dice", "kappa"]
 _MEANINGS = {
     "object_f1": "The share of two workers' {thing}s that the other outlined too, with an "
     "intersection over union above 0.5. Every {thing} counts alike.",
@@ -62,7 +59,7 @@ class NothingSharedError(InputError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Agreement:
+class MeasuredAgreement:
     """Agreement between workers. Columns that end in `_low` and `_high` bound 95% intervals.
 
     Attributes
@@ -133,7 +130,7 @@ class Agreement:
         from napari_iastaple.evaluation.heat_map import draw_heat_maps
 
         maps = {
-            f"{TITLES[measure]}\n{self.shown(measure)}": self.matrix(measure).rename(
+            f"{AGREEMENT_TITLES[measure]}\n{self.shown(measure)}": self.matrix(measure).rename(
                 index=names or {}
             )
             for measure in PAIR_MEASURES
@@ -174,14 +171,17 @@ class Agreement:
         if len(ranges) > _MOST_LINES:
             ranges[_MOST_LINES:] = [f"The counts hold {len(ranges) - _MOST_LINES:,} more images."]
         figures = [
-            f"{TITLES[name]:22}{self.shown(name)}" for name in self.overall.dropna(how="all").index
+            f"{AGREEMENT_TITLES[name]:22}{self.shown(name)}"
+            for name in self.overall.dropna(how="all").index
         ]
         heading = (
             f"Agreement of {workers:,} workers on {count(images, 'image')}, "
             f"in {count(len(self.pairs), 'pair')}."
         )
         if len(self.classes):
-            table = self.classes.set_index("class").rename(columns=TITLES).rename_axis(None)
+            table = (
+                self.classes.set_index("class").rename(columns=AGREEMENT_TITLES).rename_axis(None)
+            )
             text = table.to_string(float_format="%.2f", na_rep=UNDEFINED)
             figures += ["", self.class_basis, text]
         return "\n".join([heading, *ranges, "", *figures, "", *self.notes])
@@ -199,7 +199,7 @@ def interval_text(value: float, low: float, high: float) -> str:
     return f"{value:z.2f}" + ("" if np.isnan(low + high) else f" ({low:z.2f} to {high:z.2f})")
 
 
-def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) -> Agreement:
+def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) -> MeasuredAgreement:
     """The agreement over some images that have tasks, with all their workers in the given `order`.
 
     Raises
@@ -247,7 +247,9 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
     alpha = krippendorff_alpha(bootstrap.sums(values, np.zeros(len(values), int), 1))
     marked = np.full(4, values.unit[values.marks > 0].nunique())
     figures = np.vstack([with_interval(np.vstack([means, alpha]), marked), icc])
-    overall = pd.DataFrame(figures, pd.Index(TITLES, name="measure"), ["value", "low", "high"])
+    overall = pd.DataFrame(
+        figures, pd.Index(AGREEMENT_TITLES, name="measure"), ["value", "low", "high"]
+    )
 
     resampled = count(units, "image" if by_image else "image block")
     notes = [_basis(target, widths, partial, drawn)]
@@ -267,7 +269,7 @@ def measure_agreement(images: Iterable[AnnotatedImage], order: Iterable[str]) ->
             "The intraclass correlation (ICC) of the counts needs two images or more that several "
             "workers annotated whole, and counts that vary."
         )
-    return Agreement(
+    return MeasuredAgreement(
         overall,
         pairs,
         workers,

@@ -1,31 +1,17 @@
 """Where a result is wrong: a list of merges and splits, and images of the errors."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 
 import numpy as np
 
 from napari_iastaple.evaluation.comparison import (
-    USUAL_MEMBRANE_WIDTH,
     Comparison,
     Side,
-    compare,
-    with_class_scores,
-)
-from napari_iastaple.evaluation.reference import (
-    Segmentation,
-    as_cells,
-    as_result,
-    common_region,
-    guess_target,
 )
 from napari_iastaple.evaluation.scores import Scores
 from napari_iastaple.geometry.labels import wall_pixels
-from napari_iastaple.model.arrays import Array, Mask, Spacing
-from napari_iastaple.model.parameters import Target
-from napari_iastaple.model.result import ClassImage
+from napari_iastaple.model.arrays import Array, Shape
 
 MISTAKE_KINDS = ("merge", "split", "missed", "extra", "misplaced")
 """In `cell_errors`, each is painted as its place here plus 1."""
@@ -144,36 +130,6 @@ def _mistake(comparison: Comparison, kind: str, true: list[int], cells: list[int
     return Mistake(kind, *ids, (top, left, bottom, right), z)
 
 
-SegmentationReader = Callable[[], Segmentation]
-
-
-@dataclass(frozen=True, eq=False)
-class Criteria:
-    """What a result is compared with, and how. The functions do the slow reading."""
-
-    reference: SegmentationReader
-    applies: Mask | None
-    """The job's own limit on where the reference holds."""
-    area: Callable[[], Mask] | None
-    target: Target | None
-    membrane_width: float | None
-    spacing: Spacing | None = None
-    classes: ClassImage | None = None
-    """The reference's."""
-
-
-def segmentation_reader(
-    read: Callable[[], Array], target: Target | None, *, reference: bool
-) -> SegmentationReader:
-    """Read and measure one side on first use, and keep it while the area changes."""
-
-    @cache
-    def segmentation() -> Segmentation:
-        return Segmentation((as_cells if reference else as_result)(read(), target))
-
-    return segmentation
-
-
 @dataclass(frozen=True, eq=False)
 class ErrorMap:
     scores: Scores
@@ -183,35 +139,14 @@ class ErrorMap:
     wrong_pixels: Array
 
 
-def find_errors(
-    found: Segmentation,
-    criteria: Criteria,
-    coverage: Array | None,
-    classes: ClassImage | None = None,
-) -> ErrorMap:
-    """Score a result and paint its errors. A `coverage` adds the annotated area's scores."""
-    comparison = compare_within(found, criteria)
-    scores = with_class_scores(comparison, classes, criteria.classes)
+def paint_errors(comparison: Comparison, shape: Shape) -> ErrorMap:
+    """List a comparison's mistakes, and paint them on an image of this shape."""
     mistakes = list_mistakes(comparison)
-    if coverage is not None:
-        annotated = compare_within(found, criteria, coverage)
-        scores = replace(scores, annotated=with_class_scores(annotated, classes, criteria.classes))
-    pictures = cells, pixels = np.zeros((2, *found.labels.shape), np.uint8)
+    pictures = cells, pixels = np.zeros((2, *shape), np.uint8)
     pixels[comparison.window] = pixel_errors(comparison)
     window = cells[comparison.window]
     window[:] = cell_errors(comparison, mistakes)
     window[wall_pixels(comparison.reference.segments) & comparison.judged] = REFERENCE_WALL
     # The cells' own random colours would drown those of the errors.
     pictures[pictures == 0] = VEIL
-    return ErrorMap(scores, mistakes, cells, pixels)
-
-
-def compare_within(
-    found: Segmentation, criteria: Criteria, coverage: Array | None = None
-) -> Comparison:
-    """Within the chosen area and, given a `coverage`, only where that is annotated."""
-    area = None if criteria.area is None else criteria.area()
-    region = common_region(criteria.applies, area, None if coverage is None else coverage > 0)
-    truth, width = criteria.reference(), criteria.membrane_width or USUAL_MEMBRANE_WIDTH
-    target = criteria.target or guess_target(found, truth)
-    return compare(found, truth, target, width, region, spacing=criteria.spacing)
+    return ErrorMap(comparison.scores, mistakes, cells, pixels)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from napari_iastaple.evaluation.matching import MATCHING_IOU
 from napari_iastaple.evaluation.reference import Segmentation
-from napari_iastaple.evaluation.scores import ratio
+from napari_iastaple.evaluation.scores import leading_score, ratio
 from napari_iastaple.geometry.crowd_classes import Classes, classed_by_paint, find_classes
 from napari_iastaple.geometry.labels import (
     areas,
@@ -253,16 +253,6 @@ def _object_scores(counts: Mapping[str, Array]) -> dict[str, Array]:
         "overlap": ratio(counts["iou_sum"], counts["objects_judged"]),
         "completeness": ratio(counts["objects_outlined"], counts["objects_seen"]),
     }
-
-
-def leading_score(table: pd.DataFrame) -> str:
-    """The column by which a table of tasks or of workers is ranked: "overlap" or "accuracy".
-
-    Only tables of objects have the first, and not those in files of version 1.
-    """
-    if "objects_judged" in table:
-        return "overlap" if table.objects_judged.notna().all() else "accuracy"
-    return "overlap" if "overlap" in table else "accuracy"
 
 
 _PRIOR_TASKS = 3

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.parameters import TARGET_KINDS, Target
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 UNDEFINED = "undefined"
 
@@ -130,6 +133,25 @@ RANK_DIFFERENCE = Measure(
     "reference, on average. 0 is best.",
     2,
 )
+AGREEMENT_TITLES = {
+    "object_f1": "Object F1",
+    "dice": "Dice",
+    "kappa": "Cohen's kappa",
+    "alpha": "Krippendorff's alpha",
+    "count_icc": "ICC of the counts",
+}
+"""The rows of `Agreement.overall`."""
+PAIR_MEASURES = ["object_f1", "dice", "kappa"]
+
+
+def leading_score(table: "DataFrame") -> str:
+    """The column by which a table of tasks or of workers is ranked: "overlap" or "accuracy".
+
+    Only tables of objects have the first, and not those in files of version 1.
+    """
+    if "objects_judged" in table:
+        return "overlap" if table.objects_judged.notna().all() else "accuracy"
+    return "overlap" if "overlap" in table else "accuracy"
 
 
 @dataclass(frozen=True, kw_only=True)

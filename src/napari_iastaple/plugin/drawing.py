@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_iastaple.geometry.trace import as_polygons
 from napari_iastaple.model.arrays import Array, Shape
-from napari_iastaple.model.crowd import Outline
+from napari_iastaple.model.crowd import Box, Outline
 from napari_iastaple.runtime.parallel import kernel
 
 _FINE_PIXELS = 1_200_000
@@ -26,13 +26,24 @@ def outline_vectors(outlines: Sequence[Outline], ndim: int = 2) -> tuple[Array, 
     sizes = np.array([len(ring) for ring in rings])
     owners = np.repeat(np.arange(len(outlines)), [len(own) for own in rings_of])
     starts = np.concatenate(rings)[:, ::-1].astype(np.float32) - 0.5
-    if ndim == 3:
-        slices = [part.z or 0 for parts in parts_of for part in parts for _ in part.rings]
-        starts = np.c_[np.repeat(slices, sizes).astype(np.float32), starts]
+    slices = [part.z or 0 for parts in parts_of for part in parts for _ in part.rings]
+    starts = np.c_[np.repeat(slices, sizes).astype(np.float32), starts][:, -ndim:]
     ends = np.cumsum(sizes)
     following = np.arange(1, len(starts) + 1)
     following[ends - 1] = ends - sizes
     return np.stack([starts, starts[following] - starts], axis=1), np.repeat(owners, sizes)
+
+
+def segments(path: Array) -> Array:
+    """A path as napari's vectors of start and step."""
+    return np.stack([path[:-1], np.diff(path, axis=0)], axis=1)
+
+
+def box_outline(box: Box, inset: float = 0) -> Outline:
+    """The outline that runs `inset` pixels inside a box."""
+    left, top = box[0] + inset, box[1] + inset
+    right, bottom = box[0] + box[2] - inset, box[1] + box[3] - inset
+    return Outline(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]))
 
 
 def outline_raster(outlines: Sequence[Outline], shape: Shape) -> tuple[Array, float]:

@@ -44,6 +44,11 @@ LAYER_SOURCE = "the layer "
 """How the `source` of a task that came from a layer starts."""
 
 
+def is_volume(image: ImageSource) -> bool:
+    """The dock asks only here, and keeps the answer for the image on show in `Layers.volume`."""
+    return len(image.shape) == 3
+
+
 def plane_to_world(layer: "Layer") -> Array:
     """The 3 x 3 matrix from a layer's (row, column, 1) to the last two axes of the world."""
     corners = np.zeros((3, layer.ndim))
@@ -61,12 +66,6 @@ def slices_in_world(layer: "Layer", axis: int = -3) -> tuple[float, float]:
 def transform(matrix: Array, points: Array) -> Array:
     """Apply a 3 x 3 matrix to (..., 2) points."""
     return np.asarray(points) @ matrix[:2, :2].T + matrix[:2, 2]
-
-
-def ring_of(kind: str, vertices: Array) -> Array:
-    """The (row, column) vertices of one of a Shapes layer's shapes, as a polygon."""
-    points = vertices[:, -2:].astype(float)
-    return ellipse_in_box(points) if kind == "ellipse" else points
 
 
 def full_size(layer: "Layer") -> Any:
@@ -96,6 +95,8 @@ class LayerImage:
     data: Any
     layout: Layout
     frame: int
+    others: tuple[Any, ...] = ()
+    """The data of the layers that hold its further channels."""
 
     @property
     def shape(self) -> Shape:
@@ -106,24 +107,17 @@ class LayerImage:
         return self.layout.pixel_size
 
     def load(self) -> Array:
-        pixels = self.layout.arrange(np.asarray(self.data[self.layout.frame_index(self.frame)]))
+        if not self.others:
+            return self._read(self.data)
+        parts = map(self._read, (self.data, *self.others))
+        return np.concatenate([part.reshape(*self.shape, -1) for part in parts], axis=-1)
+
+    def _read(self, data: Any) -> Array:
+        pixels = self.layout.arrange(np.asarray(data[self.layout.frame_index(self.frame)]))
         if self.layout.size("S") == 4 and (pixels[..., 3] == pixels.flat[3]).all():
             pixels = pixels[..., :3]
         pixels = pixels.astype(np.uint8) if pixels.dtype == bool else pixels
         return np.ascontiguousarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-
-
-@dataclass(frozen=True, eq=False)
-class SplitImage(LayerImage):
-    """An image whose further channels are in other layers."""
-
-    others: tuple[Any, ...]
-
-    def load(self) -> Array:
-        parts = (
-            LayerImage("", data, self.layout, self.frame) for data in (self.data, *self.others)
-        )
-        return np.concatenate([part.load().reshape(*self.shape, -1) for part in parts], axis=-1)
 
 
 def holds_mask(layer: "Layer") -> bool:
@@ -176,8 +170,7 @@ def layer_images(
     `unknown` is "T", "C" or "Z", for an axis that nothing explains.
     """
     data = full_size(layer)
-    path = Path(layer.source.path) if layer.source.path else None
-    stored = _stored_layout(path)
+    stored = _stored_layout(layer)
     axes = _leading_axes(layer, data.shape, stored, unknown) + "YX" + "S" * layer.rgb
     spacing = layer_spacing(layer.scale, layer.units) or (stored.spacing if stored else None)
     z_spacing = stored.z_spacing if stored else None
@@ -189,25 +182,22 @@ def layer_images(
     depth, height, width = map(layout.size, "ZYX")
     limits.check_pixels(height, width, f"The layer {layer.name}", depth)
     # Annotation files name the image's file, which is more than the layer's name tells.
-    name = path.name if path and stored else layer.name
+    name = Path(layer.source.path).name if stored else layer.name
     others = tuple(map(full_size, channels))
-    image = partial(SplitImage, others=others) if others else partial(LayerImage)
     if layout.frames == 1:
-        return [image(name, data, layout, 0)]
-    return [image(frame_name(name, i), data, layout, i) for i in range(layout.frames)]
+        return [LayerImage(name, data, layout, 0, others)]
+    return [LayerImage(frame_name(name, i), data, layout, i, others) for i in range(layout.frames)]
 
 
 def has_slices_apart(image: ImageSource) -> bool:
     """Whether another axis lies between a layer's slices and rows. Ours cannot lie on it then."""
-    volume = len(image.shape) == 3
-    return volume and isinstance(image, LayerImage) and "ZYX" not in image.layout.axes
+    return is_volume(image) and isinstance(image, LayerImage) and "ZYX" not in image.layout.axes
 
 
 def turned_file(layer: "Image") -> Path | None:
     """The layer's file, if it has an EXIF turn, which napari does not apply."""
-    path = Path(layer.source.path) if layer.source.path else None
-    stored = _stored_layout(path)
-    return path if stored and stored.orientation_tag else None
+    stored = _stored_layout(layer)
+    return Path(layer.source.path) if stored and stored.orientation_tag else None
 
 
 def slide_file(layer: "Image") -> Path | None:
@@ -245,10 +235,10 @@ def _leading_axes(
     return axes
 
 
-def _stored_layout(path: Path | None) -> Layout | None:
+def _stored_layout(layer: "Layer") -> Layout | None:
     # napari opens files that we cannot, and ones whose axes we refuse; the user is then asked.
     with suppress(InputError):
-        return open_frames(path)[0].layout if path else None
+        return open_frames(Path(layer.source.path))[0].layout if layer.source.path else None
     return None
 
 
@@ -282,7 +272,7 @@ class Drawing:
         types = getattr(layer, "shape_type", None)
         data = layer.data if types is not None else _labels_of(layer)
         to_image, slices = np.linalg.solve(to_world, plane_to_world(layer)), None
-        if len(images[0].shape) == 3 and layer.ndim > 2:
+        if images and is_volume(images[0]) and layer.ndim > 2:
             first, step = slices_in_world(layer)
             # Under the dock's own layer of the volume, one without a scale goes slice by slice.
             own = 0, 1 if step == 1 else slice_step(images[0].spacing)
@@ -318,6 +308,13 @@ class Drawing:
         for index in np.ndindex(stack):
             yield self.frame(0 if axis is None else index[axis]), np.asarray(self.data[index])
 
+    def masks(self, shape: Shape) -> dict[int, Mask]:
+        """Where the layer is painted or has shapes, by frame."""
+        if self.shape_types is None:
+            return {frame: self.resampled(plane, shape) != 0 for frame, plane in self.planes()}
+        tasks = _read_shapes(self, shape, [])
+        return {frame: inside_outlines(task.outlines, shape) for frame, task in tasks}
+
     def resampled(self, plane: Array, shape: Shape) -> Array:
         """A plane or volume on the image's grid, and 0 where the layer does not reach."""
         from scipy.ndimage import affine_transform
@@ -346,7 +343,7 @@ def _labels_of(layer: "Layer") -> Any:
     if getattr(layer, "rgb", False):
         seen = np.asarray(data[..., :3]) * (data[..., 3:] > 0 if data.shape[-1] == 4 else True)
         data = seen[..., 0] if (seen == seen[..., :1]).all() else number_colours(seen)
-    stored = _stored_layout(Path(layer.source.path) if layer.source.path else None)
+    stored = _stored_layout(layer)
     if stored and stored.orientation_tag and stored.sizes == data.shape:
         return stored.arrange(np.asarray(data))[..., 0]
     return data
@@ -365,7 +362,7 @@ def read_layers(
                 f"The layer {drawing.name} has no time axis, so it does not say to which of the "
                 f"{len(images)} images it belongs."
             )
-        if drawing.slices is None and len(images[0].shape) == 3:
+        if drawing.slices is None and is_volume(images[0]):
             raise InputError(
                 f"The layer {drawing.name} is 2D, so it does not say to which slice of the volume "
                 "it belongs."
@@ -416,7 +413,9 @@ def _read_shapes(drawing: Drawing, shape: Shape, notes: list[Note]) -> Iterator[
     frames: dict[int, list[Outline]] = {}
     shapes = zip(drawing.shape_types or (), drawing.data, strict=True)
     for number, (kind, vertices) in enumerate(shapes):
-        points = transform(drawing.to_image, ring_of(kind, vertices)) + 0.5
+        points = vertices[:, -2:].astype(float)
+        points = ellipse_in_box(points) if kind == "ellipse" else points
+        points = transform(drawing.to_image, points) + 0.5
         reason = ""
         if kind == "line" or len(points) < 3 or (kind == "path" and not _nearly_closed(points)):
             reason = f"An open {kind} encloses nothing."
@@ -458,12 +457,7 @@ def read_mask(drawing: Drawing, images: Sequence[ImageSource]) -> dict[int, Mask
         raise InputError(f"The layer {drawing.name} cannot be a mask for a slide's regions.")
     if any(image.shape != shape for image in images):
         raise InputError(f"The images differ in size, so the layer {drawing.name} cannot fit all.")
-    if drawing.shape_types is None:
-        found = {frame: drawing.resampled(plane, shape) != 0 for frame, plane in drawing.planes()}
-    else:
-        tasks = _read_shapes(drawing, shape, [])
-        found = {frame: inside_outlines(task.outlines, shape) for frame, task in tasks}
-    found = {frame: mask for frame, mask in found.items() if mask.any()}
+    found = {frame: mask for frame, mask in drawing.masks(shape).items() if mask.any()}
     if drawing.time is None and found:
         return dict.fromkeys(range(len(images)), found[0])
     return found

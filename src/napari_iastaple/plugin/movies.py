@@ -19,18 +19,18 @@ _MOST_COLOURS = 2**16 - 1
 """napari's limit for one colormap. Higher ids share the colours of lower ones."""
 
 
-def lazy_movie(frames: Sequence[ImageSource], like: Array, ndim: int) -> da.Array:
+def lazy_movie(frames: Sequence[ImageSource], like: Array) -> da.Array:
     """Reads a frame only when it is shown. `like` is one of them, made `displayable`."""
-    rgb = like.ndim > ndim
+    rgb = like.shape != frames[0].shape
     # Frames from separate files may differ in their type.
     shape, dtype, name = like.shape, np.uint8 if rgb else np.float32, f"movie-{uuid4()}"
 
     def read(frame: ImageSource) -> Array:
         try:
-            picture = displayable(frame.load(), ndim)
+            picture = displayable(frame.load(), frame.shape)
         except InputError:  # The dock says why, once the frame is current.
             return np.zeros((1, *shape), dtype)
-        if picture.ndim != len(shape):
+        if picture.shape != shape:
             picture = picture[..., None] if rgb else picture.max(axis=-1)
         return np.broadcast_to(picture, shape).astype(dtype)[None]
 

@@ -10,7 +10,7 @@ from napari_iastaple.io.annotations.files import is_manifest_file, read_crowd, r
 from napari_iastaple.io.images.formats import picture_format
 from napari_iastaple.io.inputs.pictures import is_image
 from napari_iastaple.io.names import PICTURE_SUFFIX
-from napari_iastaple.plugin.styles import YELLOW, displayable
+from napari_iastaple.plugin.styles import YELLOW, displayable, image_style
 from napari_iastaple.project.storage.project_file import SUFFIX, open_project
 
 PLUGIN, GUIDE = "napari-iastaple", "iaSTAPLE"
@@ -93,8 +93,9 @@ def _as_layers(paths: list[Path]) -> LayerData:
     job = open_project(dropped.project)
     layers: LayerData = []
     for work in job.images[job.current : job.current + 1]:
-        picture = displayable(work.image.load(), ndim := len(work.image.shape))
-        layers.append((picture, {"name": work.image.name, "rgb": picture.ndim > ndim}, "image"))
+        picture = displayable(work.image.load(), work.image.shape)
+        style = image_style(picture, work.image.shape)
+        layers.append((picture, style | {"name": work.image.name}, "image"))
         if work.cells is not None:
             layers.append((work.cells, {"name": "cells"}, "labels"))
     return layers or [(None,)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.arrays import Array, Shape
 
 IMAGE = "image"
 SLIDE, REGIONS = "slide", "regions"
@@ -116,26 +116,32 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def contrast_limits(picture: Array, ndim: int = 2) -> tuple[float, float]:
+def contrast_limits(picture: Array, *, rgb: bool = False) -> tuple[float, float]:
     """Limits that a few hot pixels cannot spoil."""
-    picture = picture.reshape(-1, *picture.shape[ndim - 1 :])
+    picture = picture.reshape(-1, *picture.shape[-2 if rgb else -1 :])
     sample = picture[:: len(picture) // _SAMPLE_SIDE + 1, :: picture.shape[1] // _SAMPLE_SIDE + 1]
     finite = sample[np.isfinite(sample)]
     low, high = np.percentile(finite.astype(float), (0.1, 99.9)) if finite.size else (0, 1)
     return float(low), float(high if high > low else low + 1)
 
 
-def displayable(pixels: Array, ndim: int = 2) -> Array:
+def image_style(picture: Array, shape: Shape) -> dict[str, Any]:
+    """The style of the layer for an image of this shape, once it is `displayable`."""
+    rgb = picture.shape != shape
+    return {"rgb": rgb, "contrast_limits": contrast_limits(picture, rgb=rgb)}
+
+
+def displayable(pixels: Array, shape: Shape) -> Array:
     """Gray and 8-bit RGB images as they are; other channels stretched and blended into RGB.
 
-    `ndim` is 3 for a volume.
+    `shape` is the image's, without its channels.
     """
-    if pixels.ndim == ndim or (pixels.shape[-1] == 3 and pixels.dtype == np.uint8):
+    if pixels.shape == shape or (pixels.shape[-1] == 3 and pixels.dtype == np.uint8):
         return pixels
     blend = np.zeros((*pixels.shape[:-1], 3), np.float32)
     colours = np.eye(3) if pixels.shape[-1] == 3 else _CHANNEL_COLOURS
     for index, channel in enumerate(np.moveaxis(pixels, -1, 0)):
-        low, high = contrast_limits(channel, ndim)
+        low, high = contrast_limits(channel)
         stretched = np.nan_to_num(((channel.astype(np.float32) - low) / (high - low)).clip(0, 1))
         blend += stretched[..., None] * colours[index % len(colours)].astype(np.float32)
     return (255 * blend.clip(0, 1)).astype(np.uint8)

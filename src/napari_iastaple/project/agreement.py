@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.evaluation import agreement as measured
+from napari_iastaple.evaluation.agreement import MeasuredAgreement, measure_agreement
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.fusion.prepare.scales import estimate_scales
 from napari_iastaple.geometry.crowd_classes import (
@@ -31,9 +31,9 @@ CLASS_TABLES = "class_agreement.csv", "class_pairs.csv"
 FIGURES = "agreement.png", "agreement.pdf"
 
 
-class Agreement(measured.Agreement):
+class Agreement(MeasuredAgreement):
     # Saving is added here, because `evaluation` lies below the code that writes files.
-    __doc__ = measured.Agreement.__doc__
+    __doc__ = MeasuredAgreement.__doc__
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> list[Path]:
         """Write the files of `iastaple agreement`, and return them.
@@ -67,7 +67,7 @@ def planned_agreement(plan: Plan, index: int | None = None) -> Agreement:
         for at, work in works.items()
         if index in (None, at)
     )
-    agreement = measured.measure_agreement(images, sorted(job.crowd.workers, key=natural_order))
+    agreement = measure_agreement(images, sorted(job.crowd.workers, key=natural_order))
     warnings = plan.choice.warnings(job.parameters.target)
     unread = (f"Left out: {why}" for at, why in plan.unreadable.items() if index in (None, at))
     return replace(Agreement(**vars(agreement)), notes=(*agreement.notes, *warnings, *unread))
@@ -116,7 +116,7 @@ def check_folder(folder: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) 
     return paths
 
 
-def figure_file(agreement: measured.Agreement, names: Mapping[str, str], kind: str) -> bytes:
+def figure_file(agreement: MeasuredAgreement, names: Mapping[str, str], kind: str) -> bytes:
     """The heat maps as a "png", "pdf" or "svg" file, whose text stays text."""
     from matplotlib import rc_context
 

@@ -7,12 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.errors import InputError, OptionError
+from napari_iastaple.editing.corrections import current_result
+from napari_iastaple.editing.patches import dilated
+from napari_iastaple.errors import OptionError
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.evaluation.differences import edited_membranes, paint_agreement, paint_changes
+from napari_iastaple.evaluation.filtering import filtered_result, left_out
 from napari_iastaple.evaluation.ranking import confusions
 from napari_iastaple.fusion.prepare.scales import Scales, estimate_scales
 from napari_iastaple.fusion.prepare.target import TargetChoice
+from napari_iastaple.geometry.labels import measure
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outline_index import OutlineIndex
 from napari_iastaple.geometry.slices import as_sheet, unrolled
@@ -20,7 +24,7 @@ from napari_iastaple.geometry.votes import cast_votes
 from napari_iastaple.io.inputs import as_images
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.model.crowd import Crowd, Task
-from napari_iastaple.model.job import ImageSource, Job
+from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import Target
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.project.agreement import (
@@ -33,6 +37,7 @@ from napari_iastaple.project.agreement import (
 from napari_iastaple.project.lineage import job_tracks
 from napari_iastaple.project.placed_crowd import crowd_on
 from napari_iastaple.project.plan import job_choice, job_question, plan_job
+from napari_iastaple.project.sides import Reader, Sides
 from napari_iastaple.project.storage.export import existing_exports
 from napari_iastaple.project.storage.learned import check_method
 from napari_iastaple.tracking.cache import LinkCache
@@ -70,9 +75,16 @@ class Analysis:
     job: Job
     links: LinkCache = field(default_factory=LinkCache)
 
-    def tracks(self) -> pd.DataFrame:
-        """See `Project.tracks`."""
-        return job_tracks(self.job, self.links)
+    def placed_tracks(self) -> dict[int, pd.DataFrame]:
+        """Each frame's rows of `Project.tracks`, by its index, with the cells' centres."""
+        by_name, frames = dict(tuple(job_tracks(self.job, self.links).groupby("image"))), {}
+        for index, work in enumerate(self.job.images):
+            if work.cells is not None and work.image.name in by_name:
+                found = measure(work.cells.copy())  # The user may be painting in the original.
+                centres = pd.DataFrame(found.centroid, found.ids, list("zyx"[-work.cells.ndim :]))
+                rows = by_name[work.image.name].join(centres, on="cell", how="inner")
+                frames[index] = rows.reset_index(drop=True)
+        return frames
 
     def target_choice(self) -> TargetChoice:
         """What the outlines that are not excluded look like: packed cells, objects or classes."""
@@ -92,7 +104,7 @@ class Analysis:
 
     def coverage(self, crowd: Crowd, target: Target, outdated: bool) -> Coverage:
         """Measure tasks on the current image. A result knows its own, unless it is outdated."""
-        work = self.job.images[self.job.current]
+        work = self._work
         scales: Scales | LearnedModel
         if outdated or work.result is None:
             shape, parameters = work.image.shape, replace(self.job.parameters, target=target)
@@ -109,19 +121,40 @@ class Analysis:
     def agreement(self, index: int | None = None) -> Agreement:
         return planned_agreement(plan_job(self.job), index)
 
-    def annotations(self) -> AnnotatedImage:
-        return image_annotations(self.job, self.job.current)
+    def difference(self, first: str, second: str) -> Array:
+        """See `AnnotatedImage.difference`."""
+        return self._annotations.difference(first, second)
 
-    def worker_annotation(self, worker: str) -> tuple[Labels, Mask]:
-        """See `AnnotatedImage.annotation`. The worker may be an excluded one."""
-        exclusions = replace(self.job.exclusions, workers=self.job.exclusions.workers - {worker})
-        image = Analysis(replace(self.job, exclusions=exclusions)).annotations()
-        if worker not in image.crowd.workers:
-            raise InputError(f"{worker} has no task on this image that is not excluded.")
-        return image.annotation(worker)
+    def disagreement(self) -> Array:
+        """See `AnnotatedImage.disagreement`."""
+        return self._annotations.disagreement()
+
+    def sides(
+        self,
+        result: Reader | None,
+        reference: Reader | None,
+        worker: str | None,
+        target: Target | None,
+    ) -> Sides:
+        """What is to be compared on the current image."""
+        return Sides(self.job, result, reference, worker, target)
+
+    def kept_cells(self) -> tuple[pd.DataFrame, int]:
+        """The rows of all images' cells that an export would hold, and how many it leaves out."""
+        tables, gone = [], 0
+        for whole in (current_result(work) for work in self.job.images if work.result):
+            tables.append(filtered_result(whole, self.job.cell_filter).cell_table)
+            gone += len(whole.cell_table) - len(tables[-1])
+        return pd.concat(tables), gone
+
+    def left_out_picture(self) -> Array:
+        """1 in the cells that the filter leaves out, and on walls that no kept cell shares."""
+        cells = np.array(self._work.cells)  # The user may be painting in the original.
+        gone = np.isin(cells, left_out(cells, self.job.cell_filter))
+        return (gone | (dilated(gone) & ~dilated((cells > 0) & ~gone))).astype(np.uint8)
 
     def worker_picture(self, tasks: list[Task]) -> Array:
-        """Where some tasks agree with the current image's corrected cells."""
+        """Some tasks against the corrected cells: 1 is agreed, 2 is false and 3 is missed."""
         return paint_agreement(Crowd(tuple(tasks)), self._result, self._membranes)
 
     def changes_since(self, cells: Labels) -> tuple[pd.DataFrame, Array]:
@@ -146,14 +179,21 @@ class Analysis:
         return any((folder / name).exists() for name in (*TABLES, *FIGURES))
 
     @property
+    def _work(self) -> ImageWork:
+        return self.job.images[self.job.current]
+
+    @property
     def _result(self) -> Result:
-        result = self.job.images[self.job.current].result
-        assert result is not None
-        return result
+        assert self._work.result is not None
+        return self._work.result
+
+    @cached_property
+    def _annotations(self) -> AnnotatedImage:
+        return image_annotations(self.job, self.job.current)
 
     @cached_property
     def _membranes(self) -> Mask:
-        return edited_membranes(self._result, np.asarray(self.job.images[self.job.current].cells))
+        return edited_membranes(self._result, np.asarray(self._work.cells))
 
 
 def _sheet(index: OutlineIndex) -> Shape:

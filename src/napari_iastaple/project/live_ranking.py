@@ -1,5 +1,6 @@
 """Ranking the workers between fusions, as exclusions, edits and references change."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,7 @@ from napari_iastaple.evaluation.ranking import (
     worker_table,
 )
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.job import Job
-from napari_iastaple.model.parameters import TARGET_KINDS
+from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.project.placed_crowd import crowd_on
 
 
@@ -72,39 +72,45 @@ class RankingCache:
 
     def _scores(self, job: Job, index: int, edit: object) -> pd.DataFrame:
         work = job.images[index]
-        assert work.result is not None
-        assert work.cells is not None
-        result, basis = work.result, (work.result, job.crowd, edit)
-        if (table := self._recall(index, "scores", basis)) is not None:
-            return table
-        crowd = crowd_on(job, work)
-        table = result.tasks
-        keys = set(zip(table.worker, table.task, strict=True))
-        edited = bool(work.classes) or not np.array_equal(work.cells, result.cells)
-        if edited or keys != {task.key for task in crowd.tasks}:
-            target, width = result.parameters.target, result.model.membrane_width
-            classes = current_result(work).class_image if TARGET_KINDS[target].by_pixel else None
-            table = task_table(crowd, work.cells.copy(), target, width, classes=classes)
-        self._kept[index, "scores"] = basis, table
-        return table
+        basis = work.result, job.crowd, edit
+        return self._recall((index, "scores"), basis, lambda: _scores(work, crowd_on(job, work)))
 
     def _truth(self, job: Job, index: int) -> pd.DataFrame:
         work = job.images[index]
-        assert work.result is not None
-        assert work.reference is not None
         basis = work.result, job.crowd, work.reference, work.region, work.reference_classes
-        if (table := self._recall(index, "truth", basis)) is None:
-            target, width = work.result.parameters.target, work.result.model.membrane_width
-            crowd = crowd_on(job, work)
-            table = true_task_table(
-                crowd, work.reference, target, width, work.region, work.reference_classes
-            )
-            self._kept[index, "truth"] = basis, table
-        return table
+        return self._recall((index, "truth"), basis, lambda: true_scores(work, crowd_on(job, work)))
 
-    def _recall(self, index: int, kind: str, basis: tuple[object, ...]) -> pd.DataFrame | None:
-        earlier, table = self._kept.get((index, kind), (basis, None))
-        return table if all(a is b for a, b in zip(earlier, basis, strict=True)) else None
+    def _recall(
+        self, key: tuple[int, str], basis: tuple[object, ...], score: Callable[[], pd.DataFrame]
+    ) -> pd.DataFrame:
+        kept = self._kept.get(key)
+        if kept is None or any(a is not b for a, b in zip(kept[0], basis, strict=True)):
+            kept = self._kept[key] = basis, score()
+        return kept[1]
+
+
+def _scores(work: ImageWork, crowd: Crowd) -> pd.DataFrame:
+    """The fusion's own table serves until the tasks or the cells change."""
+    assert work.result is not None
+    assert work.cells is not None
+    result, table = work.result, work.result.tasks
+    keys = set(zip(table.worker, table.task, strict=True))
+    edited = bool(work.classes) or not np.array_equal(work.cells, result.cells)
+    if not edited and keys == {task.key for task in crowd.tasks}:
+        return table
+    target, width = result.parameters.target, result.model.membrane_width
+    classes = current_result(work).class_image if result.parameters.kind.by_pixel else None
+    return task_table(crowd, work.cells.copy(), target, width, classes=classes)
+
+
+def true_scores(work: ImageWork, crowd: Crowd) -> pd.DataFrame:
+    """Score tasks against the reference of a fused image."""
+    assert work.result is not None
+    assert work.reference is not None
+    target, width = work.result.parameters.target, work.result.model.membrane_width
+    return true_task_table(
+        crowd, work.reference, target, width, work.region, work.reference_classes
+    )
 
 
 def _counts(crowd: Crowd) -> pd.DataFrame:

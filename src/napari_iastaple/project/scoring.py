@@ -1,7 +1,6 @@
 """Scores any result against any reference, and a job's workers against its references."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from math import inf
 from numbers import Real
 from os import PathLike
@@ -10,7 +9,12 @@ from typing import Any
 import pandas as pd
 
 from napari_iastaple.errors import InputError, NotFusedError, OptionError, Remedy, size_text
-from napari_iastaple.evaluation.comparison import USUAL_MEMBRANE_WIDTH, compare, with_class_scores
+from napari_iastaple.evaluation.comparison import (
+    USUAL_MEMBRANE_WIDTH,
+    Comparison,
+    compare,
+    with_class_scores,
+)
 from napari_iastaple.evaluation.ranking import (
     join_tasks,
     mean_rank_difference,
@@ -44,7 +48,50 @@ from napari_iastaple.model.grid import check_grids
 from napari_iastaple.model.job import ArrayImage, ImageWork, Job, as_spacing
 from napari_iastaple.model.parameters import Parameters, Target
 from napari_iastaple.model.result import ClassImage, Result
+from napari_iastaple.project.live_ranking import true_scores
 from napari_iastaple.runtime.parallel import each
+
+
+@dataclass(frozen=True, eq=False)
+class Criteria:
+    """What a result is compared with, and how."""
+
+    reference: Segmentation
+    region: Mask | None
+    """Where the reference holds."""
+    classes: ClassImage | None
+    """The reference's."""
+    target: Target | None
+    membrane_width: float | None
+    spacing: Spacing | None
+    tolerance: float | None = None
+    area: Mask | None = None
+    """The part of the region that the user looks at. Workers are ranked on all of it."""
+
+    def compare(
+        self, found: Segmentation, classes: ClassImage | None = None, coverage: Array | None = None
+    ) -> Comparison:
+        """Lay a result over the reference. A `coverage` adds the annotated area's scores."""
+        comparison = self.compare_within(found, classes)
+        if coverage is None:
+            return comparison
+        annotated = self.compare_within(found, classes, coverage > 0).scores
+        return replace(comparison, scores=replace(comparison.scores, annotated=annotated))
+
+    def compare_within(
+        self, found: Segmentation, classes: ClassImage | None = None, part: Mask | None = None
+    ) -> Comparison:
+        """As `compare`, on one part of the image alone."""
+        comparison = compare(
+            found,
+            self.reference,
+            self.target or guess_target(found, self.reference),
+            self.membrane_width or USUAL_MEMBRANE_WIDTH,
+            common_region(self.region, self.area, part),
+            spacing=self.spacing,
+            tolerance=self.tolerance,
+        )
+        return replace(comparison, scores=with_class_scores(comparison, classes, self.classes))
 
 
 def score(
@@ -167,9 +214,7 @@ def score(
                 f"{wanted if volume else 'one number or two'}."
             )
         spacing = None
-    compared = partial(compare, found, truth, target, width, spacing=spacing, tolerance=tolerance)
-    scores = with_class_scores(compared(within), found_classes, true_classes)
-    coverage = fused.coverage if fused else None
+    coverage, difference = fused.coverage if fused else None, None
     if crowd is not None:
         image = ArrayImage("the result", found.labels > 0, volume=volume)
         crowd = as_crowd(crowd, [image], options)
@@ -187,13 +232,10 @@ def score(
         ranked = with_true_ranks(
             workers, true_task_table(crowd, truth.labels, target, width, within, true_classes)
         )
-        scores = replace(scores, rank_difference=mean_rank_difference(ranked))
-    if coverage is None:
-        return scores
-    annotated = coverage > 0 if within is None else (coverage > 0) & within
-    return replace(
-        scores, annotated=with_class_scores(compared(annotated), found_classes, true_classes)
-    )
+        difference = mean_rank_difference(ranked)
+    criteria = Criteria(truth, within, true_classes, target, width, spacing, tolerance)
+    scores = criteria.compare(found, found_classes, coverage).scores
+    return scores if difference is None else replace(scores, rank_difference=difference)
 
 
 def score_work(work: ImageWork, result: Result, spacing: Spacing | None = None) -> Scores:
@@ -271,14 +313,7 @@ def fused_crowd(job: Job, work: ImageWork, result: Result) -> Crowd:
 def ranked_workers(job: Job) -> pd.DataFrame:
     """The job's ranking, with true scores and ranks if any annotated image has a reference."""
     true_tasks = [
-        true_task_table(
-            fused_crowd(job, work, result),
-            work.reference,
-            result.parameters.target,
-            result.model.membrane_width,
-            work.region,
-            work.reference_classes,
-        )
+        true_scores(work, fused_crowd(job, work, result))
         for work in job.images
         if (result := work.result) and work.reference is not None and len(result.tasks)
     ]

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.evaluation.error_maps import Criteria, compare_within
 from napari_iastaple.evaluation.ranking import (
     mean_rank_difference,
     true_task_table,
@@ -24,6 +23,7 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import Job
 from napari_iastaple.model.parameters import Target
 from napari_iastaple.project.plan import image_crowd, job_target
+from napari_iastaple.project.scoring import Criteria
 from napari_iastaple.project.slides import annotated_part
 from napari_iastaple.reports.experiment import CLEAN_STAPLE, cleaned
 from napari_iastaple.runtime.progress import finish
@@ -83,13 +83,14 @@ def method_table(methods: list[MethodResult], criteria: Criteria, annotated: boo
     first = methods[0]
     width = criteria.membrane_width or first.membrane_width
     criteria = replace(criteria, target=criteria.target or first.target, membrane_width=width)
-    truth = criteria.reference().labels
+    truth = criteria.reference.labels
     tasks = true_task_table(
-        first.crowd, truth, first.target, first.membrane_width, criteria.applies, criteria.classes
+        first.crowd, truth, first.target, first.membrane_width, criteria.region, criteria.classes
     )
 
     def row(fused: MethodResult) -> dict[str, Any]:
-        scores = compare_within(fused.found, criteria, fused.coverage if annotated else None).scores
+        part = fused.coverage > 0 if annotated else None
+        scores = criteria.compare_within(fused.found, part=part).scores
         difference = mean_rank_difference(with_true_ranks(fused.workers, tasks))
         return {"method": fused.method, **vars(scores), "rank_difference": difference}
 

@@ -20,22 +20,23 @@ from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.editing.readiness import Shortfall, shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.evaluation.agreement import (
-    TITLES,
-    Agreement,
+    MeasuredAgreement,
     NothingSharedError,
     interval_text,
     measure_agreement,
 )
 from napari_iastaple.evaluation.coincidences import AnnotatedImage
 from napari_iastaple.evaluation.filtering import filtered_result
-from napari_iastaple.evaluation.ranking import leading_score, mean_rank_difference
+from napari_iastaple.evaluation.ranking import mean_rank_difference
 from napari_iastaple.evaluation.reliability import RESAMPLES
 from napari_iastaple.evaluation.scores import (
+    AGREEMENT_TITLES,
     CLASS_MEASURES,
     MEASURES,
     RANK_DIFFERENCE,
     UNDEFINED,
     Scores,
+    leading_score,
     range_text,
 )
 from napari_iastaple.fusion.checks import takes_draft
@@ -188,7 +189,7 @@ def _fused_annotations(job: Job, names: dict[str, str]) -> Iterator[AnnotatedIma
             yield annotated_image(work, replace(crowd, tasks=tasks), *settled)
 
 
-def _agreement_parts(agreement: Agreement) -> dict[str, Any]:
+def _agreement_parts(agreement: MeasuredAgreement) -> dict[str, Any]:
     """What the page shows of the agreement, cut down where the crowd is large."""
     counts = agreement.counts[agreement.counts.whole]
     counts = counts[counts.image.duplicated(keep=False)]
@@ -201,14 +202,14 @@ def _agreement_parts(agreement: Agreement) -> dict[str, Any]:
     ranked = agreement.workers.sort_values("object_f1", ascending=False, na_position="first")
     picture = base64.b64encode(figure_file(agreement, {}, "png")).decode()
     return {
-        "titles": TITLES,
+        "titles": AGREEMENT_TITLES,
         "counts": table,
         "least_agreeing": ranked.tail(_MOST_WORKERS).to_dict("records"),
         "heat_maps": f"data:image/png;base64,{picture}",
     }
 
 
-def _agreement_methods(agreement: Agreement) -> str:
+def _agreement_methods(agreement: MeasuredAgreement) -> str:
     marked = "membrane" if TARGET_KINDS[agreement.target].packed else "foreground"
     text = (
         "Each two workers were compared on the area that both annotated, by the F1 score of "

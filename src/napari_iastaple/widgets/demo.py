@@ -8,6 +8,7 @@ from napari_iastaple.plugin.reader import PLUGIN
 from napari_iastaple.widgets.common.controls import present
 from napari_iastaple.widgets.dock import open_guide
 from napari_iastaple.widgets.frame.guide import Guide
+from napari_iastaple.widgets.timers import delayed
 
 _PAUSE_MS = 1500
 """How long the outlines are on show before the fusion starts."""
@@ -17,9 +18,6 @@ def start_demo(viewer: napari.Viewer) -> Guide:
     guide = open_guide(viewer)
     viewer.open_sample(PLUGIN, "epithelium")
     QTimer.singleShot(0, viewer.reset_view)
-    pause = QTimer(guide)
-    pause.setSingleShot(True)
-    pause.setInterval(_PAUSE_MS)
     workspace = guide.workspace
 
     def run() -> None:
@@ -32,8 +30,8 @@ def start_demo(viewer: napari.Viewer) -> Guide:
         if workspace.crowd.tasks:
             pause.start()
 
+    pause = delayed(guide, run, _PAUSE_MS)
     workspace.crowd_changed.connect(wait)
-    pause.timeout.connect(run)
     return guide
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from napari_iastaple.errors import IastapleError, InputError
 from napari_iastaple.io.inputs import Picture, as_images, as_plane
 from napari_iastaple.model.result import Result
-from napari_iastaple.plugin.styles import CELLS, PROBABILITY, STYLES, displayable
+from napari_iastaple.plugin.styles import CELLS, PROBABILITY, STYLES, displayable, image_style
 from napari_iastaple.project.project import Project
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ def _view_result(result: Result, image: Picture | None, viewer: "Viewer | None")
     cells = as_plane(result.cells, "The result", *sources)
     viewer = _new_viewer() if viewer is None else viewer
     for source in sources:
-        picture = displayable(source.load(), cells.ndim)
-        viewer.add_image(picture, name=source.name, rgb=picture.ndim > cells.ndim)
+        picture = displayable(source.load(), cells.shape)
+        viewer.add_image(picture, name=source.name, **image_style(picture, cells.shape))
     viewer.add_image(
         result.probability, name=PROBABILITY, rgb=False, visible=not sources, **STYLES[PROBABILITY]
     )

@@ -342,10 +342,12 @@ def test_a_hidden_page_leaves_the_keys_and_the_mouse_alone(page, guide, workspac
     assert workspace.layers.get(CORRECTIONS) is None
 
 
-def test_gestures_are_spelled_for_the_keyboard_in_use():
-    assert TOOL["Merge"].gesture("linux") == "Ctrl+left-drag"
-    assert TOOL["Merge"].gesture("darwin") == "Cmd+left-drag"
-    assert TOOL["Cut"].gesture("darwin") == "Option+right-drag"
+def test_gestures_are_spelled_for_the_keyboard_in_use(monkeypatch):
+    monkeypatch.setattr("sys.platform", "linux")
+    assert TOOL["Merge"].gesture() == "Ctrl+left-drag"
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert TOOL["Merge"].gesture() == "Cmd+left-drag"
+    assert TOOL["Cut"].gesture() == "Option+right-drag"
 
 
 POINTS = st.lists(st.tuples(st.integers(0, 36), st.integers(0, 48)), min_size=1, max_size=3)

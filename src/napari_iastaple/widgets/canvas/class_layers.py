@@ -67,8 +67,7 @@ class ClassLayers(QObject):
         self._set_visible((self._wanted or bool(workspace.inner)) and not workspace.fusion.running)
 
     def _restart(self) -> None:
-        work, layers = self._workspace.work, self._workspace.layers
-        result = work.result if work else None
+        result, layers = self._workspace.result, self._workspace.layers
         names, inner = (result.class_names, result.inner) if result else ((), {})
         colours = class_colours([*names, *inner])
         if list(colours.items()) != list(self.colours.items()):
@@ -81,7 +80,7 @@ class ClassLayers(QObject):
     def _show_inner(self) -> None:
         """Only the one that is being corrected takes the brush."""
         workspace = self._workspace
-        for name in workspace.work.result.inner if workspace.work and workspace.work.result else ():
+        for name in workspace.result.inner if workspace.result else ():
             cells = workspace.project.editor(name).cells
             style = CELL_OUTLINES | {"colormap": ["#00000000", self.colours[name]], "opacity": 1}
             layer = workspace.layers.show(INNER + name, "labels", cells, name=name, **style)

@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from napari.utils.color import ColorArray
 from napari.utils.colormaps import label_colormap
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_iastaple.geometry.outline_index import OutlineAtCell
 from napari_iastaple.model.arrays import Array, box_of
 from napari_iastaple.model.crowd import Outline
-from napari_iastaple.plugin.drawing import outline_raster, outline_vectors
+from napari_iastaple.plugin.drawing import outline_raster
 from napari_iastaple.plugin.styles import (
     CELL_OUTLINES,
     CELLS,
@@ -26,10 +24,11 @@ from napari_iastaple.plugin.styles import (
     PROBABILITY,
     SHOWN,
     WORKER,
-    contrast_limits,
     displayable,
+    image_style,
 )
 from napari_iastaple.project.analysis import Coverage
+from napari_iastaple.widgets.timers import delayed
 
 if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
@@ -62,13 +61,12 @@ class Display(QObject):
         self._live = False
         self._before_run: set[str] = set()
         """The overlays that made way for the live estimate."""
-        self._filled = False
+        self.filled = False
+        """The cells are drawn in solid colours, and not as outlines."""
         self._watched: set[str] = set()
         """The roles of the layers that can be painted on."""
         # napari announces a stroke before it is made, and one gesture makes many.
-        self._edit_timer = QTimer(self)
-        self._edit_timer.setSingleShot(True)
-        self._edit_timer.timeout.connect(self._announce_edit)
+        self._edit_timer = delayed(self, self._announce_edit)
         workspace.image_loaded.connect(self.show_image)
         workspace.crowd_changed.connect(self._show_crowd)
         workspace.crowd_changed.connect(self._follow_draft)
@@ -86,20 +84,19 @@ class Display(QObject):
         return not self._edit_timer.isActive()
 
     def show_image(self, pixels: Array) -> None:
-        slider = self._workspace.slider
-        if self._layers.borrowed is not None or slider.axis is not None:
+        slider, work = self._workspace.slider, self._workspace.work
+        if work is None or self._layers.borrowed is not None or slider.axis is not None:
             return
-        picture = displayable(pixels, self._layers.ndim)
+        picture = displayable(pixels, work.image.shape)
+        style = image_style(picture, work.image.shape)
         if (movie := self._workspace.movie) is not None:
-            slider.show_movie(movie, picture)
+            slider.show_movie(movie, picture, style)
             return
-        layer, rgb = self._layers.image, picture.ndim > self._layers.ndim
-        if layer is not None and layer.rgb != rgb:
+        if (layer := self._layers.image) is not None and layer.rgb != style["rgb"]:
             self._layers.remove(IMAGE)
-        limits = contrast_limits(picture, self._layers.ndim)
-        layer = self._layers.show(IMAGE, "image", picture, rgb=rgb, contrast_limits=limits)
-        if tuple(layer.contrast_limits) != limits:
-            layer.contrast_limits = limits
+        layer = self._layers.show(IMAGE, "image", picture, **style)
+        if tuple(layer.contrast_limits) != style["contrast_limits"]:
+            layer.contrast_limits = style["contrast_limits"]
 
     def show_result(self) -> None:
         """Also brings back the result's layers after the user deleted them."""
@@ -116,7 +113,7 @@ class Display(QObject):
             self._layers.show(PROBABILITY, "image", work.result.probability)
         is_new = self._layers.cells is None
         cells = self._layers.show(CELLS, "labels", work.cells, **self._cell_style())
-        if not self._filled and cells.contour != (width := self._cell_style()["contour"]):
+        if not self.filled and cells.contour != (width := self._cell_style()["contour"]):
             cells.contour = width
         self._colour_by_track()
         if is_new:
@@ -132,13 +129,8 @@ class Display(QObject):
             if not self._workspace.fusion.quiet:
                 self._workspace.viewer.layers.selection.active = cells
 
-    @property
-    def filled(self) -> bool:
-        """The cells are drawn in solid colours, and not as outlines."""
-        return self._filled
-
     def set_filled(self, filled: bool) -> None:
-        self._filled = filled
+        self.filled = filled
         self._restyle()
         self.show_cells()
 
@@ -151,11 +143,11 @@ class Display(QObject):
             cells.visible = visible
 
     def _colour_by_track(self) -> None:
-        if self._filled and self._workspace.movies and (cells := self._layers.cells) is not None:
+        if self.filled and self._workspace.movies and (cells := self._layers.cells) is not None:
             cells.colormap = self._workspace.tracks.colormap
 
     def _on_view(self) -> None:
-        if self._layers.depth is not None:
+        if self._layers.volume:
             self._restyle()
 
     def show_cells(self) -> None:
@@ -164,9 +156,8 @@ class Display(QObject):
         self._layers.set_visible(CELLS, True)
 
     def show_probability(self) -> None:
-        work = self._workspace.work
-        if self._layers.get(PROBABILITY) is None and work and work.result:
-            self._layers.show(PROBABILITY, "image", work.result.probability)
+        if self._layers.get(PROBABILITY) is None and (result := self._workspace.result):
+            self._layers.show(PROBABILITY, "image", result.probability)
         self._layers.set_visible(PROBABILITY, True)
 
     def show_crowd(self) -> None:
@@ -195,31 +186,29 @@ class Display(QObject):
 
     def show_outlines(self, outlines: Sequence[Outline], colours: Sequence[str]) -> None:
         """Draw these outlines, each in its colour, in place of those shown before."""
-        if not outlines:
+        if outlines:
+            self._layers.show_outlines(SHOWN, outlines, colours, 0.4)
+        else:
             self._layers.set_visible(SHOWN, False)
-            return
-        vectors, owners = outline_vectors(outlines, self._layers.ndim)
-        each = np.asarray(ColorArray(list(colours)))[owners]
-        self._layers.show_lines(SHOWN, vectors, each, edge_width=0.4)
 
     def _cell_style(self) -> dict[str, Any]:
         style = self._flat_style()
-        if self._layers.depth is not None and self._workspace.viewer.dims.ndisplay == 3:
+        if self._layers.in_3d:
             # The 3D view draws no outlines, and in one colour all cells would be one lump.
             return style | {"colormap": label_colormap(49), "opacity": 1.0}
         return style
 
     def _flat_style(self) -> dict[str, Any]:
-        if self._filled:
+        if self.filled:
             return {"contour": 0, "colormap": self._workspace.tracks.colormap, "opacity": 0.4}
-        result = self._workspace.work.result if self._workspace.work else None
+        result = self._workspace.result
         if result and not result.parameters.kind.packed and result.model.cell_width > _SMALL:
             # A wall between packed cells has a rim on each side, and a lone object only one.
             return CELL_OUTLINES | {"contour": 2}
         return CELL_OUTLINES
 
     def _on_contour(self, event: Any) -> None:
-        self._filled = not event.source.contour
+        self.filled = not event.source.contour
         self._layers.changed.emit()
 
     def _show_crowd(self) -> None:
@@ -229,10 +218,13 @@ class Display(QObject):
             if not workspace.placing:
                 self._layers.remove(OUTLINES)
             return
-        covered = self._live or (workspace.work is not None and workspace.work.result is not None)
-        if not covered or self._layers.get(OUTLINES) is not None:
+        if self._is_wanted(OUTLINES):
             self._draw_crowd()
         self._find_outlines()
+
+    def _is_wanted(self, role: str) -> bool:
+        """The input is drawn unasked only until there is a result to look at."""
+        return self._layers.get(role) is not None or not (self._live or self._workspace.result)
 
     def _draw_crowd(self) -> None:
         placed, tasks = self._workspace.placed, self._workspace.included.tasks
@@ -242,12 +234,12 @@ class Display(QObject):
             )
 
     def _follow_draft(self) -> None:
-        workspace, work = self._workspace, self._workspace.work
+        workspace = self._workspace
         if not workspace.crowd.drafts:
             workspace.background.cancel(DRAFT)
             if not workspace.placing:
                 self._layers.remove(DRAFT)
-        elif self._layers.get(DRAFT) is not None or not (self._live or (work and work.result)):
+        elif self._is_wanted(DRAFT):
             self._draw_draft()
 
     def _draw_draft(self) -> None:
@@ -289,16 +281,16 @@ class Display(QObject):
 
     def _drop_estimate(self) -> None:
         """Go back to what was on show before a run that gave no result."""
-        work = self._workspace.work
+        result = self._workspace.result
         if not self._live or self._workspace.fusion.running:
             return
         self._live = False
-        if work is None or work.result is None:
+        if result is None:
             self._layers.remove(PROBABILITY)
             self.show_crowd()
             return
         if self._layers.get(PROBABILITY) is not None:
-            self._layers.show(PROBABILITY, "image", work.result.probability)
+            self._layers.show(PROBABILITY, "image", result.probability)
         self._show_only(*self._before_run)
 
     def _find_outlines(self) -> None:
@@ -457,8 +449,7 @@ class WorkerLayers(QObject):
         role, excluded = WORKER + worker, worker in workspace.job.exclusions.workers
         hidden = workspace.layers.get(role) is not None and not workspace.layers.is_visible(role)
         tasks = (workspace.crowd if excluded else workspace.included).by({worker}).tasks
-        vectors, _ = outline_vectors(workspace.polygons(tasks), workspace.layers.ndim)
         colour = GRAY if excluded else self._colours[worker]
-        layer = workspace.layers.show_lines(role, vectors, colour, edge_width=0.6)
+        layer = workspace.layers.show_outlines(role, workspace.polygons(tasks), colour, 0.6)
         layer.name = worker + " (excluded)" * excluded
         workspace.layers.set_visible(role, not hidden)

@@ -6,13 +6,16 @@ from typing import Any, Literal
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
+from napari.utils.color import ColorArray
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.geometry.slices import slice_step, widest_slice
-from napari_iastaple.model.arrays import Array, Mask, Window, box_of
+from napari_iastaple.model.arrays import Array, Mask, Shape, Window, box_of
+from napari_iastaple.model.crowd import Outline
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.model.slide import on_slide_of
-from napari_iastaple.plugin.layers import plane_to_world, slices_in_world, transform
+from napari_iastaple.plugin.drawing import outline_vectors
+from napari_iastaple.plugin.layers import is_volume, plane_to_world, slices_in_world, transform
 from napari_iastaple.plugin.styles import (
     CELLS,
     IMAGE,
@@ -26,7 +29,7 @@ from napari_iastaple.plugin.styles import (
 )
 from napari_iastaple.widgets.canvas.workarounds import guard_canvas, outline_on_walls
 
-_Kind = Literal["image", "labels", "vectors", "points", "shapes", "tracks"]
+_Kind = Literal["image", "labels", "vectors", "points", "tracks"]
 Bounds = tuple[float, float, float, float]
 """Top, left, bottom and right in pixels of the image; the last two are exclusive."""
 
@@ -49,9 +52,10 @@ class Layers(QObject):
         self._viewer = viewer
         self._own: dict[str, Layer] = {}
         self._grids: dict[str, tuple[tuple[float, float], float]] = {}
-        self._to_world = np.eye(3)
-        self.depth: int | None = None
-        """The number of slices, if the image is a volume."""
+        self.to_world = np.eye(3)
+        """The 3 x 3 matrix from the image's (row, column, 1) to the world."""
+        self.volume = False
+        self._shape: Shape = ()
         self._own_step = 1.0
         self._corner = 0, 0
         """The image's first row and column in its slide, which is the world."""
@@ -75,27 +79,31 @@ class Layers(QObject):
 
     @property
     def ndim(self) -> int:
-        return 2 if self.depth is None else 3
+        return 3 if self.volume else 2
+
+    @property
+    def in_3d(self) -> bool:
+        """A volume is seen whole, and not slice by slice."""
+        return self.volume and self._viewer.dims.ndisplay == 3
 
     @property
     def slice_in_view(self) -> int | None:
         """None unless the image is a volume."""
         point = self._viewer.dims.point
-        if self.depth is None or len(point) < 3:
+        if not self.volume or len(point) < 3:
             return None
-        return int(np.clip(self.to_pixel(point)[0], 0, self.depth - 1))
+        return int(np.clip(self.to_pixel(point)[0], 0, self._shape[0] - 1))
 
     @property
     def shows_slices(self) -> bool:
         """False while a volume or a movie is seen in 3D, or from the side."""
         dims = self._viewer.dims
-        flat = self.depth is None and (self.image is None or self.image.ndim == 2)
+        flat = not self.volume and (self.image is None or self.image.ndim == 2)
         return flat or set(dims.displayed) == {dims.ndim - 2, dims.ndim - 1}
 
     def set_image(self, image: ImageSource | None) -> None:
         """Say which image the next layers lie on."""
-        volume = image is not None and len(image.shape) == 3
-        self.depth = image.shape[0] if image and volume else None
+        self.volume, self._shape = (is_volume(image), image.shape) if image else (False, ())
         self._own_step = slice_step(image.spacing if image else None)
         self._corner = (place.y, place.x) if (place := on_slide_of(image)) else (0, 0)
         self._follow_image()
@@ -113,9 +121,7 @@ class Layers(QObject):
         it starts, and `step` the width of its pixels in image pixels. The active layer stays so.
         """
         grid = style.pop("origin", (0, 0)), style.pop("step", 1)
-        finest = data[0] if style.get("multiscale") else data
-        ndim = finest.ndim - style.get("rgb", False) if kind in ("image", "labels") else 2
-        ndim = data.shape[-1] - (kind == "tracks") if kind in ("vectors", "tracks") else ndim
+        ndim = _axes(kind, data, style)
         if role in self._own and self._own[role].ndim != ndim:
             self.remove(role)
         layer = self._own.get(role)
@@ -140,6 +146,20 @@ class Layers(QObject):
         self.added.emit(role)
         self.changed.emit()
         return layer
+
+    def show_picture(self, role: str, picture: Array | None, **style: Any) -> None:
+        """Show an Image layer even if it was hidden. Without a picture, hide it."""
+        if picture is not None:
+            self.show(role, "image", picture, **style)
+        self.set_visible(role, picture is not None)
+
+    def show_outlines(
+        self, role: str, outlines: Sequence[Outline], colours: str | Sequence[str], width: float
+    ) -> Any:
+        """Show outlines, with one colour for all or one for each. `width` is a new layer's."""
+        vectors, owners = outline_vectors(outlines, self.ndim)
+        each = colours if isinstance(colours, str) else np.asarray(ColorArray([*colours]))[owners]
+        return self.show_lines(role, vectors, each, edge_width=width)
 
     def show_lines(self, role: str, vectors: Array, colours: Any, **style: Any) -> Any:
         """Show a Vectors layer, with one colour for all its lines or one for each."""
@@ -180,24 +200,25 @@ class Layers(QObject):
         if self.borrowed is not None:
             for event in self._transform_events(self.borrowed):
                 event.disconnect(self._follow_image)
-        self.borrowed, self.depth, self._corner = borrowed, None, (0, 0)
+        self.borrowed, self.volume, self._corner = borrowed, False, (0, 0)
         if borrowed is not None:
             for event in self._transform_events(borrowed):
                 event.connect(self._follow_image)
         self._follow_image()
 
     @property
-    def to_world(self) -> Array:
-        """The 3 x 3 matrix from the image's (row, column, 1) to the world."""
-        return self._to_world
+    def screen_pixel(self) -> float:
+        """Its width in pixels of the image."""
+        scale = np.linalg.norm(self.to_world[:2, :2], axis=0).mean()
+        return float(1 / (scale * self._viewer.scene.camera.zoom))
 
     def to_pixel(self, position: Sequence[float]) -> tuple[float, ...]:
         """The image's (row, column) at a world position, after the slice in a volume.
 
         Pixel centres are whole numbers.
         """
-        pixel = transform(np.linalg.inv(self._to_world), np.array(position[-2:])).tolist()
-        if self.depth is None or len(position) < 3:
+        pixel = transform(np.linalg.inv(self.to_world), np.array(position[-2:])).tolist()
+        if not self.volume or len(position) < 3:
             return tuple(pixel)
         first, step = self._slices
         return round((position[-3] - first) / step), *pixel
@@ -212,7 +233,7 @@ class Layers(QObject):
         self.go_to_slice(z)
         if not self.shows_slices:
             return
-        corners = transform(self._to_world, _corners(box) - 0.5)[:, self._screen_axes()]
+        corners = transform(self.to_world, _corners(box) - 0.5)[:, self._screen_axes()]
         size = np.maximum(np.ptp(corners, axis=0), 1e-9) * context
         camera = self._viewer.scene.camera
         camera.center = tuple(corners.mean(axis=0))
@@ -225,7 +246,7 @@ class Layers(QObject):
     def centre_on_mask(self, mask: Mask, context: float) -> None:
         """In a volume, go to the slice on which most is marked."""
         if box := box_of(mask):
-            z = box[0].start + widest_slice(mask[box]) if mask.ndim == 3 else None
+            z = box[0].start + widest_slice(mask[box]) if self.volume else None
             self.centre_on_window(box, context, z)
 
     def show_whole(self, image: ImageSource) -> None:
@@ -237,9 +258,17 @@ class Layers(QObject):
         half = np.array(self._viewer.canvas.size) / camera.zoom / 2
         centre = np.array(camera.center[-2:])
         seen = _corners((*(centre - half), *(centre + half)))[:, self._screen_axes()]
-        corners = transform(np.linalg.inv(self._to_world), seen) + 0.5
+        corners = transform(np.linalg.inv(self.to_world), seen) + 0.5
         (top, left), (bottom, right) = corners.min(axis=0), corners.max(axis=0)
         return float(top), float(left), float(bottom), float(right)
+
+    def window_in_view(self, shape: Shape, margin: float = 0) -> Window:
+        """What the camera sees of an array, and `margin` times as much on each side."""
+        low, high = np.reshape(self.view_box(), (2, 2))
+        extra = margin * (high - low)
+        ends = np.clip([np.floor(low - extra), np.ceil(high + extra)], 0, shape[-2:])
+        plane, z = (slice(int(start), int(stop)) for start, stop in ends.T), self.slice_in_view or 0
+        return (slice(z, z + 1), *plane)[-len(shape) :]
 
     def _screen_axes(self) -> Array:
         """The camera counts along the screen, on which the user may have transposed the image."""
@@ -265,16 +294,16 @@ class Layers(QObject):
         origin, step = self._grids[role]
         if role in (SLIDE, REGIONS):
             origin = -self._corner[0], -self._corner[1]
-        first = transform(self._to_world, np.array(origin) + (step - 1) / 2)
-        scale = np.linalg.norm(self._to_world[:2, :2], axis=0)
+        first = transform(self.to_world, np.array(origin) + (step - 1) / 2)
+        scale = np.linalg.norm(self.to_world[:2, :2], axis=0)
         turn = np.eye(ndim + 1)
-        turn[-3:-1, -3:-1] = self._to_world[:2, :2] / scale
+        turn[-3:-1, -3:-1] = self.to_world[:2, :2] / scale
         # The axes before the rows: time, if the layer has it, and slices.
         starts, steps = np.zeros(ndim), np.ones(ndim)
         if self.borrowed is not None:
             for axis in range(-min(ndim, self.borrowed.ndim), -2):
                 starts[axis], steps[axis] = slices_in_world(self.borrowed, axis)
-        if self.depth is not None and ndim > 2:
+        if self.volume and ndim > 2:
             starts[-3], steps[-3] = self._slices
         placement = {
             "scale": np.r_[steps[:-2], scale * step],
@@ -293,10 +322,10 @@ class Layers(QObject):
                 setattr(layer, name, value)
 
     def _follow_image(self) -> None:
-        self._to_world = np.eye(3) if self.borrowed is None else plane_to_world(self.borrowed)
-        self._to_world[:2, 2] += self._corner
+        self.to_world = np.eye(3) if self.borrowed is None else plane_to_world(self.borrowed)
+        self.to_world[:2, 2] += self._corner
         self._slices = 0.0, self._own_step
-        if self.borrowed is not None and self.depth is not None:
+        if self.borrowed is not None and self.volume:
             self._slices = slices_in_world(self.borrowed)
         for role in self._own:
             self._place(role)
@@ -321,6 +350,14 @@ class Layers(QObject):
 
     def _announce(self) -> None:
         self.changed.emit()
+
+
+def _axes(kind: _Kind, data: Any, style: dict[str, Any]) -> int:
+    """How many axes a layer of this data has."""
+    if kind in ("image", "labels"):
+        finest = data[0] if style.get("multiscale") else data
+        return int(finest.ndim - style.get("rgb", False))
+    return int(data.shape[-1] - (kind == "tracks"))
 
 
 def _level(role: str) -> int:

@@ -4,7 +4,6 @@ Only the image and the tracks have a time axis. napari draws the other layers at
 they swap their data when the slider makes another frame current.
 """
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,6 @@ import pandas as pd
 from napari.utils.colormaps import CyclicLabelColormap
 from qtpy.QtCore import QObject, Signal
 
-from napari_iastaple.geometry.labels import measure
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.layers import time_axis
 from napari_iastaple.plugin.movies import (
@@ -21,8 +19,7 @@ from napari_iastaple.plugin.movies import (
     lazy_movie,
     lineage_graph,
 )
-from napari_iastaple.plugin.styles import IMAGE, TRACKS, contrast_limits
-from napari_iastaple.project.analysis import Analysis
+from napari_iastaple.plugin.styles import IMAGE, TRACKS
 
 if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
@@ -56,7 +53,7 @@ class Slider(QObject):
         shown = self._shown == workspace.movie and layers.image.ndim > layers.ndim
         return -layers.image.ndim if shown else None
 
-    def show_movie(self, movie: range, picture: Array) -> None:
+    def show_movie(self, movie: range, picture: Array, style: dict[str, Any]) -> None:
         """Give our own image layer all frames. `picture` is that of the current one."""
         layers, self._shown = self._workspace.layers, None  # napari moves the slider meanwhile.
         frames = self._workspace.project.images[movie.start : movie.stop]
@@ -64,9 +61,8 @@ class Slider(QObject):
         layers.show(
             IMAGE,
             "image",
-            lazy_movie(frames, picture, layers.ndim),
-            rgb=picture.ndim > layers.ndim,
-            contrast_limits=contrast_limits(picture, layers.ndim),
+            lazy_movie(frames, picture),
+            **style,
             # napari does not widen the slider's label for a longer name.
             axis_labels=("t", *"zyx"[-layers.ndim :]),
             cache=False,  # napari would keep every frame that was played.
@@ -141,7 +137,7 @@ class Tracks(QObject):
         workspace = self._workspace
         workspace.background.cancel(TRACKS)
         if workspace.movies and workspace.job.fused:
-            find = partial(_placed_tracks, workspace.project.analysis())
+            find = workspace.project.analysis().placed_tracks
             workspace.background.run(TRACKS, find, self._on_linked)
 
     def _on_linked(self, frames: dict[int, pd.DataFrame]) -> None:
@@ -177,14 +173,3 @@ class Tracks(QObject):
             blending="translucent",
         )
         layer.graph = lineage_graph(rows)
-
-
-def _placed_tracks(analysis: Analysis) -> dict[int, pd.DataFrame]:
-    by_name, frames = dict(tuple(analysis.tracks().groupby("image"))), {}
-    for index, work in enumerate(analysis.job.images):
-        if work.cells is not None and work.image.name in by_name:
-            found = measure(work.cells.copy())  # The user may be painting in the original.
-            centres = pd.DataFrame(found.centroid, found.ids, list("zyx"[-work.cells.ndim :]))
-            rows = by_name[work.image.name].join(centres, on="cell", how="inner")
-            frames[index] = rows.reset_index(drop=True)
-    return frames

@@ -26,8 +26,7 @@ class Overlay(QObject):
         layers, earlier, self._role = self._layers, self._role, ""
         if earlier != role:
             layers.set_visible(earlier, False)
-        layers.show(role, "image", picture, **style)
-        layers.set_visible(role, True)
+        layers.show_picture(role, picture, **style)
         for each in filter(layers.is_visible, (CELLS, CLASSES, OUTLINES)):
             self._hidden.add(each)
             layers.set_visible(each, False)

@@ -9,6 +9,7 @@ from qtpy.QtCore import QObject
 
 from napari_iastaple.io.images.sources import Slide, whole_images
 from napari_iastaple.model.slide import on_slide_of
+from napari_iastaple.plugin.drawing import box_outline
 from napari_iastaple.plugin.styles import REGIONS, SKY_BLUE, SLIDE, contrast_limits
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ _OVERVIEW = 4096**2
 """napari reads a pyramid's smallest level whole, so that may have no more pixels than this."""
 _CHUNK = 2048
 """Dask's bookkeeping for each of a slide's small tiles would take longer than reading them."""
-_CORNERS = np.array([(0, 0), (0, 1), (1, 1), (1, 0)])
 
 
 class SlideLayers(QObject):
@@ -42,13 +42,11 @@ class SlideLayers(QObject):
             if slide.layout.tiled:
                 workspace.background.run(SLIDE, partial(_pyramid, slide), self._show)
         frames = [
-            _CORNERS * each.shape + (place.y - 0.5, place.x - 0.5)
+            box_outline((place.x, place.y, each.shape[1], each.shape[0]))
             for each in workspace.project.images
             if (place := on_slide_of(each)) and place.slide == slide.name
         ]
-        starts = np.reshape(frames, (-1, 4, 2))
-        sides = np.stack([starts, np.roll(starts, -1, axis=1) - starts], axis=2)
-        layers.show_lines(REGIONS, sides.reshape(-1, 2, 2), SKY_BLUE, edge_width=4)
+        layers.show_outlines(REGIONS, frames, SKY_BLUE, 4)
         layers.show_whole(image)
 
     def _show(self, pyramid: tuple[list[Any], dict[str, Any]] | None) -> None:

@@ -1,6 +1,6 @@
 """Buttons, rows, folding sections, and labels in which a name like `<b>` stays that text."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from html import escape
 from pathlib import Path
@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 from qtpy.QtCore import QEvent, QObject, Qt, Signal
-from qtpy.QtGui import QColor, QDropEvent, QImage
+from qtpy.QtGui import QAction, QColor, QDropEvent, QImage
 from qtpy.QtWidgets import (
     QComboBox,
     QHBoxLayout,
     QLabel,
+    QMenu,
     QPushButton,
     QSizePolicy,
     QVBoxLayout,
@@ -38,14 +39,35 @@ def button(text: str, on_click: Callable[[], object], tip: str = "") -> QPushBut
     return widget
 
 
-def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
-    """Widgets side by side, of which `stretch` takes the spare width."""
-    holder = QWidget()
+def menu_item(menu: QMenu, text: str, on_click: Callable[[], object], tip: str = "") -> QAction:
+    item = present(menu.addAction(text))
+    item.setToolTip(tooltip(tip))
+    item.triggered.connect(lambda: on_click())
+    return item
+
+
+def choice_box(titles: Mapping[Any, str], tip: str = "") -> QComboBox:
+    """A box whose `currentData` is the key of the chosen title."""
+    box = QComboBox()
+    for key, title in titles.items():
+        box.addItem(title, key)
+    box.setToolTip(tooltip(tip))
+    return box
+
+
+def line_up(holder: QWidget, *widgets: QWidget, stretch: QWidget | None = None) -> None:
+    """Fill `holder` with widgets side by side, of which `stretch` takes the spare width."""
     layout = QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(4)
     for widget in widgets:
         layout.addWidget(widget, int(widget is stretch))
+
+
+def row(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
+    """Widgets side by side."""
+    holder = QWidget()
+    line_up(holder, *widgets, stretch=stretch)
     return holder
 
 
@@ -64,6 +86,12 @@ def column(*widgets: QWidget, margin: int = 0) -> QWidget:
     holder = QWidget()
     stack(holder, *widgets, margin=margin)
     return holder
+
+
+def hide_if(widget: QWidget, hidden: bool) -> None:
+    """As `setHidden`, which would make a window of a widget that has no parent yet."""
+    if hidden or widget.parent():
+        widget.setHidden(hidden)
 
 
 def narrow(box: QComboBox) -> None:
@@ -88,11 +116,8 @@ class Section(QWidget):
 
     def __init__(self, title: str, *widgets: QWidget) -> None:
         super().__init__()
-        self._content = QWidget()
-        inner = QVBoxLayout(self._content)
-        inner.setContentsMargins(4, 0, 0, 0)
-        for widget in widgets:
-            inner.addWidget(widget)
+        self._content = column(*widgets)
+        present(self._content.layout()).setContentsMargins(4, 0, 0, 0)
         self.toggle = QPushButton()
         self.toggle.setCheckable(True)
         self.toggle.setStyleSheet("text-align: left; background: none; padding: 2px;")

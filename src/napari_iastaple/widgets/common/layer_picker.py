@@ -5,12 +5,13 @@ from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer, Shapes
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QComboBox
 
 from napari_iastaple.plugin.layers import holds_mask, share_a_file
 from napari_iastaple.widgets.common.controls import disconnect_on_close, narrow
 from napari_iastaple.widgets.state.workspace import Workspace
+from napari_iastaple.widgets.timers import delayed
 
 
 def follow_layer_list(viewer: ViewerModel, owner: QObject, refresh: Callable[[], None]) -> None:
@@ -94,10 +95,7 @@ class LayerWatch(QObject):
     def __init__(self, parent: QObject, pause_ms: int = 400, slicing: bool = False) -> None:
         super().__init__(parent)
         self._slicing = slicing
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.setInterval(pause_ms)
-        self._timer.timeout.connect(self.changed)
+        self._timer = delayed(self, self.changed.emit, pause_ms)
         self._emitters: list[Any] = []
         disconnect_on_close(self, self._emitters, self._note)
 

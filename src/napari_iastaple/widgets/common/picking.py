@@ -5,10 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from napari_iastaple.model.arrays import Array
 from napari_iastaple.widgets.common.page import Page
 
-CLICK_SLOP = 4
+LEFT, RIGHT = 1, 2
+_CLICK_SLOP = 4
 """A press that moves fewer screen pixels than this is a click."""
+
+
+def has_moved(event: Any, start: Array) -> bool:
+    """Whether a press at this place on the screen has become a drag."""
+    return bool(np.abs(event.pos - start).max() >= _CLICK_SLOP)
 
 
 def pick_cells(page: Page, on_picked: Callable[[], object] = lambda: None) -> None:
@@ -17,14 +24,13 @@ def pick_cells(page: Page, on_picked: Callable[[], object] = lambda: None) -> No
 
     def on_press(viewer: Any, event: Any) -> Iterator[None]:
         active = viewer.layers.selection.active
-        plain = event.button == 1 and not event.modifiers
-        plain &= workspace.layers.depth is None or viewer.dims.ndisplay == 2
+        plain = event.button == LEFT and not event.modifiers and not workspace.layers.in_3d
         if not (page.on_show and plain) or (active and active.mode != "pan_zoom"):
             return
         start, position = np.array(event.pos), tuple(event.position)
         yield
         while event.type == "mouse_move":
-            if np.abs(event.pos - start).max() >= CLICK_SLOP:
+            if has_moved(event, start):
                 return
             yield
         work = workspace.work

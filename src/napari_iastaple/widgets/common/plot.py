@@ -153,8 +153,8 @@ class Plot(QWidget):
 class Histogram(Plot):
     """With a colour bar along its axis, while `limits` says which values the colours span."""
 
-    def __init__(self, height: int) -> None:
-        super().__init__("", "", height=height)
+    def __init__(self) -> None:
+        super().__init__("", "", height=150)
         self.counts, self.edges = np.zeros(0), np.zeros(1)
         self.limits: tuple[float, float] | None = None
         self._mark = np.nan

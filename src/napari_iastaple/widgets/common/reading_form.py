@@ -8,8 +8,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QFormLayout, QLineEdit, QWidget
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.io.annotations.options import DEFAULTS, MASK_KINDS, OPTIONS, ReadingOptions
-from napari_iastaple.widgets.common.controls import present, tooltip
+from napari_iastaple.io.annotations.options import DEFAULTS, OPTIONS, ReadingOptions
+from napari_iastaple.widgets.common.controls import choice_box, present, tooltip
 
 _UNSET = {
     "label": "all classes",
@@ -36,13 +36,8 @@ class ReadingForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.options = DEFAULTS
-        self.mask_kind = QComboBox()
-        for kind in MASK_KINDS:
-            self.mask_kind.addItem(_KINDS[kind], kind)
+        self.mask_kind, self.pages = choice_box(_KINDS), choice_box(_PAGES)
         self.mask_kind.activated.connect(self._on_edit)
-        self.pages = QComboBox()
-        for pages, text in _PAGES.items():
-            self.pages.addItem(text, pages)
         self.pages.activated.connect(self._on_edit)
         self.label = QComboBox()
         self.label.setEditable(True)
@@ -65,7 +60,7 @@ class ReadingForm(QWidget):
     def show_options(self, options: ReadingOptions) -> None:
         """Fill the form, without a signal."""
         self.options = options
-        self.mask_kind.setCurrentIndex(MASK_KINDS.index(options.mask_kind))
+        self.mask_kind.setCurrentIndex(list(_KINDS).index(options.mask_kind))
         self.pages.setCurrentIndex(list(_PAGES).index(options.pages))
         for name, box in self.boxes.items():
             value = (

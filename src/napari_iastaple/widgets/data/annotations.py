@@ -1,6 +1,8 @@
 """Choosing the files, folders and layers of the crowd, and answering questions about them."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
@@ -12,14 +14,9 @@ from napari_iastaple.widgets.common.controls import PlainLabel, Section, button,
 from napari_iastaple.widgets.common.dialogs import ask_file, ask_files, ask_folder, confirm
 from napari_iastaple.widgets.common.reading_form import ReadingForm
 from napari_iastaple.widgets.data.offers import LayerOffers
-from napari_iastaple.widgets.data.question import (
-    Choice,
-    Question,
-    remedy_text,
-)
+from napari_iastaple.widgets.data.question import Choice, Question, remedy_text
 from napari_iastaple.widgets.data.roster import Roster
 from napari_iastaple.widgets.state.background import DRAWN_HERE, READING
-from napari_iastaple.widgets.state.files import coloured, settled
 from napari_iastaple.widgets.state.workspace import Workspace
 
 _HINT = (
@@ -101,18 +98,15 @@ class CrowdChoice(QWidget):
             return [Choice("They were drawn on tiles", self._ask_tiles, verb="Tiles…")]
         if remedy.option == "drawn_on":
             return [Choice(DRAWN_HERE, self._files.place_here)]
-        preview = None if remedy.preview is None else coloured(remedy.preview)
-        if remedy.option in SETTINGS:
-            change = {remedy.option: remedy.value}
-            choose = partial(self._set_parameters, change)
-            return [Choice(remedy_text(remedy), choose, preview)]
-        return [Choice(remedy_text(remedy), partial(self._answer, remedy), preview)]
-
-    def _set_parameters(self, change: dict[str, object]) -> None:
-        self._workspace.project.set_parameters(**change)
+        return [Choice(remedy_text(remedy), partial(self._answer, remedy), remedy.preview)]
 
     def _answer(self, remedy: Remedy) -> None:
-        self._files.set_options(settled(self._workspace.project.reading_options, remedy))
+        project = self._workspace.project
+        change: dict[str, Any] = {remedy.option: remedy.value}
+        if remedy.option in SETTINGS:
+            project.set_parameters(**change)
+        else:
+            self._files.set_options(replace(project.reading_options, **change))
 
     def _untick_questioned(self) -> None:
         for layer in [offer.layer for offer in self.layers.offers.values() if offer.question]:

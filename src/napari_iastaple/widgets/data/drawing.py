@@ -16,7 +16,6 @@ from napari_iastaple.geometry.outlines import pack
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.parameters import TARGET_KINDS, Target
-from napari_iastaple.plugin.drawing import outline_vectors
 from napari_iastaple.plugin.styles import CELLS, OUTLINES, SKY_BLUE
 from napari_iastaple.widgets.common.controls import (
     MessageLine,
@@ -172,9 +171,9 @@ class DrawingPanel(QWidget):
     @property
     def _target(self) -> Target:
         """That of the last result stands in while the outlines are being looked at."""
-        target, work = self._workspace.target, self._workspace.work
-        if target == "auto" and work and work.result and self._workspace.placing:
-            return work.result.parameters.target
+        target, result = self._workspace.target, self._workspace.result
+        if target == "auto" and result and self._workspace.placing:
+            return result.parameters.target
         return target
 
     @property
@@ -186,9 +185,8 @@ class DrawingPanel(QWidget):
         self._follow()
 
     def _go(self) -> None:
-        work = self._workspace.work
-        if self.place is not None and work and work.result:
-            (x, y, *z), half = self.place, work.result.model.cell_width / 2
+        if self.place is not None and (result := self._workspace.result):
+            (x, y, *z), half = self.place, result.model.cell_width / 2
             box = y - half, x - half, y + half, x + half
             self._workspace.layers.centre_on(box, _VIEW_IN_CELLS, int(z[0]) if z else None)
 
@@ -246,8 +244,7 @@ class DrawingPanel(QWidget):
             return
         self._shown[role] = outlines
         if outlines:
-            vectors, _ = outline_vectors(outlines, layers.ndim)
-            layers.show_lines(role, vectors, colour, edge_width=width).edge_width = width
+            layers.show_outlines(role, outlines, colour, width).edge_width = width
         else:
             layers.set_visible(role, False)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from napari.layers import Image, Layer
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSizePolicy, QWidget
 
-from napari_iastaple.errors import InputError, OptionError, count
+from napari_iastaple.errors import InputError, count
 from napari_iastaple.io.annotations.files import without
 from napari_iastaple.io.annotations.samples import SampleImage, open_samples
 from napari_iastaple.io.images.sources import open_images
@@ -43,10 +43,12 @@ from napari_iastaple.widgets.common.dialogs import (
     may_replace_job,
 )
 from napari_iastaple.widgets.common.layer_picker import LayerPicker, follow_layer_list, is_users
-from napari_iastaple.widgets.data.question import Question
+from napari_iastaple.widgets.data.question import Choice, Question
 from napari_iastaple.widgets.state.workspace import Workspace
+from napari_iastaple.widgets.timers import delayed
 
 _CROWD, _REFERENCE = "iastaple_crowd", "iastaple_reference"
+_AXES = {"Z": "Slices of a volume", "T": "Frames of a movie", "C": "Channels"}
 
 
 class ChannelList(QWidget):
@@ -118,7 +120,6 @@ class ImageChoice(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._asked: Image | None = None
         self._arrivals: list[Layer] = []
         self._axis: str | None = None
         self._taken_mask: Image | None = None
@@ -129,26 +130,17 @@ class ImageChoice(QWidget):
         self.picker.picked.connect(self._on_picked)
         self.file = button("File…", self._ask_file, "Open an image, a movie or a volume.")
         self.folder = button("Folder…", self._ask_folder, "Open many images, or an OME-Zarr.")
-        self.question = PlainLabel()
-        self.as_frames = button("Frames of a movie", lambda: self.use_layer(self._asked, "T"))
-        self.as_channels = button("Channels", lambda: self.use_layer(self._asked, "C"))
-        self.as_slices = button("Slices of a volume", lambda: self.use_layer(self._asked, "Z"))
-        self.file_question = Question()
-        self._answers = row(self.as_slices, self.as_frames, self.as_channels)
+        self.question = Question()
         stack(
             self,
             row(self.picker, self.file, self.folder, stretch=self.picker),
             self.channels,
             self.kept,
             self.question,
-            self._answers,
-            self.file_question,
         )
 
         # Layers are taken up after napari has finished adding them.
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._take_arrivals)
+        self._timer = delayed(self, self._take_arrivals)
         inserted, note = workspace.viewer.layers.events.inserted, self._note_arrival
         inserted.connect(note)
         disconnect_on_close(self, [inserted], note)
@@ -177,16 +169,10 @@ class ImageChoice(QWidget):
     ) -> None:
         """`add_annotations` brings the image's own, in place of those of the last image."""
 
-        def read() -> list[ImageSource] | OptionError:
-            try:
-                return open_samples(path, axes) or open_images(path, axes=axes)
-            except OptionError as error:
-                return error
+        def read() -> list[ImageSource]:
+            return open_samples(path, axes) or open_images(path, axes=axes)
 
-        def start(images: list[ImageSource] | OptionError) -> None:
-            if isinstance(images, OptionError):
-                self.file_question.ask_axes(images, partial(self.open, path, add_annotations))
-                return
+        def start(images: list[ImageSource]) -> None:
             add = add_annotations
             if add is None and isinstance(images[0], SampleImage):
                 add = partial(self._workspace.files.add, [path])
@@ -194,7 +180,8 @@ class ImageChoice(QWidget):
             if self._start_job(images, afresh=afresh) and add is not None:
                 add()
 
-        self._workspace.background.run("open image", read, start, owner=self)
+        ask = partial(self.question.ask_axes, partial(self.open, path, add_annotations))
+        self._workspace.background.run("open image", read, start, owner=self, on_question=ask)
 
     def use_layer(
         self, layer: Any, unknown: str | None = None, channels: list[Image] | None = None
@@ -212,7 +199,9 @@ class ImageChoice(QWidget):
         try:
             images = layer_images(layer, unknown, channels)
         except UnknownAxisError as error:
-            self._ask(layer, f"{error} What are they?")
+            use = partial(self.use_layer, layer)
+            choices = [Choice(text, partial(use, axis)) for axis, text in _AXES.items()]
+            self.question.ask(f"{error} What are they?", choices)
         except InputError as error:
             self._workspace.report_error(str(error))
         else:
@@ -280,15 +269,8 @@ class ImageChoice(QWidget):
         name = images[0].image.name if len(images) == 1 else count(len(images), "image")
         self.picker.set_nothing(name if images else "Pick or drop an image")
         self.picker.set_layer(self._workspace.layers.borrowed)
-        self._ask(None, "")
-        self.file_question.hide()
+        self.question.hide()
         self.channels.refresh()
-
-    def _ask(self, layer: Image | None, question: str) -> None:
-        self._asked = layer
-        self.question.setText(question)
-        self.question.setVisible(layer is not None)
-        self._answers.setVisible(layer is not None)
 
     def _note_arrival(self, event: Any) -> None:
         if self._is_offered(event.value):

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
 from napari.layers import Image, Layer
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.errors import InputError, OptionError, size_text
 from napari_iastaple.io.annotations.amendments import Share
@@ -12,9 +12,10 @@ from napari_iastaple.io.annotations.options import ReadingOptions
 from napari_iastaple.io.images.sources import whole_images
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource
-from napari_iastaple.plugin.layers import LAYER_SOURCE, Drawing, read_layers
+from napari_iastaple.plugin.layers import LAYER_SOURCE, Drawing, is_volume, read_layers
 from napari_iastaple.widgets.common.layer_picker import LayerWatch, follow_layer_list, is_drawing
 from napari_iastaple.widgets.state.workspace import Workspace
+from napari_iastaple.widgets.timers import delayed
 
 _KEY = "annotation layers"
 
@@ -45,12 +46,10 @@ class LayerOffers(QObject):
         super().__init__(parent)
         self._workspace = workspace
         self.offers: dict[Hashable, Offer] = {}
-        self._watch = LayerWatch(self)
-        self._watch.changed.connect(self.read)
+        self.watch = LayerWatch(self)
+        self.watch.changed.connect(self.read)
         # Layers are taken up after napari has finished adding them.
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._take_stock)
+        self._timer = delayed(self, self._take_stock)
         follow_layer_list(workspace.viewer, self, self._note_change)
         workspace.files.outdated.connect(self.read)
         workspace.files.forgotten.connect(self._let_go)
@@ -60,9 +59,6 @@ class LayerOffers(QObject):
     @property
     def busy(self) -> bool:
         return self._timer.isActive() or self._workspace.background.awaits(_KEY)
-
-    def flush(self) -> None:
-        self._watch.flush()
 
     def tick(self, layer: Layer, ticked: bool) -> None:
         offer = self.offers.setdefault(layer.unique_id, Offer(layer, ticked))
@@ -82,7 +78,7 @@ class LayerOffers(QObject):
         self._take_arrivals(tick=True)
         images, options = whole_images(workspace.project.images), workspace.project.reading_options
         ticked = [offer for offer in self.offers.values() if offer.ticked]
-        self._watch.watch([offer.layer for offer in ticked])
+        self.watch.watch([offer.layer for offer in ticked])
         workspace.background.cancel(_KEY)
         if ticked and images:
             drawings = {
@@ -173,7 +169,7 @@ def _read(
     drawing: Drawing, images: Sequence[ImageSource], options: ReadingOptions, *, vouched: bool
 ) -> Crowd | OptionError | str:
     """A layer's tasks, or else a question or the reason why it does not fit."""
-    if not vouched and len(images[0].shape) == 2 and drawing.has_other_size(images[0].shape):
+    if not vouched and not is_volume(images[0]) and drawing.has_other_size(images[0].shape):
         return (
             f"The layer {drawing.name} is {size_text(drawing.data.shape[-2:])} and the image is "
             f"{size_text(images[0].shape)}. Tick it if it lies at the top left corner."

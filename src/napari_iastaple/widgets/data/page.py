@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal
 
 from napari_iastaple.editing.drawing import own_outlines
 from napari_iastaple.io.annotations.samples import find_samples
@@ -14,12 +14,12 @@ from napari_iastaple.widgets.common.controls import Section, button, column, hea
 from napari_iastaple.widgets.common.layer_picker import LayerPicker
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.data.annotations import CrowdChoice
-from napari_iastaple.widgets.data.draft import DraftChoice
 from napari_iastaple.widgets.data.drawing import DrawingPanel
+from napari_iastaple.widgets.data.extras import DraftChoice, TissueChoice
 from napari_iastaple.widgets.data.images import ImageChoice
 from napari_iastaple.widgets.data.summary import ImportSummary
-from napari_iastaple.widgets.data.tissue import TissueChoice
 from napari_iastaple.widgets.state.workspace import Workspace
+from napari_iastaple.widgets.timers import delayed
 
 
 class DataPage(Page):
@@ -64,16 +64,12 @@ class DataPage(Page):
         workspace.crowd_changed.connect(self._offer_drawing)
         self._offer_drawing()
         self._waiting: Callable[[], object] = lambda: None
-        self._retry = QTimer(self)
-        self._retry.setSingleShot(True)
-        self._retry.setInterval(20)
-        self._retry.timeout.connect(lambda: self.when_read(self._waiting))
+        self._retry = delayed(self, lambda: self.when_read(self._waiting), 20)
 
     def when_read(self, action: Callable[[], object]) -> None:
         """Act on the latest input, which may still be on its way."""
-        self.crowd.layers.flush()
-        self.tissue.watch.flush()
-        self.draft.watch.flush()
+        for each in (self.crowd.layers, self.tissue, self.draft):
+            each.watch.flush()
         sorting = any(map(self.workspace.background.awaits, self._drops))
         readers = self.image, self.workspace.files, self.crowd.layers, self.tissue, self.draft
         busy = sorting or self.workspace.placing or any(each.busy for each in readers)

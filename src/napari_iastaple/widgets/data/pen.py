@@ -12,11 +12,11 @@ from skimage.measure import approximate_polygon
 
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline
-from napari_iastaple.widgets.common.picking import CLICK_SLOP
+from napari_iastaple.plugin.drawing import segments
+from napari_iastaple.widgets.common.picking import LEFT, RIGHT, has_moved
 from napari_iastaple.widgets.state.workspace import Workspace
 
 STROKE = "outline in hand"
-_LEFT, _RIGHT = 1, 2
 _SNAP = 5
 """A click within this many screen pixels of the first one closes the outline."""
 _LINE = 2
@@ -86,22 +86,16 @@ class Pen(QObject):
         else:
             # A square marks where a click closes the outline.
             square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) * _SNAP
-            paths = points[0] + square * self._screen_pixel, np.array(points)
-            lines = np.concatenate([np.stack([p[:-1], np.diff(p, axis=0)], 1) for p in paths])
+            paths = points[0] + square * self._layers.screen_pixel, np.array(points)
+            lines = np.concatenate([segments(path) for path in paths])
             lines = lines[..., ::-1] - [[0.5], [0]]
             if (z := self._layers.slice_in_view) is not None:
                 lines = np.insert(lines, 0, [z, 0], axis=2)
             layer = self._layers.show_lines(STROKE, lines, "cyan")
             if len(points) == 1:
-                layer.edge_width = _LINE * self._screen_pixel
+                layer.edge_width = _LINE * self._layers.screen_pixel
         if was_empty != (not points):
             self.changed.emit()
-
-    @property
-    def _screen_pixel(self) -> float:
-        """Its width in pixels of the image."""
-        scale = np.linalg.norm(self._layers.to_world[:2, 0])
-        return float(1 / (self._viewer.scene.camera.zoom * scale))
 
     @property
     def _has_mouse(self) -> bool:
@@ -112,21 +106,21 @@ class Pen(QObject):
         return np.array(self._layers.to_pixel(event.position)[:-3:-1]) + 0.5
 
     def _on_double_click(self, _viewer: Any, event: Any) -> None:
-        if self._has_mouse and event.button == _LEFT and len(self.points) > 2:
+        if self._has_mouse and event.button == LEFT and len(self.points) > 2:
             self.close()
 
     def _on_press(self, _viewer: Any, event: Any) -> Iterator[None]:
         if not self._has_mouse:
             return
-        if event.button == _LEFT and not event.modifiers:
+        if event.button == LEFT and not event.modifiers:
             yield from self._draw(event)
-        elif event.button == _LEFT and "Shift" in event.modifiers:
+        elif event.button == LEFT and "Shift" in event.modifiers:
             yield from self._pan(event)
-        elif event.button == _RIGHT:
+        elif event.button == RIGHT:
             start, point = np.array(event.pos), self._point(event)
             while event.type != "mouse_release":
                 yield
-            if np.abs(event.pos - start).max() < CLICK_SLOP:
+            if not has_moved(event, start):
                 self.right_clicked.emit(point)
 
     def _draw(self, event: Any) -> Iterator[None]:
@@ -137,7 +131,7 @@ class Pen(QObject):
         try:
             while event.type != "mouse_release":
                 yield
-                dragged |= bool(np.abs(event.pos - start).max() >= CLICK_SLOP)
+                dragged |= has_moved(event, start)
                 if dragged and self.points:
                     self._hold([*self.points, self._point(event)])
         finally:
@@ -145,7 +139,7 @@ class Pen(QObject):
         if _comes_round(stroke := self.points[earlier:]):
             self.points = stroke  # Whatever was in hand before was a stray click.
             self.close()
-        elif _comes_round(self.points, np.inf if dragged else _SNAP * self._screen_pixel):
+        elif _comes_round(self.points, np.inf if dragged else _SNAP * self._layers.screen_pixel):
             self.close()
 
     def _pan(self, event: Any) -> Iterator[None]:

@@ -4,16 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QFrame, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_iastaple.errors import OptionError, Remedy
+from napari_iastaple.io.annotations.mask_values import UNLABELLED
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.styles import ORANGE
 from napari_iastaple.widgets.common.controls import PlainLabel, button, rgb_image, row, tooltip
 
 _SIDE = 72
+_PAINTS = np.array([(86, 180, 233), (230, 159, 0), (0, 158, 115), (204, 121, 167)], np.uint8)
+_UNSEEN = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,7 @@ class Choice:
     text: str
     choose: Callable[[], object]
     preview: Array | None = None
+    """The labels that this reading would give."""
     verb: str = "Choose"
 
 
@@ -45,7 +50,7 @@ class Question(QFrame):
         self._layout.addWidget(self.text)
         self.hide()
 
-    def ask_axes(self, error: OptionError, read: Callable[[str], object]) -> None:
+    def ask_axes(self, read: Callable[[str], object], error: OptionError) -> None:
         """Ask what a stack's axes are, and `read` it again with the answer."""
         choices = [Choice(remedy_text(r), partial(read, str(r.value))) for r in error.remedies]
         self.ask(error.cause, choices, self.hide)
@@ -70,7 +75,9 @@ class Question(QFrame):
         self.show()
 
 
-def _picture(pixels: Array) -> QLabel:
+def _picture(labels: Array) -> QLabel:
+    pixels = _PAINTS[labels.astype(np.int64) % len(_PAINTS)] * (labels != 0)[..., None]
+    pixels[labels == UNLABELLED] = _UNSEEN
     image = rgb_image(pixels)
     label = QLabel()
     label.setPixmap(

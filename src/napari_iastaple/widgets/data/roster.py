@@ -14,6 +14,7 @@ from napari_iastaple.plugin.layers import LAYER_SOURCE
 from napari_iastaple.widgets.common.controls import (
     PlainLabel,
     button,
+    hide_if,
     narrow,
     present,
     row,
@@ -116,10 +117,8 @@ class Roster(QWidget):
         return entries + [Entry(key[0], groups[key]) for key in sorted(groups)]
 
     def _refresh(self) -> None:
-        offers, names = (
-            self._layers.offers.values(),
-            [i.name for i in self._workspace.project.images],
-        )
+        offers = self._layers.offers.values()
+        names = [image.name for image in self._workspace.project.images]
         states = [(each, each.layer.name, each.ticked, each.problem) for each in offers]
         # Filling the table anew would end a renaming that is under way.
         if self._shown == (shown := (self._workspace.job.crowd, states, names)):
@@ -145,8 +144,7 @@ class Roster(QWidget):
         more = [f"Point at the other {len(problems) - 2} rows for theirs."] * (len(problems) > 2)
         self.problems.setText("\n".join(problems[:2] + more))
         self.problems.setHidden(not problems)
-        if not items or self.parent():
-            self.setHidden(not items)
+        hide_if(self, not items)
         self._enable()
 
     def _enable(self) -> None:

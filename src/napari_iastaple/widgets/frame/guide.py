@@ -26,6 +26,8 @@ from napari_iastaple.widgets.common.controls import (
     Drops,
     MessageLine,
     button,
+    hide_if,
+    line_up,
     narrow,
     present,
     row,
@@ -266,11 +268,7 @@ class ImageList(QWidget):
         self.names.activated.connect(lambda index: workspace.project.set_current(index))
         self.previous = button("◀", lambda: self._step(-1), "The previous image")
         self.next = button("▶", lambda: self._step(1), "The next image")
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.previous)
-        layout.addWidget(self.names, 1)
-        layout.addWidget(self.next)
+        line_up(self, self.previous, self.names, self.next, stretch=self.names)
         workspace.project_replaced.connect(self._fill)
         workspace.images_added.connect(self._fill)
         workspace.image_changed.connect(self._follow)
@@ -285,8 +283,7 @@ class ImageList(QWidget):
         self.names.clear()
         self.names.addItems(names)
         self._mark()
-        if len(names) < 2 or self.parent():
-            self.setHidden(len(names) < 2)
+        hide_if(self, len(names) < 2)
         self._follow()
 
     def _mark(self) -> None:

@@ -94,7 +94,7 @@ class LayerToggles(QWidget):
 
     def _follow(self) -> None:
         workspace, layers = self._workspace, self._workspace.layers
-        fused = workspace.work is not None and workspace.work.result is not None
+        fused = workspace.result is not None
         possible = {
             CELLS: fused,
             FILLED: fused,

@@ -1,12 +1,10 @@
 """The Project menu and Save, and the offer to recover unsaved work."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QAction
-from qtpy.QtWidgets import QHBoxLayout, QMenu, QPushButton, QSizePolicy, QWidget
+from qtpy.QtWidgets import QMenu, QPushButton, QSizePolicy, QWidget
 from superqt import QElidingLabel
 
 from napari_iastaple.project.project import Project
@@ -14,7 +12,8 @@ from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import (
     MessageLine,
     button,
-    present,
+    line_up,
+    menu_item,
     row,
     stack,
     tooltip,
@@ -30,9 +29,11 @@ class ProjectBar(QWidget):
         self._workspace = workspace
         self._saver = workspace.saver
         self.menu = QMenu(self)
-        self.new_action = self._action("New", self._new)
-        self.open_action = self._action("Open…", self._ask_open)
-        self.save_as_action = self._action("Save as…", lambda: dialogs.save_as(self, workspace))
+        self.new_action = menu_item(self.menu, "New", self._new)
+        self.open_action = menu_item(self.menu, "Open…", self._ask_open)
+        self.save_as_action = menu_item(
+            self.menu, "Save as…", lambda: dialogs.save_as(self, workspace)
+        )
         self.menu_button = QPushButton("Project ▾")
         self.menu_button.setMenu(self.menu)
         self.save_button = button(
@@ -47,23 +48,16 @@ class ProjectBar(QWidget):
         self.setStyleSheet(
             "QPushButton { padding: 0 10px; } QPushButton::menu-indicator { width: 0; }"
         )
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for widget in (self.menu_button, self.save_button, self.status, last):
+        widgets = self.menu_button, self.save_button, self.status, last
+        for widget in widgets:
             widget.setFixedHeight(self.fontMetrics().height() + 10)
-            layout.addWidget(widget, int(widget is self.status))
+        line_up(self, *widgets, stretch=self.status)
         self._saver.changed.connect(self._show_state)
         self._show_state()
 
     def open(self, path: Path) -> None:
         if dialogs.may_replace_job(self, self._workspace):
             self._saver.open(Path(path))
-
-    def _action(self, text: str, on_click: Callable[[], object]) -> QAction:
-        action = present(self.menu.addAction(text))
-        action.triggered.connect(lambda: on_click())
-        return action
 
     def _new(self) -> None:
         if dialogs.may_replace_job(self, self._workspace):

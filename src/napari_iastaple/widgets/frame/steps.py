@@ -70,10 +70,10 @@ def _fuse(workspace: Workspace) -> State:
 
 
 def _workers(workspace: Workspace) -> State:
-    work, excluded = workspace.work, workspace.job.exclusions.workers
+    excluded = workspace.job.exclusions.workers
     if workspace.job.draft_alone:
         return State("None: the draft is alone")
-    if work is None or work.result is None:
+    if workspace.result is None:
         return State("Ranked once fused")
     if workspace.flagged is None and workspace.job.crowd.tasks:
         return State("Ranking…")
@@ -88,7 +88,8 @@ def _review(workspace: Workspace) -> State:
     if shortfall(workspace.job, workspace.work):
         return State("Cannot tell yet how many are wrong", "warning")
     left = editor.progress().errors_left
-    return State(f"{about(left).capitalize()} left", "done" if left < FEW_ERRORS else "waiting")
+    text = workspace.worded(f"{about(left).capitalize()} left")
+    return State(text, "done" if left < FEW_ERRORS else "waiting")
 
 
 def _results(workspace: Workspace) -> State:
@@ -120,15 +121,6 @@ STEPS: dict[str, Callable[[Workspace], State]] = {
     RESULTS: partial(_state, _results),
 }
 
-_ONWARD = {
-    DATA: Lead("Check the workers →", WORKERS),
-    FUSE: Lead("Check the workers →", WORKERS),
-    WORKERS: Lead("Review the cells →", REVIEW),
-    REVIEW: Lead("See the results →", RESULTS),
-    RESULTS: Lead("Export…", EXPORT),
-    TASKS: Lead("Check the workers →", WORKERS),
-}
-
 
 def lead(workspace: Workspace, page: str) -> Lead:
     """The main button of a page."""
@@ -144,6 +136,10 @@ def lead(workspace: Workspace, page: str) -> Lead:
         return Lead("← Choose the data", DATA)
     if workspace.project.outdated and page != RESULTS:
         return Lead("Fuse again", FUSE if page in (DATA, TASKS) else page, fuses=True)
-    if _ONWARD[page].to == WORKERS and len(job.crowd.workers) < 2:
-        return _ONWARD[WORKERS]  # There is nobody to rank.
-    return _ONWARD[page]
+    if page == RESULTS:
+        return Lead("Export…", EXPORT)
+    if page == REVIEW:
+        return Lead("See the results →", RESULTS)
+    if page == WORKERS or len(job.crowd.workers) < 2:  # A lone worker is not ranked.
+        return Lead(workspace.worded("Review the cells →"), REVIEW)
+    return Lead("Check the workers →", WORKERS)

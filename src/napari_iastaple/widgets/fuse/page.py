@@ -1,6 +1,7 @@
 """The Fuse page, and its form for the parameters."""
 
 import os
+from math import prod
 from typing import Any
 
 from magicgui.widgets import ComboBox, FloatSpinBox, SpinBox
@@ -77,7 +78,7 @@ class ParameterForm(QWidget):
         self._workspace.project.set_parameters(**values)
 
     def _count_channels(self, pixels: Array) -> None:
-        self._channels = pixels.shape[-1] if pixels.ndim > self._workspace.layers.ndim else 0
+        self._channels = prod(pixels.shape[self._workspace.layers.ndim :])
         self._follow_job()
 
     def _follow_job(self) -> None:

@@ -36,9 +36,7 @@ class ResultView(QWidget):
         self.heading.setStyleSheet("font-weight: bold; margin-top: 8px;")
         self.summary = PlainLabel()
         self.messages = MessageLine()
-        self.convergence = Plot(
-            "Pass over the image", "Pixels that still change", height=130, y_format="{:g}%"
-        )
+        self.convergence = Plot("Pass over the image", "Pixels that still change", y_format="{:g}%")
         self.model = ModelView(workspace)
         self.model_section = Section("What was learned", self.model)
         stack(self, self.heading, self.summary, self.messages, self.convergence, self.model_section)
@@ -114,11 +112,10 @@ class ModelView(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        work = self._workspace.work
         self._workspace.layers.remove(SHADING)
-        if work is None or work.result is None:
+        if (result := self._workspace.result) is None:
             return
-        model, packed = work.result.model, work.result.parameters.kind.packed
+        model, packed = result.model, result.parameters.kind.packed
         self.scales.setText(_description(model, packed))
         self._prior.setVisible(isinstance(model, FieldModel))
         self.mixture.setVisible(isinstance(model, IastapleModel))
@@ -130,8 +127,7 @@ class ModelView(QWidget):
             self.mixture.set_series(*_mixture_curves(model, names))
 
     def _learned_shading(self) -> Array | None:
-        work = self._workspace.work
-        model = work and work.result and work.result.model
+        model = self._workspace.result and self._workspace.result.model
         return model.shading if isinstance(model, IastapleModel) else None
 
     def _show_shading(self) -> None:

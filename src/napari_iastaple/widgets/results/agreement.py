@@ -1,7 +1,6 @@
 """The Agreement tab: how far workers agree, who differs from whom, and where."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +20,16 @@ from qtpy.QtWidgets import (
 )
 
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.agreement import PAIR_MEASURES, TITLES
-from napari_iastaple.evaluation.coincidences import AnnotatedImage
+from napari_iastaple.evaluation.scores import AGREEMENT_TITLES, PAIR_MEASURES
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.styles import GREEN, ORANGE, SKY_BLUE, VERMILION, YELLOW, classes
-from napari_iastaple.project.analysis import Agreement
+from napari_iastaple.project.analysis import Agreement, Analysis
 from napari_iastaple.widgets.canvas.overlay import Overlay
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import (
     PlainLabel,
     button,
+    choice_box,
     column,
     narrow,
     row,
@@ -95,7 +94,7 @@ class AgreementPage(Page):
         self._basis: object = None
         """What `agreement` was, or is being, worked out from."""
         self._pair: tuple[str, ...] = ()
-        self._annotations: Callable[[], AnnotatedImage] | None = None
+        self._analysis: Analysis | None = None
         self._overlay = Overlay(workspace.layers, self)
         self._build()
         self._connect()
@@ -174,7 +173,7 @@ class AgreementPage(Page):
             self._basis = None
             self._refuse("Choose an image, and the outlines of two workers or more.")
             return
-        self._annotations = cache(analysis.annotations)
+        self._analysis = analysis
         if basis == self._basis:
             self._draw()
             return
@@ -206,7 +205,9 @@ class AgreementPage(Page):
             counted = agreement.counts.groupby("worker")["count"].sum()
             self.workers.set_frame(workers.join(counted, on="worker"))
             self.pairs.set_frame(agreement.pairs.reset_index(names="key"))
-            meanings = [f"{title}: {agreement.meaning(key)}" for key, title in TITLES.items()]
+            meanings = [
+                f"{title}: {agreement.meaning(key)}" for key, title in AGREEMENT_TITLES.items()
+            ]
             self.notes.setPlainText("\n\n".join([*agreement.notes, *meanings, "\n".join(ranges)]))
             if not set(self._pair) <= set(workers.worker):
                 self._pair = ()
@@ -239,13 +240,13 @@ class AgreementPage(Page):
         self._on_switch()
 
     def _draw(self, visit: bool = False) -> None:
-        annotations, pair = self._annotations, self._pair
+        analysis, pair = self._analysis, self._pair
         self.map.heat.choose(*pair)
         if self.agreement is not None and (work := self.workspace.work) is not None:
             self.headline.setText(_headline(self.agreement, work.image.name))
         if (
             self.agreement is None
-            or annotations is None
+            or analysis is None
             or not (pair or self.disagreement.isChecked())
         ):
             self.cancel("picture")
@@ -255,9 +256,9 @@ class AgreementPage(Page):
             )
         elif pair:
             show = partial(self._show_difference, visit=visit)
-            self.run("picture", lambda: annotations().difference(*pair), show)
+            self.run("picture", partial(analysis.difference, *pair), show)
         else:
-            self.run("picture", lambda: annotations().disagreement(), self._show_disagreement)
+            self.run("picture", analysis.disagreement, self._show_disagreement)
 
     def _show_difference(self, picture: Array, visit: bool) -> None:
         self._overlay.show(DIFFERENCE, picture, **_STYLES[DIFFERENCE])
@@ -315,8 +316,8 @@ class Figures(QWidget):
             self.values[key].setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
             grid.addWidget(self.titles[key], line, 0)
             grid.addWidget(self.values[key], line, 1)
-        self._scale = PlainLabel("1 is full agreement. Brackets hold 95% intervals.")
-        grid.addWidget(self._scale, len(_PLAIN), 0, 1, 2)
+        scale = PlainLabel("1 is full agreement. Brackets hold 95% intervals.")
+        grid.addWidget(scale, len(_PLAIN), 0, 1, 2)
 
     def fill(self, agreement: Agreement | None) -> None:
         for key, plain in _PLAIN.items():
@@ -325,7 +326,9 @@ class Figures(QWidget):
             value.setText(agreement.shown(key) if agreement else "–")
             for label in title, value:
                 label.setToolTip(
-                    tooltip(f"{TITLES[key]}. {agreement.meaning(key)}" if agreement else "")
+                    tooltip(
+                        f"{AGREEMENT_TITLES[key]}. {agreement.meaning(key)}" if agreement else ""
+                    )
                 )
                 label.setVisible(key != "count_icc" or bool(agreement and agreement.icc_form))
 
@@ -336,9 +339,8 @@ class PairMap(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._agreement: Agreement | None = None
-        self.measure, self.around = QComboBox(), QComboBox()
-        for key in PAIR_MEASURES:
-            self.measure.addItem(TITLES[key], key)
+        self.measure = choice_box({key: AGREEMENT_TITLES[key] for key in PAIR_MEASURES})
+        self.around = QComboBox()
         narrow(self.around)
         self.around.setToolTip(tooltip("Show one worker, and those who share most area with them."))
         self.heat = HeatMap()

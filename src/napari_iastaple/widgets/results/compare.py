@@ -1,14 +1,11 @@
 """The Compare page, and its panel of scores."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from functools import partial
 
 import pandas as pd
 from napari.layers import Image, Labels
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
-    QComboBox,
     QFormLayout,
     QGridLayout,
     QLabel,
@@ -18,21 +15,10 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from napari_iastaple.editing.corrections import current_result
-from napari_iastaple.errors import InputError
-from napari_iastaple.evaluation.error_maps import (
-    Criteria,
-    ErrorMap,
-    SegmentationReader,
-    find_errors,
-    segmentation_reader,
-)
-from napari_iastaple.evaluation.reference import Segmentation
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE, Scores
-from napari_iastaple.model.arrays import Array, Mask
-from napari_iastaple.model.job import spacing_for
-from napari_iastaple.model.parameters import SETTINGS, TARGETS, Target
-from napari_iastaple.widgets.common.controls import PlainLabel, button, tooltip
+from napari_iastaple.model.parameters import SETTINGS, TARGETS
+from napari_iastaple.project.sides import ErrorMap, Sides
+from napari_iastaple.widgets.common.controls import PlainLabel, button, choice_box, tooltip
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.common.table import copy_table
@@ -53,9 +39,8 @@ class ComparePage(Page):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        # Both are made once in the background, and serve until a side changes.
-        self._found: SegmentationReader | None = None
-        self._truth: SegmentationReader | None = None
+        self._sides: Sides | None = None
+        """They serve until one of them changes."""
         self._build()
         self._connect()
 
@@ -65,9 +50,8 @@ class ComparePage(Page):
         self.reference = ReferenceChooser(workspace)
         self.worker = WorkerChooser(workspace)
         self.area = AreaChooser(workspace)
-        self.target = QComboBox()
-        self.target.addItems(["automatic", *TARGETS])
-        self.target.setToolTip(tooltip(SETTINGS["target"].help))
+        targets = {target: target or "automatic" for target in (None, *TARGETS)}
+        self.target = choice_box(targets, SETTINGS["target"].help)
         self.status = PlainLabel()
         self.status.setMinimumHeight(3 * self.fontMetrics().lineSpacing() + 6)
         self.scores = ScorePanel()
@@ -111,8 +95,8 @@ class ComparePage(Page):
             signal.connect(self._refresh)
 
     def _refresh(self) -> None:
-        self._found = self._truth = None
-        self.reference.setEnabled(self.worker.annotation is None)
+        self._sides = None
+        self.reference.setEnabled(self.worker.currentData() is None)
         self._compare()
         self._rank()
 
@@ -121,77 +105,37 @@ class ComparePage(Page):
             self.cancel("compare")
             self.errors.rest()
             return
-        work, grid = self.workspace.work, grid_for(self.workspace, self.reference.source.layer)
-        fused = work.result if work is not None else None
-        target = self._target()
-        has_classes = bool(fused and fused.class_names and self.result.layer is None)
-        self.tabs.setTabVisible(self.tabs.indexOf(self.classes), has_classes)
-        if not self._truth and (annotation := self.worker.annotation):
-            self._truth = cache(lambda: Segmentation(annotation()[0]))
-        if grid and not self._truth and (read := self.reference.reader(grid)):
-            self._truth = segmentation_reader(read, target, reference=True)
-        if grid and not self._found and (read := self._result_reader(grid)):
-            self._found = segmentation_reader(read, target, reference=False)
-            if self.result.layer is None:  # A fusion's lone label is one object, and no mask.
-                self._found = cache(lambda: Segmentation(read()))
-        truth, found = self._truth, self._found
-        if grid is None or truth is None:
+        grid = grid_for(self.workspace, self.reference.source.layer)
+        sides = self._sides = self._sides or self._choose_sides(grid)
+        self.tabs.setTabVisible(self.tabs.indexOf(self.classes), sides.has_classes)
+        if grid is None or not sides.has_reference:
             self.methods.set_criteria(None)
             self._clear(
                 "Choose a reference that you trust: labels, a mask, a skeleton or a worker."
             )
             return
-        criteria = self._criteria(truth, grid)
-        self.methods.set_criteria(criteria)
-        if found is None:
+        area = self.area.reader(grid)
+        self.methods.set_criteria(partial(sides.criteria, area))
+        if not sides.has_result:
             self._clear("Fuse first, or choose a layer as the result.")
             return
-        coverage = None if fused is None else fused.coverage
-        job = self.workspace.project.snapshot() if has_classes and criteria.classes else None
-
-        def compare() -> ErrorMap:
-            classes = current_result(job.images[job.current]).class_image if job else None
-            return find_errors(found(), criteria, coverage, classes)
-
         self.scores.setEnabled(False)
-        self.run("compare", compare, lambda error_map: self._show(error_map, grid), self._clear)
+        show = partial(self._show, sides, grid)
+        self.run("compare", partial(sides.errors, area), show, self._clear)
 
-    def _target(self) -> Target | None:
-        work, chosen = self.workspace.work, self.target.currentIndex()
-        if chosen:
-            return TARGETS[chosen - 1]
-        if work and work.result:
-            return work.result.parameters.target
-        crowds = self.workspace.target
-        return crowds if self.worker.annotation and crowds != "auto" else None
-
-    def _criteria(self, truth: SegmentationReader, grid: PixelGrid) -> Criteria:
-        work, area = self.workspace.work, self.area.reader(grid)
-        width = work.result.model.membrane_width if work and work.result else None
-        given, spacing = self.workspace.job.spacing, None
-        with suppress(InputError):  # Distances stay in pixels until a voxel's depth is known.
-            spacing = spacing_for(work.image, given) if work else given
-        region = work.region if work else None
-        classes = work.reference_classes if work else None
-        if annotation := self.worker.annotation:
-            chosen, region, classes = area, None, None
-
-            def area() -> Mask:
-                return annotation()[1] & (True if chosen is None else chosen())
-
-        return Criteria(
-            truth, region, area and cache(area), self._target(), width, spacing, classes
+    def _choose_sides(self, grid: PixelGrid | None) -> Sides:
+        result, reference = (
+            None if grid is None or layer is None else grid.raster(layer)
+            for layer in (self.result.layer, self.reference.source.layer)
+        )
+        analysis = self.workspace.project.analysis()
+        return analysis.sides(
+            result, reference, self.worker.currentData(), self.target.currentData()
         )
 
-    def _result_reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
-        work = self.workspace.work
-        if self.result.layer is not None:
-            return grid.raster(self.result.layer)
-        return None if work is None or work.cells is None else work.cells.copy
-
-    def _show(self, error_map: ErrorMap, grid: PixelGrid) -> None:
-        caveat = self.worker.caveat if self.result.layer is None else ""
-        self.status.setText(f"{error_map.scores.basis} {caveat}".strip())
+    def _show(self, sides: Sides, grid: PixelGrid, error_map: ErrorMap) -> None:
+        caveat = f" The fusion includes {sides.worker}, which flatters these scores."
+        self.status.setText(error_map.scores.basis + caveat * sides.is_flattered)
         self.scores.show_scores(error_map.scores)
         self.classes.show_scores(error_map.scores)
         self.scores.setEnabled(True)

@@ -1,16 +1,16 @@
 """Two tabs of Compare: the errors, and every method side by side."""
 
 import threading
-from functools import partial
+from collections.abc import Callable
 
 import pandas as pd
 from qtpy.compat import isalive
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QWidget
 
-from napari_iastaple.evaluation.error_maps import Criteria, ErrorMap
 from napari_iastaple.evaluation.scores import MEASURES, RANK_DIFFERENCE
 from napari_iastaple.plugin.styles import GREEN, PINK, SKY_BLUE, VERMILION, YELLOW, classes
+from napari_iastaple.project.sides import Criteria, ErrorMap
 from napari_iastaple.reports.methods import MethodResult, fuse_with_each_method, method_table
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
 from napari_iastaple.widgets.common.plot import Legend
@@ -21,7 +21,7 @@ from napari_iastaple.widgets.state.workspace import Workspace
 ERRORS = "errors"
 WRONG_CELLS, WRONG_PIXELS, NOTHING = "wrong cells", "wrong pixels", "nothing"
 
-# In the order of the values that `find_errors` paints. Both pictures share one colormap.
+# In the order of the values that `paint_errors` paints. Both pictures share one colormap.
 _COLOURS = VERMILION, SKY_BLUE, YELLOW, PINK, GREEN, "#ffffffc0", "#000000a0"
 _LEGENDS = {
     WRONG_CELLS: ("merge", "split", "missed", "extra", "misplaced", "reference"),
@@ -74,8 +74,7 @@ class ErrorList(QWidget):
         picture = error_map.wrong_cells if painting == WRONG_CELLS else error_map.wrong_pixels
         top, left, bottom, _ = grid.image_box((0, 0, 1, 1))
         style = {**classes(ERRORS, *_COLOURS), "opacity": 0.85}
-        layers.show(ERRORS, "image", picture, origin=(top, left), step=bottom - top, **style)
-        layers.set_visible(ERRORS, True)
+        layers.show_picture(ERRORS, picture, origin=(top, left), step=bottom - top, **style)
 
     def _visit(self, key: int) -> None:
         if self._error_map is not None and self._grid is not None:
@@ -112,7 +111,7 @@ class MethodList(QWidget):
         super().__init__()
         self._workspace = workspace
         self._methods: list[MethodResult] = []
-        self._criteria: Criteria | None = None
+        self._criteria: Callable[[], Criteria] | None = None
         self._stops: list[threading.Event] = []
         self.start = button("Run all methods", self._toggle)
         self.annotated = QCheckBox("Annotated area only")
@@ -138,7 +137,7 @@ class MethodList(QWidget):
         self.destroyed.connect(lambda: _stop(stops))
         self.set_criteria(None)
 
-    def set_criteria(self, criteria: Criteria | None) -> None:
+    def set_criteria(self, criteria: Callable[[], Criteria] | None) -> None:
         self._criteria = criteria
         self.start.setEnabled(bool(self._stops or (criteria and self._workspace.job.crowd.tasks)))
         self._score()
@@ -187,9 +186,12 @@ class MethodList(QWidget):
             background.cancel(key)
             self.table.set_frame(None)
             return
-
-        score = partial(method_table, methods, criteria, annotated)
-        background.run(key, score, self.table.set_frame, owner=self)
+        background.run(
+            key,
+            lambda: method_table(methods, criteria(), annotated),
+            self.table.set_frame,
+            owner=self,
+        )
 
 
 def _stop(runs: list[threading.Event]) -> None:

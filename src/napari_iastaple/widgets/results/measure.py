@@ -99,7 +99,7 @@ class MeasurePage(Page):
         self.column = QComboBox()
         narrow(self.column)
         self.colour = QCheckBox("Colour the cells")
-        self.histogram, self.legend = Histogram(150), Legend()
+        self.histogram, self.legend = Histogram(), Legend()
         self._key = QStackedWidget()
         self._key.addWidget(self.histogram)
         self._key.addWidget(self.legend)
@@ -158,8 +158,7 @@ class MeasurePage(Page):
             self._clear("")
 
     def _measure(self) -> None:
-        work = self.workspace.work
-        if work is None or work.result is None:
+        if self.workspace.result is None:
             self._refuse("Fuse first, and the cells are measured here.")
             return
         project = self.workspace.project.frozen()
@@ -280,8 +279,9 @@ class MeasurePage(Page):
             inside = np.pad(inside, [(0, 0)] * len(slices) + [(2, 2)] * 2)
             rim = (dilated(dilated(inside)) & ~inside).astype(np.uint8)
             origin = rows.start - 2, columns.start - 2
-            layers.show(SELECTED, "image", rim, origin=origin, **classes(SELECTED, "#ffffff"))
-        layers.set_visible(SELECTED, box is not None)
+            layers.show_picture(SELECTED, rim, origin=origin, **classes(SELECTED, "#ffffff"))
+        else:
+            layers.set_visible(SELECTED, False)
 
     def _mark(self) -> None:
         table = self._measured

@@ -5,12 +5,10 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
-from napari_iastaple.errors import InputError, OptionError
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.widgets.common import dialogs
 from napari_iastaple.widgets.common.controls import button, stack
 from napari_iastaple.widgets.data.question import Question
-from napari_iastaple.widgets.state.background import explain
 from napari_iastaple.widgets.state.workspace import Workspace
 
 
@@ -35,25 +33,15 @@ class NewImages(QWidget):
     def add(self, paths: list[Path], axes: str | None = None) -> None:
         workspace, project = self._workspace, self._workspace.project
 
-        def read() -> list[ImageSource] | OptionError:
-            try:
-                return project.analysis().read_new_images(paths, axes)
-            except OptionError as error:
-                return error
-
-        def start(images: list[ImageSource] | OptionError) -> None:
+        def start(images: list[ImageSource]) -> None:
             self.question.hide()
-            if isinstance(images, OptionError):
-                self.question.ask_axes(images, partial(self.add, paths))
-            elif workspace.project is project:
-                try:
-                    self._added = set(project.add_images(images))
-                except InputError as error:
-                    workspace.report_error(explain(error))
-                else:
-                    workspace.fuse()
+            if workspace.project is project:
+                self._added = set(project.add_images(images))
+                workspace.fuse()
 
-        workspace.background.run("add images", read, start, owner=self)
+        read = partial(project.analysis().read_new_images, paths, axes)
+        ask = partial(self.question.ask_axes, partial(self.add, paths))
+        workspace.background.run("add images", read, start, owner=self, on_question=ask)
 
     def _ask(self) -> None:
         if paths := dialogs.ask_files(self, "Choose the new images", dialogs.IMAGE_FILTER):

@@ -1,41 +1,44 @@
 """Choosing the reference and the area, and reading layers onto the compared pixels."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QComboBox, QHBoxLayout, QWidget
-from scipy.ndimage import affine_transform
+from qtpy.QtWidgets import QComboBox, QWidget
 
-from napari_iastaple.errors import InputError
-from napari_iastaple.evaluation.reference import as_cells, check_shapes
+from napari_iastaple.errors import InputError, size_text
 from napari_iastaple.io.annotations.options import ReadingOptions
-from napari_iastaple.io.inputs import as_classes, as_reference
 from napari_iastaple.model.arrays import Array, Mask, Shape
 from napari_iastaple.model.crowd import Outline
-from napari_iastaple.model.result import ClassImage
+from napari_iastaple.model.job import ImageWork
+from napari_iastaple.plugin.drawing import segments
 from napari_iastaple.plugin.layers import (
     Drawing,
     full_size,
     inside_outlines,
     plane_to_world,
-    read_mask,
-    ring_of,
     transform,
 )
 from napari_iastaple.plugin.styles import GREEN
 from napari_iastaple.widgets.canvas.layers import Bounds
-from napari_iastaple.widgets.common.controls import button, disconnect_on_close, narrow, tooltip
+from napari_iastaple.widgets.common.controls import (
+    button,
+    disconnect_on_close,
+    line_up,
+    narrow,
+    tooltip,
+)
 from napari_iastaple.widgets.common.dialogs import ask_file
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
 from napari_iastaple.widgets.state.workspace import Workspace
 
-_AREA_SHAPES = ("rectangle", "polygon", "ellipse")
-_SETTLED = ReadingOptions(mask_kind="labels")
+_AS_LABELS = ReadingOptions(mask_kind="labels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,29 +62,16 @@ class PixelGrid:
 
     def raster(self, layer: Any) -> Callable[[], Array]:
         """The layer's plane or volume. One with a place of its own is resampled, 0 beyond it."""
-        data, name, rgb = full_size(layer), layer.name, getattr(layer, "rgb", False)
-        frame, own = self._frame(layer), plane_to_world(layer)
-        to_layer = np.linalg.inv(own) @ self.to_world
-        if len(self.shape) == 3:
-            workspace = self.workspace
-            drawing = Drawing.of(layer, workspace.layers.borrowed, workspace.project.images)
-            return lambda: drawing.resampled(np.array(drawing.data[frame]), self.shape)
+        drawing, frame = self._drawing(layer), self._frame(layer)
 
         def read() -> Array:
-            plane = np.array(data[frame])
-            plane = plane[..., :3].max(axis=-1) if rgb else plane
-            # A file of the right size that was opened without the image's scale still fits it.
-            unplaced = plane.shape == self.shape and np.allclose(own, np.eye(3))
-            if not (unplaced or np.allclose(to_layer, np.eye(3), atol=1e-4)):
-                return affine_transform(
-                    plane, to_layer, output_shape=self.shape, order=0, mode="grid-constant"
-                )
-            if plane.shape != self.shape:
+            plane = np.array(drawing.data[frame])
+            if drawing.has_other_size(self.shape):
                 raise InputError(
-                    f"The layer “{name}” is {plane.shape[1]} × {plane.shape[0]} pixels, but "
-                    f"{self.shape[1]} × {self.shape[0]} are needed for this comparison."
+                    f"The layer “{drawing.name}” is {size_text(plane.shape)}, but "
+                    f"{size_text(self.shape)} are needed for this comparison."
                 )
-            return plane
+            return drawing.resampled(plane, self.shape)
 
         return read
 
@@ -90,20 +80,15 @@ class PixelGrid:
         if not isinstance(layer, Shapes):
             read = self.raster(layer)
             return lambda: read() != 0
-        if len(self.shape) == 3:
-            images, current = self.workspace.project.images, self.workspace.job.current
-            drawing = Drawing.of(layer, self.workspace.layers.borrowed, images)
-            return lambda: read_mask(drawing, images).get(current, np.zeros(self.shape, np.bool_))
-        to_grid, frame = np.linalg.inv(self.to_world) @ plane_to_world(layer), self._frame(layer)
-        rings = [
-            transform(to_grid, ring_of(kind, points))
-            for points, kind in zip(layer.data, layer.shape_type, strict=True)
-            if kind in _AREA_SHAPES and np.allclose(points[0, :-2], frame)
-        ]
-        return lambda: self._inside(rings)
+        frame = self._frame(layer)
+        here = [np.allclose(points[0, : len(frame)], frame) for points in layer.data]
+        shapes, kinds = (list(compress(each, here)) for each in (layer.data, layer.shape_type))
+        drawing = replace(self._drawing(layer), data=shapes, shape_types=kinds, time=None)
+        return lambda: drawing.masks(self.shape).get(0, np.zeros(self.shape, np.bool_))
 
     def lasso(self, world_points: Array) -> Callable[[], Mask]:
-        return lambda: self._inside([transform(np.linalg.inv(self.to_world), world_points)])
+        ring = transform(np.linalg.inv(self.to_world), world_points)
+        return partial(inside_outlines, [Outline(ring[:, ::-1] + 0.5)], self.shape)
 
     def view(self) -> Callable[[], Mask]:
         box = _transformed(self.workspace.layers.view_box(), np.linalg.inv(self.to_image))
@@ -117,8 +102,14 @@ class PixelGrid:
 
         return read
 
-    def _inside(self, rings: Sequence[Array]) -> Mask:
-        return inside_outlines([Outline(ring[:, ::-1] + 0.5) for ring in rings], self.shape)
+    def _drawing(self, layer: Any) -> Drawing:
+        drawing = Drawing.of(layer, self.workspace.layers.borrowed, self.workspace.project.images)
+        own = plane_to_world(layer)
+        # A file of the right size that was opened without the image's scale still fits it.
+        fits = drawing.shape_types is None and drawing.data.shape[-2:] == self.shape[-2:]
+        if fits and np.allclose(own, np.eye(3)):
+            return replace(drawing, to_image=own)
+        return replace(drawing, to_image=np.linalg.solve(self.to_world, own))
 
     def _frame(self, layer: Any) -> tuple[int, ...]:
         """Which plane of a stack is meant: the job's current image, or else the one on show."""
@@ -156,23 +147,11 @@ class ReferenceChooser(QWidget):
         self.source = WatchedPicker(workspace, (Labels, Image), "none")
         self.open = button("Open…", self._open, "Read labels, a mask or a skeleton from a file.")
         self.clear = button("Clear", self._clear, "Take the reference out of the project.")
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for widget in (self.source, self.open, self.clear):
-            layout.addWidget(widget, int(widget is self.source))
+        line_up(self, self.source, self.open, self.clear, stretch=self.source)
         self.source.changed.connect(self._on_layer)
         workspace.image_changed.connect(self._on_image)
         workspace.reference_changed.connect(self._announce)
         self._announce()
-
-    def reader(self, grid: PixelGrid) -> Callable[[], Array] | None:
-        work = self._workspace.work
-        if work is None:
-            read, options = grid.raster(self.source.layer), self._workspace.project.reading_options
-            return lambda: as_reference(read(), "The reference", options)[0]
-        reference = work.reference
-        return None if reference is None else lambda: reference
 
     def _announce(self) -> None:
         work = self._workspace.work
@@ -194,7 +173,7 @@ class ReferenceChooser(QWidget):
         if layer is not None and self._workspace.work is not None:
             grid = grid_for(self._workspace, layer)
             assert grid is not None
-            self._adopt(grid.raster(layer), f"The layer “{layer.name}”")
+            self._adopt(grid.raster(layer))
         else:
             self._workspace.background.cancel(id(self))
             self._announce()
@@ -208,38 +187,33 @@ class ReferenceChooser(QWidget):
         if path is None:
             return
         self.source.forget()
-        self._adopt(lambda: path, str(path))
+        self._adopt(lambda: path)
 
     def _clear(self) -> None:
         self.source.forget()
         self._workspace.background.cancel(id(self))
         self._workspace.project.set_reference(None)
 
-    def _adopt(self, read: Callable[[], object], name: str) -> None:
+    def _adopt(self, read: Callable[[], Array | Path]) -> None:
+        project = self._workspace.project.frozen()
+
+        def convert() -> ImageWork:
+            project.set_reference(read())
+            return project.job.images[project.job.current]
+
+        self._workspace.background.run(id(self), convert, self._install, self._refuse, self)
+
+    def _install(self, read: ImageWork) -> None:
+        """A layer also announces a change when it is merely drawn again."""
         workspace, work = self._workspace, self._workspace.work
-        assert work is not None
-        target = workspace.target
-        options = workspace.project.reading_options.for_target(target)
-
-        def convert() -> tuple[Array, Mask | None, ClassImage | None] | None:
-            given = read()
-            values, seen = as_reference(given, name, options)
-            labels = as_cells(values, target, name)
-            check_shapes({name: labels.shape, work.image.name: work.image.shape})
-            same = work.reference is not None and np.array_equal(labels, work.reference)
-            classes = as_classes(given, name, options) if options.mask_kind == "classes" else None
-            return None if same and not classes else (labels, seen, classes)
-
-        def install(reference: tuple[Array, Mask | None, ClassImage | None] | None) -> None:
-            if reference is None:
-                self._announce()
-            else:
-                workspace.report("")
-                workspace.project.set_reference(*reference[:2], options=_SETTLED)
-                if classes := reference[2]:
-                    workspace.project.set_reference_classes(classes)
-
-        workspace.background.run(id(self), convert, install, self._refuse, self)
+        same = work and np.array_equal(np.asarray(read.reference), np.asarray(work.reference))
+        if same and not read.reference_classes:
+            self._announce()
+            return
+        workspace.report("")
+        workspace.project.set_reference(read.reference, read.region, options=_AS_LABELS)
+        if read.reference_classes:
+            workspace.project.set_reference_classes(read.reference_classes)
 
     def _refuse(self, message: str) -> None:
         self.source.forget()
@@ -255,38 +229,24 @@ class WorkerChooser(QComboBox):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self.annotation: Callable[[], tuple[Array, Mask]] | None = None
-        """Gives the worker's labels and the area that they annotated, in the background."""
         narrow(self)
         self.setToolTip(tooltip("Take one worker's outlines as the reference."))
-        self.activated.connect(self._announce)
+        self.activated.connect(self.changed)
         for signal in workspace.crowd_changed, workspace.exclusions_changed:
             signal.connect(self._fill)
         self._fill()
 
-    @property
-    def caveat(self) -> str:
-        work, worker = self._workspace.work, self.currentData()
-        if work is None or work.result is None or worker not in set(work.result.workers.worker):
-            return ""
-        return f"The fusion includes {worker}, which flatters these scores."
-
     def _fill(self) -> None:
-        chosen, workers = self.currentData(), self._workspace.job.crowd.workers
+        chosen = self.currentData()
+        workers = self._workspace.job.crowd.workers if self._workspace.work else ()
         self.clear()
         self.addItem("nobody")
         for worker in workers:
             self.addItem(worker, worker)
         self.setCurrentIndex(workers.index(chosen) + 1 if chosen in workers else 0)
-        self.setEnabled(bool(workers and self._workspace.work))
+        self.setEnabled(bool(workers))
         if chosen is not None:
-            self._announce()
-
-    def _announce(self) -> None:
-        analysis, worker = self._workspace.project.analysis(), self.currentData()
-        read = cache(partial(analysis.worker_annotation, worker))
-        self.annotation = read if worker is not None and analysis.job.images else None
-        self.changed.emit()
+            self.changed.emit()
 
 
 WHOLE, VIEW, DRAWN, LAYER = AREAS = "whole image", "current view", "drawn region", "a layer"
@@ -313,10 +273,7 @@ class AreaChooser(QWidget):
         )
         self.source = WatchedPicker(workspace, (Shapes, Labels, Image), "choose shapes or a mask")
         self.redraw = button("Draw again", self._begin, "Drag around the part to compare.")
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self.choice, self.source, self.redraw):
-            layout.addWidget(widget, 1)
+        line_up(self, self.choice, self.source, self.redraw)
         self.choice.currentTextChanged.connect(self._on_choice)
         self.source.changed.connect(self.changed)
         workspace.layers.deleted.connect(self._on_deleted)
@@ -393,11 +350,6 @@ class AreaChooser(QWidget):
     def _outline(self, world_points: Array) -> Any:
         layers = self._workspace.layers
         points = transform(np.linalg.inv(layers.to_world), world_points)
-        edges = np.stack([points, np.roll(points, -1, axis=0) - points], axis=1)
-        layer = layers.show(
-            _REGION, "vectors", edges, edge_color=GREEN, vector_style="line", opacity=1
-        )
-        # About two screen pixels, whatever the zoom.
-        pixel = np.linalg.norm(layers.to_world[:2, 0])
-        layer.edge_width = 2 / self._workspace.viewer.scene.camera.zoom / pixel
+        layer = layers.show_lines(_REGION, segments(np.r_[points, points[:1]]), GREEN)
+        layer.edge_width = 2 * layers.screen_pixel
         return layer

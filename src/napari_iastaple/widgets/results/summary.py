@@ -3,21 +3,25 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from qtpy.QtCore import QRegularExpression, Qt
 from qtpy.QtGui import QRegularExpressionValidator
-from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QLineEdit, QWidget
+from qtpy.QtWidgets import QCheckBox, QLabel, QLineEdit, QWidget
 
-from napari_iastaple.editing.corrections import current_result
 from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import count, some_of
-from napari_iastaple.evaluation.filtering import filtered_result
 from napari_iastaple.io.exports.kinds import EXPORTS, KINDS, TRAINERS, TRAINING_CELLS
-from napari_iastaple.io.images.sources import movies_in
 from napari_iastaple.model.arrays import Spacing
-from napari_iastaple.model.job import Job
+from napari_iastaple.project.analysis import Analysis
 from napari_iastaple.widgets.common import dialogs
-from napari_iastaple.widgets.common.controls import PlainLabel, button, heading, row, stack, tooltip
+from napari_iastaple.widgets.common.controls import (
+    PlainLabel,
+    button,
+    choice_box,
+    heading,
+    row,
+    stack,
+    tooltip,
+)
 from napari_iastaple.widgets.common.page import Page
 from napari_iastaple.widgets.results.cell_filter import CellFilterForm
 from napari_iastaple.widgets.results.new_images import NewImages
@@ -59,8 +63,8 @@ class SummaryPage(Page):
         project = self.workspace.project
         self.report.setEnabled(project.job.fused)
         self.pseudonyms.setVisible(not project.job.draft_alone)
-        job, outdated = project.snapshot(), project.outdated
-        self.run("describe", lambda: _describe(job, outdated), self._show)
+        analysis, outdated = project.frozen().analysis(), project.outdated
+        self.run("describe", lambda: _describe(analysis, outdated), self._show)
 
     def _show(self, lines: list[str]) -> None:
         self.headline.setText(lines[0])
@@ -82,16 +86,13 @@ class SummaryPage(Page):
         self.run(f"report {path}", write, lambda _: self.workspace.report(f"Wrote {path}."))
 
 
-def _describe(job: Job, outdated: bool) -> list[str]:
+def _describe(analysis: Analysis, outdated: bool) -> list[str]:
     """A headline, and then short sentences on the cells that an export would hold."""
+    job = analysis.job
     results = [work.result for work in job.images if work.result]
     if not results:
         return ["No result yet", "Choose the data, and fuse it."]
-    tables, left_out = [], 0
-    for whole in (current_result(work) for work in job.images if work.result):
-        tables.append(filtered_result(whole, job.cell_filter).cell_table)
-        left_out += len(whole.cell_table) - len(tables[-1])
-    table = pd.concat(tables)
+    table, left_out = analysis.kept_cells()
     workers = {worker for result in results for worker in result.workers.worker}
     headline = count(len(table), results[0].noun)
     lines = [
@@ -146,10 +147,8 @@ class ExportForm(QWidget):
         for key, kind in TRAINERS.items():
             self.boxes[key].setText(kind.title)
             self.boxes[key].toggled.connect(self._offer_training_cells)
-        self.training_cells = QComboBox()
-        for choice, title in TRAINING_CELLS.items():
-            self.training_cells.addItem(title, choice)
-        self.training_cells.setToolTip(tooltip("Which cells to train on. The rest are left out."))
+        tip = "Which cells to train on. The rest are left out."
+        self.training_cells = choice_box(TRAINING_CELLS, tip)
         self.training_cells.setEnabled(False)
         self.pixel_size = PixelSize(workspace)
         trainers = row(training, self.training_cells, stretch=training), row(coco, yolo)
@@ -162,11 +161,10 @@ class ExportForm(QWidget):
 
     def _offer_formats(self) -> None:
         """Tick the usual files that suit the job. The user's ticks stay while that holds."""
-        work = self._workspace.work
-        packed = bool(work and work.result and work.result.parameters.kind.packed)
-        movie = bool(movies_in(self._workspace.project.images))
+        result, movie = self._workspace.result, bool(self._workspace.movies)
+        packed = bool(result and result.parameters.kind.packed)
         for key, box in self.boxes.items():
-            fits = EXPORTS[key].holds_volumes or self._workspace.layers.depth is None
+            fits = EXPORTS[key].holds_volumes or not self._workspace.layers.volume
             unfit = "This format cannot hold a volume."
             if key == "tracks":
                 fits, unfit = movie, "This format needs a movie."
@@ -253,7 +251,7 @@ class PixelSize(QWidget):
 
     def _follow(self) -> None:
         given, own = self._workspace.job.spacing, self._own()
-        volume = self._workspace.layers.depth is not None
+        volume = self._workspace.layers.volume
         self._depth_row.setVisible(volume)
         if given != self._typed():
             depth, height, width = _texts(given)

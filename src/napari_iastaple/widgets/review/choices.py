@@ -1,15 +1,15 @@
 """One suspect place at a time: the cell as it is, and what it might be instead."""
 
 from functools import partial
-from html import escape
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QCheckBox, QGridLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QVBoxLayout, QWidget
 
 from napari_iastaple.editing.alternatives import Alternative, reason_for
 from napari_iastaple.editing.queue import SUSPECT_CLASS
 from napari_iastaple.errors import count
-from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
+from napari_iastaple.widgets.common.controls import PlainLabel, button, line_up, row, tooltip
+from napari_iastaple.widgets.common.plot import Legend
 from napari_iastaple.widgets.review.pictures import CloseUp, PictureButton, colours_of
 from napari_iastaple.widgets.state.review import ReviewSession
 
@@ -91,9 +91,9 @@ class Choices(QWidget):
             self._show()
 
     def _show(self) -> None:
-        session = self._session
+        session, worded = self._session, self._session.workspace.worded
         editor, entry, box = session.editor, session.focus, session.focus_window
-        self.caption.setText(self._caption())
+        self.caption.setText(worded(self._caption()))
         self._hint.setVisible(session.workspace.movie is None)  # The frames need its room.
         for picture in self.alternatives:
             picture.show_picture(None)
@@ -108,10 +108,11 @@ class Choices(QWidget):
             self.keep.show_picture(close_up.picture(side=True), text)
             offers = zip(self.alternatives, CHOICE_KEYS, session.alternatives or (), strict=False)
             for picture, key, offer in offers:
-                text = f"{offer.title} ({key})\n{_credit(offer)}"
+                title = offer.title if offer.class_name else worded(offer.title)
+                text = f"{title} ({key})\n{_credit(offer)}"
                 colours = colours_of(offer, session.workspace.class_layers.colours)
                 picture.show_picture(close_up.picture(offer.patch, side=True), text, colours)
-                picture.setToolTip(tooltip("\n".join([offer.title, ", ".join(offer.workers)])))
+                picture.setToolTip(tooltip("\n".join([title, ", ".join(offer.workers)])))
             if not session.alternatives:
                 waiting = session.alternatives is None
                 self.alternatives[0].show_picture(None, "…" if waiting else "Nothing else to offer")
@@ -162,20 +163,15 @@ class WorkerLegend(QWidget):
         self.switch.setToolTip(tooltip("Show the workers' own outlines of this cell."))
         self.switch.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.switch.toggled.connect(self._display.set_workers_shown)
-        self.names = QLabel()
-        self.names.setTextFormat(Qt.TextFormat.RichText)
-        self.names.setWordWrap(True)
-        self.names.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        stack(self, row(self.switch, self.names, stretch=self.names))
+        self.names = Legend()
+        line_up(self, self.switch, self.names, stretch=self.names)
         self._display.outlines_found.connect(self._name)
 
     def _name(self) -> None:
         colours = self._display.colours if self.switch.isChecked() else {}
-        names = (
-            f'<span style="color: {colour}">■</span>&nbsp;{escape(name)}'
-            for name, colour in colours.items()
-        )
-        self.names.setText(" ".join(names) or "nobody" * self.switch.isChecked())
+        self.names.set_keys((colour, name) for name, colour in colours.items())
+        if self.switch.isChecked() and not colours:
+            self.names.setText("nobody")
 
 
 def _credit(offer: Alternative) -> str:

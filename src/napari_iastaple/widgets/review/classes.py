@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QPushButton, QSizePol
 from superqt import QElidingLabel
 
 from napari_iastaple.plugin.styles import class_colours
-from napari_iastaple.widgets.common.controls import button, row, stack
+from napari_iastaple.widgets.common.controls import button, hide_if, line_up, stack
 from napari_iastaple.widgets.state.review import ReviewSession
 
 CLASS_KEYS = "1234567"
@@ -26,20 +26,19 @@ class InnerChooser(QWidget):
         self.choice = QComboBox()
         self.choice.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.choice.activated.connect(lambda: workspace.select_inner(self.choice.currentData()))
-        stack(self, row(QLabel("Correct"), self.choice, stretch=self.choice))
+        line_up(self, QLabel("Correct"), self.choice, stretch=self.choice)
         session.restarted.connect(self._fill)
         self._fill()
 
     def _fill(self) -> None:
-        work, inner = self._workspace.work, self._workspace.inner
-        names = list(work.result.inner) if work and work.result else []
+        result, inner = self._workspace.result, self._workspace.inner
+        names, cells = list(result.inner) if result else [], self._workspace.worded("the cells")
         self.choice.clear()
-        self.choice.addItem("the cells")
+        self.choice.addItem(cells)
         for name in names:
-            self.choice.addItem(f"{name}, inside the cells", name)
+            self.choice.addItem(f"{name}, inside {cells}", name)
         self.choice.setCurrentIndex(names.index(inner) + 1 if inner else 0)
-        if not names or self.parent():
-            self.setHidden(not names)
+        hide_if(self, not names)
 
 
 class ClassBar(QWidget):
@@ -86,14 +85,13 @@ class ClassBar(QWidget):
             self.buttons = {
                 name: self._add(at, name, colours[name]) for at, name in enumerate(names)
             }
-        if not names or self.parent():
-            self.setHidden(not names)
+        hide_if(self, not names)
         self.listen(self._listening)
         self._show()
 
     def _add(self, place: int, name: str, colour: str) -> QPushButton:
         key = f" ({CLASS_KEYS[place]})" if place < len(CLASS_KEYS) else ""
-        tip = f"Make the selected cell {name}, and accept it{key}."
+        tip = f"Make the selected one {name}, and accept it{key}."
         choice = button(name.replace("&", "&&") + key, partial(self._set, name), tip)
         swatch = QPixmap(10, 10)
         swatch.fill(QColor(colour))
@@ -115,7 +113,9 @@ class ClassBar(QWidget):
         for name, choice in self.buttons.items():
             choice.setChecked(found is not None and found.name == name)
         if editor is None or found is None:
-            self.votes.setText("Click a cell to see or set its class.")
+            self.votes.setText(
+                self._session.workspace.worded("Click a cell to see or set its class.")
+            )
             return
         sure = "set by you" if cell in editor.work.classes else f"{found.probability:.0%} sure"
         verdict = f"{found.name}, {sure}" if found.name else "No class"

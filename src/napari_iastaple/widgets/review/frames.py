@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QHBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_iastaple.editing.patches import among, locate
 from napari_iastaple.errors import InputError
 from napari_iastaple.model.arrays import Window, box_of
 from napari_iastaple.model.job import ImageWork
 from napari_iastaple.plugin.styles import TRACKS
-from napari_iastaple.widgets.common.controls import button, row, stack, tooltip
+from napari_iastaple.widgets.common.controls import button, hide_if, line_up, tooltip
 from napari_iastaple.widgets.review.lines import trace_cells
 from napari_iastaple.widgets.review.pictures import Picture, PictureButton, frame_picture
 from napari_iastaple.widgets.state.review import ReviewSession
@@ -29,13 +29,10 @@ class FrameStrip(QWidget):
         super().__init__()
         self._session, workspace = session, session.workspace
         self.pictures = [PictureButton(lines=1, least_height=78) for _ in _STEPS]
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(3)
+        line_up(self, *self.pictures)
         for step, picture in zip(_STEPS, self.pictures, strict=True):
             picture.setToolTip(tooltip("Yellow cells are linked. Click to go to this frame."))
             picture.clicked.connect(lambda _=False, step=step: self._go(step))
-            layout.addWidget(picture)
         for signal in (
             session.restarted,
             session.offered,
@@ -52,8 +49,7 @@ class FrameStrip(QWidget):
     def _renew(self) -> None:
         session, workspace = self._session, self._session.workspace
         editor, movie, now = session.editor, workspace.movie, workspace.job.current
-        if movie is None or self.parent():
-            self.setHidden(movie is None)
+        hide_if(self, movie is None)
         cell = 0 if workspace.inner else workspace.cell
         box = session.focus_window
         if editor is not None and cell:
@@ -129,7 +125,7 @@ class LinkBar(QWidget):
         widgets = self.link, self.cut, self.undo, self.redo, self.switch
         for widget in widgets:
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        stack(self, row(*widgets))
+        line_up(self, *widgets)
         for signal in (session.restarted, links.changed, workspace.layers.changed):
             signal.connect(self._show_state)
         links.changed.connect(self._show_origin)
@@ -143,8 +139,7 @@ class LinkBar(QWidget):
 
     def _show_state(self) -> None:
         workspace, waiting = self._session.workspace, self._session.links.origin is not None
-        if workspace.movie is None or self.parent():
-            self.setHidden(workspace.movie is None)
+        hide_if(self, workspace.movie is None)
         self.link.setChecked(waiting)
         self.link.setText("Done" if waiting else "Link")
         self.switch.setChecked(workspace.layers.is_visible(TRACKS))

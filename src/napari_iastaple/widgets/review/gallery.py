@@ -51,7 +51,7 @@ class Gallery(QWidget):
             widget.setMinimumWidth(150)
         layout = self._layout = QVBoxLayout(self)
         layout.setContentsMargins(2, 2, 2, 2)
-        layout.addWidget(PlainLabel("Click each wrong yellow cell. A double click opens it."))
+        layout.addWidget(PlainLabel("Click each wrong yellow outline. A double click opens it."))
         layout.addWidget(row(self.correct, self.accept, stretch=self.accept))
         layout.addWidget(self.sheet, 1)
         layout.addStretch()
@@ -121,7 +121,9 @@ class Gallery(QWidget):
                 tile.picture, "✗ Wrong" if wrong else f"{entry.suspicion:.0%} suspicion"
             )
             tile.setChecked(wrong)
-            tile.setToolTip(tooltip(f"Cell {entry.cell}. {entry.reason}"))
+            tile.setToolTip(
+                tooltip(self._session.workspace.worded(f"Cell {entry.cell}. {entry.reason}"))
+            )
         for tile in self.tiles[len(self.entries) :]:
             tile.show_picture(None)
             tile.setChecked(False)

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QWidget
 from napari_iastaple.errors import count
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.styles import LEARNED, PINK, classes
-from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
+from napari_iastaple.widgets.common.controls import PlainLabel, button, line_up
 from napari_iastaple.widgets.review.overlay import TINT
 from napari_iastaple.widgets.state.review import ReviewSession
 
@@ -38,7 +38,7 @@ class Learning(QWidget):
         self.visit = button("Show ▶", self._visit, "Go to the next of the cells that changed.")
         for widget in (self.learn, self.visit):
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        stack(self, row(self.text, self.visit, self.learn, stretch=self.text))
+        line_up(self, self.text, self.visit, self.learn, stretch=self.text)
         self.setFixedHeight(2 * self.fontMetrics().lineSpacing() + 6)
         workspace.result_changed.connect(self._forget)
         workspace.fusion.finished.connect(self._compare)
@@ -82,10 +82,8 @@ class Learning(QWidget):
         self._show()
 
     def _draw(self) -> None:
-        layers, shown = self._session.workspace.layers, self._shown and self._picture is not None
-        if shown:
-            layers.show(LEARNED, "image", self._picture, opacity=TINT, **classes(LEARNED, PINK))
-        layers.set_visible(LEARNED, shown)
+        layers, picture = self._session.workspace.layers, self._picture if self._shown else None
+        layers.show_picture(LEARNED, picture, opacity=TINT, **classes(LEARNED, PINK))
 
     def _visit(self) -> None:
         assert self._changes is not None
@@ -112,6 +110,6 @@ class Learning(QWidget):
             text = f"Learning changed {count(changed, 'unreviewed cell')}, tinted pink."
         else:
             text = "Learning changed no cell, though walls may have moved a little."
-        self.text.setText(text)
+        self.text.setText(workspace.worded(text))
         self.learn.setVisible(offered)
         self.visit.setVisible(ready and not offered and self._picture is not None)

@@ -2,16 +2,16 @@
 
 import numpy as np
 from napari.layers import Labels as LabelsLayer
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject
 from scipy import ndimage
 from skimage.measure import find_contours
 
-from napari_iastaple.editing.editor import Editor
 from napari_iastaple.editing.patches import Patch
 from napari_iastaple.model.arrays import Array, Labels, Window, corner
+from napari_iastaple.plugin.drawing import segments
 from napari_iastaple.plugin.styles import BORDERS, SHOWN, SKY_BLUE, YELLOW
-from napari_iastaple.widgets.canvas.layers import Layers
 from napari_iastaple.widgets.state.review import ReviewSession
+from napari_iastaple.widgets.timers import delayed
 
 FOCUS = "cell in review"
 AS_IT_IS = YELLOW
@@ -56,21 +56,6 @@ def patched(labels: Labels, window: Window, patch: Patch) -> Labels:
     return labels
 
 
-def window_in_view(layers: Layers, editor: Editor, margin: float = 0) -> Window:
-    """What the camera sees of the cells, and `margin` times as much on each side."""
-    low, high = np.reshape(layers.view_box(), (2, 2))
-    extra = margin * (high - low)
-    ends = np.clip([np.floor(low - extra), np.ceil(high + extra)], 0, editor.cells.shape[-2:])
-    plane = tuple(slice(int(start), int(stop)) for start, stop in ends.T)
-    z = layers.slice_in_view
-    return plane if editor.cells.ndim == 2 else (slice(z or 0, (z or 0) + 1), *plane)
-
-
-def segments(path: Array) -> Array:
-    """A path as napari's vectors of start and step."""
-    return np.stack([path[:-1], np.diff(path, axis=0)], axis=1)
-
-
 def trace_cells(labels: Labels, window: Window, walls: bool, step: int = 1) -> Array:
     """Vectors round the cells of a window, on each slice. `labels` has every `step`-th pixel."""
     vectors = [np.zeros((0, 2, labels.ndim))]
@@ -95,9 +80,7 @@ class Borders(QObject):
         self._watched: LabelsLayer | None = None
         self._cleared: tuple[LabelsLayer, float] | None = None
         """The layer that was made transparent, and its opacity before."""
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._draw)
+        self._timer = delayed(self, self._draw)
         viewer = session.workspace.viewer
         events = viewer.scene.camera.events
         for event in (events.zoom, events.center, viewer.dims.events.ndisplay):
@@ -126,11 +109,7 @@ class Borders(QObject):
 
     def width(self, role: str) -> float:
         """The width of a layer's lines, in pixels of the image."""
-        return _WIDTHS[role] * self._screen_pixel()
-
-    def _screen_pixel(self) -> float:
-        scale = np.linalg.norm(self._layers.to_world[:2, :2], axis=0).mean()
-        return float(1 / (scale * self._session.workspace.viewer.scene.camera.zoom))
+        return _WIDTHS[role] * self._layers.screen_pixel
 
     def _follow_workers(self) -> None:
         shown = self._session.workspace.display.workers_shown
@@ -173,8 +152,8 @@ class Borders(QObject):
         flat = self._session.workspace.viewer.dims.ndisplay == 2
         if not (flat and layer.visible and layer.contour and layer.mode == "pan_zoom"):
             return None
-        window = window_in_view(self._layers, editor, margin=0.25)
-        labels, step = editor.cells[window], max(int(self._screen_pixel()), 1)
+        window = self._layers.window_in_view(editor.cells.shape, margin=0.25)
+        labels, step = editor.cells[window], max(int(self._layers.screen_pixel), 1)
         if self._patch is not None:
             labels = patched(labels, window, self._patch)
         labels = labels[..., ::step, ::step]

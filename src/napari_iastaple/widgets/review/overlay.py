@@ -10,16 +10,11 @@ from qtpy.QtCore import QObject, Signal
 from napari_iastaple.editing.alternatives import Alternative
 from napari_iastaple.editing.corrections import ACCEPTED, DELETED, EDITED, correction_map
 from napari_iastaple.model.arrays import Array, Window
+from napari_iastaple.plugin.drawing import segments
 from napari_iastaple.plugin.layers import could_be_channels, from_same_image
 from napari_iastaple.plugin.styles import BLUE, CORRECTIONS, GREEN, VERMILION, classes
 from napari_iastaple.widgets.review.contrast import LocalContrast
-from napari_iastaple.widgets.review.lines import (
-    FOCUS,
-    Borders,
-    segments,
-    trace_cells,
-    window_in_view,
-)
+from napari_iastaple.widgets.review.lines import FOCUS, Borders, trace_cells
 from napari_iastaple.widgets.review.pictures import colours_of, outcome_of
 from napari_iastaple.widgets.state.review import ReviewSession
 
@@ -104,7 +99,7 @@ class ReviewOverlay(QObject):
         session, editor = self._session, self._session.editor
         if self._shown and editor is not None and session.focus and self._layers.shows_slices:
             images = filter(self._shows_image, session.workspace.viewer.layers)
-            window = window_in_view(self._layers, editor)
+            window = self._layers.window_in_view(editor.cells.shape)
             self._contrast.fit(images, window, editor.cells.shape, session.pixels)
 
     def _restore_contrast(self) -> None:
@@ -133,8 +128,7 @@ class ReviewOverlay(QObject):
         marks = self._marks(tuple(slice(0, size) for size in editor.cells.shape))
         if marks.any() or self._layers.get(CORRECTIONS) is not None:
             style = classes(CORRECTIONS, *_MARKS.values())
-            self._layers.show(CORRECTIONS, "image", marks, opacity=TINT, **style)
-            self._layers.set_visible(CORRECTIONS, True)
+            self._layers.show_picture(CORRECTIONS, marks, opacity=TINT, **style)
         self._show_focus()
 
     def _on_corrected(self, window: Window) -> None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt, QTimer
-from qtpy.QtWidgets import QProgressBar, QTabWidget, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractButton, QProgressBar, QTabWidget, QWidget
 
 from napari_iastaple.editing.queue import ReviewProgress, next_image, review_progress
-from napari_iastaple.editing.readiness import Shortfall, shortfall
+from napari_iastaple.editing.readiness import shortfall
 from napari_iastaple.errors import count
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack, tooltip
 from napari_iastaple.widgets.common.page import Page
@@ -22,6 +23,7 @@ from napari_iastaple.widgets.review.toolbar import IMAGE_ONLY_KEY, Toolbar
 from napari_iastaple.widgets.review.tools import TOOLS, Gestures
 from napari_iastaple.widgets.state.review import FEW_ERRORS, ReviewSession, about
 from napari_iastaple.widgets.state.workspace import Workspace
+from napari_iastaple.widgets.timers import delayed
 
 _SLIDER_REST_MS = 200
 """While a movie plays, no cell is brought into focus."""
@@ -56,6 +58,12 @@ class ReviewPage(Page):
         self.body.addWidget(self.legend)
         self.footer.addWidget(self.learning)
 
+        fixed = self.toolbar, self.gallery, self.learning, self.legend, self.links, self.frames
+        parts: list[Any] = [self.choices.keep, *self.toolbar.menu.actions()]
+        parts += [part for each in fixed for part in each.findChildren(QAbstractButton)]
+        self._tips = [(part, tip) for part in parts if (tip := part.toolTip())]
+        """As they are for cells. Those that come and go with the cell in focus word themselves."""
+
         self.gestures.drawing.connect(self.overlay.show_stroke)
         self.choices.previewed.connect(self.overlay.show_preview)
         self.tabs.currentChanged.connect(self._spread_gallery)
@@ -64,9 +72,7 @@ class ReviewPage(Page):
         for picture in (*self.choices.pictures, *self.gallery.tiles, *self.frames.pictures):
             self.overlay.image_only_changed.connect(picture.set_bare)
         # Not at once, because napari may be in the middle of changing layers.
-        self._resume_timer = QTimer(self)
-        self._resume_timer.setSingleShot(True)
-        self._resume_timer.timeout.connect(self._resume)
+        self._resume_timer = delayed(self, self._resume)
         for signal in (session.restarted, workspace.fusion.state_changed):
             signal.connect(self._show_state)
         self._show_state()
@@ -139,6 +145,8 @@ class ReviewPage(Page):
         self.classes.setEnabled(ready)
         self.tabs.setEnabled(ready)
         self.links.setEnabled(ready)
+        for part, tip in self._tips:
+            part.setToolTip(self.workspace.worded(tip))
         self._resume_timer.start(_SLIDER_REST_MS if self.workspace.movie else 0)
 
 
@@ -149,12 +157,10 @@ def _key_handler(act: Callable[[], object]) -> Callable[[ViewerModel], None]:
     return on_key
 
 
-def _advice(progress: ReviewProgress, lack: Shortfall | None) -> str:
+def _advice(progress: ReviewProgress) -> str:
     places = f" and {count(progress.places, 'empty place')}" if progress.places else ""
     cells = count(progress.cells - progress.places, "cell")
     done = f"Reviewed {progress.reviewed:,} of {cells}{places}."
-    if lack:
-        return str(lack)
     if progress.reviewed == progress.cells:
         return done
     low, high = progress.errors_interval
@@ -207,23 +213,24 @@ class ProgressPanel(QWidget):
         self._show()
 
     def _show(self) -> None:
-        session = self._session
+        session, workspace = self._session, self._session.workspace
         self.bar.setVisible(session.editor is not None)
         if session.editor is None:
             self.text.setText("Fuse an image first. Its suspect cells will be shown here.")
         else:
             progress = session.editor.progress()
-            self.text.setText(
-                _advice(progress, shortfall(session.workspace.job, session.workspace.work))
-            )
+            lack = shortfall(workspace.job, workspace.work)
+            self.text.setText(str(lack) if lack else workspace.worded(_advice(progress)))
             self.bar.setValue(
                 round(100 - 100 * progress.errors_left / (progress.errors_at_first or 1))
             )
-            if self._by_image and session.workspace.inner is None:
-                self._by_image[session.workspace.job.current] = progress
+            if self._by_image and workspace.inner is None:
+                self._by_image[workspace.job.current] = progress
         left = sum(progress.errors_left for progress in self._by_image)
         fused = sum(progress.cells > 0 for progress in self._by_image)
-        self.job_text.setText(f"In all {count(fused, 'fused image')}: {about(left)} left.")
+        self.job_text.setText(
+            workspace.worded(f"In all {count(fused, 'fused image')}: {about(left)} left.")
+        )
         self._job_row.setVisible(fused > 1)
 
     def _go_to_worst(self) -> None:

@@ -28,6 +28,8 @@ _SIDE_SHARE = 0.3
 _FAINT = 0.25
 """A slice with less than this share of the most changed one's change hardly shows it."""
 _SIDE_GAP = 3
+_TEXT_MARGIN = 4
+"""Below a caption, which keeps it clear of the frame's line."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +172,7 @@ def _square(box: Window, side: int, shape: Shape) -> Window:
 
 
 def _stretched(pixels: Array) -> QImage:
-    values = np.atleast_3d(displayable(pixels)).astype(float)
+    values = np.atleast_3d(displayable(pixels, pixels.shape[:2])).astype(float)
     low, high = local_limits(values) or (0, values.max() or 1)
     levels = np.nan_to_num((values - low) / (high - low)).clip(0, 1)
     return rgb_image(np.broadcast_to(255 * levels, (*levels.shape[:2], 3)))
@@ -187,11 +189,16 @@ class PictureButton(QAbstractButton):
         self.picture: Picture | None = None
         self._bare = self.lit = False
         self._colours: Sequence[str] = ()
-        self._text_height = lines * self.fontMetrics().height()
+        self._lines = lines
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.setMinimumHeight(least_height)
+
+    @property
+    def _text_height(self) -> int:
+        """napari's font, which is larger than Qt's own, applies only once this is in the dock."""
+        return self._lines * self.fontMetrics().height() + _TEXT_MARGIN
 
     def show_picture(
         self, picture: Picture | None, text: str = "", colours: Sequence[str] = (AS_IT_IS,)

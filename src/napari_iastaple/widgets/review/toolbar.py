@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QHBoxLayout, QMenu, QPushButton, QWidget
 
 from napari_iastaple.editing.editor import Editor
 from napari_iastaple.widgets.common import dialogs
-from napari_iastaple.widgets.common.controls import present, tooltip
+from napari_iastaple.widgets.common.controls import menu_item, tooltip
 from napari_iastaple.widgets.review.overlay import ReviewOverlay
 from napari_iastaple.widgets.review.tools import TOOLS, Gestures, accept_all, delete_all, spell
 from napari_iastaple.widgets.state.review import ReviewSession
@@ -82,13 +82,17 @@ class Toolbar(QWidget):
                 tip = f"{tool.title} ({keys})\n{tool.instruction}"
                 self._add_button(tool.title, arm, tip).setCheckable(True)
             else:
-                item = self._add_item(f"{tool.title}\t{tool.key}", arm, tool.instruction)
+                item = menu_item(self.menu, f"{tool.title}\t{tool.key}", arm, tool.instruction)
                 self._volume_items += [item] * tool.for_volumes
-        self._add_item("Release all…", self._release_all, "Take back this image's corrections.")
+        menu_item(
+            self.menu, "Release all…", self._release_all, "Take back this image's corrections."
+        )
         self.menu.addSeparator()
         for verb, act in (("Accept", accept_all), ("Delete", delete_all)):
             title = f"{verb} all at the image's edge"
-            self._add_item(title, partial(self._at_edge, act), "The cells that the edge cuts off.")
+            menu_item(
+                self.menu, title, partial(self._at_edge, act), "The cells that the edge cuts off."
+            )
 
         self._layout.addStretch()
         undo = partial(session.attempt, lambda _: session.undo())
@@ -115,22 +119,15 @@ class Toolbar(QWidget):
         self._layout.addWidget(widget)
         return widget
 
-    def _add_item(self, title: str, act: Callable[[], object], tip: str) -> QAction:
-        item = present(self.menu.addAction(title))
-        item.setToolTip(tooltip(tip))
-        item.triggered.connect(lambda: act())
-        return item
-
     def _show_menu(self) -> None:
         more = self.buttons["More"]
         self.menu.popup(more.mapToGlobal(more.rect().bottomLeft()))
 
     def _at_edge(self, act: Callable[[Editor, list[int]], str]) -> None:
-        report = self._session.workspace.report
-        self._session.attempt(lambda editor: report(act(editor, editor.cells_at_edge())))
+        self._session.attempt(lambda editor: self._session.say(act(editor, editor.cells_at_edge())))
 
     def _release_all(self) -> None:
-        if dialogs.confirm(self, RELEASE_ALL):
+        if dialogs.confirm(self, self._session.workspace.worded(RELEASE_ALL)):
             self._session.attempt(Editor.release_all)
 
     def _show_state(self) -> None:
@@ -138,7 +135,7 @@ class Toolbar(QWidget):
         for title, widget in self.buttons.items():
             widget.setChecked(armed is not None and armed.title == title)
         for item in self._volume_items:
-            item.setVisible(editor is not None and editor.cells.ndim == 3)
+            item.setVisible(self._session.workspace.layers.volume)
         self.buttons["Image only"].setChecked(self._overlay.image_only)
         self.buttons["Undo"].setEnabled(bool(editor and (editor.undo_steps or links.undo_steps)))
         self.buttons["Redo"].setEnabled(bool(editor and (editor.redo_steps or links.redo_steps)))

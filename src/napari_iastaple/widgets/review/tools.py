@@ -17,10 +17,8 @@ from napari_iastaple.editing.patches import EditError, Patch
 from napari_iastaple.editing.splitting import split_between
 from napari_iastaple.errors import count
 from napari_iastaple.model.arrays import Array
-from napari_iastaple.widgets.common.picking import CLICK_SLOP
+from napari_iastaple.widgets.common.picking import LEFT, RIGHT, has_moved
 from napari_iastaple.widgets.state.review import ReviewSession
-
-LEFT, RIGHT = 1, 2
 
 
 @dataclass(frozen=True)
@@ -41,17 +39,17 @@ class Tool:
     for_volumes: bool = False
     """It has no use in an image."""
 
-    def gesture(self, platform: str = sys.platform) -> str:
+    def gesture(self) -> str:
         """The gesture as the user's keyboard spells it."""
         if self.button is None:
             return ""
         mouse = f"{'left' if self.button == LEFT else 'right'}-{'drag' if self.drags else 'click'}"
-        return spell(f"{self.modifier}+{mouse}" if self.modifier else mouse, platform)
+        return spell(f"{self.modifier}+{mouse}" if self.modifier else mouse)
 
 
-def spell(keys: str, platform: str = sys.platform) -> str:
+def spell(keys: str) -> str:
     """On macOS, Qt reports the Command key as Control."""
-    if platform == "darwin":
+    if sys.platform == "darwin":
         return keys.replace("Control", "Cmd").replace("Alt", "Option")
     return keys.replace("Control", "Ctrl")
 
@@ -235,15 +233,15 @@ class Gestures(QObject):
     def toggle(self, tool: Tool) -> None:
         """Arm a tool for the next plain drag, or disarm it."""
 
-        def arm(editor: Editor) -> None:
-            if tool.for_volumes and editor.cells.ndim == 2:
+        def arm(_: Editor) -> None:
+            if tool.for_volumes and not self._session.workspace.layers.volume:
                 raise EditError(f"“{tool.title}” is for volumes, and this is a 2D image.")
             if not self._session.workspace.layers.shows_slices:
                 raise EditError("The tools work on slices. Go back to the 2D view of those.")
             if (layer := self._session.layer) is not None:
                 layer.mode = "pan_zoom"
             self.armed = tool
-            self._session.workspace.report(f"{tool.title}: {tool.instruction}")
+            self._session.say(f"{tool.title}: {tool.instruction}")
 
         again, self.armed = self.armed is tool, None
         self._session.attempt((lambda _: None) if again else arm)
@@ -251,8 +249,7 @@ class Gestures(QObject):
 
     def use(self, tool: Tool, path: Array) -> None:
         """Correct the cells with a tool along a path, and tell the user if that cannot be done."""
-        report = self._session.workspace.report
-        self._session.attempt(lambda editor: report(tool.use(editor, path) or ""))
+        self._session.attempt(lambda editor: self._session.say(tool.use(editor, path) or ""))
 
     def _attach(self) -> None:
         if self._layer is not None:
@@ -286,7 +283,7 @@ class Gestures(QObject):
             # The release counts too: a busy window drops the last moves of a quick drag.
             while event.type != "mouse_release":
                 yield
-                moved |= bool(np.abs(event.pos - start).max() >= CLICK_SLOP)
+                moved |= has_moved(event, start)
                 points.append(session.workspace.layers.to_pixel(event.position))
                 if draws and event.type == "mouse_move":
                     self.drawing.emit(np.array(points))

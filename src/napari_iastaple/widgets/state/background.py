@@ -61,6 +61,7 @@ class _Request:
     on_done: Callable[[Any], object] | None
     on_error: Callable[[str], object]
     owner: QObject
+    on_question: Callable[[OptionError], object] | None
 
 
 class Background(QObject):
@@ -91,12 +92,15 @@ class Background(QObject):
         on_done: Callable[[T], object] | None = None,
         on_error: Callable[[str], object] | None = None,
         owner: QObject | None = None,
+        on_question: Callable[[OptionError], object] | None = None,
     ) -> None:
         """Call `function` on a thread, then one of the callbacks on the main thread.
 
-        Neither is called once `owner` is deleted. By default an error goes to the message line.
+        None is called once `owner` is deleted. By default an error goes to the message line.
+        One that an option would settle goes to `on_question`, if that is given.
         """
-        request = _Request(key, function, on_done, on_error or self._report, owner or self)
+        on_error = on_error or self._report
+        request = _Request(key, function, on_done, on_error, owner or self, on_question)
         self._latest[key] = request
         if key not in self._running:
             self._start(request)
@@ -127,7 +131,10 @@ class Background(QObject):
         del self._latest[request.key]
         if not isalive(request.owner):
             return
-        if (error := future.exception()) is not None:
+        error = future.exception()
+        if isinstance(error, OptionError) and request.on_question:
+            request.on_question(error)
+        elif error is not None:
             request.on_error(explain(error))
         elif request.on_done is not None:
             try:

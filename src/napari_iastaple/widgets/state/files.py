@@ -1,23 +1,20 @@
 """The annotation files that were added, which are read again when the options or images change."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from napari_iastaple.errors import InputError, OptionError, Remedy
+from napari_iastaple.errors import InputError, OptionError
 from napari_iastaple.io.annotations.amendments import Share
 from napari_iastaple.io.annotations.files import joined, read_files, without
-from napari_iastaple.io.annotations.mask_values import UNLABELLED
 from napari_iastaple.io.annotations.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.annotations.placement import assign_image
 from napari_iastaple.io.annotations.tiles import read_tiles
 from napari_iastaple.io.images.sources import whole_images
-from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.widgets.state.background import explain
@@ -26,20 +23,6 @@ if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
 
 _KEY = "annotation files"
-_PAINTS = np.array([(86, 180, 233), (230, 159, 0), (0, 158, 115), (204, 121, 167)], np.uint8)
-_UNSEEN = 128
-
-
-def coloured(labels: Array) -> Array:
-    """A preview's labels as an RGB picture."""
-    picture = _PAINTS[labels.astype(np.int64) % len(_PAINTS)] * (labels != 0)[..., None]
-    picture[labels == UNLABELLED] = _UNSEEN
-    return np.asarray(picture)
-
-
-def settled(options: ReadingOptions, remedy: Remedy) -> ReadingOptions:
-    change: dict[str, Any] = {remedy.option: remedy.value}
-    return replace(options, **change)
 
 
 @dataclass(frozen=True)
@@ -48,15 +31,12 @@ class _Files:
     tiles: Path | None = None
     options: ReadingOptions = DEFAULTS
 
-    def read(self, images: list[ImageSource]) -> Crowd | OptionError:
+    def read(self, images: list[ImageSource]) -> Crowd:
         if not self.paths:
             if self.tiles:
                 read_tiles(self.tiles)  # So that a wrong file is refused now, not with the next.
             return Crowd()
-        try:
-            return read_files(self.paths, self.options, tiles=self.tiles, images=images)
-        except OptionError as error:
-            return error
+        return read_files(self.paths, self.options, tiles=self.tiles, images=images)
 
 
 class AnnotationFiles(QObject):
@@ -107,12 +87,8 @@ class AnnotationFiles(QObject):
     def give_up(self, reason: str = "") -> None:
         """Go back to the files and options that could be read."""
         readable, project = self._readable, self._workspace.project
-        self.paths, self.tiles, self.question, self._added = (
-            readable.paths,
-            readable.tiles,
-            None,
-            [],
-        )
+        self.paths, self.tiles = readable.paths, readable.tiles
+        self.question, self._added = None, []
         if project.reading_options != readable.options:
             project.reading_options = readable.options
             self.outdated.emit()
@@ -146,25 +122,29 @@ class AnnotationFiles(QObject):
         workspace, files, self.question = self._workspace, self._wanted, None
         workspace.report("Reading the annotations…")
         read = partial(files.read, workspace.project.images)
-        workspace.background.run(_KEY, read, partial(self._adopt, files), self.give_up)
+        workspace.background.run(
+            _KEY, read, partial(self._adopt, files), self.give_up, on_question=self._ask
+        )
         self.changed.emit()
 
-    def _adopt(self, files: _Files, outcome: Crowd | OptionError) -> None:
+    def _adopt(self, files: _Files, crowd: Crowd) -> None:
         project = self._workspace.project
-        if isinstance(outcome, Crowd):
-            # Adding a file again brings back whoever was removed from it.
-            sources = {task.source for task in outcome.tasks}
-            again = {each for each in sources if any(map(Path(each).is_relative_to, self._added))}
-            earlier = self._readable, copy(self.share)
-            self._readable, self._added = files, []
-            try:
-                project.set_crowd(self.share.renew(project.crowd, outcome, again))
-            except InputError as error:  # A slide's regions may grow too large.
-                self._readable, self.share = earlier
-                self.give_up(explain(error))
-        elif any(each.option in OPTIONS for each in outcome.remedies):
-            self.question = outcome  # The files stay wanted, so that the answer reads them.
-            self._workspace.report("")
-        else:
-            self.give_up(explain(outcome))
+        # Adding a file again brings back whoever was removed from it.
+        sources = {task.source for task in crowd.tasks}
+        again = {each for each in sources if any(map(Path(each).is_relative_to, self._added))}
+        earlier = self._readable, copy(self.share)
+        self._readable, self._added = files, []
+        try:
+            project.set_crowd(self.share.renew(project.crowd, crowd, again))
+        except InputError as error:  # A slide's regions may grow too large.
+            self._readable, self.share = earlier
+            self.give_up(explain(error))
         self.changed.emit()
+
+    def _ask(self, question: OptionError) -> None:
+        if any(each.option in OPTIONS for each in question.remedies):
+            self.question = question  # The files stay wanted, so that the answer reads them.
+            self._workspace.report("")
+            self.changed.emit()
+        else:
+            self.give_up(explain(question))

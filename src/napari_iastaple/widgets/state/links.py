@@ -130,7 +130,9 @@ class LinkMender(QObject):
         try:
             if self._workspace.fusion.running:
                 raise EditError("Wait for the fusion to end, or stop it, before you mend links.")
-            self._workspace.report(action())
-        except (EditError, InputError) as error:
+            self._workspace.review.say(action())
+        except EditError as error:
+            self._workspace.review.say(str(error), "warning")
+        except InputError as error:
             self._workspace.report(str(error), "warning")
         self.changed.emit()

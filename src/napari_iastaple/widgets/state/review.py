@@ -98,11 +98,17 @@ class ReviewSession(QObject):
 
     def attempt(self, action: Callable[[Editor], object]) -> None:
         """Run an action with the editor, and tell the user if it cannot be done."""
-        self.workspace.report("")
+        self.say("")
         try:
             action(self._ready_editor())
-        except (EditError, InputError) as error:
+        except EditError as error:
+            self.say(str(error), "warning")
+        except InputError as error:
             self.workspace.report(str(error), "warning")
+
+    def say(self, text: str, level: str = "info") -> None:
+        """Report on cells, or on objects if the result is of those."""
+        self.workspace.report(self.workspace.worded(text), level)
 
     def set_offering(self, offering: bool) -> None:
         """Work out alternatives from now on, or stop, since nobody sees them."""
@@ -291,7 +297,7 @@ class ReviewSession(QObject):
         start = editor.work.queue_position - (not self._started)
         position = editor.queue.next_open(start, editor.reviewed)
         if position is None:
-            self.workspace.report("Every cell of this image has been reviewed.")
+            self.say("Every cell of this image has been reviewed.")
             self._offer()
         else:
             if self._started:
@@ -319,18 +325,16 @@ class ReviewSession(QObject):
         # An undo that cannot be seen looks like one that failed.
         layers = self.workspace.layers
         top, left, bottom, right = layers.view_box()
-        *slices, row, column = ((side.start + side.stop) / 2 for side in window)
+        *_, row, column = ((side.start + side.stop) / 2 for side in window)
         if (z := layers.slice_in_view) is not None and not window[0].start <= z < window[0].stop:
-            layers.go_to_slice(int(slices[0]))
+            layers.go_to_slice((window[0].start + window[0].stop) // 2)
         if not (top < row < bottom and left < column < right):
             self.look_at(window, None)
 
     def _restart(self) -> None:
         self._detach()
-        work, layer = (
-            self.workspace.edited_work,
-            self.workspace.layers.get(self.workspace.edited_role),
-        )
+        work = self.workspace.edited_work
+        layer = self.workspace.layers.get(self.workspace.edited_role)
         if work is not None and work.result is not None:
             self.editor = self.workspace.project.editor(self.workspace.inner)
             self.editor.changed.connect(self._on_change)

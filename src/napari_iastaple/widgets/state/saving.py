@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from qtpy.QtCore import QCoreApplication, QEventLoop, QObject, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QEventLoop, QObject, Signal
 
 from napari_iastaple.errors import ChangedOnDiskError, count
 from napari_iastaple.project.project import Project
 from napari_iastaple.project.recovery import Autosaved, Copy, abandoned_copies
+from napari_iastaple.widgets.timers import delayed
 
 if TYPE_CHECKING:
     from napari_iastaple.widgets.state.workspace import Workspace
@@ -40,9 +41,7 @@ class ProjectSaver(QObject):
         self._copy = Autosaved(Copy.new())
         self._copied_revision = -1
         self._given_up: tuple[Project, int] | None = None
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self.autosave)
+        self._timer = delayed(self, self.autosave)
         workspace.modified.connect(self._on_modified)
         workspace.project_closing.connect(self.hand_over)
         workspace.project_replaced.connect(self._on_replaced)

@@ -1,6 +1,7 @@
 """The one coordinator that every page of a viewer's dock follows."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -10,15 +11,16 @@ from weakref import WeakValueDictionary
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
-from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
+from qtpy.QtCore import QCoreApplication, QObject, Signal
 from superqt.utils import ensure_main_thread
 
-from napari_iastaple.errors import InputError, OptionError, Remedy
+from napari_iastaple.errors import InputError, Remedy
 from napari_iastaple.io.images.sources import Slide, movies_in
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Crowd, Outline, Task
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import Parameters, Target
+from napari_iastaple.model.result import Result
 from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.plugin.styles import CELLS, IMAGE, INNER, PROBABILITY
 from napari_iastaple.project.analysis import PlacedCrowd
@@ -35,9 +37,11 @@ from napari_iastaple.widgets.state.files import AnnotationFiles
 from napari_iastaple.widgets.state.review import ReviewSession
 from napari_iastaple.widgets.state.runner import Runner
 from napari_iastaple.widgets.state.saving import ProjectSaver
+from napari_iastaple.widgets.timers import delayed
 
 _PLACING = "place the crowd"
 _RANKING = "rank the workers"
+_OBJECT = {"cell": "object", "Cell": "Object"}
 _TIDY_DELAY_MS = 100
 """Long enough for a page or a result to be painted, and to take up the layers that it needs."""
 
@@ -99,9 +103,7 @@ class Workspace(QObject):
         self._unused: set[str] = set()
         self.action_waits = False
         """The user asked for something that begins once the input is read."""
-        self._tidy_timer = QTimer(self)
-        self._tidy_timer.setSingleShot(True)
-        self._tidy_timer.timeout.connect(self._remove_unused)
+        self._tidy_timer = delayed(self, self._remove_unused, _TIDY_DELAY_MS)
         self.background = Background(self.report_error)
         self.layers = Layers(viewer)
         self.fusion = Runner(self.background)
@@ -149,6 +151,11 @@ class Workspace(QObject):
         return self.project.work
 
     @property
+    def result(self) -> Result | None:
+        """The current image's, as it was fused."""
+        return self.work.result if self.work else None
+
+    @property
     def movie(self) -> range | None:
         """The movie of which the current image is a frame."""
         return next((each for each in self.movies if self.job.current in each), None)
@@ -156,8 +163,7 @@ class Workspace(QObject):
     @property
     def inner(self) -> str | None:
         """The inner class that is being corrected in place of the cells, and that `cell` is of."""
-        result = self.work.result if self.work else None
-        return self._inner if result and self._inner in result.inner else None
+        return self._inner if self.result and self._inner in self.result.inner else None
 
     @property
     def edited_work(self) -> ImageWork | None:
@@ -222,7 +228,7 @@ class Workspace(QObject):
         """
         self._unused = self.layers.hidden_helpers()
         if self._unused:
-            self._tidy_timer.start(_TIDY_DELAY_MS)
+            self._tidy_timer.start()
 
     def _remove_unused(self) -> None:
         if not self.fusion.running:
@@ -289,6 +295,16 @@ class Workspace(QObject):
         if self.layers.image is None and self._pixels is not None:
             self.image_loaded.emit(self._pixels)
         self.fusion.start(self.project)
+
+    def worded(self, text: str) -> str:
+        """Our own words on cells, as words on objects if the result is of those.
+
+        It is not for text that holds a name, since a class may well be called "T cell".
+        """
+        if self.result is None or self.result.noun == "cell":
+            return text
+        text = re.sub(r"\b([Aa]) cell\b", r"\1n cell", text)
+        return re.sub(r"\b[Cc]ell(?=s?\b)", lambda found: _OBJECT[found[0]], text)
 
     def report(self, text: str, level: str = "info") -> None:
         self.message.emit(text, level)
@@ -410,24 +426,17 @@ class Workspace(QObject):
         self._set_placed(None)
 
     def _start_placing(self) -> None:
-        analysis, self._placed_shift = self.project.analysis(), self._crowd_shift()
-
-        def place() -> PlacedCrowd | OptionError:
-            try:
-                return analysis.placed_crowd()
-            except OptionError as error:
-                return error
-
+        self._placed_shift = self._crowd_shift()
         self.background.cancel(_PLACING)
         # Placing holds Python's lock, and would slow napari down while it draws the image.
         if self._has_crowd and not self._image_pending:
-            self.background.run(_PLACING, place, self._on_placed, self._on_misfit)
-
-    def _on_placed(self, outcome: PlacedCrowd | OptionError) -> None:
-        if isinstance(outcome, OptionError):
-            self._on_misfit(explain(outcome), outcome.remedies)
-        else:
-            self._set_placed(outcome)
+            self.background.run(
+                _PLACING,
+                self.project.analysis().placed_crowd,
+                self._set_placed,
+                self._on_misfit,
+                on_question=lambda error: self._on_misfit(explain(error), error.remedies),
+            )
 
     def _on_misfit(self, reason: str, remedies: tuple[Remedy, ...] = ()) -> None:
         self._set_placed(None, remedies)

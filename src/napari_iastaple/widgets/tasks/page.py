@@ -142,7 +142,7 @@ class TasksPage(Page):
             self._refresh()
 
     def _refresh(self) -> None:
-        volume = self.workspace.layers.depth is not None
+        volume = self.workspace.layers.volume
         job, work = self.folder, None if volume else self.workspace.work
         images = len(self.workspace.job.images)
         self.all_images.setText(f"All {images:,} images, and not just this one")

@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from napari.utils.color import ColorArray
-from qtpy.QtCore import QTimer, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QDoubleSpinBox, QFormLayout, QLineEdit, QVBoxLayout, QWidget
 
 from napari_iastaple.crowdsourcing.folder import JobFolder, Setup
@@ -16,13 +15,13 @@ from napari_iastaple.crowdsourcing.rules import CHANGEABLE, RULE_SETTINGS, Rules
 from napari_iastaple.crowdsourcing.status import describe_cost, describe_rules, describe_state
 from napari_iastaple.crowdsourcing.steps import plan_tasks
 from napari_iastaple.model.arrays import Mask
-from napari_iastaple.model.crowd import Box, Outline
 from napari_iastaple.model.job import ImageSource
 from napari_iastaple.model.parameters import SETTINGS, Setting
-from napari_iastaple.plugin.drawing import outline_vectors
+from napari_iastaple.plugin.drawing import box_outline
 from napari_iastaple.plugin.styles import ORANGE, PINK, SKY_BLUE, tint
 from napari_iastaple.widgets.canvas.layers import Layers
-from napari_iastaple.widgets.common.controls import Section, tooltip
+from napari_iastaple.widgets.common.controls import Section, choice_box, narrow, tooltip
+from napari_iastaple.widgets.timers import delayed
 
 _MODES = {"passes": "Full passes", "doubt": "Where cells are suspect"}
 _CHANNEL = Setting(
@@ -39,21 +38,15 @@ class RulesForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._new = True
-        self.mode = QComboBox()
-        for mode, title in _MODES.items():
-            self.mode.addItem(title, mode)
-        self.mode.setToolTip(tooltip(RULE_SETTINGS["mode"].help))
+        self.mode = choice_box(_MODES, RULE_SETTINGS["mode"].help)
         self.mode.currentIndexChanged.connect(self._on_mode)
         self.place = QComboBox()
         self.place.addItems(["In a browser, with a page each", "On Label Studio or Zooniverse"])
         self.place.currentIndexChanged.connect(self._on_mode)
-        self.target = QComboBox()
-        for target in ("cells", "objects", "classes"):
-            self.target.addItem(SETTINGS["target"].wording[target], target)
+        wording = SETTINGS["target"].wording
+        self.target = choice_box({each: wording[each] for each in ("cells", "objects", "classes")})
         self.target.currentIndexChanged.connect(self.changed)
-        self._typing = QTimer(self)
-        self._typing.setSingleShot(True)
-        self._typing.timeout.connect(self.changed)
+        self._typing = delayed(self, self.changed.emit)
         self.people = self._line("Ann, Bob, Cy", "The workers' names, with commas between them.")
         self.classes = self._line("optional", "Classes to pick from, with commas between them.")
         self.note = self._line("optional", "Your own instructions, which each page shows.")
@@ -67,9 +60,7 @@ class RulesForm(QWidget):
         basic.addRow("Note", self.note)
         basic.addRow("Mode", self.mode)
         for choice in (self.place, self.target, self.mode):
-            choice.setSizeAdjustPolicy(
-                choice.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-            )
+            narrow(choice)
         self._settings = {**RULE_SETTINGS, "channel": _CHANNEL}
         self.numbers: dict[str, QDoubleSpinBox] = {}
         for name, setting in self._settings.items():
@@ -199,25 +190,14 @@ def draw_overview(layers: Layers, ledger: Ledger, uncovered: Mask) -> None:
     waiting = {each.core or each.box for each in ledger.waiting}
     boxes = list(dict.fromkeys(each.core or each.box for each in ledger.rounds[-1].requests))
     shade = {"colormap": tint("uncovered", PINK), "contrast_limits": (0, 1), "opacity": 0.3}
-    layers.show(UNCOVERED, "image", uncovered.view(np.uint8), **shade)
+    layers.show_picture(UNCOVERED, uncovered.view(np.uint8), **shade)
     # Overlapping frames are hard to tell apart, so each tile also gets a badge in its middle.
     line = ledger.rules.tile_size / 200
-    frames = [_frame(box, line / 2) for box in boxes]
-    badges = [_frame((x + w // 2, y + h // 2, 0, 0), -5 * line) for x, y, w, h in boxes]
-    vectors, owners = outline_vectors(frames + badges)
-    tiles = layers.show(TILES, "vectors", vectors, vector_style="line", opacity=1.0)
-    tiles.edge_width = line
+    frames = [box_outline(box, line / 2) for box in boxes]
+    badges = [box_outline((x + w // 2, y + h // 2, 0, 0), -5 * line) for x, y, w, h in boxes]
     colours = [ORANGE if box in waiting else SKY_BLUE for box in boxes]
-    tiles.edge_color = np.asarray(ColorArray(colours * 2))[owners]
+    layers.show_outlines(TILES, frames + badges, colours * 2, line).edge_width = line
     layers.remove(ASKED_FOR)
     if marks := [mark for request in ledger.waiting for mark in request.marks]:
         dots = {"size": 7 * line, "face_color": ORANGE, "border_color": "black"}
         layers.show(ASKED_FOR, "points", np.array(marks)[:, ::-1] - 0.5, **dots)
-    for role in ROLES:
-        layers.set_visible(role, True)
-
-
-def _frame(box: Box, inset: float) -> Outline:
-    left, top = box[0] + inset, box[1] + inset
-    right, bottom = box[0] + box[2] - inset, box[1] + box[3] - inset
-    return Outline(np.array([[left, top], [right, top], [right, bottom], [left, bottom]]))

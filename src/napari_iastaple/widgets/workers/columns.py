@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.evaluation.ranking import leading_score
+from napari_iastaple.evaluation.scores import leading_score
 from napari_iastaple.model.crowd import Exclusions
 from napari_iastaple.model.job import Job
 from napari_iastaple.plugin.styles import GRAY, ORANGE

@@ -9,7 +9,6 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QTabWidget
 from superqt import QElidingLabel
 
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.differences import AGREED, FALSE, MISSED
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Task
 from napari_iastaple.plugin.styles import (
@@ -41,8 +40,9 @@ from napari_iastaple.widgets.workers.flagged import FlaggedList
 from napari_iastaple.widgets.workers.tabs import CellList, ChangeList, TaskList
 
 AGREEMENT = "selected worker"
-COLOURS = {AGREED: SKY_BLUE, FALSE: VERMILION, MISSED: YELLOW}
-_STYLE = classes("agreement", *COLOURS.values()) | {"opacity": 0.8}
+_COLOURS = SKY_BLUE, VERMILION, YELLOW
+"""In the order of the values of `Analysis.worker_picture`."""
+_STYLE = classes("agreement", *_COLOURS) | {"opacity": 0.8}
 
 
 class AgreementLayer(QObject):
@@ -58,10 +58,10 @@ class AgreementLayer(QObject):
         workspace.cells_edited.connect(self._forget)
 
     def show(self, tasks: list[Task]) -> None:
-        workspace, work = self._workspace, self._workspace.work
+        workspace = self._workspace
         if not tasks:
             self.hide()
-        elif work is None or work.result is None or work.cells is None:
+        elif workspace.result is None:
             outlines = workspace.polygons(tasks)
             workspace.display.show_outlines(outlines, [SKY_BLUE] * len(outlines))
             self._plain = True
@@ -291,10 +291,9 @@ class WorkersPage(Page):
             self.details.setText(f"{workspace.worker} drew nothing on this image.")
         else:
             self.details.setText(_details(rows.iloc[0]))
-        result = workspace.work.result if workspace.work else None
+        result = workspace.result
         thing = "object" if result and not result.parameters.kind.packed else "membrane"
-        names = {AGREED: "agreed", FALSE: f"false {thing}", MISSED: f"missed {thing}"}
-        keys = [(COLOURS[key], name) for key, name in names.items()]
+        keys = zip(_COLOURS, ("agreed", f"false {thing}", f"missed {thing}"), strict=True)
         self.legend.set_keys(keys if len(rows) and result is not None else [])
 
     def _chosen(self) -> list[str]:
@@ -302,10 +301,8 @@ class WorkersPage(Page):
         worker = self.workspace.worker
         return self.table.selected_keys or ([] if worker is None else [worker])
 
-    def _flagged(self) -> set[str]:
-        workers = self._ranking.workers
-        flagged = set(workers.worker[workers.flag != ""]) if len(workers) else set()
-        return flagged - self.workspace.job.exclusions.workers
+    def _flagged(self) -> frozenset[str]:
+        return (self.workspace.flagged or frozenset()) - self.workspace.job.exclusions.workers
 
     def _exclude_flagged(self) -> None:
         self.workspace.project.exclude(*self._flagged())

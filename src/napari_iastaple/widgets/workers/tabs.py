@@ -9,8 +9,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_iastaple.errors import count
-from napari_iastaple.evaluation.differences import SIDES
-from napari_iastaple.evaluation.ranking import leading_score
+from napari_iastaple.evaluation.scores import leading_score
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.plugin.styles import GRAY, classes
 from napari_iastaple.widgets.common.controls import PlainLabel, button, row, stack
@@ -73,9 +72,7 @@ class TaskList(QWidget):
     def _visit(self) -> None:
         task = self.current
         self._workspace.project.set_current(int(task.image))
-        self._workspace.layers.centre_on(
-            (task.top, task.left, task.bottom, task.right), z=_slice(task)
-        )
+        _centre_on(self._workspace, task, context=1.3)
         self._enable()
         self.changed.emit()
 
@@ -135,7 +132,7 @@ class CellList(QWidget):
             if workspace.layers.slice_in_view in (None, each.outline.z or 0)
         ]
         self.table.set_frame(pd.DataFrame(rows))
-        where = "" if workspace.layers.depth is None else " on this slice"
+        where = " on this slice" * workspace.layers.volume
         if not workspace.cell:
             self.caption.setText("Click a cell in the image to see who outlined it.")
         elif not rows:
@@ -174,14 +171,14 @@ class ChangeList(QWidget):
         self._draw()
 
     def _refresh(self) -> None:
-        workspace, work = self._workspace, self._workspace.work
+        workspace = self._workspace
         before = workspace.project.earlier_cells
         self._picture = None
         self._draw()
         self.table.set_frame(None)
         self.caption.setText("After you fuse again, the cells that changed are listed here.")
         workspace.background.cancel(CHANGES)
-        if before is not None and work is not None and work.result is not None:
+        if before is not None and workspace.result is not None:
             compare = partial(workspace.project.analysis().changes_since, before)
             workspace.background.run(CHANGES, compare, self._fill, owner=self)
 
@@ -198,17 +195,16 @@ class ChangeList(QWidget):
         self.compared.emit(len(table))
 
     def _draw(self) -> None:
-        layers, shown = self._workspace.layers, self._marked and self._picture is not None
-        if shown:
-            layers.show(CHANGES, "image", self._picture, opacity=0.7, **classes("changes", "white"))
-        layers.set_visible(CHANGES, shown)
+        picture, style = self._picture if self._marked else None, classes("changes", "white")
+        self._workspace.layers.show_picture(CHANGES, picture, opacity=0.7, **style)
 
     def _visit(self, key: int) -> None:
         change = self.table.frame.loc[key]
-        self._workspace.layers.centre_on(tuple(change[SIDES]), context=5, z=_slice(change))
+        _centre_on(self._workspace, change, context=5)
         self._workspace.select_cell(0 if change.change == "gone" else change.cell)
 
 
-def _slice(entry: Any) -> int | None:
-    """Only the tables of a volume have slices."""
-    return None if pd.isna(z := getattr(entry, "z", np.nan)) else int(z)
+def _centre_on(workspace: Workspace, entry: Any, context: float) -> None:
+    """Go to the box of a table's row. Only the tables of a volume have slices."""
+    box, z = (entry.top, entry.left, entry.bottom, entry.right), entry.get("z")
+    workspace.layers.centre_on(box, context, None if pd.isna(z) else int(z))
