@@ -12,6 +12,7 @@ from napari_iastaple.widgets.common.dialogs import ask_save
 from napari_iastaple.widgets.common.layer_picker import LayerPicker
 from napari_iastaple.widgets.common.plot import HeatMap, Histogram, Plot, Series
 from napari_iastaple.widgets.common.table import Column, Table
+from napari_iastaple.widgets.review.pictures import PictureButton
 from napari_iastaple.widgets.state.background import Background
 from tests.widgets.clicks import LEFT, cell_text, click_row
 
@@ -192,3 +193,15 @@ def test_a_histogram_counts_every_finite_value(qtbot, values):
     histogram.set_limits((0, 1))
     histogram.grab()
     assert histogram.counts.sum() == np.isfinite(values).sum()
+
+
+def test_a_caption_keeps_clear_of_its_frame_in_a_larger_font(qtbot):
+    qtbot.addWidget(picture := PictureButton(lines=2, least_height=120))
+    picture.setStyleSheet("font-size: 20px;")
+    picture.resize(200, 120)
+    blank = picture.grab().toImage()
+    picture.show_picture(None, "Keep\ngypsy")
+    captioned = picture.grab().toImage()
+    foot = 0, blank.height() - 4, blank.width(), 4
+    assert captioned != blank
+    assert captioned.copy(*foot) == blank.copy(*foot)
