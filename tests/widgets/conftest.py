@@ -15,23 +15,43 @@ if HEADLESS:
 PATIENCE_MS = 300_000
 
 
-def _wind_down(qtbot, viewer):
-    from napari_iastaple.widgets.state.workspace import workspace_for
+def _wind_down(qtbot):
+    """End the runs, background work and timers of the workspaces of all viewers."""
+    from qtpy.QtCore import QCoreApplication, QEvent, QObject, QTimer
 
-    workspace = workspace_for(viewer)
-    workspace.fusion.abandon()
-    qtbot.waitUntil(lambda: workspace.idle, timeout=PATIENCE_MS)
+    from napari_iastaple.widgets.state.workspace import _WORKSPACES
+
+    # The docks that were closed go now, and their timers with them.
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    QCoreApplication.processEvents()
+    workspaces = list(_WORKSPACES.values())
+
+    def at_rest():
+        for workspace in workspaces:
+            workspace.fusion.abandon()
+            parts = (each for each in vars(workspace).values() if isinstance(each, QObject))
+            for part in (workspace, *parts):
+                for timer in part.findChildren(QTimer):
+                    timer.stop()
+        return all(workspace.background.idle for workspace in workspaces)
+
+    qtbot.waitUntil(at_rest, timeout=PATIENCE_MS)
+
+
+@pytest.fixture(autouse=True)
+def nothing_outlives_the_test(qtbot, dialogs, recovery_folder):
+    """A workspace lasts until it is collected, and would autosave in the middle of a later test."""
+    yield
+    _wind_down(qtbot)
 
 
 @pytest.fixture
-def viewer(qtbot):
+def viewer():
     """A viewer without a window, behind the proxy that napari gives to docks."""
     from napari.components import ViewerModel
     from napari.utils._proxies import PublicOnlyProxy
 
-    model = PublicOnlyProxy(ViewerModel())
-    yield model
-    _wind_down(qtbot, model)
+    return PublicOnlyProxy(ViewerModel())
 
 
 @pytest.fixture
@@ -39,9 +59,8 @@ def window_viewer(request, qtbot):
     """A real window with a canvas. To use it in a whole module, override `viewer` with it."""
     if HEADLESS:
         pytest.skip("needs a display, such as that of xvfb-run")
-    made = request.getfixturevalue("make_napari_viewer_proxy")(show=True)
-    yield made
-    _wind_down(qtbot, made)
+    yield request.getfixturevalue("make_napari_viewer_proxy")(show=True)
+    _wind_down(qtbot)  # Before napari closes the window.
 
 
 @pytest.fixture

@@ -28,9 +28,13 @@ def movie(guide, workspace, settle):
     return workspace
 
 
-def test_a_frame_is_read_only_when_it_is_shown(monkeypatch):
-    frames, read = [ArrayImage(str(at), np.full((4, 5), at)) for at in range(9)], []
-    monkeypatch.setattr(ArrayImage, "load", lambda own: read.append(own.name) or np.ones((4, 5)))
+def test_a_frame_is_read_only_when_it_is_shown():
+    class Frame(ArrayImage):
+        def load(self):
+            read.append(self.name)
+            return super().load()
+
+    frames, read = [Frame(str(at), np.ones((4, 5))) for at in range(9)], []
     assert np.asarray(lazy_movie(frames, np.zeros((4, 5)))[6]).sum() == 20
     assert read == ["6"]
 
