@@ -6,8 +6,10 @@ PAGE := src/napari_iastaple/crowdsourcing/page
 # What the page uses that browsers have and Deno lacks.
 BROWSER_NAMES := devicePixelRatio, document, Image, requestAnimationFrame, ResizeObserver
 export DENO_NO_UPDATE_CHECK := 1
-# With Xvfb the GUI tests get a screen of their own, so no window opens on yours.
+# With Xvfb no window opens on your screen. pytest starts its own.
 SCREEN = $(if $(shell command -v xvfb-run),QT_QPA_PLATFORM=xcb xvfb-run -a -s "-screen 0 1600x1000x24")
+
+WARM_UP := $(BIN)/python -c "from napari_iastaple.fusion.engine import warm_up; warm_up(['iastaple-plus'])"
 
 .PHONY: help demo docs test lint lint-page pytest test-imagej test-install test-label-studio test-lowest
 # Two installs must not run at once. Only `test` runs targets together, after it has installed.
@@ -41,8 +43,10 @@ docs: .venv/has-test  ## Build the manual into build/site, and check its links
 	$(BIN)/mkdocs build
 
 # Where no bytecode may be written, every process would compile the tests and pytest's plugins anew.
+# The kernels are compiled first, or each process would compile the same ones.
 pytest: .venv/has-test system-packages  ## Only the tests; pass options as ARGS="-k export"
-	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(SCREEN) \
+	@$(WARM_UP)
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 test-install: .venv/has-all system-packages  ## Install from a wheel and from git, outside the checkout
@@ -57,7 +61,7 @@ test-label-studio: .venv/has-test .venv-label-studio/ready  ## A round trip with
 		$(BIN)/pytest tests/platforms/test_label_studio_server.py
 
 test-lowest: .venv-lowest/ready system-packages  ## The tests, on the lowest versions that are allowed
-	$(SCREEN) .venv-lowest/bin/pytest $(ARGS)
+	.venv-lowest/bin/pytest $(ARGS)
 
 # A target of its own, because SCREEN is worked out before the first line of a recipe runs.
 .PHONY: system-packages
@@ -74,7 +78,7 @@ system-packages:
 	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[all]"
 	@$(BIN)/python -m compileall -q src
 	@echo "Compiling for this computer"
-	@$(BIN)/python -c "from napari_iastaple.fusion.engine import warm_up; warm_up(['iastaple-plus'])"
+	@$(WARM_UP)
 	@touch $@
 
 .venv/has-test: pyproject.toml | .venv/bin/pip

@@ -40,6 +40,29 @@ def state_folder(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_training():
+    """Trains a network once for each exact input, since many tests fuse the same scene.
+
+    Training is a pure function, which `test_network.py` checks in processes of their own.
+    """
+    from dask.base import tokenize
+
+    from napari_iastaple.fusion.plus.network import Context
+
+    train, trained = Context.train, {}
+
+    def remembering(context, *arguments, **options):
+        key = tokenize(vars(context), arguments, options, ensure_deterministic=True)
+        if key not in trained:
+            trained[key] = train(context, *arguments, **options)
+        return trained[key].copy()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Context, "train", remembering)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real images and exports, which is not part of the repository."""

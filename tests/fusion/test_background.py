@@ -112,19 +112,23 @@ def tissue_model():
     return taught(photograph(membranes(TISSUE)), TISSUE, central(TISSUE), "cells")
 
 
-@pytest.mark.parametrize("blank", BLANKS)
 @pytest.mark.parametrize("kind", ["bright objects", "dark objects", "packed cells"])
-def test_nothing_is_found_in_an_empty_image(kind, blank):
+def test_nothing_is_found_in_an_empty_image(kind):
     model = tissue_model() if "cells" in kind else nuclei_model(40, -1 if "dark" in kind else 1)
-    assert not applied(model, BLANKS[blank]).any()
+    results = model.apply(BLANKS, progress=False).results
+    found = {name: result.cells.max() for name, result in results.items()}
+    assert found == dict.fromkeys(BLANKS, 0)
 
 
-@pytest.mark.parametrize("gain", [0.25, 256])
 @pytest.mark.parametrize(("learned", "new", "sign"), [(40, 2, 1), (2, 40, 1), (40, 2, -1)])
-def test_objects_are_found_however_many_there_are(learned, new, sign, gain):
+def test_objects_are_found_however_many_there_are(learned, new, sign):
     truth = discs(new, seed=1)
-    cells = applied(nuclei_model(learned, sign), sign * gain * photograph(truth > 0, seed=1))
-    assert (cells.max(), errors(cells, truth)) == (new, (0, 0))
+    image = sign * photograph(truth > 0, seed=1)
+    images = {"dim": 0.25 * image, "bright": 256 * image}
+    results = nuclei_model(learned, sign).apply(images, progress=False).results
+    for name in images:
+        cells = results[name].cells
+        assert (cells.max(), errors(cells, truth)) == (new, (0, 0)), name
 
 
 @pytest.mark.parametrize("target", ["objects", "cells"])

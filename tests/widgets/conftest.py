@@ -7,12 +7,22 @@ from dataclasses import dataclass, field
 
 import pytest
 
-HEADLESS = sys.platform == "linux" and not os.environ.get("DISPLAY")
-if HEADLESS:
-    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-
 # Long enough for the first compilation on a busy machine.
 PATIENCE_MS = 300_000
+
+
+@pytest.fixture(scope="session", autouse=True)
+def qt_platform():
+    """Chosen only now, since pytest-xvfb may set DISPLAY after this file is imported."""
+    if sys.platform == "linux":
+        os.environ["QT_QPA_PLATFORM"] = "xcb" if os.environ.get("DISPLAY") else "offscreen"
+    return os.environ.get("QT_QPA_PLATFORM")
+
+
+@pytest.fixture
+def screen(qt_platform):
+    if qt_platform == "offscreen":
+        pytest.skip("needs a display, or Xvfb")
 
 
 def _wind_down(qtbot):
@@ -55,11 +65,9 @@ def viewer():
 
 
 @pytest.fixture
-def window_viewer(request, qtbot):
+def window_viewer(screen, make_napari_viewer_proxy, qtbot):
     """A real window with a canvas. To use it in a whole module, override `viewer` with it."""
-    if HEADLESS:
-        pytest.skip("needs a display, such as that of xvfb-run")
-    yield request.getfixturevalue("make_napari_viewer_proxy")(show=True)
+    yield make_napari_viewer_proxy(show=True)
     _wind_down(qtbot)  # Before napari closes the window.
 
 

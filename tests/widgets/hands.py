@@ -12,6 +12,8 @@ LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 _Modifier = Qt.KeyboardModifier
 PLAIN, CONTROL = _Modifier.NoModifier, _Modifier.ControlModifier
 ALT, SHIFT = _Modifier.AltModifier, _Modifier.ShiftModifier
+SMALL_WINDOW = 1000, 640
+"""Without a graphics card, each pixel costs time."""
 
 
 def _rest():
@@ -81,7 +83,7 @@ class Hands:
         self.click(bar, bar.tabRect(index).center())
 
     def press(self, keys):
-        # Test processes share a screen, so another's new window may have taken the keyboard.
+        # On a user's own screen, another window may have taken the keyboard.
         if QApplication.activeWindow() is None:
             self.window.activateWindow()
             QTest.qWaitForWindowActive(self.window)

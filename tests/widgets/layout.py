@@ -2,10 +2,12 @@
 
 from itertools import combinations
 
+from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import (
     QAbstractButton,
     QAbstractItemView,
     QAbstractScrollArea,
+    QApplication,
     QComboBox,
     QLabel,
     QTabBar,
@@ -65,6 +67,24 @@ def _lacks_room(widget):
 def _name(widget):
     texts = (e.text() for e in (widget, *widget.findChildren(QLabel)) if isinstance(e, _WORDED))
     return f"{type(widget).__name__} {next((t for t in texts if t), '')[:60]!r}"
+
+
+class _LayoutWatch(QObject):
+    asked = True
+
+    def eventFilter(self, watched, event):
+        self.asked |= event.type() == QEvent.Type.LayoutRequest
+        return False
+
+
+def lay_out():
+    """Return once every layout is up to date. Each asks its parent's only in a later event."""
+    watch, application = _LayoutWatch(), QApplication.instance()
+    application.installEventFilter(watch)
+    while watch.asked:
+        watch.asked = False
+        application.processEvents()
+    application.removeEventFilter(watch)
 
 
 def views(guide):

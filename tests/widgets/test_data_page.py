@@ -19,6 +19,7 @@ from napari_iastaple.project.storage.project_file import save_project
 from napari_iastaple.widgets.common.layer_picker import WatchedPicker
 from napari_iastaple.widgets.data.page import DataPage
 from tests.widgets.clicks import click, click_row, drop, row_of
+from tests.widgets.conftest import PATIENCE_MS
 
 
 @pytest.fixture
@@ -44,8 +45,8 @@ def square(shape, at=10):
 
 def test_run_waits_for_files_that_are_still_being_read(guide, files, settle, qtbot):
     drop(guide, *files)
-    click(guide.run_bar.main)
-    qtbot.waitUntil(lambda: guide.workspace.fusion.running, timeout=60_000)
+    with qtbot.waitSignal(guide.workspace.fusion.finished, timeout=PATIENCE_MS):
+        click(guide.run_bar.main)
     settle()
     assert guide.workspace.work.result is not None
 
@@ -213,7 +214,7 @@ def test_layers_are_workers_and_their_latest_edits_count(guide, viewer, settle, 
     expected = np.zeros((40, 40), bool)
     expected[5:10, 10:20] = True
     painted.data_setitem(np.nonzero(expected), 1)
-    with qtbot.waitSignal(guide.workspace.fusion.finished, timeout=300_000):
+    with qtbot.waitSignal(guide.workspace.fusion.finished, timeout=PATIENCE_MS):
         click(guide.run_bar.main)
     result = guide.workspace.work.result
     np.testing.assert_array_equal(result.mask, expected)

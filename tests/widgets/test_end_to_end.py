@@ -21,7 +21,7 @@ from napari_iastaple.widgets.state.workspace import workspace_for
 from tests.editing.scenes import assert_valid
 from tests.widgets.clicks import drop
 from tests.widgets.conftest import PATIENCE_MS
-from tests.widgets.hands import CONTROL, RIGHT, Hands
+from tests.widgets.hands import CONTROL, RIGHT, SMALL_WINDOW, Hands
 
 MICROMETRES = {"resolution": (2, 2), "metadata": {"unit": "um"}}
 
@@ -67,7 +67,7 @@ class Clicks(QObject):
 
 def trip_to_the_menu(viewer):
     """Plugins > iaSTAPLE, with the mouse. Returns the dock's content."""
-    viewer.window.resize(1400, 900)
+    viewer.window.resize(*SMALL_WINDOW)
     window = inspect.unwrap(viewer).window
     bar, plugins = window.main_menu, window.plugins_menu
     hands = Hands(SimpleNamespace(workspace=None, window=bar.window))
@@ -161,7 +161,7 @@ def test_fuse_fix_exclude_fuse_again_save_reopen_and_export(
         qtbot.waitUntil(lambda: guide.workspace.idle, timeout=PATIENCE_MS)
         return guide.page(step)
 
-    viewer.window.resize(1400, 900)
+    viewer.window.resize(*SMALL_WINDOW)
     guide = open_guide(viewer)
     settle()
     hands = Hands(guide)
@@ -209,7 +209,7 @@ def test_fuse_fix_exclude_fuse_again_save_reopen_and_export(
     for name in ("wing.tif", "crowd.csv"):
         (tmp_path / name).unlink()
     other = make_napari_viewer_proxy(show=True)
-    other.window.resize(1400, 900)
+    other.window.resize(*SMALL_WINDOW)
     guide, reopened = open_guide(other), workspace_for(other)
     QApplication.processEvents()
     hands = Hands(guide)

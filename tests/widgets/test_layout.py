@@ -8,7 +8,7 @@ from napari_iastaple.model.result import TIME_REASONS
 from napari_iastaple.project.project import Project
 from napari_iastaple.project.recovery import Copy
 from napari_iastaple.widgets.dock import GuideDock
-from tests.widgets.layout import faults, views
+from tests.widgets.layout import faults, lay_out, views
 
 
 @pytest.fixture
@@ -39,19 +39,20 @@ def test_the_search_finds_what_is_covered_or_cut(qtbot):
 
 
 @pytest.mark.parametrize("state", ["workspace", "fused", "movie"])
-def test_no_page_covers_or_cuts_anything(viewer, workspace, settle, qtbot, request, state):
+def test_no_page_covers_or_cuts_anything(viewer, workspace, settle, request, state):
     dock = GuideDock(viewer)
     viewer.window.add_dock_widget(dock)
     guide, found = dock.guide, []
     request.getfixturevalue(state)
     for crowded in False, True:
         if crowded:
+            dock.window().setUpdatesEnabled(False)  # Every page has been painted, which is slow.
             workspace.saver.offers = [Copy(Copy.new().path, "wing.tif")]
             workspace.saver.changed.emit()
         for view in views(guide):
             settle()
             workspace.report("A message of many words. " * 8 * crowded)
-            qtbot.wait(20)
+            lay_out()
             assert guide.notices.offer.isVisible() == crowded
             found += [f"{view}: {fault}" for fault in faults(guide)]
     assert not found, "\n".join(dict.fromkeys(found))
@@ -59,7 +60,7 @@ def test_no_page_covers_or_cuts_anything(viewer, workspace, settle, qtbot, reque
 
 
 @pytest.mark.usefixtures("movie")
-def test_the_review_of_a_movie_needs_no_scrolling(viewer, settle, qtbot):
+def test_the_review_of_a_movie_needs_no_scrolling(viewer, settle):
     dock = GuideDock(viewer)
     viewer.window.add_dock_widget(dock)
     page = dock.guide.open("Review")
@@ -68,6 +69,6 @@ def test_the_review_of_a_movie_needs_no_scrolling(viewer, settle, qtbot):
         picture.show()
     for reason in TIME_REASONS:
         page.choices.caption.setText(f"Cell 1234, 100% suspicion. {reason}")
-        qtbot.wait(20)
+        lay_out()
         assert not list(faults(page))
         assert page.scroll_area.verticalScrollBar().maximum() == 0

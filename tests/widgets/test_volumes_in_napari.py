@@ -15,7 +15,7 @@ from tests.editing.scenes import ids
 from tests.editing.test_volume_edits import LEFT, LOWER, RIGHT, UPPER
 from tests.fusion.test_volumes import SHAPE, balls, picture, worst_iou
 from tests.widgets.clicks import click, click_row
-from tests.widgets.hands import ALT, CONTROL, Hands
+from tests.widgets.hands import ALT, CONTROL, SMALL_WINDOW, Hands
 from tests.widgets.hands import RIGHT as RIGHT_BUTTON
 
 PLACE = {"scale": (2, 0.5, 0.5), "translate": (10, 3, 4), "units": ("um",) * 3}
@@ -228,7 +228,7 @@ class TestInAWindow:
     def guide(self, viewer):
         dock = GuideDock(viewer)
         viewer.window.add_dock_widget(dock)
-        dock.window().resize(1100, 900)
+        dock.window().resize(*SMALL_WINDOW)
         return dock.guide
 
     def test_gestures_then_the_3d_view_then_a_file(

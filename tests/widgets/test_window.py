@@ -19,7 +19,8 @@ from napari_iastaple.widgets.dock import open_guide
 from napari_iastaple.widgets.frame.guide import Guide
 from napari_iastaple.widgets.state.workspace import workspace_for
 from tests.editing.scenes import grid, work_on
-from tests.widgets.conftest import HEADLESS, PATIENCE_MS
+from tests.widgets.conftest import PATIENCE_MS
+from tests.widgets.layout import lay_out
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_no_page_widens_the_dock_or_the_window(viewer, qtbot, sample, size):
     qtbot.waitUntil(lambda: guide.on_show, timeout=PATIENCE_MS)
     for title in (*guide.steps, "Tasks"):
         guide.open(title)
-        qtbot.wait(10)
+        lay_out()
         assert guide.width() <= 400
         assert guide.window().size() == QSize(*size)
 
@@ -134,7 +135,7 @@ print(workspace.fusion.running)
 """
 
 
-@pytest.mark.skipif(HEADLESS, reason="needs a display, such as that of xvfb-run")
+@pytest.mark.usefixtures("screen")
 def test_closing_the_window_in_mid_run_ends_the_program():
     command = [sys.executable, "-c", _CLOSED_IN_MID_RUN]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_MS / 1000)

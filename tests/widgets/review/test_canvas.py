@@ -10,6 +10,7 @@ from napari_iastaple.plugin.styles import BORDERS, LEARNED, LEFT_OUT, SHOWN
 from napari_iastaple.project.project import Project
 from napari_iastaple.widgets.fuse.result import ResultView
 from tests.editing.scenes import grid, work_on
+from tests.widgets.layout import lay_out
 
 
 def test_lines_stay_thin_at_any_zoom_and_give_way_to_the_brush(page, guide, workspace, qtbot):
@@ -119,10 +120,11 @@ def test_results_opens_on_the_whole_image(page, guide, scene, workspace):
     assert np.greater_equal((bottom, right), scene.cells.shape).all()
 
 
-def test_two_pictures_take_the_room_of_four(page, guide, qtbot, settle):
+def test_two_pictures_take_the_room_of_four(page, guide, qtbot):
     guide.window().resize(400, 800)
-    qtbot.wait(20)
+    qtbot.waitUntil(lambda: guide.height() == 800)
     assert len(page.session.alternatives) == 1
+    lay_out()
     assert page.choices.keep.height() > page.choices.height() / 2
 
 

@@ -12,7 +12,7 @@ from napari_iastaple.widgets.review.lines import FOCUS
 from napari_iastaple.widgets.review.tools import TOOLS
 from tests.editing.scenes import assert_valid, discs, ids, merged_grid, middle
 from tests.fusion.test_volumes import balls, picture
-from tests.widgets.hands import ALT, CONTROL, LEFT, PLAIN, RIGHT, SHIFT, Hands
+from tests.widgets.hands import ALT, CONTROL, LEFT, PLAIN, RIGHT, SHIFT, SMALL_WINDOW, Hands
 
 LASSO = [(20, 8), (20, 16), (28, 16), (28, 8), (20, 8)]
 GESTURES = {
@@ -34,7 +34,7 @@ def viewer(window_viewer):
 def guide(viewer):
     dock = GuideDock(viewer)
     viewer.window.add_dock_widget(dock)
-    dock.window().resize(1000, 640)  # Without a graphics card, each pixel costs time.
+    dock.window().resize(*SMALL_WINDOW)
     return dock.guide
 
 

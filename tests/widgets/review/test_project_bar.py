@@ -18,6 +18,7 @@ from napari_iastaple.project.storage.project_file import open_project
 from napari_iastaple.widgets.dock import GuideDock
 from napari_iastaple.widgets.state import saving
 from tests.editing.scenes import grid, work_on
+from tests.widgets.layout import lay_out
 
 
 @pytest.fixture
@@ -286,9 +287,9 @@ def test_work_is_still_recoverable_if_what_was_to_replace_it_is_damaged(
     assert len(abandoned_copies()) == 1
 
 
-def test_messages_and_offers_move_no_button(dock, bar, offer, workspace, settle, qtbot, tmp_path):
+def test_messages_and_offers_move_no_button(dock, bar, offer, workspace, settle, tmp_path):
     def places():
-        qtbot.wait(10)
+        lay_out()
         parts = bar.save_button, dock.tasks_button, dock.steps["Data"], dock.run_bar.main
         return [(part.mapTo(dock, part.rect().topLeft()), part.size()) for part in parts]
 
