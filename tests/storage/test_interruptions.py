@@ -23,6 +23,7 @@ from tests.jobs.scenes import contents, iastaple, results
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and modes")
 OLD = {"record": b"old", "a/cells": b"old", "gone": b"old", "a/notes": b"mine"}
 NEW = {"record": b"new", "a/cells": b"new", "b/cells": b"new", "a/notes": b"mine"}
+NOTES = {"notes.txt": b"mine", "movie_t001/notes.txt": b"mine"}
 
 
 def fill(folder, files):
@@ -128,15 +129,20 @@ def job(tmp_path):
     return ("fuse", *scenes.movie(tmp_path), "--threads", "1", "--out", tmp_path / "out")
 
 
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    iastaple("fuse", *scenes.movie(folder), "--method", "staple", "--out", folder / "out")
+    return results(fill(folder / "out", NOTES))
+
+
 @pytest.fixture
-def overwriting(job, tmp_path):
+def overwriting(job, undisturbed, tmp_path):
     """A command that replaces a movie's results, the files before, and those it should give."""
     iastaple(*job, "--method", "vote")
-    iastaple(*job, "--method", "staple", "--out", tmp_path / "fresh")
-    for folder in ("out", "fresh"):
-        fill(tmp_path / folder, {"notes.txt": b"mine", "movie_t001/notes.txt": b"mine"})
+    fill(tmp_path / "out", NOTES)
     command = (*job, "--method", "staple", "--overwrite")
-    return command, contents(tmp_path / "out"), results(tmp_path / "fresh")
+    return command, contents(tmp_path / "out"), undisturbed
 
 
 HALTING_COMMAND = """

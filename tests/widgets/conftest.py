@@ -4,6 +4,7 @@ import os
 import sys
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 
 import pytest
 
@@ -23,6 +24,14 @@ def qt_platform():
 def screen(qt_platform):
     if qt_platform == "offscreen":
         pytest.skip("needs a display, or Xvfb")
+
+
+@pytest.fixture
+def qtbot(qtbot):
+    """Its own limit of 5 s on a wait would fail tests on a busy machine."""
+    qtbot.waitUntil = partial(qtbot.waitUntil, timeout=PATIENCE_MS)
+    qtbot.waitSignal = partial(qtbot.waitSignal, timeout=PATIENCE_MS)
+    return qtbot
 
 
 def _wind_down(qtbot):

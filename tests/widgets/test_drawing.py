@@ -10,7 +10,7 @@ from napari_iastaple.simulate.tissue import make_tissue
 from napari_iastaple.widgets.data.drawing import DRAWN, NEXT
 from napari_iastaple.widgets.dock import open_guide
 from napari_iastaple.widgets.frame.steps import STEPS
-from tests.widgets.hands import RIGHT, SHIFT, SMALL_WINDOW, Hands
+from tests.widgets.hands import RIGHT, SHIFT, Hands
 
 CORNERS = [(20, 30), (20, 60), (50, 60), (50, 30)]
 
@@ -20,7 +20,7 @@ def viewer(window_viewer):
     from npe2 import PluginManager
 
     PluginManager.instance().discover()
-    window_viewer.window.resize(*SMALL_WINDOW)
+    window_viewer.window.resize(1400, 900)
     return window_viewer
 
 
