@@ -12,17 +12,15 @@ import pytest
 PATIENCE_MS = 300_000
 
 
-@pytest.fixture(scope="session", autouse=True)
-def qt_platform():
-    """Chosen only now, since pytest-xvfb may set DISPLAY after this file is imported."""
+def pytest_collection_finish():
+    # No sooner, since pytest-xvfb may set DISPLAY after this file is imported.
     if sys.platform == "linux":
         os.environ["QT_QPA_PLATFORM"] = "xcb" if os.environ.get("DISPLAY") else "offscreen"
-    return os.environ.get("QT_QPA_PLATFORM")
 
 
 @pytest.fixture
-def screen(qt_platform):
-    if qt_platform == "offscreen":
+def screen():
+    if os.environ.get("QT_QPA_PLATFORM") == "offscreen":
         pytest.skip("needs a display, or Xvfb")
 
 
