@@ -350,3 +350,11 @@ def test_a_large_image_is_learned_from_a_part_of_it(monkeypatch):
     monkeypatch.setattr(oversegmentation, "_LESSON_SIDE", 40)
     result = fused(photograph(), careful(3, ALL[:28]))
     assert is_the_grid(result.cells)
+
+
+def test_outlines_that_nothing_confirms_are_as_likely_wrong_as_right():
+    alone = fused(photograph(), [scribbler("careless")]).cell_table
+    assert len(alone) > 5
+    assert alone.suspicion.min() >= 0.5
+    blank = np.random.default_rng(0).normal(size=SHAPE)
+    assert fused(blank, careful()).cell_table.suspicion.max() < 0.2

@@ -40,6 +40,8 @@ class ErrorFeatures:
     """1 for a whole cell, and less for a sliver at the image's edge, which matters little."""
     overruled: Mask
     """Outlines cut the cell in two, and none holds it whole."""
+    unconfirmed: Mask
+    """At most one outline fits the cell, and the image bears out none of the job's outlines."""
     drafted: Mask
     of_cells: dict[str, Array]
     of_walls: dict[str, Array]
@@ -125,6 +127,7 @@ def error_features(
         joined,
         stake,
         overruled,
+        (fitting <= 1) & ~drafted & (estimate.verdicts is not None and skill is None),
         drafted,
         of_cells,
         of_walls,

@@ -11,10 +11,18 @@ from napari_iastaple.fusion.finish.error_features import ErrorFeatures
 from napari_iastaple.fusion.logistic import Logistic, load_weights, sigmoid
 from napari_iastaple.fusion.problem import Method
 from napari_iastaple.model.arrays import Array, Labels
-from napari_iastaple.model.result import DRAFT_ONLY, IMAGE_ONLY, JOINED_BY_SOME, SPLIT_BY_SOME
+from napari_iastaple.model.result import (
+    DRAFT_ONLY,
+    IMAGE_ONLY,
+    JOINED_BY_SOME,
+    SPLIT_BY_SOME,
+    UNCONFIRMED,
+)
 
 _WORTH_A_FIX = 0.005
 _OVERRULED_SUSPICION = 0.25
+_UNCONFIRMED_SUSPICION = 0.5
+"""Nothing tells a lone outline from a scribble if the image shows neither."""
 _DENIED_SUSPICION = 0.1
 """The least for a wall that as many workers deny as draw."""
 _ERRORS_PER_WALL = 2
@@ -95,6 +103,7 @@ def cell_findings(
     inside = sigmoid(wrong_cell.log_odds(features.of_cells)) * features.stake
     # The image cannot show that a worker saw no wall.
     inside[features.overruled] = inside[features.overruled].clip(min=_OVERRULED_SUSPICION)
+    inside[features.unconfirmed] = inside[features.unconfirmed].clip(min=_UNCONFIRMED_SUSPICION)
     fitted = 1 - walls_hold * (1 - inside)
     suspicion = _as_measured(fitted, features)
 
@@ -110,9 +119,10 @@ def cell_findings(
         return sum((term - np.median(term) for term in terms), np.zeros(size))
 
     faint, odd = weight_of("dropped wall", "stray membrane"), weight_of("larger", "sides")
-    worth = suspicion >= _WORTH_A_FIX
+    worth = (suspicion >= _WORTH_A_FIX) & ~features.unconfirmed
     reasons = {
         _OVERRULED: features.overruled,
+        UNCONFIRMED: features.unconfirmed & (features.outlines == 1),
         JOINED_BY_SOME: worth & merge & joined,
         _TOO_SMALL: worth & merge & dwarfed,
         _FAINT_AROUND: worth & merge,
