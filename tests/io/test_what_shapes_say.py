@@ -11,6 +11,7 @@ import napari_iastaple as ia
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.conversion import convert
 from napari_iastaple.io.annotations.files import read_crowd
+from napari_iastaple.io.annotations.nesting import settled
 from napari_iastaple.model.crowd import Outline
 from napari_iastaple.model.job import ArrayImage
 from tests.io import scenes
@@ -315,3 +316,101 @@ def test_yolo_lines_with_a_confidence_are_a_draft(tmp_path):
     crowd = read_crowd(path, images=IMAGES)
     assert (crowd.tasks, scenes.rings(crowd.draft)) == ((), [[(6, 4), (30, 4), (30, 40)]])
     assert any("confidence" in reason for reason in scenes.reasons(crowd, "kept"))
+
+
+def titled_rois(folder, shapes):
+    rois = [roifile.ImagejRoi.frompoints(np.array(r, float), name=n) for r, n, *_ in shapes]
+    roifile.roiwrite(folder / "all.zip", rois, name=[f"{i}.roi" for i in range(len(rois))])
+    return folder / "all.zip"
+
+
+def titled_features(folder, shapes):
+    features = [
+        {"geometry": {"type": "Polygon", "coordinates": [ring]}, "properties": {"name": name}}
+        for ring, name, *_ in shapes
+    ]
+    return scenes.write_json(folder / "all.geojson", features)
+
+
+def via_with_remarks(folder, shapes):
+    regions = [
+        {
+            "shape_attributes": {"name": "circle", "cx": ring[0][0] + 3, "cy": 9, "r": 2},
+            "region_attributes": {"quality": "good", "cell_type": name},
+        }
+        for ring, name, *_ in shapes
+    ]
+    return scenes.write_json(folder / "all.json", [{"filename": "wing.png", "regions": regions}])
+
+
+def studio_choices(folder, shapes, key="choices"):
+    results = []
+    for index, (ring, name, *_) in enumerate(shapes):
+        region = scenes.region(ring, SIZE) | {"id": f"r{index}"}
+        value = {"points": region["value"]["points"]}
+        chosen = {key: [name] if key == "choices" else [[name]]}
+        results += [region | {"value": value}, region | {"value": value | chosen}]
+    return scenes.write_json(folder / "all.json", [scenes.studio_task({"result": results})])
+
+
+def studio_taxonomy(folder, shapes):
+    return studio_choices(folder, shapes, "taxonomy")
+
+
+@pytest.mark.parametrize(
+    "write", [titled_rois, titled_features, via_with_remarks, studio_choices, studio_taxonomy]
+)
+def test_a_class_is_read_wherever_the_tool_lets_it_be_typed(tmp_path, write):
+    path = write(tmp_path, named("live", "dead", "live"))
+    assert classes(read_crowd(path)) == ["live", "dead", "live"]
+    assert classes(read_crowd(path, label="dead")) == ["dead"]
+
+
+@pytest.mark.parametrize("write", [titled_rois, titled_features])
+@pytest.mark.parametrize("titles", [("big", "small", "odd"), ("0002-0002", "0002-0002", "odd")])
+def test_titles_that_nobody_repeated_are_no_classes(tmp_path, write, titles):
+    assert classes(read_crowd(write(tmp_path, named(*titles)))) == ["", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_class"),
+    [
+        ("adipose tissue", True),
+        ("Necrotic area", True),
+        ("Region*", False),
+        ("region of interest 2", False),
+    ],
+)
+@pytest.mark.parametrize("write", [labelme, titled_rois])
+def test_only_a_whole_name_makes_a_region(tmp_path, write, name, is_class):
+    around = [[0, 0], [50, 1], [48, 30], [20, 35], [0, 30]]
+    cells = [(square(x, 10), "cell", None, "") for x in (5, 15, 25)]
+    path = write(tmp_path, [(around, name, None, ""), *cells])
+    (task,) = read_crowd(path).tasks
+    assert len(settled(task, SIZE, []).outlines) == 3 + is_class
+
+
+def test_a_roi_may_be_the_only_one_with_a_title_and_name_the_region(tmp_path):
+    around = [[0, 0], [50, 1], [48, 30], [20, 35], [0, 30]]
+    cells = [(square(x, 10), f"0012-{x:04}", None, "") for x in (5, 15, 25)]
+    (task,) = read_crowd(titled_rois(tmp_path, [(around, "tissue", None, ""), *cells])).tasks
+    assert areas(settled(task, SIZE, [])) == areas(task)[:3]
+
+
+def test_a_table_that_has_an_object_0_in_parts_is_asked_about(tmp_path):
+    def numbered(*numbers):
+        return table(tmp_path, [(square(9 * i, 1, 4), "", n, "") for i, n in enumerate(numbers)])
+
+    with pytest.raises(InputError, match="several polygons have the object 0"):
+        read_crowd(numbered(0, 0, 1, 1))
+    assert areas(read_crowd(numbered(2, 2, 1, 1)).tasks[0]) == [32, 32]
+    assert areas(read_crowd(numbered("", "", 1, 1)).tasks[0]) == [16, 16, 32]
+
+
+@pytest.mark.parametrize("style", [{}, {"fmt": "%.4f"}, {"fmt": "%g", "delimiter": "\t"}])
+def test_yolo_numbers_may_be_written_in_any_style(tmp_path, style):
+    np.savetxt(tmp_path / "wing.txt", [[1, 0, 0, 0.5, 0, 0.5, 0.5, 0, 0.5]], **style)
+    scenes.write_text(tmp_path / "classes.txt", "live\ndead\n")
+    tifffile.imwrite(tmp_path / "wing.tif", np.zeros(SIZE, np.uint8))
+    crowd = read_crowd(tmp_path / "wing.txt")
+    assert (classes(crowd), areas(crowd.tasks[0])) == (["dead"], [600])

@@ -135,6 +135,8 @@ def read_crowd_table(sheet: Sheet, reading: Reading) -> None:
     depths = rows.whole_numbers(("image_depth",), heads)[:, 0]
     objects = rows.codes("object")[firsts].tolist()
     numbered = [text.isdecimal() and text != "0" for text in rows.distinct("object")]
+    if any(numbered):
+        _refuse_object_zero(rows, np.array(firsts, int)[~painted[firsts]], task_of)
     object_of = {
         polygon: number
         for polygon, number, traces in zip(polygons, objects, is_painted, strict=True)
@@ -343,6 +345,17 @@ def _picture(rows: _Rows, row: int, box: Array) -> tuple[str | None, Tile | None
         raise InputError(f"{place}: the tile's box needs four whole numbers of pixels.")
     x, y, width, height = box.astype(int).tolist()
     return image, Tile(tile or "", x, y, width, height, image)
+
+
+def _refuse_object_zero(rows: _Rows, firsts: Array, task_of: Array) -> None:
+    """Some programs count objects from 0, and others write 0 for a polygon that is in none."""
+    zeros = firsts[np.array(rows.distinct("object"))[rows.codes("object")[firsts]] == "0"]
+    for row in zeros[pd.Series(task_of[zeros]).duplicated().to_numpy()]:
+        raise InputError(
+            f"{rows.sheet.source}, row {rows.numbers[row]}: several polygons have the object 0. "
+            "If they are the parts of one object, give it another number. If each is an object "
+            "by itself, leave those cells blank."
+        )
 
 
 def _refuse_shifted_cells(rows: _Rows) -> None:

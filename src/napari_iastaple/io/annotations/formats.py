@@ -97,9 +97,14 @@ def _is_yolo(text: str, source: str) -> bool:
     path = Path(source).absolute()
     if path.suffix.lower() != ".txt":
         return False
-    if text.strip():
-        return bool(re.match(r"\s*\d+(?: +-?(?:[01](?:\.\d*)?|[\d.]+e-\d+)(?!\S)){4}", text))
-    return "labels" in path.parts[-3:] or path.with_name("classes.txt").is_file()
+    if not text.strip():
+        return "labels" in path.parts[-3:] or path.with_name("classes.txt").is_file()
+    try:
+        kind, *shares = map(float, text.lstrip().partition("\n")[0].split(maxsplit=5)[:5])
+    except ValueError:
+        return False
+    # A vertex may lie a little beyond the image.
+    return kind >= 0 and kind.is_integer() and sum(abs(each) < 2 for each in shares) == 4
 
 
 def _is_cellpose_text(text: str, source: str) -> bool:

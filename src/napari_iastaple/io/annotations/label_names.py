@@ -1,7 +1,7 @@
 """What the name of a label means, in whichever format it is given."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable
 from typing import Literal
 
 Meaning = Literal["background", "ignore", "instance", "class"]
@@ -35,6 +35,17 @@ def are_instances(pictures: Collection[Counter[str]], numbered: int) -> bool:
     names = sum(map(len, pictures))
     uses = sum(each.total() for each in pictures) / names
     return names / len(pictures) > 2 * uses**2 and not (numbered <= _MOST_GRADES and uses == 1)
+
+
+def are_classes(titles: Iterable[tuple[Hashable, str]]) -> bool:
+    """Whether shapes' own titles, each given with its plane, are classes: one recurs on a plane."""
+    uses = Counter(each for each in titles if is_typed(each[1]))
+    return any(n > 1 and meaning(name) in ("class", "instance") for (_, name), n in uses.items())
+
+
+def is_typed(title: str) -> bool:
+    """ImageJ's own titles are coordinates, such as 0120-0344."""
+    return any(map(str.isalpha, title))
 
 
 def without_number(name: str) -> str:

@@ -22,7 +22,10 @@ INCOMPLETE = "a shape could not be read, so the task casts no vote away from its
 _RIM = 2
 # A cell may have two nuclei.
 _MANY = 3
-_REGION_NAME = re.compile(r"roi$|^roi|region|area|tissue|field|annotat")
+# The whole name must say so, since "adipose tissue" and "necrotic area" are classes.
+_REGION_NAME = re.compile(
+    r"(?:(?:roi|region|area|tissue|field|annotat(?:ed|ion))s?|of(?:interest|view)|[\W\d_])+"
+)
 # The same object outlined again does not lie inside the first outline.
 _LARGEST_SHARE = 0.4
 # Only this many of the largest outlines are tried, which keeps the work linear.
@@ -32,7 +35,7 @@ _SNUG = 0.15
 
 
 def names_region(name: str) -> bool:
-    return _REGION_NAME.search(class_key(name)) is not None
+    return any(map(str.isalpha, name)) and bool(_REGION_NAME.fullmatch(class_key(name)))
 
 
 def with_regions_named(outlines: Sequence[Outline], said: Collection[Outline]) -> list[Outline]:

@@ -11,12 +11,14 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations import shapes
 from napari_iastaple.io.annotations.credits import author_in
-from napari_iastaple.io.annotations.label_names import meaning
+from napari_iastaple.io.annotations.label_names import are_classes, is_typed, meaning
+from napari_iastaple.io.annotations.nesting import names_region, with_regions_named
 from napari_iastaple.io.annotations.overlays import Rois
 from napari_iastaple.io.annotations.planes import PlaneAnswers
 from napari_iastaple.io.annotations.reading import Answer, Reading, as_points, is_usable
 from napari_iastaple.io.images.sources import stack_axis
 from napari_iastaple.model.arrays import Array
+from napari_iastaple.model.crowd import Outline
 from napari_iastaple.model.job import ImageSource
 
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
@@ -39,6 +41,12 @@ def read_imagej(contents: Rois, reading: Reading) -> None:
     last = max((roi.position for _, roi in rois), default=0)
     on_channels = last > 1 and last <= _channels_of_still(reading.images)
     planes = PlaneAnswers(reading)
+    titled = are_classes(
+        ((roi.position, roi.z_position, roi.t_position), roi.name)
+        for _, roi in rois
+        if roi.name not in _BARS
+    )
+    said: set[Outline] = set()
     for name, roi in rois:
         # A hyperstack gives channel, slice and frame. A plain stack gives one `position`.
         frame, z = roi.t_position, roi.z_position
@@ -50,8 +58,14 @@ def read_imagej(contents: Rois, reading: Reading) -> None:
         answer = answer.part(author=author_in(properties))
         title = roi.name or name.removesuffix(".roi")
         answer.class_name = title if meaning(title) in ("background", "ignore") else ""
+        before = len(answer.outlines)
         with answer.shape(name):
-            _read_roi(roi, name, answer)
+            if not titled or answer.wants(name, title if is_typed(title) else None):
+                _read_roi(roi, name, answer)
+        if names_region(title):
+            said.update(answer.outlines[before:])
+    for answer in planes.answers:
+        answer.outlines = with_regions_named(answer.outlines, said)
     planes.finish()
 
 

@@ -184,7 +184,8 @@ def _regions(results: list[Any]) -> list[Any]:
 def _read_region(region: _Json, place: str, answer: Answer) -> None:
     value = region["value"]
     labels = (name for key, names in value.items() if key.endswith("labels") for name in names)
-    if not answer.wants(place, *labels):
+    paths = (": ".join(path) for path in value.get("taxonomy") or ())
+    if not answer.wants(place, *labels, *value.get("choices") or (), *paths):
         return
     canvas = canvas_of(region.get("original_width"), region.get("original_height"))
     if canvas is None:

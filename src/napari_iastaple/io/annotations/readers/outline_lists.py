@@ -15,6 +15,7 @@ from napari_iastaple.io.tables import Sheet
 from napari_iastaple.io.text import parse_json
 
 _VIA_ID = re.compile(r"(object|instance|group)[ _-]?id", re.IGNORECASE)
+_VIA_CLASS = re.compile(r"class|label|type|categor|name", re.IGNORECASE)
 
 
 def read_cellpose_outlines(text: str, reading: Reading) -> None:
@@ -74,11 +75,10 @@ def _values(items: Any) -> list[Any]:
 
 
 def _via_classes(attributes: dict[str, Any]) -> list[str]:
-    """The texts, the choices and the ticked boxes of a region."""
+    """The texts, the choices and the ticked boxes of a region, with its class first."""
     names = []
-    for value in (
-        v for k, v in attributes.items() if not (names_author(k) or _VIA_ID.fullmatch(k))
-    ):
+    fields = (key for key in attributes if not (names_author(key) or _VIA_ID.fullmatch(key)))
+    for value in map(attributes.get, sorted(fields, key=lambda key: not _VIA_CLASS.search(key))):
         names += [key for key in value if value[key]] if isinstance(value, dict) else [value]
     return [name for name in names if isinstance(name, str) and name.strip()]
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from napari_iastaple.errors import InputError
 from napari_iastaple.io.annotations.credits import author_in
+from napari_iastaple.io.annotations.label_names import are_classes
 from napari_iastaple.io.annotations.nesting import find_regions, names_region, with_regions_named
 from napari_iastaple.io.annotations.planes import PlaneAnswers
 from napari_iastaple.io.annotations.reading import Answer, Reading
@@ -27,7 +28,9 @@ def read_geojson(text: str, reading: Reading) -> None:
     planes = PlaneAnswers(reading, always_stated=True)
     unwanted: dict[int, tuple[Answer, Answer]] = {}
     said: set[Outline] = set()
-    for number, feature in enumerate(_with_children(features), 1):
+    features = list(_with_children(features))
+    titled = are_classes(_titles(features))
+    for number, feature in enumerate(features, 1):
         with reading.record(place := f"feature {number}"):
             geometry = feature.get("geometry", feature)
             # QuPath leaves out the plane of whatever lies on the first.
@@ -38,7 +41,9 @@ def read_geojson(text: str, reading: Reading) -> None:
             with answer.shape(place):
                 given = properties.get("classification")
                 name = None if given else properties.get("name")
-                if not answer.wants(place, *_classes(given), name=name):
+                if not answer.wants(
+                    place, *_classes(given or (name if titled else None)), name=name
+                ):
                     aside = Answer(Reading(reading.source), "")
                     aside = unwanted.setdefault(id(answer), (answer, aside))[1]
                     aside.class_name, answer = answer.class_name, aside
@@ -63,6 +68,15 @@ def read_geojson(text: str, reading: Reading) -> None:
     for answer in planes.answers:
         answer.outlines = with_regions_named(answer.outlines, said)
     planes.finish()
+
+
+def _titles(features: list[Any]) -> Iterator[tuple[str, str]]:
+    """The plane and the name of each object that has no class."""
+    for feature in features:
+        match feature:
+            case {"geometry": dict(geometry), "properties": {"name": str(name), **others}}:
+                if not others.get("classification"):
+                    yield str(geometry.get("plane")), name
 
 
 def _is_region(properties: dict[str, Any]) -> bool:

@@ -43,7 +43,7 @@ def read_yolo(text: str, reading: Reading) -> None:
         with part.shape(place := f"line {number}"):
             if is_box[number]:
                 part.skip(place, "a box for detection is not an outline")
-            elif part.wants(place, names.get(kind, kind)):
+            elif part.wants(place, names.get(kind := f"{float(kind):.0f}", kind)):
                 shares = np.array(numbers[: len(numbers) // 2 * 2], float).reshape(-1, 2)
                 part.add_polygon(place, shares * canvas[::-1])
     if answer.with_parts[1:]:
