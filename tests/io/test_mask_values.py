@@ -216,3 +216,71 @@ def test_the_class_and_instance_masks_of_cvat_are_one_answer(tmp_path):
 def test_options_that_make_no_sense_are_refused(options):
     with pytest.raises(InputError):
         ia.Project(PICTURE, [TRUTH], **options)
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [TRUTH.astype(">i8"), np.asfortranarray(TRUTH), INSIDE, TRUTH[None, ..., None], COLOURS[TRUTH]],
+)
+def test_an_array_that_numpy_saved_is_a_mask(tmp_path, mask):
+    np.save(tmp_path / "ann.npy", mask)
+    np.save(tmp_path / "areas.npy", np.arange(6))
+    (task,) = ia.read_crowd(tmp_path).tasks
+    assert (task.worker, len(task.outlines)) == ("ann", 6)
+    assert np.array_equal(painted(task), INSIDE)
+
+
+@pytest.mark.parametrize(
+    ("mask", "value"), [(TRUTH + 1, 1), (COLOURS[TRUTH] | np.uint8(64), "#404040")]
+)
+def test_a_value_round_many_separate_objects_may_be_the_background(tmp_path, mask, value):
+    file = save(tmp_path / "ann.png", mask)
+    with pytest.raises(OptionError, match="has no 0") as asked:
+        ia.read_crowd(file)
+    assert asked.value.remedies[0].value == value
+    assert np.array_equal(painted(ia.read_crowd(file, background=value).tasks[0]), INSIDE)
+    assert ia.read_crowd(file, background=0).polygon_count == 7
+
+
+def test_a_region_round_regions_that_adjoin_is_no_background(tmp_path):
+    mask = np.ones_like(TRUTH)
+    mask[10:30, 6:66] = 2 + np.arange(60) // 10
+    assert ia.read_crowd(save(tmp_path / "ann.png", mask)).polygon_count == 7
+
+
+@pytest.mark.parametrize("layout", ["{}.png", "{}/masks.png"])
+@pytest.mark.parametrize("again", ["ann (1)", "ann - Copy", "ann_v2", "ann_round2"])
+def test_versions_of_an_answer_are_not_taken_for_workers_unasked(tmp_path, layout, again):
+    for name in ("ann", again):
+        save(tmp_path / layout.format(name), TRUTH)
+    # With nobody else, the versions are what is being compared.
+    assert len(ia.read_crowd(tmp_path).workers) == 2
+    save(tmp_path / layout.format("bob"), TRUTH)
+    with pytest.raises(OptionError, match="versions of one worker") as asked:
+        ia.read_crowd(tmp_path)
+    crowd = ia.read_crowd(tmp_path, pattern=asked.value.remedies[0].value)
+    assert set(crowd.workers) == {"ann", again, "bob"}
+
+
+@pytest.mark.parametrize(
+    ("mask", "option", "value"),
+    [
+        (TRUTH.astype(np.int16) - 1, "background", -1),
+        (np.where(RIM, np.int16(-100), TRUTH), "ignore", -100),
+    ],
+)
+def test_a_negative_value_that_may_mean_two_things_is_asked_about(tmp_path, mask, option, value):
+    file = save(tmp_path / "ann.tif", mask)
+    with pytest.raises(OptionError) as asked:
+        ia.read_crowd(file)
+    assert (asked.value.remedies[0].option, asked.value.remedies[0].value) == (option, value)
+    assert np.array_equal(painted(ia.read_crowd(file, **{option: value}).tasks[0]), INSIDE)
+    for remedy in asked.value.remedies:
+        assert ia.read_crowd(file, **{remedy.option: remedy.value}).tasks
+
+
+def test_the_pages_of_an_array_may_come_last(tmp_path):
+    np.save(tmp_path / "ann.npy", TRUTH[..., None] == np.arange(1, 7))
+    (task,) = ia.Project(PICTURE, tmp_path, pages="parts").crowd.tasks
+    assert len(task.outlines) == 6
+    assert np.array_equal(painted(task), INSIDE)

@@ -6,7 +6,7 @@ A pattern settles it. Otherwise the path is read from the file upwards:
 2. The first other name is the worker's, unless it is a tool's default or a round.
 3. If several folders hold that name for one image, and no other, the folders are the workers.
 
-Whatever else is a question.
+Whatever else is a question, and so are names that differ only as copies or versions do.
 """
 
 import re
@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from napari_iastaple.errors import OptionError, Remedy, some_of
@@ -31,6 +32,9 @@ GENERIC = re.compile(
 )
 _NUMBERED_ROI = re.compile(r"((cell|roi)[ _-]?)?[\d-]+\.roi", re.IGNORECASE)
 _ROUND = re.compile(r"(round|batch|pass|repeat|day)[ _-]?\d+", re.IGNORECASE)
+_VERSION = re.compile(
+    r"( ?\(\d+\)|[ _.-]+(copy( \d+)?|(v|version|round|pass|repeat)[ _-]?\d+))+$", re.IGNORECASE
+)
 _SEPARATOR = re.compile(r"[ _.-]+")
 
 BRUSH_FILE = re.compile(
@@ -132,6 +136,7 @@ def _by_convention(files: Files, pictures: NameIndex) -> dict[Path, Credit]:
         here = {workers[path] for path in files if images[path] not in strangers}
         if len(set(workers.values())) < 2 or here.isdisjoint(map(workers.get, elsewhere)):
             raise _unclear(elsewhere[0], 1, files, pictures)
+    _check_versions(workers, {p: images[p] or files[p][0].image for p in files}, pictures)
     # A folder of .roi files is an unzipped RoiSet.
     credits = {p: Credit(workers[p], images[p], p.parent if _is_roi(p) else None) for p in files}
     several = len({found["task"] for found in brushed.values()}) > 1
@@ -139,6 +144,31 @@ def _by_convention(files: Files, pictures: NameIndex) -> dict[Path, Credit]:
         worker, image = found["worker"] or found["answer"], found["task"] if several else None
         credits[path] = Credit(worker, image, path.parent / found["answer"])
     return credits
+
+
+def _check_versions(
+    workers: Mapping[Path, str], images: Mapping[Path, str | None], pictures: NameIndex
+) -> None:
+    """Ask if `ann` and `ann_v2` stand beside `bob`, since Ann would then have two votes."""
+    people = {path: _VERSION.sub("", name) for path, name in workers.items()}
+    versions: dict[object, set[str]] = defaultdict(set)
+    for path, person in people.items():
+        versions[person, images[path]].add(workers[path])
+    names = max(versions.values(), key=len, default=set())
+    if len(names) < 2 or len(set(people.values())) < 2:
+        return
+
+    def keeps_workers(pattern: str) -> bool:
+        credits = ((match_pattern(pattern, p, pictures), name) for p, name in workers.items())
+        return all(credit and credit.worker == nfc(name) for credit, name in credits)
+
+    patterns = ("{worker}", "{image}?{worker}", "{worker}?{image}", "{worker}/*", "{worker}/*/*")
+    fitting = filter(keeps_workers, (p.replace("?", gap) for p in patterns for gap in "/_- "))
+    raise OptionError(
+        f"{some_of(sorted(names))} look like versions of one worker's answer, who would then have "
+        "several votes. Keep only the one that counts, or give each worker a name of their own.",
+        *(Remedy("If they are different workers,", "pattern", each) for each in islice(fitting, 1)),
+    )
 
 
 def _samples(files: Files) -> list[str]:

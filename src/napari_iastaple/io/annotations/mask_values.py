@@ -5,7 +5,8 @@
 - A mask with no 0 is divided into regions.
 
 Where a value does not look like paint, `_question` asks what it is: white round dark objects,
-255 that is no rim, or the commonest of a few classes that have no 0.
+255 that is no rim, -1 round objects that count from 0, any other negative value, or the commonest
+value of a mask with no 0, if it lies as a background does.
 """
 
 from collections.abc import Callable
@@ -139,9 +140,14 @@ class MaskReader:
             raise ask("is mostly {}, which runs round the rest", values.max())
         remarks = [f"{some_of(ignored)} is not annotated"] if ignored else []
         auto = options.mask_kind == "auto"
+        if auto and background is None and not options.ignored:
+            if (lowest := int(values.min(initial=0))) < UNLABELLED:
+                raise ask("holds the negative value {}", lowest, may_be_background=False)
+            if lowest == UNLABELLED and _counts_from_zero(values):
+                raise ask("has {} round its objects, of which 0 may be one", lowest)
         may_have_void = (auto or options.mask_kind == "classes") and options.background != VOID
         if may_have_void and not options.ignored and _has_void(values):
-            if _is_rim(values):
+            if _is_rim(values, VOID):
                 ignored, remarks = [VOID], [f"the rim of {VOID} round the objects is not annotated"]
             elif auto:
                 raise ask("holds {} beside much lower values", VOID, may_be_background=False)
@@ -188,6 +194,10 @@ class MaskReader:
             # A region is one piece, and shares the border with others.
             pieces = _patches(values * ~unseen).max()
             unclear = pieces > len(found) or _on_border(values == commonest) > _MOST
+        elif self.options.mask_kind != "binary" and _on_border(values == commonest) > 0.5:
+            # Regions adjoin each other, where objects are islands in the background.
+            islands = _patches((values != commonest) & ~unseen).max()
+            unclear |= 2 * islands >= len(found) > _FEW_VALUES
         if unclear:
             self._questions.append(ask("has no 0, and its commonest value is {}", commonest))
         else:
@@ -216,8 +226,9 @@ def _question(
     unseen = Remedy(f"If {value} marks what was not annotated,", "ignore", value, as_unseen)
     option, setting = ("background", 0) if may_be_background else ("mask_kind", "labels")
     paint = Remedy(f"If {value} is paint like the rest,", option, setting, as_paint)
-    offered = [background] * may_be_background + [unseen] * (value in _WHITES)
-    return OptionError(f"{name} {cause.format(value)}.", *offered, paint)
+    offered = [background] * may_be_background + [unseen] * (value in _WHITES or int(label) < 0)
+    offered += [paint] * (value != UNLABELLED)
+    return OptionError(f"{name} {cause.format(value)}.", *offered)
 
 
 def whole_numbers(mask: Array, name: str) -> tuple[Array, Mask]:
@@ -287,12 +298,18 @@ def _has_void(values: Array) -> bool:
     return len(others) > 0 and bool(others[-1] < min(max(64, 2 * len(others)), VOID - 5))
 
 
-def _is_rim(values: Array) -> bool:
-    """Whether the other paint borders on more of 255 than of 0."""
+def _counts_from_zero(values: Array) -> bool:
+    """Whether -1 lies as the background of several labels, as in the result of a clustering."""
+    several = values.max() > 1 and not values.all()
+    return bool(several and _on_border(values == UNLABELLED) > 0.5 and _is_rim(values, UNLABELLED))
+
+
+def _is_rim(values: Array, rim: int) -> bool:
+    """Whether the other paint borders on more of this value than of 0."""
     from scipy.ndimage import binary_dilation
 
-    around = values[binary_dilation((values != VOID) & (values > 0), axes=(-2, -1))]
-    return bool(np.count_nonzero(around == VOID) > np.count_nonzero(around == 0))
+    around = values[binary_dilation((values != rim) & (values > 0), axes=(-2, -1))]
+    return bool(np.count_nonzero(around == rim) > np.count_nonzero(around == 0))
 
 
 def _pixels_of(value: Value, values: Array, pixels: Callable[[], Array] | None) -> Mask:

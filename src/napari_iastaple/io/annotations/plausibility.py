@@ -139,8 +139,8 @@ def _painted_background(
                 Remedy("To let the others outvote it,", "background", paint.paint, shown == 0),
             )
     return OptionError(
-        f"In {found[0].source or found[0].worker}, one object of the value {paint.paint} fills "
-        "most of the image and its border, as a background does.",
+        f"{found[0].source or found[0].worker} has one object of the value {paint.paint} that "
+        "fills most of the image and its border, as a background does.",
         Remedy(f"If {paint.paint} is the background,", "background", paint.paint, shown == 0),
         Remedy("If it is an object,", "background", 0, shown),
     )

@@ -23,6 +23,7 @@ _SIGNATURES = {
     "medical:NRRD": rb"NRRD000\d",
     "medical:NIFTI": _NIFTI,
     "cellpose:CELLPOSE": rb"\x93NUMPY.{4}\{'descr': '\|O'",
+    "npy:NPY": rb"\x93NUMPY.{4}\{'descr': '.[buif]\d', [^(]*\(\d+, \d",
     "microscopes:CZI": rb"ZISRAWFILE",
     "microscopes:ND2": rb"\xda\xce\xbe\x0a",
     "microscopes:LEGACY_ND2": rb"\0\0\0\x0cjP  ",

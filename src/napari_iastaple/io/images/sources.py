@@ -282,7 +282,12 @@ def stored_order(images: Sequence[ImageSource], shape: Shape) -> str | None:
 
 def _like_images(mask: Layout, images: Sequence[ImageSource]) -> str | None:
     """As `stored_order`, unless the mask's header fits the images and is not their wrong one."""
-    order = stored_order(images, tuple(n for n in mask.sizes if n > 1))
+    sizes = tuple(n for n in mask.sizes if n > 1)
+    order = stored_order(images, sizes)
+    if order is None and mask.size("Q") > 1 and len(sizes) == 3:
+        # Mask R-CNN and its kin keep the pages last.
+        shapes = shapes_of(images)
+        order = "YXT" if sizes[:2] in shapes and sizes[1:] not in shapes else None
     if order is None or mask.grid:
         return None
     wrong = images[0].layout.overruled if isinstance(images[0], FileImage) else None
