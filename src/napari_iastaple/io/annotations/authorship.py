@@ -58,7 +58,10 @@ Files = Mapping[Path, list[Task]]
 
 
 def assign_authors(
-    readings: Mapping[Path, Reading], pictures: NameIndex, pattern: str | None = None
+    readings: Mapping[Path, Reading],
+    pictures: NameIndex,
+    pattern: str | None = None,
+    known: Mapping[Path, Credit] | None = None,
 ) -> None:
     """Give a worker, and an image if the path names one, to each task that has no worker."""
     files = {
@@ -66,7 +69,15 @@ def assign_authors(
         for path, each in readings.items()
         if any(not task.worker for task in each.tasks + each.drafts)
     }
-    credits = _by_pattern(files, pictures, pattern) if pattern else _by_convention(files, pictures)
+    if pattern:
+        credits = _by_pattern(files, pictures, pattern)
+    elif known:
+        names = NameIndex([*pictures.names, *sorted(_other_images(files, pictures))])
+        credits = {p: Credit("", _read_path(p, tasks, names)[0]) for p, tasks in files.items()}
+    else:
+        credits = _by_convention(files, pictures)
+    if known:
+        credits = {p: replace(known[p], image=c.image) for p, c in credits.items() if p in known}
     # What one file of an unzipped RoiSet lost is missing from the answer that they all make.
     torn_sets = {path.parent for path in readings if _is_roi(path) and readings[path].lost_shapes}
     for path in files:

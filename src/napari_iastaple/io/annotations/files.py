@@ -5,7 +5,7 @@ A file, a DataFrame and an array all go the same way: a reader fills a `Reading`
 """
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -17,6 +17,7 @@ from napari_iastaple.errors import InputError, OptionError, Remedy, count
 from napari_iastaple.io import limits
 from napari_iastaple.io.annotations.authorship import (
     UNMATCHED,
+    Credit,
     assign_authors,
     joined_parts,
     match_pattern,
@@ -123,10 +124,12 @@ def read_files(
     keep_empty: bool = False,
     skip: Iterable[Path] = (),
     masks: MaskReader | None = None,
+    credits: Mapping[Path, Credit] | None = None,
 ) -> Crowd:
     """As `read_crowd`. The files and folders in `skip` are passed over in folders.
 
     A caller who gives `masks` is reading more of the same crowd, and checks them at the end.
+    `credits` say who drew each file, whatever its path or its content says.
     """
     given, images = _as_paths(paths), whole_images(images)
     named = {path for path in given if not _is_folder(path)}
@@ -179,8 +182,9 @@ def read_files(
     for path, reading in readings.items():
         reading.tasks = samples.placed(path, reading.tasks)
         reading.drafts = samples.placed(path, reading.drafts)
-    assign_authors(readings, pictures, options.pattern)
-    credit_stated_authors(readings.values(), options.pattern)
+    assign_authors(readings, pictures, options.pattern, credits)
+    if not credits:
+        credit_stated_authors(readings.values(), options.pattern)
     for path, reading in readings.items():
         reading.name_tasks(path.name)
         if reading.tasks:

@@ -82,6 +82,8 @@ class Layout:
     """The axes that its file gave, if the user stated others."""
     tiled: bool = False
     """A part of it can be read without the rest."""
+    companion: bool = False
+    """Its file calls it a slide's label, overview or thumbnail."""
 
     def calibrated(self, z: float | None, y: float | None, x: float | None) -> "Layout":
         """This layout with a spacing. Pixels that have a width and no height are square."""

@@ -391,11 +391,13 @@ def open_scenes(
 def _without_companions(layouts: Sequence[Layout]) -> dict[int, Layout]:
     """A file's series by their places, less a slide's label, macro picture and thumbnail.
 
-    Scanners name these in many ways or not at all, and a label may show a patient's name.
+    A label may show a patient's name. Not every scanner names these, so beside a slide their size
+    tells too. A file of nothing else, such as a mask called "label", keeps them.
     """
     pixels = [layout.size("YX") for layout in layouts]
     least = _COMPANION_SHARE * limits.PIXELS if max(pixels, default=0) > limits.PIXELS else 0
-    return {scene: layout for scene, layout in enumerate(layouts) if pixels[scene] >= least}
+    large = {scene: layout for scene, layout in enumerate(layouts) if pixels[scene] >= least}
+    return {scene: layout for scene, layout in large.items() if not layout.companion} or large
 
 
 def named_in(path: Path, images: Sequence[ImageSource]) -> Sequence[ImageSource]:

@@ -18,6 +18,7 @@ from napari_iastaple.model.arrays import Array
 _COARSEST_MICROSCOPE_PIXEL = 20.0
 _RESOLUTION_UNITS = {2: 25_400.0, 3: 1e4, 4: 1e3, 5: 1.0}
 _APERIO_PIXEL = re.compile(r"\|\s*MPP\s*=([^|]*)")
+_COMPANION = re.compile(r"(label|macro|overview|thumbnail)([ _]image)?", re.IGNORECASE)
 
 
 def _scenes(file: tifffile.TiffFile) -> list[Any]:
@@ -26,7 +27,8 @@ def _scenes(file: tifffile.TiffFile) -> list[Any]:
     if others and first.kind == "ome":
         # Each file of a set describes the series of all.
         return [s for s in file.series if any(getattr(p, "parent", None) is file for p in s)]
-    if first.kind not in ("shaped", "generic") or _is_saved_in_parts(file):
+    # Aperio stores the slide first, and after it only smaller copies, the label and the overview.
+    if file.is_svs or first.kind not in ("shaped", "generic") or _is_saved_in_parts(file):
         return [first]
     return [first, *(each for each in others if not each.keyframe.is_reduced)]
 
@@ -34,7 +36,7 @@ def _scenes(file: tifffile.TiffFile) -> list[Any]:
 def _is_saved_in_parts(file: tifffile.TiffFile) -> bool:
     """Whether each plane of a stack was appended as a series of its own."""
     shapes = {each.shape for each in file.series}
-    return not file.is_ome and len(file.series) > len(shapes) == 1
+    return not (file.is_ome or file.is_svs) and len(file.series) > len(shapes) == 1
 
 
 def _layouts(path: Path) -> list[Layout]:
@@ -63,7 +65,11 @@ def _layout(file: tifffile.TiffFile, series: Any, ome_image: Any) -> Layout:
     disputed = turned and not (file.is_imagej or file.is_ome)
     tiled = first.is_tiled and sizes == series.shape and prod(first.tile) <= limits.PIXELS
     layout = Layout(
-        axes, tuple(sizes), orientation_tag="disputed" if disputed else None, tiled=tiled
+        axes,
+        tuple(sizes),
+        orientation_tag="disputed" if disputed else None,
+        tiled=tiled,
+        companion=first.is_reduced or bool(_COMPANION.fullmatch(series.name or "")),
     )
     pixels: Any = {} if ome_image is None else next(ome_image.iterfind("{*}Pixels"), {})
     stated = [

@@ -44,6 +44,7 @@ from napari_iastaple.project.storage.class_exports import (
 from napari_iastaple.project.storage.filtered_exports import filtered
 from napari_iastaple.project.storage.job_files import JobFiles
 from napari_iastaple.project.storage.project_file import SUFFIX, open_project
+from napari_iastaple.project.storage.recorded_crowd import CROWD_LEFT_OUT
 from napari_iastaple.project.storage.results import folder_names
 from napari_iastaple.project.storage.run_record import read_record
 from napari_iastaple.project.storage.saved_results import (
@@ -252,6 +253,7 @@ def _of_results(folder: Path) -> _Source:
         image = {image.name: image for image in inputs().images}[place.slide if place else name]
         if place and isinstance(image, Slide):
             image = image.region(place, tuple(saved.image["shape"]))
+            saved.check_region(image)
         return image.load()
 
     def answered(name: str, saved: SavedResult) -> Mask:
@@ -261,7 +263,10 @@ def _of_results(folder: Path) -> _Source:
 
     def tasks() -> pd.DataFrame:
         try:
-            return job_task_rows(load_job(folder))
+            job = load_job(folder)
+            if any(work.result and CROWD_LEFT_OUT in work.result.messages for work in job.images):
+                raise InputError(CROWD_LEFT_OUT)
+            return job_task_rows(job)
         except InputError as error:
             notes.append(f"Only the tasks that were fused are listed. {error}")
         tables = [(n, read_table(s.folder / "tasks.csv")) for n, s in results.items() if s]

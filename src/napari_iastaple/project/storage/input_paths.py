@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import platformdirs
 
 from napari_iastaple.errors import InputError
-from napari_iastaple.project.storage.run_record import Record, file_hash, fingerprint
+from napari_iastaple.project.storage.run_record import Record, fingerprint, is_unchanged
 
 
 def describe_path(path: Path, folder: Path) -> str:
@@ -49,14 +49,13 @@ def find_path(entry: Record, folder: Path) -> Path:
     if found[0] in recorded and found[0].parent != base:
         return found[0]
     # Other files may bear the same name, even among the results.
-    return next((place for place in found if _matches(place, entry)), found[0])
+    return next((place for place in found if matches(place, entry)), found[0])
 
 
-def _matches(path: Path, entry: Record) -> bool:
+def matches(path: Path, entry: Record) -> bool:
+    """Whether the files that an entry lists are unchanged at `path`."""
     hashes = entry.get("files", {"": entry["sha256"]})
-    with suppress(OSError):
-        return all(file_hash(path / name) == sha256 for name, sha256 in hashes.items())
-    return False
+    return all(is_unchanged(path / name, recorded) for name, recorded in hashes.items())
 
 
 def _absolute(path: Path) -> Path:

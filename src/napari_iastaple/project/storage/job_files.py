@@ -1,14 +1,14 @@
 """The files that a job is read from: opening them, and noting them in `run.json`."""
 
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from napari_iastaple import __version__
 from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.evaluation.reference import as_cells, common_region
+from napari_iastaple.io.annotations.authorship import Credit
 from napari_iastaple.io.annotations.files import read_files
 from napari_iastaple.io.annotations.options import DEFAULTS, OPTIONS, ReadingOptions
 from napari_iastaple.io.annotations.placement import with_draft
@@ -27,9 +27,14 @@ from napari_iastaple.model.crowd import Crowd
 from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import Target
 from napari_iastaple.project.slides import with_regions
-from napari_iastaple.project.storage.input_paths import describe_path, find_path, remember_path
+from napari_iastaple.project.storage.input_paths import (
+    describe_path,
+    find_path,
+    matches,
+    remember_path,
+)
 from napari_iastaple.project.storage.privacy import without_folders
-from napari_iastaple.project.storage.run_record import Record, file_hash, fingerprint
+from napari_iastaple.project.storage.run_record import Record, file_hash, fingerprint, size_stamp
 
 MASK_ROLES = ("tissue", "reference", "region")
 
@@ -53,6 +58,8 @@ class JobFiles:
     options: ReadingOptions = DEFAULTS
     keeps_predictions: bool = True
     """False for results that were made before predictions among the annotations were used."""
+    credits: Mapping[Path, Credit] | None = None
+    """Who drew each file, if a folder of results says so."""
     _hashes: dict[Path, str] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -66,37 +73,15 @@ class JobFiles:
             axes=record["options"]["axes"],
             options=ReadingOptions(**{k: v for k, v in record["options"].items() if k in OPTIONS}),
             keeps_predictions=bool(record.get("keeps_predictions")),
-        )._as_read_for(record)
-        entries = zip(record["inputs"], files.describe(folder), paths, strict=True)
-        for then, now, (_, path) in entries:
-            if then["sha256"] != now["sha256"]:
+        )
+        for entry, (role, path) in zip(record["inputs"], paths, strict=True):
+            same = matches(path, entry)
+            # Another version may pick other annotations from the same folder.
+            if same and "files" in entry and (role != "annotations" or is_current(record)):
+                same = {path / name for name in entry["files"]} == set(files._read_for(role, path))
+            if not same:
                 raise InputError(f"{path} has changed since {folder} was made from it.")
         return files
-
-    def _as_read_for(self, record: Record) -> "JobFiles":
-        """With options that give the recorded workers, where an earlier version did not ask."""
-        notes = "\n".join(f"{n['place']}\n{n['reason']}" for n in record.get("import_notes", ()))
-        workers = set(re.findall(r"^worker (.+), [\d,]+ tasks?, ", notes, re.MULTILINE))
-        used = re.findall(r"^workers are named by the file pattern (.+)", notes, re.MULTILINE)
-        tried, readable = [self.options], []
-        for options in tried:
-            files = replace(self, options=options)
-            answers: list[Record] = [{"pattern": each} for each in used[:1]]
-            try:
-                if workers <= set(files.crowd.workers):
-                    return files
-                readable.append(files)
-            except OptionError as question:
-                # The last answer about a mask's values takes them as they are.
-                remedies = [r for r in question.remedies if r.option == "pattern"]
-                answers += [{r.option: r.value} for r in remedies or question.remedies[-1:]]
-            except InputError:
-                pass
-            for answer in (each for each in answers if each.keys() <= OPTIONS.keys()):
-                with suppress(InputError):
-                    if (further := replace(options, **answer)) not in tried:
-                        tried.append(further)
-        return next(iter(readable), self)
 
     @cached_property
     def images(self) -> list[ImageSource]:
@@ -125,6 +110,7 @@ class JobFiles:
             images=self.opened,
             # They are no workers, even if they lie among the annotations.
             skip=filter(None, (self.tissue, self.region, self.draft)),
+            credits=self.credits,
         )
         if self.draft is None and (self.keeps_predictions or not crowd.tasks):
             return crowd
@@ -162,9 +148,10 @@ class JobFiles:
         return self.images[index].path  # type: ignore[attr-defined]
 
     def hash_of(self, path: Path) -> str:
+        """Of the whole file, unless it is a slide, of which only regions are read."""
         if path not in self._hashes:
             try:
-                self._hashes[path] = file_hash(path)
+                self._hashes[path] = (size_stamp if path in self._slides else file_hash)(path)
             except OSError:
                 # One image of many may be locked or gone; reading its pixels reports that.
                 self._hashes[path] = ""
@@ -204,6 +191,12 @@ class JobFiles:
         return without_folders(text, self._known_folders)
 
     @cached_property
+    def _slides(self) -> set[Path]:
+        """The files that hold nothing but slides."""
+        files = [image for image in self.opened if isinstance(image, FileImage)]
+        return {each.path for each in files} - {e.path for e in files if not isinstance(e, Slide)}
+
+    @cached_property
     def _known_folders(self) -> set[Path]:
         paths = [path for _, path in self._named()]
         return {each.parent for path in paths for each in (path.absolute(), path.resolve())}
@@ -227,6 +220,11 @@ class JobFiles:
         else:
             used = {mask.path for mask in self.masks[role].values()}
         return sorted(file for file in used if file.is_relative_to(path))
+
+
+def is_current(record: Record) -> bool:
+    """Whether its inputs were read by this version's conventions."""
+    return bool(record["version"] == __version__)
 
 
 def find_masks(path: Path | None, images: Sequence[ImageSource], role: str) -> dict[str, FileImage]:

@@ -62,6 +62,7 @@ from napari_iastaple.project.storage.run_record import (
     fingerprint,
     pack_model,
     read_record,
+    region_hash,
     unpack_model,
     write_record,
 )
@@ -268,10 +269,14 @@ class ResultsFolder:
         """Of everything that the image's own model depends on."""
         files, name = self._files, self._names[index]
         masks = [by_image.get(name) for by_image in files.masks.values()]
+        image, pixels = self._plan.job.images[index].image, files.hash_of(files.image_file(index))
+        # A region that cannot be read fails in its turn, and the others go on.
+        with suppress(InputError):
+            pixels = region_hash(image) if on_slide_of(image) else pixels
         return fingerprint(
             self._settings,
             name,
-            files.hash_of(files.image_file(index)),
+            pixels,
             [mask and (files.hash_of(mask.path), mask.frame) for mask in masks],
             crowd_hash(self._plan.crowds[index]),
         )
@@ -382,6 +387,8 @@ def _write_image(
     image, scores = work.image, None
     place = on_slide_of(image)
     files, described = _files_of(result, crowd, place), describe_result(image, result)
+    if place:
+        described["image"]["sha256"] = region_hash(image)
     for name, inner in result.inner.items():
         files |= {
             inner_file(file, name): each for file, each in _files_of(inner, crowd, place).items()

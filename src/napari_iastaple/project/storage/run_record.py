@@ -29,6 +29,7 @@ from napari_iastaple.model.slide import on_slide_of
 RECORD = "run.json"
 PROGRAM = "napari-iastaple"
 Record = dict[str, Any]
+_SIZE = "bytes:"
 
 
 def file_hash(path: Path) -> str:
@@ -38,6 +39,28 @@ def file_hash(path: Path) -> str:
         return fingerprint([(file.relative_to(path).as_posix(), file_hash(file)) for file in files])
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def size_stamp(path: Path) -> str:
+    """What stands for the hash of a slide, whose regions each have their `region_hash`."""
+    files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]
+    return f"{_SIZE}{sum(file.stat().st_size for file in files)}"
+
+
+def is_unchanged(path: Path, recorded: str) -> bool:
+    """Whether a file still has the `file_hash` or the `size_stamp` that was recorded."""
+    try:
+        return recorded == (size_stamp if recorded.startswith(_SIZE) else file_hash)(path)
+    except OSError:
+        # None is recorded for a file that could not be read.
+        return not recorded
+
+
+def region_hash(region: ImageSource) -> str:
+    """Of all that a fusion reads from a slide for this region."""
+    pixels = np.ascontiguousarray(region.load())
+    digest = hashlib.sha256(pixels.data).hexdigest()
+    return fingerprint(pixels.shape, pixels.dtype.str, region.spacing, digest)
 
 
 def crowd_hash(crowd: Crowd) -> str:

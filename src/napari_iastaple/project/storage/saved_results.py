@@ -20,18 +20,20 @@ from napari_iastaple.io.tables import read_table
 from napari_iastaple.io.values import no_archive, unpack_value
 from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.crowd import PLATFORM_IDS, Exclusions
-from napari_iastaple.model.job import Job
+from napari_iastaple.model.job import ImageSource, Job
 from napari_iastaple.model.parameters import Parameters, Target
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.model.slide import OnSlide, as_on_slide
-from napari_iastaple.project.storage.job_files import JobFiles, with_masks
+from napari_iastaple.project.storage.job_files import JobFiles, is_current, with_masks
 from napari_iastaple.project.storage.project_file import Seen, open_project
+from napari_iastaple.project.storage.recorded_crowd import CROWD_LEFT_OUT, as_recorded
 from napari_iastaple.project.storage.run_record import (
     RECORD,
     Record,
     fingerprint,
     read_record,
+    region_hash,
     unpack_model,
 )
 
@@ -46,6 +48,11 @@ class SavedResult:
     @property
     def on_slide(self) -> OnSlide | None:
         return as_on_slide(self.image.get("on_slide"))
+
+    def check_region(self, region: ImageSource) -> None:
+        """Refuse a region of a slide whose pixels are not those that were fused."""
+        if "sha256" in self.image and self.image["sha256"] != region_hash(region):
+            raise InputError(f"{region.name} has changed since {self.folder} was made from it.")
 
     def table(self, file: str, text: Collection[str] = ()) -> pd.DataFrame:
         """One of cells or walls, in the image's own coordinates and ids."""
@@ -147,6 +154,11 @@ def load_job(folder: str | Path) -> Job:
         raise InputError(f"{folder} is one image of a larger job. Name the folder above it.")
     with _reading(folder):
         files, saved = JobFiles.from_record(record, folder), saved_results(folder)
+        notes: tuple[str, ...] = ()
+        if files.annotations and not is_current(record):
+            folders = {name: each.folder for name, each in saved.items() if each}
+            files = as_recorded(files, record, folders)
+            notes = () if files.annotations else (CROWD_LEFT_OUT,)
         used = Parameters(**record["parameters"])
         job = replace(
             files.job(),
@@ -159,7 +171,9 @@ def load_job(folder: str | Path) -> Job:
         for index, work in enumerate(job.images):
             if found := saved.get(work.image.name):
                 work = job.images[index] = with_masks(work, files.masks, used.target, files.options)
-                work.result = found.load()
+                found.check_region(work.image)
+                result = found.load()
+                work.result = replace(result, messages=(*notes, *result.messages))
                 work.cells = work.result.cells.copy()
                 if len(job.images) > 1:
                     scratch.stow(work)
