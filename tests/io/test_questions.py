@@ -200,6 +200,7 @@ def test_results_from_before_a_question_was_asked_still_open(tmp_path, on_white)
     iastaple("fuse", image, tmp_path / "masks", *options, "--out", tmp_path / "out")
     before = Project.open(tmp_path / "out").crowd
     record = json.loads((tmp_path / "out/run.json").read_text())
+    record["version"] = "0.1.0"
     record["options"] |= {"pattern": None, "background": None}
     note = {"place": "", "reason": "workers are named by the file pattern {worker}"}
     record["import_notes"].append(record["import_notes"][0] | note)

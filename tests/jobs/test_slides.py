@@ -1,7 +1,9 @@
 """Images that are too large to fuse whole are fused where they are annotated."""
 
 import gc
+import hashlib
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -219,6 +221,42 @@ def test_a_slides_label_and_macro_picture_are_no_images(tmp_path, ome, place):
     (region,) = ia.Project(tmp_path / "scan.tif", drawn(triangle(164, 164))).images
     assert region.name == ("scan_s2_x100_y100.tif" if place else "scan_x100_y100.tif")
     np.testing.assert_array_equal(region.load(), image[100:248, 100:248])
+
+
+@pytest.mark.parametrize("tile", [None, (16, 16)])
+@pytest.mark.parametrize("name", ["scan.svs", "scan.ome.tif"])
+def test_pictures_that_a_small_file_calls_label_or_macro_are_no_images(tmp_path, name, tile):
+    with tifffile.TiffWriter(tmp_path / name) as file:
+        for width, title in (64, "tissue"), (32, "thumbnail"), (48, "label"), (80, "macro image"):
+            said = {"description": f"Aperio Image Library\n{title}", "metadata": None}
+            stated = {"metadata": {"Name": title}} if "ome" in name else said
+            file.write(np.full((64, width), width, np.uint8), tile=tile, **stated)
+    (image,) = ia.Project(tmp_path / name).images
+    assert image.name == name
+    np.testing.assert_array_equal(image.load(), np.full((64, 64), 64))
+
+
+def test_results_depend_on_a_slides_regions_and_on_no_other_pixel(tmp_path):
+    path, out, pixels = tmp_path / "scan.tif", tmp_path / "out", slides.pixels().copy()
+    tifffile.imwrite(path, pixels, tile=(64, 64))
+    rows = [f"{w},1,1,{x},{y}" for w in "ab" for x, y in triangle(164, 164).points]
+    (tmp_path / "crowd.csv").write_text("\n".join(["worker,task,polygon,x,y", *rows]))
+    iastaple("fuse", path, tmp_path / "crowd.csv", "--method", "vote", "--out", out)
+    pixels[800, 800] ^= 1
+    tifffile.imwrite(path, pixels, tile=(64, 64))
+    assert len(ia.Project.open(out).results) == 1
+
+    record = json.loads((out / "run.json").read_text())
+    record["inputs"][0]["sha256"] = hashlib.sha256(path.read_bytes()).hexdigest()
+    whole = shutil.copytree(out, tmp_path / "hashed-whole")
+    (whole / "run.json").write_text(json.dumps(record))
+    assert len(ia.Project.open(whole).results) == 1
+
+    pixels[170, 170] ^= 1
+    tifffile.imwrite(path, pixels, tile=(64, 64))
+    for folder in (out, whole):
+        with pytest.raises(InputError, match="has changed"):
+            ia.Project.open(folder)
 
 
 @pytest.fixture

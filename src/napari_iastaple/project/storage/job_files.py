@@ -58,6 +58,8 @@ class JobFiles:
     options: ReadingOptions = DEFAULTS
     keeps_predictions: bool = True
     """False for results that were made before predictions among the annotations were used."""
+    first_series: bool = False
+    """True for results that were made before each series of a file was an image."""
     credits: Mapping[Path, Credit] | None = None
     """Who drew each file, if a folder of results says so."""
     _hashes: dict[Path, str] = field(default_factory=dict, init=False, repr=False)
@@ -74,6 +76,10 @@ class JobFiles:
             options=ReadingOptions(**{k: v for k, v in record["options"].items() if k in OPTIONS}),
             keeps_predictions=bool(record.get("keeps_predictions")),
         )
+        if not is_current(record):
+            names = set(record.get("folders") or [record["image"]["name"]])
+            ways = files, replace(files, first_series=True)
+            files = next((w for w in ways if names <= {each.name for each in w.opened}), files)
         for entry, (role, path) in zip(record["inputs"], paths, strict=True):
             same = matches(path, entry)
             # Another version may pick other annotations from the same folder.
@@ -95,6 +101,12 @@ class JobFiles:
         if samples := open_samples(self.image, self.axes):
             return samples
         images = open_images(self.image, axes=self.axes)
+        if self.first_series:
+            images = [
+                replace(each, layout=replace(each.layout, scene=None))
+                for each in images
+                if isinstance(each, FileImage) and not each.layout.scene
+            ]
         if len(images) == 1 and type(only := images[0]) is FileImage:
             return [KeptImage(only.path, only.layout, only.frame)]
         return images

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, some_of
 from napari_iastaple.io.annotations.class_legend import CLASS_IMAGE
 from napari_iastaple.io.atomic import (
     recover,
@@ -165,6 +165,12 @@ def load_job(folder: str | Path) -> Job:
             exclusions=Exclusions(frozenset(record["options"]["exclude"])),
             parameters=replace(used, target=record.get("target_asked", used.target)),
         )
+        names = {work.image.name for work in job.images}
+        if lost := [name for name, each in saved.items() if each and name not in names]:
+            raise InputError(
+                f"{folder} holds results for {some_of(lost)}, but this version reads other images "
+                "from the same files. The results are untouched, and open as TIFF and CSV files."
+            )
         if record.get("applied") and record.get("model"):
             job.learned = unpack_model(record["model"])
         scratch = Scratch()
