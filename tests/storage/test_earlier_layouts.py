@@ -7,7 +7,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import tifffile
 
@@ -38,12 +37,12 @@ def test_the_recorded_workers_and_tasks_come_back(layout, workers):
 
 
 def test_a_crowd_that_cannot_be_read_as_it_was_fused_is_left_out():
-    table = pd.read_csv("sites/results/tasks.csv")
-    table.assign(worker=list("abcd")).to_csv("sites/results/tasks.csv", index=False)
+    for table in map(Path("sites/results").joinpath, ("tasks.csv", "workers.csv")):
+        table.write_text(table.read_text().replace("north", "east"))
     project = Project.open("sites/results")
     assert not project.crowd.tasks
     assert "without their annotations" in project.result.messages[0]
-    assert list(project.result.tasks.worker) == list("abcd")
+    assert sorted(project.result.tasks.worker) == ["east", "east", "south", "south"]
     np.testing.assert_array_equal(project.result.cells, tifffile.imread("sites/results/cells.tif"))
     iastaple("export", "sites/results", "--out", "exports")
     iastaple("report", "sites/results")
