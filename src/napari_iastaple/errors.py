@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 
@@ -85,6 +86,12 @@ def some_of(names: Sequence[object], most: int = 3) -> str:
     """The first few names, and how many more there are."""
     shown = ", ".join(str(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def mid_sentence(name: object) -> str:
+    """An array's name, such as "The mask of ann", with no capital. A file's name stays as it is."""
+    text = str(name)
+    return f"t{text[1:]}" if text.startswith("The ") and not Path(text).exists() else text
 
 
 def size_text(shape: Sequence[int]) -> str:

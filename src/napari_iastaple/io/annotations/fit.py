@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, mid_sentence
 from napari_iastaple.io.annotations.reading import describe_task
 from napari_iastaple.io.images.sources import Slide
 from napari_iastaple.model.arrays import Array, Shape
@@ -108,8 +108,9 @@ def _check_bounds(low: Array, high: Array, outside: Array, source: str, image: I
 def _misfit(source: str, high: Array, image: ImageSource, cause: str) -> InputError:
     x, y = high.max(axis=0)
     return InputError(
-        f"The outlines in {source} reach x = {x:.4g} and y = {y:.4g}, and do not fit {image.name}, "
-        f"which is {image.shape[-1]} px wide and {image.shape[-2]} px high. {cause}"
+        f"The outlines in {mid_sentence(source)} reach x = {x:.4g} and y = {y:.4g}, and do not "
+        f"fit {image.name}, which is {image.shape[-1]} px wide and {image.shape[-2]} px high. "
+        f"{cause}"
     )
 
 

@@ -15,7 +15,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from napari_iastaple.errors import InputError, OptionError, Remedy, some_of
+from napari_iastaple.errors import InputError, OptionError, Remedy, mid_sentence, some_of
 from napari_iastaple.io.annotations.label_names import meaning
 from napari_iastaple.io.annotations.options import DEFAULTS, ReadingOptions, Value
 from napari_iastaple.io.images.sources import NO_MASK, FileImage, without_rounding_errors
@@ -112,7 +112,8 @@ class MaskReader:
         depth = np.count_nonzero([each.labels != 0 for each in layers], axis=0)
         if kind not in ("binary", "classes") and np.max(depth) > 1:
             raise OptionError(
-                f"The segments of {name} overlap, but here each pixel can be of one object only. "
+                f"The segments of {mid_sentence(name)} overlap, but here each pixel can be of "
+                "one object only. "
                 "Save a copy from Slicer with just the segments that you mean.",
                 Remedy("If they are classes, such as cell and nucleus,", "mask_kind", "classes"),
                 Remedy("If they are all the same paint,", "mask_kind", "binary"),

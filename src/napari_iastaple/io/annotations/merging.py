@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_iastaple.errors import InputError, count, size_text, some_of
+from napari_iastaple.errors import InputError, count, mid_sentence, size_text, some_of
 from napari_iastaple.io.annotations.composition import with_numbered_objects
 from napari_iastaple.io.annotations.reading import (
     PRELOADED,
@@ -111,8 +111,9 @@ def _check_mask_sizes(tasks: list[Task]) -> None:
             first = first_on.setdefault(task.image, task)
             if first.canvas and first.canvas != task.canvas:
                 raise InputError(
-                    f"The masks differ in size: {first.source} is {size_text(first.canvas)} and "
-                    f"{task.source} is {size_text(task.canvas)}."
+                    f"The masks differ in size: {mid_sentence(first.source)} is "
+                    f"{size_text(first.canvas)} and {mid_sentence(task.source)} is "
+                    f"{size_text(task.canvas)}."
                 )
             if not task.tile:
                 check_grids({first.source: first.grid, task.source: task.grid}, task.canvas)

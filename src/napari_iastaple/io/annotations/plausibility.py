@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_iastaple.errors import OptionError, Remedy, some_of
+from napari_iastaple.errors import OptionError, Remedy, mid_sentence, some_of
 from napari_iastaple.geometry.runs import PaintIndex, connected_parts, patches, pixel_count, union
 from napari_iastaple.io.annotations.authorship import GENERIC, match_pattern
 from napari_iastaple.io.annotations.mask_values import PREVIEW_SIDE
@@ -76,8 +76,9 @@ def _answer_in_parts(
         remedies, advice = [Remedy(lead, "pattern", pattern, preview), *remedies], ""
     remedies[-1] = replace(remedies[-1], preview=preview_of(lone[0].outlines, shape))
     return OptionError(
-        f"{len(lone):,} answers, such as {lone[0].source}, hold one object each, and few overlap. "
-        f"They look like the parts of larger answers, and not like as many workers.{advice}",
+        f"{len(lone):,} answers, such as {mid_sentence(lone[0].source)}, hold one object "
+        "each, and few overlap. They look like the parts of larger answers, and not like as many "
+        f"workers.{advice}",
         *remedies,
     )
 

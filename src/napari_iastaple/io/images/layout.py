@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy
+from napari_iastaple.errors import InputError, LimitError, OptionError, Remedy, mid_sentence
 from napari_iastaple.io import limits
 from napari_iastaple.model.arrays import Array, Shape, Spacing
 from napari_iastaple.model.grid import Grid
@@ -84,6 +84,8 @@ class Layout:
     """A part of it can be read without the rest."""
     companion: bool = False
     """Its file calls it a slide's label, overview or thumbnail."""
+    joined: bool = False
+    """Its file's series, or the tiles of its scan, lie along one of its axes."""
 
     def calibrated(self, z: float | None, y: float | None, x: float | None) -> "Layout":
         """This layout with a spacing. Pixels that have a width and no height are square."""
@@ -136,9 +138,9 @@ class Layout:
             for kind, spare in (("a movie", "TCZ"), ("a volume", "ZCT"), ("channels", "CTZ")):
                 leads.setdefault(layout._example(spare, *unknown), f"For {kind},")
             raise OptionError(
-                f"The axes of {source} are ambiguous: it holds {sizes} values and does not say "
-                "which axis is time (T), channel (C) or depth (Z). Fiji can record that (Image > "
-                "Properties).",
+                f"The axes of {mid_sentence(source)} are ambiguous: it holds {sizes} values and "
+                "does not say which axis is time (T), channel (C) or depth (Z). Fiji can record "
+                "that (Image > Properties).",
                 *(Remedy(lead, "axes", axes) for axes, lead in leads.items()),
             )
         if layout.orientation_tag == "disputed":
@@ -169,7 +171,7 @@ class Layout:
             stated = "".join(axis for axis, n in zip(stated, self.sizes, strict=True) if n > 1)
         if len(stated) != len(long) or len(set(stated) & set("TCZYX")) != len(stated):
             raise InputError(
-                f"The axes {stated} do not fit {source}, which holds "
+                f"The axes {stated} do not fit {mid_sentence(source)}, which holds "
                 f"{' x '.join(map(str, long))} values. Give one of T, C, Z, Y and X for each."
             )
         if self.grid and sorted(stated) == sorted(self._long_axes):
@@ -220,3 +222,5 @@ class PictureFormat:
     palette_indices: Callable[[Path], Array | None] = lambda path: None
     levels: Callable[[Path, Layout], list[Any]] = lambda path, layout: []
     """If it is `tiled`: arrays that are read where they are indexed, from the full size down."""
+    joined_layouts: Callable[[Path], list[Layout]] | None = None
+    """In place of `layouts`, for results from before each series and tile was an image."""

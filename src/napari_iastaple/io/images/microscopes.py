@@ -1,6 +1,8 @@
 """Microscopes' own files: CZI, ND2 and LIF. Their libraries are the extra `microscopes`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from itertools import product
 from math import prod
@@ -105,9 +107,13 @@ def _legacy_nd2_layouts(path: Path) -> list[Layout]:
     )
 
 
-def _lif_scenes(file: Any, path: Path) -> list[tuple[Any, dict[str, int], dict[str, int]]]:
+def _lif_scenes(
+    file: Any, path: Path, joined: bool
+) -> list[tuple[Any, dict[str, int], dict[str, int]]]:
     """Each series, or each tile of a tile scan (M): its image, its sizes and its place there."""
     images = [image for image in file.images if not image.is_flim]
+    if joined:
+        return [(image, dict(image.sizes), {}) for image in images]
     limits.check_file_count(sum(image.sizes.get("M", 1) for image in images), path)
     return [
         (image, {axis: n for axis, n in image.sizes.items() if axis != "M"}, tile)
@@ -116,12 +122,15 @@ def _lif_scenes(file: Any, path: Path) -> list[tuple[Any, dict[str, int], dict[s
     ]
 
 
-def _lif_layouts(path: Path) -> list[Layout]:
+def _lif_layouts(path: Path, joined: bool = False) -> list[Layout]:
     with _library("liffile", path).LifFile(path) as file:
         limits.check_nesting(file.xml_element, iter, path, limits.METADATA_NESTING)
+        joined = joined and any("M" in image.sizes for image in file.images)
         return [
-            _layout(sizes).calibrated(*(_lif_step(image, axis) for axis in (3, 2, 1)))
-            for image, sizes, _ in _lif_scenes(file, path)
+            replace(_layout(sizes), joined=joined).calibrated(
+                *(_lif_step(image, axis) for axis in (3, 2, 1))
+            )
+            for image, sizes, _ in _lif_scenes(file, path, joined)
         ]
 
 
@@ -136,7 +145,7 @@ def _lif_step(image: Any, axis: int) -> float | None:
 
 def _lif_values(path: Path, layout: Layout, frame: int) -> Array:
     with _library("liffile", path).LifFile(path) as file:
-        image, sizes, tile = _lif_scenes(file, path)[layout.scene or 0]
+        image, sizes, tile = _lif_scenes(file, path, layout.joined)[layout.scene or 0]
         leading = {a: n for a, n in sizes.items() if a not in image.frames.frame_dims}
         return np.stack([image.frame(**tile, **at) for at in _planes(leading, layout, frame)])
 
@@ -144,4 +153,4 @@ def _lif_values(path: Path, layout: Layout, frame: int) -> Array:
 CZI = PictureFormat(_czi_layouts, _czi_values)
 ND2 = PictureFormat(_nd2_layouts, _nd2_values)
 LEGACY_ND2 = PictureFormat(_legacy_nd2_layouts, _nd2_values)
-LIF = PictureFormat(_lif_layouts, _lif_values)
+LIF = PictureFormat(_lif_layouts, _lif_values, joined_layouts=partial(_lif_layouts, joined=True))

@@ -105,4 +105,6 @@ def _open(path: Path) -> list[tuple[Any, dict[str, Any] | None]]:
     return [(image, first) for image, (first, *_) in pairs]
 
 
-ZARR = PictureFormat(_layouts, _values, levels=_levels)
+ZARR = PictureFormat(
+    _layouts, _values, levels=_levels, joined_layouts=lambda path: _layouts(path)[:1]
+)

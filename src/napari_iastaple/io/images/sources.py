@@ -302,16 +302,18 @@ def open_images(
     masks: bool = False,
     stack: str | None = None,
     like: Sequence[ImageSource] = (),
+    joined: bool = False,
 ) -> list[ImageSource]:
     """Every image or frame in a file, an OME-Zarr, or a folder (but not its subfolders).
 
     `axes`, such as "TYX", overrides what the files say. Cellpose saves its masks beside the
     images, so such a folder gives the images, or those `masks`. `stack` is from `stack_axis`.
-    Masks may be stored in the order of the images that they are `like`.
+    Masks may be stored in the order of the images that they are `like`. With `joined`, files are
+    read by their format's `joined_layouts`.
     """
     path = Path(path)
     if not path.is_dir() or picture_format(path):
-        return list(open_scenes(path, axes, stack, like, slides=not masks))
+        return list(open_scenes(path, axes, stack, like, slides=not masks, joined=joined))
     entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
     limits.check_file_count(len(entries), path)
     cellpose = {entry for entry in entries if entry.name.lower().endswith("_seg.npy")}
@@ -320,7 +322,7 @@ def open_images(
     for entry in sorted(entries, key=lambda entry: (natural_order(entry.name), entry.name)):
         if PICTURE_SUFFIX.search(entry.name):
             try:
-                images += open_scenes(entry, axes, stack, like, slides=not masks)
+                images += open_scenes(entry, axes, stack, like, slides=not masks, joined=joined)
             except InputError as error:
                 images.append(UnreadableImage(entry, str(error)))
     if not images:
@@ -354,10 +356,13 @@ def open_scenes(
     like: Sequence[ImageSource] = (),
     *,
     slides: bool = False,
+    joined: bool = False,
 ) -> list[FileImage | UnreadableImage]:
     """Each frame of each series in a file. It is refused only if none of its series opens."""
+    joined = joined or any(each.layout.joined for each in like[:1] if isinstance(each, FileImage))
     with _opening(path) as reader:
-        stored = _without_companions(reader.layouts(path))
+        layouts = reader.joined_layouts if joined and reader.joined_layouts else reader.layouts
+        stored = _without_companions(layouts(path))
     several = any(scene > 0 for scene in stored)
     images: list[FileImage | UnreadableImage] = []
     errors = []

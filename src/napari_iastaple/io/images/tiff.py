@@ -2,6 +2,7 @@
 
 import re
 import weakref
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,17 @@ def _layouts(path: Path) -> list[Layout]:
         return [_layout(file, each, described[id(each)]) for each in _scenes(file)]
 
 
+def _joined_layouts(path: Path) -> list[Layout]:
+    """All series along a first axis if they are of one shape, and else the first alone."""
+    first = _layouts(path)[0]
+    with tifffile.TiffFile(path) as file:
+        shapes = [each.shape for each in file.series]
+    if shapes[:2] != [first.sizes] * 2:
+        return [first]
+    axes, sizes = f"Q{first.axes}", (len(shapes), *first.sizes)
+    return [replace(first, axes=axes, sizes=sizes, tiled=False, joined=True)]
+
+
 def _layout(file: tifffile.TiffFile, series: Any, ome_image: Any) -> Layout:
     first, axes, sizes = series.keyframe, series.axes, series.shape
     if _is_one_page_of_many(file):
@@ -84,7 +96,7 @@ def _values(path: Path, layout: Layout, frame: int) -> Array:
         if _is_one_page_of_many(file):
             return file.pages.first.asarray()
         series, index = _scenes(file)[layout.scene or 0], layout.frame_index(frame)
-        if _is_saved_in_parts(file):
+        if layout.joined or _is_saved_in_parts(file):
             chosen = np.arange(layout.sizes[0])[index[0]]
             values = np.stack([file.series[each].asarray() for each in chosen])
             values = values[(slice(None), *index[1:])]
@@ -168,4 +180,4 @@ def _tag_spacing(file: tifffile.TiffFile, first: Any) -> list[float | None]:
     return [None, *(size if size < _COARSEST_MICROSCOPE_PIXEL else None for size in sizes)]
 
 
-TIFF = PictureFormat(_layouts, _values, _has_alpha, levels=_levels)
+TIFF = PictureFormat(_layouts, _values, _has_alpha, levels=_levels, joined_layouts=_joined_layouts)

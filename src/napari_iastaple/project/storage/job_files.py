@@ -58,7 +58,7 @@ class JobFiles:
     options: ReadingOptions = DEFAULTS
     keeps_predictions: bool = True
     """False for results that were made before predictions among the annotations were used."""
-    first_series: bool = False
+    joined: bool = False
     """True for results that were made before each series of a file was an image."""
     credits: Mapping[Path, Credit] | None = None
     """Who drew each file, if a folder of results says so."""
@@ -78,8 +78,9 @@ class JobFiles:
         )
         if not is_current(record):
             names = set(record.get("folders") or [record["image"]["name"]])
-            ways = files, replace(files, first_series=True)
-            files = next((w for w in ways if names <= {each.name for each in w.opened}), files)
+            # First, since a name such as `scan_s2.lif` can mean other pixels in the two readings.
+            if (joined := replace(files, joined=True)).holds(names):
+                files = joined
         for entry, (role, path) in zip(record["inputs"], paths, strict=True):
             same = matches(path, entry)
             # Another version may pick other annotations from the same folder.
@@ -88,6 +89,13 @@ class JobFiles:
             if not same:
                 raise InputError(f"{path} has changed since {folder} was made from it.")
         return files
+
+    def holds(self, names: set[str]) -> bool:
+        """Whether the files open as images of these names, among others."""
+        try:
+            return names <= {image.name for image in self.opened}
+        except InputError:
+            return False
 
     @cached_property
     def images(self) -> list[ImageSource]:
@@ -100,13 +108,7 @@ class JobFiles:
     def opened(self) -> list[ImageSource]:
         if samples := open_samples(self.image, self.axes):
             return samples
-        images = open_images(self.image, axes=self.axes)
-        if self.first_series:
-            images = [
-                replace(each, layout=replace(each.layout, scene=None))
-                for each in images
-                if isinstance(each, FileImage) and not each.layout.scene
-            ]
+        images = open_images(self.image, axes=self.axes, joined=self.joined)
         if len(images) == 1 and type(only := images[0]) is FileImage:
             return [KeptImage(only.path, only.layout, only.frame)]
         return images
@@ -130,7 +132,10 @@ class JobFiles:
 
     @cached_property
     def masks(self) -> MaskFiles:
-        return {role: find_masks(getattr(self, role), self.images, role) for role in MASK_ROLES}
+        return {
+            role: find_masks(getattr(self, role), self.images, role, self.joined)
+            for role in MASK_ROLES
+        }
 
     def job(self) -> Job:
         """A new job of these images and this crowd. The pixels and the masks stay on disk."""
@@ -239,7 +244,9 @@ def is_current(record: Record) -> bool:
     return bool(record["version"] == __version__)
 
 
-def find_masks(path: Path | None, images: Sequence[ImageSource], role: str) -> dict[str, FileImage]:
+def find_masks(
+    path: Path | None, images: Sequence[ImageSource], role: str, joined: bool = False
+) -> dict[str, FileImage]:
     """Pair masks with images: a folder's by name, and a movie's frame by frame.
 
     `role` is one of `MASK_ROLES`. A single tissue or region may stand for every image.
@@ -247,7 +254,7 @@ def find_masks(path: Path | None, images: Sequence[ImageSource], role: str) -> d
     if path is None:
         return {}
     masks = []
-    for mask in open_images(path, masks=True, stack=stack_axis(images), like=images):
+    for mask in open_images(path, masks=True, stack=stack_axis(images), like=images, joined=joined):
         if isinstance(mask, UnreadableImage):
             raise InputError(mask.problem)
         assert isinstance(mask, FileImage)

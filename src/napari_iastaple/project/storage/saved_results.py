@@ -20,7 +20,7 @@ from napari_iastaple.io.tables import read_table
 from napari_iastaple.io.values import no_archive, unpack_value
 from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.crowd import PLATFORM_IDS, Exclusions
-from napari_iastaple.model.job import ImageSource, Job
+from napari_iastaple.model.job import ArrayImage, ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import Parameters, Target
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.model.scratch import Scratch
@@ -37,6 +37,11 @@ from napari_iastaple.project.storage.run_record import (
     unpack_model,
 )
 
+INPUTS_LEFT_OUT = (
+    "These results are whole, but open on blank images and without their annotations, because "
+    "another version made them and this one reads the same files differently."
+)
+
 
 @dataclass(frozen=True)
 class SavedResult:
@@ -48,6 +53,11 @@ class SavedResult:
     @property
     def on_slide(self) -> OnSlide | None:
         return as_on_slide(self.image.get("on_slide"))
+
+    def blank(self) -> ArrayImage:
+        """A stand-in for the image, where its pixels cannot be found again."""
+        pixels = np.zeros(self.image["shape"], np.uint8)
+        return ArrayImage(self.image["name"], pixels, volume=pixels.ndim == 3)
 
     def check_region(self, region: ImageSource) -> None:
         """Refuse a region of a slide whose pixels are not those that were fused."""
@@ -155,28 +165,31 @@ def load_job(folder: str | Path) -> Job:
     with _reading(folder):
         files, saved = JobFiles.from_record(record, folder), saved_results(folder)
         notes: tuple[str, ...] = ()
+        folders = {name: each.folder for name, each in saved.items() if each}
         if files.annotations and not is_current(record):
-            folders = {name: each.folder for name, each in saved.items() if each}
             files = as_recorded(files, record, folders)
             notes = () if files.annotations else (CROWD_LEFT_OUT,)
+        try:
+            job, masks = files.job(), files.masks
+            if lost := sorted(folders.keys() - {work.image.name for work in job.images}):
+                raise InputError(f"{files.image} does not hold {some_of(lost)}.")
+        except InputError as error:
+            if is_current(record):
+                raise
+            job, masks = Job([ImageWork(each.blank()) for each in saved.values() if each]), {}
+            notes = (f"{INPUTS_LEFT_OUT} {files.without_folders(str(error))}",)
         used = Parameters(**record["parameters"])
         job = replace(
-            files.job(),
+            job,
             exclusions=Exclusions(frozenset(record["options"]["exclude"])),
             parameters=replace(used, target=record.get("target_asked", used.target)),
         )
-        names = {work.image.name for work in job.images}
-        if lost := [name for name, each in saved.items() if each and name not in names]:
-            raise InputError(
-                f"{folder} holds results for {some_of(lost)}, but this version reads other images "
-                "from the same files. The results are untouched, and open as TIFF and CSV files."
-            )
         if record.get("applied") and record.get("model"):
             job.learned = unpack_model(record["model"])
         scratch = Scratch()
         for index, work in enumerate(job.images):
             if found := saved.get(work.image.name):
-                work = job.images[index] = with_masks(work, files.masks, used.target, files.options)
+                work = job.images[index] = with_masks(work, masks, used.target, files.options)
                 found.check_region(work.image)
                 result = found.load()
                 work.result = replace(result, messages=(*notes, *result.messages))
