@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from napari_iastaple.errors import InputError
+from napari_iastaple.errors import InputError, mid_sentence
 from napari_iastaple.model.arrays import Array, Shape, Spacing
 
 _SPACING_SHARE = 0.01
@@ -125,9 +125,9 @@ def check_grids(grids: dict[str, Grid | None], shape: Shape) -> None:
         if difference := _difference(stated[0][1], grid, shape):
             what, first, second = difference
             raise InputError(
-                f"{stated[0][0]} and {name} lie on different grids: the {what} of the first is "
-                f"{first}, and of the second {second}. Resample one onto the other's grid, or "
-                "correct its header if that is wrong."
+                f"{stated[0][0]} and {mid_sentence(name)} lie on different grids: the {what} of "
+                f"the first is {first}, and of the second {second}. Resample one onto the other's "
+                "grid, or correct its header if that is wrong."
             )
 
 

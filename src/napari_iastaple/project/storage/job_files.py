@@ -76,15 +76,17 @@ class JobFiles:
             options=ReadingOptions(**{k: v for k, v in record["options"].items() if k in OPTIONS}),
             keeps_predictions=bool(record.get("keeps_predictions")),
         )
+        listed = {"image", "annotations", "draft", *MASK_ROLES}
         if not is_current(record):
             names = set(record.get("folders") or [record["image"]["name"]])
             # First, since a name such as `scan_s2.lif` can mean other pixels in the two readings.
             if (joined := replace(files, joined=True)).holds(names):
                 files = joined
+            # Another version may pick other annotations from the same folder, or read no image.
+            listed = listed - {"annotations"} if files.holds(set()) else set()
         for entry, (role, path) in zip(record["inputs"], paths, strict=True):
             same = matches(path, entry)
-            # Another version may pick other annotations from the same folder.
-            if same and "files" in entry and (role != "annotations" or is_current(record)):
+            if same and "files" in entry and role in listed:
                 same = {path / name for name in entry["files"]} == set(files._read_for(role, path))
             if not same:
                 raise InputError(f"{path} has changed since {folder} was made from it.")
