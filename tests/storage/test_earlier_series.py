@@ -51,10 +51,10 @@ def test_results_open_even_if_their_image_is_not_found_in_its_file(planes):
     record.write_text(record.read_text().replace('"ZYX"', '"TCZYX"'))
     project = Project.open("ZYX")
     np.testing.assert_array_equal(project.result.cells, tifffile.imread("ZYX/cells.tif"))
-    assert "open on blank images" in project.result.messages[0]
+    assert "open without their images" in project.result.messages[0]
     assert "do not fit" in project.result.messages[0]
     iastaple("export", "ZYX", "--out", "exports")
-    iastaple("report", "ZYX")
+    assert "without their images" in str(iastaple("report", "ZYX", fails=True))
 
 
 def test_the_tiles_of_a_lif_scan_are_joined_as_frames(tmp_path):

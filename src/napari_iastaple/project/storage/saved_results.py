@@ -15,12 +15,12 @@ from napari_iastaple.io.atomic import (
     safe_name,
 )
 from napari_iastaple.io.exports.slides import back, slide_labels, slide_table
-from napari_iastaple.io.images.sources import open_frames, read_labels
+from napari_iastaple.io.images.sources import UnreadableImage, open_frames, read_labels
 from napari_iastaple.io.tables import read_table
 from napari_iastaple.io.values import no_archive, unpack_value
 from napari_iastaple.model.arrays import Labels
 from napari_iastaple.model.crowd import PLATFORM_IDS, Exclusions
-from napari_iastaple.model.job import ArrayImage, ImageSource, ImageWork, Job
+from napari_iastaple.model.job import ImageSource, ImageWork, Job
 from napari_iastaple.model.parameters import Parameters, Target
 from napari_iastaple.model.result import LearnedModel, Result
 from napari_iastaple.model.scratch import Scratch
@@ -38,7 +38,7 @@ from napari_iastaple.project.storage.run_record import (
 )
 
 INPUTS_LEFT_OUT = (
-    "These results are whole, but open on blank images and without their annotations, because "
+    "These results are whole, but open without their images and annotations, because "
     "another version made them and this one reads the same files differently."
 )
 
@@ -53,11 +53,6 @@ class SavedResult:
     @property
     def on_slide(self) -> OnSlide | None:
         return as_on_slide(self.image.get("on_slide"))
-
-    def blank(self) -> ArrayImage:
-        """A stand-in for the image, where its pixels cannot be found again."""
-        pixels = np.zeros(self.image["shape"], np.uint8)
-        return ArrayImage(self.image["name"], pixels, volume=pixels.ndim == 3)
 
     def check_region(self, region: ImageSource) -> None:
         """Refuse a region of a slide whose pixels are not those that were fused."""
@@ -176,8 +171,9 @@ def load_job(folder: str | Path) -> Job:
         except InputError as error:
             if is_current(record):
                 raise
-            job, masks = Job([ImageWork(each.blank()) for each in saved.values() if each]), {}
             notes = (f"{INPUTS_LEFT_OUT} {files.without_folders(str(error))}",)
+            images = (UnreadableImage(Path(name), notes[0]) for name in folders)
+            job, masks = Job(list(map(ImageWork, images))), {}
         used = Parameters(**record["parameters"])
         job = replace(
             job,
