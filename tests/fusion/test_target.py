@@ -33,6 +33,21 @@ def test_scattered_objects_that_differ_only_in_grain_are_objects():
     assert chosen(image, [Task("me", "1", rings)]) == "objects"
 
 
+@pytest.mark.parametrize("sign", [1, -1], ids=["bright", "dark"])
+@pytest.mark.parametrize("radius", [13, 14, 15])
+@pytest.mark.parametrize("joined", [False, True])
+def test_rings_are_packed_cells_only_if_walls_join_them(sign, radius, joined):
+    y, x = np.indices((200, 200)) % 40 - 19.5
+    distance = np.hypot(y, x)
+    lines = abs(distance - 14) < 1.5
+    lines |= joined & (distance > 14) & (np.minimum(abs(y), abs(x)) < 1.5)
+    image = np.random.default_rng(0).normal(sign * lines, 0.2)
+    turn = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    circle = radius * np.c_[np.cos(turn), np.sin(turn)]
+    drawn = tuple(Outline(circle + middle) for middle in [(60, 60), (140, 60), (100, 140)])
+    assert chosen(image, [Task("me", "1", drawn)]) == ("cells" if joined else "objects")
+
+
 def inset(tasks):
     def smaller(outline):
         middle = outline.points.mean(axis=0)

@@ -12,6 +12,7 @@ from itertools import islice
 from statistics import median_low
 
 import numpy as np
+import scipy
 
 from napari_iastaple.errors import InputError, OptionError, Remedy
 from napari_iastaple.evaluation.reference import Segmentation
@@ -41,6 +42,8 @@ _TILED = 0.7
 """A mask with this much contact is of packed cells. A colony of three by four has as much."""
 _COARSER = 2.0
 """Noise alone leaves the grain within outlines less than this many times that beside them."""
+_BARE_RIM = 0.5
+"""Walls that meet a membrane are about as strong as it is. Below this share, there are none."""
 _RARE = 0.1
 """A value that covers more of an image is its background, and no border round it."""
 _OPEN_MESH, _CLOSED_MESH = 0.85, 0.95
@@ -295,6 +298,10 @@ def _image_evidence(pixels: Array, outlines: Outlines) -> float:
         for values in (across, pixels[*nearby.T[::-1].astype(np.intp)].astype(float))
     )
     evidence, weights = np.transpose(list(map(_channel_evidence, profiles, around)))
+    # A rim is a ridge as a membrane is, but no walls branch off it.
+    for channel in np.flatnonzero((evidence > 0) & (weights > 0)):
+        if _branching(pixels[..., channel], outlines, width) < _BARE_RIM:
+            evidence[channel] = -1
     return float(evidence @ weights / max(weights.sum(), 1))
 
 
@@ -323,3 +330,30 @@ def _channel_evidence(profiles: Array, around: Array) -> tuple[float, float]:
     calm = max(0, 0.75 - far / near) if near else 0
     evidence = 4 * (ridge / contrast - 0.55) + 2 * (0.4 - min(standing_out, 0.8)) - 8 * calm
     return evidence, float(np.clip((contrast / spread - 0.08) / 0.15, 0, 1))
+
+
+def _branching(gray: Array, outlines: Outlines, width: float) -> float:
+    """How strong the walls are that lead away from a typical outline, as a share of its ridge.
+
+    Every loop round a packed cell crosses walls. Round a separate object, some loop crosses none.
+    """
+    (starts, spans), seen = outlines.spans, np.flatnonzero(outlines.area)
+    reach, shares = int(width / 2) + 2, []
+    for each in seen[:: len(seen) // _MOST_TASKS + 1]:
+        top, left = (outlines.boxes[each, :2] - reach).clip(min=0)
+        bottom, right = outlines.boxes[each, 2:] + reach
+        patch = np.nan_to_num(gray[top:bottom, left:right].astype(float), posinf=0, neginf=0)
+        inside = np.zeros(patch.shape, np.bool_)
+        for row, start, stop in spans[starts[each] : starts[each + 1]] - [top, left, left]:
+            inside[row, start:stop] = True
+        if inside.all():
+            continue
+        # A loop is the pixels at one distance from the outline, which is positive outside.
+        distance = scipy.ndimage.distance_transform_edt
+        loop = np.where(inside, 1 - distance(inside), distance(~inside)).round().astype(int)
+        patch = scipy.ndimage.gaussian_filter(patch - np.median(patch), 1)
+        near = np.unique(loop[abs(loop) <= reach / 2])
+        ridge = max(scipy.ndimage.mean(patch, loop, near), key=abs)
+        around = np.unique(loop[(loop > 0) & (loop <= reach)])
+        shares.append(min(scipy.ndimage.maximum(patch / ridge, loop, around)) if ridge else np.inf)
+    return float(np.median(shares)) if shares else np.inf

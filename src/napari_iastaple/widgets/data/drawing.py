@@ -226,7 +226,7 @@ class DrawingPanel(QWidget):
             lines = (lack, *result.messages)
             self.advice.say("\n".join(str(line) for line in lines if line), "warning")
         else:
-            self.advice.say("Draw on while the result improves. Then review the cells.")
+            self.advice.say("Draw on while the result improves. Then review it.")
 
         width = result.model.cell_width if result else _LINES_PER_CELL
         self._show_lines(DRAWN, outlines, SKY_BLUE, width / _LINES_PER_CELL)
