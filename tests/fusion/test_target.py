@@ -130,3 +130,16 @@ def test_a_border_round_the_image_changes_nothing(value):
     crowd = Crowd(tuple(careful(2, SCATTERED)))
     padded = np.pad(1 + photograph(), 30, constant_values=value)
     assert chosen(padded, shifted_crowd(crowd, np.array([30, 30])).tasks) == "cells"
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["bright", "dark"])
+def test_a_few_rings_find_the_others_and_nothing_between_them(sign):
+    distance = np.hypot(*(np.indices((220, 220)) % 44 - 21.5))
+    image = np.random.default_rng(0).normal(sign * np.exp(-((distance - 14) ** 2) / 4), 0.15)
+    turn = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    circle = 14 * np.c_[np.cos(turn), np.sin(turn)]
+    middles = [(22, 22), (154, 66), (66, 110), (198, 154), (110, 198)]
+    drawn = Task("me", "1", tuple(Outline(circle + each) for each in middles), complete=False)
+    cells = ia.fuse(image, Crowd((drawn,)), progress=False).cells
+    assert len(set(cells[22::44, 22::44].flat) - {0}) == 25
+    assert not cells[distance > 18].any()

@@ -13,6 +13,7 @@ from napari_iastaple.fusion.plus.separate.detection import PICKY, Detector, borr
 from napari_iastaple.fusion.plus.separate.edges import fill_unseen, settle_edges
 from napari_iastaple.fusion.plus.separate.machines import Machine, judged_detections, judged_draft
 from napari_iastaple.fusion.plus.separate.posterior import Posterior
+from napari_iastaple.fusion.plus.separate.rims import without_rimless
 from napari_iastaple.fusion.plus.separate.workers import hulls, weigh
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.geometry.labels import areas, relabel
@@ -186,7 +187,8 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
         )
     networks = borrowed_networks(problem) if networks is None else networks
     if open_space and networks is not None:
-        found, empty = detector.detect(networks), surely_empty if gappy else searched
+        found = without_rimless(problem, detector.detect(networks), consensus)
+        empty = surely_empty if gappy else searched
         image = judged_detections(problem, found, consensus, empty, gappy)
         machines.append(replace(image, thoroughness=share) if share < PICKY else image)
         machines = with_blobs(problem, detector, machines, consensus, empty, surely_empty)
