@@ -32,7 +32,13 @@ from napari_iastaple.geometry.outlines import pack, starts_of
 from napari_iastaple.geometry.runs import decode
 from napari_iastaple.model.arrays import Array, Labels, Mask, Window, box_of, corner, moved, widened
 from napari_iastaple.model.crowd import Crowd
-from napari_iastaple.model.result import JOINED_BY_SOME, SPLIT_BY_SOME, TIME_REASONS, Result
+from napari_iastaple.model.result import (
+    JOINED_BY_SOME,
+    SPLIT_BY_SOME,
+    TIME_REASONS,
+    UNLIKE_OUTLINED,
+    Result,
+)
 
 MOST_OFFERED = 3
 LEAST_CHANCE = 0.05
@@ -246,7 +252,7 @@ _BY_FUSION = {
 def reason_for(entry: QueueEntry, offered: list[Alternative]) -> str:
     """Why the cell is suspect, in words that agree with the first alternative."""
     implied = next((fix for fix, words in _BY_WORKERS.items() if words == entry.reason), entry.fix)
-    stands_alone = entry.reason in (SUSPECT_CLASS, *TIME_REASONS)
+    stands_alone = entry.reason in (SUSPECT_CLASS, UNLIKE_OUTLINED, *TIME_REASONS)
     if not offered or stands_alone or implied in ("", offered[0].fix):
         return entry.reason
     first = offered[0]

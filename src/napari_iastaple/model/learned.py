@@ -53,6 +53,8 @@ class PlusModel(LearnedModel):
     """For packed cells, the weights of a classifier that tells their walls from noise."""
     clarity: float | None = None
     """For objects, the ratio of their contrast to the noise; negative if they are dark."""
+    cell_traits: Array | None = None
+    """What the outlined cells are like; see `finish.debris`."""
 
     @property
     def segments_images(self) -> bool:

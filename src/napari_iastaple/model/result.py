@@ -23,6 +23,7 @@ DISTRUST = "Do not trust this result"
 
 # Values of `reason` in the cell table. The review recognises those on workers' dissent by text.
 IMAGE_ONLY = "Image only: no worker outlined it."
+UNLIKE_OUTLINED = "Unlike the outlined cells: it may be debris or a gap."
 DRAFT_ONLY = "Draft only: no worker outlined it."
 UNCONFIRMED = "One outline only: nobody confirmed it."
 SPLIT_BY_SOME = "Workers disagree: some drew a smaller cell in it."

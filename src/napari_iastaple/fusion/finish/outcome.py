@@ -13,6 +13,7 @@ from napari_iastaple.evaluation.ranking import (
     worker_table,
 )
 from napari_iastaple.fusion.finish.corrected import annotated_tissue, make_room, number_cells
+from napari_iastaple.fusion.finish.debris import with_debris_suspected
 from napari_iastaple.fusion.finish.disagreement import with_disagreement
 from napari_iastaple.fusion.finish.error_features import error_features
 from napari_iastaple.fusion.finish.object_suspicion import (
@@ -123,7 +124,9 @@ def build_result(problem: Problem, method: Method, estimate: Estimate) -> Result
         likely_missed=likely_missed,
         stopped=problem.stop.is_set(),
     )
-    return joined_sections(result, problem, method) if by_section else result
+    if by_section:
+        return joined_sections(result, problem, method)
+    return with_debris_suspected(result, problem)
 
 
 def _tasks(problem: Problem, cells: Labels, mask: Mask) -> tuple[pd.DataFrame, Cover]:
