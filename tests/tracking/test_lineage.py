@@ -57,7 +57,7 @@ def spans(folder):
 
 def test_tracks_are_unique_in_a_job_and_stills_have_none(tmp_path):
     project = fused(wing=masks(), leg=masks()[:2], still=masks()[:1])
-    table = project.analysis().tracks()
+    table = project.frozen().tracks()
     assert table.groupby(table.image.str[:3]).track.nunique().to_dict() == {"win": 6, "leg": 4}
     assert table.track.nunique() == 10
     project.export(tmp_path, ["table", "tracks", "junctions"])
@@ -79,7 +79,7 @@ def test_a_correction_relinks_only_the_pairs_beside_it(project, monkeypatch):
     monkeypatch.setattr(cache, "link", lambda *given: calls.append(1) or link(*given))
     project.set_current(1)
     project.editor().delete(cell(project, 1, 3))
-    assert project.analysis().tracks().track.nunique() == 7
+    assert project.frozen().tracks().track.nunique() == 7
     assert track(project, 0, 3) != track(project, 2, 3)
     assert len(calls) == 2
 

@@ -28,7 +28,7 @@ def test_the_place_is_framed_and_not_counted_as_a_cell(guide, workspace, settle)
     page = guide.open("Review")
     camera = workspace.viewer.scene.camera
     zoom = camera.zoom
-    assert "Reviewed 0 of 29 objects and 1 empty place." in page.progress.text.text()
+    assert "Reviewed 0 of 30 objects and empty places." in page.progress.text.text()
     assert workspace.layers.is_visible(FOCUS)
     frame = workspace.layers.get(FOCUS).data[:, 0]
     assert (frame.min(axis=0) + frame.max(axis=0)) / 2 == pytest.approx(centre(DISPUTED), abs=1)

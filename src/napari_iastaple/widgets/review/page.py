@@ -158,9 +158,8 @@ def _key_handler(act: Callable[[], object]) -> Callable[[ViewerModel], None]:
 
 
 def _advice(progress: ReviewProgress) -> str:
-    places = f" and {count(progress.places, 'empty place')}" if progress.places else ""
-    cells = count(progress.cells - progress.places, "cell")
-    done = f"Reviewed {progress.reviewed:,} of {cells}{places}."
+    places = " and empty places" * bool(progress.places)
+    done = f"Reviewed {progress.reviewed:,} of {count(progress.cells, 'cell')}{places}."
     if progress.reviewed == progress.cells:
         return done
     low, high = progress.errors_interval
