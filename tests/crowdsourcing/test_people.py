@@ -71,6 +71,12 @@ def places(page):
     return [(tile["image"], *tile["core"]) for tile in browser.content_of(page)["tiles"]]
 
 
+def test_names_that_differ_only_in_combining_marks_keep_their_own_pages(images):
+    pages = start(images, "राम,रीम").glob("round-01/*.html")
+    whose = {page.stem: browser.content_of(page)["worker"] for page in pages}
+    assert whose == {"राम": "राम", "रीम": "रीम"}
+
+
 def test_work_is_shared_evenly_and_nobody_gets_a_place_twice(images):
     job = start(images, "a,b,c,d,e", "--passes", 2)
     given = [places(page) for page in job.glob("round-01/*.html")]

@@ -280,3 +280,8 @@ def test_refused_storage_is_said_and_requests_are_refused(open_tab, tmp_path):
     assert not tab.page.evaluate("fetch('data:,').then(() => true, () => false)")
     tab.page.close()
     tab.problems.clear()
+
+
+def test_the_answers_file_keeps_the_combining_marks_of_a_name(open_tab, tmp_path):
+    tab = open_tab(content=make_content([dotted_tile("a")], worker="राम"))
+    assert tab.save(tmp_path).name == "राम-round-1.answers.json"

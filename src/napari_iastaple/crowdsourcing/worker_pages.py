@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -68,8 +69,14 @@ def write_pages(job: JobFolder, folder: Path, on_progress: Callable[[float], obj
         parts = list(_in_parts(tiles[worker], MOST_BYTES - len(frame.encode())))
         for number, part in enumerate(parts, 1):
             page = render_page(about | {"part": number, "parts": len(parts), "tiles": part})
-            stem = safe_name(worker) + f" (part {number})" * (number > 1)
+            stem = _page_name(worker) + f" (part {number})" * (number > 1)
             (folder / f"{_unused(stem, taken)}.html").write_bytes(page.encode())
+
+
+def _page_name(worker: str) -> str:
+    """Hindi and Thai write vowels as combining marks, without which two names can look alike."""
+    marks = "".join(each for each in worker if unicodedata.category(each).startswith("M"))
+    return safe_name(worker, keep=marks)
 
 
 def _stretched(pixels: Array, channel: int | None) -> dict[int, Array]:

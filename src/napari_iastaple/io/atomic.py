@@ -283,8 +283,9 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def safe_name(text: str) -> str:
+def safe_name(text: str, keep: str = "") -> str:
     """One file name, valid on every system, that resembles `text`. Two texts may share one."""
-    name = re.sub(r"[^\w.+() -]", "_", text).encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+    name = re.sub(rf"[^\w.+() {re.escape(keep)}-]", "_", text)
+    name = name.encode()[:_LONGEST_NAME_BYTES].decode(errors="ignore")
     name = name.lstrip(". -").rstrip(". ")
     return f"_{name}" if not name or _WINDOWS_DEVICE.match(name) else name

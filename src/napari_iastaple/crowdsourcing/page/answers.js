@@ -9,7 +9,7 @@ const MAX_FILE_BYTES = 50e6;
 class AnswersError extends Error {}
 
 function answersName({ worker, round, part, parts }) {
-  const name = worker.replace(/[^\p{L}\p{N}_-]+/gu, "_");
+  const name = worker.replace(/[^\p{L}\p{M}\p{N}_-]+/gu, "_");
   return `${name}-round-${round}${parts > 1 ? `-part-${part}` : ""}.answers.json`;
 }
 
