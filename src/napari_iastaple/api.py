@@ -12,7 +12,8 @@ from napari_iastaple.model.result import Result
 from napari_iastaple.model.slide import on_slide_of
 from napari_iastaple.project.pipeline import OnProgress
 from napari_iastaple.project.project import Project
-from napari_iastaple.tracking.tracks import link_frames, track_table
+from napari_iastaple.tracking.cache import LinkCache
+from napari_iastaple.tracking.tracks import track_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -247,4 +248,5 @@ def track(labels: Pictures, *, axes: str | None = None) -> "DataFrame":
     A row for each `frame`, counted from 0, and `cell`, with its `track` and its `parent`: the track
     that divided into it, or 0.
     """
-    return track_table(link_frames(label_frames(labels, axes)))
+    frames = enumerate(label_frames(labels, axes))
+    return track_table(LinkCache().link_frames((str(at), each.view, {}) for at, each in frames))

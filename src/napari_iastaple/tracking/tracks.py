@@ -1,23 +1,14 @@
 """Strings the links between frames into tracks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from napari_iastaple.model.arrays import Array, Labels
-from napari_iastaple.tracking.linking import Cells, link
+from napari_iastaple.model.arrays import Array
 
 Links = tuple[Array, Array]
 """A frame's cells in rising order, and for each the cell of the frame before that it comes from."""
-
-
-def link_frames(frames: Iterable[Labels]) -> Iterator[Links]:
-    """It holds only two frames at a time."""
-    before = None
-    for after in map(Cells.of, frames):
-        yield after.ids, np.zeros_like(after.ids) if before is None else link(before, after)
-        before = after
 
 
 def track_table(links: Iterable[Links]) -> pd.DataFrame:
