@@ -4,7 +4,7 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 import napari_iastaple as ia
 from napari_iastaple.simulate.tissue import make_tissue
@@ -91,6 +91,41 @@ def test_free_cells_may_wander_beyond_their_width_and_daughters_may_part():
     table = ia.track([dots(places, [5] * 16), dots(later, [5] * 15 + [4, 4])])
     assert table.track[16:].tolist() == [*range(1, 16), 17, 18]
     assert table.parent[16:].tolist() == [0] * 15 + [16, 16]
+
+
+def test_a_stage_jump_is_found_in_a_regular_tissue():
+    rng = np.random.default_rng(0)
+    seeds = np.array([(17 * y, 20 * x + 10 * (y % 2)) for y, x in np.ndindex(18, 15)], float)
+    pixels = np.moveaxis(np.indices((280, 250)), 0, -1)
+    tissue = spatial.KDTree(seeds + rng.normal(0, 3, seeds.shape)).query(pixels)[1] + 1
+    before, after = (
+        Cells.of(part.astype("i4")) for part in (tissue[70:270, :200], tissue[:200, 35:235])
+    )
+    origin, whole = link(before, after), np.isin(after.ids, before.ids[~before.cut]) & ~after.cut
+    assert whole.sum() > 30
+    assert (origin == after.ids)[whole].all()
+
+
+def test_two_cells_may_go_opposite_ways():
+    movie = [dots([(50, 85 - 6 * t), (50, 100 + 6 * t)], [6, 6]) for t in range(4)]
+    assert ia.track(movie).track.tolist() == [1, 2] * 4
+
+
+def test_a_lone_cell_divides_rather_than_drifts_onto_a_daughter():
+    movie = [dots([(50, 50)], [8]), dots([(50, 41), (50, 59)], [6, 6])]
+    assert ia.track(np.array(movie)[:, :100, :100]).parent.tolist() == [0, 1, 1]
+
+
+def test_nuclei_are_followed_in_thick_slices():
+    rng = np.random.default_rng(0)
+    places = np.mgrid[24:25, 15:120:30, 15:120:30].reshape(3, -1).T
+    voxels = np.moveaxis(np.indices((12, 120, 120)), 0, -1) * [4, 1, 1]
+    movie = []
+    for _ in range(4):
+        apart, nucleus = spatial.KDTree(places + rng.normal(0, 2.5, places.shape)).query(voxels)
+        movie.append((nucleus + 1) * (apart < 6))
+    table = ia.track(np.stack(movie))
+    assert table.track.tolist() == table.cell.tolist()
 
 
 def test_cells_that_enter_at_the_edge_are_no_daughters():

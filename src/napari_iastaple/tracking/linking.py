@@ -5,11 +5,11 @@ twice is chosen. The tissue's drift and the likelihoods' scales are learned from
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy  # Loads its solver, trees and transforms on first use, which only a movie makes.
-from scipy.ndimage import fourier_gaussian, maximum_filter
+from scipy.ndimage import find_objects, fourier_gaussian
 from scipy.sparse import csr_array
 
 from napari_iastaple.geometry.labels import areas, fill_walls, measure, overlaps
@@ -59,6 +59,8 @@ class Cells:
     labels: Labels
     """Each cell's number plus 1."""
     edges: Mask
+    depth: float = 1.0
+    """A slice's thickness in pixels, which `centre` and `size` allow for."""
 
     @classmethod
     def of(cls, labels: Labels) -> "Cells":
@@ -73,7 +75,8 @@ class Cells:
         beside = csr_array((np.ones(2 * len(lower)), ends), (len(ids),) * 2)
         at_rim, cut = (
             np.isin(
-                np.arange(len(ids)) + 1, np.r_[each[..., [0, -1], :].flat, each[..., [0, -1]].flat]
+                np.arange(len(ids)) + 1,
+                np.concatenate([each.take([0, -1], axis).ravel() for axis in range(each.ndim)]),
             )
             for each in (filled, numbered)
         )
@@ -86,6 +89,18 @@ class Cells:
     @property
     def width(self) -> float:
         return float(np.exp(np.median(self.size) / self.centre.shape[1]))
+
+    @property
+    def spacing(self) -> Array:
+        return np.array([self.depth, 1, 1][-self.labels.ndim :])
+
+    def stretched(self, depth: float) -> "Cells":
+        centre, room = self.centre * [depth, 1, 1], self.room * depth ** (1 / 3)
+        return replace(self, centre=centre, size=self.size + np.log(depth), room=room, depth=depth)
+
+    def in_view(self, places: Array) -> Mask:
+        pixels = np.rint(places / self.spacing)
+        return np.asarray(((pixels >= 0) & (pixels < self.labels.shape)).all(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +131,19 @@ def link(before: Cells, after: Cells, fixed: Mapping[int, int] | None = None) ->
     origin[given] = [(fixed or {})[cell] for cell in after.ids[given].tolist()]
     origin *= np.isin(origin, before.ids)
     taken = np.isin(before.ids, origin)
+    if before.labels.ndim == 3:
+        depth = _slice_depth(before.labels)
+        before, after = before.stretched(depth), after.stretched(depth)
 
     def solve(expected: Array, earlier: _Fates | None) -> tuple[float, _Fates, Array]:
         fates = _possible(expected, after)
         fates = fates.where(~(taken[fates.cell] | given[fates.first] | given[fates.second]))
-        gain = _log_odds(before, after, expected, fates, earlier)
+        lost, new = _log_unlinked(before, after, expected, earlier)
+        gain = _log_likelihood(before, after, expected, fates, earlier)
+        gain -= lost[fates.cell] + new[fates.first] + fates.divides * new[fates.second]
         kept = _likeliest(fates, gain, len(before.ids), len(after.ids))
-        return gain[kept].sum(), fates.where(kept), expected
+        total = gain[kept].sum() + lost.sum() + new.sum() + _log_drift(before, expected)
+        return total, fates.where(kept), expected
 
     starts = (solve(before.centre + drift, None) for drift in _likely_drifts(before, after))
     _, chosen, expected = max(starts, key=lambda each: each[0])
@@ -139,35 +160,49 @@ def nearest(points: Array, places: Array, count: int) -> tuple[Array, Array]:
     return np.asarray(apart), np.asarray(near)
 
 
+def _slice_depth(labels: Labels) -> float:
+    """The thickness of a slice that makes cells round. Labels seldom state their voxel size."""
+    boxes = [box for box in find_objects(labels) if box]
+    deep, high, wide = np.array([[side.stop - side.start for side in box] for box in boxes]).T
+    return float(np.median(np.sqrt(high * wide) / deep))
+
+
+def _log_drift(before: Cells, expected: Array) -> float:
+    """The log odds of a drift against none. Without them, drift would explain any lone cell."""
+    square, axes = ((expected - before.centre) ** 2).sum(axis=1).mean(), expected.shape[1]
+    if not square:
+        return 0.0
+    none = _log_student(0 * square, _USUAL_STEP * before.width, axes)
+    return float(_log_student(square, before.width, axes) - none)
+
+
 def _likely_drifts(before: Cells, after: Cells) -> Iterator[Array]:
     """No drift; a shift of the whole; and for each cell, the step that suits those round it."""
     shape, width, centre = np.array(before.labels.shape), before.width, before.centre
     own, other = (
         scipy.fft.rfftn(each.edges - np.float32(each.edges.mean())) for each in (before, after)
     )
-    spectrum = fourier_gaussian(other * own.conj(), _USUAL_STEP * width / 2, shape[-1])
+    spectrum = fourier_gaussian(
+        other * own.conj(), _USUAL_STEP * width / 2 / before.spacing, shape[-1]
+    )
     match = scipy.fft.irfftn(spectrum, before.labels.shape)
-    peaks = np.argwhere(match == maximum_filter(match, 3, mode="wrap"))
-    peaks = peaks[np.argsort(-match[*peaks.T], kind="stable")[:_AROUND]]
-    shifts = (peaks + shape // 2) % shape - shape // 2
-
-    def best(cells: Array, steps: Array) -> Array:
-        """For each row of `cells`, the one of its `steps` that lays them best on their likes."""
-        places = centre[cells][:, None] + steps[:, :, None]
-        hit = after.territory[*np.moveaxis(np.rint(places).astype(int).clip(0, shape - 1), -1, 0)]
-        off = ((after.centre[hit] - places) ** 2).sum(axis=-1) / (_USUAL_STEP * width) ** 2
-        off += ((after.size[hit] - before.size[cells][:, None]) / _USUAL_GROWTH) ** 2
-        # Patterns repeat, so a longer step must fit better by more than chance would have it.
-        far = np.log1p(np.linalg.norm(steps, axis=-1) / width) * np.sqrt(cells.shape[1]) / 2
-        return steps[np.arange(len(steps)), ((1 / (1 + off / 4)).sum(axis=-1) - far).argmax(axis=1)]
-
-    shift = best(np.arange(len(centre))[None], shifts[None])[0]
+    peak = np.array(np.unravel_index(match.argmax(), match.shape))
+    shift = ((peak + shape // 2) % shape - shape // 2) * before.spacing
     yield 0 * shift
     if np.linalg.norm(shift) > _USUAL_STEP * width:
         yield shift
+
     near = np.concatenate([nearest(after.centre, centre + by, _AROUND)[1] for by in (0, shift)], 1)
-    around = nearest(centre, centre, 2 * _AROUND)[1]
-    yield np.median(best(around, after.centre[near] - centre[:, None])[around], axis=1)
+    steps, around = after.centre[near] - centre[:, None], nearest(centre, centre, 2 * _AROUND)[1]
+    places = centre[around][:, None] + steps[:, :, None]
+    pixels = np.rint(places / after.spacing).astype(int).clip(0, shape - 1)
+    hit = after.territory[*np.moveaxis(pixels, -1, 0)]
+    off = ((after.centre[hit] - places) ** 2).sum(axis=-1) / (_USUAL_STEP * width) ** 2
+    off += ((after.size[hit] - before.size[around][:, None]) / _USUAL_GROWTH) ** 2
+    # Patterns repeat, so a longer step must fit better by more than chance would have it.
+    far = np.log1p(np.linalg.norm(steps, axis=-1) / width) * np.sqrt(around.shape[1]) / 2
+    best = ((1 / (1 + off / 4)).sum(axis=-1) - far).argmax(axis=1)
+    yield np.median(steps[np.arange(len(steps)), best][around], axis=1)
 
 
 def _drifted(before: Cells, after: Cells, chosen: _Fates, expected: Array) -> Array:
@@ -179,7 +214,12 @@ def _drifted(before: Cells, after: Cells, chosen: _Fates, expected: Array) -> Ar
     odd = np.linalg.norm(steps[around] - np.median(steps[around], axis=1)[:, None], axis=-1)
     width = before.width
     weight = (apart > 0) / (1 + (apart / width) ** 2) / (1 + (2 * odd / width) ** 2) + 1e-12
-    return before.centre + np.einsum("ca,cax->cx", weight, steps[around]) / weight.sum(1)[:, None]
+    drift = np.einsum("ca,cax->cx", weight, steps[around]) / weight.sum(1)[:, None]
+    # Free cells do not move as their neighbours do, so those count as far as they foretell steps.
+    common = np.median(steps, axis=0)
+    own, foretold = steps - common, drift[chosen.cell] - common
+    trust = np.clip((own * foretold).sum() / ((foretold**2).sum() + 1e-12), 0, 1)
+    return np.asarray(before.centre + common + trust * (drift - common))
 
 
 def _possible(expected: Array, after: Cells) -> _Fates:
@@ -215,15 +255,15 @@ def _spread(values: Array, usual: float) -> float:
     return float((len(values) * own + _PRIOR_CELLS * usual) / (len(values) + _PRIOR_CELLS))
 
 
-def _log_odds(
+def _log_likelihood(
     before: Cells, after: Cells, expected: Array, fates: _Fates, earlier: _Fates | None
 ) -> Array:
-    """Of each fate, against its cell being lost and its heirs being new."""
+    """Of each fate, with the spreads and rates of an `earlier` choice if there is one."""
     known = earlier or fates.where(np.zeros(0, np.intp))
     width, axes, plain = before.width, expected.shape[1], known.where(~known.divides)
     # Before any link is known, the nearest cells tell how far free ones wander.
-    shortest = after.centre[nearest(after.centre, expected, 1)[1][:, 0]] - expected
-    usual = max(_USUAL_STEP * width, float(np.median(abs(shortest))))
+    shortest = abs(after.centre[nearest(after.centre, expected, 1)[1][:, 0]] - expected)
+    usual = max(_USUAL_STEP * width, float(np.sqrt(np.mean(np.median(shortest, axis=0) ** 2))))
     step = _spread(after.centre[plain.first] - expected[plain.cell], usual)
     growth = _spread(after.size[plain.first] - before.size[plain.cell], _USUAL_GROWTH)
     mothers = known.where(known.divides)
@@ -238,7 +278,9 @@ def _log_odds(
     fit += _log_student(grown**2, np.hypot(growth, _CUT_GROWTH * cut))
     iou = _iou(before, after, _overlap(before, after, expected), fates)
     # Cells that wander further than their width overlap nothing, and then that says nothing.
-    fit += _OVERLAP_SAY * (_USUAL_STEP * width / usual) ** 2 * (iou - _EVEN_OVERLAP)
+    say = _OVERLAP_SAY * (_USUAL_STEP * width / usual) ** 2
+    # It says less, too, where cells have room to dart and daughters to part.
+    fit += say / (1 + (after.room / width) ** 2) * (iou - _EVEN_OVERLAP)
 
     apart = np.linalg.norm(after.centre[fates.first] - after.centre[fates.second], axis=1)
     span = _SISTERS_APART * np.exp(size / axes)
@@ -251,19 +293,31 @@ def _log_odds(
     rate = divisions * ripe[fates.cell] / ripe.mean()
     # The line between the daughters may point any way.
     fit += divides * (sisters + np.log(rate / (np.pi * np.maximum(span, apart) ** (axes - 1))))
+    return np.asarray(fit)
 
-    lost = np.log(_shares(before, known.cell if earlier else None, _LOSSES))
-    heirs = np.r_[known.first, known.second] if earlier else None
-    new = np.log(_shares(after, heirs, _NEWCOMERS) * len(after.ids) / after.territory.size)
+
+def _log_unlinked(
+    before: Cells, after: Cells, expected: Array, earlier: _Fates | None
+) -> tuple[Array, Array]:
+    """The log likelihood of each cell being lost, and of each in the next frame being new."""
+    steps = (expected - before.centre)[nearest(expected, after.centre, 1)[1][:, 0]]
+    stays, was_there = after.in_view(expected), before.in_view(after.centre - steps)
+    lost = _shares(before, stays, earlier.cell if earlier else None, _LOSSES)
+    heirs = np.r_[earlier.first, earlier.second] if earlier else None
+    density = len(after.ids) / (after.territory.size * after.depth)
+    new = np.log(_shares(after, was_there, heirs, _NEWCOMERS) * density)
     sizes = after.size - np.median(after.size)
     new += _log_student(sizes**2, np.where(after.cut, _CUT_SIZE, _spread(sizes, 2 * _USUAL_GROWTH)))
-    return np.asarray(fit - lost[fates.cell] - new[fates.first] - divides * new[fates.second])
+    return np.log(lost), new
 
 
 def _overlap(before: Cells, after: Cells, expected: Array) -> csr_array:
     """The pixels that each cell, moved with the tissue, shares with each of the next frame."""
     pixels = np.nonzero(before.labels)
-    cell, steps = before.labels[pixels] - 1, np.rint(expected - before.centre).astype(np.intp)
+    cell, steps = (
+        before.labels[pixels] - 1,
+        np.rint((expected - before.centre) / before.spacing).astype(np.intp),
+    )
     moved = zip(pixels, steps.T, after.labels.shape, strict=True)
     under = after.labels[*((at + step[cell]).clip(0, end - 1) for at, step, end in moved)]
     own, other, shared = overlaps(cell, under)
@@ -278,12 +332,17 @@ def _iou(before: Cells, after: Cells, overlap: csr_array, fates: _Fates) -> Arra
     return np.asarray(shared / (both - shared).clip(min=1))
 
 
-def _shares(cells: Cells, linked: Array | None, usual: float) -> Array:
-    """For each cell, the share of its like, at the rim or within, that have no link."""
-    if linked is None:
-        return np.where(cells.at_rim, _CROSSINGS, usual)
-    alone, rim = ~np.isin(np.arange(len(cells.ids)), linked), cells.at_rim
-    return np.where(rim, _rate(alone[rim], _CROSSINGS), _rate(alone[~rim], usual))
+def _shares(cells: Cells, in_view: Mask, linked: Array | None, usual: float) -> Array:
+    """For each cell, the share of its like, at the rim or within, that have no link.
+
+    A cell whose place in the other frame is not `in_view` needs none.
+    """
+    rim, within = cells.at_rim & in_view, ~cells.at_rim & in_view
+    rates = [_CROSSINGS, usual]
+    if linked is not None:
+        alone = ~np.isin(np.arange(len(cells.ids)), linked)
+        rates = [_rate(alone[rim], _CROSSINGS), _rate(alone[within], usual)]
+    return np.select([rim, within], rates, 1.0)
 
 
 def _likeliest(fates: _Fates, gain: Array, cells: int, heirs: int) -> Array:
