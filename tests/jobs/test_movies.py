@@ -177,6 +177,24 @@ def test_what_flickers_in_a_draft_heads_the_review(tmp_path, target):
             assert first.fix_with == (cells[10, 28] if fix == "merge" else 0)
 
 
+def test_an_object_that_one_frame_lacks_is_offered_as_missed():
+    masks = np.zeros((3, 60, 90), np.int32)
+    for number, (y, x) in enumerate(np.ndindex(3, 4), 1):
+        masks[:, 5 + 18 * y : 15 + 18 * y, 5 + 20 * x : 15 + 20 * x] = number
+    lacking = masks[1] == 6
+    masks[1, lacking] = 0
+    project = ia.Project(200.0 * (masks > 0), {"a": masks, "b": masks}, axes="TYX", method="vote")
+    project.fuse(progress=False)
+    first, middle, last = project.results.values()
+    assert first.likely_missed is None
+    assert last.likely_missed is None
+    offered = np.zeros_like(lacking)
+    for run in middle.likely_missed.itertuples():
+        offered[run.row, run.start : run.stop] = True
+    assert np.array_equal(offered, lacking)
+    assert middle.missed > 0.5
+
+
 def long_job(folder: Path, length=9):
     for t in range(length):
         scenes.save_image(folder / "in" / f"movie_t{t:03}.tif", picture(t, 0.04 if t == 4 else 1))

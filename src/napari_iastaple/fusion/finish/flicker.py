@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_iastaple.geometry.labels import areas
-from napari_iastaple.model.arrays import Array, Mask
+from napari_iastaple.fusion.finish.object_suspicion import missed_table
+from napari_iastaple.geometry.labels import areas, overlaps
+from napari_iastaple.geometry.runs import encode
+from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.model.result import APPEARS_ONCE, MERGED_ONCE, SPLIT_ONCE, Corrections, Result
 from napari_iastaple.tracking.motion import MovedFrame
 
@@ -13,6 +15,8 @@ _MOSTLY = 2 / 3
 """A cell is part of another that holds this share of it."""
 _UNRELATED = 0.25
 """A cell has no counterpart if its best IoU is below this."""
+_GAP = 0.9
+"""The chance that an object was missed, if the frames before and after both have it."""
 
 
 def with_flicker(
@@ -43,7 +47,34 @@ def with_flicker(
         other = partner[ids[rows]] * (fix == "merge")
         table.loc[rows, "fix"] = np.where((other == 0) & (fix == "merge"), "delete", fix)
         table.loc[rows, "fix_with"] = other.astype(table["fix_with"].dtype)
-    return replace(result, cell_table=table)
+    result = replace(result, cell_table=table)
+    if result.parameters.kind.packed:
+        return result
+    return _with_gaps(result, before.cells, after.cells, corrections)
+
+
+def _with_gaps(
+    result: Result, before: Labels, after: Labels, corrections: Corrections | None
+) -> Result:
+    """An object that only this frame lacks is among the likely missed."""
+    first, second, shared = overlaps(before, after)
+    size = areas(before)
+    lasts = np.zeros(len(size), np.bool_)
+    lasts[first[(second > 0) & (3 * shared > size[first] + areas(after)[second])]] = True
+    lasts[0] = False
+    taken = result.cells > 0 if corrections is None else (result.cells > 0) | corrections.erased
+    lasts &= areas(before * taken, len(size)) < _UNRELATED * size
+    runs, owner = encode(before * (lasts[before] & ~taken))
+    if not len(runs):
+        return result
+    chance, missed = np.full(len(runs), _GAP), result.missed + _GAP * len(np.unique(owner))
+    if (known := result.likely_missed) is not None:
+        own = known.drop(columns=["object", "probability"]).to_numpy()
+        again = known.object.isin(known.object[lasts[before[*own[:, :-1].T]]]).to_numpy()
+        missed -= known[again].groupby("object").probability.first().sum()
+        runs, owner = np.r_[runs, own[~again]], np.r_[owner, known.object[~again] + len(size)]
+        chance = np.r_[chance, known.probability[~again]]
+    return replace(result, missed=missed, likely_missed=missed_table(runs, owner, chance))
 
 
 def _alone(moved: MovedFrame) -> Mask:

@@ -97,9 +97,13 @@ def missed_objects(beliefs: Beliefs, taken: Mask) -> tuple[float, pd.DataFrame |
     missed, likely = max(beliefs.missed, float(chance.sum())), chance[of_run] > 0
     if not likely.any():
         return missed, None
-    table = pd.DataFrame(runs[likely], columns=["z", "row", "start", "stop"][-runs.shape[1] :])
-    number = np.unique(of_run[likely], return_inverse=True)[1] + 1
-    return missed, table.assign(object=number, probability=chance[of_run[likely]])
+    return missed, missed_table(runs[likely], of_run[likely], chance[of_run[likely]])
+
+
+def missed_table(runs: Array, owner: Array, chance: Array) -> pd.DataFrame:
+    """`Result.likely_missed`, from the object of each run and its chance."""
+    table = pd.DataFrame(runs, columns=["z", "row", "start", "stop"][-runs.shape[1] :])
+    return table.assign(object=np.unique(owner, return_inverse=True)[1] + 1, probability=chance)
 
 
 def object_interval(beliefs: Beliefs, suspicion: Array, missed: float) -> tuple[int, int]:
