@@ -10,8 +10,9 @@ from napari_iastaple.io.inputs.masks import label_frames
 from napari_iastaple.model.parameters import MethodName, Parameters, Target
 from napari_iastaple.model.result import Result
 from napari_iastaple.model.slide import on_slide_of
-from napari_iastaple.project.pipeline import OnProgress
-from napari_iastaple.project.project import Project
+from napari_iastaple.project.pipeline import OnProgress, cells_first
+from napari_iastaple.project.plan import plan_job
+from napari_iastaple.project.project import Project, reporting
 from napari_iastaple.tracking.cache import LinkCache
 from napari_iastaple.tracking.tracks import track_table
 
@@ -160,11 +161,9 @@ def fuse(
             f"There are {len(project.images)} images or frames, and `fuse` takes one. "
             "`Project(images, crowd).fuse()` takes them all."
         )
-    project.fuse(progress)
-    # As it was fused: `project.result` adds a column for corrections, and there are none.
-    result = project.job.images[0].result
-    assert result is not None
-    return result
+    plan = plan_job(project.start_fusion().job)
+    with reporting(progress) as report:
+        return cells_first(plan, report)
 
 
 def agreement(

@@ -19,7 +19,7 @@ from napari_iastaple.runtime.memory import require_memory
 MOST_PIXELS = 2**30
 """Pixels are numbered with 32-bit integers."""
 _MOST_CHANNELS = 64
-_SAMPLED = 100
+_SAMPLED = 40
 """So many outlines tell the size of a crowd's."""
 
 # Bytes. `python -m benchmarks.speed memory` checks that their sum is never too low.

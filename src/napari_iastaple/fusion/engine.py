@@ -26,7 +26,7 @@ from napari_iastaple.fusion.draft.standing import (
     with_standing_draft,
 )
 from napari_iastaple.fusion.finish.corrected import known_labels
-from napari_iastaple.fusion.finish.outcome import build_result
+from napari_iastaple.fusion.finish.outcome import build_result, decide_cells
 from napari_iastaple.fusion.inputs import prepare
 from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.prepare.likeness import texture_of
@@ -167,10 +167,12 @@ class Fusion:
         stages.put(problem)
         settled = replace(parameters, target=problem.parameters.target)
         problem = replace(self._bound(problem, stop), parameters=settled, stages=stages)
-        result = yield from _solve(problem, method, self.spacing)
-        if lone and not self.for_model:
+        keeps_mask = lone and not self.for_model
+        has_draft = problem.draft is not None and problem.draft.area.any()
+        result = yield from _solve(problem, method, self.spacing, not (keeps_mask or has_draft))
+        if keeps_mask:
             return (yield from ranked_as_draft(result, problem))
-        if problem.draft is not None and problem.draft.area.any():
+        if has_draft:
             return (yield from with_standing_draft(result, problem, partial(draft_alone, settled)))
         return result
 
@@ -189,7 +191,8 @@ class Fusion:
         )
 
 
-def _solve(problem: Problem, method: Method, spacing: Spacing | None) -> Reports:
+def _solve(problem: Problem, method: Method, spacing: Spacing | None, final: bool) -> Reports:
+    """The cells are `final` unless a draft may yet take their place."""
     fixed = _on_sheet(problem.corrections)
     solved, fitting = _at_learned_size(problem, fixed, spacing)
     if rescaled := solved.shape != problem.shape:
@@ -203,12 +206,14 @@ def _solve(problem: Problem, method: Method, spacing: Spacing | None) -> Reports
         method.estimate(solved),
         lambda step: _progress(problem, replace(step, probability=None) if rescaled else step),
     )
-    yield Progress("Scoring cells and workers", 0.92)
     estimate = resized_estimate(estimate, problem) if rescaled else estimate
+    decision = decide_cells(problem, method, estimate)
+    cells = decision.cells if final and not decision.by_section else None
+    yield Progress("Scoring cells and workers", 0.92, cells=cells)
     if not estimate.model.segments_images:
-        return build_result(problem, method, estimate)
+        return build_result(problem, method, decision)
     result, texture = both(
-        partial(build_result, problem, method, estimate),
+        partial(build_result, problem, method, decision),
         partial(texture_of, solved.gray, solved.scales.cell_width),
     )
     return with_look(result, solved, texture, spacing)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from napari_iastaple.fusion.checks import check_outlines
+from napari_iastaple.fusion.methods import METHODS
 from napari_iastaple.fusion.paper.abstention import abstaining
 from napari_iastaple.fusion.plus.trust import reputation
 from napari_iastaple.fusion.prepare.hot_pixels import mend_pixels
@@ -41,10 +42,12 @@ def prepare(
         choice = cells_or_objects([(ArrayImage("", pixels), crowd)])
         parameters = replace(parameters, target=choice.target)
     shape = pixels.shape[0], pixels.shape[1]
-    outlines, mended = both(
-        partial(crowd_outlines, crowd, shape, parameters.target), partial(mend_pixels, pixels)
+    # The width of membranes is measured in the image, whatever the method.
+    looked_at = METHODS[parameters.method].reads_image or parameters.kind.packed
+    outlines, (pixels, messages) = both(
+        partial(crowd_outlines, crowd, shape, parameters.target),
+        lambda: mend_pixels(pixels) if looked_at else (pixels, ()),
     )
-    pixels, messages = mended
     if pooled is None:
         check_outlines(crowd, outlines, parameters)
     # A shift is rare, so measuring does not wait for the search.

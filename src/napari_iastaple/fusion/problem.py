@@ -112,6 +112,12 @@ class Problem:
         """For each task, whether what it left blank is empty."""
         return np.array([task.is_complete for task in self.as_drawn.tasks], np.bool_)
 
+    @property
+    def settled(self) -> bool:
+        """Whether complete annotations cover all of the image."""
+        whole = not self.packed and (self.complete & self.outlines.sees_all).any()
+        return bool(whole or self.votes.coverage(self.complete).all())
+
     @cached_property
     def body(self) -> Array:
         """For each of the workers' outlines, the number of its instance."""

@@ -112,9 +112,11 @@ def _some(items: Sequence[T]) -> list[T]:
 
 
 def _near(paint: PaintIndex, pixels: Array) -> Mask:
+    """Those on the paint; and those beside it too, unless most are on it anyway."""
     steps = np.pad(_NEAR, ((0, 0), (pixels.shape[1] - 2, 0)))
     near = paint.at(pixels) >= 0
-    near[~near] = (paint.at(pixels[~near] + steps[:, None]) >= 0).any(axis=0)
+    if 2 * near.sum() <= len(near):
+        near[~near] = (paint.at(pixels[~near] + steps[:, None]) >= 0).any(axis=0)
     return near
 
 

@@ -6,6 +6,8 @@ from scipy import ndimage
 from napari_iastaple.model.arrays import Array, Shape
 from napari_iastaple.runtime.parallel import in_pieces, kernel
 
+_STRIP_PIXELS = 2**17
+
 
 def shrink(image: Array, step: int) -> Array:
     """float32 block means; blocks at the far edges may be smaller."""
@@ -76,7 +78,17 @@ def _enlarge(
 
 def blur(image: Array, sigma: float, out: Array | None = None) -> Array:
     """A float32 Gaussian filter with mirrored edges."""
-    return ndimage.gaussian_filter(np.asarray(image, np.float32), sigma, output=out, truncate=3)
+    image = np.asarray(image, np.float32)
+    blurred = np.empty(image.shape, np.float32) if out is None else out
+
+    def strip(start: int, stop: int, source: Array, axis: int) -> None:
+        part = np.s_[start:stop] if axis else np.s_[:, start:stop]
+        ndimage.gaussian_filter1d(source[part], sigma, axis, output=blurred[part], truncate=3)
+
+    # SciPy releases the GIL, and narrow strips stay in the processor's cache.
+    in_pieces(strip, image.shape[1], image, 0, size=max(_STRIP_PIXELS // len(image), 16))
+    in_pieces(strip, len(image), blurred, 1, size=max(_STRIP_PIXELS // image.shape[1], 16))
+    return blurred
 
 
 def local_mean(image: Array, sigma: float) -> Array:

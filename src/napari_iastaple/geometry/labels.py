@@ -356,21 +356,31 @@ def _count(labels: Labels, counts: Array) -> None:
 
 
 def relabel(labels: Labels, ids: Array, out: Labels | None = None) -> Labels:
-    """`ids[labels]` as int32, without NumPy's 64-bit copy of the labels."""
-    flat = _as_labels(labels).reshape(-1)
-    new = np.empty(labels.shape, np.int32) if out is None else out
-    ids, target = _as_labels(ids), new.reshape(-1)
-    if flat.size and not -len(ids) <= flat.min() <= flat.max() < len(ids):
-        raise IndexError("A label has no id.")
-    in_pieces(_look_up, len(flat), flat, ids, target, size=_PIECE)
+    """`ids[labels]` as int32."""
+    return look_up(labels, _as_labels(ids), out)
+
+
+def look_up(labels: Labels, values: Array, out: Array | None = None) -> Array:
+    """`values[labels]`, without NumPy's 64-bit copy of the labels."""
+    flat, values = _as_labels(labels).reshape(-1), np.ascontiguousarray(values)
+    new = np.empty(labels.shape, values.dtype) if out is None else out
+    # Only the size of a value matters, so that few kernels need compiling.
+    bits = f"u{values.itemsize}"
+    arguments = flat, values.view(bits), new.reshape(-1).view(bits)
+    if not all(in_pieces(_look_up, len(flat), *arguments, size=_PIECE)):
+        raise IndexError("A label has no value.")
     return new
 
 
 @kernel
-def _look_up(start: int, stop: int, labels: Labels, ids: Labels, found: Labels) -> None:
+def _look_up(start: int, stop: int, labels: Labels, values: Array, found: Array) -> bool:
     own, out = labels[start:stop], found[start:stop]
     for at in range(len(own)):
-        out[at] = ids[own[at]]
+        label = np.uint32(own[at])
+        if label >= len(values):
+            return False
+        out[at] = values[label]
+    return True
 
 
 def largest_pieces(labels: Labels, *, walled: bool = False) -> Labels:
@@ -578,3 +588,29 @@ def _measure(labels: Labels, count: int) -> tuple[Array, Array]:
                 box[cell, 1, 2] = max(box[cell, 1, 2], stop)
             start = stop
     return sums, box
+
+
+def moments(labels: Labels, first: Array, second: Array) -> Array:
+    """(ids, 8) for an image: by label, the sums of 1, y, x, y², x², xy, and two images."""
+    images = (np.ascontiguousarray(each, np.float32) for each in (first, second))
+    return _moments(_as_labels(labels), *images, int(labels.max()) + 1)
+
+
+@kernel
+def _moments(labels: Labels, first: Array, second: Array, count: int) -> Array:
+    sums = np.zeros((count, 8))
+    for y in range(labels.shape[0]):
+        line, stop = labels[y], 0
+        while stop < len(line):
+            start, region, one, other = stop, line[stop], 0.0, 0.0
+            while stop < len(line) and line[stop] == region:
+                one += first[y, stop]
+                other += second[y, stop]
+                stop += 1
+            length, x = stop - start, (start + stop - 1) / 2
+            squares = x * x + (length * length - 1) / 12
+            for column, mean in enumerate((1.0, 1.0 * y, x, 1.0 * y * y, squares, x * y)):
+                sums[region, column] += mean * length
+            sums[region, 6] += one
+            sums[region, 7] += other
+    return sums

@@ -1,6 +1,6 @@
 """The areas and perimeters of labels. Packed cells reach to the middle of their walls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from napari_iastaple.geometry.labels import measure
 from napari_iastaple.geometry.trace import trace_rings
 from napari_iastaple.model.arrays import Array, Labels, Mask, Spacing
-from napari_iastaple.runtime.memory import bands
 from napari_iastaple.runtime.parallel import in_pieces, kernel, subroutine
 
 _WALL = -1
@@ -47,20 +46,20 @@ class Extents:
         self._walls = np.zeros(labels.shape, np.bool_)
         if rim:
             in_pieces(_find_shared_pixels, len(labels), np.pad(self.labels, _MARGIN), self._walls)
-        shared = sum(
-            np.bincount(self._sharers(shares), shares[:, 1], len(self.ids))
-            for shares in self._shares()
-        )
+        shared = sum(self._by_band(self._shared_area))
         self.area = (self.own.area + shared).astype(float).round(3)
         """In pixels."""
 
-    def _shares(self) -> Iterator[Array]:
-        """Band by band, rows of a cell's id, a share of a wall pixel, and its row and column."""
-        if self._rim:
-            marked = np.pad(self.labels, 1, mode="edge")
-            np.copyto(marked, _WALL, where=np.pad(self._walls, 1, mode="edge"))
-            for rows in bands(self.labels.shape):
-                yield _share_walls(rows.start, rows.stop, marked)
+    def _by_band(self, reduce: Callable[[Array], Array]) -> list[Array]:
+        """Of each band's rows of a cell's id, a share of a wall pixel, and its row and column."""
+        if not self._rim:
+            return []
+        marked = np.pad(self.labels, 1, mode="edge")
+        np.copyto(marked, _WALL, where=np.pad(self._walls, 1, mode="edge"))
+        return in_pieces(lambda *rows: reduce(_share_walls(*rows, marked)), len(self.labels))
+
+    def _shared_area(self, shares: Array) -> Array:
+        return np.bincount(self._sharers(shares), shares[:, 1], len(self.ids))
 
     def _sharers(self, shares: Array) -> Array:
         return np.searchsorted(self.ids, shares[:, 0].astype(np.int32))
@@ -68,7 +67,7 @@ class Extents:
     def covariance(self) -> Array:
         """(n, 2, 2): the second central moments of each area, over (row, column)."""
         products = _own_products(self.labels, self.ids, self.own.centroid)
-        shares = np.concatenate([np.zeros((0, 4)), *self._shares()])
+        shares = np.concatenate([np.zeros((0, 4)), *self._by_band(np.asarray)])
         sharers = self._sharers(shares)
 
         def summed(values: Array) -> Array:

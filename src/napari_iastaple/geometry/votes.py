@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from napari_iastaple.geometry.labels import areas, relabel
 from napari_iastaple.geometry.masks import interpret_masks
 from napari_iastaple.geometry.outlines import Outlines, pack, starts_of
 from napari_iastaple.geometry.slices import sheet_shape, unrolled
@@ -89,36 +90,39 @@ class Votes:
 
         Each task is cut into a task for each n, so these no longer match the crowd's tasks.
         """
-        run, start, stop, repeats = self._cut_at_repeats
-        if (repeats == 1).all():
+        row_starts, runs, repeats = self._cut_at_repeats
+        if (most := int(repeats.max(initial=1)) + 1) == 2:
             return self
-        source, most = self.runs[run, 2].astype(np.int64), repeats.max() + 1
-        kind = source // 2 * most + repeats
-        present = np.bincount(kind) > 0
-        kinds, task = np.flatnonzero(present), np.cumsum(present)[kind] - 1
+        kind = runs[:, 2] * most + repeats
+        present = areas(kind, 2 * self.task_count * most).reshape(-1, 2, most).any(axis=1)
+        task = np.cumsum(present).reshape(-1, 1, most) - 1
+        runs = runs.copy()
+        runs[:, 2] = relabel(kind, (2 * task + [[0], [1]]).reshape(-1))
+        whole, parts = np.nonzero(present)
         return replace(
             self,
-            row_starts=np.searchsorted(run, self.row_starts),
-            runs=np.c_[start, stop, 2 * task + source % 2].astype(np.int32),
-            task_worker=self.task_worker[kinds // most],
-            say=1 / (kinds % most)[:, None],
+            row_starts=row_starts,
+            runs=runs,
+            task_worker=self.task_worker[whole],
+            say=1 / parts[:, None],
         )
 
     def mean_say(self) -> Array:
         """For each task, the mean of its share of its worker's vote over the pixels."""
-        run, start, stop, repeats = self._cut_at_repeats
-        task, tasks = self.runs[run, 2] // 2, self.task_count
-        shared = np.bincount(task, (stop - start) / repeats, tasks)
-        return np.where(shared, shared / np.bincount(task, stop - start, tasks).clip(min=1), 1.0)
+        _, runs, repeats = self._cut_at_repeats
+        task, length, tasks = runs[:, 2] // 2, runs[:, 1] - runs[:, 0], self.task_count
+        shared = np.bincount(task, length / repeats, tasks)
+        return np.where(shared, shared / np.bincount(task, length, tasks).clip(min=1), 1.0)
 
     @cached_property
-    def _cut_at_repeats(self) -> tuple[Array, Array, Array, Array]:
-        """Stretches of runs: the run, the start and stop, and how many of its worker lie there."""
+    def _cut_at_repeats(self) -> tuple[Array, Array, Array]:
+        """`row_starts` and `runs`, cut into stretches, and how many of its worker lie on each."""
         if len(np.unique(self.task_worker)) == self.task_count:
-            return (np.zeros(0, np.int64),) * 4
+            return self.row_starts, self.runs[:0], np.zeros(0, np.int32)
         layout = self.row_starts, self.runs, self.task_worker, self.shape[1]
-        run, start, stop, repeats = np.concatenate(in_pieces(_cut, self.shape[0], *layout)).T
-        return run, start, stop, repeats
+        per_row, found = zip(*in_pieces(_cut, self.shape[0], *layout), strict=True)
+        runs, repeats = (np.concatenate([each[:, at] for each in found]) for at in (np.s_[:3], 3))
+        return starts_of(np.concatenate(per_row)), runs, repeats
 
     def coverage(self, counted: Array | None = None) -> Array:
         """How many tasks voted on each pixel, as uint8 up to 255: all, or those `counted`."""
@@ -228,35 +232,47 @@ def _dense(row_starts: Array, runs: Array, chosen: Array, left: int, image: Arra
 
 
 @kernel
-def _cut(top: int, bottom: int, row_starts: Array, runs: Array, worker: Array, width: int) -> Array:
+def _cut(
+    top: int, bottom: int, row_starts: Array, runs: Array, worker: Array, width: int
+) -> tuple[Array, Array]:
     """See `Votes._cut_at_repeats`. Each worker in a row borrows a line of counts."""
     line, lines = np.zeros(len(worker), np.int64) - 1, 0
     for row in range(top, bottom):
         lines = max(lines, row_starts[row + 1] - row_starts[row])
-    counts = np.zeros((min(lines, len(worker)), width), np.int32)
-    found, total = np.empty((width, 4), np.int32), 0
+    counts = np.zeros((min(lines, worker.max() + 1), width), np.int32)
+    found, total = np.empty((2 * (row_starts[bottom] - row_starts[top]) + 1, 4), np.int32), 0
+    per_row = np.zeros(bottom - top, np.int64)
     for row in range(top, bottom):
-        own, lines = range(row_starts[row], row_starts[row + 1]), 0
+        own, lines, before = range(row_starts[row], row_starts[row + 1]), 0, total
         for run in own:
             who = worker[runs[run, 2] // 2]
             if line[who] < 0:
                 line[who], lines = lines, lines + 1
             for column in range(runs[run, 0], runs[run, 1]):
-                counts[line[who], column] += 1
+                counts[np.uint32(line[who]), np.uint32(column)] += 1
         for run in own:
-            while total + width > len(found):
+            while total + runs[run, 1] - runs[run, 0] > len(found):
                 found = np.concatenate((found, found))
-            depth, start = counts[line[worker[runs[run, 2] // 2]]], runs[run, 0]
-            for stop in range(start + 1, runs[run, 1] + 1):
-                if stop == runs[run, 1] or depth[stop] != depth[start]:
-                    found[total, 0], found[total, 1] = run, start
-                    found[total, 2], found[total, 3] = stop, depth[start]
-                    total, start = total + 1, stop
+            total = _cut_run(runs[run], counts[line[worker[runs[run, 2] // 2]]], found, total)
         for run in own:
-            counts[line[worker[runs[run, 2] // 2]], runs[run, 0] : runs[run, 1]] = 0
+            used = np.uint32(line[worker[runs[run, 2] // 2]])
+            for column in range(runs[run, 0], runs[run, 1]):
+                counts[used, np.uint32(column)] = 0
         for run in own:
             line[worker[runs[run, 2] // 2]] = -1
-    return found[:total]
+        per_row[row - top] = total - before
+    return per_row, found[:total]
+
+
+@subroutine
+def _cut_run(run: Array, depth: Array, found: Array, total: int) -> int:
+    start = run[0]
+    for stop in range(start + 1, run[1] + 1):
+        if stop == run[1] or depth[np.uint32(stop)] != depth[np.uint32(start)]:
+            found[total, 0], found[total, 1] = start, stop
+            found[total, 2], found[total, 3] = run[2], depth[start]
+            total, start = total + 1, stop
+    return total
 
 
 def crowd_outlines(crowd: Crowd, shape: Shape, target: Target) -> Outlines:

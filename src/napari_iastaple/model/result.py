@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -194,6 +194,23 @@ class Result:
         ) + ", stopped early" * self.stopped
 
 
+class DeferredResult(Result):
+    """A result that has only its `cells`. It becomes a whole one when anything else is read."""
+
+    def __init__(self, cells: Labels, whole: Callable[[], Result]) -> None:
+        object.__getattribute__(self, "__dict__").update(cells=cells, _whole=whole)
+
+    def __getattribute__(self, name: str) -> Any:
+        own = object.__getattribute__(self, "__dict__")
+        if name == "cells":
+            return own[name]
+        if whole := own.get("_whole"):
+            own.update(vars(whole()), cells=own["cells"])
+            own.pop("_whole", None)
+        object.__setattr__(self, "__class__", Result)
+        return getattr(self, name)
+
+
 @dataclass(frozen=True, eq=False)
 class Progress:
     """A report from a running fusion."""
@@ -208,6 +225,8 @@ class Progress:
     """The share of the pixels, walls or objects that the last sweep changed in the estimate."""
     image: str | None = None
     """Which image this is about, in a job of several."""
+    cells: Callable[[], Labels] | None = None
+    """Makes a copy of the result's cells, once only its tables are left to do."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ from napari_iastaple.io.annotations.placement import order_warnings, slide_warni
 from napari_iastaple.model.arrays import Array, Spacing
 from napari_iastaple.model.job import ImageWork, Job
 from napari_iastaple.model.parameters import SETTINGS, Parameters
-from napari_iastaple.model.result import Corrections, LearnedModel, Progress, Result
+from napari_iastaple.model.result import Corrections, DeferredResult, LearnedModel, Progress, Result
 from napari_iastaple.model.scratch import Scratch
 from napari_iastaple.project.movie import Movie
 from napari_iastaple.project.plan import Plan, explain_failure, require_work
@@ -199,6 +199,27 @@ def run(
     return pooled, state.failures
 
 
+def cells_first(plan: Plan, on_progress: OnProgress | None = None) -> Result:
+    """As `run` for a job of one image, but its tables and checks wait until they are read."""
+    (work,) = plan.job.images
+    fusion = _fusion_of(plan, 0, work, None, learning=False)
+    paused = [fusion.steps()]
+
+    def whole() -> Result:
+        # Steps that were interrupted cannot go on, so they start again.
+        return _with_notes(finish(paused.pop() if paused else fusion.steps()), plan, work, fusion)
+
+    while True:
+        try:
+            progress = next(paused[0])
+        except StopIteration as end:
+            return _with_notes(end.value, plan, work, fusion)
+        if on_progress is not None:
+            on_progress(progress)
+        if progress.cells is not None:
+            return DeferredResult(progress.cells(), whole)
+
+
 def learn(plan: Plan, on_progress: OnProgress | None = None) -> LearnedModel:
     """The model that `run` would give to a further image that nobody annotated."""
     if plan.job.draft_alone:
@@ -326,34 +347,12 @@ class _Run:
         job = self._plan.job
         try:
             work = self._store.work(index)
-            crowd = self._plan.crowds[index]
-            fusion = Fusion(
-                work.image.load(),
-                crowd,
-                self._plan.parameters,
-                tissue=work.tissue,
-                pooled=pooled,
-                spacing=_spacing(job, work),
-                for_model=learning,
-                volume=len(work.image.shape) == 3,
-                classes=self._plan.classes,
-                witnesses=witnesses,
-                annotated=annotated_part(job, work.image, crowd),
-            )
-            if not learning:
-                corrections = collect_corrections(work)
-                fusion = replace(fusion, previous=work.result, corrections=corrections)
+            fusion = _fusion_of(self._plan, index, work, pooled, learning)
             report = partial(self._report, index)
-            result = self._executor.fuse(fusion, report, self.stop, cache, self._at_once)
-            asked = job.parameters.target
-            warnings = *self._plan.messages, *order_warnings(crowd, work.image)
-            warnings += tuple(slide_warnings(work.image))
-            undrawn = sorted({*map(inner_name, self._plan.classes.inner)} - result.inner.keys())
-            lacks = (f"Nobody outlined {name!r} on this image, so it has none." for name in undrawn)
-            messages = (*warnings, *result.messages, *lacks)
-            if fusion.annotated is not None and not fusion.annotated.any():
-                messages = (*warnings, _REGION_LEFT_OUT)
-            return work, replace(result, messages=messages, auto_target=asked == "auto")
+            result = self._executor.fuse(
+                replace(fusion, witnesses=witnesses), report, self.stop, cache, self._at_once
+            )
+            return work, _with_notes(result, self._plan, work, fusion)
         except (ClusterError, CancelledError):
             raise
         # Whatever one image does to the engine, the others go on.
@@ -379,6 +378,38 @@ class _Run:
                     image=name,
                 )
             self._on_progress(progress)
+
+
+def _fusion_of(
+    plan: Plan, index: int, work: ImageWork, pooled: LearnedModel | None, learning: bool
+) -> Fusion:
+    crowd = plan.crowds[index]
+    return Fusion(
+        work.image.load(),
+        crowd,
+        plan.parameters,
+        volume=len(work.image.shape) == 3,
+        previous=None if learning else work.result,
+        corrections=None if learning else collect_corrections(work),
+        tissue=work.tissue,
+        annotated=annotated_part(plan.job, work.image, crowd),
+        pooled=pooled,
+        spacing=_spacing(plan.job, work),
+        for_model=learning,
+        classes=plan.classes,
+    )
+
+
+def _with_notes(result: Result, plan: Plan, work: ImageWork, fusion: Fusion) -> Result:
+    """With what only the whole job knows about an image."""
+    image = work.image
+    warnings = *plan.messages, *order_warnings(fusion.crowd, image), *slide_warnings(image)
+    undrawn = sorted({*map(inner_name, plan.classes.inner)} - result.inner.keys())
+    lacks = (f"Nobody outlined {name!r} on this image, so it has none." for name in undrawn)
+    messages = (*warnings, *result.messages, *lacks)
+    if fusion.annotated is not None and not fusion.annotated.any():
+        messages = (*warnings, _REGION_LEFT_OUT)
+    return replace(result, messages=messages, auto_target=plan.job.parameters.target == "auto")
 
 
 def _pooled(job: Job, store: Store, indices: Iterable[int]) -> LearnedModel:

@@ -436,7 +436,7 @@ class Project:
         image differs from those learned from, if it plainly does.
         """
         works = [ImageWork(image) for image in as_images(images, axes)]
-        with _reporting(progress) as report:
+        with reporting(progress) as report:
             job = learned_by(self.start_fusion().job, report)
         job.images, job.parameters = works, replace(job.parameters, threads=self.parameters.threads)
         applied = Project.from_job(replace(job, cell_filter=self._job.cell_filter))
@@ -624,7 +624,7 @@ class Project:
             Whether to show a progress bar, or a function to call with each `Progress`.
         """
         pending = self.start_fusion()
-        with _reporting(progress) as report:
+        with reporting(progress) as report:
             results = pending.run(report)
         self.adopt(pending, results)
         if self._current().result is None:
@@ -909,7 +909,7 @@ class Project:
 
 
 @contextmanager
-def _reporting(progress: bool | pipeline.OnProgress | None) -> Iterator[pipeline.OnProgress | None]:
+def reporting(progress: bool | pipeline.OnProgress | None) -> Iterator[pipeline.OnProgress | None]:
     if not (callable(progress) or progress is None or isinstance(progress, bool)):
         raise InputError(f"progress must be True, False or a function, not {progress!r}.")
     if progress is True:

@@ -20,7 +20,14 @@ from napari_iastaple.fusion.paper.multi_label import MultiLabelStaple, as_shares
 from napari_iastaple.fusion.plus.separate.objects import fuse_classes
 from napari_iastaple.fusion.problem import Problem, Step
 from napari_iastaple.geometry.crowd_classes import Classes
-from napari_iastaple.geometry.labels import areas, most_overlapped, origins, overlaps, relabel
+from napari_iastaple.geometry.labels import (
+    areas,
+    look_up,
+    most_overlapped,
+    origins,
+    overlaps,
+    relabel,
+)
 from napari_iastaple.geometry.patterns import Patterns, find_patterns
 from napari_iastaple.geometry.runs import connected_parts, encode
 from napari_iastaple.geometry.slices import as_sheet, volume_neighbours
@@ -180,7 +187,7 @@ def _foreground(rows: Labels, belief: Array) -> Array:
     """The chance of any class; NaN where there is no answer."""
     chance = (1 - belief[:, 0]).astype(np.float32)
     chance[0] = np.nan
-    return chance[rows]
+    return look_up(rows, chance)
 
 
 def _channels(sheet: Array, channel: int | None) -> Array:

@@ -40,6 +40,8 @@ def make_room(
     cells: Labels, corrections: Corrections | None, tissue: Mask | None, packed: bool
 ) -> Labels:
     """Clear the pixels that no fused cell may have, and tidy the cells that this cuts."""
+    if tissue is None and corrections is None:
+        return cells
     barred = np.zeros(cells.shape, np.bool_) if tissue is None else ~tissue
     if corrections is not None:
         locked = corrections.cells > 0

@@ -15,6 +15,7 @@ from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.logistic import sigmoid
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.geometry.filters import blur, sample, shrink
+from napari_iastaple.geometry.labels import areas, moments
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.result import UNLIKE_OUTLINED, Result
@@ -96,30 +97,32 @@ def _traits(result: Result, problem: Problem) -> Array:
     cells, step = result.cells, problem.step
     labels, size = sample(cells, step), int(cells.max()) + 1
     gray, width = shrink(problem.gray, step), problem.scales.cell_width / step
-    inside = labels > 0
-    owner = labels[inside].astype(np.intp)
-    area = np.bincount(owner, minlength=size)
 
-    def mean(values: Array) -> Array:
-        return np.bincount(owner, values, size) / area
+    def means(first: Array, second: Array) -> Array:
+        sums = moments(labels, first, second)
+        return np.pad(sums, ((0, size - len(sums)), (0, 0))).T / area
 
+    area = areas(labels, size)
+    # The slope of fine detail on coarse detail, which noise changes little.
+    fine, medium, coarse = (blur(gray, width / part) for part in (20, 10, 5))
+    fine -= medium
+    coarse -= medium
+    del medium
     with np.errstate(all="ignore"):
-        y, x = (each - mean(each)[owner] for each in np.nonzero(inside))
+        _, y, x, yy, xx, xy, joint, power = means(fine * coarse, np.square(coarse, out=coarse))
+        del fine, coarse
         # A pixel has a variance of its own.
-        yy, xx, xy = mean(y * y) + 1 / 12, mean(x * x) + 1 / 12, mean(x * y)
+        yy, xx, xy = yy - y * y + 1 / 12, xx - x * x + 1 / 12, xy - x * y
         variance = np.sqrt(yy * xx - xy**2)
         elongation = np.arccosh(((yy + xx) / (2 * variance)).clip(min=1)) / 2
         form = np.c_[np.log(area / width**2), elongation, np.log(4 * np.pi * variance / area)]
         form[np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]] = np.nan
-        # The slope of fine detail on coarse detail, which noise changes little.
-        light, medium, heavy = (blur(gray, width / part)[inside] for part in (20, 10, 5))
-        coarse = (medium - heavy).astype(float)
-        sharpness = mean((light - medium) * coarse) / mean(coarse**2)
-        traits = np.c_[form, sharpness, np.full(size, np.nan)]
+        traits = np.c_[form, -joint / power, np.full(size, np.nan)]
         if problem.packed:
-            wall, values = sample(result.mask, step)[inside], gray[inside]
-            level = mean(values * ~wall) / mean(~wall)
-            traits[:, -1] = _darkness(level, mean(values * wall) / mean(wall), result.walls)
+            wall = sample(result.mask, step)
+            (walled, overall), on_wall = means(wall, gray)[-2:], means(gray * wall, gray)[-2]
+            level = (overall - on_wall) / (1 - walled)
+            traits[:, -1] = _darkness(level, on_wall / walled, result.walls)
             # Neighbours dent a real cell, above all one that rounds up to divide.
             traits[:, 2] = np.nan
             traits[area < _SLIVER * width**2] = np.nan

@@ -1,6 +1,9 @@
 """Turns a method's estimate into a result that obeys the user's corrections and tissue mask."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,7 +29,7 @@ from napari_iastaple.fusion.finish.suspicion import cell_tables, overruled_walls
 from napari_iastaple.fusion.finish.volumes import bridge_gaps, joined_sections
 from napari_iastaple.fusion.paper.baselines import with_objects_in
 from napari_iastaple.fusion.plus.trust import credibility
-from napari_iastaple.fusion.problem import Estimate, Method, Problem
+from napari_iastaple.fusion.problem import Beliefs, Estimate, Method, Problem
 from napari_iastaple.geometry.labels import (
     areas,
     components,
@@ -42,8 +45,22 @@ from napari_iastaple.model.result import Result
 from napari_iastaple.runtime.parallel import both
 
 
-def build_result(problem: Problem, method: Method, estimate: Estimate) -> Result:
-    """The cells, with the ids of the previous ones where they stay, and all tables."""
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The cells of a result, before anything is said of them."""
+
+    cells: Callable[[], Labels]
+    """Makes a new array of the image's or volume's cells. With `by_section`, of their sections."""
+    fused: Labels
+    """On the sheet, as the method left them."""
+    estimate: Estimate
+    tissue: Mask | None
+    from_mask: bool
+    by_section: bool
+
+
+def decide_cells(problem: Problem, method: Method, estimate: Estimate) -> Decision:
+    """The cells, with the ids of the previous ones where they stay."""
     previous, corrections, tissue = problem.previous, problem.corrections, problem.tissue
     shape, probability = problem.image_shape, estimate.probability
     from_mask = estimate.cells is None
@@ -68,65 +85,99 @@ def build_result(problem: Problem, method: Method, estimate: Estimate) -> Result
     by_section = problem.volume and estimate.beliefs is None
     tissue = annotated_tissue(fused.reshape(shape), tissue, problem.annotated)
     cells = make_room(fused.reshape(shape), corrections, tissue, problem.packed)
-    cells = number_cells(cells, None if by_section else previous, corrections)
+    numbered = partial(number_cells, cells, None if by_section else previous, corrections)
+    return Decision(numbered, fused, estimate, tissue, from_mask, by_section)
+
+
+def build_result(problem: Problem, method: Method, decision: Decision) -> Result:
+    """The decided cells with all of their tables and checks."""
+    cells, estimate, shape = decision.cells(), decision.estimate, problem.image_shape
     sheet = as_sheet(cells, shape)
-    if from_mask and problem.packed:
-        mask = probability > 0.5
+    if decision.from_mask and problem.packed:
+        mask = estimate.probability > 0.5
     else:
         mask = target_mask(sheet, problem.packed, problem.scales.membrane_width)
-
-    outlined = as_sheet(sections(cells), shape) if problem.volume and not by_section else sheet
-    tasks, covered = _tasks(problem, outlined, mask)
-    messages = *problem.messages, *_unannotated(problem, method), *estimate.messages
-    missed, likely_missed = 0.0, None
-    if estimate.beliefs is not None:
-        label = origins(sheet, fused)
-        label[np.unique(corrections.cells) if corrections else 0] = 0
-        table, walls = object_tables(cells, label, estimate.beliefs, packed=problem.packed)
-        if not problem.packed:
-            taken = (cells > 0) | (problem.known < 0).reshape(shape)
-            taken = taken if tissue is None else taken | ~tissue
-            missed, likely_missed = missed_objects(estimate.beliefs, taken)
-        interval = object_interval(estimate.beliefs, table.suspicion.to_numpy(), missed)
-    else:
-        trust = estimate.trust
-        if trust is None:
-            trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[problem.outlines.task]
-        features = error_features(sheet, mask, estimate, problem.outlines, covered, trust)
-        if problem.complete.all() and len(problem.complete):
-            # The image overrules no complete annotation.
-            features.overruled[:] = False
-        # A tissue mask is the user's word on where the tissue ends.
-        missed = estimate.missed * (tissue is None)
-        table, walls, interval = cell_tables(
-            sheet, features, method, missed, rim=not problem.volume
-        )
-        messages += overruled_walls(features) if estimate.verdicts else ()
-    if corrections is not None:
-        # The review must not take cells that were put right for suspects that proved right.
-        table.loc[table.cell.isin(np.unique(corrections.cells)), "suspicion"] = 0.0
+    whole = problem.volume and not decision.by_section
+    tasks, covered = _tasks(problem, as_sheet(sections(cells), shape) if whole else sheet, mask)
     workers = _workers(tasks, problem, estimate)
     as_read = problem if estimate.read_as is None else replace(problem, outlines=estimate.read_as)
+    if estimate.beliefs is None:
+        judge = partial(_by_walls, problem, method, decision, sheet, mask, tasks, covered)
+    else:
+        judge = partial(_by_votes, problem, decision, cells, estimate.beliefs)
+    found, distrust = both(judge, partial(self_check, as_read, decision.fused, workers))
+    table = found.cell_table
+    if problem.corrections is not None:
+        # The review must not take cells that were put right for suspects that proved right.
+        table.loc[table.cell.isin(np.unique(problem.corrections.cells)), "suspicion"] = 0.0
+    notes = *problem.messages, *_unannotated(problem, method), *estimate.messages
     result = Result(
-        probability=probability.reshape(shape),
+        probability=estimate.probability.reshape(shape),
         mask=mask.reshape(shape),
         cells=cells,
         coverage=problem.coverage.reshape(shape),
         workers=workers,
         tasks=on_slices(tasks, shape),
         cell_table=table,
-        walls=walls,
+        walls=found.walls,
         model=estimate.model,
         parameters=problem.parameters,
-        messages=(*self_check(as_read, fused, workers), *messages),
-        count_interval=with_disagreement(interval, len(table), as_read),
-        missed=missed,
-        likely_missed=likely_missed,
+        messages=(*distrust, *notes, *found.messages),
+        count_interval=with_disagreement(found.interval, len(table), as_read),
+        missed=found.missed,
+        likely_missed=found.likely_missed,
         stopped=problem.stop.is_set(),
     )
-    if by_section:
+    if decision.by_section:
         return joined_sections(result, problem, method)
     return with_debris_suspected(result, problem)
+
+
+class _Suspicions(NamedTuple):
+    cell_table: pd.DataFrame
+    walls: pd.DataFrame
+    interval: tuple[int, int]
+    missed: float
+    likely_missed: pd.DataFrame | None = None
+    messages: tuple[str, ...] = ()
+
+
+def _by_votes(problem: Problem, decision: Decision, cells: Labels, beliefs: Beliefs) -> _Suspicions:
+    """Of instances that were voted on as wholes."""
+    label = origins(as_sheet(cells, cells.shape), decision.fused)
+    label[np.unique(problem.corrections.cells) if problem.corrections else 0] = 0
+    table, walls = object_tables(cells, label, beliefs, packed=problem.packed)
+    missed, likely = 0.0, None
+    if not problem.packed:
+        taken = (cells > 0) | (problem.known < 0).reshape(cells.shape)
+        taken = taken if decision.tissue is None else taken | ~decision.tissue
+        missed, likely = missed_objects(beliefs, taken)
+    interval = object_interval(beliefs, table.suspicion.to_numpy(), missed)
+    return _Suspicions(table, walls, interval, missed, likely)
+
+
+def _by_walls(
+    problem: Problem,
+    method: Method,
+    decision: Decision,
+    sheet: Labels,
+    mask: Mask,
+    tasks: pd.DataFrame,
+    covered: Cover,
+) -> _Suspicions:
+    """Of packed cells that were found by their walls."""
+    estimate, trust = decision.estimate, decision.estimate.trust
+    if trust is None:
+        trust = credibility(tasks.cells_matched.fillna(0).to_numpy())[problem.outlines.task]
+    features = error_features(sheet, mask, estimate, problem.outlines, covered, trust)
+    if problem.complete.all() and len(problem.complete):
+        # The image overrules no complete annotation.
+        features.overruled[:] = False
+    # A tissue mask is the user's word on where the tissue ends.
+    missed = estimate.missed * (decision.tissue is None)
+    table, walls, interval = cell_tables(sheet, features, method, missed, rim=not problem.volume)
+    messages = overruled_walls(features) if estimate.verdicts else ()
+    return _Suspicions(table, walls, interval, missed, messages=messages)
 
 
 def _tasks(problem: Problem, cells: Labels, mask: Mask) -> tuple[pd.DataFrame, Cover]:

@@ -14,7 +14,7 @@ from napari_iastaple.fusion.instances.pieces import cut_into_pieces
 from napari_iastaple.fusion.logistic import sigmoid
 from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.problem import Beliefs, Estimate, Method, Problem, Step, Steps
-from napari_iastaple.geometry.labels import areas, components, fill_walls, relabel
+from napari_iastaple.geometry.labels import areas, components, fill_walls, look_up, relabel
 from napari_iastaple.geometry.votes import Votes
 from napari_iastaple.model.arrays import Array, Mask
 
@@ -132,7 +132,7 @@ class _PatternCounts:
     def probability(self, weights: Array, prior: float) -> Array:
         table = np.empty(self._present[-1] + 1, np.float32)
         table[self._present] = np.where(self._voters, self._chance(weights, prior), np.nan)
-        return table[self._of_pixel]
+        return look_up(self._of_pixel, table)
 
     def _chance(self, weights: Array, prior: float) -> Array:
         return sigmoid(np.einsum("ptv,tv->p", self._cast, weights) + prior)
@@ -151,13 +151,14 @@ def with_objects_in(mask: Mask, estimate: Estimate, problem: Problem) -> Estimat
     objects = group(pieces, say[pieces.task], say, say)
     votes, saw = objects.painted.sum(axis=1), pieces.seen_by(say)[objects.pivot]
     votes, saw = votes.round(6), saw.round(6)
-    in_mask = areas(of_pixel * mask, len(pieces.area))
+    in_mask = areas(of_pixel[mask], len(pieces.area))
     by_all = votes >= np.maximum(saw, min(2, len(problem.votes.workers)))
     exists = objects.stands & (by_all | (2 * objects.total(in_mask) > objects.area))
     owner, share = objects.shapes(exists)
     lost = np.append(by_all & (objects.total(in_mask) == 0), False)[owner] & (share > 0.5)
-    mask = mask | lost[of_pixel]
-    cells = relabel(of_pixel, owner + 1) * mask
+    mask = mask | look_up(of_pixel, lost) if lost.any() else mask
+    cells = relabel(of_pixel, owner + 1)
+    cells *= mask
 
     # The image may add to an object, and may add objects.
     if (added := mask & (cells == 0)).any():

@@ -64,8 +64,7 @@ def corrections_teach(problem: Problem) -> bool:
     news = int(np.count_nonzero(areas(problem.corrected)[1:]))
     if not problem.packed:
         news += int(components(problem.known < 0).max())
-    settled = bool(problem.votes.coverage(problem.complete).all())
-    return would_teach(news, len(problem.outlines), settled)
+    return would_teach(news, len(problem.outlines), problem.settled)
 
 
 def with_corrections_as_outlines(

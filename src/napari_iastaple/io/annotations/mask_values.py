@@ -162,7 +162,7 @@ class MaskReader:
             spare = int(values.max()) + 1
             labels = np.where(values == 0, np.int64(spare), values)
             labels[_pixels_of(background, values, pixels)] = 0
-        elif background is None and not unseen.all() and values.all(where=~unseen):
+        elif background is None and not unseen.all() and np.logical_or(values, unseen).all():
             remarks += self._without_background(values, unseen, ask)
         elif options.background:
             remarks.append(f"the background is 0, and not {options.background}")

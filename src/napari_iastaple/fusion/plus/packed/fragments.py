@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_iastaple.geometry.labels import components, unique_pairs, wall_contacts, watershed
+from napari_iastaple.geometry.labels import (
+    components,
+    moments,
+    unique_pairs,
+    wall_contacts,
+    watershed,
+)
 from napari_iastaple.geometry.outlines import Outlines, owners_of
 from napari_iastaple.model.arrays import Array, Labels, Mask
 from napari_iastaple.runtime.parallel import kernel
@@ -85,7 +91,7 @@ def cut_into_fragments(landscape: Array, hollows: Mask, membrane: Array, gray: A
     chance = membrane.reshape(-1)[pixel].clip(0.02, 0.99)
     values = None, chance, np.log(chance), np.log(chance / (1 - chance)), gray.reshape(-1)[pixel]
     sums = np.stack([np.bincount(wall, each, len(lower)) for each in values], axis=1, dtype=float)
-    graph = Graph(_moments(labels, membrane, gray, int(labels.max()) + 1), lower, higher, sums)
+    graph = Graph(moments(labels, membrane, gray), lower, higher, sums)
     return Fragments(labels, landscape, graph, pixel, wall)
 
 
@@ -109,23 +115,3 @@ def _hollows(height: Array) -> Mask:
     for top, left in np.ndindex(3, 3):
         hollow &= height <= padded[top : top + height.shape[0], left : left + height.shape[1]]
     return hollow | (height < _FLOOR)
-
-
-@kernel
-def _moments(labels: Labels, membrane: Array, gray: Array, count: int) -> Array:
-    sums = np.zeros((count, 8))
-    for y in range(labels.shape[0]):
-        line, stop = labels[y], 0
-        while stop < len(line):
-            start, region, total, shade = stop, line[stop], 0.0, 0.0
-            while stop < len(line) and line[stop] == region:
-                total += membrane[y, stop]
-                shade += gray[y, stop]
-                stop += 1
-            length, x = stop - start, (start + stop - 1) / 2
-            squares = x * x + (length * length - 1) / 12
-            for column, mean in enumerate((1.0, 1.0 * y, x, 1.0 * y * y, squares, x * y)):
-                sums[region, column] += mean * length
-            sums[region, 6] += total
-            sums[region, 7] += shade
-    return sums

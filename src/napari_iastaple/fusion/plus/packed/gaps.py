@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from napari_iastaple.fusion.plus.background import unframed
 from napari_iastaple.fusion.plus.packed.fragments import Fragments, Graph, add_up
 from napari_iastaple.geometry.filters import blur
+from napari_iastaple.geometry.labels import areas, moments
 from napari_iastaple.model.arrays import Array, Mask
-from napari_iastaple.runtime.memory import bands
 
 _WALLED = 2 / 3
 """A region with so much of its rim visible stands alone, even if one of its walls is faint."""
@@ -51,18 +51,13 @@ class Looks:
     @classmethod
     def of(cls, fragments: Fragments, gray: Array, membrane: Array, visible: Array) -> "Looks":
         graph, along = fragments.graph, visible.reshape(-1)[fragments.contact_pixel]
-        framed = np.ones(gray.shape, np.bool_)
-        framed[unframed(gray)] = False
-        smooth, sums = blur(gray, 2.0), np.zeros((4, len(graph.moments)))
-        for rows in bands(gray.shape):
-            labels, inside = (
-                fragments.labels[rows].reshape(-1).astype(np.intp),
-                membrane[rows] < 0.1,
-            )
-            maps = inside, inside * gray[rows], abs(gray[rows] - smooth[rows]), framed[rows]
-            sums += [np.bincount(labels, each.reshape(-1), len(graph.moments)) for each in maps]
-        lengths = graph.sums[:, 0]
-        return cls(np.bincount(fragments.contact_wall, along, len(lengths)) / lengths, sums.T)
+        labels, inside, detail = fragments.labels, membrane < 0.1, blur(gray, 2.0)
+        np.abs(np.subtract(gray, detail, out=detail), out=detail)
+        fine = moments(labels, detail, inside)[:, -2:]
+        level = moments(labels, np.multiply(gray, inside, out=detail), detail)[:, -1]
+        framed = graph.moments[:, 0] - areas(labels[unframed(gray)], len(level))
+        lengths, sums = graph.sums[:, 0], np.c_[fine[:, 1], level, fine[:, 0], framed]
+        return cls(np.bincount(fragments.contact_wall, along, len(lengths)) / lengths, sums)
 
 
 def gaps(

@@ -6,6 +6,8 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
+from napari_iastaple.fusion.paper.multi_label import as_shares
+from napari_iastaple.geometry.labels import look_up
 from napari_iastaple.model.arrays import Array, Labels, Mask, Shape
 from napari_iastaple.runtime.parallel import in_pieces, kernel
 
@@ -40,7 +42,7 @@ class ClassGaussians:
     @classmethod
     def fitted(cls, values: Array, shape: Shape, places: Array, shares: Array) -> "ClassGaussians":
         """Each of the flat `places` is an example of each kind, by its share of the votes."""
-        examples = _features(values, shape, places).astype(float)
+        examples = _features(values, shape, places).T
         size, spread, kinds = examples.shape[1], examples.var(axis=0), shares.shape[1]
         floor = np.diag(np.where(spread > 0, 1e-3 * spread, 1))
         means, whiten = np.zeros((kinds, size)), np.zeros((kinds, size, size))
@@ -48,7 +50,7 @@ class ClassGaussians:
         for kind in np.flatnonzero(shares.any(axis=0)):
             share = shares[:, kind]
             root = np.linalg.cholesky(np.cov(examples.T, aweights=share, bias=True) + floor)
-            means[kind], whiten[kind] = share @ examples / share.sum(), np.linalg.inv(root).T
+            means[kind], whiten[kind] = share @ examples / share.sum(), np.linalg.inv(root)
             offsets[kind] = np.log(share.mean()) - np.log(np.diag(root)).sum()
         return cls(values, shape, means, whiten, offsets)
 
@@ -57,8 +59,8 @@ class ClassGaussians:
 
         def some(start: int, stop: int) -> Array:
             features = _features(self.values, self.shape, places[start:stop])
-            whitened = (features - self.means[:, None]) @ self.whiten
-            scores = self.offsets[:, None] - np.einsum("kpf,kpf->kp", whitened, whitened) / 2
+            whitened = self.whiten @ (features - self.means[..., None])
+            scores = self.offsets[:, None] - np.einsum("kfp,kfp->kp", whitened, whitened) / 2
             return softmax(scores, axis=0).T
 
         return np.concatenate(in_pieces(some, len(places), size=_EXAMPLES))
@@ -66,8 +68,8 @@ class ClassGaussians:
 
 def settle_edges(
     of_pixel: Labels, shares: Array, label: Array, pixels: Array
-) -> tuple[Labels, Array]:
-    """Each pixel's row in a table of chances, and that table, which goes on from `shares`.
+) -> tuple[Array, Array]:
+    """The flat places of the disputed pixels, and the shares that each has instead.
 
     A disputed pixel gets the mean of three opinions, among the kinds that somebody gave it.
 
@@ -83,19 +85,21 @@ def settle_edges(
         The image, with any channels last.
     """
     piece, shape = of_pixel.reshape(-1), of_pixel.shape
-    places = np.flatnonzero((np.count_nonzero(shares, axis=1) > 1)[piece])
+    places = np.flatnonzero(look_up(piece, np.count_nonzero(shares, axis=1) > 1))
     if not len(places):
-        return of_pixel, shares
+        return places, shares[:0]
     # Everything looks alike at an edge, so that is where the image has to learn the difference.
     near = _beside(places[:: len(places) * 3 ** len(shape) // _EXAMPLES + 1], shape)
-    looks = ClassGaussians.fitted(pixels.reshape(len(piece), -1), shape, near, shares[piece[near]])
-    own = shares[piece[places]]
-    seen = own + _usefulness(looks, near, shares[piece[near]]) * (looks.chances(places) - own)
+    votes = shares.take(piece[near], axis=0)
+    looks = ClassGaussians.fitted(pixels.reshape(len(piece), -1), shape, near, votes)
+    seen = own = shares.take(piece[places], axis=0)
+    if usefulness := _usefulness(looks, near, votes):
+        seen = own + usefulness * (looks.chances(places) - own)
     around = _mean_around(shares, piece, shape, places)
     heed = _thickness(own, around, label[piece[places]])[:, None]
     chances = (own + heed * (around + seen)) * (own > 0)
     chances[:, 1:] *= _TIE ** (2 * heed - 1)
-    return _with_rows(of_pixel, shares, places, chances / chances.sum(axis=1, keepdims=True))
+    return places, as_shares(chances)
 
 
 def _thickness(own: Array, around: Array, label: Array) -> Array:
@@ -138,10 +142,11 @@ def fill_unseen(rows: Labels, table: Array, pixels: Array, unseen: Mask) -> tupl
     if len(right) * np.mean(right) - 1 <= _LEAST_SKILL * (len(right) - 1):
         return rows, table
     places = np.flatnonzero(unseen)
-    return _with_rows(rows, table, places, looks.chances(places))
+    return with_rows(rows, table, places, looks.chances(places))
 
 
-def _with_rows(rows: Labels, table: Array, places: Array, more: Array) -> tuple[Labels, Array]:
+def with_rows(rows: Labels, table: Array, places: Array, more: Array) -> tuple[Labels, Array]:
+    """Each pixel's row in a table of chances, after some flat places got rows of their own."""
     rows = rows.copy()
     rows.reshape(-1)[places] = len(table) + np.arange(len(places))
     return rows, np.concatenate([table, more])
@@ -151,11 +156,14 @@ def _beside(places: Array, shape: Shape) -> Array:
     """The flat places and all their neighbours."""
     index = np.array(np.unravel_index(places, shape))[:, None]
     steps = np.array(list(product((-1, 0, 1), repeat=len(shape)))).T[..., None]
-    return np.unique(np.ravel_multi_index(tuple(index + steps), shape, mode="clip"))
+    near = np.sort(np.ravel_multi_index(tuple(index + steps), shape, mode="clip"), axis=None)
+    return near[np.diff(near, prepend=-1) > 0]
 
 
 def _features(values: Array, shape: Shape, places: Array) -> Array:
-    return np.c_[values[places], _mean_around(values, _NO_ROWS, shape, places)]
+    """(features, places)."""
+    both = values.take(places, axis=0), _mean_around(values, _NO_ROWS, shape, places)
+    return np.concatenate([each.T for each in both], dtype=float)
 
 
 def _mean_around(table: Array, rows: Array, shape: Shape, places: Array) -> Array:
@@ -179,5 +187,5 @@ def _means(start: int, stop: int, table: Array, rows: Array, size: Array, places
                     pixel = line * width + min(max(column + right, 0), width - 1)
                     own = rows[pixel] if len(rows) else pixel
                     for field in range(table.shape[1]):
-                        means[at - start, field] += table[own, field] / (9 + 18 * reach)
-    return means
+                        means[at - start, field] += table[np.uint64(own), field]
+    return means / (9 + 18 * reach)

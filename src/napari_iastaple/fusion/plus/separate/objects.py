@@ -10,13 +10,13 @@ from napari_iastaple.fusion.instances.pieces import cut_into_pieces
 from napari_iastaple.fusion.instances.voting import weighted_vote
 from napari_iastaple.fusion.plus.separate.blobs import with_blobs
 from napari_iastaple.fusion.plus.separate.detection import PICKY, Detector, borrowed_networks
-from napari_iastaple.fusion.plus.separate.edges import fill_unseen, settle_edges
+from napari_iastaple.fusion.plus.separate.edges import fill_unseen, settle_edges, with_rows
 from napari_iastaple.fusion.plus.separate.machines import Machine, judged_detections, judged_draft
 from napari_iastaple.fusion.plus.separate.posterior import Posterior
 from napari_iastaple.fusion.plus.separate.rims import without_rimless
 from napari_iastaple.fusion.plus.separate.workers import hulls, weigh
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
-from napari_iastaple.geometry.labels import areas, relabel
+from napari_iastaple.geometry.labels import areas, look_up, relabel
 from napari_iastaple.geometry.labels import pieces as connected
 from napari_iastaple.geometry.outlines import paint_outlines
 from napari_iastaple.geometry.slices import as_sheet, sections
@@ -92,7 +92,8 @@ def fuse_classes(
         votes = np.where(votes.any(axis=1, keepdims=True), votes, fallback)
     painted = share * (chance > 0.5)
     shares = np.c_[1 - painted, votes / votes.sum(axis=1, keepdims=True) * painted[:, None]]
-    rows, table = settle_edges(pieces.of_pixel, shares, label, pixels)
+    edges = settle_edges(pieces.of_pixel, shares, label, pixels)
+    rows, table = with_rows(pieces.of_pixel, shares, *edges)
     unseen = problem.coverage.reshape(rows.shape) == 0
     rows, table = (rows + 1) * ~unseen, np.concatenate([np.full((1, kinds), 1 / kinds), table])
     return fill_unseen(rows, table, pixels, unseen)
@@ -139,25 +140,27 @@ def _frame(problem: Problem, posterior: Posterior, exists: Array) -> Callable[[]
     """The live layer leaves the edges to the vote, which is much quicker."""
     by_piece = cache(partial(posterior.shapes, exists))
     of_pixel = posterior.pieces.of_pixel.reshape(problem.shape)
-    return lambda: np.minimum(*by_piece()[1:]).astype(np.float32)[of_pixel]
+    return lambda: look_up(of_pixel, np.minimum(*by_piece()[1:]).astype(np.float32))
 
 
 def decide(problem: Problem, posterior: Posterior, exists: Array) -> tuple[Labels, Array]:
     """On the sheet: the labels, and the probability, which is above a half just where they are."""
     label, share, chance = posterior.shapes(exists)
     of_pixel, kept = posterior.pieces.of_pixel, chance > 0.5
-    rows, table = settle_edges(of_pixel, np.c_[1 - share * kept, share * kept], label, problem.gray)
-    piece = np.zeros(len(table), np.int32)
-    piece[rows] = of_pixel
-    painted = np.minimum(np.where(kept[piece], table[:, 1], share[piece]), chance[piece])
-    painted = painted.astype(np.float32)
-    rows = rows.reshape(problem.shape)
-    return relabel(rows, label[piece] * (painted > 0.5)), painted[rows]
+    shares = np.c_[1 - share * kept, share * kept]
+    places, edge = settle_edges(of_pixel, shares, label, problem.gray)
+    piece, of_pixel = of_pixel.reshape(-1)[places], of_pixel.reshape(problem.shape)
+    painted = np.minimum(share, chance).astype(np.float32)
+    cells, probability = relabel(of_pixel, label * (painted > 0.5)), look_up(of_pixel, painted)
+    painted = np.minimum(edge[:, 1], chance[piece]).astype(np.float32)
+    cells.reshape(-1)[places] = label[piece] * (painted > 0.5)
+    probability.reshape(-1)[places] = painted
+    return cells, probability
 
 
 def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
     alone = by_workers(problem)
-    open_space = not problem.votes.coverage(problem.complete).all()
+    open_space = not problem.settled
     if not (open_space or problem.for_model) or problem.stop.is_set():
         return Proposals(alone)
     consensus = decide(problem, alone, alone.mode)[0]
