@@ -42,12 +42,12 @@ def prepare(
         choice = cells_or_objects([(ArrayImage("", pixels), crowd)])
         parameters = replace(parameters, target=choice.target)
     shape = pixels.shape[0], pixels.shape[1]
+    packing = partial(crowd_outlines, crowd, shape, parameters.target)
     # The width of membranes is measured in the image, whatever the method.
-    looked_at = METHODS[parameters.method].reads_image or parameters.kind.packed
-    outlines, (pixels, messages) = both(
-        partial(crowd_outlines, crowd, shape, parameters.target),
-        lambda: mend_pixels(pixels) if looked_at else (pixels, ()),
-    )
+    if METHODS[parameters.method].reads_image or parameters.kind.packed:
+        outlines, (pixels, messages) = both(packing, partial(mend_pixels, pixels))
+    else:
+        outlines, messages = packing(), ()
     if pooled is None:
         check_outlines(crowd, outlines, parameters)
     # A shift is rare, so measuring does not wait for the search.

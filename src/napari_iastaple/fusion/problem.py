@@ -28,14 +28,17 @@ Stage = TypeVar("Stage")
 class Stages:
     """The finished stages of one fusion, each under its type. None may depend on corrections."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, kept: bool = False) -> None:
+        """Unless they are `kept` for a later run, each goes as soon as it has served."""
+        self._kept = kept
         self._done: dict[type, Any] = {}
 
     def get(self, kind: type[Stage]) -> Stage | None:
         return self._done.get(kind)
 
     def put(self, stage: object) -> None:
-        self._done[type(stage)] = stage
+        if self._kept:
+            self._done[type(stage)] = stage
 
 
 class FusionCache:
@@ -51,7 +54,7 @@ class FusionCache:
     def stages(self, inputs: object) -> Stages:
         last = self._last
         if last[0] != inputs:
-            last = self._last = inputs, Stages()
+            last = self._last = inputs, Stages(kept=True)
         return last[1]
 
 

@@ -592,8 +592,8 @@ def _measure(labels: Labels, count: int) -> tuple[Array, Array]:
 
 def moments(labels: Labels, first: Array, second: Array) -> Array:
     """(ids, 8) for an image: by label, the sums of 1, y, x, y², x², xy, and two images."""
-    images = (np.ascontiguousarray(each, np.float32) for each in (first, second))
-    return _moments(_as_labels(labels), *images, int(labels.max()) + 1)
+    first, second = (np.ascontiguousarray(each, np.float32) for each in (first, second))
+    return _moments(_as_labels(labels), first, second, int(labels.max()) + 1)
 
 
 @kernel

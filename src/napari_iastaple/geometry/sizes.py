@@ -56,7 +56,7 @@ class Extents:
             return []
         marked = np.pad(self.labels, 1, mode="edge")
         np.copyto(marked, _WALL, where=np.pad(self._walls, 1, mode="edge"))
-        return in_pieces(lambda *rows: reduce(_share_walls(*rows, marked)), len(self.labels))
+        return in_pieces(lambda top, end: reduce(_share_walls(top, end, marked)), len(self.labels))
 
     def _shared_area(self, shares: Array) -> Array:
         return np.bincount(self._sharers(shares), shares[:, 1], len(self.ids))

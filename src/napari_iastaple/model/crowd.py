@@ -68,8 +68,9 @@ class Outline:
         """The lowest and the highest (x, y) that it reaches."""
         if self.runs is None:
             return self.points.min(axis=0), self.points.max(axis=0)
-        low, high = self.runs.min(axis=0), self.runs.max(axis=0)
-        return np.array([low[-2], low[-3]], float), np.array([high[-1], high[-3] + 1], float)
+        *_, row, start, stop = self.runs.T
+        low, high = [start.min(), row.min()], [stop.max(), row.max() + 1]
+        return np.array(low, float), np.array(high, float)
 
 
 @dataclass(frozen=True, slots=True)

@@ -106,10 +106,12 @@ def _traits(result: Result, problem: Problem) -> Array:
     # The slope of fine detail on coarse detail, which noise changes little.
     fine, medium, coarse = (blur(gray, width / part) for part in (20, 10, 5))
     fine -= medium
-    coarse -= medium
+    np.subtract(medium, coarse, out=coarse)
     del medium
+    fine *= coarse
+    coarse *= coarse
     with np.errstate(all="ignore"):
-        _, y, x, yy, xx, xy, joint, power = means(fine * coarse, np.square(coarse, out=coarse))
+        _, y, x, yy, xx, xy, joint, power = means(fine, coarse)
         del fine, coarse
         # A pixel has a variance of its own.
         yy, xx, xy = yy - y * y + 1 / 12, xx - x * x + 1 / 12, xy - x * y
@@ -117,7 +119,7 @@ def _traits(result: Result, problem: Problem) -> Array:
         elongation = np.arccosh(((yy + xx) / (2 * variance)).clip(min=1)) / 2
         form = np.c_[np.log(area / width**2), elongation, np.log(4 * np.pi * variance / area)]
         form[np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]] = np.nan
-        traits = np.c_[form, -joint / power, np.full(size, np.nan)]
+        traits = np.c_[form, joint / power, np.full(size, np.nan)]
         if problem.packed:
             wall = sample(result.mask, step)
             (walled, overall), on_wall = means(wall, gray)[-2:], means(gray * wall, gray)[-2]

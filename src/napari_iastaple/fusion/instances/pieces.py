@@ -229,15 +229,20 @@ def _split(of_pixel: Array, layer: Array, ends: Array, instances: int) -> Array:
 
 @subroutine
 def _split_run(line: Array, tree: Array, total: int, layer: int, instances: int) -> int:
+    last = child = -1
     for pixel in range(len(line)):
         piece = line[pixel]
+        if piece == last:
+            line[pixel] = child
+            continue
+        last = child = piece
         if tree[piece, _LAYER] == layer if piece else layer >= instances:
             continue
         if tree[piece, _LAST_LAYER] != layer + 1:
             tree[total, _PARENT], tree[total, _LAYER], tree[total, _LAST_LAYER] = piece, layer, 0
             tree[piece, _LAST_LAYER], tree[piece, _LAST_CHILD] = layer + 1, total
             total += 1
-        line[pixel] = tree[piece, _LAST_CHILD]
+        line[pixel] = child = tree[piece, _LAST_CHILD]
     return total
 
 

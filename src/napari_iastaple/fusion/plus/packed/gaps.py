@@ -53,10 +53,11 @@ class Looks:
         graph, along = fragments.graph, visible.reshape(-1)[fragments.contact_pixel]
         labels, inside, detail = fragments.labels, membrane < 0.1, blur(gray, 2.0)
         np.abs(np.subtract(gray, detail, out=detail), out=detail)
-        fine = moments(labels, detail, inside)[:, -2:]
+        fine = moments(labels, detail, detail)[:, -1]
         level = moments(labels, np.multiply(gray, inside, out=detail), detail)[:, -1]
+        weight = areas(labels[inside], len(level))
         framed = graph.moments[:, 0] - areas(labels[unframed(gray)], len(level))
-        lengths, sums = graph.sums[:, 0], np.c_[fine[:, 1], level, fine[:, 0], framed]
+        lengths, sums = graph.sums[:, 0], np.c_[weight, level, fine, framed]
         return cls(np.bincount(fragments.contact_wall, along, len(lengths)) / lengths, sums)
 
 

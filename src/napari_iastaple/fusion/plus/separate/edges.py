@@ -107,10 +107,9 @@ def _thickness(own: Array, around: Array, label: Array) -> Array:
 
     All round a line is background, and the image blurs it, so those two would wear it away.
     """
-    lead = own.argmax(axis=1)
-    painted = (lead > 0) & (own.max(axis=1) > 0.5)
-    like = np.take_along_axis(around, lead[:, None], axis=1)[:, 0]
-    total, count = (np.bincount(label, painted * each) for each in (like, 1))
+    pixel, kind = np.nonzero(own[:, 1:] > 0.5)
+    objects, like = label.max() + 1, around[pixel, kind + 1]
+    total, count = (np.bincount(label[pixel], each, objects) for each in (like, None))
     return np.interp((total + _EDGE) / (count + 1), (_LINE, _EDGE), (0, 1))[label]
 
 
@@ -176,16 +175,23 @@ def _mean_around(table: Array, rows: Array, shape: Shape, places: Array) -> Arra
 def _means(start: int, stop: int, table: Array, rows: Array, size: Array, places: Array) -> Array:
     depth, height, width = size
     means, reach = np.zeros((stop - start, table.shape[1])), int(depth > 1)
+    near = np.empty(9 + 18 * reach, np.uint64)
     for at in range(start, stop):
         line, column = divmod(places[at], width)
         z, row = divmod(line, height)
-        for deeper in range(-reach, reach + 1):
-            for down in range(-1, 2):
-                line = min(max(z + deeper, 0), depth - 1) * height
-                line += min(max(row + down, 0), height - 1)
-                for right in range(-1, 2):
-                    pixel = line * width + min(max(column + right, 0), width - 1)
-                    own = rows[pixel] if len(rows) else pixel
-                    for field in range(table.shape[1]):
-                        means[at - start, field] += table[np.uint64(own), field]
-    return means / (9 + 18 * reach)
+        left, right, found = max(column - 1, 0), min(column + 1, width - 1), 0
+        for deeper in range(z - reach, z + reach + 1):
+            for down in range(row - 1, row + 2):
+                line = min(max(deeper, 0), depth - 1) * height + min(max(down, 0), height - 1)
+                line *= width
+                near[found], near[found + 1] = line + left, line + column
+                near[found + 2] = line + right
+                found += 3
+        for pixel in range(len(near) if len(rows) else 0):
+            near[pixel] = rows[near[pixel]]
+        for field in range(table.shape[1]):
+            total = 0.0
+            for pixel in range(len(near)):
+                total += table[near[pixel], field]
+            means[at - start, field] = total / len(near)
+    return means
