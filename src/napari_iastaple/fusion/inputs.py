@@ -45,9 +45,10 @@ def prepare(
     packing = partial(crowd_outlines, crowd, shape, parameters.target)
     # The width of membranes is measured in the image, whatever the method.
     if METHODS[parameters.method].reads_image or parameters.kind.packed:
-        outlines, (pixels, messages) = both(packing, partial(mend_pixels, pixels))
+        outlines, mended = both(packing, partial(mend_pixels, pixels))
     else:
-        outlines, messages = packing(), ()
+        outlines, mended = packing(), (pixels, ())
+    pixels, messages = mended
     if pooled is None:
         check_outlines(crowd, outlines, parameters)
     # A shift is rare, so measuring does not wait for the search.
