@@ -111,6 +111,15 @@ class Hands:
         QTest.mouseRelease(handle, button, modifier, self._spot(pixels[-1]))
         QTest.qWait(5)
 
+    def flick(self, pixels, midway=lambda: None):
+        """Drag so fast that the moves come in one burst, as they do after the window was busy."""
+        handle, spots = self.window.windowHandle(), [self._spot(pixel) for pixel in pixels]
+        QTest.mousePress(handle, LEFT, PLAIN, spots[0])
+        midway()
+        for spot in spots[1:]:
+            QTest.mouseMove(handle, spot)
+        QTest.mouseRelease(handle, LEFT, PLAIN, spots[-1])
+
     def _spot(self, pixel):
         top, left, bottom, right = self.workspace.layers.view_box()
         canvas = self.window.findChild(QOpenGLWidget)

@@ -114,3 +114,29 @@ def test_clicks_make_an_outline_that_can_be_deleted_and_brought_back(guide, view
     hands.click(panel.done)
     hands.drag(CORNERS + CORNERS[:1])
     assert len(own_outlines(workspace.job)) == 2
+
+
+def test_a_fast_stroke_keeps_every_corner(guide):
+    angles = np.linspace(0, 2 * np.pi, 21)
+    star = 60 + np.resize([30, 15], (21,))[:, None] * np.c_[np.sin(angles), np.cos(angles)]
+    Hands(guide).flick(star)
+    (outline,) = own_outlines(guide.workspace.job)
+    assert outline.points[:20] == pytest.approx(star[:20, ::-1] + 0.5, abs=0.5)
+
+
+@pytest.mark.parametrize("escapes", [False, True])
+def test_what_the_background_finds_waits_for_the_end_of_a_stroke(guide, qtbot, settle, escapes):
+    hands, workspace, made, shown = Hands(guide), guide.workspace, [], []
+
+    def midway():
+        workspace.background.run("answer", lambda: made.append(1), shown.append)
+        qtbot.waitUntil(lambda: bool(made))
+        qtbot.wait(50)
+        assert not shown
+        if escapes:
+            hands.press("Escape")
+
+    hands.flick(CORNERS + CORNERS[:1], midway)
+    settle()
+    assert shown
+    assert len(own_outlines(workspace.job)) == (0 if escapes else 1)

@@ -33,15 +33,18 @@ def outline_on_walls(layer: Labels) -> None:
     layer._calculate_contour = contour
 
 
+def canvas_of(viewer: ViewerModel) -> QOpenGLWidget | None:
+    try:
+        return viewer.window.main_menu.window().centralWidget().findChild(QOpenGLWidget)
+    except AttributeError:  # A viewer need not have a window.
+        return None
+
+
 def guard_canvas(viewer: ViewerModel) -> None:
     """Make the canvas's OpenGL context the current one before any layer is deleted.
 
     napari 0.10 frees a layer's buffers in whichever context is current. That is usually the one
     in which Qt composes the window, and the canvas may then crash at its next repaint.
     """
-    try:
-        canvas = viewer.window.main_menu.window().centralWidget().findChild(QOpenGLWidget)
-    except AttributeError:  # A viewer need not have a window.
-        return
-    if canvas is not None:
+    if (canvas := canvas_of(viewer)) is not None:
         viewer.layers.events.removing.connect(lambda _: isalive(canvas) and canvas.makeCurrent())

@@ -9,13 +9,13 @@ from napari_iastaple.model.arrays import Array
 from napari_iastaple.widgets.common.page import Page
 
 LEFT, RIGHT = 1, 2
-_CLICK_SLOP = 4
+CLICK_SLOP = 4
 """A press that moves fewer screen pixels than this is a click."""
 
 
 def has_moved(event: Any, start: Array) -> bool:
     """Whether a press at this place on the screen has become a drag."""
-    return bool(np.abs(event.pos - start).max() >= _CLICK_SLOP)
+    return bool(np.abs(event.pos - start).max() >= CLICK_SLOP)
 
 
 def pick_cells(page: Page, on_picked: Callable[[], object] = lambda: None) -> None:

@@ -3,7 +3,7 @@
 It needs no layer to be selected, and no Shapes layer, the first of which freezes napari.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,13 @@ from skimage.measure import approximate_polygon
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline
 from napari_iastaple.plugin.drawing import segments
+from napari_iastaple.widgets.canvas.strokes import LINE_COLOUR, LINE_WIDTH, Strokes
 from napari_iastaple.widgets.common.picking import LEFT, RIGHT, has_moved
 from napari_iastaple.widgets.state.workspace import Workspace
 
 STROKE = "outline in hand"
 _SNAP = 5
 """A click within this many screen pixels of the first one closes the outline."""
-_LINE = 2
-"""In screen pixels."""
 _TOLERANCE = 0.25
 """In pixels of the image. Points that bend an outline by less are left out."""
 
@@ -41,6 +40,10 @@ class Pen(QObject):
         self.points: list[Array] = []
         """Of the outline in hand, as (x, y)."""
         self._double_clicks: list[Any] = []
+        self._strokes = Strokes(self._viewer, lambda: self._has_mouse, self)
+        # A window that is busy showing a result would lose part of the stroke.
+        self._strokes.pressed.connect(workspace.background.hold)
+        self._strokes.drawn.connect(self._on_stroke)
         workspace.image_changed.connect(self.cancel)
         workspace.layers.slice_changed.connect(self.cancel)
 
@@ -50,6 +53,7 @@ class Pen(QObject):
             if (active := viewer.layers.selection.active) is not None:
                 active.mode = "pan_zoom"
             viewer.mouse_drag_callbacks.append(self._on_press)
+            self._strokes.listen(True)
             # napari would zoom in on the double click that closes an outline.
             self._double_clicks = list(viewer.mouse_double_click_callbacks)
             viewer.mouse_double_click_callbacks[:] = [self._on_double_click]
@@ -59,10 +63,12 @@ class Pen(QObject):
         if self.down:
             self.down = False
             self.cancel()
+            self._strokes.listen(False)
             self._viewer.mouse_drag_callbacks.remove(self._on_press)
             self._viewer.mouse_double_click_callbacks[:] = self._double_clicks
 
     def cancel(self) -> None:
+        self._strokes.cancel()
         self._hold([])
 
     def take_back(self) -> None:
@@ -70,7 +76,9 @@ class Pen(QObject):
 
     def close(self) -> None:
         """Finish the outline in hand."""
-        points = self.points
+        self._finish(self.points)
+
+    def _finish(self, points: list[Array]) -> None:
         self.cancel()
         if len(points) > 2:
             ring = approximate_polygon(np.array(points), _TOLERANCE)
@@ -80,10 +88,10 @@ class Pen(QObject):
         was_empty, self.points = not self.points, points
         if not self.down:
             self._layers.set_visible(STROKE, False)
-        elif not points:
+        elif not points and not was_empty:
             # A hidden layer would be removed after each fusion, which is slow in napari.
-            self._layers.show_lines(STROKE, np.zeros((0, 2, self._layers.ndim)), "cyan")
-        else:
+            self._layers.show_lines(STROKE, np.zeros((0, 2, self._layers.ndim)), LINE_COLOUR)
+        elif points:
             # A square marks where a click closes the outline.
             square = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1], [-1, -1]]) * _SNAP
             paths = points[0] + square * self._layers.screen_pixel, np.array(points)
@@ -91,9 +99,9 @@ class Pen(QObject):
             lines = lines[..., ::-1] - [[0.5], [0]]
             if (z := self._layers.slice_in_view) is not None:
                 lines = np.insert(lines, 0, [z, 0], axis=2)
-            layer = self._layers.show_lines(STROKE, lines, "cyan")
-            if len(points) == 1:
-                layer.edge_width = _LINE * self._layers.screen_pixel
+            layer = self._layers.show_lines(STROKE, lines, LINE_COLOUR)
+            if was_empty:
+                layer.edge_width = LINE_WIDTH * self._layers.screen_pixel
         if was_empty != (not points):
             self.changed.emit()
 
@@ -102,8 +110,8 @@ class Pen(QObject):
         active = self._viewer.layers.selection.active
         return self._layers.shows_slices and (active is None or active.mode == "pan_zoom")
 
-    def _point(self, event: Any) -> Array:
-        return np.array(self._layers.to_pixel(event.position)[:-3:-1]) + 0.5
+    def _point(self, position: Sequence[float]) -> Array:
+        return np.array(self._layers.to_pixel(position)[:-3:-1]) + 0.5
 
     def _on_double_click(self, _viewer: Any, event: Any) -> None:
         if self._has_mouse and event.button == LEFT and len(self.points) > 2:
@@ -112,35 +120,24 @@ class Pen(QObject):
     def _on_press(self, _viewer: Any, event: Any) -> Iterator[None]:
         if not self._has_mouse:
             return
-        if event.button == LEFT and not event.modifiers:
-            yield from self._draw(event)
-        elif event.button == LEFT and "Shift" in event.modifiers:
+        if event.button == LEFT and "Shift" in event.modifiers:
             yield from self._pan(event)
         elif event.button == RIGHT:
-            start, point = np.array(event.pos), self._point(event)
+            start, point = np.array(event.pos), self._point(event.position)
             while event.type != "mouse_release":
                 yield
             if not has_moved(event, start):
                 self.right_clicked.emit(point)
 
-    def _draw(self, event: Any) -> Iterator[None]:
-        camera, start = self._viewer.scene.camera, np.array(event.pos)
-        pans, camera.mouse_pan = camera.mouse_pan, False
-        dragged, earlier = False, len(self.points)
-        self._hold([*self.points, self._point(event)])
-        try:
-            while event.type != "mouse_release":
-                yield
-                dragged |= has_moved(event, start)
-                if dragged and self.points:
-                    self._hold([*self.points, self._point(event)])
-        finally:
-            camera.mouse_pan = pans
-        if _comes_round(stroke := self.points[earlier:]):
-            self.points = stroke  # Whatever was in hand before was a stray click.
-            self.close()
-        elif _comes_round(self.points, np.inf if dragged else _SNAP * self._layers.screen_pixel):
-            self.close()
+    def _on_stroke(self, positions: list[Sequence[float]]) -> None:
+        stroke = [self._point(position) for position in positions]
+        gap = np.inf if len(stroke) > 1 else _SNAP * self._layers.screen_pixel
+        if _comes_round(stroke):
+            self._finish(stroke)  # Whatever was in hand before was a stray click.
+        elif _comes_round(points := self.points + stroke, gap):
+            self._finish(points)
+        else:
+            self._hold(points)
 
     def _pan(self, event: Any) -> Iterator[None]:
         camera, last = self._viewer.scene.camera, np.array(event.pos)

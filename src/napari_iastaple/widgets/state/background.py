@@ -79,6 +79,8 @@ class Background(QObject):
         self._pool = ThreadPoolExecutor(16, thread_name_prefix="iastaple-background")
         self._running: set[Hashable] = set()
         self._latest: dict[Hashable, _Request] = {}
+        self.held = False
+        self._waiting: list[tuple[_Request, Future[Any]]] = []
         self._returned.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
@@ -112,6 +114,12 @@ class Background(QObject):
         """Forget a request. A function that has started runs to its end, unheard."""
         self._latest.pop(key, None)
 
+    def hold(self, held: bool) -> None:
+        """While it is held, the functions go on, and their callbacks wait."""
+        self.held = held
+        while self._waiting and not held:
+            self._returned.emit(*self._waiting.pop(0))
+
     def _start(self, request: _Request) -> None:
         self._running.add(request.key)
         future = self._pool.submit(request.function)
@@ -122,6 +130,9 @@ class Background(QObject):
             self._returned.emit(request, future)
 
     def _deliver(self, request: _Request, future: Future[Any]) -> None:
+        if self.held:
+            self._waiting.append((request, future))
+            return
         self._running.discard(request.key)
         latest = self._latest.get(request.key)
         if latest is not request:

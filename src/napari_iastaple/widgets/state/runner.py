@@ -169,7 +169,7 @@ class Runner(QObject):
         self._timer.stop()
 
     def _collect(self) -> None:
-        if (run := self._run) is None:
+        if (run := self._run) is None or self._background.held:
             return
         # A tick that comes late shows what the last frame cost to paint.
         now, due = perf_counter(), self._last_tick + _FRAME_INTERVAL_MS / 1000

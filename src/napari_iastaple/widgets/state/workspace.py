@@ -231,7 +231,9 @@ class Workspace(QObject):
             self._tidy_timer.start()
 
     def _remove_unused(self) -> None:
-        if not self.fusion.running:
+        if self.background.held:
+            self._tidy_timer.start()
+        elif not self.fusion.running:
             self.layers.remove(*self._unused & self.layers.hidden_helpers())
 
     def set_project(
