@@ -7,6 +7,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer
 from napari.utils.color import ColorArray
+from napari.utils.transforms import Affine
 from qtpy.QtCore import QObject, Signal
 
 from napari_iastaple.geometry.slices import slice_step, widest_slice
@@ -28,6 +29,7 @@ from napari_iastaple.plugin.styles import (
     WORKER,
 )
 from napari_iastaple.widgets.canvas.workarounds import guard_canvas, outline_on_walls
+from napari_iastaple.widgets.timers import delayed
 
 _Kind = Literal["image", "labels", "vectors", "points", "tracks"]
 Bounds = tuple[float, float, float, float]
@@ -67,6 +69,8 @@ class Layers(QObject):
         viewer.layers.events.removed.connect(self._forget)
         viewer.dims.events.point.connect(self._on_point)
         guard_canvas(viewer)
+        # napari's first transform reads its table of units, which would hold up the first image.
+        delayed(self, Affine).start()
 
     @property
     def image(self) -> Image | None:
@@ -136,13 +140,17 @@ class Layers(QObject):
         if kind == "image":
             settings.setdefault("rgb", False)  # napari takes a narrow volume for colours.
         contour = settings.pop("contour", 0)  # napari takes it only once the layer exists.
+        visible = settings.pop("visible", True)
+        # Unless they are hidden, napari colours labels again at each step of setting them up.
+        settings["visible"] = visible and kind != "labels"
         layer = self._own[role] = Layer.create(data, settings, kind)
         if role == CELLS:
             outline_on_walls(layer)
         if contour:
             layer.contour = contour
-        layer.events.visible.connect(self._announce)
         self._insert(role, layer)
+        self.set_visible(role, visible)
+        layer.events.visible.connect(self._announce)
         self.added.emit(role)
         self.changed.emit()
         return layer

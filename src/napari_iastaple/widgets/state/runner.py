@@ -19,7 +19,8 @@ from napari_iastaple.widgets.state.background import Background, explain
 
 _FRAME_INTERVAL_MS = 40
 _FRAMES_PER_TABLE = 4
-_LIVE_SIDE = 2048
+_LIVE_SIDE = 1024
+"""About the width of the canvas. A larger frame only takes longer to paint."""
 _REST = 6
 """After a frame is made or painted, the fusion goes on undisturbed this many times as long."""
 _LONGEST_REST = 1.5

@@ -374,8 +374,8 @@ class Workspace(QObject):
         self.cell = 0
         if not np.array_equal(np.asarray(self._crowd_shift()), np.asarray(self._placed_shift)):
             self._place_crowd()
-        self._rank()
         self.result_changed.emit()
+        self._rank()  # Last, since it would slow napari down while that draws the cells.
 
     def _rank(self) -> None:
         self.background.cancel(_RANKING)
