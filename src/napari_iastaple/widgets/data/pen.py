@@ -13,8 +13,8 @@ from skimage.measure import approximate_polygon
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.crowd import Outline
 from napari_iastaple.plugin.drawing import segments
-from napari_iastaple.widgets.canvas.strokes import LINE_COLOUR, LINE_WIDTH, Strokes
 from napari_iastaple.widgets.common.picking import LEFT, RIGHT, has_moved
+from napari_iastaple.widgets.data.strokes import LINE_COLOUR, LINE_WIDTH, Strokes
 from napari_iastaple.widgets.state.workspace import Workspace
 
 STROKE = "outline in hand"
