@@ -120,8 +120,14 @@ def unpack_model(saved: Record, get: Get = no_archive) -> LearnedModel:
 
 
 def write_record(folder: Path, record: Record) -> None:
-    text = json.dumps(record, indent=2, default=lambda array: array.tolist())
-    (folder / RECORD).write_text(text + "\n", encoding="utf-8")
+    def as_json(name: str) -> str:
+        # A model's thousands of numbers take one line, which is also much quicker to write.
+        indent = None if name == "model" else 2
+        text = json.dumps(record[name], indent=indent, default=lambda array: array.tolist())
+        return f"  {json.dumps(name)}: " + text.replace("\n", "\n  ")
+
+    entries = ",\n".join(map(as_json, record))
+    (folder / RECORD).write_text(f"{{\n{entries}\n}}\n", encoding="utf-8")
 
 
 def read_record(folder: Path) -> Record | None:
