@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 import numpy as np
 
 from napari_iastaple.fusion.instances.grouping import Objects
+from napari_iastaple.fusion.instances.pieces import Pieces, cut_into_pieces
 from napari_iastaple.fusion.prepare.scales import Scales
 from napari_iastaple.fusion.witnesses import Witness
 from napari_iastaple.geometry.bodies import bodies_by_task
@@ -125,6 +126,10 @@ class Problem:
     def body(self) -> Array:
         """For each of the workers' outlines, the number of its instance."""
         return bodies_by_task(self.as_drawn, self.outlines, self.image_shape)
+
+    def pieces(self) -> Pieces:
+        """The pixels on which all workers said the same."""
+        return cut_into_pieces(self.image_shape, self.outlines, [], [self.body])
 
     @cached_property
     def coverage(self) -> Array:

@@ -91,6 +91,13 @@ def blur(image: Array, sigma: float, out: Array | None = None) -> Array:
     return blurred
 
 
+def blurred_rows(image: Array, sigma: float, rows: slice) -> Array:
+    """`blur(image, sigma)[rows]`, without the memory for the rest."""
+    reach = int(3 * sigma) + 1
+    top = max(rows.start - reach, 0)
+    return blur(image[top : rows.stop + reach], sigma)[rows.start - top : rows.stop - top]
+
+
 def local_mean(image: Array, sigma: float) -> Array:
     """A wide blur, worked out on a coarser grid."""
     step = max(1, int(sigma / 2))

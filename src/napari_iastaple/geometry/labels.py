@@ -4,7 +4,7 @@ Instances are int32 labels. Packed cells are parted by one-pixel walls of 0, whi
 within slices only.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Concatenate, ParamSpec
@@ -614,3 +614,18 @@ def _moments(labels: Labels, first: Array, second: Array, count: int) -> Array:
             sums[region, 6] += one
             sums[region, 7] += other
     return sums
+
+
+def label_sums(labels: Labels, planes: Callable[[slice], Sequence[Array]], ids: int) -> Array:
+    """(planes, ids): by label, the sums of the images that `planes` gives for some rows.
+
+    They must be of an even number.
+    """
+    labels = _as_labels(labels)
+
+    def band(rows: slice) -> Array:
+        images = [np.ascontiguousarray(each, np.float32) for each in planes(rows)]
+        pairs = zip(images[::2], images[1::2], strict=True)
+        return np.hstack([_moments(labels[rows], a, b, ids)[:, -2:] for a, b in pairs]).T
+
+    return np.asarray(sum(map(band, bands(labels.shape))))

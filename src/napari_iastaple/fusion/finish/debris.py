@@ -14,8 +14,8 @@ import scipy
 from napari_iastaple.fusion.finish.suspicion import count_interval
 from napari_iastaple.fusion.logistic import sigmoid
 from napari_iastaple.fusion.problem import Problem
-from napari_iastaple.geometry.filters import blur, sample, shrink
-from napari_iastaple.geometry.labels import areas, moments
+from napari_iastaple.geometry.filters import blurred_rows, sample, shrink
+from napari_iastaple.geometry.labels import label_sums, moments
 from napari_iastaple.model.arrays import Array
 from napari_iastaple.model.learned import PlusModel
 from napari_iastaple.model.result import UNLIKE_OUTLINED, Result
@@ -98,31 +98,27 @@ def _traits(result: Result, problem: Problem) -> Array:
     labels, size = sample(cells, step), int(cells.max()) + 1
     gray, width = shrink(problem.gray, step), problem.scales.cell_width / step
 
-    def means(first: Array, second: Array) -> Array:
-        sums = moments(labels, first, second)
-        return np.pad(sums, ((0, size - len(sums)), (0, 0))).T / area
+    walls = sample(result.mask, step)
 
-    area = areas(labels, size)
-    # The slope of fine detail on coarse detail, which noise changes little.
-    fine, medium, coarse = (blur(gray, width / part) for part in (20, 10, 5))
-    fine -= medium
-    np.subtract(medium, coarse, out=coarse)
-    del medium
-    fine *= coarse
-    coarse *= coarse
+    def planes(rows: slice) -> tuple[Array, ...]:
+        light, medium, heavy = (blurred_rows(gray, width / part, rows) for part in (20, 10, 5))
+        coarse = medium - heavy
+        return (light - medium) * coarse, coarse**2, walls[rows], walls[rows] * gray[rows]
+
+    sums = moments(labels, gray, gray)
+    sums = np.r_[np.pad(sums, ((0, size - len(sums)), (0, 0))).T, label_sums(labels, planes, size)]
+    area = sums[0]
     with np.errstate(all="ignore"):
-        _, y, x, yy, xx, xy, joint, power = means(fine, coarse)
-        del fine, coarse
+        _, y, x, yy, xx, xy, _, overall, joint, power, walled, on_wall = sums / area
         # A pixel has a variance of its own.
         yy, xx, xy = yy - y * y + 1 / 12, xx - x * x + 1 / 12, xy - x * y
         variance = np.sqrt(yy * xx - xy**2)
         elongation = np.arccosh(((yy + xx) / (2 * variance)).clip(min=1)) / 2
         form = np.c_[np.log(area / width**2), elongation, np.log(4 * np.pi * variance / area)]
         form[np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]] = np.nan
+        # The slope of fine detail on coarse detail, which noise changes little.
         traits = np.c_[form, joint / power, np.full(size, np.nan)]
         if problem.packed:
-            wall = sample(result.mask, step)
-            (walled, overall), on_wall = means(wall, gray)[-2:], means(gray * wall, gray)[-2]
             level = (overall - on_wall) / (1 - walled)
             traits[:, -1] = _darkness(level, on_wall / walled, result.walls)
             # Neighbours dent a real cell, above all one that rounds up to divide.

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from napari_iastaple.fusion.instances.grouping import group
-from napari_iastaple.fusion.instances.pieces import cut_into_pieces
 from napari_iastaple.fusion.logistic import sigmoid
 from napari_iastaple.fusion.models import known_counts
 from napari_iastaple.fusion.problem import Beliefs, Estimate, Method, Problem, Step, Steps
@@ -146,7 +145,7 @@ def with_objects_in(mask: Mask, estimate: Estimate, problem: Problem) -> Estimat
 
     An object that all tasks drew is put back if the mask lacks it.
     """
-    pieces = cut_into_pieces(problem.image_shape, problem.outlines, [], [problem.body])
+    pieces = problem.pieces()
     say, of_pixel = problem.votes.mean_say(), pieces.of_pixel.reshape(mask.shape)
     objects = group(pieces, say[pieces.task], say, say)
     votes, saw = objects.painted.sum(axis=1), pieces.seen_by(say)[objects.pivot]

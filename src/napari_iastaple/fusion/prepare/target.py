@@ -135,7 +135,7 @@ def cells_or_objects(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoic
         drawn = replace(crowd, tasks=tuple(task for task in crowd.tasks if not task.painted))
         if masks:
             say = np.sqrt(sum(len(task.outlines) for task in masks))
-            evidence = median_low(_mask_evidence(task, image.shape) for task in _some(masks))
+            evidence = _median_evidence(_some(masks), image.shape)
             if crowd.drafts and _draft_contact(crowd, image.shape) > _PARTITION:
                 evidence = 1
             total, weight, unclear = (
@@ -151,6 +151,16 @@ def cells_or_objects(placed: Iterable[tuple[ImageSource, Crowd]]) -> TargetChoic
     return TargetChoice("cells" if weight and total >= 0 else "objects", clear)
 
 
+def _median_evidence(masks: Sequence[Task], shape: Shape) -> float:
+    """Once a majority of the masks agree, the others cannot move the median."""
+    found = []
+    for task in masks:
+        found.append(_mask_evidence(task, shape))
+        if 2 * found.count(found[-1]) > len(masks):
+            return found[-1]
+    return median_low(found)
+
+
 def _mask_evidence(task: Task, shape: Shape) -> float:
     """Cells only where they are plain, and 0 for lines that may or may not be membranes."""
     if len(shape) == 2 and lie_apart(task):
@@ -158,8 +168,10 @@ def _mask_evidence(task: Task, shape: Shape) -> float:
     labels, corner = fullest_plane(task)
     beyond = np.c_[corner > 0, corner + labels.shape < shape[-2:]]
     contact = tiling(labels, beyond.astype(int))
+    if contact > _TILED:
+        return 1
     closed = 0 if len({each.paint for each in task.outlines}) > 1 else closure(labels > 0)
-    if contact > _TILED or closed > _CLOSED_MESH:
+    if closed > _CLOSED_MESH:
         return 1
     if len(shape) > 2 and _is_foam(task):
         return 0

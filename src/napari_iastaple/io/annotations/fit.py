@@ -62,8 +62,9 @@ def _outer_ring(outline: Outline) -> Array:
 
 def fit_to_image(tasks: list[Task], image: ImageSource, notes: list[Note]) -> list[Task]:
     """Refuse outlines that were plainly drawn for other axes or another scale; mend the rest."""
-    # What has a `paint` was read from a whole mask, whose size has been checked.
-    if all(outline.paint and not task.tile for task in tasks for outline in task.outlines):
+    # What has a `paint` or a `label` was read from a whole mask, whose size has been checked.
+    whole = ((o.paint or (o.label and t.canvas)) and not t.tile for t in tasks for o in t.outlines)
+    if all(whole):
         return tasks
     drawn = _Drawn(tasks)
     outside = _outside(drawn.low, drawn.high, image.shape[-2:])

@@ -13,7 +13,8 @@ import scipy
 from napari_iastaple.fusion.plus.background import unframed
 from napari_iastaple.fusion.plus.packed.sections import link_sections
 from napari_iastaple.fusion.plus.separate.machines import Machine
-from napari_iastaple.fusion.plus.separate.objects import by_workers, with_machines
+from napari_iastaple.fusion.plus.separate.objects import with_machines
+from napari_iastaple.fusion.plus.separate.workers import weigh
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.geometry.labels import areas, draw_membranes, fill_walls, part_cells, relabel
 from napari_iastaple.geometry.masks import as_drawn_cells
@@ -52,8 +53,8 @@ def _voted(problem: Problem, proposed: Estimate) -> Estimate:
     crowd = _cells_within_frame(problem)
     drawn = replace(problem, as_drawn=crowd, outlines=crowd_outlines(crowd, shape, "objects"))
     found = relabel(proposed.cells, np.arange(len(proposed.background)) * ~proposed.background)
-    alone = by_workers(drawn)
-    posterior = with_machines(drawn, alone, [_as_machine(drawn, found, alone.reliability.trust)])
+    reliability = weigh(drawn, drawn.pieces())
+    posterior = with_machines(drawn, reliability, [_as_machine(drawn, found, reliability.trust)])
     label, share, chance = posterior.shapes(posterior.mode)
     label *= (share >= 0.5) & (chance > 0.5)
 

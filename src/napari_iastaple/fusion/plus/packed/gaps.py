@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 
 from napari_iastaple.fusion.plus.background import unframed
 from napari_iastaple.fusion.plus.packed.fragments import Fragments, Graph, add_up
-from napari_iastaple.geometry.filters import blur
-from napari_iastaple.geometry.labels import areas, moments
+from napari_iastaple.geometry.filters import blurred_rows
+from napari_iastaple.geometry.labels import label_sums
 from napari_iastaple.model.arrays import Array, Mask
 
 _WALLED = 2 / 3
@@ -51,14 +51,15 @@ class Looks:
     @classmethod
     def of(cls, fragments: Fragments, gray: Array, membrane: Array, visible: Array) -> "Looks":
         graph, along = fragments.graph, visible.reshape(-1)[fragments.contact_pixel]
-        labels, inside, detail = fragments.labels, membrane < 0.1, blur(gray, 2.0)
-        np.abs(np.subtract(gray, detail, out=detail), out=detail)
-        fine = moments(labels, detail, detail)[:, -1]
-        level = moments(labels, np.multiply(gray, inside, out=detail), detail)[:, -1]
-        weight = areas(labels[inside], len(level))
-        framed = graph.moments[:, 0] - areas(labels[unframed(gray)], len(level))
-        lengths, sums = graph.sums[:, 0], np.c_[weight, level, fine, framed]
-        return cls(np.bincount(fragments.contact_wall, along, len(lengths)) / lengths, sums)
+        framed = np.ones(gray.shape, np.bool_)
+        framed[unframed(gray)] = False
+
+        def planes(rows: slice) -> tuple[Array, ...]:
+            inside, detail = membrane[rows] < 0.1, gray[rows] - blurred_rows(gray, 2.0, rows)
+            return inside, inside * gray[rows], abs(detail), framed[rows]
+
+        lengths, sums = graph.sums[:, 0], label_sums(fragments.labels, planes, len(graph.moments))
+        return cls(np.bincount(fragments.contact_wall, along, len(lengths)) / lengths, sums.T)
 
 
 def gaps(

@@ -14,7 +14,7 @@ from napari_iastaple.fusion.plus.separate.edges import fill_unseen, settle_edges
 from napari_iastaple.fusion.plus.separate.machines import Machine, judged_detections, judged_draft
 from napari_iastaple.fusion.plus.separate.posterior import Posterior
 from napari_iastaple.fusion.plus.separate.rims import without_rimless
-from napari_iastaple.fusion.plus.separate.workers import hulls, weigh
+from napari_iastaple.fusion.plus.separate.workers import Reliability, hulls, weigh
 from napari_iastaple.fusion.problem import Estimate, Problem, Step, Steps
 from napari_iastaple.geometry.labels import areas, look_up, relabel
 from napari_iastaple.geometry.labels import pieces as connected
@@ -100,18 +100,18 @@ def fuse_classes(
 
 
 def by_workers(problem: Problem) -> Posterior:
-    pieces = cut_into_pieces(problem.image_shape, problem.outlines, [], [problem.body])
+    pieces = problem.pieces()
     return Posterior(problem, pieces, weigh(problem, pieces))
 
 
-def with_machines(problem: Problem, alone: Posterior, machines: Sequence[Machine]) -> Posterior:
-    if not machines:
-        return alone
+def with_machines(
+    problem: Problem, reliability: Reliability, machines: Sequence[Machine]
+) -> Posterior:
     outlines, bodies = [each.outlines for each in machines], [each.body for each in machines]
     pieces = cut_into_pieces(
         problem.image_shape, problem.outlines, outlines, [problem.body, *bodies]
     )
-    return Posterior(problem, pieces, alone.reliability, machines)
+    return Posterior(problem, pieces, reliability, machines)
 
 
 def sample_existence(problem: Problem, posterior: Posterior) -> Generator[Step, None, Array]:
@@ -196,7 +196,7 @@ def _propose(problem: Problem) -> Generator[Step, None, Proposals]:
         machines.append(replace(image, thoroughness=share) if share < PICKY else image)
         machines = with_blobs(problem, detector, machines, consensus, empty, surely_empty)
     unaided = not machines and searched.mean() < 0.5 and not problem.stop.is_set()
-    posterior = with_machines(problem, alone, machines)
+    posterior = with_machines(problem, alone.reliability, machines) if machines else alone
     return Proposals(posterior, networks, detector.clarity, (_IMAGE_IS_NO_HELP,) * int(unaided))
 
 
