@@ -62,6 +62,7 @@ def run(tissue: str, case: Case, fraction: float, draw: int, method: str = "iast
     crowd = case.crowd(fraction, draw)
     with patch.object(outcome, "cell_tables", wraps=suspicion.cell_tables) as spy:
         result = fuse(case.image, crowd, method=method, target="cells", progress=False)
+        _ = result.cell_table  # It is worked out when it is first read.
     return Run(tissue, spy.call_args.args[1], judge(result.cells, case))
 
 

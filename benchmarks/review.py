@@ -22,6 +22,7 @@ from benchmarks.scripted_reviewer import HELPS, MENDS, review_cell
 from napari_iastaple import Project
 from napari_iastaple.editing import edits
 from napari_iastaple.editing.patches import EditError
+from napari_iastaple.editing.queue import ReviewQueue
 from napari_iastaple.geometry.labels import measure, neighbours
 
 SETS = {"cells": SMALL_CASES, "harder": HARDER_CASES, "objects": OBJECT_CASES}
@@ -102,18 +103,21 @@ def reviewer(name: str, fraction: float, draws: int) -> None:
     """Follow the queue with a script that looks up the right answer in the reference."""
     rows, graded = [], []
     for case, draw in ((load(each), draw) for each in SETS[name] for draw in range(draws)):
-        editor, visited = fused(case, fraction, draw).editor(), 0
+        project = fused(case, fraction, draw)
+        result, editor, visited = project.result, project.editor(), 0
         judged = set(judge(editor.cells, case).judged.tolist())
         # The reference covers part of the image, and the script cannot judge the rest.
         waiting = [at for at, cell in enumerate(editor.queue.cells) if cell in judged]
-        outside = set(editor.queue.cells.tolist()) - judged
+        queue = ReviewQueue(result.cell_table[result.cell_table.cell.isin(judged)], result.missed)
         for share in SHARES:
             while waiting and visited < round(share * len(judged)):
                 entry = editor.go_to(waiting.pop(0))
                 if entry.cell not in editor.reviewed:
                     graded.append(review_cell(editor, entry, case))
                     visited += 1
-            progress = editor.queue.progress(editor.reviewed | outside)
+            progress = queue.progress(
+                editor.reviewed, queue.found_wrong(project.work, editor.edited)
+            )
             (low, high), left = progress.errors_interval, judge(editor.cells, case).errors
             rows.append((share, visited, left, progress.errors_left, 1, left < low, left > high))
     columns = ["share of the queue", "visited", "errors left", "estimated", "runs"]
