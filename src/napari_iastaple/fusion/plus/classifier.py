@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,7 +14,6 @@ from napari_iastaple.geometry.filters import blur, local_mean, shrink
 from napari_iastaple.geometry.votes import Votes
 from napari_iastaple.model.arrays import Array, Mask, Window
 from napari_iastaple.model.learned import PlusModel
-from napari_iastaple.runtime.parallel import both
 
 TOO_LITTLE = (
     "There is too little to learn from: the outlines are too few, or do not follow anything that "
@@ -95,39 +93,37 @@ class PixelClassifier:
     def learn(self, tally: Tally, steps: int) -> None:
         self._train(*self._examples(tally), steps)
 
-    def learn_with_noise(self, tally: Tally, steps: int) -> None:
-        """Learn, and meanwhile teach a copy of the network that blank images have no walls.
+    def learn_noise(self, tally: Tally) -> None:
+        """Teach a copy of the network that blank images have no walls.
 
-        The network itself sees only tissue, and finds walls in any noise.
+        The network itself has seen only tissue, and finds walls in any noise.
         """
-        noise = partial(self._against_noise, tally, self.weights, self._seed)
-        _, self.noise_weights = both(partial(self.learn, tally, steps), noise)
-
-    def _against_noise(self, tally: Tally, weights: Array, seed: int) -> Array | None:
         window = busiest(tally.total > 0.3, _NOISE_SIDE)
         image, marked, total = (
             self._context.image[window],
             tally.marked[window],
             tally.total[window],
         )
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(self._seed)
         if not (total > 0.3).any():
-            return None
+            return
         # Elsewhere walls may be dimmer or brighter, noisier, or lie on a step in brightness.
         fields = (blur(random.standard_normal(image.shape), each) for each in (8, 8, 8, 0.4))
         gain, shade, rough, grain = (each / each.std() for each in fields)
         varied = np.exp(0.7 * gain) * (np.sinh(image) + grain * rough / 2) + shade / 2
-        blank = np.arcsinh(blank_images(seed))
+        blank = np.arcsinh(blank_images(self._seed))
         lesson = Context(stacked([image, _sheared(np.arcsinh(varied)), blank], "symmetric"))
         share = (marked / total.clip(min=0.3)).clip(0, 1)
         tissue = (total > 0.3) * (share + _EASY_WEIGHT)
         # The noise that looks most like a wall teaches the most.
-        noise = Context(blank).chance(weights) ** 2 + _EASY_WEIGHT**2
+        noise = Context(blank).chance(self.weights) ** 2 + _EASY_WEIGHT**2
         often = stacked([tissue, _sheared(tissue), noise * (2 * tissue.sum() / noise.sum())])
         often = often.reshape(-1).astype(np.float64)
         pixels = random.choice(len(often), _NOISE_STEPS * BATCH, p=often / often.sum())
         wanted = stacked([share, _sheared(share), 0 * blank]).reshape(-1)[pixels]
-        return lesson.train(weights, pixels, wanted, _NOISE_STEPS, seed, True)
+        self.noise_weights = lesson.train(
+            self.weights, pixels, wanted, _NOISE_STEPS, self._seed, True
+        )
 
     def visible(self) -> Array:
         """The chance of a wall that noise would not explain."""

@@ -194,7 +194,8 @@ def _learn(problem: Problem, share: Array, line: float) -> Generator[Step, None,
         del chance
         yield Step("Learning the image again", 0.3)
         tally = Tally.of(rasterize(examples.apart(), "cells", line), (trust * share)[shown])
-        classifier.learn_with_noise(tally, 1000)
+        classifier.learn(tally, 1000)
+        classifier.learn_noise(tally)
         del tally
         chance = classifier.chance()
     gray, visible = both(partial(_like_membrane, classifier.smoothed, chance), classifier.visible)
