@@ -24,10 +24,11 @@ def test_working_in_parts_changes_no_result(monkeypatch):
     pd.testing.assert_frame_equal(in_parts.tasks, whole.tasks)
 
 
-def test_the_estimate_covers_many_workers_on_a_small_image():
+@pytest.mark.parametrize(("radius", "workers"), [(10, 100), (3, 200)])
+def test_the_estimate_covers_many_workers_on_a_small_image(radius, workers):
     y, x = np.indices((128, 128)) % 32 - 16
-    slips = np.random.default_rng(0).normal(0, 1, (100, 3))
-    masks = [np.hypot(y - dy, x - dx) < 10 + larger for dy, dx, larger in slips]
+    slips = np.random.default_rng(0).normal(0, 1, (workers, 3)) * radius / 10
+    masks = [np.hypot(y - dy, x - dx) < radius + larger for dy, dx, larger in slips]
     image = masks[0] * 1.0
     crowd = ia.Project(image, masks).job.crowd
     ia.fuse(image, masks[:3], progress=False)

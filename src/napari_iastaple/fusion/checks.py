@@ -21,6 +21,8 @@ MOST_PIXELS = 2**30
 _MOST_CHANNELS = 64
 _SAMPLED = 40
 """So many outlines tell the size of a crowd's."""
+_LOCATED = 2000
+"""So many tell how many others each of those meets."""
 
 # Bytes. `python -m benchmarks.speed memory` checks that their sum is never too low.
 _FOR_THE_PROGRAM = 500_000_000
@@ -33,6 +35,8 @@ _FOR_AN_OUTLINE = 1000
 _FOR_A_ROW = 150
 _FOR_A_CROSSING = 45
 """For each row of an outline and each outline that lies over it, since they cut each other up."""
+_FOR_A_MEETING = 120
+"""For each outline and each that it meets. This is more where objects are small and far apart."""
 
 
 def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters, pixel_bytes: int = 1) -> int:
@@ -41,19 +45,44 @@ def memory_needed(shape: Shape, crowd: Crowd, parameters: Parameters, pixel_byte
     per_pixel += _MORE_WITH_A_DRAFT * bool(crowd.drafts)
     outlines = [each for task in (*crowd.tasks, *crowd.drafts) for each in task.outlines]
     rows, layers = _extent(outlines, shape)
+    met = _meetings(outlines, shape, len(crowd.tasks) + len(crowd.drafts))
     return int(
         _FOR_THE_PROGRAM
         + (per_pixel + _COPIES_OF_THE_IMAGE * pixel_bytes) * prod(shape)
         + _FOR_AN_OUTLINE * len(outlines)
-        + (_FOR_A_ROW + _FOR_A_CROSSING * layers) * rows
+        + _FOR_A_ROW * rows
+        + max(_FOR_A_CROSSING * layers * rows, _FOR_A_MEETING * met * len(outlines))
     )
+
+
+def _sample(outlines: list[Outline], most: int) -> list[Outline]:
+    if len(outlines) <= most:
+        return outlines
+    # Multiples of the golden ratio fall evenly, and never in step with the tasks.
+    places = np.arange(most) * 0.618034 % 1 * len(outlines)
+    return [outlines[index] for index in np.unique(places.astype(int)).tolist()]
+
+
+def _meetings(outlines: list[Outline], shape: Shape, tasks: int) -> float:
+    """About how many outlines begin near each, which is once for each task at most."""
+    located = [
+        each
+        for each in _sample(outlines, _LOCATED)
+        if len(each.points if each.runs is None else each.runs)
+    ]
+    if not located:
+        return 0.0
+    x, y = np.array([o.points[0] if o.runs is None else o.runs[0, -2:-4:-1] for o in located]).T
+    low, high = np.array([each.bounds for each in _sample(located, _SAMPLED)]).swapaxes(0, 1)
+    centre, size = (low + high) / 2, high - low
+    near = (abs(x - centre[:, :1]) <= size[:, :1]) & (abs(y - centre[:, 1:]) <= size[:, 1:])
+    met = near.sum(axis=1) * len(outlines) / len(located) / prod(shape[:-2])
+    return float(met.clip(max=tasks).mean())
 
 
 def _extent(outlines: list[Outline], shape: Shape) -> tuple[float, float]:
     """About how many runs of pixels the outlines make, and how many lie over each other."""
-    # Multiples of the golden ratio fall evenly, and never in step with the tasks.
-    places = np.arange(_SAMPLED) * 0.618034 % 1 * len(outlines)
-    sample = [outlines[index] for index in np.unique(places.astype(int))] if outlines else []
+    sample = _sample(outlines, _SAMPLED)
     rows = area = 0.0
     size = np.array(shape[:-3:-1])
     least, most = size, 0 * size
