@@ -1,6 +1,8 @@
 """`fuse` gives its cells first, and works out the rest when it is read."""
 
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +31,7 @@ def test_it_ends_as_the_result_of_a_project(scene, method, use):
     assert type(result) is ia.Result
     assert np.array_equal(result.cells, whole.cells)
     pd.testing.assert_frame_equal(result.workers, whole.workers)
+    pd.testing.assert_frame_equal(result.cell_table, whole.cell_table)
     assert (result.messages, result.auto_target) == (whole.messages, True)
 
 
@@ -51,3 +54,39 @@ def test_tables_wait_until_they_are_read_and_outlast_an_interruption(scene, monk
         with pytest.raises(KeyboardInterrupt):
             _ = result.cell_table
     assert len(result.cell_table) == 2
+
+
+def test_threads_that_read_at_once_get_the_same_table(scene):
+    result, start = ia.fuse(*scene, progress=False), threading.Barrier(4)
+
+    def read(_):
+        start.wait()
+        return result.workers
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(table is result.workers for table in list(threads.map(read, range(4))))
+
+
+def test_only_the_latest_results_of_a_list_hold_their_fusion(scene):
+    kept = [ia.fuse(*scene, method="vote", progress=False) for _ in range(5)]
+    assert [type(each) is ia.Result for each in kept] == [True, True, True, False, False]
+
+
+def test_inner_classes_are_of_the_image_as_it_was_given():
+    image = np.random.default_rng(0).normal(size=(40, 120))
+    rows = []
+    for left in range(5, 110, 30):
+        for label, top, side in ("cell", 0, 22), ("nucleus", 7, 8):
+            x, y = left + top, 5 + top
+            image[y : y + side, x : x + side] += 50
+            for shift, worker in enumerate(["ann", "bob", "cy"]):
+                for dx, dy in (0, 0), (side + shift, 0), (side, side), (0, side - shift):
+                    rows.append((worker, x, label, x + dx, y + dy))
+    crowd = pd.DataFrame(rows, columns=["worker", "polygon", "label", "x", "y"])
+    whole = ia.Project(image.copy(), crowd).fuse(progress=False)
+    result = ia.fuse(image, crowd, progress=False)
+    image[:] = 0
+    pd.testing.assert_frame_equal(result.cell_table, whole.cell_table)
+    ours, theirs = result.inner["nucleus"], whole.inner["nucleus"]
+    pd.testing.assert_frame_equal(ours.cell_table, theirs.cell_table)
+    assert np.array_equal(ours.probability, theirs.probability)

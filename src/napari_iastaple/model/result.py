@@ -1,5 +1,6 @@
 """What a fusion gives back, while it runs and at its end."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -198,15 +199,20 @@ class DeferredResult(Result):
     """A result that has only its `cells`. It becomes a whole one when anything else is read."""
 
     def __init__(self, cells: Labels, whole: Callable[[], Result]) -> None:
-        object.__getattribute__(self, "__dict__").update(cells=cells, _whole=whole)
+        object.__getattribute__(self, "__dict__").update(
+            cells=cells, _pending=(whole, threading.Lock())
+        )
 
     def __getattribute__(self, name: str) -> Any:
         own = object.__getattribute__(self, "__dict__")
         if name == "cells":
             return own[name]
-        if whole := own.get("_whole"):
-            own.update(vars(whole()), cells=own["cells"])
-            own.pop("_whole", None)
+        if pending := own.get("_pending"):
+            whole, lock = pending
+            with lock:
+                if "_pending" in own:
+                    own.update(vars(whole()), cells=own["cells"])
+                    del own["_pending"]
         object.__setattr__(self, "__class__", Result)
         return getattr(self, name)
 
