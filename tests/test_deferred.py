@@ -31,7 +31,7 @@ def test_it_ends_as_the_result_of_a_project(scene, method, use):
     assert type(result) is ia.Result
     assert np.array_equal(result.cells, whole.cells)
     pd.testing.assert_frame_equal(result.workers, whole.workers)
-    pd.testing.assert_frame_equal(result.cell_table, whole.cell_table)
+    pd.testing.assert_frame_equal(result.cell_table, whole.cell_table.drop(columns="reviewed"))
     assert (result.messages, result.auto_target) == (whole.messages, True)
 
 
@@ -67,11 +67,6 @@ def test_threads_that_read_at_once_get_the_same_table(scene):
         assert all(table is result.workers for table in list(threads.map(read, range(4))))
 
 
-def test_only_the_latest_results_of_a_list_hold_their_fusion(scene):
-    kept = [ia.fuse(*scene, method="vote", progress=False) for _ in range(5)]
-    assert [type(each) is ia.Result for each in kept] == [True, True, True, False, False]
-
-
 def test_inner_classes_are_of_the_image_as_it_was_given():
     image = np.random.default_rng(0).normal(size=(40, 120))
     rows = []
@@ -86,7 +81,7 @@ def test_inner_classes_are_of_the_image_as_it_was_given():
     whole = ia.Project(image.copy(), crowd).fuse(progress=False)
     result = ia.fuse(image, crowd, progress=False)
     image[:] = 0
-    pd.testing.assert_frame_equal(result.cell_table, whole.cell_table)
+    pd.testing.assert_frame_equal(result.cell_table, whole.cell_table.drop(columns="reviewed"))
     ours, theirs = result.inner["nucleus"], whole.inner["nucleus"]
-    pd.testing.assert_frame_equal(ours.cell_table, theirs.cell_table)
+    pd.testing.assert_frame_equal(ours.cell_table, theirs.cell_table.drop(columns="reviewed"))
     assert np.array_equal(ours.probability, theirs.probability)

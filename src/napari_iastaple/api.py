@@ -110,7 +110,8 @@ def fuse(
 
     Returns
     -------
-    The cells, the probabilities, and the tables of workers, tasks and cells.
+    The cells, the probabilities, and the tables of workers, tasks and cells. All but `cells` are
+    worked out when the first of them is read.
 
     Raises
     ------

@@ -6,8 +6,6 @@ takes the results, and in the `Executor` that does the work.
 
 import os
 import threading
-import weakref
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -18,7 +16,7 @@ from typing import Protocol
 
 import psutil
 
-from napari_iastaple.editing.corrections import adopt_result, collect_corrections, current_result
+from napari_iastaple.editing.corrections import collect_corrections
 from napari_iastaple.errors import ClusterError, InputError
 from napari_iastaple.fusion import checks, engine
 from napari_iastaple.fusion.engine import Fusion
@@ -44,9 +42,6 @@ from napari_iastaple.runtime.progress import finish
 OnProgress = Callable[[Progress], object]
 
 _REGION_LEFT_OUT = "No annotations are left on this region, so no cells were found in it."
-
-_deferred: deque[weakref.ref[Result]] = deque()
-"""The latest results of `cells_first`, which may still hold all that their fusion worked with."""
 
 
 class Store(Protocol):
@@ -206,44 +201,26 @@ def run(
 
 def cells_first(plan: Plan, on_progress: OnProgress | None = None) -> Result:
     """As `run` for a job of one image, but its tables and checks wait until they are read."""
-    _finish_kept_results()
     (work,) = plan.job.images
     fusion = _fusion_of(plan, 0, work, None, learning=False)
     paused = [fusion.steps()]
 
-    def as_in_project(result: Result) -> Result:
-        own = ImageWork(work.image)
-        adopt_result(own, _with_notes(result, plan, work, fusion))
-        return current_result(own)
+    noted = partial(_with_notes, plan=plan, work=work, fusion=fusion)
 
     def whole() -> Result:
         # Steps that were interrupted cannot go on, so they start again.
-        return as_in_project(finish(paused.pop() if paused else fusion.steps()))
+        return noted(finish(paused.pop() if paused else fusion.steps()))
 
     while True:
         try:
             progress = next(paused[0])
         except StopIteration as end:
-            return as_in_project(end.value)
+            return noted(end.value)
         if on_progress is not None:
             on_progress(progress)
         # Inner classes are yet to be fused from the caller's array, which may change after this.
         if progress.cells is not None and not plan.classes.inner:
-            result = DeferredResult(progress.cells(), whole)
-            _deferred.append(weakref.ref(result))
-            return result
-
-
-def _finish_kept_results() -> None:
-    """So that a list of results takes no more memory than their fields.
-
-    The latest one waits on, since a loop's variable holds it until the next one is there.
-    """
-    while len(_deferred) > 1:
-        # A result that fails does so again for whoever reads it.
-        with suppress(Exception):
-            if (result := _deferred.popleft()()) is not None:
-                _ = result.cell_table
+            return DeferredResult(progress.cells(), whole)
 
 
 def learn(plan: Plan, on_progress: OnProgress | None = None) -> LearnedModel:

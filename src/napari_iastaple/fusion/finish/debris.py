@@ -44,7 +44,8 @@ def with_debris_suspected(result: Result, problem: Problem) -> Result:
     traits = _traits(result, problem)[table.cell]
     usual: Array | None
     if problem.crowd.tasks:
-        usual = _distribution(traits[table.support == "workers"])
+        # Most cells of a tissue are real, and they vary more than a few outlined ones show.
+        usual = _distribution(traits[(table.support == "workers") | problem.packed])
     else:
         usual = problem.pooled.cell_traits if isinstance(problem.pooled, PlusModel) else None
     if usual is None:
