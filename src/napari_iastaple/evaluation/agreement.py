@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MEANINGS = {
-    "object_f1": "The share of two workers' {thing}s that the other outlined too, with an "
-    "intersection over union above 0.5. Every {thing} counts alike.",
+    "object_f1": "The share of two workers' {noun}s that the other outlined too, with an "
+    "intersection over union above 0.5. Every {noun} counts alike.",
     "dice": "How far two workers' {marked} overlap, from 0 to 1.",
     "kappa": "Two workers' agreement on the pixels of {marked}, beyond chance: 0 is chance, and 1 "
     "is perfect.",
@@ -97,7 +97,7 @@ class MeasuredAgreement:
     class_pairs: pd.DataFrame
 
     @property
-    def thing(self) -> str:
+    def noun(self) -> str:
         """What was counted: "cell" or "object"."""
         return TARGET_KINDS[self.target].noun
 
@@ -107,10 +107,10 @@ class MeasuredAgreement:
         units = (
             "pixels"
             if TARGET_KINDS[self.target].by_pixel
-            else f"the {self.thing}s that both outlined"
+            else f"the {self.noun}s that both outlined"
         )
         return (
-            f"Object F1 is the share of a class's {self.thing}s that the other worker outlined "
+            f"Object F1 is the share of a class's {self.noun}s that the other worker outlined "
             f"too, as that class. Dice and kappa set the class against all else, on {units}."
         )
 
@@ -144,7 +144,7 @@ class MeasuredAgreement:
     def meaning(self, measure: str) -> str:
         """What a row of `overall` says, in a sentence or two."""
         marked = "membranes" if TARGET_KINDS[self.target].packed else "objects"
-        return _MEANINGS[measure].format(thing=self.thing, marked=marked)
+        return _MEANINGS[measure].format(noun=self.noun, marked=marked)
 
     def count_ranges(self, only: str | None = None) -> list[str]:
         """A sentence for each image that several workers counted whole, widest range first.
@@ -158,7 +158,7 @@ class MeasuredAgreement:
         return [
             f"{workers} workers "
             + (f"counted {low:,} to " if low < high else "each counted ")
-            + count(high, self.thing)
+            + count(high, self.noun)
             + f" on {image}" * several
             + "."
             for image, workers, low, high in ranges.itertuples()

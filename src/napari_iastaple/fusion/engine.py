@@ -140,12 +140,17 @@ class Fusion:
 
         classes = self.classes or find_classes([crowd])
         outer = classes.outer_crowd(crowd)
-        result = yield from self._instances(outer, stop, cache)
+        result = yield from self._instances(outer, stop, cache, last=not classes.inner)
         result = classify_objects(result, outer, classes, self.corrections, self.pooled)
         return (yield from with_inner(result, crowd, classes, inner))
 
-    def _instances(self, crowd: Crowd, stop: Event, cache: FusionCache | None) -> Reports:
-        """A draft, or a lone worker's complete mask, is kept and ranked. All else is fused."""
+    def _instances(
+        self, crowd: Crowd, stop: Event, cache: FusionCache | None, last: bool
+    ) -> Reports:
+        """A draft, or a lone worker's complete mask, is kept and ranked. All else is fused.
+
+        Unless this is the `last` fusion of the image, the caller's pixels are still needed.
+        """
         pixels, parameters, pooled = self.pixels, self.parameters, self.pooled
         method = self.method or METHODS[parameters.method]
         check_draft(crowd, method)
@@ -169,7 +174,8 @@ class Fusion:
         problem = replace(self._bound(problem, stop), parameters=settled, stages=stages)
         keeps_mask = lone and not self.for_model
         has_draft = problem.draft is not None and problem.draft.area.any()
-        result = yield from _solve(problem, method, self.spacing, not (keeps_mask or has_draft))
+        final = last and not (keeps_mask or has_draft)
+        result = yield from _solve(problem, method, self.spacing, final)
         if keeps_mask:
             return (yield from ranked_as_draft(result, problem))
         if has_draft:
@@ -192,7 +198,7 @@ class Fusion:
 
 
 def _solve(problem: Problem, method: Method, spacing: Spacing | None, final: bool) -> Reports:
-    """The cells are `final` unless a draft may yet take their place."""
+    """With `final`, only the tables are left to do once the cells are decided."""
     fixed = _on_sheet(problem.corrections)
     solved, fitting = _at_learned_size(problem, fixed, spacing)
     if rescaled := solved.shape != problem.shape:

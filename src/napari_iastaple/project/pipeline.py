@@ -204,7 +204,6 @@ def cells_first(plan: Plan, on_progress: OnProgress | None = None) -> Result:
     (work,) = plan.job.images
     fusion = _fusion_of(plan, 0, work, None, learning=False)
     paused = [fusion.steps()]
-
     noted = partial(_with_notes, plan=plan, work=work, fusion=fusion)
 
     def whole() -> Result:
@@ -218,8 +217,7 @@ def cells_first(plan: Plan, on_progress: OnProgress | None = None) -> Result:
             return noted(end.value)
         if on_progress is not None:
             on_progress(progress)
-        # Inner classes are yet to be fused from the caller's array, which may change after this.
-        if progress.cells is not None and not plan.classes.inner:
+        if progress.cells is not None:
             return DeferredResult(progress.cells(), whole)
 
 

@@ -213,7 +213,7 @@ def _agreement_methods(agreement: MeasuredAgreement) -> str:
     marked = "membrane" if TARGET_KINDS[agreement.target].packed else "foreground"
     text = (
         "Each two workers were compared on the area that both annotated, by the F1 score of "
-        f"{agreement.thing}s matched at an intersection over union above 0.5, and by the Dice "
+        f"{agreement.noun}s matched at an intersection over union above 0.5, and by the Dice "
         f"coefficient and Cohen's kappa of {marked} pixels. Means over the pairs were weighted by "
         "that area. Krippendorff's alpha was computed over all pixels that several workers "
         "annotated."

@@ -322,7 +322,7 @@ class Figures(QWidget):
     def fill(self, agreement: Agreement | None) -> None:
         for key, plain in _PLAIN.items():
             title, value = self.titles[key], self.values[key]
-            title.setText(plain.format(agreement.thing if agreement else "cell"))
+            title.setText(plain.format(agreement.noun if agreement else "cell"))
             value.setText(agreement.shown(key) if agreement else "–")
             for label in title, value:
                 label.setToolTip(

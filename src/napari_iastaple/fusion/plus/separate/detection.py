@@ -286,8 +286,7 @@ class Detector:
     def _described(self, labels: Labels, front: Array, core: Array) -> Detections:
         size, own = labels.max() + 1, labels > 0
         image = repeat(self.image, self.step, labels.shape)
-        reach = max(2, round(0.2 * self._width * self.step))
-        around = scipy.ndimage.maximum_filter(labels, 2 * reach + 1) * ~own
+        around = ring_around(labels, max(2, 0.2 * self._width * self.step))
         mean = partial(_means, size=size)
         peak = np.zeros(size, np.float32)
         np.maximum.at(peak, labels[own], core[own])
@@ -296,6 +295,12 @@ class Detector:
             level = mean(regions, image)
             looks += [level, np.sqrt((mean(regions, image * image) - level**2).clip(min=0))]
         return Detections(labels, (peak + mean(labels, front))[1:] / 2, np.transpose(looks)[1:])
+
+
+def ring_around(labels: Labels, reach: float) -> Labels:
+    """The background within `reach` pixels of each object, under the object's label."""
+    side = 2 * max(1, round(reach)) + 1
+    return np.asarray(scipy.ndimage.maximum_filter(labels, side) * (labels == 0))
 
 
 def _means(regions: Labels, values: Array, size: int) -> Array:

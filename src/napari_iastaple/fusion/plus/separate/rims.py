@@ -6,7 +6,7 @@ The networks see a small neighbourhood, so they take the ground between such obj
 import numpy as np
 import scipy
 
-from napari_iastaple.fusion.plus.separate.detection import Detections
+from napari_iastaple.fusion.plus.separate.detection import Detections, ring_around
 from napari_iastaple.fusion.problem import Problem
 from napari_iastaple.model.arrays import Array, Labels
 
@@ -20,8 +20,8 @@ def without_rimless(problem: Problem, found: Detections, examples: Labels) -> De
     if not len(on_examples):
         return found
     gray, width = problem.gray, problem.scales.cell_width
-    rims = _around(examples, _RIM * width)
-    beyond = (_around(examples, _GROUND * width) > 0) & (rims == 0)
+    rims = ring_around(examples, _RIM * width)
+    beyond = (ring_around(examples, _GROUND * width) > 0) & (rims == 0)
     if not beyond.any():
         return found
     inside = np.median(gray[examples > 0])
@@ -29,17 +29,12 @@ def without_rimless(problem: Problem, found: Detections, examples: Labels) -> De
     if abs(ground) >= abs(rim) / 2:
         return found
     count = len(found.confidence)
-    own = _medians(gray, _around(found.labels, _RIM * width), count)
+    own = _medians(gray, ring_around(found.labels, _RIM * width), count)
     strength = (own - _medians(gray, found.labels, count)) * np.sign(rim)
     # Detections end elsewhere on a rim than outlines do, so like is compared with like.
     kept = strength > np.median(strength[on_examples - 1]) / 2
     numbers = np.r_[0, np.cumsum(kept) * kept].astype(np.int32)
     return Detections(numbers[found.labels], found.confidence[kept], found.looks[kept])
-
-
-def _around(labels: Labels, reach: float) -> Labels:
-    side = 2 * max(1, round(reach)) + 1
-    return np.asarray(scipy.ndimage.maximum_filter(labels, side) * (labels == 0))
 
 
 def _medians(gray: Array, labels: Labels, count: int) -> Array:
