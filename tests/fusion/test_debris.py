@@ -72,6 +72,15 @@ def test_a_dark_gap_is_suspected_and_a_rounded_cell_is_not():
     assert result.cells[200, 200] not in {0, *to_delete(result)}
 
 
+def test_a_packed_cell_that_the_edge_cuts_is_not_taken_for_debris():
+    dark = np.equal(TISSUE, TISSUE[0, TISSUE.shape[1] // 2])
+    image = photograph(np.maximum(membranes(TISSUE), 0.2 * ~dark))
+    (result,) = taught(image, TISSUE, central(TISSUE), "cells").results.values()
+    cell = np.bincount(result.cells[dark])[1:].argmax() + 1
+    assert cell in result.cells[0]
+    assert cell not in to_delete(result)
+
+
 def test_blotches_are_suspected_where_faint_walls_taught():
     project = taught(photograph(0.12 * membranes(TISSUE)), TISSUE, central(TISSUE), "cells")
     table = result_on(project, 30 + 8 * noise(5, 3) + 8 * noise(0, 5)).cell_table

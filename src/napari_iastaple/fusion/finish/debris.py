@@ -116,7 +116,8 @@ def _traits(result: Result, problem: Problem) -> Array:
         variance = np.sqrt(yy * xx - xy**2)
         elongation = np.arccosh(((yy + xx) / (2 * variance)).clip(min=1)) / 2
         form = np.c_[np.log(area / width**2), elongation, np.log(4 * np.pi * variance / area)]
-        form[np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]] = np.nan
+        cut = np.r_[cells[0], cells[-1], cells[:, 0], cells[:, -1]]
+        form[cut] = np.nan
         # The slope of fine detail on coarse detail, which noise changes little.
         traits = np.c_[form, joint / power, np.full(size, np.nan)]
         if problem.packed:
@@ -125,6 +126,8 @@ def _traits(result: Result, problem: Problem) -> Array:
             # Neighbours dent a real cell, above all one that rounds up to divide.
             traits[:, 2] = np.nan
             traits[area < _SLIVER * width**2] = np.nan
+            # What the image's edge leaves of a cell may be mostly wall too.
+            traits[cut] = np.nan
     return np.where(np.isfinite(traits), traits, np.nan)
 
 
